@@ -1,0 +1,1 @@
+"""Plumbing that knows no statistics: types, limits, threads and file output."""

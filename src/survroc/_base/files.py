@@ -1,0 +1,25 @@
+"""Output that is written whole or not at all."""
+
+import os
+import secrets
+from pathlib import Path
+
+
+def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
+    """Write beside the target, then rename, so that a failure leaves any old file as it was."""
+    target = Path(path)
+    if target.exists() and not target.is_file():
+        # Renaming would replace a pipe or a device, such as /dev/stdout, with a plain file.
+        target.write_bytes(content)
+        return
+    target = target.resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"The folder {target.parent} does not exist. Create it first.")
+    scratch = target.with_name(f".survroc-{secrets.token_hex(8)}.tmp")
+    try:
+        scratch.write_bytes(content)
+        if target.exists():
+            scratch.chmod(target.stat().st_mode)
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)

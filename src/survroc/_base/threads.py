@@ -1,0 +1,72 @@
+"""A thread pool with progress. Kernels release the GIL, so threads run them side by side."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from numbers import Integral
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_QUIET_SECONDS = 2.0
+_POOL_NAME = "survroc"
+
+
+def check_n_jobs(n_jobs: int | None) -> None:
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(
+            f"`n_jobs` must be a whole number other than 0, got {n_jobs!r}. "
+            "Use 1 for one thread, or None for every core."
+        )
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Every core by default, but one inside a worker, whose siblings use the other cores."""
+    if n_jobs is None and _inside_worker():
+        return 1
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, (cores or 1) + 1 + (n_jobs or -1))
+
+
+def _inside_worker() -> bool:
+    if threading.current_thread().name.startswith(_POOL_NAME):
+        return True
+    joblib = sys.modules.get("joblib")
+    return joblib is not None and bool(joblib.parallel.get_active_backend()[0].nesting_level)
+
+
+def thread_map(
+    function: Callable[[T], R], items: Sequence[T], threads: int, label: str | None = None
+) -> list[R]:
+    """Apply `function` to each item, in order. With a `label`, long runs show progress."""
+    if threads == 1 or len(items) == 1:
+        return list(with_progress(map(function, items), len(items), label))
+    pool = ThreadPoolExecutor(threads, thread_name_prefix=_POOL_NAME)
+    try:
+        return list(with_progress(pool.map(function, items), len(items), label))
+    finally:
+        # Dropping the queue lets Ctrl-C return as soon as the running items end.
+        pool.shutdown(cancel_futures=True)
+
+
+def with_progress(results: Iterable[R], total: int, label: str | None) -> Iterator[R]:
+    """Pass results through. A bar appears on a terminal or notebook once the run proves long."""
+    results = iter(results)
+    started = time.monotonic()
+    for done, result in enumerate(results, 1):
+        yield result
+        if label and done < total and time.monotonic() - started > _QUIET_SECONDS:
+            from rich.console import Console
+            from rich.progress import track
+
+            console = Console(stderr=True)
+            hidden = not (console.is_terminal or console.is_jupyter)
+            yield from track(
+                results, label, total, done, console=console, transient=True, disable=hidden
+            )

@@ -1,0 +1,190 @@
+"""Censoring weights from a Cox model: G(t | Z) = exp(−H(t) · risk(Z))."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from survroc._base.types import Array, Floats, lazy
+from survroc._censoring.external import External, stratum_in_training
+from survroc._censoring.kaplan_meier import read_strata
+from survroc._censoring.model import Censoring, Fitted, Fitter
+from survroc._censoring.predictors import predictors
+from survroc._cox.fit import ConvergenceError, CoxFit
+from survroc._cox.risk_sets import RiskSets
+from survroc._data.cohort import Cohort
+from survroc._data.covariates import Encoding
+from survroc._data.scores import Scores, read_scores
+from survroc._data.strata import Strata
+from survroc._data.surv import CENSORED
+from survroc._kernels.censoring import hazard_gradient, hazard_influence
+
+CENSORINGS_PER_COEFFICIENT = 5
+
+
+class CoxCensoring(Censoring):
+    """Censoring that depends on covariates and the scores through proportional hazards.
+
+    Columns that are linear in the columns before them are dropped, and the result lists them.
+
+    Parameters
+    ----------
+    covariates : frame, dict, matrix or column, optional
+        Numeric or categorical, one row for each subject.
+    include_scores : bool
+        Whether the scores are covariates too. The weights are biased if censoring depends on a
+        score that the model leaves out.
+    strata : column, optional
+        A label for each subject. Each stratum gets its own baseline hazard.
+    """
+
+    def __init__(
+        self, covariates: Any = None, include_scores: bool = True, *, strata: Any = None
+    ) -> None:
+        self._covariates, self._uses_scores, self._strata = covariates, include_scores, strata
+
+    def fitted_on(
+        self,
+        surv: Any,
+        covariates: Any = None,
+        *,
+        scores: Any = None,
+        strata: Any = None,
+        weights: Any = None,
+    ) -> Censoring:
+        """Estimate G on other subjects, such as a training set. Errors then hold G fixed.
+
+        Pass those subjects' `covariates`, `scores` and `strata`, wherever this model uses them.
+        After their last follow-up, G keeps its last value.
+        """
+        if (covariates is None) != (self._covariates is None):
+            raise ValueError("Give `covariates` both to the model and to `fitted_on`, or neither.")
+        if (scores is None) == self._uses_scores:
+            raise ValueError(
+                "`fitted_on` needs the other subjects' `scores` exactly when the model includes "
+                "scores. Pass them, or set `include_scores=False`."
+            )
+        training = Cohort(surv, weights)
+        own = read_scores(scores, "scores", training, 1).layers[0] if self._uses_scores else None
+        encoding = None if covariates is None else Encoding.learn(covariates, "covariates")
+        x, names = predictors(training, covariates, own, encoding)
+        fit = CoxCensoringFit(training, read_strata(strata, training), x, names, training.weight)
+        return _Pretrained(self, fit, encoding, own.names if own else ())
+
+    def _bind(self, cohort: Cohort, scores: Scores, times: Floats) -> Fitter:
+        x, names = predictors(cohort, self._covariates, scores if self._uses_scores else None)
+        return partial(CoxCensoringFit, cohort, read_strata(self._strata, cohort), x, names)
+
+
+class CoxCensoringFit(Fitted):
+    fixed = False
+    refitted = True
+
+    def __init__(
+        self, cohort: Cohort, strata: Strata, x: Floats, names: list[str], weight: Floats
+    ) -> None:
+        self.cohort, self.strata = cohort, strata
+        sets = RiskSets(cohort.time, cohort.status == CENSORED, weight, strata)
+        try:
+            self.fit = CoxFit(sets, x, names)
+        except ConvergenceError as error:
+            raise type(error)(
+                f"The censoring model failed, with {len(sets.failures)} censorings as its events "
+                f"for {len(names)} coefficients. {error}"
+            ) from None
+        self.at_exit = np.exp(-self.fit.risk * self.fit.hazard)
+        self.description, self.notes = _describe(self.fit), _cautions(self.fit)
+
+    def at(self, horizon: float) -> Floats:
+        return np.exp(-self.fit.risk * self._hazard_at(self.cohort.split(horizon)))
+
+    def predict(self, stratum: Array, predictor: Floats, times: Floats) -> Floats:
+        split = self.cohort.time.searchsorted(times, "right")
+        hazard = self.strata.latest(self.fit.hazard, stratum, split, 0.0)
+        with np.errstate(divide="ignore", over="ignore"):
+            return np.asarray(np.exp(-np.exp(predictor + np.log(hazard))))
+
+    def influence(self, d_case: Floats, d_non_case: Floats, horizon: float) -> Floats:
+        fit, at = self.fit, self.fit.optimum
+        rows, starts, split = self.strata.rows, self.strata.starts, self.cohort.split(horizon)
+        out = np.empty(d_case.shape)
+        hazard_gradient(rows, starts, split, fit.risk, d_case, d_non_case, out)
+
+        # The coefficients move each subject's own risk, and the baseline through the risk sets.
+        used = np.broadcast_to(self._hazard_at(split), fit.hazard.shape).copy()
+        used[:split] = fit.hazard[:split]
+        d_beta = ((d_case * fit.hazard + d_non_case * used) * fit.risk) @ at.x
+        d_beta -= (out[:, fit.sets.failures] * at.jump) @ at.means
+
+        hazard_influence(rows, starts, *self._jumps, at.at_risk, out)
+        out += d_beta @ fit.coefficient_influence.T
+        return out
+
+    def _hazard_at(self, split: int) -> Floats:
+        return self.strata.each_row(self.fit.hazard, split, 0.0)
+
+    @lazy
+    def _jumps(self) -> tuple[Floats, Floats]:
+        # Tied censorings act as one jump at their first row. Efron's rule has each of them only
+        # partly at risk for it, so `own` gives back the part that was removed.
+        sets, at = self.fit.sets, self.fit.optimum
+        slope = at.jump / at.denominator
+        removed = sets.tie_mean(slope * sets.removed) * sets.tie_size
+        own, exposure = np.zeros((2, self.cohort.size))
+        own[sets.failures] = sets.weight[sets.failures] * sets.tie_mean(1 / at.denominator)
+        own[sets.failures] += at.at_risk[sets.failures] * removed
+        first = sets.first_of_tie
+        exposure[sets.failures[first]] = (sets.tie_mean(slope) * sets.tie_size)[first]
+        return own, exposure
+
+
+def _describe(fit: CoxFit) -> str:
+    if not len(fit.sets.failures):
+        return "Cox model (nobody is censored, so G is 1)"
+    strata = f" within {fit.sets.strata.count} strata" if fit.sets.strata.count > 1 else ""
+    dropped = f" (dropped as aliased: {', '.join(fit.aliased)})" if fit.aliased else ""
+    return f"Cox model on {', '.join(fit.names) or 'no covariates'}{strata}{dropped}"
+
+
+def _cautions(fit: CoxFit) -> tuple[str, ...]:
+    notes = []
+    censorings = len(fit.sets.failures)
+    if censorings < CENSORINGS_PER_COEFFICIENT * len(fit.names):
+        notes.append(
+            f"too few censorings for the censoring model: {censorings} for "
+            f"{len(fit.names)} coefficients"
+        )
+    # A level in which nobody is censored has an infinite coefficient, but a sound limit: G = 1.
+    if fit.separated:
+        notes.append(f"separation in the censoring model on {', '.join(fit.separated)}")
+    return tuple(notes)
+
+
+@dataclass(frozen=True)
+class _Pretrained(Censoring):
+    model: CoxCensoring
+    fit: CoxCensoringFit
+    encoding: Encoding | None
+    score_names: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_uses_scores", bool(self.score_names))
+
+    def _bind(self, cohort: Cohort, scores: Scores, times: Floats) -> Fitter:
+        own = self._as_in_training(scores) if self._uses_scores else None
+        x, _ = predictors(cohort, self.model._covariates, own, self.encoding)
+        stratum = stratum_in_training(read_strata(self.model._strata, cohort), self.fit.strata)
+        predict = partial(self.fit.predict, stratum, self.fit.fit.linear_predictor(x))
+        return External(cohort, predict, self.fit).unchanged
+
+    def _as_in_training(self, scores: Scores) -> Scores:
+        if len(scores.names) == len(self.score_names) == 1:
+            return scores
+        if set(scores.names) != set(self.score_names):
+            raise ValueError(
+                f"The censoring model was fitted on the scores {', '.join(self.score_names)}, "
+                f"but got {', '.join(scores.names)}. Use the same scores in both."
+            )
+        places = [scores.names.index(name) for name in self.score_names]
+        return Scores(self.score_names, scores.values[places])

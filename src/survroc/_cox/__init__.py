@@ -1,0 +1,1 @@
+"""One Cox fitter, for making scores and for modelling censoring."""

@@ -1,0 +1,1 @@
+"""The boundary: users' columns become checked arrays in time order."""

@@ -1,0 +1,111 @@
+"""Named scores in time order, with their ranks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from survroc._base import limits
+from survroc._base.types import Flags, Floats, Rows, lazy
+from survroc._data import columns
+from survroc._data.cohort import Cohort
+from survroc._data.ordering import sort_rows
+from survroc._kernels.ordering import dense_ranks
+
+# Short scores are handled several at a time, as many as keep their arrays in the CPU's cache.
+_VALUES_PER_BATCH = 16_384
+
+
+class Scores:
+    """The scores that one horizon uses: a row of `values` for each, sorted only on demand."""
+
+    def __init__(self, names: tuple[str, ...], values: Floats) -> None:
+        self.names = names
+        self.values = values
+
+    @lazy
+    def ordering(self) -> tuple[Rows, Flags]:
+        """The subjects by ascending score, and which of them ends a run of equal scores."""
+        order, ranked = sort_rows(self.values)
+        last_of_tie = np.ones(order.shape, bool)
+        np.not_equal(ranked[:, :-1], ranked[:, 1:], out=last_of_tie[:, :-1])
+        return order, last_of_tie
+
+    @lazy
+    def ranks(self) -> tuple[Rows, int]:
+        """Each subject's place among the distinct values, and the most that any score has."""
+        rank = np.empty(self.values.shape, np.uint32)
+        return rank, dense_ranks(*self.ordering, rank)
+
+    def distinct(self, k: int) -> Floats:
+        order, last_of_tie = self.ordering
+        return self.values[k].take(order[k][last_of_tie[k]])
+
+    def batches(self) -> Iterator[slice]:
+        count, size = self.values.shape
+        step = max(1, _VALUES_PER_BATCH // size)
+        return (slice(start, start + step) for start in range(0, count, step))
+
+
+@dataclass(frozen=True)
+class ScoreSet:
+    """One `Scores` for all horizons, or one for each."""
+
+    layers: tuple[Scores, ...]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.layers[0].names
+
+    def layer_of(self, horizon_index: int) -> int:
+        return horizon_index if len(self.layers) > 1 else 0
+
+
+def read_scores(
+    scores: Any, name: str, cohort: Cohort, horizons: int, *, probabilities: bool = False
+) -> ScoreSet:
+    """Check one column, a matrix with a column for each horizon, or a dict or frame of those."""
+    named = columns.named_columns(scores, name)
+    arguments = [f"{name}[{key!r}]" for key in named] if named else [name]
+    named = named or {_own_name(scores): scores}
+    limits.CELLS.check(len(named) * horizons)
+    arrays = [
+        _checked(values, argument, cohort.size, horizons, probabilities)
+        for argument, values in zip(arguments, named.values(), strict=True)
+    ]
+    depth = max(array.shape[1] for array in arrays)
+    values = np.empty((depth, len(arrays), cohort.size))
+    for k, array in enumerate(arrays):
+        values[:, k] = array.take(cohort.order, axis=0).T
+    return ScoreSet(tuple(Scores(tuple(named), layer) for layer in values))
+
+
+def _own_name(column: Any) -> str:
+    name = getattr(column, "name", None)
+    return name if isinstance(name, str) and name else "score"
+
+
+def _checked(values: Any, name: str, size: int, horizons: int, probabilities: bool) -> Floats:
+    array = columns.numbers(values, name, size, matrix=True)
+    if array.ndim == 2 and array.shape[1] != horizons:
+        raise ValueError(
+            f"`{name}` has shape {array.shape}, but a matrix needs one column for each horizon: "
+            f"({size}, {horizons}). Pass one score as a 1-D column, and several as a dict."
+        )
+    if probabilities:
+        check_probabilities(array, name, "the probability of the event by the horizon")
+    return array.reshape(size, -1)
+
+
+def check_probabilities(array: Floats, name: str, meaning: str) -> None:
+    if array.min() < 0 or array.max() > 1:
+        outside = columns.at_fault((array < 0) | (array > 1), "out-of-range")
+        raise ValueError(f"`{name}` has {outside}. Pass {meaning}, in [0, 1].")
+
+
+def read_horizons(times: Any, name: str = "times") -> Floats:
+    if isinstance(times, str) or not hasattr(times, "__len__") or getattr(times, "ndim", 1) == 0:
+        times = [times]
+    limits.HORIZONS.check(len(times))
+    return columns.non_negative(times, name).copy()

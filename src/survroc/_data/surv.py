@@ -1,0 +1,153 @@
+"""The outcome: how long each subject was followed, and how follow-up ended."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from survroc._base.types import Array, Flags, Floats, ReadOnlyArrays
+from survroc._data import columns
+
+CENSORED, EVENT, COMPETING = 0, 1, 2
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Surv(ReadOnlyArrays):
+    """Right-censored follow-up. Build one with `Surv.right` or `Surv.competing`.
+
+    Attributes
+    ----------
+    time : ndarray
+        Follow-up times.
+    status : ndarray
+        0 for censored, 1 for the event of interest and 2 for a competing event.
+    cause, competing_causes
+        The caller's labels for the events, where `Surv.competing` was given some.
+    """
+
+    time: Floats
+    status: Array
+    cause: Any = None
+    competing_causes: tuple[Any, ...] = ()
+
+    @classmethod
+    def right(cls, time: Any, event: Any) -> "Surv":
+        """Follow-up that ends in one kind of event or in censoring.
+
+        Parameters
+        ----------
+        time : column
+            Numbers, 0 or more, in the unit that the horizons will use.
+        event : column
+            True or 1 where the event was seen, False or 0 where follow-up was censored.
+
+        Examples
+        --------
+        >>> Surv.right([5, 8, 12], event=[True, False, True])
+        Surv(3 subjects: 2 events, 1 censored)
+        """
+        time = columns.non_negative(time, "time").copy()
+        flags = columns.as_array(event, "event", len(time))
+        return cls(time, (flags if flags.dtype == bool else _event_flags(flags)).astype(np.int8))
+
+    @classmethod
+    def competing(cls, time: Any, status: Any, cause: Any, censored: Any = 0) -> "Surv":
+        """Follow-up that ends in one of several causes or in censoring.
+
+        Parameters
+        ----------
+        time : column
+            Numbers, 0 or more.
+        status : column
+            Codes, as numbers or text.
+        cause
+            The code of the event of interest.
+        censored
+            The code for censoring, or a list of codes. Every other code is a competing event.
+
+        Examples
+        --------
+        >>> Surv.competing([5, 8, 12], ["relapse", "alive", "died"], "relapse", censored="alive")
+        Surv(3 subjects: 1 events, 1 competing events, 1 censored)
+        """
+        time = columns.non_negative(time, "time").copy()
+        codes, levels = columns.labels(status, "status", len(time))
+        censoring = list(censored) if np.ndim(censored) or isinstance(censored, set) else [censored]
+        _check_codes(levels, cause, censoring)
+        kinds = [EVENT if v == cause else CENSORED if v in censoring else COMPETING for v in levels]
+        others = tuple(v for v, kind in zip(levels, kinds, strict=True) if kind == COMPETING)
+        return cls(time, np.array(kinds, np.int8)[codes], levels[kinds.index(EVENT)], others)
+
+    @property
+    def event(self) -> Flags:
+        """True where the event of interest was seen."""
+        return np.equal(self.status, EVENT)
+
+    @property
+    def shape(self) -> tuple[int]:
+        return (len(self),)
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __getitem__(self, rows: Any) -> "Surv":
+        """The subjects picked by a slice, positions or a mask."""
+        time, status = np.atleast_1d(self.time[rows], self.status[rows])
+        return Surv(time, status, self.cause, self.competing_causes)
+
+    def __repr__(self) -> str:
+        censored, events, competing = np.bincount(self.status, minlength=3)
+        others = f"{competing:,} competing events, " if self.competing_causes else ""
+        return f"Surv({len(self):,} subjects: {events:,} events, {others}{censored:,} censored)"
+
+
+def as_surv(surv: Any) -> Surv:
+    """Accept a `Surv`, or scikit-survival's array with a boolean and a time field."""
+    if isinstance(surv, Surv):
+        if len(surv) == 0:
+            raise ValueError("`surv` is empty. Pass at least one subject.")
+        return surv
+    fields = surv.dtype.names if isinstance(surv, np.ndarray) else None
+    if fields and len(fields) == 2:
+        event, time = sorted(fields, key=lambda field: surv.dtype[field].kind != "b")
+        if surv.dtype[event].kind == "b":
+            return Surv.right(surv[time], surv[event])
+    raise TypeError(
+        f"`surv` must be a Surv or a scikit-survival array, got {type(surv).__name__}. "
+        "Build one with `Surv.right(time, event)`."
+    )
+
+
+def _event_flags(event: Array) -> Flags:
+    if columns.holds_numbers(event):
+        event = columns.numbers(event, "event")
+        other = (event != 0) & (event != 1)
+        if not other.any():
+            return np.equal(event, 1)
+    else:
+        other = np.ones(len(event), bool)
+    levels = [_tidy(level) for level in columns.labels(event, "event")[1]]
+    raise ValueError(
+        f"`event` must be boolean or 0/1, but has {columns.at_fault(other, 'other')}; its codes "
+        f"are {columns.listing(levels)}. Name the event, as in `event=(status == {levels[-1]!r})`, "
+        "or use `Surv.competing` if there are several kinds of event."
+    )
+
+
+def _tidy(level: Any) -> Any:
+    return int(level) if isinstance(level, float) and level.is_integer() else level
+
+
+def _check_codes(levels: list[Any], cause: Any, censoring: list[Any]) -> None:
+    found = f"The codes in `status` are {columns.listing(levels)}."
+    if np.ndim(cause) or cause not in levels:
+        raise ValueError(f"`cause` must be one code that occurs, got {cause!r}. {found}")
+    if cause in censoring:
+        raise ValueError(f"`cause` and `censored` are both {cause!r}. Give each its own code.")
+    # Numeric codes without a 0 are plainly an uncensored cohort. Anything else is likely a slip.
+    uncensored = not censoring or (censoring == [0] and not isinstance(cause, str))
+    if not uncensored and not any(code in levels for code in censoring):
+        raise ValueError(
+            f"`censored` is {columns.listing(censoring)}, which does not occur. {found} "
+            "Name the censoring code, or pass `censored=[]` if nobody was censored."
+        )

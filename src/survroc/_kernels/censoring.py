@@ -1,0 +1,67 @@
+"""The product-limit estimate, and the two sums that carry influence through a censoring model.
+
+`rows[starts[s]:starts[s + 1]]` are the rows of stratum s in time order. Events precede censorings
+at a tied time, so the risk set of a censoring is the rest of its stratum.
+"""
+
+from survroc._base.types import Array, Floats, Rows
+from survroc._kernels import kernel
+
+
+@kernel
+def product_limit(
+    rows: Rows, starts: Array, status: Array, weight: Floats, later: Floats, observed: Floats
+) -> None:
+    """G just after each row, and the weight that is later than it. Ties telescope."""
+    for s in range(len(starts) - 1):
+        stratum = rows[starts[s] : starts[s + 1]]
+        total = 0.0
+        for j in stratum[::-1]:
+            later[j] = total
+            total += weight[j]
+        product = 1.0
+        for j in stratum:
+            factor = later[j] / (later[j] + weight[j])
+            product *= factor if (status[j] == 0) & (weight[j] > 0) else 1.0
+            observed[j] = product
+
+
+@kernel
+def hazard_gradient(
+    rows: Rows,
+    starts: Array,
+    split: int,
+    risk: Floats,
+    d_case: Floats,
+    d_non_case: Floats,
+    d_hazard: Floats,
+) -> None:
+    """The derivative of a statistic in the baseline hazard's jump at each row.
+
+    A jump raises the log weight of every later event by that subject's `risk`. Up to the horizon
+    (rows before `split`) it raises the log weight of every event-free subject too.
+    """
+    for k in range(d_case.shape[0]):
+        for s in range(len(starts) - 1):
+            events = event_free = 0.0
+            for j in rows[starts[s] : starts[s + 1]][::-1]:
+                d_hazard[k, j] = events + event_free if j < split else events
+                events += risk[j] * d_case[k, j]
+                event_free += risk[j] * d_non_case[k, j]
+
+
+@kernel
+def hazard_influence(
+    rows: Rows, starts: Array, own: Floats, exposure: Floats, at_risk: Floats, d_hazard: Floats
+) -> None:
+    """Turn derivatives in the hazard's jumps into derivatives in log subject weights, in place.
+
+    A subject raises its own jump by `own`, and lowers each jump that it was at risk for by its
+    `at_risk` times that jump's `exposure`.
+    """
+    for k in range(d_hazard.shape[0]):
+        for s in range(len(starts) - 1):
+            exposed = 0.0
+            for j in rows[starts[s] : starts[s + 1]]:
+                exposed += d_hazard[k, j] * exposure[j]
+                d_hazard[k, j] = d_hazard[k, j] * own[j] - at_risk[j] * exposed
