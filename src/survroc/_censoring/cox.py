@@ -10,7 +10,7 @@ from survroc._base.types import Array, Floats, lazy
 from survroc._censoring.external import External, stratum_in_training
 from survroc._censoring.kaplan_meier import read_strata
 from survroc._censoring.model import Censoring, Fitted, Fitter
-from survroc._censoring.predictors import predictors
+from survroc._censoring.predictors import Predictors
 from survroc._cox.fit import ConvergenceError, CoxFit
 from survroc._cox.risk_sets import RiskSets
 from survroc._data.cohort import Cohort
@@ -67,14 +67,14 @@ class CoxCensoring(Censoring):
             )
         training = Cohort(surv, weights)
         own = read_scores(scores, "scores", training, 1).layers[0] if self._uses_scores else None
-        encoding = None if covariates is None else Encoding.learn(covariates, "covariates")
-        x, names = predictors(training, covariates, own, encoding)
-        fit = CoxCensoringFit(training, read_strata(strata, training), x, names, training.weight)
-        return _Pretrained(self, fit, encoding, own.names if own else ())
+        predictors = Predictors(training, covariates, self._uses_scores)
+        layers = read_strata(strata, training)
+        fit = CoxCensoringFit(training, layers, predictors, own, training.weight)
+        return _Pretrained(self, fit, predictors.encoding, own.names if own else ())
 
-    def _bind(self, cohort: Cohort, scores: Scores, times: Floats) -> Fitter:
-        x, names = predictors(cohort, self._covariates, scores if self._uses_scores else None)
-        return partial(CoxCensoringFit, cohort, read_strata(self._strata, cohort), x, names)
+    def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
+        predictors = Predictors(cohort, self._covariates, self._uses_scores)
+        return partial(CoxCensoringFit, cohort, read_strata(self._strata, cohort), predictors)
 
 
 class CoxCensoringFit(Fitted):
@@ -82,8 +82,9 @@ class CoxCensoringFit(Fitted):
     refitted = True
 
     def __init__(
-        self, cohort: Cohort, strata: Strata, x: Floats, names: list[str], weight: Floats
+        self, cohort: Cohort, strata: Strata, predictors: Predictors, scores: Scores | None, weight: Floats
     ) -> None:
+        x, names = predictors.beside(scores)
         self.cohort, self.strata = cohort, strata
         sets = RiskSets(cohort.time, cohort.status == CENSORED, weight, strata)
         try:
@@ -171,12 +172,17 @@ class _Pretrained(Censoring):
     def __post_init__(self) -> None:
         object.__setattr__(self, "_uses_scores", bool(self.score_names))
 
-    def _bind(self, cohort: Cohort, scores: Scores, times: Floats) -> Fitter:
-        own = self._as_in_training(scores) if self._uses_scores else None
-        x, _ = predictors(cohort, self.model._covariates, own, self.encoding)
+    def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
+        predictors = Predictors(cohort, self.model._covariates, self._uses_scores, self.encoding)
         stratum = stratum_in_training(read_strata(self.model._strata, cohort), self.fit.strata)
+        return partial(self._predict, cohort, predictors, stratum)
+
+    def _predict(
+        self, cohort: Cohort, predictors: Predictors, stratum: Array, scores: Scores, weight: Floats
+    ) -> Fitted:
+        x, _ = predictors.beside(self._as_in_training(scores) if self._uses_scores else None)
         predict = partial(self.fit.predict, stratum, self.fit.fit.linear_predictor(x))
-        return External(cohort, predict, self.fit).unchanged
+        return External(cohort, predict, self.fit)
 
     def _as_in_training(self, scores: Scores) -> Scores:
         if len(scores.names) == len(self.score_names) == 1:

@@ -9,7 +9,7 @@ import numpy as np
 
 from survroc._base.types import Array, Floats
 from survroc._censoring.model import Censoring, Fitted, Fitter
-from survroc._censoring.predictors import predictors
+from survroc._censoring.predictors import Predictors
 from survroc._data import columns
 from survroc._data.cohort import Cohort
 from survroc._data.scores import Scores
@@ -60,19 +60,20 @@ class CrossFitted(Censoring):
         if getattr(estimator, "random_state", 0) is None:
             self._estimator.random_state = seed
 
-    def _bind(self, cohort: Cohort, scores: Scores, times: Floats) -> Fitter:
-        x, _ = predictors(cohort, self._covariates, scores if self._uses_scores else None)
+    def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
+        predictors = Predictors(cohort, self._covariates, self._uses_scores)
         unit = cohort.cluster.codes if cohort.cluster else np.arange(cohort.size)
         fold = np.random.default_rng(self._seed).permutation(unit.max() + 1)[unit] % self._folds
-        return partial(_CrossFit, self._estimator, cohort, x, fold, times)
+        return partial(_CrossFit, self._estimator, cohort, predictors, fold, times)
 
 
 class _CrossFit(Fitted):
     refitted = True
 
     def __init__(
-        self, estimator: Any, cohort: Cohort, x: Floats, fold: Array, times: Floats, weight: Floats
+        self, estimator: Any, cohort: Cohort, predictors: Predictors, fold: Array, times: Floats, scores: Scores, weight: Floats
     ) -> None:
+        x, _ = predictors.beside(scores)
         self.description = f"{type(estimator).__name__}, cross-fitted in {fold.max() + 1} folds"
         censored = cohort.status == CENSORED
         self._censorings = np.unique(cohort.time[censored])

@@ -47,7 +47,7 @@ class CensoringProbabilities(Censoring):
     def __init__(self, at_exit: Any, at_horizons: Any) -> None:
         self._at_exit, self._at_horizons = at_exit, at_horizons
 
-    def _bind(self, cohort: Cohort, scores: Scores, times: Floats) -> Fitter:
+    def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
         at_exit = _probabilities(self._at_exit, "at_exit", cohort)
         table = _probabilities(self._at_horizons, "at_horizons", cohort, matrix=True)
         table = table.reshape(cohort.size, -1)
@@ -56,7 +56,7 @@ class CensoringProbabilities(Censoring):
                 f"`at_horizons` has {table.shape[1]} columns for {len(times)} horizons. "
                 "Pass one column for each horizon."
             )
-        return _Precomputed(at_exit, dict(zip(times.tolist(), table.T, strict=True))).unchanged
+        return _Precomputed(at_exit, dict(zip(times.tolist(), table.T.copy(), strict=True))).unchanged
 
 
 class _Precomputed(Fitted):
@@ -78,14 +78,14 @@ class _UsersModel(Censoring):
     def __init__(self, model: CensoringModel) -> None:
         self._model = deepcopy(model)
 
-    def _bind(self, cohort: Cohort, scores: Scores, times: Floats) -> Fitter:
+    def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
         return partial(_UsersFit, self._model, cohort)
 
 
 class _UsersFit(Fitted):
     refitted = True
 
-    def __init__(self, model: CensoringModel, cohort: Cohort, weight: Floats) -> None:
+    def __init__(self, model: CensoringModel, cohort: Cohort, scores: Scores, weight: Floats) -> None:
         self._model, self._cohort = deepcopy(model), cohort
         self._model.fit(cohort.surv, cohort.in_callers_order(weight))
         self.description = f"user's model ({type(model).__name__})"

@@ -37,8 +37,12 @@ class KaplanMeier(Censoring):
         fit = KaplanMeierFit(training, read_strata(strata, training), training.weight)
         return _Pretrained(fit, self._strata)
 
-    def _bind(self, cohort: Cohort, scores: Scores, times: Floats) -> Fitter:
-        return partial(KaplanMeierFit, cohort, read_strata(self._strata, cohort))
+    def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
+        return partial(_fit, cohort, read_strata(self._strata, cohort))
+
+
+def _fit(cohort: Cohort, strata: Strata, scores: Scores, weight: Floats) -> Fitted:
+    return KaplanMeierFit(cohort, strata, weight)
 
 
 def read_strata(strata: Any, cohort: Cohort) -> Strata:
@@ -46,21 +50,16 @@ def read_strata(strata: Any, cohort: Cohort) -> Strata:
 
 
 class KaplanMeierFit(Fitted):
-    """The product-limit estimate. `status` of 0 marks the rows at which the curve drops."""
-
     fixed = False
     refitted = True
 
-    def __init__(
-        self, cohort: Cohort, strata: Strata, weight: Floats, status: Array | None = None
-    ) -> None:
+    def __init__(self, cohort: Cohort, strata: Strata, weight: Floats) -> None:
         self.cohort, self.strata, self._weight = cohort, strata, weight
         self.marginal = strata.count == 1
         within = "" if self.marginal else f" within {strata.count} strata"
         self.description = f"Kaplan–Meier{within}"
-        self._status = cohort.status if status is None else status
         self._later, self.at_exit = np.empty((2, cohort.size))
-        product_limit(strata.rows, strata.starts, self._status, weight, self._later, self.at_exit)
+        product_limit(strata.rows, strata.starts, cohort.status, weight, self._later, self.at_exit)
 
     def at(self, horizon: float) -> Floats:
         return self.strata.each_row(self.at_exit, self.cohort.split(horizon), 1.0)
@@ -83,7 +82,7 @@ class KaplanMeierFit(Fitted):
     @lazy
     def _jumps(self) -> tuple[Floats, Floats, Floats]:
         # A censoring adds log(later + own weight) − log(later) to −log G.
-        counts = (self._status == CENSORED) & (self._later > 0)
+        counts = (self.cohort.status == CENSORED) & (self._later > 0)
         later = np.where(counts, self._later, np.inf)
         own = self._weight / later
         return np.ones(len(own)), own, own / (later + self._weight)
@@ -93,6 +92,6 @@ class _Pretrained(Censoring):
     def __init__(self, fit: KaplanMeierFit, strata: Any) -> None:
         self._fit, self._strata = fit, strata
 
-    def _bind(self, cohort: Cohort, scores: Scores, times: Floats) -> Fitter:
+    def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
         stratum = stratum_in_training(read_strata(self._strata, cohort), self._fit.strata)
         return External(cohort, partial(self._fit.predict, stratum), self._fit).unchanged

@@ -50,12 +50,12 @@ class Fitted(ABC):
         """
         return np.zeros(d_case.shape)
 
-    def unchanged(self, weight: Floats) -> "Fitted":
+    def unchanged(self, scores: Scores, weight: Floats) -> "Fitted":
         """The `Fitter` of a G that does not depend on the cohort's subject weights."""
         return self
 
 
-Fitter = Callable[[Floats], Fitted]
+Fitter = Callable[[Scores, Floats], Fitted]
 
 
 class Censoring(ABC):
@@ -65,8 +65,8 @@ class Censoring(ABC):
     _uses_scores = False
 
     @abstractmethod
-    def _bind(self, cohort: Cohort, scores: Scores, times: Floats) -> Fitter:
-        """Check and sort the model's inputs once. The result fits it to any subject weights."""
+    def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
+        """Check and sort the model's inputs once. The result fits any scores and weights."""
 
 
 class Unweighted(Censoring, Fitted):
@@ -76,7 +76,7 @@ class Unweighted(Censoring, Fitted):
     marginal = refitted = True
     fixed = False
 
-    def _bind(self, cohort: Cohort, scores: Scores, times: Floats) -> Fitter:
+    def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
         self.at_exit = np.ones(cohort.size)
         return self.unchanged
 

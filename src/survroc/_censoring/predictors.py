@@ -11,22 +11,28 @@ from survroc._data.covariates import Encoding
 from survroc._data.scores import Scores
 
 
-def predictors(
-    cohort: Cohort, covariates: Any, scores: Scores | None, encoding: Encoding | None = None
-) -> tuple[Floats, list[str]]:
-    """A matrix in time order, and its columns' names."""
-    blocks, names = [], []
-    if covariates is not None:
-        encoding = encoding or Encoding.learn(covariates, "covariates")
-        blocks.append(encoding.matrix(covariates, "covariates", cohort.size)[cohort.order])
-        names += encoding.names
-    if scores is not None:
+class Predictors:
+    """Covariates, encoded once and in time order. Scores join later, as they vary by horizon."""
+
+    def __init__(
+        self, cohort: Cohort, covariates: Any, uses_scores: bool, encoding: Encoding | None = None
+    ) -> None:
+        if covariates is None and not uses_scores:
+            raise ValueError(
+                "The censoring model has no `covariates` and leaves out the scores. "
+                "Give it covariates, or use `KaplanMeier()`."
+            )
+        self._uses_scores, self.encoding = uses_scores, encoding
+        self._x: Floats = np.empty((cohort.size, 0))
+        if covariates is not None:
+            self.encoding = encoding or Encoding.learn(covariates, "covariates")
+            self._x = self.encoding.matrix(covariates, "covariates", cohort.size)[cohort.order]
+
+    def beside(self, scores: Scores | None) -> tuple[Floats, list[str]]:
+        """The matrix, with the scores if the model includes them, and its columns' names."""
+        names = self.encoding.names if self.encoding else []
+        if scores is None or not self._uses_scores:
+            return self._x, names
         limits.COVARIATES.check(len(names) + len(scores.names))
-        blocks.append(scores.values.T)
         names += [f"{name} (score)" if name in names else name for name in scores.names]
-    if not blocks:
-        raise ValueError(
-            "The censoring model has no `covariates` and leaves out the scores. "
-            "Give it covariates, or use `KaplanMeier()`."
-        )
-    return np.concatenate(blocks, axis=1), names
+        return np.concatenate([self._x, scores.values.T], axis=1), names

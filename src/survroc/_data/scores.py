@@ -1,6 +1,5 @@
 """Named scores in time order, with their ranks."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,9 +11,6 @@ from survroc._data import columns
 from survroc._data.cohort import Cohort
 from survroc._data.ordering import sort_rows
 from survroc._kernels.ordering import dense_ranks
-
-# Short scores are handled several at a time, as many as keep their arrays in the CPU's cache.
-_VALUES_PER_BATCH = 16_384
 
 
 class Scores:
@@ -42,11 +38,6 @@ class Scores:
         order, last_of_tie = self.ordering
         return self.values[k].take(order[k][last_of_tie[k]])
 
-    def batches(self) -> Iterator[slice]:
-        count, size = self.values.shape
-        step = max(1, _VALUES_PER_BATCH // size)
-        return (slice(start, start + step) for start in range(0, count, step))
-
 
 @dataclass(frozen=True)
 class ScoreSet:
@@ -58,8 +49,8 @@ class ScoreSet:
     def names(self) -> tuple[str, ...]:
         return self.layers[0].names
 
-    def layer_of(self, horizon_index: int) -> int:
-        return horizon_index if len(self.layers) > 1 else 0
+    def at(self, h: int) -> Scores:
+        return self.layers[h if len(self.layers) > 1 else 0]
 
 
 def read_scores(

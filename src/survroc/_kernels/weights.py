@@ -13,6 +13,15 @@ def weigh_events(status: Array, code: int, weight: Floats, observed: Floats, out
 
 
 @kernel
+def weigh_event_free(weight: Floats, observed: Floats, split: int, out: Floats) -> None:
+    """weight / G for the rows from `split` on. One value of G may stand for all rows."""
+    step = 1 if len(observed) > 1 else 0
+    for i in range(split, len(weight)):
+        ipcw = weight[i] / observed[i * step]
+        out[i] = ipcw if weight[i] > 0 else 0.0
+
+
+@kernel
 def tally(weight: Floats, stops: Array, out: Floats) -> None:
     """The count, sum, sum of squares and maximum of the positive weights before each stop."""
     count = total = squares = largest = 0.0

@@ -1,0 +1,1 @@
+"""Statistics of weighted cases and controls. Each gives its value and its derivative."""

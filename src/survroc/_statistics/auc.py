@@ -1,0 +1,48 @@
+"""AUC(t) = Σᵢ Σⱼ caseᵢ controlⱼ (1{Rᵢ > Rⱼ} + ½ 1{Rᵢ = Rⱼ}) / (Σᵢ caseᵢ Σⱼ controlⱼ)."""
+
+import numpy as np
+
+from survroc._base.types import Floats
+from survroc._data.scores import Scores
+from survroc._kernels import pairs, sweep
+from survroc._statistics.ranks import ByRank
+from survroc._statistics.statistic import Statistic, Value
+from survroc._weights.groups import Groups
+from survroc._weights.study import Study
+
+
+class Auc(Statistic):
+    label = "AUC"
+
+    def at(self, scores: Scores, groups: Groups) -> Value:
+        table = ByRank(scores, groups)
+        auc, totals = np.empty(len(table.mass)), np.empty((len(table.mass), 2))
+        pairs.area(table.mass, auc, totals)
+
+        def influence(rows: slice) -> Floats:
+            pairs.area_slope(table.mass[rows], auc[rows], totals[rows])
+            return table.influence(table.mass[rows], rows)
+
+        return Value(auc, influence)
+
+    def at_every_horizon(self, study: Study) -> Floats | None:
+        if not study.controls_share_one_weight:
+            return None
+        # The controls' common factor 1 / G(t) cancels, which leaves their subject weights.
+        weighting, n = study.weighting(0), study.cohort.size
+        ascending = study.times.argsort()
+        stops = study.cohort.time.searchsorted(study.times[ascending], "right")
+        levels = len(stops).bit_length()
+        size = 1 << levels
+        order, last_of_tie = study.scores.at(0).ordering
+        bins, roles = np.empty((2, n), np.uint32), np.empty((n, 2))
+        auc, areas = np.empty((len(order), len(stops))), np.empty(len(stops))
+        for k in range(len(order)):
+            sweep.arrange(order[k], stops, weighting.event, study.weight, bins, roles)
+            met = np.zeros((2, size, levels))
+            sweep.meet(bins[0], roles, last_of_tie[k], np.zeros((2, 2 * size)), met)
+            sweep.areas(met, np.zeros((size, 2)), areas)
+            auc[k, ascending] = areas
+        if weighting.censoring.fixed:  # Only a G from elsewhere can be 0 while controls remain.
+            auc[:, weighting.censoring.at_each(study.times) == 0] = np.nan
+        return auc

@@ -1,0 +1,115 @@
+"""What the engine asks of a statistic, and the two ways in which statistics combine."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+import numpy as np
+
+from survroc._base.types import Floats
+from survroc._data import columns
+from survroc._data.cohort import Grouping
+from survroc._data.scores import Scores
+from survroc._weights.groups import Groups
+from survroc._weights.study import Study
+
+Scale = Literal["logit", "log", "plain"]
+
+# Short rows are handled several at a time, as many as keep their arrays in the CPU's cache.
+_VALUES_PER_BATCH = 32_768
+
+
+@dataclass(frozen=True)
+class Value:
+    """One or more estimates at one horizon, such as one for each score.
+
+    Attributes
+    ----------
+    influence : callable
+        For a slice of the estimates, their derivatives in each log subject weight. Ask for a
+        slice at most once: the answer may reuse memory.
+    trials : callable, optional
+        For an estimate that is a share, the effective size of what it is a share of.
+    """
+
+    estimate: Floats
+    influence: Callable[[slice], Floats]
+    trials: Callable[[int], float | None] = lambda row: None
+    note: str = ""
+
+
+class Statistic(ABC):
+    """`scale` is where intervals are symmetric. `undefined` explains a NaN at a sound horizon."""
+
+    label: str
+    scale: Scale = "logit"
+    undefined = "undefined: the weights are too extreme; use an earlier horizon"
+    # Scores from different folds are not comparable, but probabilities are.
+    compares_scores = True
+
+    @abstractmethod
+    def at(self, scores: Scores, groups: Groups) -> Value: ...
+
+    def at_every_horizon(self, study: Study) -> Floats | None:
+        """The estimates alone, if there is a faster way than one horizon at a time."""
+        return None
+
+    def evaluate(self, scores: Scores, groups: Groups) -> Value:
+        folds = groups.weighting.cohort.folds
+        if folds and self.compares_scores:
+            return _mean_over_folds(self, scores, groups, folds)
+        return self.at(scores, groups)
+
+
+def batches(rows: int, length: int) -> Iterator[slice]:
+    step = max(1, _VALUES_PER_BATCH // length)
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def stack(values: Sequence[Value]) -> Value:
+    """The estimates of several values, one after another."""
+    if len(values) == 1:
+        return values[0]
+    starts = np.cumsum([0, *(len(value.estimate) for value in values)])
+
+    def part_of(row: int) -> int:
+        return int(starts.searchsorted(row, "right")) - 1
+
+    def influence(rows: slice) -> Floats:
+        pieces = []
+        for p in range(part_of(rows.start), part_of(rows.stop - 1) + 1):
+            start, stop = max(rows.start, starts[p]), min(rows.stop, starts[p + 1])
+            pieces.append(values[p].influence(slice(start - starts[p], stop - starts[p])))
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+    def trials(row: int) -> float | None:
+        return values[part_of(row)].trials(row - starts[part_of(row)])
+
+    return Value(np.concatenate([value.estimate for value in values]), influence, trials)
+
+
+def _mean_over_folds(statistic: Statistic, scores: Scores, groups: Groups, folds: Grouping) -> Value:
+    def in_fold(fold: int) -> Value:
+        return statistic.at(scores, groups.within(folds.codes == fold))
+
+    estimates = np.array([in_fold(fold).estimate for fold in range(len(folds.levels))])
+    defined = ~np.isnan(estimates)
+    share = defined / defined.sum(axis=0)
+
+    @cache
+    def influence() -> Floats:
+        # Folds are evaluated again, not kept, so that memory does not grow with their number.
+        total = np.zeros((estimates.shape[1], len(groups.weight)))
+        for fold in np.flatnonzero(defined.any(axis=1)):
+            value = in_fold(fold)
+            for rows in batches(*total.shape):
+                part = share[fold, rows, None] * value.influence(rows)
+                total[rows] += np.where(defined[fold, rows, None], part, 0)
+        return total
+
+    empty = [level for level, used in zip(folds.levels, defined.any(axis=1), strict=True) if not used]
+    note = f"folds left out for lack of cases or controls: {columns.listing(empty)}" if empty else ""
+    mean = np.nansum(estimates, axis=0) / defined.sum(axis=0)
+    return Value(mean, lambda rows: influence()[rows], note=note)
