@@ -18,9 +18,7 @@ class Limit:
 
 ROWS = Limit(100_000_000, "rows", "Use a random sample of the subjects.")
 HORIZONS = Limit(100_000, "horizons in `times`", "Use a coarser grid.")
-CELLS = Limit(
-    1_000_000, "scores × horizons", "Use fewer horizons, or `scan` for many markers."
-)
+CELLS = Limit(1_000_000, "scores × horizons", "Use fewer horizons, or `scan` for many markers.")
 CONTRASTS = Limit(20_000, "contrasts", "Name a `reference` score, or compare fewer scores.")
 BAND_CELLS = Limit(20_000, "scores × horizons in a band", "Use a coarser grid.")
 REPLICATES = Limit(100_000, "bootstrap `replicates`", "A few thousand are enough.")

@@ -82,7 +82,12 @@ class CoxCensoringFit(Fitted):
     refitted = True
 
     def __init__(
-        self, cohort: Cohort, strata: Strata, predictors: Predictors, scores: Scores | None, weight: Floats
+        self,
+        cohort: Cohort,
+        strata: Strata,
+        predictors: Predictors,
+        scores: Scores | None,
+        weight: Floats,
     ) -> None:
         x, names = predictors.beside(scores)
         self.cohort, self.strata = cohort, strata

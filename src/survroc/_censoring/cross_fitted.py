@@ -71,7 +71,14 @@ class _CrossFit(Fitted):
     refitted = True
 
     def __init__(
-        self, estimator: Any, cohort: Cohort, predictors: Predictors, fold: Array, times: Floats, scores: Scores, weight: Floats
+        self,
+        estimator: Any,
+        cohort: Cohort,
+        predictors: Predictors,
+        fold: Array,
+        times: Floats,
+        scores: Scores,
+        weight: Floats,
     ) -> None:
         x, _ = predictors.beside(scores)
         self.description = f"{type(estimator).__name__}, cross-fitted in {fold.max() + 1} folds"
@@ -82,7 +89,9 @@ class _CrossFit(Fitted):
         tick = 1 + self._censorings.searchsorted(cohort.time) + censored
         spread = np.linspace(1, len(self._censorings) + 1, _GRID).astype(np.intp)
         self._grid = np.union1d(spread, self._tick(times))
-        outcome = np.rec.fromarrays([censored, tick.astype(float)], names="event,time").view(np.ndarray)
+        outcome = np.rec.fromarrays([censored, tick.astype(float)], names="event,time").view(
+            np.ndarray
+        )
 
         self.at_exit = np.ones(cohort.size)
         self._table = np.ones((len(self._grid), cohort.size))

@@ -56,7 +56,9 @@ class CensoringProbabilities(Censoring):
                 f"`at_horizons` has {table.shape[1]} columns for {len(times)} horizons. "
                 "Pass one column for each horizon."
             )
-        return _Precomputed(at_exit, dict(zip(times.tolist(), table.T.copy(), strict=True))).unchanged
+        return _Precomputed(
+            at_exit, dict(zip(times.tolist(), table.T.copy(), strict=True))
+        ).unchanged
 
 
 class _Precomputed(Fitted):
@@ -85,7 +87,9 @@ class _UsersModel(Censoring):
 class _UsersFit(Fitted):
     refitted = True
 
-    def __init__(self, model: CensoringModel, cohort: Cohort, scores: Scores, weight: Floats) -> None:
+    def __init__(
+        self, model: CensoringModel, cohort: Cohort, scores: Scores, weight: Floats
+    ) -> None:
         self._model, self._cohort = deepcopy(model), cohort
         self._model.fit(cohort.surv, cohort.in_callers_order(weight))
         self.description = f"user's model ({type(model).__name__})"

@@ -65,8 +65,21 @@ class Cohort:
     @lazy
     def units(self) -> int:
         """The number of independent units, subjects or clusters, that have any weight."""
-        present = np.bincount(self.cluster.codes, self.weight) if self.cluster else self.weight
-        return int(np.count_nonzero(present))
+        return (
+            int(np.count_nonzero(self._unit_weight)) if self.weighted or self.cluster else self.size
+        )
+
+    @lazy
+    def place_among_units(self) -> Array | None:
+        """Each subject's unit, counting only units with weight. None if that is its own row."""
+        if not self.cluster and self.units == self.size:
+            return None
+        place = np.cumsum(self._unit_weight > 0) - 1
+        return place[self.cluster.codes] if self.cluster else place
+
+    @property
+    def _unit_weight(self) -> Array:
+        return np.bincount(self.cluster.codes, self.weight) if self.cluster else self.weight
 
     def _weights(self, weights: Any) -> Floats:
         weight = columns.non_negative(weights, "weights", self.size)

@@ -181,7 +181,9 @@ def _is_number_type(kind: type) -> bool:
 def _is_null(value: Any) -> bool:
     # pandas' NA answers a comparison with itself; NaN and NaT differ from themselves.
     differs = value != value
-    return value is None or differs is True or differs is np.True_ or type(value).__name__ == "NAType"
+    return (
+        value is None or differs is True or differs is np.True_ or type(value).__name__ == "NAType"
+    )
 
 
 def _present(array: Array) -> Flags:

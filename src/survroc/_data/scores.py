@@ -34,6 +34,14 @@ class Scores:
         rank = np.empty(self.values.shape, np.uint32)
         return rank, dense_ranks(*self.ordering, rank)
 
+    @property
+    def each(self) -> list["Scores"]:
+        return [self] if len(self.names) == 1 else self._singles
+
+    @lazy
+    def _singles(self) -> list["Scores"]:
+        return [Scores((name,), self.values[k : k + 1]) for k, name in enumerate(self.names)]
+
     def distinct(self, k: int) -> Floats:
         order, last_of_tie = self.ordering
         return self.values[k].take(order[k][last_of_tie[k]])

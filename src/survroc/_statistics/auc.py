@@ -13,6 +13,7 @@ from survroc._weights.study import Study
 
 class Auc(Statistic):
     label = "AUC"
+    chance = 0.5
 
     def at(self, scores: Scores, groups: Groups) -> Value:
         table = ByRank(scores, groups)

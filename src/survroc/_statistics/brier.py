@@ -22,6 +22,14 @@ def _null_brier(groups: Groups) -> Sum:
     return total(groups, "case") * (1 - event_share(groups)) / total(groups, "weight")
 
 
+class EventShare(Statistic):
+    label = "Observed risk"
+    compares_scores = False
+
+    def at(self, scores: Scores, groups: Groups) -> Value:
+        return event_share(groups).at(groups)
+
+
 class Brier(Statistic):
     label = "Brier score"
     compares_scores = False
@@ -38,6 +46,7 @@ class NullBrier(Brier):
 class Ipa(Brier):
     label = "Index of prediction accuracy"
     scale = "plain"
+    chance = 0.0
 
     def at(self, scores: Scores, groups: Groups) -> Value:
         return (1 - _brier(scores, groups) / _null_brier(groups)).at(groups)

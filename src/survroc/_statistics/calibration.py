@@ -45,6 +45,12 @@ class Windows:
             [(self._kernel(j, self._ascending[s]) * ordered[s]).sum() for j, s in enumerate(spans)]
         )
 
+    def sizes(self, weight: Floats) -> Array:
+        starts, stops = self._ascending[weight[self._order] > 0].searchsorted(
+            [self._low, self._high]
+        )
+        return np.asarray(stops - starts)
+
     def membership(self, rows: slice) -> Array:
         return np.array([self._kernel(j, self._quantile) for j in range(rows.start, rows.stop)])
 
@@ -56,8 +62,8 @@ class Windows:
 
 
 @dataclass(frozen=True)
-class Calibration(Statistic):
-    """For each risk, the observed share of cases in each window. Then each observed / expected."""
+class ObservedRisk(Statistic):
+    """For each predicted risk in turn, the observed share of cases in each of its windows."""
 
     windows: list[Windows]
     label = "Calibration"
@@ -72,5 +78,15 @@ class Calibration(Statistic):
         for windows in self.windows:
             cases = within(windows, "case")
             observed.append(cases / (cases + within(windows, "non_case")))
+        return stack([each.at(groups) for each in observed])
+
+
+class ObservedOverExpected(Statistic):
+    label = "Observed / expected"
+    scale = "log"
+    chance = 1.0
+    compares_scores = False
+
+    def at(self, scores: Scores, groups: Groups) -> Value:
         expected = total(groups, "weight", scores.values) / total(groups, "weight")
-        return stack([each.at(groups) for each in (*observed, event_share(groups) / expected)])
+        return (event_share(groups) / expected).at(groups)

@@ -25,6 +25,7 @@ from survroc._weights.groups import Groups
 @dataclass(frozen=True)
 class Concordance(Statistic):
     label: str
+    chance = 0.5
     undefined = "undefined: no comparable pairs, as nobody outlasts an event"
 
     def at(self, scores: Scores, groups: Groups) -> Value:
@@ -89,7 +90,9 @@ def _one_event_time_at_a_time(scores: Scores, groups: Groups) -> Value:
 
     def risk_sets() -> Iterator[tuple[ByRank, Floats, Floats]]:
         for time in times:
-            before = Groups(groups.weighting, np.nextafter(time, -np.inf), Cumulative(), "non_cases")
+            before = Groups(
+                groups.weighting, np.nextafter(time, -np.inf), Cumulative(), "non_cases"
+            )
             fails = (cohort.time == time) & (cohort.status == EVENT)
             before.case = np.where(fails, groups.case, 0)
             before.non_case[fails] = 0

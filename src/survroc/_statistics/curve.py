@@ -1,15 +1,16 @@
 """The points of one score's ROC curve, and statistics of its shape."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from survroc._base.types import Floats
+from survroc._data import columns
 from survroc._data.cohort import Grouping
 from survroc._data.scores import Scores
 from survroc._statistics.ranks import ByRank, above, at_or_below
-from survroc._statistics.statistic import Statistic, Value
+from survroc._statistics.statistic import OneScoreAtATime, Statistic, Value
 from survroc._statistics.sums import Role, Sum
 from survroc._weights.groups import Groups
 
@@ -69,19 +70,33 @@ class _Segments:
         self.tpr, self.fpr = tpr / self.cases, fpr / self.controls
 
     def influence(self, in_case: Floats, in_control: Floats) -> Floats:
-        return self.table.influence(np.column_stack([in_case, in_control])[None, ::-1].copy(), slice(1))
+        return self.table.influence(
+            np.column_stack([in_case, in_control])[None, ::-1].copy(), slice(1)
+        )
 
 
 @dataclass(frozen=True)
-class PartialAuc(Statistic):
+class PartialAuc(OneScoreAtATime):
     """The mean sensitivity over a range of false-positive rates: the area over its width."""
 
     low: float
     high: float
-    label = "Partial AUC (mean sensitivity)"
 
-    def at(self, scores: Scores, groups: Groups) -> Value:
-        curve, span = _Segments(scores, groups), self.high - self.low
+    @classmethod
+    def over(cls, specificity: Any) -> "PartialAuc":
+        ends = columns.numbers(specificity, "specificity")
+        if len(ends) != 2 or not 0 <= 1 - ends[1] < 1 - ends[0] <= 1:
+            raise ValueError(
+                f"`specificity` must be a range within 0 to 1, such as (0.8, 1), got {specificity!r}."
+            )
+        return cls(1 - ends[1], 1 - ends[0])
+
+    def __post_init__(self) -> None:
+        span = f"{1 - self.high:g} to {1 - self.low:g}"
+        object.__setattr__(self, "label", f"Partial AUC (mean sensitivity at specificity {span})")
+
+    def of_one(self, score: Scores, groups: Groups) -> Value:
+        curve, span = _Segments(score, groups), self.high - self.low
         case, start, width = np.diff(curve.tpr), curve.fpr[:-1], np.diff(curve.fpr)
         # A case sits evenly along its segment. These fractions of the way bound the range.
         enters, leaves = (
@@ -100,13 +115,13 @@ class PartialAuc(Statistic):
         return Value(np.array([mean]), influence)
 
 
-class AveragePrecision(Statistic):
+class AveragePrecision(OneScoreAtATime):
     """The area under the precision–recall steps: the mean PPV at each case's own score."""
 
     label = "Average precision"
 
-    def at(self, scores: Scores, groups: Groups) -> Value:
-        table = ByRank(scores, groups, groups.non_case)
+    def of_one(self, score: Scores, groups: Groups) -> Value:
+        table = ByRank(score, groups, groups.non_case)
         case, non_case = table.mass[0].T
         true_positive = above(case)[:-1]
         positive = true_positive + above(non_case)[:-1]
@@ -136,10 +151,14 @@ class Height(Statistic):
     def at(self, scores: Scores, groups: Groups) -> Value:
         curve, rates = _Segments(scores, groups), self.rates
         if not (curve.cases and curve.controls):
-            return Value(rates * np.nan, lambda rows: np.full(1, np.nan))
+            return Value(rates * np.nan, lambda rows: np.outer(rates[rows], groups.case))
         height = np.interp(rates, curve.fpr, curve.tpr)
-        reach = np.minimum(np.count_nonzero(groups.control) ** (-1 / 3) / 2, np.minimum(rates, 1 - rates))
-        rise = np.interp(rates + reach, curve.fpr, curve.tpr) - np.interp(rates - reach, curve.fpr, curve.tpr)
+        reach = np.minimum(
+            np.count_nonzero(groups.control) ** (-1 / 3) / 2, np.minimum(rates, 1 - rates)
+        )
+        rise = np.interp(rates + reach, curve.fpr, curve.tpr) - np.interp(
+            rates - reach, curve.fpr, curve.tpr
+        )
         segment = curve.fpr.searchsorted(rates, "right") - 1
         along = (rates - curve.fpr[segment]) / (curve.fpr[segment + 1] - curve.fpr[segment])
         rank, cut = scores.ranks[0][0], len(curve.fpr) - 2 - segment + (1 - along)

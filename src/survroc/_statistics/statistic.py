@@ -48,6 +48,8 @@ class Statistic(ABC):
     undefined = "undefined: the weights are too extreme; use an earlier horizon"
     # Scores from different folds are not comparable, but probabilities are.
     compares_scores = True
+    # The value for a score that knows nothing, if there is one.
+    chance: float | None = None
 
     @abstractmethod
     def at(self, scores: Scores, groups: Groups) -> Value: ...
@@ -61,6 +63,18 @@ class Statistic(ABC):
         if folds and self.compares_scores:
             return _mean_over_folds(self, scores, groups, folds)
         return self.at(scores, groups)
+
+
+class OneScoreAtATime(Statistic):
+    @abstractmethod
+    def of_one(self, score: Scores, groups: Groups) -> Value: ...
+
+    def at(self, scores: Scores, groups: Groups) -> Value:
+        return stack([self.of_one(score, groups) for score in scores.each])
+
+
+def no_influence(rows: slice) -> Floats:
+    raise TypeError("This value is not smooth in the weights, so only the bootstrap applies.")
 
 
 def batches(rows: int, length: int) -> Iterator[slice]:
@@ -90,7 +104,9 @@ def stack(values: Sequence[Value]) -> Value:
     return Value(np.concatenate([value.estimate for value in values]), influence, trials)
 
 
-def _mean_over_folds(statistic: Statistic, scores: Scores, groups: Groups, folds: Grouping) -> Value:
+def _mean_over_folds(
+    statistic: Statistic, scores: Scores, groups: Groups, folds: Grouping
+) -> Value:
     def in_fold(fold: int) -> Value:
         return statistic.at(scores, groups.within(folds.codes == fold))
 
@@ -109,7 +125,11 @@ def _mean_over_folds(statistic: Statistic, scores: Scores, groups: Groups, folds
                 total[rows] += np.where(defined[fold, rows, None], part, 0)
         return total
 
-    empty = [level for level, used in zip(folds.levels, defined.any(axis=1), strict=True) if not used]
-    note = f"folds left out for lack of cases or controls: {columns.listing(empty)}" if empty else ""
+    empty = [
+        level for level, used in zip(folds.levels, defined.any(axis=1), strict=True) if not used
+    ]
+    note = (
+        f"folds left out for lack of cases or controls: {columns.listing(empty)}" if empty else ""
+    )
     mean = np.nansum(estimates, axis=0) / defined.sum(axis=0)
     return Value(mean, lambda rows: influence()[rows], note=note)

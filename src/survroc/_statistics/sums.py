@@ -49,7 +49,9 @@ class Sum:
 
     def __truediv__(self, other: "Sum") -> "Sum":
         ratio = self.value / other.value
-        return Sum(ratio, self._scaled(1 / other.value) + other._scaled(-ratio / other.value), other)
+        return Sum(
+            ratio, self._scaled(1 / other.value) + other._scaled(-ratio / other.value), other
+        )
 
     def at(self, groups: Groups) -> Value:
         def influence(rows: slice) -> Floats:

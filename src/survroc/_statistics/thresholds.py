@@ -61,7 +61,9 @@ class NetBenefit(Statistic):
 
         def benefit(k: int, treated_above: Floats) -> Sum:
             true_positive, false_negative = either_side(groups, "case", scores, k, treated_above)
-            false_positive, true_negative = either_side(groups, "non_case", scores, k, treated_above)
+            false_positive, true_negative = either_side(
+                groups, "non_case", scores, k, treated_above
+            )
             everyone = true_positive + false_negative + false_positive + true_negative
             return (true_positive - false_positive * odds) / everyone
 

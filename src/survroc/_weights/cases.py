@@ -37,7 +37,7 @@ class Cumulative(Cases):
 
 
 @dataclass(frozen=True)
-class UpToTau(Cases):
+class UpToTau(Cumulative):
     """For concordance: events up to tau, against everyone at risk for the first of them."""
 
     def _controls_after(self, cohort: Cohort, horizon: float) -> float:
@@ -121,7 +121,17 @@ class Incident(Cases):
     def _half_width(self) -> float:
         """The reach of the window, or of the Epanechnikov window that smooths as much."""
         assert self.bandwidth
-        return self.bandwidth * (KERNELS["epanechnikov"].canonical if self.kernel == "gaussian" else 1)
+        return self.bandwidth * (
+            KERNELS["epanechnikov"].canonical if self.kernel == "gaussian" else 1
+        )
+
+
+def require_cumulative(cases: Any, measure: str, controls: Any = None) -> None:
+    """Refuse definitions under which a measure of the whole cohort has no meaning."""
+    if not isinstance(as_cases(cases), Cumulative):
+        raise ValueError(f"{measure} is not defined for incident cases. Leave out `cases`.")
+    if controls is not None and not (isinstance(controls, str) and controls == "non_cases"):
+        raise ValueError(f"{measure} compares cases with all non-cases. Leave out `controls`.")
 
 
 def as_cases(cases: Any) -> Cases:

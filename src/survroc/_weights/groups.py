@@ -19,9 +19,11 @@ from survroc._weights.cases import Cases
 class Weighting:
     """The part of the weights that every horizon shares."""
 
-    def __init__(self, cohort: Cohort, weight: Floats, censoring: Fitted) -> None:
+    def __init__(self, cohort: Cohort, weight: Floats, censoring: Fitted, power: int = 1) -> None:
         self.cohort, self.weight, self.censoring = cohort, weight, censoring
-        self.event = self.over_chance_observed(weight, EVENT)
+        self.event = weight
+        for _ in range(power):
+            self.event = self.over_chance_observed(self.event, EVENT)
 
     @lazy
     def competing(self) -> Floats:
@@ -43,10 +45,19 @@ class Groups:
     """Each subject's weight as a case and as a control at one horizon."""
 
     def __init__(self, weighting: Weighting, horizon: float, cases: Cases, controls: str) -> None:
-        self.weighting, self.horizon, self.cases, self._controls = weighting, horizon, cases, controls
+        self.weighting, self.horizon, self.cases, self._controls = (
+            weighting,
+            horizon,
+            cases,
+            controls,
+        )
         self.weight = weighting.weight
         self.controls_after = cases._controls_after(weighting.cohort, horizon)
         self.split = weighting.cohort.split(self.controls_after)
+
+    @property
+    def past_follow_up(self) -> bool:
+        return self.controls_after >= self.weighting.censored_from
 
     @lazy
     def case(self) -> Floats:

@@ -23,7 +23,9 @@ class Study:
         cases: Any = None,
         controls: str | None = None,
         censoring: Any = None,
+        case_weight_power: int = 1,
     ) -> None:
+        self._power = case_weight_power
         self.cohort, self.scores, self.times, self.weight = cohort, scores, times, cohort.weight
         self.cases = as_cases(cases)._resolve(cohort)
         self.controls = (
@@ -43,7 +45,7 @@ class Study:
     def controls_share_one_weight(self) -> bool:
         """Whether all horizons can be read off one pass: nested cases, and controls alike in G."""
         return (
-            isinstance(self.cases, Cumulative)
+            type(self.cases) is Cumulative
             and len(self.scores.layers) == 1
             and self.cohort.folds is None
             and (self.controls == "event_free" or not self.cohort.has_competing)
@@ -75,4 +77,5 @@ class Study:
         return self._weigh(0)
 
     def _weigh(self, h: int) -> Weighting:
-        return Weighting(self.cohort, self.weight, self._fit(self.scores.at(h), self.weight))
+        fit = self._fit(self.scores.at(h), self.weight)
+        return Weighting(self.cohort, self.weight, fit, self._power)

@@ -53,17 +53,21 @@ class Support:
         table = np.empty((1, 11))
         table[:, :4] = _tally(groups.case, everyone)
         table[:, 4:8] = _tally(groups.control, everyone)
-        observed = groups.observed if len(groups.observed) == 1 else groups.observed[groups.weight > 0]
+        observed = (
+            groups.observed if len(groups.observed) == 1 else groups.observed[groups.weight > 0]
+        )
         table[0, 8] = np.count_nonzero(observed < NEAR_ZERO) / len(observed)
         table[0, 9] = np.count_nonzero(observed == 0) / len(observed)
-        table[0, 10] = groups.controls_after >= groups.weighting.censored_from
+        table[0, 10] = groups.past_follow_up
         return cls(table)
 
     @classmethod
     def sweep(cls, study: Study) -> "Support":
         """Every horizon in one pass, where `study.controls_share_one_weight`."""
         weighting, times = study.weighting(0), study.times
-        stops, place = np.unique(study.cohort.time.searchsorted(times, "right"), return_inverse=True)
+        stops, place = np.unique(
+            study.cohort.time.searchsorted(times, "right"), return_inverse=True
+        )
         observed = weighting.censoring.at_each(times)
         cases = _tally(weighting.event, stops)[place]
         controls = _tally(study.weight[::-1].copy(), study.cohort.size - stops[::-1])[::-1][place]

@@ -1,0 +1,164 @@
+"""How well a score separates cases from controls."""
+
+from typing import Any, Unpack
+
+from survroc._api.prepare import Options, one_horizon, prepare, require_one_score
+from survroc._censoring.model import Unweighted
+from survroc._data import columns
+from survroc._data.surv import as_surv
+from survroc._inference.analysis import Inference
+from survroc._results.estimates import Estimates
+from survroc._results.roc import RocCurve
+from survroc._statistics.auc import Auc
+from survroc._statistics.concordance import Concordance
+from survroc._statistics.curve import AveragePrecision, PartialAuc
+from survroc._weights.cases import Cumulative, Incident, UpToTau, require_cumulative
+
+
+def auc(
+    surv: Any,
+    scores: Any,
+    times: Any,
+    *,
+    cases: Cumulative | Incident | None = None,
+    controls: str | None = None,
+    censoring: Any = None,
+    inference: Inference = "influence",
+    weights: Any = None,
+    cluster: Any = None,
+    folds: Any = None,
+    level: float = 0.95,
+    n_jobs: int | None = None,
+) -> Estimates:
+    """The time-dependent AUC of each score at each horizon, with errors and intervals.
+
+    Parameters
+    ----------
+    surv : Surv or scikit-survival array
+    scores : column, matrix, or a dict or frame of those
+        Higher means higher risk. A matrix has one column for each horizon.
+    times : number or sequence
+        The horizons, in the unit of the follow-up times.
+    cases : Cumulative or Incident
+        `Cumulative()` by default.
+    controls : {"non_cases", "event_free"}
+        Whether subjects with a competing event by the horizon are controls. By default they are
+        for cumulative cases, and are not for incident cases.
+    censoring : censoring model
+        `KaplanMeier()` by default. Use `CoxCensoring` if censoring may depend on the score.
+    inference : "influence", Bootstrap or None
+    weights : column, optional
+        Sampling weights, which act in the censoring model too. Only their ratios matter.
+    cluster : column, optional
+        Labels, such as a patient or site, within which rows may be dependent.
+    folds : column, optional
+        For out-of-fold scores: pairs are compared within each fold, and the folds averaged.
+    level : float
+        The confidence level.
+    n_jobs : int, optional
+        The most threads to use. By default every core, or one inside a joblib worker.
+
+    Returns
+    -------
+    Estimates
+        A horizon that the data cannot support is NaN, with the reason in its note.
+
+    Examples
+    --------
+    >>> import survroc as sr
+    >>> gbsg = sr.load_dataset("gbsg")
+    >>> y = sr.Surv.right(gbsg["rfstime"], gbsg["status"])
+    >>> sr.auc(y, gbsg["nodes"], times=[730, 1826]).estimate.round(3)
+    array([[0.676, 0.657]])
+    """
+    analysis = prepare(
+        surv,
+        scores,
+        times,
+        cases=cases,
+        controls=controls,
+        censoring=censoring,
+        inference=inference,
+        weights=weights,
+        cluster=cluster,
+        folds=folds,
+        level=level,
+        n_jobs=n_jobs,
+    )
+    return Estimates._of(analysis, Auc())
+
+
+def roc(surv: Any, score: Any, time: Any, **options: Unpack[Options]) -> RocCurve:
+    """The ROC curve of one score at one horizon. The options are those of `auc`.
+
+    Examples
+    --------
+    >>> import survroc as sr
+    >>> gbsg = sr.load_dataset("gbsg")
+    >>> y = sr.Surv.right(gbsg["rfstime"], gbsg["status"])
+    >>> curve = sr.roc(y, gbsg["nodes"], time=730)
+    >>> round(curve.auc, 3), curve.cutoff().threshold
+    (0.676, 3.0)
+    """
+    analysis = prepare(surv, score, one_horizon(time), "score", **options)
+    require_one_score(analysis.study, "score")
+    return RocCurve._of(analysis)
+
+
+def partial_auc(
+    surv: Any,
+    scores: Any,
+    times: Any,
+    *,
+    specificity: tuple[float, float] = (0.8, 1.0),
+    **options: Unpack[Options],
+) -> Estimates:
+    """The area under the ROC curve over a range of specificity, divided by the range's width.
+
+    That is the mean sensitivity in the range. The options are those of `auc`.
+    """
+    return Estimates._of(prepare(surv, scores, times, **options), PartialAuc.over(specificity))
+
+
+def average_precision(surv: Any, scores: Any, times: Any, **options: Unpack[Options]) -> Estimates:
+    """The area under the precision–recall curve. The options are those of `auc`."""
+    require_cumulative(options.get("cases"), "Average precision", options.get("controls"))
+    return Estimates._of(prepare(surv, scores, times, **options), AveragePrecision())
+
+
+def concordance(
+    surv: Any, scores: Any, *, tau: Any = None, method: str = "uno", **options: Unpack[Options]
+) -> Estimates:
+    """The chance that a subject with an event outranks one who outlasts that event.
+
+    Under competing risks, an event is also compared with earlier competing events (Wolbers).
+    With weights that depend on covariates, the time grows as subjects × distinct event times.
+
+    Parameters
+    ----------
+    tau : float, optional
+        Only events at or before this time count. By default all do.
+    method : {"uno", "harrell"}
+        Uno's weights each pair by the inverse chance of observing it. Harrell's does not, so it
+        depends on the pattern of censoring.
+    **options
+        Those of `auc`.
+
+    Examples
+    --------
+    >>> import survroc as sr
+    >>> gbsg = sr.load_dataset("gbsg")
+    >>> y = sr.Surv.right(gbsg["rfstime"], gbsg["status"])
+    >>> sr.concordance(y, gbsg["nodes"], tau=1826).estimate.round(3)
+    array([[0.63]])
+    """
+    require_cumulative(options.get("cases"), "Concordance", options.get("controls"))
+    if columns.one_of(method, "method", ("uno", "harrell")) == "harrell":
+        if options.get("censoring") is not None:
+            raise ValueError("Harrell's C uses no `censoring` model. Leave it out, or use Uno's.")
+        options["censoring"] = Unweighted()
+    options["cases"] = UpToTau()
+    surv = as_surv(surv)
+    horizon = surv.time.max() if tau is None else one_horizon(tau, "tau")
+    analysis = prepare(surv, scores, horizon, **options)
+    return Estimates._of(analysis, Concordance(f"{method.capitalize()}'s C"))

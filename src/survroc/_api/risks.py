@@ -1,0 +1,99 @@
+"""How close predicted probabilities are to what happened, and whether acting on them pays."""
+
+from typing import Any, Unpack
+
+import numpy as np
+
+from survroc._api.prepare import Options, one_horizon, prepare
+from survroc._base import limits
+from survroc._data import columns
+from survroc._inference.analysis import Analysis
+from survroc._results.accuracy import read_thresholds
+from survroc._results.calibration import Calibration
+from survroc._results.decision_curve import DecisionCurve
+from survroc._results.estimates import BrierEstimates
+from survroc._statistics.brier import Brier
+from survroc._weights.cases import require_cumulative
+
+_THRESHOLDS = np.arange(1, 100) / 100
+
+
+def brier(surv: Any, risks: Any, times: Any, **options: Unpack[Options]) -> BrierEstimates:
+    """The weighted mean of (outcome − risk)², with `null()`, `ipa()` and `integrated()`.
+
+    Parameters
+    ----------
+    risks : column, matrix, or a dict or frame of those
+        The probability of the event by the horizon, not of survival. A matrix has one column for
+        each horizon.
+    **options
+        Those of `auc`.
+
+    Examples
+    --------
+    >>> from survroc import Surv
+    >>> brier(Surv.right([1, 2, 3, 4], [1, 1, 0, 1]), [0.9, 0.5, 0.5, 0.1], times=2).estimate
+    array([[0.13]])
+    """
+    return BrierEstimates._of(
+        _prepare("The Brier score", surv, risks, times, "risks", options), Brier()
+    )
+
+
+def calibration(
+    surv: Any,
+    risk: Any,
+    time: Any,
+    *,
+    groups: int = 10,
+    span: float = 0.4,
+    **options: Unpack[Options],
+) -> Calibration:
+    """Observed against predicted risk at one horizon: in groups, smoothed, and as a ratio.
+
+    Parameters
+    ----------
+    risk : column, or a dict or frame of columns
+        The probability of the event by `time`.
+    groups : int
+        The number of quantile groups. Tied risks stay together, so there may be fewer.
+    span : float
+        The share of subjects in each window of the smooth curve.
+    **options
+        Those of `auc`.
+    """
+    limits.THRESHOLDS.check(columns.whole_number(groups, "groups", 1))
+    analysis = _prepare("Calibration", surv, risk, one_horizon(time), "risk", options)
+    return Calibration._of(analysis, int(groups), columns.share(span, "span"))
+
+
+def net_benefit(
+    surv: Any, risk: Any, time: Any, *, thresholds: Any = None, **options: Unpack[Options]
+) -> DecisionCurve:
+    """The decision curve: the net benefit of treating those whose risk is above each threshold.
+
+    Parameters
+    ----------
+    risk : column, or a dict or frame of columns
+        The probability of the event by `time`.
+    thresholds : sequence, optional
+        From 0 up to, but not including, 1. By default 0.01 to 0.99.
+    **options
+        Those of `auc`.
+    """
+    grid = _THRESHOLDS if thresholds is None else read_thresholds(thresholds)
+    outside = (grid < 0) | (grid >= 1)
+    if outside.any():
+        raise ValueError(
+            f"`thresholds` has {columns.at_fault(outside, 'out-of-range')}. "
+            "Pass probabilities from 0 up to, but not including, 1."
+        )
+    analysis = _prepare("Net benefit", surv, risk, one_horizon(time), "risk", options)
+    return DecisionCurve._of(analysis, grid)
+
+
+def _prepare(
+    measure: str, surv: Any, risks: Any, times: Any, name: str, options: Options
+) -> Analysis:
+    require_cumulative(options.get("cases"), measure, options.get("controls"))
+    return prepare(surv, risks, times, name, probabilities=True, **options)

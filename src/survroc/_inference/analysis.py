@@ -1,0 +1,143 @@
+"""Run a statistic at every horizon of a study, with the inference that the user chose."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from survroc._base.threads import check_n_jobs, thread_count, thread_map
+from survroc._base.types import Array, Floats
+from survroc._censoring.model import Fitted
+from survroc._data import columns
+from survroc._inference.bootstrap import Bootstrap, Replicates, replicate
+from survroc._inference.estimation import Estimation, join_notes
+from survroc._inference.influence import Influence
+from survroc._inference.sampling import Sampling
+from survroc._statistics.statistic import Statistic
+from survroc._weights.study import Study
+from survroc._weights.support import Support
+
+Inference = Literal["influence"] | Bootstrap | None
+
+# Below this many rows, threads spend longer waiting for the GIL than they save.
+_THREADS_FROM_ROWS = 8_000
+# Each thread holds a dozen arrays of one horizon, so this bounds their memory.
+_ROWS_IN_FLIGHT = 2_000_000
+_FEW_CLUSTERS = 30
+
+
+class _Horizon(NamedTuple):
+    estimate: Floats
+    se: Floats
+    trials: Floats
+    support: Floats
+    note: str
+
+
+class Analysis:
+    def __init__(
+        self, study: Study, inference: Any = "influence", level: Any = 0.95, n_jobs: Any = None
+    ) -> None:
+        named = isinstance(inference, str) and inference == "influence"
+        if not (named or inference is None or isinstance(inference, Bootstrap)):
+            raise ValueError(
+                f'`inference` must be "influence", `Bootstrap()` or None, got {inference!r:.80}.'
+            )
+        check_n_jobs(n_jobs)
+        self.study, self.n_jobs = study, n_jobs
+        self.inference: Inference = inference
+        self.level = columns.share(level, "level")
+
+    @property
+    def threads(self) -> int:
+        rows = self.study.cohort.size
+        if rows < _THREADS_FROM_ROWS:
+            return 1
+        return min(thread_count(self.n_jobs), max(2, _ROWS_IN_FLIGHT // rows))
+
+    def holds_g_fixed(self, fit: Fitted) -> bool:
+        if isinstance(self.inference, Bootstrap):
+            return not fit.refitted
+        return self.inference is not None and fit.fixed
+
+    @np.errstate(all="ignore")
+    def run(self, statistic: Statistic) -> Estimation:
+        study = self.study
+        self.prepare(statistic)
+        sampling: Sampling | None = None
+        if self.inference == "influence":
+            sampling = Influence(study, statistic)
+        (estimate, se, trials), support, remarks = self._every_horizon(statistic, sampling)
+        estimate[:, support.undefined] = np.nan
+        note = join_notes(support.notes(study), np.where(support.undefined, "", remarks))
+        note = np.where(np.isnan(estimate) & ~support.undefined, statistic.undefined, note)
+
+        if isinstance(self.inference, Bootstrap):
+            sampling = replicate(study, statistic, len(estimate), self.inference, self.threads)
+            se = self.errors(sampling, len(study.times))
+            note = join_notes(note, np.where(np.isnan(estimate), "", _lost_replicates(sampling)))
+        trials = np.where(np.isnan(trials), support.trials, trials)
+        cases, controls = (
+            group.size.astype(np.int64) for group in (support.cases, support.controls)
+        )
+        return Estimation(estimate, se, trials, note, cases, controls, statistic.scale, sampling)
+
+    def errors(self, sampling: Sampling, horizons: int) -> Floats:
+        return np.column_stack(self.each(lambda h: sampling.errors(sampling.draws(h)), horizons))
+
+    def each(self, function: Callable[[int], Any], count: int) -> list[Any]:
+        """Map over horizons, on threads where they pay. Undefined arithmetic quietly gives NaN."""
+
+        def quietly(h: int) -> Any:
+            with np.errstate(all="ignore"):
+                return function(h)
+
+        return thread_map(quietly, range(count), self.threads, "Horizons")
+
+    def prepare(self, statistic: Statistic) -> None:
+        """Sort the scores and fit G side by side, before horizons race each other to do so."""
+        if self.threads > 1 and self.study.one_censoring_fit and statistic.compares_scores:
+            steps = (lambda: self.study.weighting(0), lambda: self.study.scores.at(0).ordering)
+            self.each(lambda step: steps[step](), len(steps))
+        elif self.study.one_censoring_fit:
+            self.study.weighting(0)
+
+    def _every_horizon(
+        self, statistic: Statistic, sampling: Sampling | None
+    ) -> tuple[list[Floats], Support, Array]:
+        swept = None if sampling else statistic.at_every_horizon(self.study)
+        if swept is not None:
+            remarks = np.array(self._remarks(self.study.weighting(0).censoring), object)
+            return [swept, swept * np.nan, swept * np.nan], Support.sweep(self.study), remarks
+        horizons = self.each(partial(self._horizon, statistic, sampling), len(self.study.times))
+        *numbers, tables, notes = zip(*horizons, strict=True)
+        stacked = [np.column_stack(each) for each in numbers]
+        return stacked, Support(np.concatenate(tables)), np.array(notes, object)
+
+    def _horizon(self, statistic: Statistic, sampling: Sampling | None, h: int) -> _Horizon:
+        groups = self.study.groups(h)
+        value = statistic.evaluate(self.study.scores.at(h), groups)
+        se, trials = np.full((2, len(value.estimate)), np.nan)
+        if isinstance(sampling, Influence) and not np.isnan(value.estimate).all():
+            se = sampling.errors(sampling.of(value))
+        if self.inference is not None:
+            for row in np.flatnonzero((value.estimate == 0) | (value.estimate == 1)):
+                trials[row] = value.trials(int(row)) or np.nan
+        note = self._remarks(groups.weighting.censoring, value.note)
+        return _Horizon(value.estimate, se, trials, Support.measure(groups).table, note)
+
+    def _remarks(self, fit: Fitted, own: str = "") -> str:
+        cohort, remarks = self.study.cohort, [own, *fit.notes]
+        if self.holds_g_fixed(fit):
+            remarks.append("errors hold G fixed")
+        if self.inference is not None and cohort.cluster and cohort.units < _FEW_CLUSTERS:
+            remarks.append(f"few clusters: with {cohort.units}, intervals tend to be too narrow")
+        return "; ".join(filter(None, remarks))
+
+
+def _lost_replicates(replicates: Replicates) -> Array:
+    lost, count = np.isnan(replicates.values).sum(axis=2), replicates.values.shape[2]
+    notes = np.full(lost.shape, "", object)
+    notes[lost > 0] = [f"{n:,} of {count:,} bootstrap replicates undefined" for n in lost[lost > 0]]
+    return notes

@@ -1,0 +1,87 @@
+"""Estimates with their errors, and the intervals and tests that follow from them."""
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+from survroc._base.types import Array, Floats
+from survroc._inference.sampling import Sampling
+from survroc._statistics.statistic import Scale
+
+# Smaller errors than this are rounding.
+_NO_ERROR = 1e-13
+
+
+@dataclass(frozen=True)
+class Estimation:
+    """Arrays shaped (estimates, horizons), but for the counts, which go by horizon.
+
+    Attributes
+    ----------
+    trials : ndarray
+        The effective number of observations behind an estimate of exactly 0 or 1.
+    sampling : Sampling, optional
+        None without inference.
+    """
+
+    estimate: Floats
+    se: Floats
+    trials: Floats
+    note: Array
+    n_cases: Array
+    n_controls: Array
+    scale: Scale
+    sampling: Sampling | None
+
+    def __post_init__(self) -> None:
+        self.se[self.se < _NO_ERROR] = 0
+        self.se[~np.isfinite(self.estimate + self.se)] = np.nan
+
+    @np.errstate(all="ignore")
+    def limits(self, level: float, critical: Floats | None = None) -> tuple[Floats, Floats]:
+        """Wald limits on the statistic's scale. `critical` replaces the normal quantile."""
+        tail = (1 - level) / 2
+        estimate = self.estimate
+        reach = self.se * (-NormalDist().inv_cdf(tail) if critical is None else critical)
+        if self.scale == "plain":
+            return estimate - reach, estimate + reach
+        if self.scale == "log":
+            return estimate / np.exp(reach / estimate), estimate * np.exp(reach / estimate)
+        odds_ratio = np.exp(reach / (estimate * (1 - estimate)))
+        lower = estimate / (estimate + (1 - estimate) * odds_ratio)
+        upper = estimate / (estimate + (1 - estimate) / odds_ratio)
+        # The logit of 0 or 1 is infinite. Use the binomial limit for all successes or none.
+        bound = np.where(np.isnan(self.se), np.nan, tail ** (1 / self.trials))
+        ends = [estimate >= 1, estimate <= 0]
+        return (
+            np.select(ends, [bound, 0 * bound], lower),
+            np.select(ends, [1 + 0 * bound, 1 - bound], upper),
+        )
+
+    @np.errstate(all="ignore")
+    def p_value(self) -> Floats:
+        """The two-sided Wald test of 0. Without variation, only an exact 0 can be judged."""
+        p = two_sided(self.estimate / self.se)
+        return np.where(self.se == 0, np.where(self.estimate == 0, 1, np.nan), p)
+
+    def notes(self) -> Array:
+        at_end = (self.scale == "logit") & ((self.estimate <= 0) | (self.estimate >= 1))
+        flat = np.where(
+            at_end,
+            "the standard error is 0, so the limits are binomial",
+            "the standard error is 0, as no subject moves this estimate",
+        )
+        return join_notes(self.note, np.where(self.se == 0, flat.astype(object), ""))
+
+
+def two_sided(z: Floats) -> Floats:
+    return np.asarray(np.frompyfunc(math.erfc, 1, 1)(np.abs(z) / math.sqrt(2)), np.float64)
+
+
+def join_notes(first: Array | str, second: Array | str) -> Array:
+    left, right = np.asarray(first, object), np.asarray(second, object)
+    return np.asarray(
+        left + np.where((left != "") & (right != ""), "; ", "").astype(object) + right
+    )

@@ -1,0 +1,63 @@
+"""Sampling variation in one form, so that contrasts, integrals and bands are written once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from survroc._base.types import Array, Floats
+from survroc._statistics.statistic import batches
+
+
+class Sampling(ABC):
+    """*Draws* are influences or bootstrap replicates. Both are linear in the estimates."""
+
+    @abstractmethod
+    def draws(self, h: int) -> Iterator[Floats]:
+        """A row for each estimate at horizon h, a few rows at a time."""
+
+    @abstractmethod
+    def deviations(self, draws: Floats) -> Floats:
+        """Rows whose inner products are the covariances of the estimates."""
+
+    def errors(self, draws: Iterator[Floats]) -> Floats:
+        squares = [np.einsum("kn,kn->k", each, each) for each in map(self.deviations, draws)]
+        return np.sqrt(np.concatenate(squares))
+
+    def all_draws(self, h: int) -> Floats:
+        return np.concatenate(list(self.draws(h)))
+
+
+@dataclass(frozen=True)
+class _Derived(Sampling):
+    base: Sampling
+
+    def deviations(self, draws: Floats) -> Floats:
+        return self.base.deviations(draws)
+
+
+@dataclass(frozen=True)
+class Differences(_Derived):
+    first: Array
+    second: Array
+
+    def draws(self, h: int) -> Iterator[Floats]:
+        draws = self.base.all_draws(h)
+        for pairs in batches(len(self.first), draws.shape[1]):
+            yield draws[self.first[pairs]] - draws[self.second[pairs]]
+
+
+@dataclass(frozen=True)
+class OverHorizons(_Derived):
+    """A function of all horizons. Each term is a sampling and the slopes in its estimates."""
+
+    terms: tuple[tuple[Sampling, Floats], ...]
+
+    def draws(self, h: int) -> Iterator[Floats]:
+        total: Floats | float = 0.0
+        for sampling, slopes in self.terms:
+            for used in np.flatnonzero(slopes.any(axis=0)):
+                slope = slopes[:, used, None]
+                total += np.where(slope != 0, slope * sampling.all_draws(int(used)), 0)
+        yield np.atleast_2d(total)

@@ -1,0 +1,1 @@
+"""Columns become text, HTML, frames and plots. Nothing here computes, and users' text stays text."""

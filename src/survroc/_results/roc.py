@@ -1,0 +1,212 @@
+"""One score's ROC curve at one horizon."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from survroc._base import limits
+from survroc._base.types import Floats
+from survroc._data import columns
+from survroc._inference.analysis import Analysis
+from survroc._inference.bootstrap import Bootstrap
+from survroc._render import plots
+from survroc._render.tables import Columns
+from survroc._results.accuracy import (
+    AccuracyTable,
+    accuracy_columns,
+    corrected_columns,
+    read_thresholds,
+)
+from survroc._results.definitions import Definitions
+from survroc._results.estimates import Estimates
+from survroc._results.precision_recall import PrecisionRecall
+from survroc._results.table import Result, Table
+from survroc._statistics.auc import Auc
+from survroc._statistics.curve import (
+    AveragePrecision,
+    Height,
+    PartialAuc,
+    Points,
+    points,
+    vertical_average,
+)
+from survroc._statistics.cutoffs import Rule
+from survroc._weights.cases import require_cumulative
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Closer together at the ends, where a curve bends.
+_BAND_SPECIFICITIES = np.sin(np.linspace(0, np.pi / 2, 31)[1:-1]) ** 2
+_CUTOFF_BOOTSTRAP = Bootstrap(200)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RocCurve(Result):
+    """A time-dependent ROC curve. Positive means a score above the threshold.
+
+    Attributes
+    ----------
+    thresholds : ndarray
+        −inf, then each distinct score, ascending. NaN for an average over folds.
+    sensitivity, specificity, ppv, npv : ndarray
+        One value for each threshold. Predictive values are NaN for incident cases.
+    auc, auc_se, auc_lower, auc_upper : float
+    name : str
+    time : float
+    note : str
+    definitions : Definitions
+    """
+
+    name: str
+    time: float
+    thresholds: Floats
+    sensitivity: Floats
+    specificity: Floats
+    ppv: Floats
+    npv: Floats
+    auc: float
+    auc_se: float
+    auc_lower: float
+    auc_upper: float
+    note: str
+    definitions: Definitions
+    _area: Estimates
+
+    @classmethod
+    def _of(cls, analysis: Analysis) -> "RocCurve":
+        study, area = analysis.study, Estimates._of(analysis, Auc())
+        scores, groups, folds = study.scores.at(0), study.groups(0), study.cohort.folds
+        defined = not np.isnan(area.estimate.item())
+        with np.errstate(all="ignore"):
+            averaged = folds and defined
+            curve = vertical_average(scores, groups, folds) if averaged else points(scores, groups)
+        # Predictive values need cumulative cases, and nothing stands at an undefined horizon.
+        kept = 1 if not defined else 3 if area.kernel else len(curve)
+        curve = Points(*curve[:kept], *(column * np.nan for column in curve[kept:]))
+        summary = (
+            each.item() for each in (area.estimate, area.se, area.lower, area.upper, area.note)
+        )
+        return cls(area.names[0], float(study.times[0]), *curve, *summary, area.definitions, area)
+
+    @property
+    def kernel(self) -> str | None:
+        return self.definitions.kernel
+
+    @property
+    def bandwidth(self) -> float | None:
+        return self.definitions.bandwidth
+
+    def at(self, threshold: Any) -> AccuracyTable:
+        """Sensitivity, specificity, predictive values and likelihood ratios, with intervals.
+
+        One threshold gives single values, and several give arrays.
+        """
+        self._refuse_folds()
+        data = accuracy_columns(self._analysis, read_thresholds(threshold), self._horizon_note)
+        title = f"Accuracy of {self.name} at {self.time:g}"
+        return AccuracyTable(title, data, self.definitions, np.ndim(threshold) == 0)
+
+    def cutoff(
+        self,
+        method: str = "youden",
+        *,
+        sensitivity: float | None = None,
+        specificity: float | None = None,
+        cost_ratio: float | None = None,
+        bootstrap: Bootstrap | None = _CUTOFF_BOOTSTRAP,
+    ) -> AccuracyTable:
+        """Choose a threshold, and give its accuracy as it appears and corrected for the choice.
+
+        Parameters
+        ----------
+        method : {"youden"}
+            The criterion when none of the next three is given.
+        sensitivity, specificity : float, optional
+            Reach at least this, and do as well as possible on the other.
+        cost_ratio : float, optional
+            Minimise the cost, where a false negative costs this many false positives.
+        bootstrap : Bootstrap or None
+            The replicates that correct for the choice. None leaves the correction out.
+        """
+        self._refuse_folds()
+        columns.one_of(method, "method", ("youden",))
+        if not isinstance(bootstrap, Bootstrap | None):
+            raise TypeError(f"`bootstrap` must be `Bootstrap(...)` or None, got {bootstrap!r:.80}.")
+        analysis, rule = self._analysis, Rule(sensitivity, specificity, cost_ratio)
+        if cost_ratio is not None:
+            require_cumulative(analysis.study.cases, "A cutoff by `cost_ratio`")
+        curve = Points(self.thresholds, self.sensitivity, self.specificity, self.ppv, self.npv)
+        chosen = np.array([np.nan])
+        if not np.isnan(self.auc):
+            chosen = self.thresholds[[rule.choose(curve, analysis.study.groups(0))]]
+        data = accuracy_columns(analysis, chosen, self._horizon_note)
+        if bootstrap:
+            data |= corrected_columns(analysis, curve, rule, data, bootstrap)
+        title = f"Cutoff for {self.name} at {self.time:g}, by {rule}"
+        return AccuracyTable(title, data, self.definitions, True)
+
+    def band(self, specificity: Any = _BAND_SPECIFICITIES) -> Table:
+        """Pointwise limits for the sensitivity at each of these specificities."""
+        wanted = columns.numbers(np.atleast_1d(specificity), "specificity").copy()
+        limits.THRESHOLDS.check(len(wanted))
+        for end in (wanted.min(), wanted.max(), 1 - wanted.min()):
+            columns.share(float(end), "specificity")
+        height = self._analysis.run(Height(1 - wanted))
+        values = (height.estimate, height.se, *height.limits(self.definitions.level), height.note)
+        names = ("sensitivity", "se", "lower", "upper", "note")
+        data = {"specificity": wanted} | {n: v[:, 0] for n, v in zip(names, values, strict=True)}
+        title = f"Pointwise limits for the ROC curve of {self.name} at {self.time:g}"
+        return Table(title, data, self.definitions, np.ndim(specificity) == 0)
+
+    def partial_auc(self, specificity: tuple[float, float] = (0.8, 1.0)) -> Estimates:
+        """The area over a range of specificity, divided by the range's width."""
+        return Estimates._of(self._analysis, PartialAuc.over(specificity))
+
+    def precision_recall(self) -> PrecisionRecall:
+        """PPV against sensitivity, with the area under it."""
+        self._refuse_folds()
+        require_cumulative(self._analysis.study.cases, "The precision–recall curve")
+        area = Estimates._of(self._analysis, AveragePrecision())
+        data = {"threshold": self.thresholds, "recall": self.sensitivity, "precision": self.ppv}
+        title = f"Precision–recall curve of {self.name} at {self.time:g}"
+        return PrecisionRecall(title, data, self.definitions, False, area)
+
+    def plot(self, ax: "Axes | None" = None, *, band: bool = True, label: str = "") -> "Axes":
+        """Draw the curve and its pointwise band. Pass the same axes again to add another."""
+        ax = plots.axes(ax, "1 − specificity", "Sensitivity", square=True)
+        area = plots.with_interval(self.auc, self.auc_lower, self.auc_upper, self.definitions.level)
+        label = f"{label or f'{self.name} at {self.time:g}'}: AUC {area}"
+        colour = plots.series(ax, 1 - self.specificity, self.sensitivity, label)
+        if band and not np.isnan(self.auc_se):
+            around = self.band()
+            lower, upper = np.r_[1, around.lower, 0], np.r_[1, around.upper, 0]
+            plots.band(ax, 1 - np.r_[0, around.specificity, 1], lower, upper, colour)
+        plots.guide(ax, [0, 1], [0, 1])
+        return plots.legend(ax, "lower right")
+
+    @property
+    def _analysis(self) -> Analysis:
+        return self._area._data_for("roc")[0]
+
+    @property
+    def _horizon_note(self) -> str:
+        return str(self._area._data_for("roc")[1].note.item())
+
+    def _refuse_folds(self) -> None:
+        if self.definitions.folds:
+            raise ValueError(
+                "Scores from different `folds` share no thresholds. If they are on one scale, as "
+                "predicted risks are, call `roc` without `folds`."
+            )
+
+    def _title(self) -> str:
+        return f"ROC curve with {len(self.thresholds):,} points, and its AUC"
+
+    def _shown(self) -> list[Columns]:
+        return self._area._shown()
+
+    def _columns(self) -> Columns:
+        measures = {name: getattr(self, name) for name in Points._fields[1:]}
+        return {"threshold": self.thresholds, **measures}

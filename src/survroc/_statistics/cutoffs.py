@@ -1,0 +1,75 @@
+"""Rules that choose a threshold from a curve, and how much a chosen threshold flatters itself."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from survroc._data import columns
+from survroc._data.scores import Scores
+from survroc._statistics.curve import Points, points
+from survroc._statistics.statistic import Statistic, Value, no_influence
+from survroc._weights.groups import Groups
+
+# Cumulative sums of weights are off by rounding, which must not decide between thresholds.
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Youden's index, unless one of the three is given. Among equals the lowest threshold wins."""
+
+    sensitivity: float | None = None
+    specificity: float | None = None
+    cost_ratio: float | None = None
+
+    def __post_init__(self) -> None:
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        if len(given) > 1:
+            raise ValueError(f"Choose a cutoff by one criterion, not by {' and '.join(given)}.")
+        for name, value in given.items():
+            most = np.inf if name == "cost_ratio" else 1
+            if not 0 < columns.number(value, name) <= most:
+                bound = "" if name == "cost_ratio" else " and at most 1"
+                raise ValueError(f"`{name}` must be above 0{bound}, got {value!r}.")
+
+    def __str__(self) -> str:
+        if self.sensitivity:
+            return f"a sensitivity of at least {self.sensitivity:g}"
+        if self.specificity:
+            return f"a specificity of at least {self.specificity:g}"
+        if self.cost_ratio:
+            return f"least cost, a false negative costing {self.cost_ratio:g} false positives"
+        return "Youden's index"
+
+    def choose(self, curve: Points, groups: Groups) -> int:
+        sensitivity, specificity = curve.sensitivity, curve.specificity
+        if self.sensitivity:
+            merit = np.where(sensitivity >= self.sensitivity - _ROUNDING, specificity, -1)
+        elif self.specificity:
+            merit = np.where(specificity >= self.specificity - _ROUNDING, sensitivity, -1)
+        else:
+            odds = 1.0
+            if self.cost_ratio:
+                odds = self.cost_ratio * groups.case.sum() / groups.control.sum()
+            merit = specificity + (sensitivity - specificity) / (1 + 1 / odds)
+        return int(np.argmax(merit >= merit.max() - _ROUNDING))
+
+
+@dataclass(frozen=True)
+class Optimism(Statistic):
+    """In a bootstrap replicate: its own cutoff, then how much better each measure of `Points`
+    looks there than it does in the original sample."""
+
+    rule: Rule
+    original: Points
+    label = "Optimism"
+
+    def at(self, scores: Scores, groups: Groups) -> Value:
+        curve = points(scores, groups)
+        if np.isnan(curve.sensitivity[0] + curve.specificity[0]):
+            return Value(np.full(len(curve), np.nan), no_influence)
+        chosen = self.rule.choose(curve, groups)
+        place = self.original.thresholds.searchsorted(curve.thresholds[chosen])
+        gains = [own[chosen] - true[place] for own, true in zip(curve, self.original, strict=True)]
+        # The place stands for the threshold, which may be infinite.
+        return Value(np.array([place, *gains[1:]]), no_influence)
