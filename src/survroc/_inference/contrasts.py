@@ -9,7 +9,7 @@ from survroc._base import limits
 from survroc._base.types import Array
 from survroc._data import columns
 from survroc._inference.analysis import Analysis
-from survroc._inference.estimation import Estimation
+from survroc._inference.estimation import ROUNDING, Estimation
 from survroc._inference.sampling import Differences
 
 
@@ -34,6 +34,7 @@ def choose_pairs(
 
 def differences(analysis: Analysis, of: Estimation, first: Array, second: Array) -> Estimation:
     estimate = of.estimate[first] - of.estimate[second]
+    estimate[np.abs(estimate) < ROUNDING] = 0
     sampling = of.sampling and Differences(of.sampling, first, second)
     se = analysis.errors(sampling, estimate.shape[1]) if sampling else estimate * np.nan
     note = np.where(np.isnan(of.estimate[first]), of.note[first], of.note[second])

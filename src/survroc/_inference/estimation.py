@@ -10,8 +10,8 @@ from survroc._base.types import Array, Floats
 from survroc._inference.sampling import Sampling
 from survroc._statistics.statistic import Scale
 
-# Smaller errors than this are rounding.
-_NO_ERROR = 1e-13
+# Errors and differences below this are rounding.
+ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Estimation:
     sampling: Sampling | None
 
     def __post_init__(self) -> None:
-        self.se[self.se < _NO_ERROR] = 0
+        self.se[self.se < ROUNDING] = 0
         self.se[~np.isfinite(self.estimate + self.se)] = np.nan
 
     @np.errstate(all="ignore")

@@ -1,1 +1,1 @@
-"""Columns become text, HTML, frames and plots. Nothing here computes, and users' text stays text."""
+"""Columns become text, HTML, frames and plots. Users' text stays text."""

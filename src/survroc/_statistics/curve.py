@@ -87,7 +87,7 @@ class PartialAuc(OneScoreAtATime):
         ends = columns.numbers(specificity, "specificity")
         if len(ends) != 2 or not 0 <= 1 - ends[1] < 1 - ends[0] <= 1:
             raise ValueError(
-                f"`specificity` must be a range within 0 to 1, such as (0.8, 1), got {specificity!r}."
+                f"`specificity` must be a range in [0, 1], such as (0.8, 1), got {specificity!r}."
             )
         return cls(1 - ends[1], 1 - ends[0])
 

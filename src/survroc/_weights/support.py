@@ -84,7 +84,7 @@ class Support:
             "use an earlier horizon or a simpler censoring model"
         )
         reasons[self.controls.size == 0] = (
-            "undefined: no controls, as nobody is event-free after this time; use an earlier horizon"
+            "undefined: no controls, as nobody is event-free this long; use an earlier horizon"
         )
         reasons[self._past_follow_up] = (
             "undefined: follow-up ends by this time, so no controls are observed after it; "

@@ -1,0 +1,45 @@
+# Every public name. lazy_loader reads this file, and so do type checkers.
+from ._api.bare import UndefinedWarning as UndefinedWarning
+from ._api.bare import integrated_auc as integrated_auc
+from ._api.bare import time_dependent_auc as time_dependent_auc
+from ._api.discrimination import auc as auc
+from ._api.discrimination import average_precision as average_precision
+from ._api.discrimination import concordance as concordance
+from ._api.discrimination import partial_auc as partial_auc
+from ._api.discrimination import roc as roc
+from ._api.risks import brier as brier
+from ._api.risks import calibration as calibration
+from ._api.risks import net_benefit as net_benefit
+from ._censoring.cox import CoxCensoring as CoxCensoring
+from ._censoring.cross_fitted import CrossFitted as CrossFitted
+from ._censoring.custom import CensoringModel as CensoringModel
+from ._censoring.custom import CensoringProbabilities as CensoringProbabilities
+from ._censoring.kaplan_meier import KaplanMeier as KaplanMeier
+from ._cox.fit import ConvergenceError as ConvergenceError
+from ._cox.fit import SeparationError as SeparationError
+from ._cox.model import CoxPH as CoxPH
+from ._data.surv import Surv as Surv
+from ._datasets import load_dataset as load_dataset
+from ._diagnostics.diagnose import diagnose as diagnose
+from ._diagnostics.findings import Finding as Finding
+from ._diagnostics.result import Diagnostics as Diagnostics
+from ._inference.bootstrap import Bootstrap as Bootstrap
+from ._report.evaluate import evaluate as evaluate
+from ._report.report import Report as Report
+from ._results.accuracy import AccuracyTable as AccuracyTable
+from ._results.calibration import Calibration as Calibration
+from ._results.decision_curve import DecisionCurve as DecisionCurve
+from ._results.definitions import Definitions as Definitions
+from ._results.estimates import BrierEstimates as BrierEstimates
+from ._results.estimates import Estimates as Estimates
+from ._results.precision_recall import PrecisionRecall as PrecisionRecall
+from ._results.roc import RocCurve as RocCurve
+from ._results.table import Table as Table
+from ._scan.scan import scan as scan
+from ._validation.cross_validate import cross_validate as cross_validate
+from ._validation.result import CrossValidation as CrossValidation
+from ._validation.scorer import scorer as scorer
+from ._weights.cases import Cumulative as Cumulative
+from ._weights.cases import Incident as Incident
+
+__version__: str
