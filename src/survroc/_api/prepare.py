@@ -42,7 +42,7 @@ def prepare(
     horizons = read_horizons(times)
     cohort = Cohort(surv, get("weights"), get("cluster"), get("folds"))
     named = read_scores(scores, name, cohort, len(horizons), probabilities=probabilities)
-    study = Study(cohort, named, horizons, get("cases"), get("controls"), get("censoring"))
+    study = Study(cohort, named, horizons, get("cases"), options.get("controls"), get("censoring"))
     return Analysis(study, get("inference", "influence"), get("level", 0.95), get("n_jobs"))
 
 

@@ -89,9 +89,8 @@ class _CrossFit(Fitted):
         tick = 1 + self._censorings.searchsorted(cohort.time) + censored
         spread = np.linspace(1, len(self._censorings) + 1, _GRID).astype(np.intp)
         self._grid = np.union1d(spread, self._tick(times))
-        outcome = np.rec.fromarrays([censored, tick.astype(float)], names="event,time").view(
-            np.ndarray
-        )
+        outcome = np.empty(cohort.size, [("event", bool), ("time", float)])
+        outcome["event"], outcome["time"] = censored, tick
 
         self.at_exit = np.ones(cohort.size)
         self._table = np.ones((len(self._grid), cohort.size))

@@ -105,7 +105,7 @@ class _UsersFit(Fitted):
 def _probabilities(values: Any, name: str, cohort: Cohort, *, matrix: bool = False) -> Floats:
     array = columns.numbers(values, name, cohort.size, matrix=matrix)
     check_probabilities(array, name, "the probability of still being observed")
-    return array.take(cohort.order, axis=0)
+    return np.asarray(array.take(cohort.order, axis=0))
 
 
 def as_censoring(censoring: Any) -> Censoring:

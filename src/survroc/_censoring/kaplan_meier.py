@@ -11,8 +11,12 @@ from survroc._censoring.model import Censoring, Fitted, Fitter
 from survroc._data.cohort import Cohort
 from survroc._data.scores import Scores
 from survroc._data.strata import Strata
-from survroc._data.surv import CENSORED
-from survroc._kernels.censoring import hazard_gradient, hazard_influence, product_limit
+from survroc._kernels.censoring import (
+    hazard_gradient,
+    hazard_influence,
+    product_limit,
+    product_limit_jumps,
+)
 
 
 class KaplanMeier(Censoring):
@@ -81,11 +85,9 @@ class KaplanMeierFit(Fitted):
 
     @lazy
     def _jumps(self) -> tuple[Floats, Floats, Floats]:
-        # A censoring adds log(later + own weight) − log(later) to −log G.
-        counts = (self.cohort.status == CENSORED) & (self._later > 0)
-        later = np.where(counts, self._later, np.inf)
-        own = self._weight / later
-        return np.ones(len(own)), own, own / (later + self._weight)
+        own, exposure = np.empty((2, self.cohort.size))
+        product_limit_jumps(self.cohort.status, self._weight, self._later, own, exposure)
+        return np.ones(len(own)), own, exposure
 
 
 class _Pretrained(Censoring):

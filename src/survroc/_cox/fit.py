@@ -112,7 +112,7 @@ class CoxFit:
         spread = np.sqrt(share @ (x * x))
         self._spread = np.where(spread > 1e-13, spread, np.inf)
         x /= self._spread
-        return x
+        return np.asarray(x)
 
 
 def _independent(information: Floats, failures: float) -> Array:
@@ -129,10 +129,9 @@ def _independent(information: Floats, failures: float) -> Array:
 def _maximise(at: Likelihood, names: list[str]) -> tuple[Likelihood, list[str]]:
     """The optimum, and the columns whose coefficients run off to infinity."""
     flat = _FLAT_GAIN * at.sets.mean_weight.sum()
-    step = np.zeros(len(names))
     for _ in range(_MOST_STEPS):
         try:
-            step = np.linalg.solve(at.information, at.gradient)
+            step = np.asarray(np.linalg.solve(at.information, at.gradient), np.float64)
         except np.linalg.LinAlgError:
             break
         if np.all(np.abs(step) < _CONVERGED_STEP):

@@ -175,7 +175,7 @@ def _objects_as_floats(array: Array, name: str) -> Floats:
 
 
 def _is_number_type(kind: type) -> bool:
-    return issubclass(kind, Real | Decimal | np.bool_) and kind is not np.timedelta64
+    return kind is not np.timedelta64 and issubclass(kind, Real | Decimal | np.bool_)
 
 
 def _is_null(value: Any) -> bool:

@@ -1,6 +1,7 @@
 """Named scores in time order, with their ranks."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from survroc._data import columns
 from survroc._data.cohort import Cohort
 from survroc._data.ordering import sort_rows
 from survroc._kernels.ordering import dense_ranks
+
+_VALUES_IN_CACHE = 32_768
 
 
 class Scores:
@@ -44,7 +47,7 @@ class Scores:
 
     def distinct(self, k: int) -> Floats:
         order, last_of_tie = self.ordering
-        return self.values[k].take(order[k][last_of_tie[k]])
+        return np.asarray(self.values[k].take(order[k][last_of_tie[k]]))
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,11 @@ def read_scores(
     depth = max(array.shape[1] for array in arrays)
     values = np.empty((depth, len(arrays), cohort.size))
     for k, array in enumerate(arrays):
-        values[:, k] = array.take(cohort.order, axis=0).T
+        step = 1 + _VALUES_IN_CACHE // array.shape[1]
+        # `take` would copy a whole array that is not contiguous, for each block.
+        pick = partial(array.take, axis=0) if array.flags.c_contiguous else array.__getitem__
+        for start in range(0, cohort.size, step):
+            values[:, k, start : start + step] = pick(cohort.order[start : start + step]).T
     return ScoreSet(tuple(Scores(tuple(named), layer) for layer in values))
 
 

@@ -21,7 +21,9 @@ from survroc._weights.support import Support
 Inference = Literal["influence"] | Bootstrap | None
 
 # Below this many rows, threads spend longer waiting for the GIL than they save.
-_THREADS_FROM_ROWS = 8_000
+_THREADS_FROM_ROWS = 4_000
+# Below this many rows in all, starting the threads costs more than they save.
+_THREADS_FROM_WORK = 150_000
 # Each thread holds a dozen arrays of one horizon, so this bounds their memory.
 _ROWS_IN_FLIGHT = 2_000_000
 _FEW_CLUSTERS = 30
@@ -93,15 +95,18 @@ class Analysis:
             with np.errstate(all="ignore"):
                 return function(h)
 
-        return thread_map(quietly, range(count), self.threads, "Horizons")
+        threads = self.threads if count * self.study.cohort.size >= _THREADS_FROM_WORK else 1
+        return thread_map(quietly, range(count), threads, "Horizons")
 
     def prepare(self, statistic: Statistic) -> None:
         """Sort the scores and fit G side by side, before horizons race each other to do so."""
-        if self.threads > 1 and self.study.one_censoring_fit and statistic.compares_scores:
-            steps = (lambda: self.study.weighting(0), lambda: self.study.scores.at(0).ordering)
+        study = self.study
+        if not study.one_censoring_fit:
+            return
+        if statistic.compares_scores and study.cohort.size >= _THREADS_FROM_WORK:
+            steps = (lambda: study.weighting(0), lambda: study.scores.at(0).ordering)
             self.each(lambda step: steps[step](), len(steps))
-        elif self.study.one_censoring_fit:
-            self.study.weighting(0)
+        study.weighting(0)
 
     def _every_horizon(
         self, statistic: Statistic, sampling: Sampling | None

@@ -28,8 +28,8 @@ def choose_pairs(
     else:
         place = names.index(columns.one_of(reference, "reference", names))
         first, second = np.delete(np.arange(count), place), np.full(pairs, place)
-    labels = tuple(f"{names[a]} - {names[b]}" for a, b in zip(first, second, strict=True))
-    return first, second, labels
+    named = np.array(names, object)
+    return first, second, tuple(named[first] + " - " + named[second])
 
 
 def differences(analysis: Analysis, of: Estimation, first: Array, second: Array) -> Estimation:

@@ -55,7 +55,7 @@ def _trapezoid(times: Floats) -> Floats:
     if times[0] == times[-1]:
         return np.ones(len(times))
     gaps = np.diff(times, prepend=times[0], append=times[-1]) / times[-1]
-    return gaps[:-1] + gaps[1:]
+    return np.asarray(gaps[:-1] + gaps[1:])
 
 
 def _observed_risk(analysis: Analysis) -> Estimation:

@@ -23,7 +23,7 @@ class Sampling(ABC):
 
     def errors(self, draws: Iterator[Floats]) -> Floats:
         squares = [np.einsum("kn,kn->k", each, each) for each in map(self.deviations, draws)]
-        return np.sqrt(np.concatenate(squares))
+        return np.asarray(np.sqrt(np.concatenate(squares)))
 
     def all_draws(self, h: int) -> Floats:
         return np.concatenate(list(self.draws(h)))

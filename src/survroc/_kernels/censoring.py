@@ -27,6 +27,18 @@ def product_limit(
 
 
 @kernel
+def product_limit_jumps(
+    status: Array, weight: Floats, later: Floats, own: Floats, exposure: Floats
+) -> None:
+    """Inputs for `hazard_influence`: a censoring adds log(1 + its weight / later) to −log G."""
+    for j in range(len(status)):
+        ratio = weight[j] / later[j]
+        counts = (status[j] == 0) & (later[j] > 0)
+        own[j] = ratio if counts else 0.0
+        exposure[j] = ratio / (later[j] + weight[j]) if counts else 0.0
+
+
+@kernel
 def hazard_gradient(
     rows: Rows,
     starts: Array,

@@ -68,7 +68,7 @@ def define(analysis: Analysis, *, within_folds: bool = True) -> Definitions:
         analysis.level,
         cases.kernel if isinstance(cases, Incident) else None,
         cases.bandwidth if isinstance(cases, Incident) else None,
-        cohort.folds and f"{len(cohort.folds.levels)}; {use}",
+        f"{len(cohort.folds.levels)}; {use}" if cohort.folds else None,
     )
 
 

@@ -80,15 +80,17 @@ class RocCurve(Result):
         scores, groups, folds = study.scores.at(0), study.groups(0), study.cohort.folds
         defined = not np.isnan(area.estimate.item())
         with np.errstate(all="ignore"):
-            averaged = folds and defined
-            curve = vertical_average(scores, groups, folds) if averaged else points(scores, groups)
+            curve = (
+                vertical_average(scores, groups, folds)
+                if folds and defined
+                else points(scores, groups)
+            )
         # Predictive values need cumulative cases, and nothing stands at an undefined horizon.
         kept = 1 if not defined else 3 if area.kernel else len(curve)
         curve = Points(*curve[:kept], *(column * np.nan for column in curve[kept:]))
-        summary = (
-            each.item() for each in (area.estimate, area.se, area.lower, area.upper, area.note)
-        )
-        return cls(area.names[0], float(study.times[0]), *curve, *summary, area.definitions, area)
+        auc, se, lower, upper = (x.item() for x in (area.estimate, area.se, area.lower, area.upper))
+        name, time, note = area.names[0], area.times.item(), area.note.item()
+        return cls(name, time, *curve, auc, se, lower, upper, note, area.definitions, area)
 
     @property
     def kernel(self) -> str | None:

@@ -15,7 +15,7 @@ from survroc._base.types import Flags, Floats, Rows
 from survroc._data.scores import Scores
 from survroc._data.surv import EVENT
 from survroc._kernels import pairs
-from survroc._kernels.concordance import outranked
+from survroc._kernels.concordance import empty_tree, outranked
 from survroc._statistics.ranks import ByRank
 from survroc._statistics.statistic import Statistic, Value, stack
 from survroc._weights.cases import Cumulative
@@ -47,8 +47,8 @@ class _Counter:
     def __call__(self, asks: Flags, weight: Floats, *, later: bool) -> tuple[Floats, Floats]:
         """The weight of later (or earlier) rows with a lower score, and of all such rows."""
         lower, total = np.zeros(len(weight)), np.zeros(len(weight))
-        tree = np.zeros((self.width + 1, 2))
-        outranked(self.rank, self.tied_with_previous_event, asks, weight, later, tree, lower, total)
+        tied, (tree, starts) = self.tied_with_previous_event, empty_tree(self.width)
+        outranked(self.rank, tied, asks, weight, later, tree, starts, lower, total)
         return lower, total
 
 

@@ -118,7 +118,7 @@ def _mean_over_folds(
     def influence() -> Floats:
         # Folds are evaluated again, not kept, so that memory does not grow with their number.
         total = np.zeros((estimates.shape[1], len(groups.weight)))
-        for fold in np.flatnonzero(defined.any(axis=1)):
+        for fold in np.flatnonzero(defined.any(axis=1)).tolist():
             value = in_fold(fold)
             for rows in batches(*total.shape):
                 part = share[fold, rows, None] * value.influence(rows)
