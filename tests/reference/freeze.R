@@ -96,7 +96,7 @@ cutpoint_entry <- function(cohort, column, time, covariates, thresholds) {
   list(
     cohort = cohort, score = column, time = time, covariates = I(covariates),
     rows = pick(result, c(
-      threshold = "cutpoint", tpr = "TPR", tpr_se = "se.TPR", fpr = "FPR", fpr_se = "se.FPR",
+      threshold = "risk", tpr = "TPR", tpr_se = "se.TPR", fpr = "FPR", fpr_se = "se.FPR",
       ppv = "PPV", ppv_se = "se.PPV", npv = "NPV", npv_se = "se.NPV"
     ))
   )
@@ -195,7 +195,7 @@ for (cohort in names(cox_covariates)) for (w in c(FALSE, TRUE)) {
 }
 
 about <- list(
-  source = "Written by tests/reference/freeze.R. compare.py sets each value beside brute.py.",
+  source = "Written by tests/reference/freeze.R.",
   cohort = paste(
     "A name for cohorts.load. Status is 0 censored, 1 event of interest, 2 competing.",
     "'untied' counts both simulated causes as the event. A '_shifted' cohort has 0.25 added to",

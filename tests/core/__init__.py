@@ -1,0 +1,1 @@
+"""Tests of the estimators, their errors, their inputs and their results."""
