@@ -292,8 +292,9 @@ def test_missing_values_stop_or_go(read):
         table.events("event")
     complete = table.complete(drop=True)
     assert_clean(complete)
-    assert (len(complete), complete.dropped, len(table)) == (3, 2, 5)
-    assert complete.place(1).startswith("line 6 ")
+    assert (len(complete), len(table)) == (3, 5)
+    assert complete.notes[0].startswith("Dropped 2 of 5 rows")
+    assert complete.places.of(1).startswith("line 6 ")
 
 
 def test_stored_nulls_and_nans_are_missing(read):

@@ -24,8 +24,9 @@ class Places:
     def __getitem__(self, rows: Array) -> "Places":
         return replace(self, numbers=self.numbers[rows])
 
-    def of(self, row: int) -> str:
-        return f"{self.unit} {self.numbers[row]} of {self.file}"
+    def of(self, *rows: int) -> str:
+        numbers = ", ".join(str(self.numbers[row]) for row in rows)
+        return f"{self.unit}{'s' * (len(rows) > 1)} {numbers} of {self.file}"
 
 
 @dataclass(frozen=True)

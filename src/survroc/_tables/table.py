@@ -21,16 +21,19 @@ class Table:
     headers: dict[str, str]
     notes: tuple[str, ...]
     _values: dict[str, Values]
-    _places: Places
+    places: Places
     _marks: numerals.Marks
-    dropped: int = 0
 
     def __len__(self) -> int:
-        return len(self._places.numbers)
+        return len(self.places.numbers)
 
-    def place(self, row: int) -> str:
-        """Where a row is in the file, such as "line 12 of cohort.csv"."""
-        return self._places.of(row)
+    def take(self, rows: Array) -> "Table":
+        """The rows at these positions."""
+        values = {
+            name: Values(each.cells.gather(rows), each.plain.gather(rows))
+            for name, each in self._values.items()
+        }
+        return replace(self, _values=values, places=self.places[rows])
 
     def missing(self) -> dict[str, int]:
         """The number of missing values in each column that has any, by the file's spelling."""
@@ -45,21 +48,18 @@ class Table:
         counts = ", ".join(f"{count:,} in {quoted(name)}" for name, count in self.missing().items())
         if gaps.all():
             raise ValueError(
-                f"Every row of {self._places.file} has a missing value: {counts}. "
+                f"Every row of {self.places.file} has a missing value: {counts}. "
                 "Fill them in, or leave out the emptiest column."
             )
         if not drop:
+            first = self.places.of(int(gaps.argmax()))
             raise ValueError(
-                f"Values are missing: {counts} (the first on {self.place(int(gaps.argmax()))}). "
+                f"Values are missing: {counts} (the first on {first}). "
                 f"Fill them in, or give --drop-missing to leave out {gaps.sum():,} of "
                 f"{len(self):,} rows."
             )
-        kept = pl.Series(~gaps)
-        values = {
-            name: Values(each.cells.filter(kept), each.plain.filter(kept))
-            for name, each in self._values.items()
-        }
-        return replace(self, _values=values, _places=self._places[~gaps], dropped=int(gaps.sum()))
+        note = f"Dropped {gaps.sum():,} of {len(self):,} rows for missing values: {counts}."
+        return replace(self.take(np.flatnonzero(~gaps)), notes=(*self.notes, note))
 
     def numbers(self, name: str) -> Floats:
         """Finite numbers, with NaN for missing values."""
@@ -126,7 +126,8 @@ class Table:
 
     def _pointer(self, name: str) -> numerals.Pointer:
         cells, column = self._values[name].cells, quoted(self.headers[name])
-        return lambda row: f"Column {column} has {quoted(str(cells[row]))} on {self.place(row)}"
+        place = self.places.of
+        return lambda row: f"Column {column} has {quoted(str(cells[row]))} on {place(row)}"
 
 
 def read_table(

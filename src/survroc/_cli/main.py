@@ -1,0 +1,63 @@
+"""The entry point: the group of commands, and how a run ends."""
+
+import warnings
+from typing import Any
+
+import click
+
+from survroc import __version__
+from survroc._cli import commands
+
+_INTERRUPTED = 130
+
+
+class _Program(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = _show_warning
+                return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # Click ends quietly.
+        except KeyboardInterrupt:
+            ctx.exit(_INTERRUPTED)
+        except MemoryError as error:
+            raise click.ClickException(
+                "There is not enough memory. Use fewer rows, scores or horizons."
+            ) from error
+        except (ValueError, TypeError, OSError) as error:
+            raise click.ClickException(_worded(error)) from error
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    click.echo(f"Warning: {_worded(message)}", err=True)
+
+
+def _worded(message: object) -> str:
+    from survroc._cli.wording import in_command_terms
+    from survroc._render.tables import printable
+
+    return printable(in_command_terms(str(message)))
+
+
+@click.group(
+    cls=_Program,
+    commands=commands.ALL,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="""\b
+Examples:
+  survroc demo
+  survroc auc cohort.csv --time days --event died --score risk --at 365,730
+  survroc report cohort.xlsx --time days --event died --score risk --at 365 -o report.html
+
+`survroc COMMAND --help` lists a command's options.""",
+)
+@click.version_option(__version__, prog_name="survroc", message="%(prog)s %(version)s")
+def main() -> None:
+    """Time-dependent ROC curves and AUC for censored survival data.
+
+    Input is CSV, TSV, gzip, Parquet or xlsx, with one row for each subject.
+    """

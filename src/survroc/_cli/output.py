@@ -1,0 +1,92 @@
+"""A command's result goes to standard output or to files, as a table, CSV or JSON."""
+
+import re
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+import polars as pl
+
+from survroc._base.files import write_atomically
+from survroc._cli.page import Page
+from survroc._cli.paths import Destination
+from survroc._render.tables import printable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_FORMULA = re.compile(r"\s*[-=+@]")
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?")
+
+
+def deliver(
+    destination: Destination,
+    page: Page,
+    frame: pl.DataFrame,
+    notes: Sequence[str],
+    draw: Callable[["Figure"], object],
+) -> None:
+    """`page` is the table form, and `frame` the CSV and JSON forms."""
+    if destination.plot:
+        from survroc._cli.figures import render
+
+        write(destination.plot, render(draw, destination.plot.suffix))
+    if destination.format == "table":
+        show(page, notes, destination.path)
+    else:
+        tell(notes)
+        text = as_csv(frame) if destination.format == "csv" else as_json(frame)
+        write(destination.path, text.encode())
+
+
+def show(page: Page, notes: Sequence[str], path: Path | None = None) -> None:
+    page.paragraph((f"Note: {note}" for note in notes), "yellow")
+    on_screen = path is None and sys.stdout.isatty()
+    if not (on_screen and sys.stderr.isatty()):  # One screen needs them once.
+        tell(notes)
+    if on_screen:
+        page.show()
+    else:
+        write(path, page.plain().encode())
+
+
+def tell(notes: Sequence[str]) -> None:
+    for note in notes:
+        click.echo(f"Note: {printable(note)}", err=True)
+
+
+def write(path: Path | None, content: bytes) -> None:
+    try:
+        if path:
+            write_atomically(path, content)
+        else:
+            click.echo(content, nl=False)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        cause = error.strerror or error
+        raise OSError(f"Cannot write {path or 'to standard output'}: {cause}.") from error
+
+
+def as_json(frame: pl.DataFrame) -> str:
+    """A list of row objects. JSON has no NaN or infinity, so those are null."""
+    return frame.write_json() + "\n"
+
+
+def as_csv(frame: pl.DataFrame) -> str:
+    texts = [column for column in frame if column.dtype == pl.String]
+    safe = [
+        column.replace({text: _as_cell(text) for text in column.unique().drop_nulls()})
+        for column in texts
+    ]
+    return frame.with_columns(safe).write_csv()
+
+
+def _as_cell(text: str) -> str:
+    """Text that neither a spreadsheet nor a terminal takes for an instruction."""
+    text = _CONTROL.sub(lambda found: printable(found[0]), text)
+    is_formula = _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text)
+    return f"'{text}" if is_formula else text

@@ -1,0 +1,46 @@
+"""Results as lines of text for people to read."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from survroc._render.tables import Columns, printable, text_table
+from survroc._results.definitions import Definitions
+from survroc._tables.grid import listing
+
+
+class Page:
+    """Lines, each with the style that a terminal gives it. Users' text is never markup."""
+
+    def __init__(self) -> None:
+        self.lines: list[tuple[str, str]] = []
+
+    def paragraph(self, lines: Iterable[str], style: str = "") -> None:
+        self._add([(printable(line), style) for line in lines])
+
+    def table(self, title: str, columns: Columns, most_rows: int | None = None) -> None:
+        header, *rows = text_table(columns, most_rows).split("\n")
+        heading = [(printable(title), "bold")] if title else []
+        self._add([*heading, (header, "underline"), *((row, "") for row in rows)])
+
+    def definitions(self, definitions: Definitions, reverse: Sequence[str] = ()) -> None:
+        if reverse:
+            rule = f"above the threshold, but below it for {listing(reverse)}"
+            stated = definitions.threshold_rule.replace("above the threshold", rule)
+            definitions = replace(definitions, threshold_rule=stated)
+        self.paragraph(definitions.lines(), "dim")
+
+    def plain(self) -> str:
+        return "".join(f"{line}\n" for line, _ in self.lines)
+
+    def show(self) -> None:
+        from rich.console import Console
+        from rich.text import Text
+
+        styled = Text("\n").join(Text(line, style) for line, style in self.lines)
+        # Unwrapped, so that a narrow window never cuts a number short.
+        Console().print(styled, soft_wrap=True)
+
+    def _add(self, lines: list[tuple[str, str]]) -> None:
+        if self.lines and lines:
+            self.lines.append(("", ""))
+        self.lines += lines

@@ -1,0 +1,61 @@
+"""Where output goes, checked before the work starts."""
+
+import os
+import stat
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from click import UsageError
+
+_TABLE_FORMATS = {"": "table", ".txt": "table", ".csv": "csv", ".json": "json"}
+_FIGURE_ENDINGS = (".svg", ".pdf", ".png")
+
+
+@dataclass(frozen=True)
+class Destination:
+    """`path` is None for standard output."""
+
+    format: str
+    path: Path | None
+    plot: Path | None
+
+    @classmethod
+    def checked(
+        cls, inputs: Sequence[str], format: str | None, output: str | None, plot: str | None
+    ) -> "Destination":
+        path, figure = writable("-o", output, inputs), writable("--plot", plot, inputs)
+        if plot is not None and Path(plot).suffix.lower() not in _FIGURE_ENDINGS:
+            raise UsageError(f"--plot {plot!r} must end in .svg, .pdf or .png.")
+        if path and figure and os.path.realpath(path) == os.path.realpath(figure):
+            raise UsageError("-o and --plot name the same file. Give each its own.")
+        format = format or _TABLE_FORMATS.get(path.suffix.lower() if path else "")
+        if format is None:
+            raise UsageError(f"-o {output!r} must end in .csv, .json or .txt, or have a --format.")
+        return cls(format, path, figure)
+
+
+def writable(option: str, name: str | None, inputs: Sequence[str]) -> Path | None:
+    """The path, if it can be written and is none of the inputs. None for standard output."""
+    if name is None or name == "-":
+        return None
+    if not os.path.basename(name):
+        raise UsageError(f"{option} needs a file's name, got {name!r}.")
+    # As the writer will see it: past links, and past `..` after a folder that does not exist.
+    target = Path(os.path.realpath(name))
+    if any(_is_same_file(target, source) for source in inputs):
+        raise UsageError(f"{option} {name!r} is an input file. Choose another name.")
+    is_device = os.path.exists(name) and not os.path.isfile(name)
+    if not is_device and not (target.parent.is_dir() and os.access(target.parent, os.W_OK)):
+        problem = "is not writable" if target.parent.is_dir() else "does not exist"
+        raise UsageError(f"The folder of {option} {name!r} {problem}. Choose another.")
+    return Path(name)
+
+
+def _is_same_file(target: Path, source: str) -> bool:
+    with suppress(OSError):
+        # Standard input may be a file too, as in `- < cohort.csv`.
+        read = os.stat(0 if source == "-" else source)
+        return stat.S_ISREG(read.st_mode) and os.path.samestat(read, target.stat())
+    return False
