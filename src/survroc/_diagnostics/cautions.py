@@ -1,0 +1,76 @@
+"""Findings on counts and weights: the cautions in every result's note, with what to do."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from survroc._diagnostics.evidence import Evidence
+from survroc._diagnostics.findings import Finding, Where
+from survroc._weights.cases import Incident
+
+# docs/diagnostics.md gives the reason for each threshold.
+_VERY_FEW = 5
+_VERY_LARGE_SHARE = 0.25
+
+
+def cautions(evidence: Evidence) -> Iterator[Finding]:
+    support, times = evidence.support, evidence.study.times
+    incident = isinstance(evidence.study.cases, Incident)
+    phrases = _phrases(evidence, incident)
+    share = np.fmax(support.cases.largest_share, support.controls.largest_share)
+    # For each code: what is wrong, what to do, how bad each horizon is, and what is serious.
+    kinds = {
+        "few_cases": (
+            "There are too few cases for a reliable AUC",
+            "Use a wider `bandwidth` or a horizon with more events nearby."
+            if incident
+            else "Use a later horizon, or treat the estimate as a rough guide.",
+            -support.cases.effective,
+            -_VERY_FEW,
+        ),
+        "few_controls": (
+            "There are too few controls for a reliable AUC",
+            "Use an earlier horizon, or treat the estimate as a rough guide.",
+            -support.controls.effective,
+            -_VERY_FEW,
+        ),
+        "large_weights": (
+            "A few subjects carry much of the weight",
+            "See the `influence` table, and use an earlier horizon or a simpler censoring model.",
+            share,
+            _VERY_LARGE_SHARE,
+        ),
+        "positivity": (
+            "Some kinds of subject are almost never observed",
+            "No weight can stand in for them, so use an earlier horizon, or restrict the cohort "
+            "to those who can be followed that long.",
+            support.near_zero,
+            0,
+        ),
+    }
+    for code, (problem, advice, badness, serious_above) in kinds.items():
+        holds = np.flatnonzero([code in each for each in phrases])
+        if len(holds):
+            undefined = support.undefined[holds]
+            worst = holds[np.where(undefined, np.inf, badness[holds]).argmax()]
+            where = Where(times[holds], times[worst])
+            message = f"{problem} at {where} {where.detail(phrases[worst][code])}. {advice}"
+            serious = bool(undefined.any() or badness[worst] > serious_above)
+            yield Finding(code, message, serious, None, where.only)
+
+
+def _phrases(evidence: Evidence, incident: bool) -> list[dict[str, str]]:
+    """Each horizon's figures by code. An undefined horizon goes under the code of its cause."""
+    support = evidence.support
+    phrases = [
+        {code: phrase.partition(": ")[2] for code, phrase in each.items()}
+        for each in support.cautions(incident)
+    ]
+    for h in np.flatnonzero(support.undefined):
+        empty = {"few_cases": support.cases, "few_controls": support.controls}
+        phrases[h] = {
+            code: "none, so the AUC is undefined"
+            for code, group in empty.items()
+            if not group.size[h]
+        } or {"positivity": "G is 0 for a subject who is needed, so the AUC is undefined"}
+    return phrases

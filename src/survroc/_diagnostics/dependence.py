@@ -1,0 +1,84 @@
+"""Whether censoring depends on a score: a Cox model of censoring on that score alone."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from survroc._base.types import Flags, Floats
+from survroc._cox.fit import ConvergenceError, CoxFit
+from survroc._cox.risk_sets import RiskSets
+from survroc._data.strata import Strata
+from survroc._data.surv import CENSORED, EVENT
+from survroc._inference.estimation import two_sided
+from survroc._inference.influence import Influence
+from survroc._statistics.auc import Auc
+from survroc._weights.cases import Incident
+from survroc._weights.study import Study
+
+
+class Dependence(NamedTuple):
+    score: str
+    time: float
+    n_censored: int
+    log_hazard_ratio: float
+    se: float
+    p_value: float
+    p_after_weighting: float
+    note: str
+
+
+def dependence(study: Study, defined: Flags, trends: Floats) -> Iterator[Dependence]:
+    """A test for each score up to the last defined horizon, or at each that has its own scores.
+
+    `trends`, shaped (scores, horizons), holds the p-values for what the weights leave unexplained.
+    """
+    horizons = np.flatnonzero(defined)
+    if len(study.scores.layers) == 1 and len(horizons):
+        trends = np.minimum(len(horizons) * np.fmin.reduce(trends, axis=1, keepdims=True), 1)
+        trends = trends.repeat(len(defined), axis=1)
+        horizons = horizons[[study.times[horizons].argmax()]]
+    included = "the censoring model includes the score" if study.censoring_uses_scores else ""
+    for h in horizons:
+        scores, time = study.scores.at(h), float(study.times[h])
+        sets = _risk_sets(study, time)
+        for k, name in enumerate(scores.names):
+            estimate, se, note = _fit(study, sets, scores.values[k])
+            p_value = float(two_sided(np.divide([estimate], se))[0])
+            count = len(sets.failures)
+            yield Dependence(
+                name, time, count, estimate, se, p_value, trends[k, h], note or included
+            )
+
+
+def _risk_sets(study: Study, horizon: float) -> RiskSets:
+    """Only the censorings that enter a weight count.
+
+    Later ones cannot bias the AUC, and a common end of follow-up would dilute the test.
+    """
+    cohort, stop = study.cohort, study.cohort.split(horizon)
+    if isinstance(study.cases, Incident):
+        window = cohort.status[: cohort.split(horizon + study.cases._half_width())]
+        stop = int(np.flatnonzero(window == EVENT).max(initial=stop))
+    counts = cohort.status == CENSORED
+    counts[stop:] = False
+    return RiskSets(cohort.time, counts, study.weight, Strata(cohort.size))
+
+
+def _fit(study: Study, sets: RiskSets, score: Floats) -> tuple[float, float, str]:
+    """The log hazard ratio for one standard deviation and its error, or why there is none."""
+    if not len(sets.failures):
+        return np.nan, np.nan, "not tested: nobody is censored by this time"
+    try:
+        fit = CoxFit(sets, score[:, None], ["the score"])
+    except ConvergenceError:
+        return np.nan, np.nan, "not tested: the Cox model of censoring does not converge"
+    if fit.aliased:
+        return np.nan, np.nan, "not tested: the score does not vary among those at risk"
+    if fit.separated:
+        return np.nan, np.nan, "not tested: the score separates the censored from the rest"
+    sandwich = Influence(study, Auc()).errors(iter([fit.coefficient_influence.T]))[0]
+    # The sandwich runs small with few censorings or a skewed score, so the model's error is a floor.
+    weight = sets.weight[sets.failures]
+    model = np.sqrt(weight @ weight / weight.sum() / fit.optimum.information[0, 0])
+    return fit.optimum.beta[0], max(sandwich, model), ""
