@@ -43,7 +43,7 @@ def series(ax: "Axes", x: Array, y: Array, label: str, **style: Any) -> str:
     count = sum(line.get_gid() == _SERIES for line in ax.lines)
     colour = COLOURS[count % len(COLOURS)]
     style = {"color": colour, "linestyle": _DASHES[count % len(_DASHES)], **style}
-    keep = _thinned(x, y)
+    keep = thinned(x, y)
     ax.plot(x[keep], y[keep], label=literal(label), gid=_SERIES, linewidth=1.6, **style)
     return colour
 
@@ -86,12 +86,12 @@ def with_interval(estimate: float, lower: float, upper: float, level: float) -> 
     return f"{estimate:.3f}{limits}"
 
 
-def _thinned(x: Array, y: Array) -> Array:
+def thinned(x: Array, y: Array, most: int = _MOST_POINTS) -> Array:
     """Points evenly spaced along the line, as many as the eye can tell apart."""
-    if len(x) <= _MOST_POINTS:
+    if len(x) <= most:
         return np.arange(len(x))
     steps = [np.nan_to_num(np.abs(np.diff(v, prepend=v[0]))) for v in (x, y)]
     length = np.cumsum(sum(step / (step.sum() or 1) for step in steps))
-    after = length.searchsorted(np.linspace(0, length[-1], _MOST_POINTS // 2))
+    after = length.searchsorted(np.linspace(0, length[-1], most // 2))
     # Keeping the point before each too preserves the corners of long straight runs.
     return np.unique(np.r_[after, after - 1, len(x) - 1].clip(0, len(x) - 1))
