@@ -1,5 +1,6 @@
 """Case definitions. Each turns the events' IPCW weights into case weights at a horizon."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -58,8 +59,10 @@ KERNELS = {
     "uniform": _Kernel(np.ones_like, 1, 1.740),
     "gaussian": _Kernel(lambda u: np.exp(-u * u / 2), 38, 1.0),  # Further out it underflows.
 }
-# The default Gaussian bandwidth is this × the spread of the event times × events^(−1/5).
-_BANDWIDTH_FACTOR = 0.9
+# The default Gaussian bandwidth is this × the shortest half of the event times × events^(−1/3).
+# A one-sided window has a bias of order h, and at this rate it shrinks as fast as the error.
+# docs/validity.md shows the choice.
+_BANDWIDTH_FACTOR = 0.6
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,8 @@ class Incident(Cases):
     ----------
     bandwidth : float, optional
         The window's half-width (the standard deviation, for a Gaussian), in the unit of time.
-        By default it follows from the number and spread of the event times.
+        By default it follows from the number and spread of the event times. It is narrow, to keep
+        intervals valid near time 0, so late horizons may need a wider one.
     kernel : {"epanechnikov", "triangular", "uniform", "gaussian"}
     """
 
@@ -98,12 +102,7 @@ class Incident(Cases):
                 "The default `bandwidth` needs events at two or more distinct times. "
                 "Pass one, as in `Incident(bandwidth=30)`."
             )
-        unit = times[-1]  # Keeps the squares of huge or tiny times in range.
-        low, high = np.quantile(times, [0.25, 0.75])
-        deviation = unit * np.std(times / unit, ddof=1)
-        spread = min(deviation, (high - low) / 1.349) or deviation
-        factor = _BANDWIDTH_FACTOR * KERNELS[self.kernel].canonical * len(times) ** -0.2
-        return replace(self, bandwidth=factor * spread)
+        return replace(self, bandwidth=KERNELS[self.kernel].canonical * _default_bandwidth(times))
 
     def _weigh(self, cohort: Cohort, ipcw: Floats, horizon: float) -> Floats:
         assert self.bandwidth
@@ -124,6 +123,21 @@ class Incident(Cases):
         return self.bandwidth * (
             KERNELS["epanechnikov"].canonical if self.kernel == "gaussian" else 1
         )
+
+
+def _default_bandwidth(times: Floats) -> float:
+    """For a Gaussian kernel, from sorted event times that are not all equal."""
+    distinct = times[np.append(True, times[1:] > times[:-1])]
+    spread = _shortest_half(times) or _shortest_half(distinct)
+    # With times on a grid of visits, a third of a step lets every window reach the nearest visit.
+    least = float(np.median(np.diff(distinct))) / 3
+    return max(_BANDWIDTH_FACTOR * spread / math.cbrt(len(times)), least)
+
+
+def _shortest_half(times: Floats) -> float:
+    """The length of the shortest interval that holds over half of these sorted times."""
+    half = (len(times) + 1) // 2
+    return float((times[half:] - times[:-half]).min())
 
 
 def require_cumulative(cases: Any, measure: str, controls: Any = None) -> None:
