@@ -1,5 +1,6 @@
 """Each command's own options and help. The work is imported only when it is due."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import click
 from survroc._cli import options
 from survroc._cli.options import METHOD, POSITIVE, SHARE, option, section
 from survroc._cli.paths import Destination, writable
-from survroc._cli.settings import Settings
+from survroc._cli.settings import DIAGNOSTIC_TABLES, TOP, Settings
 
 SERIOUS_FINDING = 3
 
@@ -17,7 +18,9 @@ _COHORT = [_FILE, *options.data(options.score())]
 _EXAMPLE = "cohort.csv --time days --event died --score risk"
 
 
-def _command(parameters: list[click.Parameter], *examples: str) -> Any:
+def _command(
+    parameters: list[click.Parameter], *examples: str
+) -> Callable[[Callable[..., None]], click.Command]:
     epilog = "\n".join(["\b", "Examples:", *(f"  survroc {each}" for each in examples)])
     return click.command(cls=options.Command, params=parameters, epilog=epilog)
 
@@ -117,4 +120,139 @@ def roc(**given: Any) -> None:
     run(settings, destination, given["score"], given["threshold"], rule)
 
 
-ALL = [auc, roc]
+@_command(
+    [
+        *_COHORT,
+        *section(
+            "Checks",
+            option("--group COL", "Also test whether censoring differs by this.", multiple=True),
+            option("--strict", f"Exit with status {SERIOUS_FINDING} if a finding is serious."),
+            option(
+                "--table NAME",
+                f"Give one table alone: {', '.join(DIAGNOSTIC_TABLES)}. "
+                "CSV and JSON hold the findings by default.",
+                type=click.Choice(DIAGNOSTIC_TABLES),
+            ),
+        ),
+        *options.output("the diagnostic plots"),
+        *METHOD,
+    ],
+    f"diagnose {_EXAMPLE} --at 365,730",
+    f"diagnose {_EXAMPLE} --at 365 --group site --strict",
+)
+def diagnose(strict: bool, **given: Any) -> None:
+    """Check whether the data can support the estimates.
+
+    FILE has one row for each subject, and - is standard input. The checks cover thin follow-up,
+    extreme weights, influential subjects, and censoring that depends on the score.
+    """
+    settings, destination = _shared(given)
+    from survroc._cli.run.diagnose import run
+
+    if run(settings, destination, **given) and strict:
+        click.echo("At least one finding is serious.", err=True)
+        raise click.exceptions.Exit(SERIOUS_FINDING)
+
+
+@_command(
+    [
+        click.Argument(["file"], metavar="OUTCOMES"),
+        click.Argument(["matrix"]),
+        *options.data(option("--id COL", "The subject id in OUTCOMES.", required=True)),
+        *section(
+            "Matrix",
+            option("--matrix-id COL", "Its column of ids or marker names, if not the first text."),
+            option("--matrix-sheet NAME", "Its sheet, if it is a workbook."),
+            option(
+                "--top N",
+                f"Keep the N results with the smallest p-values. A table shows {TOP} by default.",
+                type=click.IntRange(1),
+            ),
+        ),
+        *options.output("the estimates"),
+        *METHOD,
+    ],
+    "scan clinical.tsv genes.tsv.gz --id patient --time months --event died --at 36",
+    "scan clinical.csv genes.parquet --id id --time days --event died --at 365 -o all.csv",
+)
+def scan(**given: Any) -> None:
+    """The AUC of every marker in a matrix, with p-values and q-values.
+
+    OUTCOMES has one row for each subject. MATRIX has subjects in rows or in columns, and is joined
+    by id. An AUC under 0.5 means that lower values go with higher risk.
+    """
+    if given["file"] == given["matrix"] == "-":
+        raise click.UsageError("Only one of OUTCOMES and MATRIX can be standard input.")
+    settings, destination = _shared(given, given["matrix"])
+    from survroc._cli.run.scan import run
+
+    run(settings, destination, **given)
+
+
+@_command(
+    [
+        _FILE,
+        *options.data(
+            options.score(required=False),
+            option(
+                "--risk COL[=TIME]",
+                "A score that is the probability of the event by a horizon, which adds "
+                "calibration and decision curves. With one horizon, COL is enough. Repeatable.",
+                multiple=True,
+            ),
+        ),
+        *section(
+            "Output",
+            option("-o --output FILE", "The page.", type=options.OUTPUT_PATH, required=True),
+            option("--title TEXT", "The page's heading."),
+            option("--unit TEXT", "The unit of time, such as days, for labels."),
+        ),
+        *METHOD,
+    ],
+    f"report {_EXAMPLE} --at 365,730 -o report.html",
+    "report trial.xlsx --time years --event died --risk p5=5 --at 1,3,5 -o trial.html",
+)
+def report(output: str, **given: Any) -> None:
+    """One HTML page with all that a reviewer will ask for.
+
+    FILE has one row for each subject, and - is standard input. The page works offline, and holds
+    no ids, no unused columns and no table of subjects.
+    """
+    settings = _settings(given)
+    if not given["score"] and not given["risk"]:
+        raise click.UsageError("Name at least one column with --score or --risk.")
+    path = writable("-o", output, [settings.file])
+    if path and path.suffix.lower() not in ("", ".html", ".htm"):
+        raise click.UsageError(f"-o {output!r} must end in .html. For a PDF, print that page.")
+    from survroc._cli.run.report import run
+
+    run(settings, path, **given)
+
+
+@_command(
+    [
+        *section(
+            "Output",
+            option(
+                "--out DIR",
+                "The folder for the figure and the report, by default the working one.",
+                type=click.Path(file_okay=False, writable=True, path_type=Path),
+                default=".",
+            ),
+        )
+    ],
+    "demo",
+    "demo --out example",
+)
+def demo(out: Path) -> None:
+    """A worked example on the lung cancer cohort, with a figure and a report.
+
+    It replaces no file: a name that is taken gets a number.
+    """
+    out.mkdir(parents=True, exist_ok=True)
+    from survroc._cli.run.demo import run
+
+    run(out)
+
+
+ALL = [auc, roc, diagnose, scan, report, demo]

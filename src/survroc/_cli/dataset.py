@@ -1,6 +1,6 @@
 """A file and the shared options become the library's arguments."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -33,8 +33,8 @@ class Dataset:
         """The scores, with higher meaning higher risk in all of them."""
         return {name: -x if name in self.reversed else x for name, x in self.scores.items()}
 
-    def options(self, other_scores: Mapping[str, Floats] | None = None) -> dict[str, Any]:
-        """The shared keyword arguments. `other_scores` join a Cox model that includes scores."""
+    def options(self) -> dict[str, Any]:
+        """The keyword arguments that the library's functions share."""
         settings, table = self.settings, self.table
         options: dict[str, Any] = {"level": settings.level, "n_jobs": settings.jobs}
         if settings.is_incident:
@@ -42,10 +42,8 @@ class Dataset:
         if settings.controls:
             options["controls"] = settings.controls.replace("-", "_")
         if settings.uses_cox:
-            beside = {} if settings.covariates_only else other_scores or {}
-            covariates = {**self._covariates(), **beside} or None
             options["censoring"] = sr.CoxCensoring(
-                covariates, not settings.covariates_only, strata=self._strata()
+                self._covariates() or None, not settings.covariates_only, strata=self._strata()
             )
         elif settings.strata:
             options["censoring"] = sr.KaplanMeier(self._strata())
@@ -91,11 +89,13 @@ def read_columns(settings: Settings, others: Sequence[str]) -> Table:
 
 
 @contextmanager
-def open_dataset(settings: Settings, scores: Sequence[str]) -> Iterator[Dataset]:
+def open_dataset(
+    settings: Settings, scores: Sequence[str], others: Sequence[str] = ()
+) -> Iterator[Dataset]:
     """Read the file. Within the block, the library's errors point into that file."""
     names = list(dict.fromkeys(scores))
     reverse = [one_of(names, name, "--lower-is-worse") for name in settings.lower_is_worse]
-    table = read_columns(settings, names).complete(drop=settings.drop_missing)
+    table = read_columns(settings, [*names, *others]).complete(drop=settings.drop_missing)
     with open_rows(settings, table, names, list(dict.fromkeys(reverse))) as dataset:
         yield dataset
 

@@ -1,5 +1,7 @@
 """The entry point: the group of commands, and how a run ends."""
 
+import atexit
+import gc
 import warnings
 from typing import Any
 
@@ -9,9 +11,17 @@ from survroc import __version__
 from survroc._cli import commands
 
 _INTERRUPTED = 130
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 class _Program(click.Group):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # Importing numba and Polars makes objects by the hundred thousand. Searching them for
+        # cycles, time and again and once more at exit, would take a sixth of a small run.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
+        return super().__call__(*args, **kwargs)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 

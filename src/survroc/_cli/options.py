@@ -1,11 +1,14 @@
 """The options that the commands share, under the headings that help shows."""
 
 from collections import defaultdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from survroc._cli.horizons import parse_horizons
+
+if TYPE_CHECKING:
+    from click.types import OptionHelpExtra
 
 POSITIVE = click.FloatRange(0, min_open=True)
 SHARE = click.FloatRange(0, 1, min_open=True)
@@ -15,6 +18,10 @@ OUTPUT_PATH = click.Path(dir_okay=False, readable=False, writable=True, allow_da
 class _Option(click.Option):
     heading = "Options"
 
+    def get_help_extra(self, ctx: click.Context) -> "OptionHelpExtra":
+        """Leave out ranges such as [x>0], which the errors state."""
+        return {"required": "required"} if self.required else {}
+
 
 class Command(click.Command):
     """A command whose help groups its options."""
@@ -22,11 +29,11 @@ class Command(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections = defaultdict(list)
         for parameter in self.get_params(ctx):
-            if record := parameter.get_help_record(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
                 sections[getattr(parameter, "heading", "Other")].append(record)
         for heading, records in sections.items():
             with formatter.section(heading):
-                formatter.write_dl(records)
+                formatter.write_dl(records, col_max=24)
 
 
 def option(names: str, text: str, **details: Any) -> click.Option:

@@ -18,13 +18,13 @@ def read_outcome(table: Table, settings: Settings) -> tuple[Surv, list[str]]:
         return Surv.right(time, table.events(name)), []
     event, censored = _kinds(table, settings)
     competing = ~(event | censored)
-    kinds = {"the event": event, "a competing event": competing, "censored": censored}
+    kinds = {"the event": event, "a competing event": competing, "censoring": censored}
     meanings = [
-        f"{listing(table.codes(name, rows))} is {kind} ({rows.sum():,})"
+        f"{kind} is {listing(table.codes(name, rows))} (n = {rows.sum():,})"
         for kind, rows in kinds.items()
         if rows.any()
     ]
-    notes = [f"In {quoted(name)}, {', '.join(meanings)}."]
+    notes = [f"In {quoted(name)}, {'; '.join(meanings)}."]
     if not competing.any():
         return Surv.right(time, event), notes
     status, cause = table.labels(name).copy(), " or ".join(table.codes(name, event))

@@ -12,6 +12,7 @@ import polars as pl
 from survroc._base.files import write_atomically
 from survroc._cli.page import Page
 from survroc._cli.paths import Destination
+from survroc._render import figures
 from survroc._render.tables import printable
 
 if TYPE_CHECKING:
@@ -31,9 +32,7 @@ def deliver(
 ) -> None:
     """`page` is the table form, and `frame` the CSV and JSON forms."""
     if destination.plot:
-        from survroc._cli.figures import render
-
-        write(destination.plot, render(draw, destination.plot.suffix))
+        write(destination.plot, render(draw, figures.format_of(destination.plot)))
     if destination.format == "table":
         show(page, notes, destination.path)
     else:
@@ -42,7 +41,13 @@ def deliver(
         write(destination.path, text.encode())
 
 
-def show(page: Page, notes: Sequence[str], path: Path | None = None) -> None:
+def render(draw: Callable[["Figure"], object], kind: str) -> bytes:
+    figure = figures.new_figure()
+    draw(figure)
+    return figures.to_bytes(figure, kind)
+
+
+def show(page: Page, notes: Sequence[str] = (), path: Path | None = None) -> None:
     page.paragraph((f"Note: {note}" for note in notes), "yellow")
     on_screen = path is None and sys.stdout.isatty()
     if not (on_screen and sys.stderr.isatty()):  # One screen needs them once.

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from textwrap import TextWrapper
 
 from survroc._render.tables import Columns, printable, text_table
 from survroc._results.definitions import Definitions
 from survroc._tables.grid import listing
+
+_PROSE = TextWrapper(80, break_long_words=False, break_on_hyphens=False)
 
 
 class Page:
@@ -14,8 +17,11 @@ class Page:
     def __init__(self) -> None:
         self.lines: list[tuple[str, str]] = []
 
-    def paragraph(self, lines: Iterable[str], style: str = "") -> None:
-        self._add([(printable(line), style) for line in lines])
+    def paragraph(self, lines: Iterable[str], style: str = "", *, wrap: bool = False) -> None:
+        lines = map(printable, lines)
+        if wrap:
+            lines = (part for line in lines for part in _PROSE.wrap(line))
+        self._add([(line, style) for line in lines])
 
     def table(self, title: str, columns: Columns, most_rows: int | None = None) -> None:
         header, *rows = text_table(columns, most_rows).split("\n")

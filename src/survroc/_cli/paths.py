@@ -9,8 +9,9 @@ from pathlib import Path
 
 from click import UsageError
 
+from survroc._render import figures
+
 _TABLE_FORMATS = {"": "table", ".txt": "table", ".csv": "csv", ".json": "json"}
-_FIGURE_ENDINGS = (".svg", ".pdf", ".png")
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,8 @@ class Destination:
         cls, inputs: Sequence[str], format: str | None, output: str | None, plot: str | None
     ) -> "Destination":
         path, figure = writable("-o", output, inputs), writable("--plot", plot, inputs)
-        if plot is not None and Path(plot).suffix.lower() not in _FIGURE_ENDINGS:
-            raise UsageError(f"--plot {plot!r} must end in .svg, .pdf or .png.")
+        if plot is not None:
+            figures.format_of(plot)
         if path and figure and os.path.realpath(path) == os.path.realpath(figure):
             raise UsageError("-o and --plot name the same file. Give each its own.")
         format = format or _TABLE_FORMATS.get(path.suffix.lower() if path else "")

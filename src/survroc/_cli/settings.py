@@ -4,6 +4,12 @@ from dataclasses import dataclass
 
 from click import UsageError
 
+TOP = 20
+DIAGNOSTIC_TABLES = (
+    *("findings", "horizons", "influence", "censoring-fit"),
+    *("dependence", "weighting", "bandwidths"),
+)
+
 
 @dataclass(frozen=True)
 class Settings:

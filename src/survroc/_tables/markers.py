@@ -69,6 +69,18 @@ class OnDisk(Markers):
         return as_numbers(self.grid.read(columns, start, length), names, self.marks)
 
 
+@dataclass(frozen=True)
+class Reversed(Markers):
+    """Other markers, of which those named in `negated` change sign."""
+
+    others: Markers
+    negated: frozenset[str]
+
+    def _block(self, start: int, stop: int) -> Floats:
+        signs = [-1.0 if name in self.negated else 1.0 for name in self.names[start:stop]]
+        return np.asarray(self.others[:, start:stop] * signs)
+
+
 def as_numbers(cells: Cells, names: Sequence[str], marks: numerals.Marks) -> Floats:
     """An array with a row for each of the file's columns. They share one decimal mark."""
     height = len(cells.places.numbers)

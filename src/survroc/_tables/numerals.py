@@ -83,7 +83,10 @@ def is_quantity(values: Values) -> bool:
     text = values.cells
     if values.all_plain or _reads_all(truth_values(text), text):
         return True
-    return 2 * int((look_numeric(values) | _match(text, _DATE)).sum()) > text.count()
+    numeric = look_numeric(values) | _match(text, _DATE)
+    # Bounds with no number among them are classes, such as <=20, 20-50 and >50.
+    exact = numeric & ~_match(text, "^[<>≤≥]")
+    return exact.any() and 2 * int(numeric.sum()) > text.count()
 
 
 def _is_settled(values: Values, marks: Marks) -> bool:

@@ -1,12 +1,16 @@
 """A path or standard input becomes grids. The first bytes tell the format, not the file's name."""
 
 import gzip
+import io
 import os
 import sys
 import zlib
 from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 from pathlib import Path
+from typing import BinaryIO
 
+from survroc._base.limits import Limit
 from survroc._tables.delimited import Delimited
 from survroc._tables.grid import Grid, listing
 from survroc._tables.parquet import Parquet
@@ -14,6 +18,8 @@ from survroc._tables.workbook import open_sheets
 
 Source = str | os.PathLike[str]
 
+_BYTES = Limit(4_000_000_000, "bytes of input", "Convert it to Parquet, which is read in parts.")
+_CHUNK = 1 << 24
 _GZIP = b"\x1f\x8b"
 _PARQUET = b"PAR1"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -45,13 +51,22 @@ def _content(source: Source, file: str) -> bytes | Path:
     try:
         if source != "-" and _is_parquet(Path(source)):
             return Path(source).resolve()
-        data = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
+        with nullcontext(sys.stdin.buffer) if source == "-" else open(source, "rb") as stream:
+            _BYTES.check(0 if source == "-" else os.path.getsize(source))
+            data = _read_within_limit(stream)
     except OSError as error:
         raise ValueError(f"Cannot read {file}: {error.strerror}. Check the path.") from error
     try:
-        return gzip.decompress(data) if data.startswith(_GZIP) else data
+        return _read_within_limit(gzip.open(io.BytesIO(data))) if data.startswith(_GZIP) else data
     except (OSError, EOFError, zlib.error) as error:
         raise ValueError(f"{file} is a damaged or truncated gzip file. Copy it again.") from error
+
+
+def _read_within_limit(stream: BinaryIO | gzip.GzipFile) -> bytes:
+    content = io.BytesIO()
+    while content.write(stream.read(_CHUNK)):
+        _BYTES.check(content.tell())
+    return content.getvalue()
 
 
 def _is_parquet(path: Path) -> bool:

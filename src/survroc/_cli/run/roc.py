@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 import survroc as sr
+from survroc._api.prepare import prepare
 from survroc._base.limits import Limit
+from survroc._cli.curves import draw_curves
 from survroc._cli.dataset import Dataset, open_dataset
 from survroc._cli.output import deliver
 from survroc._cli.page import Page
@@ -16,11 +18,11 @@ from survroc._cli.paths import Destination
 from survroc._cli.settings import Settings
 from survroc._render.frames import to_frame
 from survroc._render.tables import Columns
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from survroc._report.views import view
+from survroc._results.definitions import define
 
 _CURVES = Limit(1_000, "curves (scores × horizons)", "Use fewer, or the auc command.")
+_PLOTTED = Limit(12, "horizons with --plot", "Use fewer, or plot the auc command's result.")
 _POINTS_SHOWN = 20
 _CUTOFF_REPLICATES = 200
 
@@ -30,12 +32,19 @@ def run(
     destination: Destination,
     scores: Sequence[str],
     thresholds: Sequence[float],
-    rule: Mapping[str, float] | None,
+    rule: Mapping[str, Any] | None,
 ) -> None:
     """`rule` holds the arguments of `RocCurve.cutoff`, or is None if no cutoff is wanted."""
     _CURVES.check(len(scores) * len(settings.at))
+    if destination.plot:
+        _PLOTTED.check(len(settings.at))
     with open_dataset(settings, scores) as data:
-        by_score = [_curves(data, name) for name in data.scores]
+        # All curves share one censoring model, so that their areas are those of `auc`.
+        whole = prepare(data.surv, data.oriented, settings.at, **data.options())
+        by_score = [
+            [sr.RocCurve._of(view(whole, time, [name])) for time in settings.at]
+            for name in data.scores
+        ]
         curves = [curve for each in by_score for curve in each]
         tables = [_table(data, curve, thresholds, rule) for curve in curves]
 
@@ -51,27 +60,12 @@ def run(
         labels = {"score": curve.name, "time": curve.time, "positive_if": side}
         frame = to_frame(table._columns(), "polars")
         frames.append(frame.select(*(pl.lit(v).alias(k) for k, v in labels.items()), pl.all()))
-    horizons = ", ".join(f"{time:g}" for time in settings.at)
-    page.definitions(replace(curves[0].definitions, horizons=horizons), data.reversed)
-
-    def draw(figure: "Figure") -> None:
-        from survroc._cli.figures import draw_curves
-
-        draw_curves(figure, list(zip(*by_score, strict=True)))
-
-    deliver(destination, page, pl.concat(frames), data.notes, draw)
-
-
-def _curves(data: Dataset, name: str) -> list[sr.RocCurve]:
-    """The other scores stay in the censoring model, so that the areas are those of `auc`."""
-    others = data.oriented
-    score = {name: others.pop(name)}
-    options = data.options(others)
-    return [sr.roc(data.surv, score, time, **options) for time in data.settings.at]
+    page.definitions(define(whole), data.reversed)
+    deliver(destination, page, pl.concat(frames), data.notes, lambda f: draw_curves(f, by_score))
 
 
 def _table(
-    data: Dataset, curve: sr.RocCurve, thresholds: Sequence[float], rule: Mapping[str, float] | None
+    data: Dataset, curve: sr.RocCurve, thresholds: Sequence[float], rule: Mapping[str, Any] | None
 ) -> sr.Table:
     settings, reverse = data.settings, curve.name in data.reversed
     table: sr.Table
