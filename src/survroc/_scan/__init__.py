@@ -1,0 +1,1 @@
+"""The AUC and a test for every column of a wide matrix."""

@@ -1,0 +1,44 @@
+"""Which test a design gets, and the false-discovery rate."""
+
+import numpy as np
+
+from survroc._base.types import Floats
+from survroc._inference.estimation import Estimation, two_sided
+from survroc._weights.study import Study
+
+
+def exchangeable(study: Study) -> bool:
+    """Whether an unrelated marker is as likely in any order of the subjects, folds apart."""
+    cohort = study.cohort
+    equal_weights = bool(np.isin(cohort.weight, (0, 1)).all())
+    return equal_weights and cohort.cluster is None and study.weighting(0).censoring.marginal
+
+
+def describe(study: Study) -> str:
+    within = " within folds" if study.cohort.folds else ""
+    test = f"a permutation test{within} (saddlepoint tail)"
+    if not exchangeable(study):
+        test = f"{test} or a Wald test of logit AUC, whichever is larger"
+    return (
+        f"two-sided p-values against 0.5 from {test}, under the null that the marker is unrelated "
+        "to the outcome; Benjamini–Hochberg q-values within each horizon"
+    )
+
+
+def wald(estimation: Estimation) -> Floats:
+    """The test of logit AUC = 0. An AUC of 0 or 1 is tested as if one pair were out of order."""
+    auc, se = estimation.estimate, estimation.se
+    z = np.log(auc / (1 - auc)) * auc * (1 - auc) / se
+    # That pair's case and control each have an influence of 1 / pairs.
+    one_pair = np.log(1.0 * estimation.n_cases * estimation.n_controls) / np.sqrt(2)
+    return two_sided(np.select([(auc == 0) | (auc == 1), auc == 0.5], [one_pair, 0], z))
+
+
+def benjamini_hochberg(p: Floats) -> Floats:
+    """q-values down each column, over the rows that have a p-value."""
+    order = p.argsort(axis=0)
+    tests = np.count_nonzero(~np.isnan(p), axis=0)
+    rate = np.take_along_axis(p, order, axis=0) * tests / np.arange(1, len(p) + 1)[:, None]
+    q = np.empty(p.shape)
+    np.put_along_axis(q, order, np.fmin.accumulate(rate[::-1])[::-1], axis=0)
+    return q
