@@ -1,5 +1,8 @@
 """The page's figures. They are narrow enough to be read on a phone."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -14,8 +17,9 @@ from survroc._results.decision_curve import DecisionCurve
 from survroc._results.estimates import Estimates
 
 # In inches.
-_WIDTH, _SQUARE_HEIGHT, _LINE = 4.2, 4.1, 0.2
-_LONGEST_NAME = 26
+_WIDTH, _SQUARE_HEIGHT, _LINE = 3.8, 3.9, 0.19
+_LONGEST_NAME = 20
+_MARKERS = "os^Dv<>p"
 
 
 def roc(report: Contents, time: float) -> Figure:
@@ -40,8 +44,8 @@ def over_time(report: Contents, result: Estimates) -> Figure:
     ticks = np.asarray(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]).tick_values(0, last))
     ticks = ticks[ticks <= last]
     counts = numbers_at_risk(report._analysis.study.cohort, ticks)
-    heights = [2.6, _LINE * len(counts)]
-    figure = _figure(sum(heights) + 0.7, len(result.names), 1.25 * _WIDTH)
+    heights = [2.4, _LINE * len(counts)]
+    figure = _figure(sum(heights) + 0.7, len(result.names), 1.2 * _WIDTH)
     ax, table = figure.subplots(2, height_ratios=heights)
     unit = report._wording.unit
     plots.axes(ax, f"Horizon ({_short(unit)})" if unit else "Horizon", "AUC")
@@ -64,14 +68,25 @@ def over_time(report: Contents, result: Estimates) -> Figure:
 
 
 def of_risks(result: Calibration | DecisionCurve) -> Figure:
-    """The result's own plot, with its legend moved beneath."""
-    figure = _figure(_SQUARE_HEIGHT, len(set(result.score)) + 1)
+    """The result's own plot. The table above it has the figures that its legend would give."""
+    names = list(dict.fromkeys(result.score))
+    figure = _figure(_SQUARE_HEIGHT, len(names) + 2 * isinstance(result, DecisionCurve))
     ax = result.plot(figure.subplots())
-    for legend in filter(None, [ax.get_legend()]):
-        legend.remove()
-    for line in ax.get_legend_handles_labels()[0]:
-        label = str(line.get_label()).rsplit(": O/E", 1)[0]
-        line.set_label(plots.literal(_short(label.replace(r"\$", "$"))))
+    ax.set_box_aspect(1)
+    return _with_legend(figure, ax, names=names)
+
+
+def censoring_fit(report: Contents) -> Figure:
+    table, names = report.diagnostics.censoring_fit, report.auc.names
+    figure = _figure(_SQUARE_HEIGHT, len(names))
+    ax = plots.axes(figure.subplots(), "Predicted share censored", "Observed share censored")
+    for k, name in enumerate(names):
+        own = np.array([each == name for each in table.by])
+        dots = {"linestyle": "", "marker": _MARKERS[k], "markersize": 4, "alpha": 0.75}
+        plots.series(ax, table.predicted[own], table.observed[own], _short(name), **dots)
+    top = np.nanmax([*table.predicted, *table.observed, 0.05])
+    plots.guide(ax, [0, top], [0, top])
+    ax.set_box_aspect(1)
     return _with_legend(figure, ax)
 
 
@@ -79,17 +94,14 @@ def _figure(height: float, legend_lines: int, width: float = _WIDTH) -> Figure:
     return figures.new_figure((width, height + _LINE * legend_lines))
 
 
-def _with_legend(figure: Figure, ax: Axes, title: str | None = None) -> Figure:
-    """Beneath the axes, a legend covers no curve however many there are."""
-    figure.legend(
-        *ax.get_legend_handles_labels(),
-        loc="outside lower center",
-        title=title,
-        alignment="left",
-        frameon=False,
-        fontsize=9,
-        title_fontsize=9,
-    )
+def _with_legend(figure: Figure, ax: Axes, title: str = "", names: Sequence[str] = ()) -> Figure:
+    """Beneath the axes, a legend covers no curve. `names` replace its first labels."""
+    lines, labels = ax.get_legend_handles_labels()
+    labels[: len(names)] = [plots.literal(_short(name)) for name in names]
+    if own := ax.get_legend():
+        own.remove()
+    style: dict[str, Any] = {"fontsize": 9, "title_fontsize": 9, "alignment": "left"}
+    figure.legend(lines, labels, loc="outside lower center", title=title, frameon=False, **style)
     return figure
 
 

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from survroc._base.types import Floats
+from survroc._diagnostics.findings import Finding
+from survroc._diagnostics.result import Diagnostics
 from survroc._inference.analysis import Analysis
 from survroc._inference.bootstrap import Bootstrap
 from survroc._report import measures
@@ -38,12 +40,17 @@ class Contents:
     over_time: Estimates | None
     concordance: tuple[Estimates, ...]
     risks: tuple[RiskResults, ...]
+    diagnostics: Diagnostics
     lower_is_worse: tuple[str, ...]
     _panels: tuple[Panel, ...]
     _cutoff_bootstrap: Bootstrap | None
     _wording: Wording
     _versions: str
     _analysis: Analysis
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.diagnostics.findings
 
     @property
     def _defined(self) -> Floats:
@@ -58,7 +65,11 @@ class Contents:
 
 
 def gather(
-    analysis: Analysis, lower_is_worse: tuple[str, ...], risks: dict[str, float], wording: Wording
+    analysis: Analysis,
+    diagnostics: Diagnostics,
+    lower_is_worse: tuple[str, ...],
+    risks: dict[str, float],
+    wording: Wording,
 ) -> Contents:
     """`risks` gives each risk's horizon."""
     auc = Estimates._of(analysis, Auc())
@@ -79,6 +90,7 @@ def gather(
             measures.judge_risks(analysis, [name for name in risks if risks[name] == time], time)
             for time in sorted(set(risks.values()))
         ),
+        diagnostics=diagnostics,
         lower_is_worse=lower_is_worse,
         _panels=panels(analysis, defined, lower_is_worse, bootstrap),
         _cutoff_bootstrap=bootstrap,

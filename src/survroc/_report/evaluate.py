@@ -12,8 +12,9 @@ from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.scores import check_probabilities, read_horizons
 from survroc._data.surv import as_surv
-from survroc._report.outcome import read_outcome
+from survroc._diagnostics.diagnose import diagnose
 from survroc._report.contents import Wording, gather
+from survroc._report.outcome import read_outcome
 from survroc._report.report import Report
 from survroc._report.views import view
 
@@ -143,7 +144,8 @@ def build_report(
         if (labels := options.get(option)) is not None:
             options[option] = columns.labels(labels, option, len(surv))[0]
     analysis = view(prepare(surv, oriented, times, **options), horizons)
-    return Report(**vars(gather(analysis, reverse, risk_times, wording)))
+    diagnostics = diagnose(surv, oriented, times, **options)
+    return Report(**vars(gather(analysis, diagnostics, reverse, risk_times, wording)))
 
 
 def _risk_horizons(

@@ -66,7 +66,7 @@ def numbers_at_risk(cohort: Cohort, times: Array) -> dict[str, Array]:
 
 
 def concordance(analysis: Analysis, tau: float) -> tuple[Estimates, Estimates]:
-    """Uno's C and Harrell's. Uno's takes Kaplan–Meier weights where the study's own cannot serve."""
+    """Uno's C and Harrell's. Uno's takes Kaplan–Meier weights if the study's cannot serve."""
     own = None if _own_weights_serve(analysis, tau) else KaplanMeier()
     uno, harrell = (view(analysis, tau, cases=UpToTau(), censoring=g) for g in (own, Unweighted()))
     return (
@@ -76,7 +76,7 @@ def concordance(analysis: Analysis, tau: float) -> tuple[Estimates, Estimates]:
 
 
 def judge_risks(analysis: Analysis, names: Sequence[str], time: float) -> RiskResults:
-    """A risk is a chance of the event by its horizon, so cases are cumulative whatever the AUC's."""
+    """A risk is a chance of the event by its horizon, so cases are always cumulative here."""
     part = view(analysis, time, names, cases=Cumulative())
     brier = BrierEstimates._of(part, Brier())
     groups = int(np.clip(part.study.cohort.size // _LEAST_PER_GROUP, 1, _MOST_GROUPS))

@@ -9,8 +9,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from survroc._diagnostics.result import CAVEAT
 from survroc._render.tables import printable
-from survroc._report import answer, explorer, methods, phrases, sheets
+from survroc._report import answer, checks, explorer, methods, phrases, sheets
 from survroc._report.contents import Contents
 
 
@@ -28,12 +29,14 @@ def render(report: Contents) -> str:
     context = {
         "report": report,
         "title": title(report),
+        "caveat": CAVEAT,
         "css": _asset("page.css"),
         "script": script,
         "script_hash": b64encode(sha256(script.encode()).digest()).decode(),
         "inline": lambda figure, description: svg.inline(figure, f"f{next(keys)}", description),
         "answer": answer,
         "charts": charts,
+        "checks": checks,
         "explorer": explorer,
         "methods": methods,
         "phrases": phrases,
@@ -44,11 +47,9 @@ def render(report: Contents) -> str:
         autoescape=True,
         undefined=StrictUndefined,
         finalize=_printable,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     with style.context("default"):  # The user's own style might be dark, or call LaTeX.
-        return environment.get_template("page.html").render(context)
+        return environment.get_template("page.html").render(context).lstrip()
 
 
 def _asset(name: str) -> Markup:

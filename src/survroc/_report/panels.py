@@ -71,7 +71,7 @@ def panels(
 def _panel(part: Analysis, grid: Floats, sign: int, bootstrap: Bootstrap | None) -> Panel:
     curve = RocCurve._of(part)
     line = np.array([1 - curve.specificity, curve.sensitivity])
-    line = line[:, plots.thinned(*line, most=_LINE_POINTS)]
+    line = line.take(plots.thinned(line[0], line[1], _LINE_POINTS), axis=1)
     band = None
     if not np.isnan(curve.auc_se):
         around = curve.band()

@@ -2,18 +2,21 @@
 
 import os
 from dataclasses import dataclass
+from textwrap import fill
 
 import numpy as np
 
 from survroc._api.prepare import one_horizon
 from survroc._base.files import write_atomically
 from survroc._data import columns
-from survroc._render.tables import Columns
-from survroc._report import methods, page
+from survroc._render.tables import Columns, html_lines, printable
+from survroc._report import checks, methods, page
 from survroc._report.contents import Contents
 from survroc._report.views import view
 from survroc._results.roc import RocCurve
 from survroc._results.table import Result, Table
+
+_WIDTH = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,12 +38,15 @@ class Report(Contents, Result):
     risks : tuple
         For each horizon that has risks: `time`, `brier`, `null_brier`, `ipa`, `calibration` and
         `net_benefit`.
+    diagnostics : Diagnostics
+        With the scores in `lower_is_worse` negated.
+    findings : tuple of Finding
     lower_is_worse : tuple of str
     definitions : Definitions
     """
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the page: one HTML file that needs nothing else. It is written whole or not at all."""
+        """Write the page, whole or not at all: one HTML file that needs nothing else."""
         write_atomically(path, self.to_html().encode())
 
     def to_html(self) -> str:
@@ -82,9 +88,21 @@ class Report(Contents, Result):
         return self.auc._columns()
 
     def _shown(self) -> list[Columns]:
-        tables = [self._columns(), *(self.contrasts._shown() if self.contrasts else ())]
-        remarks = [
-            *self._wording.notes,
-            *(f"Lower values of {name} mean higher risk." for name in self.lower_is_worse),
+        return [self._columns(), *(self.contrasts._shown() if self.contrasts else ())]
+
+    def _remarks(self) -> list[str]:
+        findings = [
+            f"{'Serious' if each.serious else 'Caution'}: {checks.explained(self, each)}"
+            for each in self.findings
         ]
-        return [*tables, {"remarks": remarks}] if remarks else tables
+        reverse = [f"Lower is worse for {name}, so it is reversed." for name in self.lower_is_worse]
+        return [*self._wording.notes, *reverse, *(findings or ["The diagnostics found nothing."])]
+
+    def __repr__(self) -> str:
+        remarks = (
+            fill(printable(each), _WIDTH, subsequent_indent="  ") for each in self._remarks()
+        )
+        return "\n".join([super().__repr__(), "", *remarks])
+
+    def _repr_html_(self) -> str:
+        return super()._repr_html_() + html_lines(self._remarks())

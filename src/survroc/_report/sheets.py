@@ -36,26 +36,32 @@ class Sheet(NamedTuple):
 def auc(report: Contents) -> Sheet:
     result, rows = report.auc, []
     for h, time in enumerate(result.times):
-        counts = (
-            phrases.counted(result.n_cases[h], "case"),
-            phrases.counted(result.n_controls[h], "control"),
-        )
+        cases = phrases.counted(result.n_cases[h], "case")
+        counts = (f"{cases}, {phrases.counted(result.n_controls[h], 'control')}",)
         rows.append([Cell(horizon(report, time), counts, result.note[0, h]), *_scores(result, h)])
     if report.integrated:
         over = f"{report._defined[0]:g} to {report._defined[-1]:g}"
-        rows.append([Cell("Time average", (over,)), *_scores(report.integrated, 0)])
+        rows.append(
+            [
+                Cell("Time average", (f"{over} {report._wording.unit}",)),
+                *_scores(report.integrated, 0),
+            ]
+        )
     return Sheet(["Horizon", *map(report._label, result.names)], rows)
 
 
 def contrasts(report: Contents, result: Estimates) -> Sheet:
     assert result.p_value is not None
     rows = []
-    for h in np.flatnonzero(np.isin(result.times, report._defined)):
+    for h in np.flatnonzero(np.isin(result.times, report._defined)).tolist():
         rows.append([heading(report, result.times[h])])
         for k, name in enumerate(result.names):
             p = Cell(phrases.p_value(result.p_value[k, h]))
-            rows.append([Cell(name), _estimate(result, k, h, result.note[k, h]), p])
-    return Sheet(["First minus second", "Difference in AUC", "p-value"], rows)
+            value, limits, note = _estimate(result, k, h, result.note[k, h])
+            rows.append([Cell(name), Cell(value, note=note), Cell("".join(limits) or "–"), p])
+    header = ["First minus second", "Difference", phrases.confidence(result.level), "p-value"]
+    width = None if report._analysis.inference else 2
+    return Sheet(header[:width], [row[:width] for row in rows])
 
 
 def cutoffs(report: Contents) -> Sheet:
@@ -73,7 +79,7 @@ def steps(report: Contents) -> Sheet:
         thresholds = panel.steps["threshold"]
         rows.append([Cell(f"{panel.name} at {report._when(panel.time)}")])
         places = np.linspace(0, len(thresholds), _LISTED_STEPS + 2)[1:-1].astype(int)
-        for place in np.unique(places):
+        for place in np.unique(places).tolist():
             values = (Cell(phrases.number(panel.steps[name][place])) for name in shown)
             rows.append([Cell(rule(report, panel.name, thresholds[place])), *values])
     return Sheet(["Positive if", *shown.values()], rows)
