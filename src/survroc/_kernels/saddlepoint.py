@@ -45,18 +45,17 @@ def upper_tails(
         problem = (classes, bins[k], target[k], noise[k], system, chance)
         tilt[:] = 0
         theta, value = 0.0, _evaluate(problem, tilt, 0.0)
-        null_volume = _eliminate(system, _WHOLE_COUNTS)
-        _evaluate(problem, tilt, theta)
+        null_volume = volume = _eliminate(system)
         for _ in range(_MOST_STEPS):
             gain, d_theta = _newton_step(problem, theta, step)
             if gain < _CONVERGED_GAIN:
                 break
             theta, value = _descend(problem, tilt, theta, value, step, d_theta)
-        _evaluate(problem, tilt, theta)
-        volume = _eliminate(system, _WHOLE_COUNTS) - null_volume
+            volume = _eliminate(system)
         # Skovgaard's second continuity correction puts 2 sinh(θ span / 2) / span in place of θ.
         x = theta * span[k]
-        log_u = x / 2 + log((1 - exp(-x)) / span[k]) + (volume + log(_curvature(problem))) / 2
+        log_u = x / 2 + log((1 - exp(-x)) / span[k])
+        log_u += (volume - null_volume + log(_curvature(problem))) / 2
         w = sqrt(-2 * value)
         tail[k] = erfc((w + (log_u - log(w)) / w) / sqrt(2)) / 2
 
@@ -108,14 +107,14 @@ def _evaluate(problem: Problem, tilt: Floats, theta: float) -> float:
 
 
 @kernel
-def _eliminate(system: Floats, ridge: float) -> float:
+def _eliminate(system: Floats) -> float:
     """Gaussian elimination of the classes, in the upper triangle. Gives their log determinant."""
     last = system.shape[1] - 1
     volume = 0.0
     for s in range(len(system)):
         for a in range(last):
-            system[s, a, a] += ridge
-            volume += log(system[s, a, a])
+            system[s, a, a] += _TINY
+            volume += log(system[s, a, a] + _WHOLE_COUNTS)
             for row in range(a + 1, last + 1):
                 factor = system[s, a, row] / system[s, a, a]
                 for c in range(row, last + 2):
@@ -134,10 +133,9 @@ def _curvature(problem: Problem) -> float:
 
 @kernel
 def _newton_step(problem: Problem, theta: float, step: Floats) -> tuple[float, float]:
-    """Twice the expected fall in the objective, and the step in θ. The others go in `step`."""
+    """After elimination: twice the expected fall, and the step in θ. The others go in `step`."""
     _, _, target, noise, system, _ = problem
     last = step.shape[1]
-    _eliminate(system, _TINY)
     slope = noise * theta - target
     for s in range(len(system)):
         slope += system[s, last, last + 1]

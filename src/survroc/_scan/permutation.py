@@ -16,7 +16,7 @@ from survroc._kernels.saddlepoint import upper_tails
 from survroc._weights.groups import Groups
 
 # Nearer the centre than this many standard deviations, the normal curve serves.
-_TAIL_FROM = 1.9
+_TAIL_FROM = 1.6
 _BINS = 64
 # Cases' weights fall in this many classes above a class near 0, and controls' in as many below.
 _CLASSES = 5
