@@ -11,7 +11,8 @@ from survroc._censoring.external import External, stratum_in_training
 from survroc._censoring.kaplan_meier import read_strata
 from survroc._censoring.model import Censoring, Fitted, Fitter
 from survroc._censoring.predictors import Predictors
-from survroc._cox.fit import ConvergenceError, CoxFit
+from survroc._cox.fit import ConvergenceError, CoxFit, each_once
+from survroc._cox.products import across_columns, down_rows
 from survroc._cox.risk_sets import RiskSets
 from survroc._data.cohort import Cohort
 from survroc._data.covariates import Encoding
@@ -120,11 +121,11 @@ class CoxCensoringFit(Fitted):
         # The coefficients move each subject's own risk, and the baseline through the risk sets.
         used = np.broadcast_to(self._hazard_at(split), fit.hazard.shape).copy()
         used[:split] = fit.hazard[:split]
-        d_beta = ((d_case * fit.hazard + d_non_case * used) * fit.risk) @ at.x
-        d_beta -= (out[:, fit.sets.failures] * at.jump) @ at.means
+        d_beta = down_rows((d_case * fit.hazard + d_non_case * used) * fit.risk, at.x)
+        d_beta -= down_rows(out[:, fit.sets.failures] * at.jump, at.means)
 
         hazard_influence(rows, starts, *self._jumps, at.at_risk, out)
-        out += d_beta @ fit.coefficient_influence.T
+        out += across_columns(fit.coefficient_influence, d_beta)
         return out
 
     def _hazard_at(self, split: int) -> Floats:
@@ -149,8 +150,9 @@ def _describe(fit: CoxFit) -> str:
     if not len(fit.sets.failures):
         return "Cox model (nobody is censored, so G is 1)"
     strata = f" within {fit.sets.strata.count} strata" if fit.sets.strata.count > 1 else ""
-    dropped = f" (dropped as aliased: {', '.join(fit.aliased)})" if fit.aliased else ""
-    return f"Cox model on {', '.join(fit.names) or 'no covariates'}{strata}{dropped}"
+    aliased = [f"part of {name}" if name in fit.names else name for name in fit.aliased]
+    dropped = f" (dropped as aliased: {each_once(aliased)})" if aliased else ""
+    return f"Cox model on {each_once(fit.names) or 'no covariates'}{strata}{dropped}"
 
 
 def _cautions(fit: CoxFit) -> tuple[str, ...]:
@@ -163,7 +165,7 @@ def _cautions(fit: CoxFit) -> tuple[str, ...]:
         )
     # A level in which nobody is censored has an infinite coefficient, but a sound limit: G = 1.
     if fit.separated:
-        notes.append(f"separation in the censoring model on {', '.join(fit.separated)}")
+        notes.append(f"separation in the censoring model on {each_once(fit.separated)}")
     return tuple(notes)
 
 

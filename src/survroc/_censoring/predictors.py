@@ -29,8 +29,11 @@ class Predictors:
             self._x = self.encoding.matrix(covariates, "covariates", cohort.size)[cohort.order]
 
     def beside(self, scores: Scores | None) -> tuple[Floats, list[str]]:
-        """The matrix, with the scores if the model includes them, and its columns' names."""
-        names = self.encoding.names if self.encoding else []
+        """The matrix, with the scores if the model includes them, and a name for each column.
+
+        Levels go by their covariate's name: they may be ids, and results are passed around.
+        """
+        names = self.encoding.sources if self.encoding else []
         if scores is None or not self._uses_scores:
             return self._x, names
         limits.COVARIATES.check(len(names) + len(scores.names))

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from survroc._base.types import Array, Floats, lazy
+from survroc._cox.products import across_columns, down_rows, weighted_square
 from survroc._cox.risk_sets import RiskSets
 
 _MOST_STEPS = 60
 _MOST_HALVINGS = 30
 # Steps are in standard deviations of each covariate.
-_CONVERGED_STEP = 1e-9
+_CONVERGED_STEP = 1e-11
 _DIVERGING_STEP = 1e-3
 _FLAT_GAIN = 1e-11
 _ALIASED_VARIANCE = 1e-10
@@ -29,15 +30,13 @@ class Likelihood:
 
     def __init__(self, sets: RiskSets, x: Floats, beta: Floats) -> None:
         self.sets, self.x, self.beta = sets, x, beta
-        predictor = x @ beta
+        predictor = across_columns(x, beta)
         self.risk = np.exp(predictor)
         self.at_risk = sets.weight * self.risk
         self.denominator = sets.at_risk(self.at_risk, np.ones((len(x), 1)))[:, 0]
         self.jump = sets.mean_weight / self.denominator
-        self.value = float(
-            sets.weight[sets.failures] @ predictor[sets.failures]
-            - sets.mean_weight @ np.log(self.denominator)
-        )
+        own = sets.weight[sets.failures] * predictor[sets.failures]
+        self.value = float(np.sum(own - sets.mean_weight * np.log(self.denominator)))
 
     @lazy
     def means(self) -> Floats:
@@ -53,12 +52,12 @@ class Likelihood:
     def gradient(self) -> Floats:
         martingale = -self.expected
         martingale[self.sets.failures] += self.sets.weight[self.sets.failures]
-        return martingale @ self.x
+        return down_rows(martingale, self.x)
 
     @lazy
     def information(self) -> Floats:
-        within = self.means.T * self.sets.mean_weight
-        return (self.x.T * self.expected) @ self.x - within @ self.means
+        squared_means = weighted_square(self.sets.mean_weight, self.means)
+        return weighted_square(self.expected, self.x) - squared_means
 
 
 class CoxFit:
@@ -107,9 +106,9 @@ class CoxFit:
         # Dividing by the magnitude first keeps the squares of huge or tiny values in range.
         self._magnitude = np.maximum(np.abs(x).max(axis=0), np.finfo(float).tiny)
         x = np.divide(x, self._magnitude, order="C")
-        self._centre = share @ x
+        self._centre = down_rows(share, x)
         x -= self._centre
-        spread = np.sqrt(share @ (x * x))
+        spread = np.sqrt(down_rows(share, x * x))
         self._spread = np.where(spread > 1e-13, spread, np.inf)
         x /= self._spread
         return np.asarray(x)
@@ -164,13 +163,17 @@ def _failure(beta: Floats, names: list[str]) -> ConvergenceError:
     if huge:
         return separation_error(huge)
     return ConvergenceError(
-        f"The Cox model on {', '.join(names)} did not converge. "
+        f"The Cox model on {each_once(names)} did not converge. "
         "Use fewer covariates, or transform those with extreme values."
     )
 
 
+def each_once(names: list[str]) -> str:
+    return ", ".join(dict.fromkeys(names))
+
+
 def separation_error(names: list[str]) -> SeparationError:
     return SeparationError(
-        f"Separation in the Cox model: the coefficient of {', '.join(names)} is infinite, so the "
+        f"Separation in the Cox model: the coefficient of {each_once(names)} is infinite, so the "
         "fit does not converge. Merge levels that have no events, or drop that column."
     )

@@ -33,6 +33,11 @@ class Encoding:
             for name in ([f"{key}[{level}]" for level in levels[1:]] if levels else [key])
         ]
 
+    @property
+    def sources(self) -> list[str]:
+        """The covariate that each of the matrix's columns comes from."""
+        return [key for key, each in self.levels.items() for _ in (each[1:] if each else [key])]
+
     def matrix(self, covariates: Any, name: str, length: int | None = None) -> Floats:
         """Encode these or new covariates. Frames are matched by name, and arrays by position."""
         found = columns.named_columns(covariates, name) or self._by_position(covariates, name)

@@ -1,7 +1,7 @@
 """Estimates with their errors, and the intervals and tests that follow from them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 import numpy as np
@@ -59,6 +59,18 @@ class Estimation:
             np.select(ends, [bound, 0 * bound], lower),
             np.select(ends, [1 + 0 * bound, 1 - bound], upper),
         )
+
+    def limits_of_interpolated(self, level: float) -> tuple[Floats, Floats]:
+        """Limits for shares that can fall between the values that whole observations give.
+
+        Within one observation of 0 or 1 the logit is unstable, so it is taken at that distance.
+        """
+        one = 1 / np.maximum(self.trials, 2)
+        estimate = self.estimate
+        centre = np.where((estimate > 0) & (estimate < 1), estimate.clip(one, 1 - one), estimate)
+        se = np.where(centre == estimate, self.se, np.maximum(self.se, one))
+        lower, upper = replace(self, estimate=centre, se=se).limits(level)
+        return np.minimum(lower, estimate), np.maximum(upper, estimate)
 
     @np.errstate(all="ignore")
     def p_value(self) -> Floats:

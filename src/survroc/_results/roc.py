@@ -156,7 +156,12 @@ class RocCurve(Result):
         for end in (wanted.min(), wanted.max(), 1 - wanted.min()):
             columns.share(float(end), "specificity")
         height = self._analysis.run(Height(1 - wanted))
-        values = (height.estimate, height.se, *height.limits(self.definitions.level), height.note)
+        values = (
+            height.estimate,
+            height.se,
+            *height.limits_of_interpolated(self.definitions.level),
+            height.note,
+        )
         names = ("sensitivity", "se", "lower", "upper", "note")
         data = {"specificity": wanted} | {n: v[:, 0] for n, v in zip(names, values, strict=True)}
         title = f"Pointwise limits for the ROC curve of {self.name} at {self.time:g}"

@@ -9,7 +9,6 @@ from typing import Literal
 import numpy as np
 
 from survroc._base.types import Floats
-from survroc._data import columns
 from survroc._data.cohort import Grouping
 from survroc._data.scores import Scores
 from survroc._weights.groups import Groups
@@ -125,11 +124,9 @@ def _mean_over_folds(
                 total[rows] += np.where(defined[fold, rows, None], part, 0)
         return total
 
-    empty = [
-        level for level, used in zip(folds.levels, defined.any(axis=1), strict=True) if not used
-    ]
+    empty = np.count_nonzero(~defined.any(axis=1))
     note = (
-        f"folds left out for lack of cases or controls: {columns.listing(empty)}" if empty else ""
+        f"{empty} of {len(defined)} folds left out for lack of cases or controls" if empty else ""
     )
     mean = np.nansum(estimates, axis=0) / defined.sum(axis=0)
     return Value(mean, lambda rows: influence()[rows], note=note)
