@@ -86,6 +86,8 @@ def evaluate(
             f"`frame` must be a pandas, Polars or Arrow table, or a dict of columns, "
             f"got {type(frame).__name__}."
         )
+    if isinstance(scores, Mapping):
+        raise TypeError("`scores` takes column names, not a dict. Add the columns to `frame`.")
     follow_up, status = _column(table, time, "time"), _column(table, event, "event")
     surv = read_outcome(follow_up, status, event_value, censored_value)
     risks = risks if isinstance(risks, Mapping) else _texts(risks, "risks")
