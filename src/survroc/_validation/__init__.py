@@ -1,0 +1,1 @@
+"""Models judged on subjects that they were not fitted on."""

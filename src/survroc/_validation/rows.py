@@ -1,0 +1,40 @@
+"""Rows of `X`, in the type that the caller passed, so that models see what they expect."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from survroc._base.types import Array
+from survroc._data import columns
+
+
+def read_features(X: Any, size: int, name: str = "X") -> Any:
+    """`X` in a form that `take` can index, once it is known to have `size` rows."""
+    if isinstance(X, Mapping):
+        return {key: read_features(X[key], size, f"{name}[{key!r}]") for key in X}
+    frame = nw.from_native(X, pass_through=True, allow_series=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError(f"`{name}` is a lazy frame. Collect it first.")
+    if hasattr(X, "tocsr"):
+        X = X.tocsr()
+    elif not isinstance(frame, nw.DataFrame | nw.Series | np.ndarray | list | tuple):
+        X = columns.as_array(X, name, matrix=True)
+    rows = X.shape[0] if getattr(X, "shape", None) else len(X)
+    if rows != size:
+        raise ValueError(
+            f"`{name}` has {rows:,} rows, but there are {size:,} subjects. "
+            "Pass one row for each subject, in the same order."
+        )
+    return X
+
+
+def take(X: Any, rows: Array) -> Any:
+    """A copy of the rows at these positions, with any index and categories as they were."""
+    if isinstance(X, Mapping):
+        return {key: take(column, rows) for key, column in X.items()}
+    if isinstance(X, list | tuple):
+        return [X[row] for row in rows]
+    frame = nw.from_native(X, pass_through=True, allow_series=True)
+    return nw.to_native(frame[rows], pass_through=True)
