@@ -23,6 +23,7 @@ from survroc._inference.estimation import two_sided
 from survroc._weights.groups import Groups
 
 _QUANTILES = 5
+_BALANCED = 1e-9
 _GROUPS = Limit(1_000, "distinct values in `groups`", "Cut numbers into a few ranges first.")
 
 
@@ -58,7 +59,7 @@ def censoring_fit(at: Horizon, groupings: dict[str, Grouping]) -> Iterator[Group
     ipcw = _ipcw(at.groups)
     fifths = [f"{j + 1} of {_QUANTILES}" for j in range(_QUANTILES)]
     for k, name in enumerate(at.scores.names):
-        place = _QUANTILES * _quantile(at.scores, k, at.groups.weight)
+        place = _QUANTILES * quantile(at.scores, k, at.groups.weight)
         by_score = Grouping(np.minimum(place, _QUANTILES - 1).astype(np.intp), fifths)
         yield from _compare(at.groups, ipcw, "score", name, by_score)
     for name, grouping in groupings.items():
@@ -68,13 +69,16 @@ def censoring_fit(at: Horizon, groupings: dict[str, Grouping]) -> Iterator[Group
 def trend(at: Horizon) -> Floats:
     """For each score, the p-value for a trend of W in its rank, allowing for the fit of G."""
     groups, split = at.groups, at.groups.split
-    quantiles = [_quantile(at.scores, k, groups.weight) for k in range(len(at.auc))]
+    quantiles = [quantile(at.scores, k, groups.weight) for k in range(len(at.auc))]
     centred = np.array(quantiles) - 0.5
     ipcw = _ipcw(groups)
     d_case = np.zeros(centred.shape)
     d_case[:, :split] = centred[:, :split] * groups.weighting.event[:split]
     influence = groups.influence(d_case, centred * groups.non_case) - centred * groups.weight
-    return two_sided(centred @ (ipcw - groups.weight) / at.errors(influence))
+    imbalance = centred @ (ipcw - groups.weight)
+    # Strata of the score itself balance it exactly, which leaves one rounding error over another.
+    balanced = np.abs(imbalance) < _BALANCED * groups.weight.sum()
+    return np.where(balanced, 1, two_sided(imbalance / at.errors(influence)))
 
 
 def _ipcw(groups: Groups) -> Floats:
@@ -84,7 +88,7 @@ def _ipcw(groups: Groups) -> Floats:
     return ipcw
 
 
-def _quantile(scores: Scores, k: int, weight: Floats) -> Floats:
+def quantile(scores: Scores, k: int, weight: Floats) -> Floats:
     """Each subject's mid-rank in the score, as a share of all weight. Ties stay together."""
     rank = scores.ranks[0][k]
     share = np.bincount(rank, weight) / weight.sum()
@@ -93,26 +97,38 @@ def _quantile(scores: Scores, k: int, weight: Floats) -> Floats:
 
 def _compare(groups: Groups, ipcw: Floats, kind: str, by: str, of: Grouping) -> Iterator[GroupFit]:
     weight = groups.weight
-
-    def total(values: Array) -> Floats:
-        return np.bincount(of.codes, values, len(of.levels)).astype(np.float64)
-
-    size, everyone = total(weight > 0), total(weight)
-    known, restored = total(weight * (ipcw > 0)), total(ipcw)
+    size, everyone = _totals(of, weight > 0), _totals(of, weight)
+    known, restored = _totals(of, weight * (ipcw > 0)), _totals(of, ipcw)
+    mean_g = _totals(of, weight * groups.observed) / everyone
+    observed = 1 - known / everyone
     # Where all were censored, none had an event first, so G at the horizon is the prediction.
-    seen = np.where(known > 0, known / restored, total(weight * groups.observed) / everyone)
-    # G is held fixed, and the largest of three variances is used, so the test is conservative.
-    # Each alone fails somewhere: with few known subjects, with few censored ones, with clusters.
-    variance = np.maximum(total((ipcw - weight) ** 2), total(weight**2) * (1 / seen - 1))
-    cluster = groups.weighting.cohort.cluster
-    if cluster:
-        residual = ipcw - weight * (restored / everyone)[of.codes]
-        variance = np.maximum(variance, _between_clusters(residual, of, cluster))
+    predicted = 1 - np.where(known > 0, known / restored, mean_g)
+    variance = _variance(groups, ipcw, of, mean_g, restored / everyone)
     p_value = two_sided(np.where(variance > 0, (restored - everyone) / np.sqrt(variance), 0))
     for j in np.flatnonzero(size):
-        shares = 1 - known[j] / everyone[j], 1 - seen[j]
-        label = str(of.levels[j])
-        yield GroupFit(groups.horizon, kind, by, label, int(size[j]), *shares, p_value[j])
+        values = int(size[j]), observed[j], predicted[j], p_value[j]
+        yield GroupFit(groups.horizon, kind, by, str(of.levels[j]), *values)
+
+
+def _variance(groups: Groups, ipcw: Floats, of: Grouping, mean_g: Floats, mean_w: Floats) -> Floats:
+    """Of Σ w W in each group, with G held fixed: the largest of three estimates.
+
+    The empirical one fails where few are known, the model's where few are censored, and both
+    under clustering. The model's is Σ w² (1 / G − 1), with the censored taken at the horizon.
+    """
+    weight, cluster = groups.weight, groups.weighting.cohort.cluster
+    excess = ipcw - weight
+    model = _totals(of, weight * excess.clip(0))
+    model += _totals(of, (weight * (ipcw == 0)) ** 2) * (1 / mean_g - 1)
+    variance = np.fmax(_totals(of, excess**2), model)
+    if cluster:
+        residual = ipcw - weight * mean_w[of.codes]
+        variance = np.fmax(variance, _between_clusters(residual, of, cluster))
+    return np.asarray(variance)
+
+
+def _totals(of: Grouping, values: Array) -> Floats:
+    return np.bincount(of.codes, values, len(of.levels)).astype(np.float64)
 
 
 def _between_clusters(residual: Floats, of: Grouping, cluster: Grouping) -> Floats:

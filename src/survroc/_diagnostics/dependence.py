@@ -6,15 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from survroc._base.types import Flags, Floats
-from survroc._cox.fit import ConvergenceError, CoxFit
+from survroc._cox.fit import ConvergenceError, CoxFit, Likelihood
 from survroc._cox.risk_sets import RiskSets
 from survroc._data.strata import Strata
 from survroc._data.surv import CENSORED, EVENT
+from survroc._diagnostics.censoring_fit import quantile
 from survroc._inference.estimation import two_sided
 from survroc._inference.influence import Influence
 from survroc._statistics.auc import Auc
 from survroc._weights.cases import Incident
 from survroc._weights.study import Study
+
+_NO_VARIATION = 1e-12
 
 
 class Dependence(NamedTuple):
@@ -39,12 +42,12 @@ def dependence(study: Study, defined: Flags, trends: Floats) -> Iterator[Depende
         trends = trends.repeat(len(defined), axis=1)
         horizons = horizons[[study.times[horizons].argmax()]]
     included = "the censoring model includes the score" if study.censoring_uses_scores else ""
-    for h in horizons:
+    for h in horizons.tolist():
         scores, time = study.scores.at(h), float(study.times[h])
         sets = _risk_sets(study, time)
         for k, name in enumerate(scores.names):
-            estimate, se, note = _fit(study, sets, scores.values[k])
-            p_value = float(two_sided(np.divide([estimate], se))[0])
+            estimate, se, note = _effect(study, sets, scores.values[k])
+            p_value = _test(study, sets, quantile(scores, k, study.weight))
             count = len(sets.failures)
             yield Dependence(
                 name, time, count, estimate, se, p_value, trends[k, h], note or included
@@ -65,20 +68,50 @@ def _risk_sets(study: Study, horizon: float) -> RiskSets:
     return RiskSets(cohort.time, counts, study.weight, Strata(cohort.size))
 
 
-def _fit(study: Study, sets: RiskSets, score: Floats) -> tuple[float, float, str]:
+def _test(study: Study, sets: RiskSets, ranks: Floats) -> float:
+    """The p-value of the Cox score test on the ranks, which is a log-rank test for trend.
+
+    Like the AUC it ignores the score's scale, and unlike Wald's it holds under separation.
+    """
+    null = Likelihood(sets, ranks[:, None] - 0.5, np.zeros(1))
+    information = null.information[0, 0]
+    if not information > _NO_VARIATION * sets.mean_weight.sum():
+        return np.nan
+    se = _error(study, null)
+    return float(two_sided(null.gradient / se)[0])
+
+
+def _effect(study: Study, sets: RiskSets, score: Floats) -> tuple[float, float, str]:
     """The log hazard ratio for one standard deviation and its error, or why there is none."""
     if not len(sets.failures):
         return np.nan, np.nan, "not tested: nobody is censored by this time"
     try:
         fit = CoxFit(sets, score[:, None], ["the score"])
     except ConvergenceError:
-        return np.nan, np.nan, "not tested: the Cox model of censoring does not converge"
+        return np.nan, np.nan, "no hazard ratio: the Cox model of censoring does not converge"
     if fit.aliased:
-        return np.nan, np.nan, "not tested: the score does not vary among those at risk"
+        return np.nan, np.nan, "no hazard ratio: the score does not vary among those at risk"
     if fit.separated:
-        return np.nan, np.nan, "not tested: the score separates the censored from the rest"
-    sandwich = Influence(study, Auc()).errors(iter([fit.coefficient_influence.T]))[0]
-    # The sandwich runs small with few censorings or a skewed score, so the model's error is a floor.
-    weight = sets.weight[sets.failures]
-    model = np.sqrt(weight @ weight / weight.sum() / fit.optimum.information[0, 0])
-    return fit.optimum.beta[0], max(sandwich, model), ""
+        return np.nan, np.nan, "no hazard ratio: the score separates the censored from the rest"
+    information = fit.optimum.information[0, 0]
+    se = _error(study, fit.optimum) / information
+    return fit.optimum.beta[0], se, ""
+
+
+def _error(study: Study, at: Likelihood) -> float:
+    """Of the likelihood's gradient: the sandwich error, which respects weights and clusters.
+
+    It runs small with few censorings, so the model's own error is a floor.
+    """
+    sandwich = Influence(study, Auc()).errors(iter([_residuals(at).T]))[0]
+    weight = at.sets.weight[at.sets.failures]
+    return float(max(sandwich, np.sqrt(at.information[0, 0] * (weight @ weight) / weight.sum())))
+
+
+def _residuals(at: Likelihood) -> Floats:
+    sets = at.sets
+    residual = sets.exposed(at.jump[:, None] * at.means) * at.at_risk[:, None]
+    residual -= at.expected[:, None] * at.x
+    own = at.x[sets.failures] - sets.tie_mean(at.means)
+    residual[sets.failures] += sets.weight[sets.failures, None] * own
+    return residual

@@ -1,6 +1,5 @@
 """The AUC at one horizon with each subject's influence, which every check starts from."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -32,8 +31,7 @@ class Horizon:
 
     def errors(self, influence: Floats) -> Floats:
         """The standard error that goes with each row of influences."""
-        rows: Iterator[Floats] = iter([influence])
-        return self._sampling.errors(rows)
+        return self._sampling.errors(iter([influence]))
 
     def minus(self, other: "Horizon") -> Difference:
         """The paired difference from another analysis of the same subjects."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from survroc._base.types import Floats
+from survroc._base.types import Floats, lazy
 from survroc._cox.fit import ConvergenceError
 from survroc._data.scores import Scores
 from survroc._data.surv import CENSORED
@@ -42,8 +42,7 @@ def leave_one_out(at: Horizon) -> Iterator[LeftOut]:
 
 
 def _for_one_score(at: Horizon, k: int) -> Iterator[LeftOut]:
-    score = Scores(at.scores.names[k : k + 1], at.scores.values[k : k + 1])
-    score = at.scores if len(at.auc) == 1 else score
+    score = at.scores.each[k]
     curve = _Curves(score, at.groups)
     for i in _candidates(at.influence[k], at.groups):
         groups, note = _without(at, i)
@@ -64,7 +63,7 @@ def _for_one_score(at: Horizon, k: int) -> Iterator[LeftOut]:
 
 def _candidates(influence: Floats, groups: Groups) -> list[int]:
     size = np.where(groups.weight > 0, np.abs(influence), -1)
-    count = min(_TOP, np.count_nonzero(groups.weight))
+    count = min(_TOP, int(np.count_nonzero(groups.weight)))
     rows = set(np.argpartition(size, -count)[-count:].tolist())
     for weight in (groups.case, groups.control):
         if weight.max() > _HEAVY_SHARE * weight.sum():
@@ -101,7 +100,6 @@ class _Curves:
     def __init__(self, score: Scores, groups: Groups) -> None:
         self._score, self._groups = score, groups
         self._folds = groups.weighting.cohort.folds
-        self._whole = None if self._folds else self._rates(groups)
 
     def largest_shift(self, other: Groups) -> float:
         """The largest change in sensitivity or specificity at any threshold. Folds are averaged."""
@@ -113,6 +111,10 @@ class _Curves:
             before, after = (self._rates(each.within(chosen)) for each in (self._groups, other))
             shifts.append(np.abs(after - before).max())
         return float(np.nansum(shifts) / np.count_nonzero(~np.isnan(shifts)))
+
+    @lazy
+    def _whole(self) -> Floats:
+        return self._rates(self._groups)
 
     def _rates(self, groups: Groups) -> Floats:
         """1 − sensitivity and specificity at each distinct score."""

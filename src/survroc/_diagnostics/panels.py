@@ -20,6 +20,7 @@ Panel = Callable[["Axes", Table], None]
 _COLUMNS = 3
 _MOST_SERIES, _MOST_MARKED, _MOST_IN_FOREST = 6, 12, 15
 _MARKERS = "os^Dv<"
+_LEAST_AUC_SPAN = 0.1
 
 
 def draw(figure: "Figure | None", drawn: Sequence[tuple[Panel, Table]]) -> "Figure":
@@ -56,7 +57,7 @@ def weights(ax: "Axes", table: Table) -> None:
     _over_time(ax, table.time, table.smallest_g, "smallest G")
     _over_time(ax, table.time, largest, "largest share of weight")
     _over_time(ax, table.time, table.near_zero_share, "share with G near 0")
-    ax.set_ylim(-0.03, 1.03)
+    ax.set(ylim=(-0.03, 1.4), yticks=np.linspace(0, 1, 6))  # The top is for the legend.
 
 
 def influence(ax: "Axes", table: Table) -> None:
@@ -77,13 +78,13 @@ def censoring_fit(ax: "Axes", table: Table) -> None:
 
 def dependence(ax: "Axes", table: Table) -> None:
     _label(ax, "Censoring on the score", "Log hazard ratio per SD", "")
-    tested = np.flatnonzero(~np.isnan(table.p_value))
-    if not len(tested):
-        ax.text(0.5, 0.5, "not tested", ha="center", va="center", transform=ax.transAxes)
+    fitted = np.flatnonzero(~np.isnan(table.log_hazard_ratio))
+    if not len(fitted):
+        ax.text(0.5, 0.5, "no estimate", ha="center", va="center", transform=ax.transAxes)
         ax.set(xticks=[], yticks=[])
         return
-    shown = np.sort(tested[table.p_value[tested].argsort()[:_MOST_IN_FOREST]])
-    _say_if_cut(ax, len(shown), len(tested))
+    shown = np.sort(fitted[table.p_value[fitted].argsort()[:_MOST_IN_FOREST]])
+    _say_if_cut(ax, len(shown), len(fitted))
     by_time = len(set(table.time)) > 1
     names = [table.score[j] + f" at {table.time[j]:g}" * by_time for j in shown]
     estimate, reach = table.log_hazard_ratio[shown], _reach(table)[shown]
@@ -100,6 +101,10 @@ def weighting(ax: "Axes", table: Table) -> None:
         _over_time(ax, time, table.conditional[own], "", **hollow)
     ax.plot([], [], "-o", color="grey", markersize=4, label="marginal")
     ax.plot([], [], "--o", color="grey", markersize=4, markerfacecolor="white", label="conditional")
+    # Or a difference in the third decimal would fill the panel.
+    low, high = ax.get_ylim()
+    spare = max(0, _LEAST_AUC_SPAN - (high - low)) / 2
+    ax.set_ylim(low - spare, high + spare)
 
 
 def bandwidths(ax: "Axes", table: Table) -> None:
@@ -112,7 +117,7 @@ def bandwidths(ax: "Axes", table: Table) -> None:
         plots.band(ax, width, (auc - reach[own]).clip(0), (auc + reach[own]).clip(max=1), colour)
     ticks = np.unique(table.bandwidth)
     ax.set_xscale("log")
-    ax.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
+    ax.set_xticks(ticks, [f"{float(f'{tick:.3g}'):g}" for tick in ticks])
     ax.minorticks_off()
     plots.guide(ax, [table.definitions.bandwidth] * 2, ax.get_ylim(), "bandwidth in use")
 

@@ -100,7 +100,7 @@ class Diagnostics(Result):
             (panels.dependence, self.dependence),
             (panels.weighting, self.weighting),
         ]
-        if self.bandwidths:
+        if self.bandwidths is not None:
             drawn.append((panels.bandwidths, self.bandwidths))
         return panels.draw(figure, drawn)
 

@@ -9,17 +9,15 @@ import numpy as np
 from survroc._diagnostics.cautions import cautions
 from survroc._diagnostics.evidence import Evidence
 from survroc._diagnostics.findings import Finding, Where
-from survroc._inference.estimation import two_sided
 from survroc._weights.support import FEW
 
 # docs/diagnostics.md gives the reason for each threshold.
-_SIGNIFICANCE = 0.005  # For each kind of test, over all scores, horizons and groups together.
-_UNEXPLAINED = 0.01
+_SIGNIFICANCE = 0.01  # For each kind of test, over all scores, horizons and groups together.
 _NOTABLE_BIAS = 0.01
 _AUC_SHIFT, _AUC_SHIFT_IN_ERRORS, _CURVE_SHIFT = 0.02, 0.75, 0.1
 _MISFIT, _SERIOUS_MISFIT = 0.05, 0.15
 _REVERSED, _REVERSED_LEVEL = 0.3, 0.99
-_BANDWIDTH_SHIFT, _BANDWIDTH_REACH = 0.03, 2
+_BANDWIDTH_SHIFT, _WIDEST_MULTIPLE = 0.03, 2
 
 
 class _Timed(Protocol):
@@ -72,18 +70,17 @@ def _dependent(evidence: Evidence) -> Iterator[Finding]:
         row
         for row in evidence.dependence
         if row.p_value * len(evidence.dependence) < _SIGNIFICANCE
-        and not row.p_after_weighting > _UNEXPLAINED  # NaN under a marginal model.
+        and not row.p_after_weighting > _SIGNIFICANCE  # NaN under a marginal model.
     ]
     for row, _ in _worst(rows, lambda row: row.score, lambda row: -row.p_value):
-        changes = [each.difference for each in evidence.reweighted if each.score == row.score]
-        change = np.fmax.reduce(np.abs(changes))
-        effect = (
-            "" if np.isnan(change) else f" Allowing for it moves the AUC by up to {change:.3f}."
-        )
+        own = [each for each in evidence.reweighted if each.score == row.score]
+        change = np.fmax.reduce([abs(each.conditional - each.auc) for each in own])
+        ratio = f" (hazard ratio {np.exp(row.log_hazard_ratio):.3g} per standard deviation)"
+        effect = f" Weights that allow for it move the AUC by up to {change:.3f}."
         message = (
-            f"Censoring depends on {row.score!r} (hazard ratio {np.exp(row.log_hazard_ratio):.3g} "
-            f"per standard deviation), which the censoring model leaves out.{effect} Use a model "
-            "that includes the score, such as `CoxCensoring()`."
+            f"Censoring depends on {row.score!r}{'' if np.isnan(row.log_hazard_ratio) else ratio}, "
+            f"which the censoring model leaves out.{'' if np.isnan(change) else effect} Use a "
+            "model that includes the score, such as `CoxCensoring()`."
         )
         yield Finding("censoring_depends_on_score", message, not change < _NOTABLE_BIAS, row.score)
 
@@ -138,17 +135,17 @@ def _influential(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _bandwidth_sensitive(evidence: Evidence) -> Iterator[Finding]:
+    tried = [row for row in evidence.rewindowed if 1 != row.multiple <= _WIDEST_MULTIPLE]
     rows = [
         row
-        for row in evidence.rewindowed
-        if 1 / _BANDWIDTH_REACH <= row.multiple <= _BANDWIDTH_REACH
+        for row in tried
+        if row.p_value * len(tried) < _SIGNIFICANCE
         and row.effective_cases >= FEW
-        and abs(row.difference) > _BANDWIDTH_SHIFT
-        and two_sided(row.difference / np.array([row.difference_se]))[0] * evidence.auc.se.size
-        < _SIGNIFICANCE
+        # A wider window has more bias of its own, so it must differ by more.
+        and abs(row.difference) > _BANDWIDTH_SHIFT * max(1, row.multiple)
     ]
     for row, where in _worst(rows, lambda row: row.score, lambda row: abs(row.difference)):
-        detail = f"a bandwidth of {row.bandwidth:.3g} changes it by {row.difference:+.3f}"
+        detail = f"{row.multiple:.2g} times the bandwidth changes it by {row.difference:+.3f}"
         message = (
             f"The AUC of {row.score!r} depends on the bandwidth at {where} {where.detail(detail)}. "
             "It changes quickly over time there: prefer a narrower window, and report the "

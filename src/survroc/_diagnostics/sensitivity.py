@@ -11,6 +11,7 @@ from survroc._censoring.cox import CoxCensoring
 from survroc._censoring.kaplan_meier import KaplanMeier
 from survroc._cox.fit import ConvergenceError
 from survroc._diagnostics.horizon import Horizon
+from survroc._inference.estimation import two_sided
 from survroc._weights.cases import Incident
 from survroc._weights.groups import Groups
 from survroc._weights.study import Study
@@ -40,7 +41,7 @@ class Rewindowed(NamedTuple):
     auc: float
     se: float
     difference: float
-    difference_se: float
+    p_value: float
 
 
 class Reweighting:
@@ -92,7 +93,8 @@ def bandwidths(at: Horizon) -> Iterator[Rewindowed]:
         groups = Groups(at.groups.weighting, at.time, window, at.study.controls)
         other = at if multiple == 1 else Horizon(at.study, at.h, groups)
         events, (difference, se) = Support.measure(other.groups).cases, other.minus(at)
+        p_value = two_sided(difference / se)
         for k, name in enumerate(at.scores.names):
             counts = int(events.size[0]), events.effective[0]
-            values = other.auc[k], other.se[k], difference[k], se[k]
+            values = other.auc[k], other.se[k], difference[k], p_value[k]
             yield Rewindowed(name, at.time, multiple, bandwidth, *counts, *values)
