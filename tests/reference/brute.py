@@ -43,10 +43,10 @@ class Curves:
 
 @dataclass(frozen=True)
 class CoxFit:
-    """`se` is model-based, and `loglik` holds the values at zero and at `coef`."""
+    """`covariance` is model-based, and `loglik` holds the values at zero and at `coef`."""
 
     coef: np.ndarray
-    se: np.ndarray
+    covariance: np.ndarray
     loglik: tuple[float, float]
     survival: Curves
 
@@ -101,7 +101,7 @@ def cox(time, fails, X, w, strata=None, *, tied_others_at_risk=True):
     value, _, information = likelihood(beta)
     return CoxFit(
         coef=beta / scale,
-        se=np.sqrt(np.abs(np.diag(_invert(information)))) / scale,
+        covariance=_invert(information) / np.outer(scale, scale),
         loglik=(likelihood(np.zeros_like(beta))[0], value),
         survival=Curves(time[fails][order], np.exp(-hazard)),
     )

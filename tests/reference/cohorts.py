@@ -1,6 +1,7 @@
 """The cohorts named in frozen.json, built as freeze.R builds them."""
 
 import json
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ def frozen():
     return json.loads((HERE / "frozen.json").read_text())
 
 
+@cache
 def load(name):
     """A cohort as a dict of NumPy columns, with `status` coded 0, 1, 2."""
     frame = _BUILDERS[name.removesuffix("_shifted")]()

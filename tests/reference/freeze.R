@@ -141,6 +141,21 @@ for (cohort in names(cohorts)) {
   }
 }
 
+# Score under other codes for the same causes, and with covariates beside cens.model = "km"
+
+score_row <- function(data, formula, ...) {
+  result <- Score(list(data$score_a),
+    formula = formula, data = data, times = 7, metrics = "auc", null.model = FALSE,
+    verbose = -1, ...
+  )$AUC$score
+  list(estimate = result$AUC, se = result$se)
+}
+swapped <- transform(simulated, status = c(0, 2, 1)[status + 1])
+variants <- list(
+  swapped_causes = score_row(swapped, Hist(time, status) ~ 1, cause = 2),
+  km_with_covariates = score_row(simulated, Hist(time, status) ~ group, cause = 1, cens.model = "km")
+)
+
 # survival::concordance
 
 concordance_entry <- function(cohort, column, method, tau, weighted) {
@@ -206,6 +221,7 @@ about <- list(
   auc = "riskRegression::Score. Controls are all non-cases. A contrast is first minus second.",
   brier = "riskRegression::Score. A risk column serves every horizon. 'null' is its null model.",
   cutpoints = "riskRegression::Score with cutpoints, under its own threshold rule.",
+  variants = "riskRegression::Score for score_a in 'untied_competing' at time 7.",
   concordance = "survival::concordancefit: timewt 'n' (harrell) or 'n/G2' (uno), and ymax = tau.",
   coxph = paste(
     "survival::coxph and survfit, both with Efron's rule. 'se' is model-based, 'loglik' is at",
@@ -220,8 +236,8 @@ versions <- c(
 jsonlite::write_json(
   list(
     about = about, versions = versions, auc = auc, brier = brier, cutpoints = cutpoints,
-    concordance = concordances, coxph = cox
+    variants = variants, concordance = concordances, coxph = cox
   ),
   file.path(here, "frozen.json"),
-  auto_unbox = TRUE, digits = I(17), pretty = TRUE, na = "null", null = "null"
+  auto_unbox = TRUE, digits = I(17), pretty = 1, na = "null", null = "null"
 )
