@@ -81,10 +81,25 @@ class CoxFit:
         self.risk = self.optimum.risk
         self.scale = self._spread[self.kept] * self._magnitude[self.kept]
 
+    @np.errstate(all="ignore")
     def linear_predictor(self, x: Floats) -> Floats:
         standard = (x / self._magnitude - self._centre) / self._spread
         # Not a matrix product, whose rounding can differ between rows and so break ties.
-        return np.asarray((standard[:, self.kept] * self.optimum.beta).sum(axis=1))
+        predictor: Floats = (standard[:, self.kept] * self.optimum.beta).sum(axis=1)
+        if not np.isfinite(predictor).all():
+            raise ValueError(
+                "The covariates are so far from those that the Cox model was fitted on that its "
+                "predictions overflow. Give both in the same units."
+            )
+        return predictor
+
+    @lazy
+    def covariance(self) -> Floats:
+        """That of the (standardised) coefficients, as the model gives it."""
+        try:
+            return np.asarray(np.linalg.inv(self.optimum.information), np.float64)
+        except np.linalg.LinAlgError:
+            raise _failure(self.optimum.beta, self.names) from None
 
     @lazy
     def hazard(self) -> Floats:
@@ -99,7 +114,7 @@ class CoxFit:
         residual -= at.expected[:, None] * at.x
         own = at.x[sets.failures] - sets.tie_mean(at.means)
         residual[sets.failures] += sets.weight[sets.failures, None] * own
-        return residual @ np.linalg.inv(at.information)
+        return residual @ self.covariance
 
     def _standardise(self, x: Floats) -> Floats:
         share = self.sets.weight / self.sets.weight.sum()

@@ -76,8 +76,9 @@ class CoxPH:
             raise separation_error(fit.separated)
         self._fit, self._encoding, self._time, self._x = fit, encoding, cohort.time, x
         self.names, self.aliased = tuple(fit.names), tuple(fit.aliased)
-        self.coefficients = fit.optimum.beta / fit.scale
-        self.se = np.sqrt(np.diag(np.linalg.inv(fit.optimum.information))) / fit.scale
+        with np.errstate(all="ignore"):  # A covariate's unit can be too small to divide by.
+            self.coefficients = fit.optimum.beta / fit.scale
+            self.se = np.sqrt(np.diag(fit.covariance)) / fit.scale
         self.log_likelihood = fit.optimum.value
         return self
 

@@ -3,7 +3,7 @@
 Columns are matched by position. A pandas index is never used for alignment.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sized
 from datetime import date, timedelta
 from decimal import Decimal
 from numbers import Integral, Real
@@ -104,8 +104,14 @@ def non_negative(values: Any, name: str, length: int | None = None) -> Floats:
     return array
 
 
+def is_single(value: Any) -> bool:
+    """Whether this is one value, right or wrong, rather than a collection of them."""
+    collection = isinstance(value, Sized) and getattr(value, "ndim", 1) != 0
+    return isinstance(value, str | bytes) or not collection
+
+
 def number(value: Any, name: str) -> float:
-    if np.ndim(value) != 0:
+    if not is_single(value):
         raise TypeError(f"`{name}` must be one number, got a {type(value).__name__}.")
     return float(numbers([value], name)[0])
 
@@ -119,7 +125,7 @@ def share(value: Any, name: str) -> float:
 
 
 def whole_number(value: Any, name: str, least: int) -> int:
-    if not isinstance(value, Integral) or int(value) < least:
+    if not (isinstance(value, Integral) and _is_number_type(type(value)) and int(value) >= least):
         raise ValueError(f"`{name}` must be a whole number, {least} or more, got {value!r}.")
     return int(value)
 
@@ -179,11 +185,9 @@ def _is_number_type(kind: type) -> bool:
 
 
 def _is_null(value: Any) -> bool:
-    # pandas' NA answers a comparison with itself; NaN and NaT differ from themselves.
-    differs = value != value
-    return (
-        value is None or differs is True or differs is np.True_ or type(value).__name__ == "NAType"
-    )
+    if isinstance(value, float | Decimal | np.generic):
+        return bool(value != value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")  # Those of pandas.
 
 
 def _present(array: Array) -> Flags:

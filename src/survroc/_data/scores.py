@@ -111,7 +111,7 @@ def check_probabilities(array: Floats, name: str, meaning: str) -> None:
 
 
 def read_horizons(times: Any, name: str = "times") -> Floats:
-    if isinstance(times, str) or not hasattr(times, "__len__") or getattr(times, "ndim", 1) == 0:
+    if columns.is_single(times):
         times = [times]
     limits.HORIZONS.check(len(times))
     return columns.non_negative(times, name).copy()

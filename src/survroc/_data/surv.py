@@ -1,5 +1,6 @@
 """The outcome: how long each subject was followed, and how follow-up ended."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,7 +73,7 @@ class Surv(ReadOnlyArrays):
         """
         time = columns.non_negative(time, "time").copy()
         codes, levels = columns.labels(status, "status", len(time))
-        censoring = list(censored) if np.ndim(censored) or isinstance(censored, set) else [censored]
+        censoring = [censored] if columns.is_single(censored) else list(censored)
         _check_codes(levels, cause, censoring)
         kinds = [EVENT if v == cause else CENSORED if v in censoring else COMPETING for v in levels]
         others = tuple(v for v, kind in zip(levels, kinds, strict=True) if kind == COMPETING)
@@ -140,7 +141,7 @@ def _tidy(level: Any) -> Any:
 
 def _check_codes(levels: list[Any], cause: Any, censoring: list[Any]) -> None:
     found = f"The codes in `status` are {columns.listing(levels)}."
-    if np.ndim(cause) or cause not in levels:
+    if not isinstance(cause, Hashable) or not columns.is_single(cause) or cause not in set(levels):
         raise ValueError(f"`cause` must be one code that occurs, got {cause!r}. {found}")
     if cause in censoring:
         raise ValueError(f"`cause` and `censored` are both {cause!r}. Give each its own code.")

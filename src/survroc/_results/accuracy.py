@@ -48,7 +48,9 @@ class AccuracyTable(Table):
 
 def read_thresholds(threshold: Any) -> Floats:
     """Numbers, where the infinities mean that everyone, or nobody, is positive."""
-    values = columns.as_array(threshold if np.ndim(threshold) else [threshold], "threshold")
+    values = columns.as_array(
+        [threshold] if columns.is_single(threshold) else threshold, "threshold"
+    )
     limits.THRESHOLDS.check(len(values))
     thresholds = columns.as_floats(values, "threshold").copy()
     columns.numbers(thresholds.clip(-1, 1), "threshold")

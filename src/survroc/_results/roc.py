@@ -108,7 +108,7 @@ class RocCurve(Result):
         self._refuse_folds()
         data = accuracy_columns(self._analysis, read_thresholds(threshold), self._horizon_note)
         title = f"Accuracy of {self.name} at {self.time:g}"
-        return AccuracyTable(title, data, self.definitions, np.ndim(threshold) == 0)
+        return AccuracyTable(title, data, self.definitions, columns.is_single(threshold))
 
     def cutoff(
         self,
@@ -151,7 +151,8 @@ class RocCurve(Result):
 
     def band(self, specificity: Any = _BAND_SPECIFICITIES) -> Table:
         """Pointwise limits for the sensitivity at each of these specificities."""
-        wanted = columns.numbers(np.atleast_1d(specificity), "specificity").copy()
+        single = columns.is_single(specificity)
+        wanted = columns.numbers([specificity] if single else specificity, "specificity").copy()
         limits.THRESHOLDS.check(len(wanted))
         for end in (wanted.min(), wanted.max(), 1 - wanted.min()):
             columns.share(float(end), "specificity")
@@ -165,7 +166,7 @@ class RocCurve(Result):
         names = ("sensitivity", "se", "lower", "upper", "note")
         data = {"specificity": wanted} | {n: v[:, 0] for n, v in zip(names, values, strict=True)}
         title = f"Pointwise limits for the ROC curve of {self.name} at {self.time:g}"
-        return Table(title, data, self.definitions, np.ndim(specificity) == 0)
+        return Table(title, data, self.definitions, single)
 
     def partial_auc(self, specificity: tuple[float, float] = (0.8, 1.0)) -> Estimates:
         """The area over a range of specificity, divided by the range's width."""

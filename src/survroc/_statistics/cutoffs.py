@@ -41,6 +41,7 @@ class Rule:
             return f"least cost, a false negative costing {self.cost_ratio:g} false positives"
         return "Youden's index"
 
+    @np.errstate(all="ignore")
     def choose(self, curve: Points, groups: Groups) -> int:
         sensitivity, specificity = curve.sensitivity, curve.specificity
         if self.sensitivity:

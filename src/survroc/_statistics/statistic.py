@@ -106,27 +106,41 @@ def stack(values: Sequence[Value]) -> Value:
 def _mean_over_folds(
     statistic: Statistic, scores: Scores, groups: Groups, folds: Grouping
 ) -> Value:
+    """The plain mean of the folds in which the statistic is defined.
+
+    A fold's own influences sum to 0, which would hide how its clusters differ from those of other
+    folds. So with clusters a fold's share, equal in the sample itself, moves with its weight.
+    """
+    cohort = groups.weighting.cohort
+
     def in_fold(fold: int) -> Value:
         return statistic.at(scores, groups.within(folds.codes == fold))
 
     estimates = np.array([in_fold(fold).estimate for fold in range(len(folds.levels))])
     defined = ~np.isnan(estimates)
-    share = defined / defined.sum(axis=0)
+    counts = defined * 1.0
+    if cohort.cluster:
+        now, at_first = (np.bincount(folds.codes, each.weight) for each in (groups, cohort))
+        counts *= np.nan_to_num(now / at_first)[:, None]
+    mean = np.nansum(counts * estimates, axis=0) / counts.sum(axis=0)
+    share = counts / counts.sum(axis=0)
 
     @cache
     def influence() -> Floats:
         # Folds are evaluated again, not kept, so that memory does not grow with their number.
-        total = np.zeros((estimates.shape[1], len(groups.weight)))
+        total = np.zeros((len(mean), cohort.size))
         for fold in np.flatnonzero(defined.any(axis=1)).tolist():
             value = in_fold(fold)
             for rows in batches(*total.shape):
-                part = share[fold, rows, None] * value.influence(rows)
-                total[rows] += np.where(defined[fold, rows, None], part, 0)
+                part = value.influence(rows)
+                if cohort.cluster:
+                    own = groups.weight * (folds.codes == fold)
+                    part = part + np.outer((estimates[fold] - mean)[rows], own / own.sum())
+                total[rows] += np.where(
+                    defined[fold, rows, None], share[fold, rows, None] * part, 0
+                )
         return total
 
     empty = np.count_nonzero(~defined.any(axis=1))
-    note = (
-        f"{empty} of {len(defined)} folds left out for lack of cases or controls" if empty else ""
-    )
-    mean = np.nansum(estimates, axis=0) / defined.sum(axis=0)
-    return Value(mean, lambda rows: influence()[rows], note=note)
+    note = f"{empty} of {len(defined)} folds left out for lack of cases or controls"
+    return Value(mean, lambda rows: influence()[rows], note=note if empty else "")
