@@ -178,7 +178,9 @@ def test_event_codes(options, outcome, controls):
 
 def test_classes_that_look_like_bounds_are_a_covariate():
     line = f"auc {dataset('rotterdam')} --time dtime --event death --score nodes --at 1826"
-    assert "size[>50]" in succeed(f"{line} --covariate size").stdout
+    data = sr.load_dataset("rotterdam")
+    surv, model = sr.Surv.right(data["dtime"], data["death"]), sr.CoxCensoring(data["size"])
+    assert_gives(f"{line} --covariate size", sr.auc(surv, data["nodes"], 1826, censoring=model))
 
 
 def test_roc_points(gbsg, surv):

@@ -100,10 +100,8 @@ def test_figure_formats(command, ending, start):
 
 def test_names_stay_text_in_a_figure():
     options, text = named(r"_$\bad$ <b>")
-    succeed(f"roc {options} --plot a.svg", text)
-    assert r"_$\bad$ <b> at 6: AUC 0.500" in "".join(
-        ElementTree.parse("a.svg").getroot().itertext()
-    )
+    succeed(f"roc {options} --score time --plot a.svg", text)
+    assert r"_$\bad$ <b>: AUC 0.500" in "".join(ElementTree.parse("a.svg").getroot().itertext())
 
 
 @pytest.mark.parametrize(

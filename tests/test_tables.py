@@ -6,6 +6,7 @@ import gzip
 import io
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -14,7 +15,7 @@ import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from survroc._tables import read_table
+from survroc._tables import read_table, source
 
 WANTED = ["time", "event", "score"]
 CLEAN = "id,time,event,score\nA,5,1,0.25\nB,12.5,0,-1.5\nC,1200,1,3\n"
@@ -314,6 +315,31 @@ def test_labels_are_text(read, column):
     for content in (parquet({"x": [7.0, 2.5]}), workbook(a=[["x"], [7.0], [2.5]])):
         assert read(content, ["x"]).labels("x").tolist() == ["7", "2.5"]
     assert read(parquet({"x": [2**60 + 1]}), ["x"]).labels("x").tolist() == [str(2**60 + 1)]
+
+
+def test_labels_that_look_the_same_are_the_same(column):
+    cells = ["Malmö C", "Malmo\u0308 C", "Malmö\xa0C", "Malmö  C"]
+    assert set(column(cells).labels("x")) == {"Malmö C"}
+    assert column(cells).matches("x", cells[1]).all()
+    assert column(cells).case_notes("x") == []
+    assert "lines 2, 4 of" in column(["male", "female", "Male"]).case_notes("x")[0]
+
+
+def test_input_past_the_limit(read, monkeypatch):
+    monkeypatch.setattr(source, "BYTES", replace(source.BYTES, most=1000))
+    for content in (CLEAN * 100, gzip.compress(CLEAN.encode() * 100)):
+        with pytest.raises(ValueError, match="past the limit of 1,000"):
+            read(content)
+
+
+def test_stray_cell_in_the_far_corner_of_a_sheet(read):
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, WANTED)
+        sheet.write("XFD100000", "x")
+    with pytest.raises(ValueError, match="cells in a sheet is past the limit"):
+        read(buffer.getvalue())
 
 
 def test_covariates(column):

@@ -147,6 +147,8 @@ def diagnose(strict: bool, **given: Any) -> None:
     extreme weights, influential subjects, and censoring that depends on the score.
     """
     settings, destination = _shared(given)
+    if given["table"] == "bandwidths" and not settings.is_incident:
+        raise click.UsageError("--table bandwidths needs --cases incident.")
     from survroc._cli.run.diagnose import run
 
     if run(settings, destination, **given) and strict:

@@ -107,6 +107,9 @@ def open_rows(
     """As `open_dataset`, for rows that are already read and complete."""
     try:
         surv, notes = read_outcome(table, settings)
+        for name in dict.fromkeys(settings.groupings):
+            if name not in settings.covariate or not table.holds_quantity(name):
+                notes += table.case_notes(name)
         values = {name: table.numbers(name) for name in scores}
         yield Dataset(settings, table, surv, values, list(reverse), [*table.notes, *notes])
     except (ValueError, TypeError) as error:

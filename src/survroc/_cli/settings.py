@@ -70,7 +70,13 @@ class Settings:
         return self.cases == "incident" or bool(self.bandwidth or self.kernel)
 
     @property
+    def groupings(self) -> list[str]:
+        """The columns that may hold labels."""
+        design = [name for name in (self.cluster, self.folds) if name is not None]
+        return [*self.covariates, *self.strata, *design]
+
+    @property
     def columns(self) -> list[str]:
         """The columns that these options use."""
-        design = [name for name in (self.weights, self.cluster, self.folds) if name is not None]
-        return [self.time, self.event, *self.covariates, *self.strata, *design]
+        weights = [] if self.weights is None else [self.weights]
+        return [self.time, self.event, *self.groupings, *weights]

@@ -47,14 +47,19 @@ class Values:
     def labels(self) -> pl.Series:
         """Text in which 7.0 is 7, and 007 stays 007."""
         if not self.cells.dtype.is_float():
-            return without_point_zero(self.cells.cast(pl.String))
+            return as_labels(self.cells.cast(pl.String))
         whole = self.cells.cast(pl.Int64, strict=False)
         is_whole = (whole == self.cells).fill_null(False)
         return whole.cast(pl.String).zip_with(is_whole, self.cells.cast(pl.String))
 
 
-def without_point_zero(text: pl.Series) -> pl.Series:
-    return text.str.replace(r"^(-?[0-9]+)[.,]0{1,2}$", "${1}")
+def as_labels(text: pl.Series) -> pl.Series:
+    """Text that looks the same is the same, whichever spaces and accents spell it."""
+    # A million rows often hold a handful of labels.
+    distinct = text.drop_nulls().unique()
+    tidy = distinct.str.normalize("NFC").str.replace_all(r"\s+", " ").str.strip_chars()
+    tidy = tidy.str.replace(r"^(-?[0-9]+)[.,]0{1,2}$", "${1}")
+    return text if tidy.equals(distinct) else text.replace(distinct, tidy)
 
 
 def as_text(column: pl.Series, name: str) -> pl.Series:

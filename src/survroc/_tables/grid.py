@@ -7,8 +7,10 @@ from typing import Protocol
 
 import polars as pl
 
+from survroc._base.limits import Limit
 from survroc._base.types import Array
 
+BYTES = Limit(4_000_000_000, "bytes of input", "Convert it to Parquet, which is read in parts.")
 _SHOWN = 8
 _LONGEST = 60
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from survroc._base.types import Array
 from survroc._tables import header, markers, numerals
-from survroc._tables.cells import Values, as_text, without_point_zero
+from survroc._tables.cells import Values, as_labels, as_text
 from survroc._tables.grid import Cells, Grid, listing, quoted
 from survroc._tables.parquet import Parquet
 from survroc._tables.source import Source, open_grids, refuse_several
@@ -49,7 +49,7 @@ class _Layout:
         named = header.position(grid, id_column)
         self.id_at = self._likely_ids() if named is None else named
         self.down = self.labels(self.id_at)
-        self.across = without_point_zero(pl.Series(grid.header)).to_list()
+        self.across = as_labels(pl.Series(grid.header)).to_list()
         self.in_rows = not ids.isdisjoint(self.down)
         self.in_header = not ids.isdisjoint(self.across)
 
@@ -66,7 +66,7 @@ class _Layout:
         column, name = self.column(at), self.grid.header[at]
         if column.dtype.is_numeric():
             return Values.of(column, name).labels().fill_null("").to_list()
-        return without_point_zero(as_text(column, name).str.strip_chars()).fill_null("").to_list()
+        return as_labels(as_text(column, name)).fill_null("").to_list()
 
     def markers(
         self, names: list[str], columns: list[int], rows: Array | None, decimal: str | None

@@ -10,15 +10,13 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
-from survroc._base.limits import Limit
 from survroc._tables.delimited import Delimited
-from survroc._tables.grid import Grid, listing
+from survroc._tables.grid import BYTES, Grid, listing
 from survroc._tables.parquet import Parquet
 from survroc._tables.workbook import open_sheets
 
 Source = str | os.PathLike[str]
 
-_BYTES = Limit(4_000_000_000, "bytes of input", "Convert it to Parquet, which is read in parts.")
 _CHUNK = 1 << 24
 _GZIP = b"\x1f\x8b"
 _PARQUET = b"PAR1"
@@ -52,7 +50,7 @@ def _content(source: Source, file: str) -> bytes | Path:
         if source != "-" and _is_parquet(Path(source)):
             return Path(source).resolve()
         with nullcontext(sys.stdin.buffer) if source == "-" else open(source, "rb") as stream:
-            _BYTES.check(0 if source == "-" else os.path.getsize(source))
+            BYTES.check(0 if source == "-" else os.path.getsize(source))
             data = _read_within_limit(stream)
     except OSError as error:
         raise ValueError(f"Cannot read {file}: {error.strerror}. Check the path.") from error
@@ -65,7 +63,7 @@ def _content(source: Source, file: str) -> bytes | Path:
 def _read_within_limit(stream: BinaryIO | gzip.GzipFile) -> bytes:
     content = io.BytesIO()
     while content.write(stream.read(_CHUNK)):
-        _BYTES.check(content.tell())
+        BYTES.check(content.tell())
     return content.getvalue()
 
 

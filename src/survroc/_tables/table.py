@@ -78,13 +78,31 @@ class Table:
 
     def covariate(self, name: str) -> Array:
         """Numbers if most cells are numbers, so that a stray word is an error. Else labels."""
-        return self.numbers(name) if numerals.is_quantity(self._values[name]) else self.labels(name)
+        return self.numbers(name) if self.holds_quantity(name) else self.labels(name)
+
+    def holds_quantity(self, name: str) -> bool:
+        return numerals.is_quantity(self._values[name])
 
     def codes(self, name: str, among: Flags | None = None) -> list[str]:
         """The distinct labels, sorted, of all rows or of some. Letter case makes no difference."""
         labels = self._values[name].labels()
         distinct = (labels if among is None else labels.filter(among)).drop_nulls().unique().sort()
         return list({code.lower(): code for code in distinct}.values())
+
+    def case_notes(self, name: str) -> list[str]:
+        """A note if labels differ in letter case alone, since they count as different groups."""
+        labels = self._values[name].labels()
+        distinct = labels.drop_nulls().unique(maintain_order=True)
+        lower = distinct.str.to_lowercase()
+        alike = lower.filter(lower.is_duplicated())
+        if alike.is_empty():
+            return []
+        # The note gives lines, since labels may be ids, and a report shows its notes.
+        rows = [(labels == each).arg_true()[0] for each in distinct.filter(lower == alike[0])[:2]]
+        return [
+            f"Labels in {quoted(name)} that differ only in letter case count as different, "
+            f"as on {self.places.of(*rows)}."
+        ]
 
     def events(self, name: str) -> Flags:
         """True for 1, TRUE or yes, and False for 0, FALSE or no."""
@@ -102,7 +120,7 @@ class Table:
         values, typed = self._filled(name), Values.of(pl.Series([code]), name)
         number = self._code_numbers(typed).item()
         if number is None:
-            found = values.labels().str.to_lowercase() == code.strip().lower()
+            found = values.labels().str.to_lowercase() == (typed.labels().item() or "").lower()
         else:
             found = (self._code_numbers(values) == number).fill_null(False)
         if not found.any():

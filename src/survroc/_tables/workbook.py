@@ -1,5 +1,9 @@
 """The sheets of an Excel workbook, with each cell as the text that a CSV file would hold."""
 
+import io
+import re
+import zipfile
+import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal
@@ -7,11 +11,18 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import polars as pl
 
+from survroc._base.limits import Limit
 from survroc._tables import header
-from survroc._tables.grid import Cells, Places, listing, quoted
+from survroc._tables.grid import BYTES, Cells, Places, listing, quoted
 
 if TYPE_CHECKING:
     from fastexcel import ExcelReader
+
+_CELLS = Limit(
+    100_000_000, "cells in a sheet", "Delete any stray cells far from the table, or save it as CSV."
+)
+_CORNER = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})([0-9]{1,9})"')
+_HEAD_BYTES = 4096
 
 
 class Sheet:
@@ -58,12 +69,27 @@ def open_sheets(
     import fastexcel
 
     with _readable(file):
+        _check_size(data)
         book = fastexcel.read_excel(data)
     chosen = book.sheet_names if sheet is None else [_choose(book.sheet_names, sheet, file)]
     sheets = [Sheet(book, name, file, names, decimal) for name in chosen]
     if not any(each.header for each in sheets):
         raise ValueError(f"{sheets[0].file} is empty. It needs a header and rows of data.")
     return [each for each in sheets if each.header]
+
+
+def _check_size(data: bytes) -> None:
+    """The reader allocates every cell of a sheet's rectangle, and aborts if memory runs out."""
+    if not zipfile.is_zipfile(io.BytesIO(data)):
+        return  # The old xls format, whose sheets are small.
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        BYTES.check(sum(part.file_size for part in archive.infolist()))
+        for name in archive.namelist():
+            with archive.open(name) as part:
+                corner = _CORNER.search(part.read(_HEAD_BYTES))
+            if corner:
+                width = sum((c - ord("@")) * 26**k for k, c in enumerate(reversed(corner[1])))
+                _CELLS.check(width * int(corner[2]))
 
 
 def _choose(names: list[str], sheet: str, file: str) -> str:
@@ -87,7 +113,7 @@ def _readable(file: str) -> Iterator[None]:
 
     try:
         yield
-    except FastExcelError as error:
+    except (FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise ValueError(
             f"{file} is damaged, locked by a password, or not an Excel workbook. "
             "Save it again as xlsx or CSV, and unpack it if it is a zip archive."

@@ -36,8 +36,6 @@ def run(
         groups = {name: data.table.labels(name) for name in group} or None
         found = sr.diagnose(data.surv, data.oriented, settings.at, groups=groups, **data.options())
     tables = _tables(found, data)
-    if table == "bandwidths" and table not in tables:
-        raise ValueError("There is no table of bandwidths here. It needs --cases incident.")
 
     page = Page()
     if table is None:
@@ -62,7 +60,10 @@ def run(
     else:
         rows = [asdict(_reworded(each, data.reversed)) for each in found.findings]
         frame = pl.DataFrame(rows, _FINDING_COLUMNS)
-    deliver(destination, page, frame, data.notes, draw)
+    notes = [*data.notes]
+    if settings.bootstrap or settings.no_intervals:
+        notes.append("The diagnostics always take their errors from influence functions.")
+    deliver(destination, page, frame, notes, draw)
     return any(each.serious for each in found.findings)
 
 

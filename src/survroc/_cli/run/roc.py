@@ -21,8 +21,9 @@ from survroc._render.tables import Columns
 from survroc._report.views import view
 from survroc._results.definitions import define
 
-_CURVES = Limit(1_000, "curves (scores × horizons)", "Use fewer, or the auc command.")
-_PLOTTED = Limit(12, "horizons with --plot", "Use fewer, or plot the auc command's result.")
+_CURVES = Limit(1_000, "curves (scores × horizons)", "Use fewer, or `auc`.")
+_PANELS = Limit(12, "horizons with --plot", "Use fewer, or plot the result of `auc`.")
+_LINES = Limit(12, "scores with --plot", "Use fewer, or plot the result of `auc`.")
 _POINTS_SHOWN = 20
 _CUTOFF_REPLICATES = 200
 
@@ -37,7 +38,8 @@ def run(
     """`rule` holds the arguments of `RocCurve.cutoff`, or is None if no cutoff is wanted."""
     _CURVES.check(len(scores) * len(settings.at))
     if destination.plot:
-        _PLOTTED.check(len(settings.at))
+        _PANELS.check(len(settings.at))
+        _LINES.check(len(scores))
     with open_dataset(settings, scores) as data:
         # All curves share one censoring model, so that their areas are those of `auc`.
         whole = prepare(data.surv, data.oriented, settings.at, **data.options())
@@ -61,7 +63,13 @@ def run(
         frame = to_frame(table._columns(), "polars")
         frames.append(frame.select(*(pl.lit(v).alias(k) for k, v in labels.items()), pl.all()))
     page.definitions(define(whole), data.reversed)
-    deliver(destination, page, pl.concat(frames), data.notes, lambda f: draw_curves(f, by_score))
+    deliver(
+        destination,
+        page,
+        pl.concat(frames),
+        data.notes,
+        lambda figure: draw_curves(figure, by_score, data.reversed),
+    )
 
 
 def _table(
