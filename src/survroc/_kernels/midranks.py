@@ -23,9 +23,9 @@ def tally_ties(
 ) -> None:
     """Walk up each of `markers`, and add each run of t equal values to zeroed tables.
 
-    `sums[k, fold]` gets Σt², Σt³, and the sums of each gap between neighbouring scores and of its
-    square, weighted by the pairs that straddle it. `bins[k, fold, b]` gets the number and the
-    total of the scores in the b-th interval. `runs` is scratch, shaped (folds + 1, 3).
+    `sums[k, fold]` gets Σt², Σt³; the sums of each gap between neighbouring scores and of its
+    square, weighted by the pairs that straddle it; and Σscore³, Σscore⁴. `bins[k, fold, b]` gets
+    the number and total of the scores in the b-th interval. `runs` (folds + 1, 3) is scratch.
     """
     folds, n = len(size), order.shape[1]
     for k in range(len(markers)):
@@ -45,9 +45,11 @@ def tally_ties(
                 sums[k, s, 2] += straddling * gap
                 sums[k, s, 3] += straddling * gap * gap
                 place = (below + t / 2) / size[s]
-                b = _bin(place, bins.shape[2])
+                b, score = _bin(place, bins.shape[2]), place - 0.5
+                sums[k, s, 4] += t * score**3
+                sums[k, s, 5] += t * score**4
                 bins[k, s, b, 0] += t
-                bins[k, s, b, 1] += t * (place - 0.5)
+                bins[k, s, b, 1] += t * score
                 runs[s, 0], runs[s, 1], runs[s, 2] = 0, below + t, t
 
 

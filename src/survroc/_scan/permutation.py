@@ -15,8 +15,8 @@ from survroc._kernels.midranks import tally_ties
 from survroc._kernels.saddlepoint import upper_tails
 from survroc._weights.groups import Groups
 
-# Nearer the centre than this many standard deviations, the normal curve serves.
-_TAIL_FROM = 1.6
+# The normal curve serves where Edgeworth's first terms would change p by less than this share.
+_NORMAL_ERROR = 0.02
 _BINS = 64
 # Cases' weights fall in this many classes above a class near 0, and controls' in as many below.
 _CLASSES = 5
@@ -45,6 +45,7 @@ class PermutationTest:
         self._bilinear = (cases * controls - both**2) * len(used) ** 2
         # How far a typical exchange of a case and a control moves the AUC, per unit of score.
         self._exchange = self._linear * len(used)
+        self._cubes, self._fourths = (np.bincount(fold, (case - control) ** k) for k in (3, 4))
         self._classes = _classes(case - control, fold, len(used))
 
     def p_values(self, scores: Scores, auc: Floats) -> Floats:
@@ -55,7 +56,7 @@ class PermutationTest:
         like = np.where(untied, untied.argmax(), np.arange(len(auc)))
         markers, place = np.unique(like, return_inverse=True)
         folds = len(self._size)
-        sums, bins = np.zeros((len(markers), folds, 4)), np.zeros((len(markers), folds, _BINS, 2))
+        sums, bins = np.zeros((len(markers), folds, 6)), np.zeros((len(markers), folds, _BINS, 2))
         runs = np.empty((folds + 1, 3))
         tally_ties(order, last_of_tie, markers, self._fold, self._size, runs, sums, bins)
         variance, span = (each[place] for each in self._variance_and_span(sums))
@@ -64,7 +65,13 @@ class PermutationTest:
         distance = np.maximum(np.abs(auc - 0.5) - span / 2, 0)
         z = distance / np.sqrt(variance)
         p = two_sided(z)
-        far = np.flatnonzero(z > _TAIL_FROM)
+        skew, kurtosis = (
+            (sums[:, :, k] * of_weights / self._size).sum(axis=1)[place]
+            for k, of_weights in ((4, self._cubes), (5, self._fourths))
+        )
+        theta = distance / variance
+        error = np.abs(skew) * theta**3 / 6 + kurtosis * theta**4 / 24
+        far = np.flatnonzero((z > 1) & (error > _NORMAL_ERROR))
         if len(far):
             facing = bins[place[far]]
             facing[auc[far] < 0.5, :, :, 1] *= -1
@@ -73,7 +80,7 @@ class PermutationTest:
 
     def _variance_and_span(self, sums: Floats) -> tuple[Floats, Floats]:
         n = self._size
-        squares, cubes, gaps, squared_gaps = sums.transpose(2, 0, 1)
+        squares, cubes, gaps, squared_gaps = sums.transpose(2, 0, 1)[:4]
         ranks, signs = (n**3 - cubes) / 3, n**2 - squares  # Σᵢ (Σⱼ sign)², and Σᵢ Σⱼ sign².
         linear = self._linear * ranks / (4 * n**2 * (n - 1))
         rest = (self._bilinear - self._linear / n) * (signs - 2 * ranks / n)
