@@ -99,6 +99,8 @@ def cross_validate(
     X, models = read_features(X, len(surv)), read_models(model, seed)
     if groups is not None and len(columns.labels(groups, "groups", len(surv))[1]) < 2:
         raise ValueError("`groups` has one value, so no group can be held out. Leave it out.")
+    if not isinstance(cause_specific, bool | np.bool_):
+        raise TypeError(f"`cause_specific` must be True or False, got {cause_specific!r:.80}.")
     options = Options(cases=cases, controls=controls, censoring=censoring, inference=inference)
     options |= Options(weights=weights, level=level, n_jobs=n_jobs)
     options["cluster"] = groups if cluster is None else cluster

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from copy import copy
 from inspect import signature
 from typing import Any, NamedTuple
 
@@ -39,8 +40,11 @@ class Model(ABC):
 
 
 class _Cox(Model):
+    def __init__(self, model: CoxPH) -> None:
+        self._model = model
+
     def fit_predict(self, X: Any, surv: Surv, weights: Floats | None, new: Any) -> Prediction:
-        return Prediction(CoxPH().fit(surv, X, weights=weights).predict(new))
+        return Prediction(copy(self._model).fit(surv, X, weights=weights).predict(new))
 
 
 class _Estimator(Model):
@@ -87,9 +91,10 @@ def read_models(model: Any, seed: int) -> dict[str, Model]:
 def _read(model: Any, argument: str, seed: int) -> Model:
     if isinstance(model, type):
         raise TypeError(f"`{argument}` is a class. Pass an instance: `{model.__name__}()`.")
-    if type(model) is CoxPH:
-        return _Cox()
-    if hasattr(model, "fit") and hasattr(model, "predict") and not isinstance(model, CoxPH):
+    if isinstance(model, CoxPH):
+        return _Cox(model)
+    # Some estimators hide `predict` from `hasattr` until they are fitted, so ask the class too.
+    if hasattr(model, "fit") and (hasattr(model, "predict") or hasattr(type(model), "predict")):
         return _Estimator(model, seed)
     if callable(model):
         return _Function(model, argument)

@@ -7,7 +7,6 @@ import narwhals as nw
 import numpy as np
 
 from survroc._base.types import Array
-from survroc._data import columns
 
 
 def read_features(X: Any, size: int, name: str = "X") -> Any:
@@ -19,9 +18,14 @@ def read_features(X: Any, size: int, name: str = "X") -> Any:
         raise TypeError(f"`{name}` is a lazy frame. Collect it first.")
     if hasattr(X, "tocsr"):
         X = X.tocsr()
-    elif not isinstance(frame, nw.DataFrame | nw.Series | np.ndarray | list | tuple):
-        X = columns.as_array(X, name, matrix=True)
-    rows = X.shape[0] if getattr(X, "shape", None) else len(X)
+    elif not isinstance(frame, nw.DataFrame | nw.Series | list | tuple):
+        X = np.asanyarray(X)
+        if X.ndim == 0:
+            raise TypeError(
+                f"`{name}` must hold a row for each subject, got {X.item()!r:.80}. "
+                "Pass a frame, a matrix or a dict of columns."
+            )
+    rows = X.shape[0] if hasattr(X, "shape") else len(X)
     if rows != size:
         raise ValueError(
             f"`{name}` has {rows:,} rows, but there are {size:,} subjects. "

@@ -1,0 +1,169 @@
+"""`scorer`, alone and inside scikit-learn's model selection."""
+
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.base import BaseEstimator
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sksurv.ensemble import RandomSurvivalForest
+from sksurv.linear_model import CoxnetSurvivalAnalysis, CoxPHSurvivalAnalysis, IPCRidge
+from sksurv.util import Surv
+
+import survroc as sr
+from tests.reference import brute
+
+N, TIMES = 120, [0.9, 0.3, 0.4]
+RNG = np.random.default_rng(3)
+X = RNG.standard_normal((N, 3))
+_EVENT, _CENSORING = RNG.exponential(np.exp(-1.5 * X[:, 0])), RNG.exponential(4, N)
+SURV = sr.Surv.right(np.minimum(_EVENT, _CENSORING), _EVENT <= _CENSORING)
+Y = Surv.from_arrays(SURV.event, SURV.time)
+PIPELINE = make_pipeline(StandardScaler(), CoxPHSurvivalAnalysis())
+
+
+def direct(metric, model, rows, w=None):
+    time, status = SURV.time[rows], SURV.status[rows]
+    w = np.ones(len(rows)) if w is None else w[rows]
+    G, score = brute.kaplan_meier(time, status, w), model.predict(X[rows])
+    if metric == "brier":
+        risks = 1 - np.array([curve(TIMES) for curve in model.predict_survival_function(X[rows])])
+        pairs = zip(risks.T, TIMES, strict=True)
+        return -np.mean([brute.brier(time, status, risk, w, G, t) for risk, t in pairs])
+    return np.mean([getattr(brute, metric)(time, status, score, w, G, t) for t in TIMES])
+
+
+class TakesSurv(BaseEstimator):
+    def fit(self, X, y):
+        self.cox_ = sr.CoxPH().fit(y, X)
+        return self
+
+    def predict(self, X):
+        return self.cox_.predict(X)
+
+
+@pytest.mark.parametrize("metric", ["auc", "concordance", "brier"])
+def test_fold_scores_match_the_direct_sums(metric):
+    scoring = pickle.loads(pickle.dumps(sr.scorer(TIMES, metric=metric)))
+    found = cross_val_score(PIPELINE, X, Y, cv=3, scoring=scoring)
+    model = make_pipeline(StandardScaler(), CoxPHSurvivalAnalysis())
+    expected = [direct(metric, model.fit(X[a], Y[a]), b) for a, b in KFold(3).split(X)]
+    assert found == pytest.approx(expected)
+
+
+def test_a_parallel_search_prefers_the_better_model():
+    scoring = {
+        metric: sr.scorer(TIMES, metric=metric) for metric in ("auc", "concordance", "brier")
+    }
+    model = make_pipeline(StandardScaler(), CoxnetSurvivalAnalysis(fit_baseline_model=True))
+    blind = make_pipeline(StandardScaler(), RandomSurvivalForest(1, min_samples_split=N))
+    grid = {"steps": [blind.steps, model.steps]}
+    search = GridSearchCV(model, grid, scoring=scoring, refit="auc", cv=3, n_jobs=2).fit(X, Y)
+    for metric in scoring:
+        assert search.cv_results_[f"rank_test_{metric}"].tolist() == [2, 1]
+    assert pickle.loads(pickle.dumps(search)).score(X, Y) > 0.75
+
+
+def test_outcome_may_be_a_surv():
+    found = cross_val_score(TakesSurv(), X, SURV, cv=3, scoring=sr.scorer(TIMES))
+    assert found == pytest.approx(cross_val_score(PIPELINE, X, Y, cv=3, scoring=sr.scorer(TIMES)))
+
+
+def test_predicted_times_become_risks():
+    model = make_pipeline(StandardScaler(), IPCRidge())
+    assert (cross_val_score(model, X, Y, cv=3, scoring=sr.scorer(TIMES)) > 0.7).all()
+
+
+def test_a_searchs_weights_reach_the_scorer():
+    w, forest = 1.0 + np.arange(N) % 3, RandomSurvivalForest(3, random_state=0)
+    train, test = np.arange(60), np.arange(60, N)
+    for scoring in (sr.scorer(TIMES), {"score": sr.scorer(TIMES)}):
+        search = GridSearchCV(forest, {}, scoring=scoring, refit=False, cv=[(train, test)])
+        found = search.fit(X, Y, sample_weight=w).cv_results_["mean_test_score"]
+        forest.fit(X[train], Y[train], sample_weight=w[train])
+        assert found == pytest.approx(direct("auc", forest, test, w))
+
+
+def test_options_reach_the_measure():
+    cox = sr.CoxPH().fit(SURV, X)
+    options = {"cases": sr.Incident(0.3), "censoring": sr.CoxCensoring()}
+    assert sr.scorer(0.5, **options)(cox, X, Y) == sr.auc(Y, cox.predict(), 0.5, **options).estimate
+    harrell = sr.scorer(None, metric="concordance", method="harrell")
+    model = CoxPHSurvivalAnalysis().fit(X, Y)
+    assert harrell(model, X, Y) == pytest.approx(model.score(X, Y))
+    assert sr.scorer(TIMES, metric="brier")(cox, X, Y) == pytest.approx(
+        sr.scorer(TIMES, metric="brier")(model, X, Y)
+    )
+    assert repr(harrell) == "scorer(None, metric='concordance', method='harrell')"
+
+
+def test_risk_is_zero_before_the_training_times_and_flat_after():
+    middle = (SURV.time > 0.35) & (SURV.time < 0.8)
+    model = CoxPHSurvivalAnalysis(1).fit(X[middle], Y[middle])
+    last = 1 - model.predict_survival_function(X, return_array=True)[:, -1]
+    for time, risk in ((0.3, np.zeros(N)), (0.9, last)):
+        expected = -sr.brier(Y, risk, time).estimate.item()
+        assert sr.scorer(time, metric="brier")(model, X, Y) == pytest.approx(expected)
+
+
+def test_an_undefined_horizon_is_never_averaged_away():
+    scoring = sr.scorer([0.5, SURV.time[SURV.event].min()])
+    with pytest.warns(UserWarning, match="undefined: no cases"):
+        assert np.isnan(cross_val_score(PIPELINE, X, Y, cv=3, scoring=scoring)).sum() == 2
+    with pytest.raises(ValueError, match=r"In this fold, the AUC at .* is undefined"):
+        cross_val_score(PIPELINE, X, Y, cv=3, scoring=scoring, error_score="raise")
+
+
+def test_brier_needs_probabilities():
+    with pytest.raises(TypeError, match="no `predict_survival_function`"):
+        sr.scorer(TIMES, metric="brier")(IPCRidge().fit(X, Y), X, Y)
+
+
+class OwnCensoring:
+    def fit(self, surv, weights): ...
+
+    def survival(self, times): ...
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"weights": np.ones(N)},
+        {"cluster": np.arange(N)},
+        {"folds": np.arange(N) % 2},
+        {"censoring": sr.KaplanMeier(strata=np.arange(N) % 2)},
+        {"censoring": sr.CoxCensoring(X)},
+        {"censoring": sr.CoxCensoring(strata=np.arange(N) % 2)},
+        {"censoring": sr.CrossFitted(RandomSurvivalForest(), X)},
+        {"censoring": sr.CensoringProbabilities(np.ones(N), np.ones(N))},
+        {"censoring": OwnCensoring()},
+    ],
+)
+def test_options_with_rows_are_refused(options):
+    with pytest.raises(ValueError, match="not told which rows"):
+        sr.scorer(0.5, **options)
+
+
+def test_censoring_may_be_fitted_beforehand():
+    cox, censoring = sr.CoxPH().fit(SURV, X), sr.KaplanMeier().fitted_on(SURV)
+    expected = sr.auc(Y[:50], cox.predict(X[:50]), 0.5, censoring=censoring).estimate
+    assert sr.scorer(0.5, censoring=censoring)(cox, X[:50], Y[:50]) == expected
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"metric": "c"}, ValueError, "`metric` must be"),
+        ({"method": "harrell"}, ValueError, "`method` must be"),
+        ({"times": None}, ValueError, "`times`"),
+        ({"controls": "all"}, ValueError, "`controls` must be"),
+        ({"metric": "brier", "cases": sr.Incident()}, ValueError, "incident cases"),
+        ({"censoring": "km"}, TypeError, "`censoring` must be"),
+        ({"tau": 3}, TypeError, "no argument `tau`"),
+    ],
+)
+def test_bad_arguments_are_refused_at_once(arguments, error, message):
+    with pytest.raises(error, match=message):
+        sr.scorer(**{"times": 0.5} | arguments)
