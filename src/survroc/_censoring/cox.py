@@ -14,6 +14,7 @@ from survroc._censoring.predictors import Predictors
 from survroc._cox.fit import ConvergenceError, CoxFit, each_once
 from survroc._cox.products import across_columns, down_rows
 from survroc._cox.risk_sets import RiskSets
+from survroc._data import columns
 from survroc._data.cohort import Cohort
 from survroc._data.covariates import Encoding
 from survroc._data.scores import Scores, read_scores
@@ -22,6 +23,7 @@ from survroc._data.surv import CENSORED
 from survroc._kernels.censoring import hazard_gradient, hazard_influence
 
 CENSORINGS_PER_COEFFICIENT = 5
+_CLOSING_COUNT, _CLOSING_SHARE = 10, 0.1
 
 
 class CoxCensoring(Censoring):
@@ -38,12 +40,23 @@ class CoxCensoring(Censoring):
         score that the model leaves out.
     strata : column, optional
         A label for each subject. Each stratum gets its own baseline hazard.
+    common_end : bool
+        Whether follow-up closed for everyone at its last time, as in a five-year study. Those
+        censorings are then left out of the model. Otherwise Efron's rule takes their tie for
+        evidence that censoring ignores the covariates, which biases the weights.
     """
 
     def __init__(
-        self, covariates: Any = None, include_scores: bool = True, *, strata: Any = None
+        self,
+        covariates: Any = None,
+        include_scores: bool = True,
+        *,
+        strata: Any = None,
+        common_end: bool = False,
     ) -> None:
-        self._covariates, self._uses_scores, self._strata = covariates, include_scores, strata
+        self._covariates, self._strata = covariates, strata
+        self._uses_scores = columns.flag(include_scores, "include_scores")
+        self._common_end = columns.flag(common_end, "common_end")
 
     def fitted_on(
         self,
@@ -70,12 +83,13 @@ class CoxCensoring(Censoring):
         own = read_scores(scores, "scores", training, 1).layers[0] if self._uses_scores else None
         predictors = Predictors(training, covariates, self._uses_scores)
         layers = read_strata(strata, training)
-        fit = CoxCensoringFit(training, layers, predictors, own, training.weight)
+        fit = CoxCensoringFit(training, layers, predictors, self._common_end, own, training.weight)
         return _Pretrained(self, fit, predictors.encoding, own.names if own else ())
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
         predictors = Predictors(cohort, self._covariates, self._uses_scores)
-        return partial(CoxCensoringFit, cohort, read_strata(self._strata, cohort), predictors)
+        strata = read_strata(self._strata, cohort)
+        return partial(CoxCensoringFit, cohort, strata, predictors, self._common_end)
 
 
 class CoxCensoringFit(Fitted):
@@ -87,12 +101,16 @@ class CoxCensoringFit(Fitted):
         cohort: Cohort,
         strata: Strata,
         predictors: Predictors,
+        common_end: bool,
         scores: Scores | None,
         weight: Floats,
     ) -> None:
         x, names = predictors.beside(scores)
         self.cohort, self.strata = cohort, strata
-        sets = RiskSets(cohort.time, cohort.status == CENSORED, weight, strata)
+        censored, last = cohort.status == CENSORED, cohort.time.searchsorted(cohort.time[-1])
+        if common_end:
+            censored[last:] = False
+        sets = RiskSets(cohort.time, censored, weight, strata)
         try:
             self.fit = CoxFit(sets, x, names)
         except ConvergenceError as error:
@@ -101,7 +119,8 @@ class CoxCensoringFit(Fitted):
                 f"for {len(names)} coefficients. {error}"
             ) from None
         self.at_exit = np.exp(-self.fit.risk * self.fit.hazard)
-        self.description, self.notes = _describe(self.fit), _cautions(self.fit)
+        self.description = _describe(self.fit) + ", with a common end of follow-up" * common_end
+        self.notes = _cautions(self.fit, np.count_nonzero(sets.failures >= last))
 
     def at(self, horizon: float) -> Floats:
         return np.exp(-self.fit.risk * self._hazard_at(self.cohort.split(horizon)))
@@ -155,13 +174,18 @@ def _describe(fit: CoxFit) -> str:
     return f"Cox model on {each_once(fit.names) or 'no covariates'}{strata}{dropped}"
 
 
-def _cautions(fit: CoxFit) -> tuple[str, ...]:
+def _cautions(fit: CoxFit, at_last_time: int) -> tuple[str, ...]:
     notes = []
     censorings = len(fit.sets.failures)
     if censorings < CENSORINGS_PER_COEFFICIENT * len(fit.names):
         notes.append(
             f"too few censorings for the censoring model: {censorings} for "
             f"{len(fit.names)} coefficients"
+        )
+    if fit.names and at_last_time >= max(_CLOSING_COUNT, _CLOSING_SHARE * censorings):
+        notes.append(
+            f"{at_last_time:,} subjects are censored together at the last time, which biases the "
+            "censoring model; if the study closed then, set `common_end=True`"
         )
     # A level in which nobody is censored has an infinite coefficient, but a sound limit: G = 1.
     if fit.separated:

@@ -53,7 +53,8 @@ class CrossFitted(Censoring):
                 f"`estimator` ({type(estimator).__name__}) has no `predict_survival_function`. "
                 "Use one that has, such as scikit-survival's RandomSurvivalForest."
             )
-        self._covariates, self._uses_scores = covariates, include_scores
+        self._covariates = covariates
+        self._uses_scores = columns.flag(include_scores, "include_scores")
         self._folds = columns.whole_number(folds, "folds", 2)
         self._seed = columns.whole_number(seed, "seed", 0)
         self._estimator = deepcopy(estimator)

@@ -17,8 +17,6 @@ class Predictors:
     def __init__(
         self, cohort: Cohort, covariates: Any, uses_scores: bool, encoding: Encoding | None = None
     ) -> None:
-        if not isinstance(uses_scores, bool | np.bool_):
-            raise TypeError(f"`include_scores` must be True or False, got {uses_scores!r:.80}.")
         if covariates is None and not uses_scores:
             raise ValueError(
                 "The censoring model has no `covariates` and leaves out the scores. "

@@ -59,6 +59,15 @@ class Likelihood:
         squared_means = weighted_square(self.sets.mean_weight, self.means)
         return weighted_square(self.expected, self.x) - squared_means
 
+    def residuals(self) -> Floats:
+        """The derivative of `gradient` in each log subject weight."""
+        sets = self.sets
+        residual = sets.exposed(self.jump[:, None] * self.means) * self.at_risk[:, None]
+        residual -= self.expected[:, None] * self.x
+        own = self.x[sets.failures] - sets.tie_mean(self.means)
+        residual[sets.failures] += sets.weight[sets.failures, None] * own
+        return np.asarray(residual)
+
 
 class CoxFit:
     """A fitted model. Aliased columns are dropped, the later of two first.
@@ -109,12 +118,7 @@ class CoxFit:
     @lazy
     def coefficient_influence(self) -> Floats:
         """The derivative of the (standardised) coefficients in each log subject weight."""
-        sets, at = self.sets, self.optimum
-        residual = sets.exposed(at.jump[:, None] * at.means) * at.at_risk[:, None]
-        residual -= at.expected[:, None] * at.x
-        own = at.x[sets.failures] - sets.tie_mean(at.means)
-        residual[sets.failures] += sets.weight[sets.failures, None] * own
-        return residual @ self.covariance
+        return self.optimum.residuals() @ self.covariance
 
     def _standardise(self, x: Floats) -> Floats:
         share = self.sets.weight / self.sets.weight.sum()

@@ -130,6 +130,12 @@ def whole_number(value: Any, name: str, least: int) -> int:
     return int(value)
 
 
+def flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"`{name}` must be True or False, got {value!r:.80}.")
+    return bool(value)
+
+
 def one_of(value: Any, name: str, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"`{name}` must be one of {listing(choices)}, got {value!r}.")

@@ -45,6 +45,12 @@ class Scores:
     def _singles(self) -> list["Scores"]:
         return [Scores((name,), self.values[k : k + 1]) for k, name in enumerate(self.names)]
 
+    def quantile(self, k: int, weight: Floats) -> Floats:
+        """Each subject's mid-rank in score k, as a share of all weight. Ties stay together."""
+        rank = self.ranks[0][k]
+        share = np.bincount(rank, weight) / weight.sum()
+        return np.asarray((share.cumsum() - share / 2)[rank])
+
     def distinct(self, k: int) -> Floats:
         order, last_of_tie = self.ordering
         return np.asarray(self.values[k].take(order[k][last_of_tie[k]]))

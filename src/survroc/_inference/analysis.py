@@ -15,6 +15,7 @@ from survroc._inference.estimation import Estimation, join_notes
 from survroc._inference.influence import Influence
 from survroc._inference.sampling import Sampling
 from survroc._statistics.statistic import Statistic
+from survroc._weights.cases import Incident
 from survroc._weights.study import Study
 from survroc._weights.support import Support
 
@@ -83,7 +84,10 @@ class Analysis:
         cases, controls = (
             group.size.astype(np.int64) for group in (support.cases, support.controls)
         )
-        return Estimation(estimate, se, trials, note, cases, controls, statistic.scale, sampling)
+        # A kernel window holds few cases even in a large cohort, so its error is itself noisy.
+        freedom = np.maximum(support.trials - 1, 1) if isinstance(study.cases, Incident) else None
+        scale = statistic.scale
+        return Estimation(estimate, se, trials, note, cases, controls, scale, sampling, freedom)
 
     def errors(self, sampling: Sampling, horizons: int) -> Floats:
         return np.column_stack(self.each(lambda h: sampling.errors(sampling.draws(h)), horizons))

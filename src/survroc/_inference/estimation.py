@@ -24,6 +24,8 @@ class Estimation:
         The effective number of observations behind an estimate of exactly 0 or 1.
     sampling : Sampling, optional
         None without inference.
+    freedom : ndarray, optional
+        Degrees of freedom, by horizon, where limits and tests use Student's t.
     """
 
     estimate: Floats
@@ -34,6 +36,7 @@ class Estimation:
     n_controls: Array
     scale: Scale
     sampling: Sampling | None
+    freedom: Floats | None = None
 
     def __post_init__(self) -> None:
         self.se[self.se < ROUNDING] = 0
@@ -44,7 +47,8 @@ class Estimation:
         """Wald limits on the statistic's scale. `critical` replaces the normal quantile."""
         tail = (1 - level) / 2
         estimate = self.estimate
-        reach = self.se * (-NormalDist().inv_cdf(tail) if critical is None else critical)
+        z = -NormalDist().inv_cdf(tail) if critical is None else critical
+        reach = self.se * (z if self.freedom is None else _student(z, self.freedom))
         if self.scale == "plain":
             return estimate - reach, estimate + reach
         if self.scale == "log":
@@ -54,10 +58,11 @@ class Estimation:
         upper = estimate / (estimate + (1 - estimate) / odds_ratio)
         # The logit of 0 or 1 is infinite. Use the binomial limit for all successes or none.
         bound = np.where(np.isnan(self.se), np.nan, tail ** (1 / self.trials))
-        ends = [estimate >= 1, estimate <= 0]
+        # A Brier score can pass 1, as weights from a model need not sum to the number of subjects.
+        ends = [estimate == 1, estimate == 0, estimate > 1]
         return (
-            np.select(ends, [bound, 0 * bound], lower),
-            np.select(ends, [1 + 0 * bound, 1 - bound], upper),
+            np.select(ends, [bound, 0 * bound, estimate - reach], lower),
+            np.select(ends, [1 + 0 * bound, 1 - bound, estimate + reach], upper),
         )
 
     def limits_of_interpolated(self, level: float) -> tuple[Floats, Floats]:
@@ -75,17 +80,34 @@ class Estimation:
     @np.errstate(all="ignore")
     def p_value(self) -> Floats:
         """The two-sided Wald test of 0. Without variation, only an exact 0 can be judged."""
-        p = two_sided(self.estimate / self.se)
+        t = self.estimate / self.se
+        p = two_sided(t if self.freedom is None else _normal(t, self.freedom))
         return np.where(self.se == 0, np.where(self.estimate == 0, 1, np.nan), p)
 
     def notes(self) -> Array:
-        at_end = (self.scale == "logit") & ((self.estimate <= 0) | (self.estimate >= 1))
-        flat = np.where(
-            at_end,
-            "the standard error is 0, so the limits are binomial",
-            "the standard error is 0, as no subject moves this estimate",
-        )
-        return join_notes(self.note, np.where(self.se == 0, flat.astype(object), ""))
+        """`note`, and what there is to say about the error."""
+        at_end = (self.scale == "logit") & ((self.estimate == 0) | (self.estimate == 1))
+        remarks = np.full(self.se.shape, "", object)
+        remarks[self.se == 0] = "the standard error is 0, as no subject moves this estimate"
+        remarks[(self.se == 0) & at_end] = "the standard error is 0, so the limits are binomial"
+        if self.sampling:
+            remarks[np.isnan(self.se) & ~np.isnan(self.estimate)] = "no standard error exists"
+        return join_notes(self.note, remarks)
+
+
+def _student(z: Floats | float, freedom: Floats) -> Floats:
+    """The t with the same tail as z, by Wallace's approximation.
+
+    At 95% it is too wide by under 4% from 2 degrees of freedom, and by under 0.3% from 5.
+    """
+    stretched = z * (8 * freedom + 3) / (8 * freedom + 1)
+    return np.asarray(np.sqrt(freedom * np.expm1(stretched**2 / freedom)))
+
+
+def _normal(t: Floats, freedom: Floats) -> Floats:
+    """The inverse of `_student`, so that tests agree with intervals."""
+    stretched = np.sqrt(freedom * np.log1p(t**2 / freedom))
+    return np.asarray(stretched * (8 * freedom + 1) / (8 * freedom + 3))
 
 
 def two_sided(z: Floats) -> Floats:

@@ -48,7 +48,16 @@ def integrate(analysis: Analysis, of: Estimation, weighting: Any) -> tuple[Estim
         sampling = OverHorizons(of.sampling, ((of.sampling, slope), *through_risk))
         se = analysis.errors(sampling, 1)
     counts = of.n_cases[[last]], of.n_controls[[last]]
-    return Estimation(mean, se, trials, note, *counts, of.scale, sampling), float(times[last])
+    freedom = None if of.freedom is None else _satterthwaite(slope, of.freedom)
+    integral = Estimation(mean, se, trials, note, *counts, of.scale, sampling, freedom)
+    return integral, float(times[last])
+
+
+@np.errstate(all="ignore")
+def _satterthwaite(slope: Floats, freedom: Floats) -> Floats:
+    """Degrees of freedom of a weighted sum whose terms have variances like 1 / freedom."""
+    variance = slope**2 / freedom
+    return np.asarray(variance.sum(axis=1) ** 2 / (variance**2 / freedom).sum(axis=1))[:, None]
 
 
 def _trapezoid(times: Floats) -> Floats:

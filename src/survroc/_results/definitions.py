@@ -102,6 +102,8 @@ def _controls(study: Study) -> str:
 
 def _inference(analysis: Analysis) -> str:
     inference, limits = analysis.inference, f"{100 * analysis.level:g}% limits"
+    if isinstance(analysis.study.cases, Incident):
+        limits += " (Student's t)"
     if isinstance(inference, Bootstrap):
         return (
             f"{limits} from {inference.replicates:,} bootstrap replicates (seed {inference.seed})"

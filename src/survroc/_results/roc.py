@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 
 # Closer together at the ends, where a curve bends.
 _BAND_SPECIFICITIES = np.sin(np.linspace(0, np.pi / 2, 31)[1:-1]) ** 2
+_CONTROLS_BEYOND = 3
 _CUTOFF_BOOTSTRAP = Bootstrap(200)
 
 
@@ -149,8 +150,14 @@ class RocCurve(Result):
         title = f"Cutoff for {self.name} at {self.time:g}, by {rule}"
         return AccuracyTable(title, data, self.definitions, True)
 
-    def band(self, specificity: Any = _BAND_SPECIFICITIES) -> Table:
-        """Pointwise limits for the sensitivity at each of these specificities."""
+    def band(self, specificity: Any = None) -> Table:
+        """Pointwise limits for the sensitivity at each of these specificities.
+
+        The default grid stops where too few controls lie beyond a threshold to say how sure it is.
+        """
+        if specificity is None:
+            edge = min(0.5, _CONTROLS_BEYOND / max(1, self._area.n_controls.item()))
+            specificity = np.unique(_BAND_SPECIFICITIES.clip(edge, 1 - edge))
         single = columns.is_single(specificity)
         wanted = columns.numbers([specificity] if single else specificity, "specificity").copy()
         limits.THRESHOLDS.check(len(wanted))
@@ -189,8 +196,7 @@ class RocCurve(Result):
         colour = plots.series(ax, 1 - self.specificity, self.sensitivity, label)
         if band and not np.isnan(self.auc_se):
             around = self.band()
-            lower, upper = np.r_[1, around.lower, 0], np.r_[1, around.upper, 0]
-            plots.band(ax, 1 - np.r_[0, around.specificity, 1], lower, upper, colour)
+            plots.band(ax, 1 - around.specificity, around.lower, around.upper, colour)
         plots.guide(ax, [0, 1], [0, 1])
         return plots.legend(ax, "lower right")
 

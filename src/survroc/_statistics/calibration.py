@@ -22,9 +22,7 @@ class Windows:
     """
 
     def __init__(self, risks: Scores, k: int, weight: Floats, groups: int, span: float) -> None:
-        rank = risks.ranks[0][k]
-        share = np.bincount(rank, weight) / weight.sum()
-        self._quantile = (share.cumsum() - share / 2)[rank]  # Tied risks stay together.
+        self._quantile = risks.quantile(k, weight)
         self._order = risks.ordering[0][k]
         self._ascending = self._quantile[self._order]
         filled = np.unique(np.minimum(self._quantile[weight > 0] * groups, groups - 1).astype(int))
@@ -85,8 +83,11 @@ class ObservedOverExpected(Statistic):
     label = "Observed / expected"
     scale = "log"
     chance = 1.0
+    undefined = "undefined: the mean predicted risk is 0"
     compares_scores = False
 
     def at(self, scores: Scores, groups: Groups) -> Value:
         expected = total(groups, "weight", scores.values) / total(groups, "weight")
-        return (event_share(groups) / expected).at(groups)
+        ratio = event_share(groups) / expected
+        ratio.value[np.isinf(ratio.value)] = np.nan
+        return ratio.at(groups)

@@ -153,9 +153,8 @@ class Height(Statistic):
         if not (curve.cases and curve.controls):
             return Value(rates * np.nan, lambda rows: np.outer(rates[rows], groups.case))
         height = np.interp(rates, curve.fpr, curve.tpr)
-        reach = np.minimum(
-            np.count_nonzero(groups.control) ** (-1 / 3) / 2, np.minimum(rates, 1 - rates)
-        )
+        reach = np.count_nonzero(groups.control) ** (-1 / 3) * np.sqrt(rates * (1 - rates))
+        reach = np.minimum(reach, np.minimum(rates, 1 - rates))
         rise = np.interp(rates + reach, curve.fpr, curve.tpr) - np.interp(
             rates - reach, curve.fpr, curve.tpr
         )
