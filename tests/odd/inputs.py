@@ -1,0 +1,125 @@
+"""Seeded generators of odd arguments."""
+
+import datetime
+import os
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+
+import survroc as sr
+
+CASES = int(os.environ.get("SURVROC_ODD_CASES", "300"))
+
+JUNK = [
+    *(None, "", "text", b"bytes", True, -1, 0, 2.5, 10**30, 10**400, 1j, np.nan, np.inf),
+    *([], [[]], [[1, 2], [3]], [None], (), {}, {1, 2}, {"a": 1}, object(), len, range(3)),
+    *(datetime.date(2020, 1, 1), np.timedelta64(3, "D"), np.zeros((2, 2, 2)), np.array(1.0)),
+    *(pl.DataFrame(), pl.LazyFrame({"a": [1]}), pd.DataFrame(), pd.NA, sr.KaplanMeier),
+]
+
+
+class Draw:
+    """Arguments for one cohort. Each is junk with the chance `junk`, and odd but valid otherwise."""
+
+    def __init__(self, seed):
+        self.rng = np.random.default_rng(seed)
+        self.size = self.pick(1, 2, 3, 5, 8, 20, 60, 60)
+        self.junk = self.pick(0, 0, 0.15)
+        self.unit = self.pick(1, 1, 1, 1, 1e-300, 1e300, 5e-324)
+        ticks = self.rng.integers(0, self.pick(1, 3, 10, 1000), self.size)
+        self.time = ticks * float(self.unit)
+        causes = self.pick([0], [1], [0, 1], [0, 1], [0, 0, 0, 1], [0, 1, 2], [0, 1, 2], [1, 2])
+        self.status = self.rng.choice(causes, self.size)
+
+    def pick(self, *choices):
+        return choices[self.rng.integers(len(choices))]
+
+    def value(self, *choices):
+        return self.pick(*JUNK) if self.rng.random() < self.junk else self.pick(*choices)
+
+    def column(self, values):
+        if self.rng.random() < self.junk:
+            return self._damaged(values)
+        return self.pick(np.array, np.ndarray.tolist, pd.Series, pl.Series, pa.array)(values)
+
+    def _damaged(self, values):
+        cells = values.tolist()
+        cells[self.rng.integers(self.size)] = self.pick(*JUNK[:13], Decimal("NaN"), pd.NA, [1])
+        return self.pick(
+            *(cells, pd.Series(cells, dtype=object), self.pick(*JUNK), values[:-1]),
+            *(values.astype(str), np.c_[values, values], np.ma.masked_equal(values, values[0])),
+        )
+
+    def numbers(self):
+        normal = self.rng.normal(size=self.size)
+        with np.errstate(all="ignore"):
+            return self.pick(
+                *(normal, normal, normal.round(), normal > 0, normal.astype(np.float32)),
+                *(normal * 0, normal * 1e307, normal * 1e-320, 1 + normal * 1e-16),
+                *(-self.time, self.status, np.exp(50 * normal)),
+            )
+
+    def probabilities(self):
+        uniform = self.rng.random(self.size)
+        return self.pick(uniform, uniform.round(), uniform * 0, uniform * 0 + 1, uniform**200)
+
+    def labels(self):
+        codes = self.rng.integers(self.pick(1, 2, 3, 100), size=self.size)
+        return self.column(self.pick(codes, np.char.add("<b>$", codes.astype(str))))
+
+    def several(self, make):
+        if self.rng.random() < 0.5:
+            return self.column(make())
+        return {"_a $x$": self.column(make()), "<b>\n": self.column(make())}
+
+    def surv(self):
+        if self.status.max() == 2:
+            cause = self.value(1)
+            surv = sr.Surv.competing(self.column(self.time), self.column(self.status), cause)
+        else:
+            surv = sr.Surv.right(self.column(self.time), self.column(self.status))
+        return self.value(surv)
+
+    def horizon(self):
+        middle = np.sort(self.time)[self.size // 2]
+        return self.value(middle, middle, middle, self.pick(*self.time), 0, 1e304)
+
+    def horizons(self):
+        return self.value([self.horizon() for _ in range(self.pick(1, 2, 4))], self.horizon())
+
+    def censoring(self):
+        chance = self.probabilities()
+        return self.pick(
+            lambda: sr.KaplanMeier(self.labels()),
+            lambda: sr.CoxCensoring(),
+            lambda: sr.CoxCensoring(self.several(self.numbers), strata=self.labels()),
+            lambda: sr.CoxCensoring({"site": self.labels()}, include_scores=self.value(False)),
+            lambda: sr.KaplanMeier().fitted_on(Draw(self.rng.integers(10**6)).surv()),
+            lambda: sr.CoxCensoring().fitted_on(self.surv(), scores=self.column(self.numbers())),
+            lambda: sr.CensoringProbabilities(self.column(chance), self.column(chance)),
+        )()
+
+    def weights(self):
+        uniform = self.rng.random(self.size)
+        return self.column(self.pick(uniform, uniform.round(), uniform * 1e300, uniform**20))
+
+    def options(self):
+        kernel = self.pick("epanechnikov", "gaussian", "uniform")
+        makers = {
+            "cases": lambda: sr.Incident(self.value(None, self.unit, 1e-308, 1e304), kernel),
+            "controls": lambda: self.pick("event_free", "non_cases"),
+            "censoring": self.censoring,
+            "inference": lambda: self.pick(None, sr.Bootstrap(self.value(2, 8), self.value(0))),
+            "weights": self.weights,
+            "cluster": self.labels,
+            "folds": self.labels,
+            "level": lambda: self.pick(0.5, 1e-20, 1 - 1e-16),
+            "n_jobs": lambda: self.pick(1, 2, -1),
+        }
+        chosen = [
+            name for name in makers if self.rng.random() < (0.4 if name == "censoring" else 0.17)
+        ]
+        return {name: self.value(makers[name]()) for name in chosen}

@@ -1,0 +1,37 @@
+"""The manual's examples run, and its reference pages are complete."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import survroc as sr
+from survroc._base import limits
+
+ROOT = Path(__file__).parents[1]
+PAGES = {
+    str(page.relative_to(ROOT)): page.read_text("utf-8")
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+}
+# An example, and the output that the page shows right after it, if any.
+EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.M | re.S)
+
+
+@pytest.mark.parametrize("page", [name for name, text in PAGES.items() if EXAMPLE.search(text)])
+def test_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "example"}
+    for code, shown in EXAMPLE.findall(PAGES[page]):
+        exec(compile(code, page, "exec"), namespace)
+        printed = capsys.readouterr().out.splitlines()
+        assert [line for line in shown.splitlines() if line not in [*printed, "...", ""]] == []
+
+
+def test_the_api_page_lists_every_public_name():
+    assert sorted(re.findall(r"^::: survroc\.(\w+)", PAGES["docs/api.md"], re.M)) == sr.__all__
+
+
+def test_the_limits_page_states_every_limit():
+    stated = [each for each in vars(limits).values() if isinstance(each, limits.Limit)]
+    page = PAGES["docs/limits.md"].lower()
+    assert [each for each in stated if f"| {each.what.lower()} | {each.most:,} |" not in page] == []
