@@ -30,7 +30,7 @@ class Likelihood:
 
     def __init__(self, sets: RiskSets, x: Floats, beta: Floats) -> None:
         self.sets, self.x, self.beta = sets, x, beta
-        predictor = across_columns(x, beta)
+        predictor = across_columns(x, beta) * (sets.weight > 0)  # An absent row must not overflow.
         self.risk = np.exp(predictor)
         self.at_risk = sets.weight * self.risk
         self.denominator = sets.at_risk(self.at_risk, np.ones((len(x), 1)))[:, 0]
@@ -147,6 +147,7 @@ def _independent(information: Floats, failures: float) -> Array:
 def _maximise(at: Likelihood, names: list[str]) -> tuple[Likelihood, list[str]]:
     """The optimum, and the columns whose coefficients run off to infinity."""
     flat = _FLAT_GAIN * at.sets.mean_weight.sum()
+    previous = np.zeros(len(names))
     for _ in range(_MOST_STEPS):
         try:
             step = np.asarray(np.linalg.solve(at.information, at.gradient), np.float64)
@@ -156,15 +157,16 @@ def _maximise(at: Likelihood, names: list[str]) -> tuple[Likelihood, list[str]]:
             return at, []
         gain = step @ at.gradient
         # Near a finite optimum the steps shrink with the gain. Under separation they do not.
-        diverging = np.abs(step) > _DIVERGING_STEP
+        large = np.abs(step) > _DIVERGING_STEP
+        diverging = large & (np.abs(step) > np.abs(previous) / 10)
         if 0 <= gain < flat and diverging.any():
             return at, [name for name, runs in zip(names, diverging, strict=True) if runs]
         better = _line_search(at, step, flat)
         if better is None:
             break
-        if abs(gain) < flat:
+        if abs(gain) < flat and not (gain > 0 and large.any()):
             return better, []
-        at = better
+        at, previous = better, step
     raise _failure(at.beta, names)
 
 

@@ -13,7 +13,7 @@ from survroc._data.covariates import Encoding
 from survroc._data.scores import read_horizons
 from survroc._data.strata import Strata
 from survroc._data.surv import EVENT
-from survroc._render.tables import text_table
+from survroc._render.tables import printable, text_table
 
 
 class CoxPH:
@@ -115,5 +115,7 @@ class CoxPH:
         if self._fit is None:
             return "CoxPH()"
         table = {"covariate": self.names, "coefficient": self.coefficients, "se": self.se}
-        dropped = f"\nDropped as aliased: {', '.join(self.aliased)}" if self.aliased else ""
+        dropped = (
+            f"\nDropped as aliased: {printable(', '.join(self.aliased))}" if self.aliased else ""
+        )
         return f"Cox model, Efron ties\n{text_table(table)}{dropped}"

@@ -41,7 +41,12 @@ def named_columns(table: object, name: str) -> dict[str, Any] | None:
     else:
         import narwhals as nw
 
-        frame = nw.from_native(table, pass_through=True)
+        try:
+            frame = nw.from_native(table, pass_through=True)
+        except nw.exceptions.DuplicateError:
+            raise ValueError(
+                f"`{name}` repeats a column name. Give each a distinct name."
+            ) from None
         if isinstance(frame, nw.LazyFrame):
             raise TypeError(f"`{name}` is a lazy frame. Collect it first.")
         if not isinstance(frame, nw.DataFrame):
@@ -63,6 +68,8 @@ def as_array(values: Any, name: str, length: int | None = None, *, matrix: bool 
         array = np.asarray(values)
     except ValueError as error:
         raise ValueError(f"`{name}` has rows of unequal lengths. Pass one value a row.") from error
+    if array.dtype.kind == "U" and isinstance(values, list | tuple):
+        array = np.array(values, object)  # Or numbers and NaN beside text would become text.
     if array.ndim == 0:
         raise TypeError(
             f"`{name}` must hold one value for each subject, got one {type(values).__name__}. "

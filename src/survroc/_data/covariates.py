@@ -85,8 +85,6 @@ def _columns(covariates: Any, name: str) -> dict[str, Any]:
     array = columns.as_array(covariates, name, matrix=True)
     if array.ndim == 1:
         return {str(getattr(covariates, "name", None) or "x0"): covariates}
-    if isinstance(covariates, list | tuple) and array.dtype.kind == "U":
-        array = np.array(covariates, object)  # Or numbers beside text would become text.
     return {f"x{j}": column for j, column in enumerate(array.T)}
 
 

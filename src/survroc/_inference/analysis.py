@@ -14,7 +14,7 @@ from survroc._inference.bootstrap import Bootstrap, Replicates, replicate
 from survroc._inference.estimation import Estimation, join_notes
 from survroc._inference.influence import Influence
 from survroc._inference.sampling import Sampling
-from survroc._statistics.statistic import Statistic
+from survroc._statistics.statistic import Statistic, Value, batches
 from survroc._weights.cases import Incident
 from survroc._weights.study import Study
 from survroc._weights.support import Support
@@ -93,14 +93,14 @@ class Analysis:
         return np.column_stack(self.each(lambda h: sampling.errors(sampling.draws(h)), horizons))
 
     def each(self, function: Callable[[int], Any], count: int) -> list[Any]:
-        """Map over horizons, on threads where they pay. Undefined arithmetic quietly gives NaN."""
+        """Map over passes through the cohort, on threads where they pay. 0/0 is quietly NaN."""
 
         def quietly(h: int) -> Any:
             with np.errstate(all="ignore"):
                 return function(h)
 
         threads = self.threads if count * self.study.cohort.size >= _THREADS_FROM_WORK else 1
-        return thread_map(quietly, range(count), threads, "Horizons")
+        return thread_map(quietly, range(count), threads, "Estimating")
 
     def prepare(self, statistic: Statistic) -> None:
         """Sort the scores and fit G side by side, before horizons race each other to do so."""
@@ -129,12 +129,23 @@ class Analysis:
         value = statistic.evaluate(self.study.scores.at(h), groups)
         se, trials = np.full((2, len(value.estimate)), np.nan)
         if isinstance(sampling, Influence) and not np.isnan(value.estimate).all():
-            se = sampling.errors(sampling.of(value))
+            se = self._influence_errors(sampling, value)
         if self.inference is not None:
             for row in np.flatnonzero((value.estimate == 0) | (value.estimate == 1)):
                 trials[row] = value.trials(int(row)) or np.nan
         note = self._remarks(groups.weighting.censoring, value.note)
         return _Horizon(value.estimate, se, trials, Support.measure(groups).table, note)
+
+    def _influence_errors(self, sampling: Sampling, value: Value) -> Floats:
+        rows = list(batches(len(value.estimate), self.study.cohort.size))
+
+        def of_batch(b: int) -> Floats:
+            return sampling.errors([value.influence(rows[b])])
+
+        # With one horizon, the threads are free to share out its estimates.
+        if len(self.study.times) == 1:
+            return np.concatenate(self.each(of_batch, len(rows)))
+        return np.concatenate([of_batch(b) for b in range(len(rows))])
 
     def _remarks(self, fit: Fitted, own: str = "") -> str:
         cohort, remarks = self.study.cohort, [own, *fit.notes]

@@ -1,7 +1,7 @@
 """Sampling variation in one form, so that contrasts, integrals and bands are written once."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,7 +21,7 @@ class Sampling(ABC):
     def deviations(self, draws: Floats) -> Floats:
         """Rows whose inner products are the covariances of the estimates."""
 
-    def errors(self, draws: Iterator[Floats]) -> Floats:
+    def errors(self, draws: Iterable[Floats]) -> Floats:
         squares = [np.einsum("kn,kn->k", each, each) for each in map(self.deviations, draws)]
         return np.asarray(np.sqrt(np.concatenate(squares)))
 

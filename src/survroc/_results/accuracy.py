@@ -1,6 +1,6 @@
 """Accuracy at given thresholds, and at a cutoff chosen from the data."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from survroc._weights.cases import Incident
 _PARTS = ("se", "lower", "upper", "corrected")
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class AccuracyTable(Table):
     """A row for each `threshold`.
 

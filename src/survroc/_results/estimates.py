@@ -192,6 +192,7 @@ class Estimates(Result):
         }
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class BrierEstimates(Estimates):
     """Brier scores, where lower is better. `integrated()` gives the integrated score."""
 

@@ -25,7 +25,8 @@ class Windows:
         self._quantile = risks.quantile(k, weight)
         self._order = risks.ordering[0][k]
         self._ascending = self._quantile[self._order]
-        filled = np.unique(np.minimum(self._quantile[weight > 0] * groups, groups - 1).astype(int))
+        edges = np.arange(1, groups) / groups
+        filled = np.unique(edges.searchsorted(self._quantile[weight > 0], "right"))
         self.groups = len(filled)
         centres = np.linspace(0, 1, _SMOOTH_POINTS)
         self._low = np.append(filled / groups, centres - span / 2)

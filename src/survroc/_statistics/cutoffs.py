@@ -16,7 +16,10 @@ _ROUNDING = 1e-12
 
 @dataclass(frozen=True)
 class Rule:
-    """Youden's index, unless one of the three is given. Among equals the lowest threshold wins."""
+    """Youden's index, unless one of the three is given.
+
+    Among equals the most sensitive threshold wins or, for a target specificity, the most specific.
+    """
 
     sensitivity: float | None = None
     specificity: float | None = None
@@ -53,7 +56,8 @@ class Rule:
             if self.cost_ratio:
                 odds = self.cost_ratio * groups.case.sum() / groups.control.sum()
             merit = specificity + (sensitivity - specificity) / (1 + 1 / odds)
-        return int(np.argmax(merit >= merit.max() - _ROUNDING))
+        best = np.flatnonzero(merit >= merit.max() - _ROUNDING)
+        return int(best[-1 if self.specificity else 0])
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from survroc._base.types import Floats
 from survroc._data.scores import Scores
 from survroc._statistics.statistic import Scale, Statistic, Value, stack
-from survroc._statistics.sums import Sum, either_side
+from survroc._statistics.sums import Role, Sum, either_side, total
 from survroc._weights.groups import Groups
 
 MEASURES: dict[str, Scale] = {
@@ -59,14 +57,14 @@ class NetBenefit(Statistic):
     def at(self, scores: Scores, groups: Groups) -> Value:
         odds = self.thresholds / (1 - self.thresholds)
 
-        def benefit(k: int, treated_above: Floats) -> Sum:
-            true_positive, false_negative = either_side(groups, "case", scores, k, treated_above)
-            false_positive, true_negative = either_side(
-                groups, "non_case", scores, k, treated_above
-            )
-            everyone = true_positive + false_negative + false_positive + true_negative
-            return (true_positive - false_positive * odds) / everyone
+        cases, non_cases = total(groups, "case"), total(groups, "non_case")
 
-        models = [benefit(k, self.thresholds) for k in range(len(scores.names))]
-        treat_all = benefit(0, np.full(len(odds), -np.inf))
-        return stack([each.at(groups) for each in (*models, treat_all)])
+        def benefit(true_positive: Sum, false_positive: Sum) -> Value:
+            return ((true_positive - false_positive * odds) / (cases + non_cases)).at(groups)
+
+        def treated(role: Role, k: int) -> Sum:
+            return either_side(groups, role, scores, k, self.thresholds)[0]
+
+        each = range(len(scores.names))
+        models = [benefit(treated("case", k), treated("non_case", k)) for k in each]
+        return stack([*models, benefit(cases, non_cases)])
