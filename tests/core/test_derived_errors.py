@@ -85,8 +85,17 @@ def test_folds_share_g_but_no_pairs(run, statistic, competing, model):
     def literal(w, G):
         return np.mean([statistic(s.time, s.status, s.a, w * (f == FOLDS), G, 3) for f in (0, 1)])
 
-    options = {"censoring": censoring, "weights": s.weight, "folds": FOLDS, "cluster": CLUSTER}
-    check(run(s.surv, s.a, 3, **options), literal, s, fit, CLUSTER)
+    options = {"censoring": censoring, "weights": s.weight, "folds": FOLDS}
+    check(run(s.surv, s.a, 3, **options), literal, s, fit)
+
+
+def test_with_one_cluster_a_fold_the_error_is_the_spread_of_the_folds():
+    s, site = draw(200), np.arange(200) % 5
+    y = sr.Surv.right(s.time, np.ones(200, bool))
+    each = [sr.auc(y[site == k], s.a[site == k], 3).estimate.item() for k in range(5)]
+    result = sr.auc(y, s.a, 3, folds=site, cluster=site)
+    assert_close(result.estimate, np.mean(each))
+    assert_close(result.se, np.std(each, ddof=1) / np.sqrt(5))
 
 
 def test_each_horizon_fits_g_on_its_own_scores():

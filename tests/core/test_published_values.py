@@ -62,10 +62,10 @@ def test_squared_case_weights_are_biased():
 
 
 def test_events_on_the_horizon_are_cases():
-    """timeROC leaves them out of both groups."""
-    y = sr.Surv.right([1, 2, 3, 4], [1, 1, 1, 1])
-    result = sr.auc(y, [4, 1, 3, 2], 2)
-    assert (result.n_cases.item(), result.estimate.item()) == (2, 0.5)
+    """timeROC leaves them out of both groups, which here would give 1."""
+    y, score = sr.Surv.right([1, 2, 3, 4], [1, 1, 1, 1]), np.array([4, 1, 3, 2])
+    assert sr.time_dependent_auc(y, score, [2, 2.5]).tolist() == [0.5, 0.5]
+    assert sr.time_dependent_auc(y[y.time != 2], score[y.time != 2], 2).tolist() == [1]
 
 
 def test_gbsg(gbsg):
