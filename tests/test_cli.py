@@ -183,6 +183,23 @@ def test_classes_that_look_like_bounds_are_a_covariate():
     assert_gives(f"{line} --covariate size", sr.auc(surv, data["nodes"], 1826, censoring=model))
 
 
+def test_common_end_is_advised_and_reaches_the_library(gbsg):
+    closed = gbsg.with_columns(
+        pl.col("rfstime").clip(0, 1000), pl.col("status") * (pl.col("rfstime") < 1000)
+    )
+    line, text = "auc - --time rfstime --event status --score nodes --at 730", closed.write_csv()
+    assert "--censoring cox" in refusal(f"{line} --common-end", text)
+    for form in ("table", "csv", "json"):
+        advice = succeed(f"{line} --censoring cox --format {form}", text).stdout
+        assert "give --common-end" in advice
+    surv, model = (
+        sr.Surv.right(closed["rfstime"], closed["status"]),
+        sr.CoxCensoring(common_end=True),
+    )
+    expected = sr.auc(surv, closed["nodes"], 730, censoring=model).to_frame().to_dicts()
+    assert rows(f"{line} --censoring cox --common-end", text) == expected
+
+
 def test_roc_points(gbsg, surv):
     found = pl.read_csv(io.StringIO(succeed(f"roc {GBSG} --at 730 --format csv").stdout))
     assert found.select("score", "time", "positive_if").unique().rows() == [("nodes", 730, "above")]

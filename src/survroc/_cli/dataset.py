@@ -43,7 +43,10 @@ class Dataset:
             options["controls"] = settings.controls.replace("-", "_")
         if settings.uses_cox:
             options["censoring"] = sr.CoxCensoring(
-                self._covariates() or None, not settings.covariates_only, strata=self._strata()
+                self._covariates() or None,
+                not settings.covariates_only,
+                strata=self._strata(),
+                common_end=settings.common_end,
             )
         elif settings.strata:
             options["censoring"] = sr.KaplanMeier(self._strata())

@@ -125,6 +125,7 @@ METHOD = [
         option("--covariate COL", "A covariate. Repeatable. Implies cox.", multiple=True),
         option("--categorical COL", "A covariate whose numbers are labels.", multiple=True),
         option("--covariates-only", "Leave the scores out of the Cox model."),
+        option("--common-end", "For the Cox model: the study closed for all at the last time."),
         option("--strata COL", "Model censoring within these groups. Repeatable.", multiple=True),
     ),
     *section(

@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ import polars as pl
 from survroc._base.files import write_atomically
 from survroc._cli.page import Page
 from survroc._cli.paths import Destination
+from survroc._cli.wording import in_command_terms
 from survroc._render import figures
 from survroc._render.tables import printable
 
@@ -37,6 +39,8 @@ def deliver(
         show(page, notes, destination.path)
     else:
         tell(notes)
+        if "note" in frame.columns:
+            frame = frame.with_columns(_mapped(frame["note"].cast(pl.String), in_command_terms))
         text = as_csv(frame) if destination.format == "csv" else as_json(frame)
         write(destination.path, text.encode())
 
@@ -72,6 +76,9 @@ def write(path: Path | None, content: bytes) -> None:
     except BrokenPipeError:
         raise
     except OSError as error:
+        if path is None:
+            with suppress(OSError):
+                sys.stdout.close()  # Or Python tries again at exit, and complains.
         cause = error.strerror or error
         raise OSError(f"Cannot write {path or 'to standard output'}: {cause}.") from error
 
@@ -82,12 +89,12 @@ def as_json(frame: pl.DataFrame) -> str:
 
 
 def as_csv(frame: pl.DataFrame) -> str:
-    texts = [column for column in frame if column.dtype == pl.String]
-    safe = [
-        column.replace({text: _as_cell(text) for text in column.unique().drop_nulls()})
-        for column in texts
-    ]
+    safe = [_mapped(column, _as_cell) for column in frame if column.dtype == pl.String]
     return frame.with_columns(safe).write_csv()
+
+
+def _mapped(texts: pl.Series, change: Callable[[str], str]) -> pl.Series:
+    return texts.replace({text: change(text) for text in texts.unique().drop_nulls()})
 
 
 def _as_cell(text: str) -> str:

@@ -1,13 +1,16 @@
 """Results as lines of text for people to read."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from textwrap import TextWrapper
 
+from survroc._cli.wording import in_command_terms
 from survroc._render.tables import Columns, printable, text_table
 from survroc._results.definitions import Definitions
 from survroc._tables.grid import listing
 
+_FOOTNOTE = re.compile(r"\[\d+\] ")
 _PROSE = TextWrapper(80, break_long_words=False, break_on_hyphens=False)
 
 
@@ -25,6 +28,7 @@ class Page:
 
     def table(self, title: str, columns: Columns, most_rows: int | None = None) -> None:
         header, *rows = text_table(columns, most_rows).split("\n")
+        rows = [in_command_terms(row) if _FOOTNOTE.match(row) else row for row in rows]
         heading = [(printable(title), "bold")] if title else []
         self._add([*heading, (header, "underline"), *((row, "") for row in rows)])
 

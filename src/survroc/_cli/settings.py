@@ -31,6 +31,7 @@ class Settings:
     categorical: tuple[str, ...]
     strata: tuple[str, ...]
     covariates_only: bool
+    common_end: bool
     bootstrap: int | None
     seed: int
     no_intervals: bool
@@ -52,6 +53,8 @@ class Settings:
             )
         if self.covariates_only and not self.covariates:
             raise UsageError("--covariates-only needs at least one --covariate.")
+        if self.common_end and not self.uses_cox:
+            raise UsageError("--common-end matters to a Cox model alone. Add --censoring cox.")
         if self.cases == "cumulative" and (self.bandwidth or self.kernel):
             raise UsageError("--bandwidth and --kernel need incident cases. Use --cases incident.")
         if self.no_intervals and self.bootstrap:
