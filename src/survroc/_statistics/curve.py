@@ -24,6 +24,10 @@ class Points(NamedTuple):
     ppv: Floats
     npv: Floats
 
+    @property
+    def defined(self) -> bool:
+        return not np.isnan(self.sensitivity[0] + self.specificity[-1])
+
 
 def points(scores: Scores, groups: Groups) -> Points:
     case, control = ByRank(scores, groups).mass[0].T
@@ -48,7 +52,7 @@ def points(scores: Scores, groups: Groups) -> Points:
 def vertical_average(scores: Scores, groups: Groups, folds: Grouping) -> Points:
     """The folds' mean sensitivity at each specificity. It has no thresholds."""
     curves = [points(scores, groups.within(folds.codes == f)) for f in range(len(folds.levels))]
-    curves = [c for c in curves if not np.isnan(c.sensitivity[0] + c.specificity[0])]
+    curves = [curve for curve in curves if curve.defined]
     corners = np.unique(np.concatenate([[0, 1], *(curve.specificity for curve in curves)]))
     # A curve can drop at one specificity, so each corner has a top and a bottom.
     heights = np.zeros((len(corners), 2))

@@ -71,7 +71,7 @@ class Optimism(Statistic):
 
     def at(self, scores: Scores, groups: Groups) -> Value:
         curve = points(scores, groups)
-        if np.isnan(curve.sensitivity[0] + curve.specificity[0]):
+        if not curve.defined:
             return Value(np.full(len(curve), np.nan), no_influence)
         chosen = self.rule.choose(curve, groups)
         place = self.original.thresholds.searchsorted(curve.thresholds[chosen])
