@@ -4,13 +4,16 @@ import os
 import secrets
 from pathlib import Path
 
+_STREAMS = (Path("/dev"), Path("/dev/fd"))
+
 
 def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
     """Write beside the target, then rename, so that a failure leaves any old file as it was."""
     target = Path(path)
-    if target.exists() and not target.is_file():
-        # Renaming would replace a pipe or a device, such as /dev/stdout, with a plain file.
-        target.write_bytes(content)
+    if target.parent in _STREAMS or (target.exists() and not target.is_file()):
+        # Renaming would replace a pipe, or the file that the shell appends standard output to.
+        with target.open("ab") as stream:
+            stream.write(content)
         return
     target = target.resolve()
     if not target.parent.is_dir():
