@@ -109,7 +109,7 @@ def test_results_are_those_of_the_public_functions(report):
 def test_the_page_states_the_results(report, page):
     for value in (*report.auc.estimate[:, :2].flat, *report.auc.lower[:, :2].flat):
         assert f"{value:.3f}" in page["answer"]
-    assert "At 1 years, x has an AUC" in page["answer"]  # The risk ranks just as x does.
+    assert "At 1 years, x and risk share the highest AUC" in page["answer"]
     assert "4 rows were dropped." in page["answer"]
     assert "Undefined: follow-up ends" in page["answer"]
     assert "Serious." in page["findings"]
@@ -262,6 +262,12 @@ def test_the_largest_report_fits_in_an_email(monkeypatch):
     assert "correction for that is left out" in page["cutoffs"]
     assert "was not corrected" in page["methods"]
     assert "each is compared with the first" in page["contrasts"]
+
+
+def test_the_headline_says_whether_the_lead_is_clear():
+    close = DATA | {"close": DATA["x"] + 0.05 * DATA["weight"]}
+    assert "difference excludes 0" in evaluate(scores=["weight", "x"]).to_html()
+    assert "difference includes 0" in evaluate(close, scores=["close", "x"]).to_html()
 
 
 def test_methods_cites_what_it_uses(report):

@@ -11,8 +11,9 @@ from survroc._render.tables import printable
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart. Dashes serve print in grey.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+# Okabe and Ito's palette, which colour-blind readers can tell apart, then Tol's wine.
+# Dashes serve print in grey.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#882255")
 _DASHES = ("-", "--", "-.", ":")
 _GREY = "#777777"
 _MOST_POINTS = 1_500

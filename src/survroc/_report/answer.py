@@ -26,12 +26,14 @@ def headline(report: Contents) -> str:
         return "The data support none of these horizons, so there is no AUC."
     h = int(auc.times.searchsorted(report._defined[-1]))
     best, *others = map(int, np.argsort(-auc.estimate[:, h], kind="stable"))
-    start = f"At {report._when(auc.times[h])}, {report._label(auc.names[best])} has"
+    top = [auc.names[k] for k in np.flatnonzero(auc.estimate[:, h] == auc.estimate[best, h])]
+    start = f"At {report._when(auc.times[h])}, {phrases.joined(map(report._label, top))}"
     value = phrases.estimate(auc, best, h)
-    if not others or auc.estimate[best, h] == auc.estimate[others[0], h]:
-        rest = f" So does {auc.names[others[0]]}." if others else ""
-        return f"{start} an AUC of {value}.{rest}"
-    return f"{start} the highest AUC, {value}. {_lead(report, best, others[0], h)}"
+    if not others:
+        return f"{start} has an AUC of {value}."
+    if len(top) > 1:
+        return f"{start} share the highest AUC, {phrases.number(auc.estimate[best, h])}."
+    return f"{start} has the highest AUC, {value}. {_lead(report, best, others[0], h)}"
 
 
 def _lead(report: Contents, best: int, second: int, h: int) -> str:

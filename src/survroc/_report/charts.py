@@ -29,7 +29,7 @@ def roc(report: Contents, time: float) -> Figure:
     ax = plots.axes(figure.subplots(), "1 − specificity", "Sensitivity", square=True)
     for k, panel in enumerate(each for each in report._panels if each.time == time):
         limits = phrases.span(auc.lower[k, h], auc.upper[k, h])
-        label = f"{_short(panel.name)}: {auc.estimate[k, h]:.3f}{limits and f' ({limits})'}"
+        label = f"{_brief(auc.names)[k]}: {auc.estimate[k, h]:.3f}{limits and f' ({limits})'}"
         colour = plots.series(ax, panel.line[0], panel.line[1], label)
         if panel.band is not None:
             plots.band(ax, panel.band[0], panel.band[1], panel.band[2], colour)
@@ -50,9 +50,9 @@ def over_time(report: Contents, result: Estimates) -> Figure:
     unit = report._wording.unit
     plots.axes(ax, f"Horizon ({_short(unit)})" if unit else "Horizon", "AUC")
     chosen = np.isin(result.times, report._defined)
-    for k, name in enumerate(result.names):
+    for k, name in enumerate(_brief(result.names)):
         marks = {"marker": "o", "markersize": 4, "markevery": chosen.tolist()}
-        colour = plots.series(ax, result.times, result.estimate[k], _short(name), **marks)
+        colour = plots.series(ax, result.times, result.estimate[k], name, **marks)
         plots.band(ax, result.times, result.lower[k], result.upper[k], colour)
     plots.guide(ax, [0, last], [0.5, 0.5])
     reach = (-0.08 * last, 1.08 * last)
@@ -83,7 +83,7 @@ def censoring_fit(report: Contents) -> Figure:
     for k, name in enumerate(names):
         own = np.array([each == name for each in table.by])
         dots = {"linestyle": "", "marker": _MARKERS[k], "markersize": 4, "alpha": 0.75}
-        plots.series(ax, table.predicted[own], table.observed[own], _short(name), **dots)
+        plots.series(ax, table.predicted[own], table.observed[own], _brief(names)[k], **dots)
     top = np.nanmax([*table.predicted, *table.observed, 0.05])
     plots.guide(ax, [0, top], [0, top])
     ax.set_box_aspect(1)
@@ -97,12 +97,19 @@ def _figure(height: float, legend_lines: int, width: float = _WIDTH) -> Figure:
 def _with_legend(figure: Figure, ax: Axes, title: str = "", names: Sequence[str] = ()) -> Figure:
     """Beneath the axes, a legend covers no curve. `names` replace its first labels."""
     lines, labels = ax.get_legend_handles_labels()
-    labels[: len(names)] = [plots.literal(_short(name)) for name in names]
+    labels[: len(names)] = map(plots.literal, _brief(names))
     if own := ax.get_legend():
         own.remove()
     style: dict[str, Any] = {"fontsize": 9, "title_fontsize": 9, "alignment": "left"}
     figure.legend(lines, labels, loc="outside lower center", title=title, frameon=False, **style)
     return figure
+
+
+def _brief(names: Sequence[str]) -> list[str]:
+    """Names that fit a legend. They are numbered if shortening leaves two alike."""
+    short = list(map(_short, names))
+    alike = len(set(short)) < len(short)
+    return [f"{place}. {name}" if alike else name for place, name in enumerate(short, 1)]
 
 
 def _short(name: str) -> str:

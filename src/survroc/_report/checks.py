@@ -8,7 +8,7 @@ import numpy as np
 from survroc._diagnostics.findings import Finding
 from survroc._report import phrases
 from survroc._report.contents import Contents
-from survroc._report.sheets import Cell, Sheet, heading, horizon
+from survroc._report.sheets import Cell, Sheet, heading
 from survroc._results.table import Table
 
 _MULTIPLES = (0.25, 0.5, 1, 2, 4)
@@ -37,7 +37,7 @@ def sizes(report: Contents) -> Sheet:
     for j in np.unique(table.time, return_index=True)[1]:
         rows.append(
             [
-                Cell(horizon(report, table.time[j])),
+                heading(report, table.time[j]),
                 Cell(f"{table.effective_cases[j]:,.0f}", (f"of {table.n_cases[j]:,}",)),
                 Cell(f"{table.effective_controls[j]:,.0f}", (f"of {table.n_controls[j]:,}",)),
                 Cell(phrases.number(table.smallest_g[j])),
@@ -96,5 +96,5 @@ def _by_horizon(
 
 
 def _limits(report: Contents, estimate: float, se: float) -> tuple[float, float]:
-    reach = se * NormalDist().inv_cdf((1 + report.definitions.level) / 2)
+    reach = se * -NormalDist().inv_cdf((1 - report.definitions.level) / 2)
     return estimate - reach, estimate + reach

@@ -141,10 +141,6 @@ def build_report(
         if name in risk_times:
             check_probabilities(values, f"risks[{name!r}]", "the probability of the event")
         oriented[name] = -values if name in reverse else values
-    for option in ("cluster", "folds"):
-        # Numbers take the labels' place, so that no message can carry a label into the page.
-        if (labels := options.get(option)) is not None:
-            options[option] = columns.labels(labels, option, len(surv))[0]
     analysis = view(prepare(surv, oriented, times, **options), horizons)
     diagnostics = diagnose(surv, oriented, times, **options)
     return Report(**vars(gather(analysis, diagnostics, reverse, risk_times, wording)))

@@ -48,7 +48,7 @@ def over_time(analysis: Analysis, last: float) -> Estimates:
     """The AUC at the chosen horizons, and on a grid from when there are enough cases to `last`."""
     cohort, chosen = analysis.study.cohort, analysis.study.times
     events = _event_times(cohort)
-    first = min(events[:FEW][-1], chosen.min())
+    first = min(max(events[:FEW][-1], last / _TIMES_ON_CURVE), chosen.min())
     times = np.union1d(np.linspace(max(first, events[0]), last, _TIMES_ON_CURVE), chosen)
     return Estimates._of(view(analysis, times[times <= last]), Auc())
 

@@ -38,7 +38,9 @@ def auc(report: Contents) -> Sheet:
     for h, time in enumerate(result.times):
         cases = phrases.counted(result.n_cases[h], "case")
         counts = (f"{cases}, {phrases.counted(result.n_controls[h], 'control')}",)
-        rows.append([Cell(horizon(report, time), counts, result.note[0, h]), *_scores(result, h)])
+        rows.append(
+            [Cell(heading(report, time).value, counts, result.note[0, h]), *_scores(result, h)]
+        )
     if report.integrated:
         over = f"{report._defined[0]:g} to {report._defined[-1]:g}"
         rows.append(
