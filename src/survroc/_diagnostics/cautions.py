@@ -16,7 +16,7 @@ _VERY_LARGE_SHARE = 0.25
 def cautions(evidence: Evidence) -> Iterator[Finding]:
     support, times = evidence.support, evidence.study.times
     incident = isinstance(evidence.study.cases, Incident)
-    phrases = _phrases(evidence, incident)
+    phrases = _phrases(evidence)
     share = np.fmax(support.cases.largest_share, support.controls.largest_share)
     # For each code: what is wrong, what to do, how bad each horizon is, and what is serious.
     kinds = {
@@ -41,8 +41,8 @@ def cautions(evidence: Evidence) -> Iterator[Finding]:
             _VERY_LARGE_SHARE,
         ),
         "positivity": (
-            "Some kinds of subject are almost never observed",
-            "No weight can stand in for them, so use an earlier horizon, or restrict the cohort "
+            "Follow-up is almost never long enough",
+            "No weight can stand in for subjects who are never observed, so use an earlier horizon, or restrict the cohort "
             "to those who can be followed that long.",
             support.near_zero,
             0,
@@ -59,12 +59,12 @@ def cautions(evidence: Evidence) -> Iterator[Finding]:
             yield Finding(code, message, serious, None, where.only)
 
 
-def _phrases(evidence: Evidence, incident: bool) -> list[dict[str, str]]:
+def _phrases(evidence: Evidence) -> list[dict[str, str]]:
     """Each horizon's figures by code. An undefined horizon goes under the code of its cause."""
     support = evidence.support
     phrases = [
         {code: phrase.partition(": ")[2] for code, phrase in each.items()}
-        for each in support.cautions(incident)
+        for each in support.cautions(evidence.study.cases)
     ]
     for h in np.flatnonzero(support.undefined):
         empty = {"few_cases": support.cases, "few_controls": support.controls}

@@ -54,29 +54,28 @@ class Reweighting:
         )
         self._fails = False
         if self._conditional.one_censoring_fit:  # Fit once, before horizons race to do so.
-            self._fails = self._conditional_groups(0) is None
+            try:
+                self._conditional.weighting(0)
+            except ConvergenceError:
+                self._fails = True
 
     def compare(self, at: Horizon) -> Iterator[Reweighted]:
         marginal = Horizon(self._marginal, at.h)
         auc = difference = se = np.full(len(at.auc), np.nan)
-        note = "the Cox model of censoring does not converge"
-        if groups := self._conditional_groups(at.h):
-            conditional = Horizon(self._conditional, at.h, groups)
-            auc, (difference, se) = conditional.auc, conditional.minus(marginal)
-            note = _conditional_note(groups)
+        note = "no conditional weights: the Cox model of censoring does not converge"
+        if not self._fails:
+            with suppress(ConvergenceError):
+                conditional = Horizon(self._conditional, at.h)
+                auc, (difference, se) = conditional.auc, conditional.minus(marginal)
+                note = _conditional_note(conditional.groups)
         for k, name in enumerate(at.scores.names):
             values = at.auc[k], marginal.auc[k], auc[k], difference[k], se[k]
             yield Reweighted(name, at.time, *values, note)
 
-    def _conditional_groups(self, h: int) -> Groups | None:
-        with suppress(ConvergenceError):
-            return None if self._fails else self._conditional.groups(h)
-        return None
-
 
 def _conditional_note(groups: Groups) -> str:
     support = Support.measure(groups)
-    cautions = support.cautions(isinstance(groups.cases, Incident))[0]
+    cautions = support.cautions(groups.cases)[0]
     extreme = [cautions.get(code) for code in ("large_weights", "positivity")]
     notes = [support.reasons[0], *extreme, *groups.weighting.censoring.notes]
     return f"with conditional weights, {'; '.join(filter(None, notes))}" if any(notes) else ""

@@ -6,7 +6,7 @@ import numpy as np
 
 from survroc._base.types import Array, Flags, Floats, lazy
 from survroc._kernels.weights import tally
-from survroc._weights.cases import Incident
+from survroc._weights.cases import Cases, Incident
 from survroc._weights.groups import Groups
 from survroc._weights.study import Study
 
@@ -102,7 +102,7 @@ class Support:
         """The most independent case–control comparisons that the data hold."""
         return np.minimum(self.cases.effective, self.controls.effective)
 
-    def cautions(self, incident: bool) -> list[dict[str, str]]:
+    def cautions(self, cases: Cases) -> list[dict[str, str]]:
         """For each defined horizon, a phrase under the code of each caution that applies."""
         found: list[dict[str, str]] = [{} for _ in self.table]
         defined = ~self.undefined
@@ -113,8 +113,11 @@ class Support:
                     f"few {name}: {group.size[h]:,.0f}, effectively {effective[h]:.1f}"
                 )
             large = (share > LARGE_SHARE) & (share * group.size > LARGE_MULTIPLE)
-            if not (incident and name == "cases"):  # A kernel makes weights unequal by design.
+            # A kernel makes weights unequal by design, and a Gaussian gives every event some.
+            if not (isinstance(cases, Incident) and name == "cases"):
                 large |= effective < LEAST_EFFECTIVE_SHARE * group.size
+            elif cases.kernel == "gaussian":
+                large &= effective >= FEW
             for h in np.flatnonzero(defined & large):
                 found[h]["large_weights"] = (
                     f"large weights: {group.size[h]:,.0f} {name} count as {effective[h]:,.1f}, "
@@ -130,7 +133,7 @@ class Support:
     def notes(self, study: Study) -> Array:
         """For each horizon, its reason or its cautions as one string."""
         cases = study.cases
-        found = self.cautions(isinstance(cases, Incident))
+        found = self.cautions(cases)
         if isinstance(cases, Incident):
             last = study.cohort.time[-1]
             for h, horizon in enumerate(study.times):

@@ -1,0 +1,206 @@
+"""Each finding appears in cohorts that have its fault, and seldom in those that do not.
+
+Run as a script, this prints the rates in docs/diagnostics.md.
+"""
+
+import re
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import survroc as sr
+
+TIMES = [0.25, 0.5, 1.0]
+DEPENDS = "censoring_depends_on_score"
+
+
+def simulate(seed, n=800, effect=0.0, rate=0.5):
+    """Censoring has hazard `rate` × exp(`effect` × score), and follow-up ends at 2."""
+    rng = np.random.default_rng(seed)
+    score = rng.normal(size=n)
+    return observe(rng, score, rate * np.exp(effect * score)), score
+
+
+def observe(rng, score, hazard):
+    event = rng.exponential(np.exp(-score))
+    censoring = np.minimum(rng.exponential(size=len(score)) / hazard, 2)
+    return sr.Surv.right(np.minimum(event, censoring), event <= censoring)
+
+
+def by_code(result):
+    return {finding.code: finding for finding in result.findings}
+
+
+def rates(cohorts, censoring=None, cases=None, **design):
+    counts = Counter()
+    for seed in range(cohorts):
+        y, score = simulate(seed, **design)
+        codes = by_code(sr.diagnose(y, score, TIMES, censoring=censoring, cases=cases))
+        counts.update([*codes, "any"] if codes else [])
+    return Counter({code: count / cohorts for code, count in counts.items()})
+
+
+@pytest.mark.parametrize("n", [200, 800, 3000])
+def test_healthy_cohorts_seldom_yield_a_finding(n):
+    assert rates(200, n=n)["any"] <= 0.05
+
+
+@pytest.mark.parametrize("effect", [0.6, -0.6])
+def test_dependent_censoring_is_found(effect):
+    assert rates(200, effect=effect)[DEPENDS] >= 0.9
+
+
+def test_dependence_is_reported_until_the_model_includes_the_score():
+    y, score = simulate(0, 3000, effect=0.6, rate=1)
+    noise = np.random.default_rng(1).normal(size=3000)
+    scores = {"risk": score, "noise": noise}
+    (found,) = [each for each in sr.diagnose(y, scores, TIMES).findings if each.code == DEPENDS]
+    assert (found.score, found.time, found.serious) == ("risk", None, True)
+    assert "CoxCensoring()" in str(found)
+    assert sr.diagnose(y, scores, 0.5, censoring=sr.CoxCensoring()).findings == ()
+
+
+def test_dependence_that_the_model_explains_is_no_finding():
+    rng = np.random.default_rng(0)
+    site = rng.integers(2, size=2000)
+    score = site + rng.normal(size=2000) - 0.5
+    y = observe(rng, score, np.where(site, 1.0, 0.2))
+
+    def found(score, model):
+        return DEPENDS in by_code(sr.diagnose(y, score, TIMES, censoring=model))
+
+    assert found(score, None)
+    assert found(score, sr.KaplanMeier(rng.integers(2, size=2000)))
+    assert not found(score, sr.KaplanMeier(site))
+    assert not found(score, sr.CoxCensoring(site, include_scores=False))
+    assert not found(site, sr.KaplanMeier(site))
+
+
+def test_dependence_is_found_when_only_high_scores_are_censored():
+    rng = np.random.default_rng(0)
+    score = rng.integers(2, size=400)
+    found = by_code(sr.diagnose(observe(rng, score, np.where(score, 1, 1e-9)), score, 0.5))
+    assert "nan" not in found[DEPENDS].message
+
+
+def test_misfit_by_site_is_found_until_the_model_has_strata():
+    rng = np.random.default_rng(0)
+    score, site = rng.normal(size=800), rng.choice(["north", "south", "west"], 800)
+    y = observe(rng, score, np.where(site == "west", 1.5, 0.2))
+    (found,) = sr.diagnose(y, score, TIMES, groups={"site": site}).findings
+    assert (found.code, found.score) == ("censoring_misfit", None)
+    assert "'site'" in found.message
+    assert "'west'" in found.message
+    assert sr.diagnose(y, score, TIMES, groups=site, censoring=sr.KaplanMeier(site)).findings == ()
+
+
+def test_misfit_is_found_where_censoring_bends_with_the_score():
+    rng = np.random.default_rng(0)
+    score = rng.normal(size=2000)
+    y = observe(rng, score, np.where(np.abs(score) > 0.8, 1.5, 0.2))
+    found = by_code(sr.diagnose(y, score, TIMES, censoring=sr.CoxCensoring()))
+    assert found["censoring_misfit"].score == "score"
+
+
+def test_a_group_that_is_wholly_censored_is_a_misfit():
+    y, score = simulate(0)
+    closed = np.arange(800) < 60
+    y = sr.Surv.right(np.where(closed, 0.01, y.time), y.event & ~closed)
+    assert by_code(sr.diagnose(y, score, 0.5, groups=closed))["censoring_misfit"].serious
+
+
+def test_groups_that_have_no_controls_by_chance_are_no_misfit():
+    results = [sr.diagnose(*simulate(seed, rate=3.5), 1) for seed in range(100)]
+    assert sum("censoring_misfit" in by_code(result) for result in results) <= 5
+
+
+@pytest.mark.parametrize(("place", "moves_auc"), [(3.0, True), (-0.25, False)])
+def test_one_heavy_subject_is_found_and_only_the_table_says_who(place, moves_auc):
+    y, score = simulate(0)
+    row = np.flatnonzero(y.time > 1)[-1]
+    score[row], weights = place, np.where(np.arange(800) == row, 50, 1)
+    result = sr.diagnose(y, score, 1, weights=weights)
+    found, own = by_code(result), result.influence.row == row
+    assert {"influential_subject", "large_weights"} <= set(found)
+    assert result.influence.role[own].item() == "control"
+    assert (abs(result.influence.auc_shift[own].item()) > 0.05) == moves_auc
+    assert not any(re.search(rf"\b{row}\b", str(each)) for each in result.findings)
+
+
+def test_a_finding_at_many_horizons_is_one_finding():
+    y, score = simulate(0)
+    early = np.sort(y.time[y.event])[:14]
+    result = sr.diagnose(y, score, [*early, 0.5])
+    (found,) = [each for each in result.findings if each.code == "few_cases"]
+    assert "14 horizons" in found.message
+    assert (found.score, found.time, found.serious) == (None, None, True)
+    alone = by_code(sr.diagnose(y, score, [early[-1], 0.5]))["few_cases"]
+    assert (alone.time, alone.serious) == (early[-1], False)
+
+
+def test_undefined_horizons_are_findings_and_spare_the_others():
+    result = sr.diagnose(*simulate(0), [0, 0.5, 2])
+    found = {each.code: (each.time, each.serious) for each in result.findings}
+    assert found == {"few_cases": (0, True), "few_controls": (2, True)}
+    assert set(result.influence.time) == set(result.dependence.time) == {0.5}
+
+
+def test_positivity_is_a_finding_and_in_the_note_of_the_auc():
+    y, score = simulate(0, effect=1.5, rate=1)
+    model = sr.CoxCensoring()
+    assert by_code(sr.diagnose(y, score, 1, censoring=model))["positivity"].serious
+    assert "positivity" in sr.auc(y, score, 1, censoring=model).note.item()
+
+
+def test_a_survival_probability_as_score_is_reversed():
+    y = sr.Surv.right([2, 3, 5, 6, 8, 9, 11, 13, 14, 16], [1, 0, 1, 0, 0, 1, 1, 0, 1, 0])
+    score = np.array([0.1, 0.65, 0.7, 0.45, 0.8, 0.2, 0.55, 0.4, 0.85, 0.6])
+    assert "0.228" in by_code(sr.diagnose(y, score, 10))["reversed_score"].message
+    assert "reversed_score" not in by_code(sr.diagnose(y, 1 - score, 10))
+
+
+def test_a_weak_reversed_score_is_found_in_a_large_cohort():
+    y, score = simulate(0, 3000)
+    weak = -score + 5 * np.random.default_rng(1).normal(size=3000)
+    assert sr.auc(y, weak, 0.5).estimate.item() > 0.4
+    assert list(by_code(sr.diagnose(y, weak, 0.5))) == ["reversed_score"]
+
+
+def test_one_unlucky_early_case_does_not_reverse_a_score():
+    y, score = simulate(0)
+    first = np.where(y.event, y.time, np.inf).argmin()
+    score[first] = -3
+    assert "reversed_score" not in by_code(sr.diagnose(y, score, [y.time[first], 0.5]))
+
+
+def test_a_window_that_spans_a_change_in_the_auc_is_sensitive():
+    # The score acts until time 0.5, and not after.
+    rng = np.random.default_rng(0)
+    score, exposure = rng.normal(size=1500), rng.exponential(size=1500)
+    early = 0.35 * np.exp(1.5 * score)
+    time = np.where(exposure < early, 0.5 * exposure / early, 0.5 + (exposure - early) / 0.7)
+    y = sr.Surv.right(time, np.ones(1500))
+    assert list(by_code(sr.diagnose(y, score, 0.8, cases=sr.Incident(0.8)))) == [
+        "bandwidth_sensitive"
+    ]
+    assert sr.diagnose(y, score, 0.8, cases=sr.Incident(0.15)).findings == ()
+
+
+def test_a_modest_window_on_a_smooth_auc_is_seldom_sensitive():
+    assert rates(100, cases=sr.Incident(0.2))["bandwidth_sensitive"] <= 0.05
+
+
+def test_the_tails_of_a_gaussian_window_are_not_large_weights():
+    y, score = simulate(0)
+    note = sr.auc(y, score, 1.5, cases=sr.Incident(0.02, "gaussian")).note.item()
+    assert "few cases" in note
+    assert "large weights" not in note
+
+
+if __name__ == "__main__":
+    designs = [{"n": n} for n in (100, 200, 800, 3000)] + [{"cases": sr.Incident(0.2)}]
+    designs += [{"effect": 0.6, "rate": rate} for rate in (0.1, 0.2, 0.5)]
+    designs += [{"effect": -0.6}, {"effect": 0.6, "censoring": sr.CoxCensoring()}]
+    for design in designs:
+        print(design, dict(rates(2000, **design)))
