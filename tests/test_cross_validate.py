@@ -32,12 +32,16 @@ def brute_auc(score, w, horizon, w_for_g=None):
     return brute.auc(Y.time, Y.status, score, w, G, horizon)
 
 
-def brute_out_of_fold(result, k, horizon, w):
-    return np.mean(
+def brute_per_repeat(result, w):
+    """The mean of three folds' AUCs, shaped (repeats, models, times)."""
+
+    def mean(score, folds, t):
+        return np.mean([brute_auc(score, w * (folds == fold), t, w) for fold in range(3)])
+
+    return np.array(
         [
-            brute_auc(score, w * (folds == fold), horizon, w)
-            for score, folds in zip(result.predictions[k], result.folds, strict=True)
-            for fold in np.unique(folds)
+            [[mean(score, folds, t) for t in TIMES] for score in result.predictions[:, repeat]]
+            for repeat, folds in enumerate(result.folds)
         ]
     )
 
@@ -69,23 +73,33 @@ def test_predictions_come_from_fits_without_the_fold(result):
 
 def test_estimates_match_the_direct_sums(result):
     w, lp = np.ones(N), sr.CoxPH().fit(Y, X).predict()
-    expected = [[brute_out_of_fold(result, k, t, w) for t in TIMES] for k in (0, 1)]
-    assert result.out_of_fold.estimate == pytest.approx(np.array(expected))
+    expected = brute_per_repeat(result, w).mean(axis=0)
+    assert result.out_of_fold.estimate == pytest.approx(expected)
     assert result.apparent.estimate[0] == pytest.approx([brute_auc(lp, w, t) for t in TIMES])
     assert result.optimism == pytest.approx(result.apparent.estimate - expected)
-    assert result.per_repeat.mean(axis=0) == pytest.approx(np.array(expected))
+    assert result.per_repeat == pytest.approx(brute_per_repeat(result, w))
     assert result.spread == pytest.approx(np.ptp(result.per_repeat, axis=0) / np.sqrt(2))
 
 
-def test_errors_over_repeats_match_finite_differences(result):
-    def estimates(w):
-        return [[brute_out_of_fold(result, k, t, w) for t in TIMES] for k in (0, 1)]
+def test_variance_is_the_mean_of_the_repeats_variances(result):
+    def error(influence):
+        return pytest.approx(np.sqrt(np.mean(brute.standard_error(influence) ** 2, axis=0)))
 
-    influence, found = brute.influence(estimates, np.ones(N)), result.out_of_fold
-    difference = influence[:, :1] - influence[:, 1:]
-    assert found.se == pytest.approx(brute.standard_error(influence))
-    assert found.contrasts().se == pytest.approx(brute.standard_error(difference))
-    assert found.integrated().se[:, 0] == pytest.approx(brute.standard_error(influence.mean(2)))
+    influence = brute.influence(lambda w: brute_per_repeat(result, w), np.ones(N))
+    found = result.out_of_fold
+    assert found.se == error(influence)
+    assert found.contrasts().se == error(influence[:, :, :1] - influence[:, :, 1:])
+    assert found.integrated().se == error(influence.mean(axis=3, keepdims=True))
+
+
+def test_repeating_one_split_changes_nothing():
+    pairs = [(ROWS[40:], ROWS[:40]), (ROWS[:40], ROWS[40:])]
+    once, twice = (
+        sr.cross_validate(MODELS, X, Y, TIMES, cv=cv).out_of_fold for cv in (pairs, pairs * 2)
+    )
+    assert twice.band().lower == pytest.approx(once.band().lower)
+    expected = once.contrasts().integrated("events").se
+    assert twice.contrasts().integrated("events").se == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("kind", ["out_of_fold", "apparent", "corrected"])
@@ -169,7 +183,7 @@ def test_groups_stay_whole_in_folds_and_resamples(argument):
 
 def test_leaving_one_site_out_gives_the_error_between_sites():
     found = recorded(cv=4, groups=ROWS % 4)[0].out_of_fold
-    sites = [brute_auc(X[:, 0], 1.0 * (ROWS % 4 == k), 0.8, np.ones(N)) for k in range(4)]
+    sites = [brute_auc(X[:, 0], 1.0 * (k == ROWS % 4), 0.8, np.ones(N)) for k in range(4)]
     # The two differ by the share of the censoring model, which all sites have in common.
     assert found.se[0, 0] == pytest.approx(np.std(sites, ddof=1) / 2, rel=0.1)
     assert "few clusters" in found.note[0, 0]

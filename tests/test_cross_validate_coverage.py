@@ -83,8 +83,8 @@ def test_bootstrap_removes_the_optimism_of_selection():
 if __name__ == "__main__":
     print("scenario estimate: bias, coverage, mean se, deviation of the errors")
     for scenario in SCENARIOS:
-        once = simulate(scenario, 1000, bootstrap=sr.Bootstrap(100))
+        once = simulate(scenario, 500, bootstrap=sr.Bootstrap(50))
         for kind in ("apparent", "out_of_fold", "corrected"):
             print(scenario, kind, np.round(judge(*once, kind), 3), flush=True)
-        repeated = simulate(scenario, 1000, repeats=10)
+        repeated = simulate(scenario, 500, repeats=10)
         print(scenario, "10 repeats", np.round(judge(*repeated, "out_of_fold"), 3), flush=True)

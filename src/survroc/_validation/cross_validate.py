@@ -64,7 +64,7 @@ def cross_validate(
         A number gives folds stratified by event status. Other splits must test each row once,
         or once in each of several consecutive repeats.
     repeats : int
-        How often to draw the folds anew. The estimates are averaged.
+        How often to draw the folds anew. The estimates are averaged, with the error of one repeat.
     seed : int
         Seeds the folds, and every `random_state` that is None in an estimator or splitter.
     n_jobs : int, optional
@@ -140,7 +140,7 @@ def _out_of_fold(
         for scores, labels in zip(predictions.out_of_fold, plan.folds, strict=True)
     ]
     repeats = [analysis.run(Auc()) for analysis in analyses]
-    mean = mean_over_repeats(analyses[0], repeats)
+    mean = mean_over_repeats(repeats)
     words = wording.out_of_fold(analyses[0], plan, fitting)
     per_repeat = np.array([each.estimate for each in repeats])
     return _estimates("Out-of-fold", analyses[0], mean, words), per_repeat

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _LIMITS = ("se", "lower", "upper", "note")
 _MOST_PLOTTED = 12
+_LEGEND_ROW = 0.06
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,7 +89,12 @@ class CrossValidation(Result):
             ax.set_xlabel(f"AUC at {self.times[0]:g}")
         else:
             ax.set_ylabel("AUC")
-        return plots.legend(ax)
+        # The circles fill the corners, so make room for the legend below everything.
+        bottom, top = ax.get_ylim()
+        ax.set_ylim(
+            bottom - _LEGEND_ROW * (1 if one_horizon else len(self.names) + 1) * (top - bottom), top
+        )
+        return plots.legend(ax, "lower right")
 
     def _title(self) -> str:
         return "Cross-validated AUC"

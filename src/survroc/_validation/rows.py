@@ -36,6 +36,8 @@ def read_features(X: Any, size: int, name: str = "X") -> Any:
 
 def take(X: Any, rows: Array) -> Any:
     """A copy of the rows at these positions, with any index and categories as they were."""
+    if isinstance(X, np.ndarray):
+        return X[rows]
     if isinstance(X, Mapping):
         return {key: take(column, rows) for key, column in X.items()}
     if isinstance(X, list | tuple):

@@ -33,8 +33,10 @@ class ValidationDefinitions(Definitions):
 
 
 def out_of_fold(analysis: Analysis, plan: Plan, fitting: tuple[str, ...]) -> ValidationDefinitions:
-    repeats = f"; {len(plan.folds):,} repeats" if len(plan.folds) > 1 else ""
-    folds = f"{plan.description}{repeats}; pairs are compared within each fold, then averaged"
+    repeats = len(plan.folds)
+    folds = f"{plan.description}; pairs are compared within each fold, then averaged"
+    if repeats > 1:
+        folds += f"; the mean of {repeats:,} repeats, with the error of one"
     return replace(_stated(analysis, _OUT_OF_FOLD, fitting), folds=folds)
 
 
