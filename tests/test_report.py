@@ -277,6 +277,8 @@ def test_methods_cites_what_it_uses(report):
     assert re.findall(r"\[\d\]", paragraph) == [each[:3] for each in references]
     assert "Vickers" in references[-1]
     assert "Vickers" not in evaluate().methods()
+    assert "Student's t" not in paragraph
+    assert "Student's t" in evaluate(cases=sr.Incident()).methods()
 
 
 def test_a_report_is_a_result(report, page, tmp_path):

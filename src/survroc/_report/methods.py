@@ -110,6 +110,11 @@ def _inference(report: Contents, cite: _Citations) -> list[str]:
         f"Standard errors came from {source}, and {model}; {100 * analysis.level:g}% confidence "
         "intervals are pointwise, on the logit scale for quantities between 0 and 1."
     ]
+    if report.definitions.kernel:
+        sentences.append(
+            "For incident cases, intervals and tests used Student's t, with one degree of freedom "
+            "fewer than the effective number of cases or of controls, whichever was smaller."
+        )
     if report.contrasts:
         sentences.append(
             "Scores were compared by paired two-sided Wald tests, with no adjustment for "

@@ -75,8 +75,7 @@ def _panel(part: Analysis, grid: Floats, sign: int, bootstrap: Bootstrap | None)
     band = None
     if not np.isnan(curve.auc_se):
         around = curve.band()
-        limits = (1 - around.specificity, around.lower, around.upper)
-        band = np.array([np.r_[1, each, 0] for each in limits])
+        band = np.array([1 - around.specificity, around.lower, around.upper])
     if part.study.cohort.folds:
         return Panel(curve.name, curve.time, line, band, None, {})
 
