@@ -180,3 +180,22 @@ def test_the_default_bandwidth_is_reported_and_follows_the_unit_of_time(kernel):
     assert_same(days, years)
     assert_same(years, sr.auc(s.surv, s.a, 3, cases=sr.Incident(years.bandwidth, kernel)), 0)
     assert f"{kernel} kernel, bandwidth {years.bandwidth:.6g}" in repr(years)
+
+
+def test_a_window_past_the_end_of_follow_up_is_noted():
+    note = sr.auc(S.surv, S.a, 7, cases=sr.Incident(2)).note.item()
+    assert "one-sided window: it reaches past the end of follow-up" in note
+
+
+def test_the_default_bandwidth_needs_two_event_times():
+    with pytest.raises(ValueError, match="default `bandwidth` needs events at two"):
+        sr.auc(sr.Surv.right([1, 1, 2], [1, 1, 0]), [3, 2, 1], 1, cases=sr.Incident())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [({"scores": S.a}, "`covariates` both"), ({"covariates": S.age}, "`scores` exactly when")],
+)
+def test_fitted_on_needs_what_the_model_uses(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        sr.CoxCensoring(S.age).fitted_on(S.surv, **arguments)

@@ -112,3 +112,10 @@ def test_true_risks_lie_on_the_diagonal_and_halved_ones_on_twice_it(factor):
         assert (np.abs(table.observed - table.predicted / factor) < 3.5 * table.se).all()
     ratio = result.observed_expected
     assert abs(ratio.estimate - 1 / factor) < 3 * ratio.se < 0.07
+
+
+def test_a_cutoff_counts_its_undefined_replicates():
+    s = draw(40)
+    curve = sr.roc(s.surv, s.a, s.time[s.status == 1].min(), inference=sr.Bootstrap(50))
+    lost = next(part for part in curve.note.split("; ") if "replicates undefined" in part)
+    assert lost in sr.roc(s.surv, s.a, curve.time).cutoff(bootstrap=sr.Bootstrap(50)).note

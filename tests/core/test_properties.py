@@ -202,3 +202,37 @@ def test_limits_surround_the_estimate_within_0_and_1(s):
             [0 * result.se, result.lower, result.estimate, result.upper, 1 + 0 * result.se]
         )
         assert (np.diff(ladder[:, ~np.isnan(result.estimate)], axis=0) > -1e-15).all()
+
+
+@settings(max_examples=100)
+@given(cohorts(), st.sampled_from(list(brute.KERNELS)), st.sampled_from([0.5, 1, 2.5]))
+def test_incident_cases_on_and_beyond_the_edge_of_the_window(s, kernel, bandwidth):
+    literal = (s.time, s.status, s.a, s.weight, brute.kaplan_meier(s.time, s.status, s.weight))
+    expected = [brute.auc(*literal, t, bandwidth=bandwidth, kernel=kernel) for t in TIMES]
+    result = sr.auc(s.surv, s.a, TIMES, cases=sr.Incident(bandwidth, kernel), weights=s.weight)
+    assert_close(result.estimate[0], expected)
+
+
+@settings(max_examples=100)
+@given(cohorts(), st.sampled_from([(0, 0.5), (0.25, 0.75), (0.5, 1), (0.8, 1)]))
+def test_partial_areas_that_end_on_a_corner(s, specificity):
+    w = np.ones(len(s))
+    G = brute.kaplan_meier(s.time, s.status, w)
+    area = brute.partial_auc(s.time, s.status, s.a, w, G, 2, specificity, controls="event_free")
+    result = sr.partial_auc(s.surv, s.a, 2, specificity=specificity, controls="event_free")
+    assert_close(result.estimate * np.ptp(specificity), area)
+
+
+@settings(max_examples=60)
+@given(cohorts())
+def test_a_cox_model_on_a_tiny_cohort_answers_or_fails_by_name(s):
+    try:
+        results = measures(s, censoring=sr.CoxCensoring(strata=s.site), weights=s.weight)
+    except sr.ConvergenceError as error:
+        message = str(error)
+        assert message.startswith("The censoring model failed")
+        return
+    for result in results:
+        defined = ~np.isnan(result.estimate)
+        assert np.isfinite(result.se[defined]).all()
+        assert all(note.startswith("undefined: ") for note in result.note[~defined])

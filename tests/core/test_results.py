@@ -177,3 +177,18 @@ def test_computing_and_printing_import_no_heavy_library():
         "print(*{'matplotlib', 'pandas', 'polars', 'sklearn'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
+
+
+def test_a_long_curve_is_drawn_with_fewer_points_and_the_same_area():
+    s = draw(20_000)
+    result = sr.roc(s.surv, s.a, 3)
+    x, y = result.plot(band=False).lines[0].get_data()
+    assert len(x) < 2000
+    assert -np.trapezoid(y, x) == pytest.approx(result.auc, abs=1e-4)
+
+
+def test_many_scores_print_in_part_and_plot_as_a_histogram():
+    noise = np.random.default_rng(0).normal(size=(50, 150))
+    result = sr.auc(S.surv, dict(enumerate(noise)), [0, 3])
+    assert "40 of 100 rows are shown" in repr(result)
+    assert [line.get_ydata().sum() / 2 for line in result.plot().lines] == [0, 50]
