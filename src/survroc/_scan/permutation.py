@@ -13,6 +13,7 @@ from survroc._data.scores import Scores
 from survroc._inference.estimation import two_sided
 from survroc._kernels.midranks import tally_ties
 from survroc._kernels.saddlepoint import upper_tails
+from survroc._scan.clusters import DesignEffect
 from survroc._weights.groups import Groups
 
 # The normal curve serves where Edgeworth's first terms would change p by less than this share.
@@ -26,7 +27,7 @@ class PermutationTest:
     """The test at one horizon. The marker is shuffled among cases and controls, within folds."""
 
     def __init__(self, groups: Groups) -> None:
-        folds = groups.weighting.cohort.folds
+        folds, cluster = groups.weighting.cohort.folds, groups.weighting.cohort.cluster
         codes = folds.codes if folds else np.zeros(len(groups.weight), np.intp)
         case = groups.case / np.bincount(codes, groups.case)[codes]
         control = groups.control / np.bincount(codes, groups.control)[codes]
@@ -41,42 +42,51 @@ class PermutationTest:
         cases, controls, both = (
             np.bincount(fold, product) for product in (case**2, control**2, case * control)
         )
-        self._linear = np.bincount(fold, (case - control) ** 2)
+        weight = case - control
+        self._linear = np.bincount(fold, weight**2)
         self._bilinear = (cases * controls - both**2) * len(used) ** 2
         # How far a typical exchange of a case and a control moves the AUC, per unit of score.
         self._exchange = self._linear * len(used)
-        self._cubes, self._fourths = (np.bincount(fold, (case - control) ** k) for k in (3, 4))
-        self._classes = _classes(case - control, fold, len(used))
+        powers = [np.bincount(fold, weight**k) / self._size for k in (3, 4)]
+        self._moments = np.column_stack(powers)
+        self._classes = _classes(weight, fold, len(used))
+        self._clusters = cluster and DesignEffect(rows, cluster.codes[rows], fold, weight)
 
     def p_values(self, scores: Scores, auc: Floats) -> Floats:
         """Twice the smaller tail. NaN for a marker that no shuffle changes."""
-        order, last_of_tie = scores.ordering
-        # Markers without ties all have the same midranks, so the first stands for the rest.
-        untied = last_of_tie.all(axis=1)
-        like = np.where(untied, untied.argmax(), np.arange(len(auc)))
-        markers, place = np.unique(like, return_inverse=True)
-        folds = len(self._size)
-        sums, bins = np.zeros((len(markers), folds, 6)), np.zeros((len(markers), folds, _BINS, 2))
-        runs = np.empty((folds + 1, 3))
-        tally_ties(order, last_of_tie, markers, self._fold, self._size, runs, sums, bins)
+        sums, bins, place = self._tally(scores)
         variance, span = (each[place] for each in self._variance_and_span(sums))
-
+        distance = np.abs(auc - 0.5)
+        if self._clusters:
+            distance /= np.sqrt(self._clusters.of(scores))
         # With ties the AUC moves in steps. Half a step back, a smooth curve counts the whole step.
-        distance = np.maximum(np.abs(auc - 0.5) - span / 2, 0)
+        distance = np.maximum(distance - span / 2, 0)
         z = distance / np.sqrt(variance)
         p = two_sided(z)
-        skew, kurtosis = (
-            (sums[:, :, k] * of_weights / self._size).sum(axis=1)[place]
-            for k, of_weights in ((4, self._cubes), (5, self._fourths))
+
+        third, fourth = np.abs((sums[:, :, 4:] * self._moments).sum(axis=1))[place].T
+        tilt = distance / variance
+        far = np.flatnonzero(
+            (z > 1) & (third * tilt**3 / 6 + fourth * tilt**4 / 24 > _NORMAL_ERROR)
         )
-        theta = distance / variance
-        error = np.abs(skew) * theta**3 / 6 + kurtosis * theta**4 / 24
-        far = np.flatnonzero((z > 1) & (error > _NORMAL_ERROR))
         if len(far):
             facing = bins[place[far]]
             facing[auc[far] < 0.5, :, :, 1] *= -1
             p[far] = 2 * self._upper_tails(facing, distance[far], variance[far], span[far])
         return np.minimum(p, 1)
+
+    def _tally(self, scores: Scores) -> tuple[Floats, Floats, Array]:
+        """The tables of `tally_ties`, and each marker's row in them."""
+        order, last_of_tie = scores.ordering
+        # Markers without ties all have the same midranks, so the first stands for the rest.
+        untied = last_of_tie.all(axis=1)
+        like = np.where(untied, untied.argmax(), np.arange(len(order)))
+        markers, place = np.unique(like, return_inverse=True)
+        folds = len(self._size)
+        sums, bins = np.zeros((len(markers), folds, 6)), np.zeros((len(markers), folds, _BINS, 2))
+        runs = np.empty((folds + 1, 3))
+        tally_ties(order, last_of_tie, markers, self._fold, self._size, runs, sums, bins)
+        return sums, bins, place
 
     def _variance_and_span(self, sums: Floats) -> tuple[Floats, Floats]:
         n = self._size

@@ -1,9 +1,11 @@
 """Which test a design gets, and the false-discovery rate."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from survroc._base.types import Floats
-from survroc._inference.estimation import Estimation, two_sided
+from survroc._inference.estimation import Estimation
 from survroc._weights.study import Study
 
 
@@ -16,7 +18,8 @@ def exchangeable(study: Study) -> bool:
 
 def describe(study: Study) -> str:
     within = " within folds" if study.cohort.folds else ""
-    test = f"a permutation test{within} (saddlepoint tail)"
+    widened = ", widened for clusters" if study.cohort.cluster else ""
+    test = f"a permutation test{within} (saddlepoint tail{widened})"
     if not exchangeable(study):
         test = f"{test} or a Wald test of logit AUC, whichever is larger"
     return (
@@ -27,11 +30,13 @@ def describe(study: Study) -> str:
 
 def wald(estimation: Estimation) -> Floats:
     """The test of logit AUC = 0. An AUC of 0 or 1 is tested as if one pair were out of order."""
-    auc, se = estimation.estimate, estimation.se
-    z = np.log(auc / (1 - auc)) * auc * (1 - auc) / se
+    auc = estimation.estimate
+    at_end = (auc == 0) | (auc == 1)
     # That pair's case and control each have an influence of 1 / pairs.
-    one_pair = np.log(1.0 * estimation.n_cases * estimation.n_controls) / np.sqrt(2)
-    return two_sided(np.select([(auc == 0) | (auc == 1), auc == 0.5], [one_pair, 0], z))
+    pairs = 1.0 * estimation.n_cases * estimation.n_controls
+    logit = np.where(at_end, np.log(pairs), np.log(auc / (1 - auc)))
+    se = np.where(at_end, np.sqrt(2), estimation.se / (auc * (1 - auc)))
+    return replace(estimation, estimate=logit, se=se).p_value()
 
 
 def benjamini_hochberg(p: Floats) -> Floats:
