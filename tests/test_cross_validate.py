@@ -81,15 +81,16 @@ def test_estimates_match_the_direct_sums(result):
     assert result.spread == pytest.approx(np.ptp(result.per_repeat, axis=0) / np.sqrt(2))
 
 
-def test_variance_is_the_mean_of_the_repeats_variances(result):
-    def error(influence):
-        return pytest.approx(np.sqrt(np.mean(brute.standard_error(influence) ** 2, axis=0)))
-
-    influence = brute.influence(lambda w: brute_per_repeat(result, w), np.ones(N))
-    found = result.out_of_fold
-    assert found.se == error(influence)
-    assert found.contrasts().se == error(influence[:, :, :1] - influence[:, :, 1:])
-    assert found.integrated().se == error(influence.mean(axis=3, keepdims=True))
+@pytest.mark.parametrize(
+    "derive", [lambda same: same, sr.Estimates.contrasts, sr.Estimates.integrated]
+)
+def test_variance_is_the_mean_of_the_repeats_variances(result, derive):
+    repeats = [
+        sr.auc(Y, dict(zip(MODELS, result.predictions[:, r], strict=True)), TIMES, folds=folds)
+        for r, folds in enumerate(result.folds)
+    ]
+    variance = np.mean([derive(each).se ** 2 for each in repeats], axis=0)
+    assert derive(result.out_of_fold).se ** 2 == pytest.approx(variance)
 
 
 def test_repeating_one_split_changes_nothing():
@@ -230,6 +231,7 @@ LOW, HIGH = ROWS[:40], ROWS[40:]
         ({"level": 95}, ValueError, "`level`"),
         ({"X": X[1:]}, ValueError, "`X` has 79 rows"),
         ({"X": np.array(1.0)}, TypeError, "`X` must hold"),
+        ({"X": Y}, TypeError, "`X` must hold"),
         ({"X": None}, TypeError, "`X` must hold"),
         ({"surv": sr.Surv.right(Y.time, ROWS < 0)}, ValueError, "no events"),
         ({"model": {}}, ValueError, "at least one model"),

@@ -112,6 +112,8 @@ def test_splitters_get_the_event_status_and_the_groups():
     ("data", "read"),
     [
         (pd.DataFrame({0: ROWS}, index=ROWS[::-1]), lambda X: X[0]),
+        (pd.DataFrame(np.c_[ROWS, ROWS], columns=["TP53"] * 2), lambda X: X.iloc[:, 0]),
+        (pd.Categorical(ROWS), lambda X: X),
         (pd.Series(ROWS, index=ROWS[::-1]), lambda X: X),
         (pl.DataFrame({"a": ROWS}), lambda X: X["a"]),
         (pl.Series(ROWS), lambda X: X),

@@ -87,12 +87,11 @@ class CrossValidation(Result):
         ax.plot([], [], "o", color="black", fillstyle="none", label="apparent")
         if one_horizon:
             ax.set_xlabel(f"AUC at {self.times[0]:g}")
-        else:
-            ax.set_ylabel("AUC")
-        # The circles fill the corners, so make room for the legend below everything.
+            return plots.legend(ax)
+        # The circles fill the upper corners, so make room for the legend below everything.
         bottom, top = ax.get_ylim()
-        ax.set_ylim(
-            bottom - _LEGEND_ROW * (1 if one_horizon else len(self.names) + 1) * (top - bottom), top
+        ax.set(
+            ylabel="AUC", ylim=(bottom - _LEGEND_ROW * (len(self.names) + 1) * (top - bottom), top)
         )
         return plots.legend(ax, "lower right")
 

@@ -55,7 +55,7 @@ def plan_splits(cv: Any, repeats: Any, seed: int, X: Any, cohort: Cohort, groups
             "`repeats` needs `cv` to be a number of folds. Leave it out, and pass a splitter "
             "that repeats, such as RepeatedStratifiedKFold."
         )
-    elif hasattr(cv, "split"):
+    elif hasattr(cv, "split") and not isinstance(cv, type):
         rows = np.arange(cohort.size) if isinstance(X, Mapping) else X
         labels = None if groups is None else columns.as_array(groups, "groups")
         pairs = seeded(cv, seed).split(rows, cohort.surv.status, labels)
@@ -69,18 +69,20 @@ def plan_splits(cv: Any, repeats: Any, seed: int, X: Any, cohort: Cohort, groups
 def _drawn(count: int, repeats: int, seed: int, cohort: Cohort, unit: Array | None) -> Plan:
     limits.FOLDS.check(count)
     _check_size(repeats, cohort.size)
-    kind = "subjects" if unit is None else "groups"
+    grouped = unit is not None
     unit = np.arange(cohort.size) if unit is None else unit
     present = cohort.in_callers_order(cohort.weight) > 0
     status = cohort.surv.status
     tallies = [np.bincount(unit, present & (status == s)) for s in (CENSORED, COMPETING, EVENT)]
-    if len(tallies[0]) < count:
+    units = len(tallies[0])
+    if units < count:
+        kind = "groups, from `groups` or `cluster`" if grouped else "subjects"
         raise ValueError(
-            f"`cv` asks for {count} folds, but there are {len(tallies[0])} {kind}. Use fewer folds."
+            f"`cv` asks for {count} folds, but there are {units} {kind}. Use fewer folds."
         )
     rng = np.random.default_rng(seed)
     folds = np.array([_deal(tallies, count, rng)[unit] for _ in range(repeats)])
-    whole = f", keeping each of {len(tallies[0]):,} groups whole" if kind == "groups" else ""
+    whole = f", keeping each of {units:,} groups whole" if grouped else ""
     return Plan(folds, f"{count}, stratified by event status{whole} (seed {seed})")
 
 
