@@ -42,8 +42,8 @@ def cautions(evidence: Evidence) -> Iterator[Finding]:
         ),
         "positivity": (
             "Follow-up is almost never long enough",
-            "No weight can stand in for subjects who are never observed, so use an earlier horizon, or restrict the cohort "
-            "to those who can be followed that long.",
+            "No weight can stand in for subjects who are never observed, so use an earlier "
+            "horizon, or restrict the cohort to those who can be followed that long.",
             support.near_zero,
             0,
         ),
