@@ -28,7 +28,9 @@ def numbers(models=MODELS, X=X, **arguments):
 
 @pytest.fixture(scope="module")
 def client():
-    where = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    # Even without a dashboard the scheduler serves HTTP, by default on a fixed port.
+    http = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    where = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": http}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **where) as cluster,
         Client(cluster) as client,
