@@ -131,7 +131,7 @@ def test_a_stratified_model_fits_its_strata_exactly_with_tied_times(cohort):
 def test_hazard_ratio_is_that_of_censoring_up_to_the_last_horizon(cohort):
     time, score = cohort["time"], cohort["score"]
     censored = (cohort["status"] == 0) & (time <= 1)
-    standard = (score / score.std())[:, None]
+    standard = stats.zscore(stats.rankdata(score))[:, None]
     expected = brute.cox(time, censored, standard, np.ones(N))
     table = diagnose(cohort).dependence
     assert (table.time.item(), table.n_censored.item()) == (1, censored.sum())
@@ -149,7 +149,7 @@ def test_dependence_is_at_least_as_cautious_as_the_log_rank_test(cohort):
 
 def test_the_test_of_dependence_ignores_the_scale_of_the_score(cohort):
     skewed = cohort | {"score": np.exp(5 * cohort["score"])}
-    assert diagnose(skewed).dependence.p_value == pytest.approx(diagnose(cohort).dependence.p_value)
+    assert repr(diagnose(skewed).dependence) == repr(diagnose(cohort).dependence)
 
 
 def test_copies_in_one_cluster_add_no_evidence(cohort):
@@ -167,6 +167,15 @@ def test_weighting_matches_auc_under_each_model(cohort):
     for column, model in {"auc": own, "marginal": None, "conditional": sr.CoxCensoring()}.items():
         expected = sr.auc(y, scores, TIMES, censoring=model).estimate
         assert table[column] == pytest.approx(expected.T.ravel())
+
+
+def test_a_common_end_of_follow_up_does_not_dilute_the_checks(cohort):
+    time, status = cohort["time"], cohort["status"]
+    closed = cohort | {"time": time.clip(max=0.5), "status": np.where(time < 0.5, status, 0)}
+    result, model = diagnose(closed, [0.4, 0.5]), sr.CoxCensoring(common_end=True)
+    expected = sr.auc(outcome(closed), cohort["score"], 0.4, censoring=model)
+    assert result.weighting.conditional[0] == pytest.approx(expected.estimate.item())
+    assert result.dependence.p_value == pytest.approx(diagnose(cohort, 0.4).dependence.p_value)
 
 
 def test_the_difference_between_weightings_has_a_paired_error(cohort):

@@ -57,8 +57,8 @@ def test_dependence_is_reported_until_the_model_includes_the_score():
     scores = {"risk": score, "noise": noise}
     (found,) = [each for each in sr.diagnose(y, scores, TIMES).findings if each.code == DEPENDS]
     assert (found.score, found.time, found.serious) == ("risk", None, True)
-    assert "CoxCensoring()" in str(found)
-    assert sr.diagnose(y, scores, 0.5, censoring=sr.CoxCensoring()).findings == ()
+    assert "CoxCensoring(common_end=True)" in str(found)
+    assert sr.diagnose(y, scores, 0.5, censoring=sr.CoxCensoring(common_end=True)).findings == ()
 
 
 def test_dependence_that_the_model_explains_is_no_finding():

@@ -24,13 +24,13 @@ def cautions(evidence: Evidence) -> Iterator[Finding]:
             "There are too few cases for a reliable AUC",
             "Use a wider `bandwidth` or a horizon with more events nearby."
             if incident
-            else "Use a later horizon, or treat the estimate as a rough guide.",
+            else "Use a later horizon, by which more events have happened.",
             -support.cases.effective,
             -_VERY_FEW,
         ),
         "few_controls": (
             "There are too few controls for a reliable AUC",
-            "Use an earlier horizon, or treat the estimate as a rough guide.",
+            "Use an earlier horizon, at which more subjects are still followed.",
             -support.controls.effective,
             -_VERY_FEW,
         ),

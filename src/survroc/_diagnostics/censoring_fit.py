@@ -17,7 +17,6 @@ from survroc._base.limits import Limit
 from survroc._base.types import Array, Floats
 from survroc._data import columns
 from survroc._data.cohort import Cohort, Grouping
-from survroc._data.scores import Scores
 from survroc._diagnostics.horizon import Horizon
 from survroc._inference.estimation import two_sided
 from survroc._weights.groups import Groups
@@ -59,7 +58,7 @@ def censoring_fit(at: Horizon, groupings: dict[str, Grouping]) -> Iterator[Group
     ipcw = _ipcw(at.groups)
     fifths = [f"{j + 1} of {_QUANTILES}" for j in range(_QUANTILES)]
     for k, name in enumerate(at.scores.names):
-        place = _QUANTILES * quantile(at.scores, k, at.groups.weight)
+        place = _QUANTILES * at.scores.quantile(k, at.groups.weight)
         by_score = Grouping(np.minimum(place, _QUANTILES - 1).astype(np.intp), fifths)
         yield from _compare(at.groups, ipcw, "score", name, by_score)
     for name, grouping in groupings.items():
@@ -69,7 +68,7 @@ def censoring_fit(at: Horizon, groupings: dict[str, Grouping]) -> Iterator[Group
 def trend(at: Horizon) -> Floats:
     """For each score, the p-value for a trend of W in its rank, allowing for the fit of G."""
     groups, split = at.groups, at.groups.split
-    quantiles = [quantile(at.scores, k, groups.weight) for k in range(len(at.auc))]
+    quantiles = [at.scores.quantile(k, groups.weight) for k in range(len(at.auc))]
     centred = np.array(quantiles) - 0.5
     ipcw = _ipcw(groups)
     d_case = np.zeros(centred.shape)
@@ -86,13 +85,6 @@ def _ipcw(groups: Groups) -> Floats:
     ipcw = groups.non_case.copy()
     ipcw[: groups.split] += groups.weighting.event[: groups.split]
     return ipcw
-
-
-def quantile(scores: Scores, k: int, weight: Floats) -> Floats:
-    """Each subject's mid-rank in the score, as a share of all weight. Ties stay together."""
-    rank = scores.ranks[0][k]
-    share = np.bincount(rank, weight) / weight.sum()
-    return np.asarray((share.cumsum() - share / 2)[rank])
 
 
 def _compare(groups: Groups, ipcw: Floats, kind: str, by: str, of: Grouping) -> Iterator[GroupFit]:

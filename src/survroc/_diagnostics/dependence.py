@@ -1,4 +1,7 @@
-"""Whether censoring depends on a score: a Cox model of censoring on that score alone."""
+"""Whether censoring depends on a score: a Cox model of censoring on its ranks.
+
+Like the AUC, ranks ignore the score's scale, and they give no outlier leverage.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,7 +13,6 @@ from survroc._cox.fit import ConvergenceError, CoxFit, Likelihood
 from survroc._cox.risk_sets import RiskSets
 from survroc._data.strata import Strata
 from survroc._data.surv import CENSORED, EVENT
-from survroc._diagnostics.censoring_fit import quantile
 from survroc._inference.estimation import two_sided
 from survroc._inference.influence import Influence
 from survroc._statistics.auc import Auc
@@ -46,8 +48,9 @@ def dependence(study: Study, defined: Flags, trends: Floats) -> Iterator[Depende
         scores, time = study.scores.at(h), float(study.times[h])
         sets = _risk_sets(study, time)
         for k, name in enumerate(scores.names):
-            estimate, se, note = _effect(study, sets, scores.values[k])
-            p_value = _test(study, sets, quantile(scores, k, study.weight))
+            ranks = scores.quantile(k, study.weight)
+            estimate, se, note = _effect(study, sets, ranks)
+            p_value = _test(study, sets, ranks)
             count = len(sets.failures)
             yield Dependence(
                 name, time, count, estimate, se, p_value, trends[k, h], note or included
@@ -69,10 +72,7 @@ def _risk_sets(study: Study, horizon: float) -> RiskSets:
 
 
 def _test(study: Study, sets: RiskSets, ranks: Floats) -> float:
-    """The p-value of the Cox score test on the ranks, which is a log-rank test for trend.
-
-    Like the AUC it ignores the score's scale, and unlike Wald's it holds under separation.
-    """
+    """The p-value of the score test (log-rank for trend). Unlike Wald's, it survives separation."""
     null = Likelihood(sets, ranks[:, None] - 0.5, np.zeros(1))
     information = null.information[0, 0]
     if not information > _NO_VARIATION * sets.mean_weight.sum():
@@ -81,12 +81,12 @@ def _test(study: Study, sets: RiskSets, ranks: Floats) -> float:
     return float(two_sided(null.gradient / se)[0])
 
 
-def _effect(study: Study, sets: RiskSets, score: Floats) -> tuple[float, float, str]:
+def _effect(study: Study, sets: RiskSets, ranks: Floats) -> tuple[float, float, str]:
     """The log hazard ratio for one standard deviation and its error, or why there is none."""
     if not len(sets.failures):
         return np.nan, np.nan, "not tested: nobody is censored by this time"
     try:
-        fit = CoxFit(sets, score[:, None], ["the score"])
+        fit = CoxFit(sets, ranks[:, None], ["the score"])
     except ConvergenceError:
         return np.nan, np.nan, "no hazard ratio: the Cox model of censoring does not converge"
     if fit.aliased:
@@ -103,15 +103,6 @@ def _error(study: Study, at: Likelihood) -> float:
 
     It runs small with few censorings, so the model's own error is a floor.
     """
-    sandwich = Influence(study, Auc()).errors(iter([_residuals(at).T]))[0]
+    sandwich = Influence(study, Auc()).errors(iter([at.residuals().T]))[0]
     weight = at.sets.weight[at.sets.failures]
     return float(max(sandwich, np.sqrt(at.information[0, 0] * (weight @ weight) / weight.sum())))
-
-
-def _residuals(at: Likelihood) -> Floats:
-    sets = at.sets
-    residual = sets.exposed(at.jump[:, None] * at.means) * at.at_risk[:, None]
-    residual -= at.expected[:, None] * at.x
-    own = at.x[sets.failures] - sets.tie_mean(at.means)
-    residual[sets.failures] += sets.weight[sets.failures, None] * own
-    return residual

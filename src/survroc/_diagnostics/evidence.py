@@ -34,7 +34,7 @@ class Evidence:
     def __init__(self, analysis: Analysis, groupings: dict[str, Grouping]) -> None:
         self.study, self._groupings = analysis.study, groupings
         self.auc = analysis.run(Auc())
-        self._reweighting = Reweighting(self.study)
+        self.reweighting = Reweighting(self.study)
         checked: list[_Checked] = analysis.each(self._check, len(self.study.times))
         self.support = Support(np.concatenate([each.support.table for each in checked]))
         self.sizes = [each.sizes for each in checked]
@@ -56,6 +56,6 @@ class Evidence:
             list(leave_one_out(at)),
             list(censoring_fit(at, self._groupings)) if defined else [],
             trend(at) if conditional else at.auc * np.nan,
-            list(self._reweighting.compare(at)),
+            list(self.reweighting.compare(at)),
             list(bandwidths(at)),
         )

@@ -77,7 +77,7 @@ def censoring_fit(ax: "Axes", table: Table) -> None:
 
 
 def dependence(ax: "Axes", table: Table) -> None:
-    _label(ax, "Censoring on the score", "Log hazard ratio per SD", "")
+    _label(ax, "Censoring on the score", "Log hazard ratio per SD of ranks", "")
     fitted = np.flatnonzero(~np.isnan(table.log_hazard_ratio))
     if not len(fitted):
         ax.text(0.5, 0.5, "no estimate", ha="center", va="center", transform=ax.transAxes)

@@ -78,9 +78,7 @@ class Diagnostics(Result):
             table("Cases, controls and weights", Sizes, evidence.sizes),
             table("The most influential rows, each left out", LeftOut, evidence.left_out),
             table("Share censored by the horizon", GroupFit, evidence.fits),
-            table(
-                "Censoring on each score, per standard deviation", Dependence, evidence.dependence
-            ),
+            table("Censoring on each score, per SD of its ranks", Dependence, evidence.dependence),
             table(
                 "AUC under marginal and score-conditional weights", Reweighted, evidence.reweighted
             ),

@@ -72,15 +72,16 @@ def _dependent(evidence: Evidence) -> Iterator[Finding]:
         if row.p_value * len(evidence.dependence) < _SIGNIFICANCE
         and not row.p_after_weighting > _SIGNIFICANCE  # NaN under a marginal model.
     ]
+    option = "common_end=True" if evidence.reweighting.common_end else ""
     for row, _ in _worst(rows, lambda row: row.score, lambda row: -row.p_value):
         own = [each for each in evidence.reweighted if each.score == row.score]
         change = np.fmax.reduce([abs(each.conditional - each.auc) for each in own])
-        ratio = f" (hazard ratio {np.exp(row.log_hazard_ratio):.3g} per standard deviation)"
+        ratio = f" (hazard ratio {np.exp(row.log_hazard_ratio):.3g} per SD of its ranks)"
         effect = f" Weights that allow for it move the AUC by up to {change:.3f}."
         message = (
             f"Censoring depends on {row.score!r}{'' if np.isnan(row.log_hazard_ratio) else ratio}, "
             f"which the censoring model leaves out.{'' if np.isnan(change) else effect} Use a "
-            "model that includes the score, such as `CoxCensoring()`."
+            f"model that includes the score, such as `CoxCensoring({option})`."
         )
         yield Finding("censoring_depends_on_score", message, not change < _NOTABLE_BIAS, row.score)
 

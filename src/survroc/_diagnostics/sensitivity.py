@@ -10,6 +10,7 @@ import numpy as np
 from survroc._censoring.cox import CoxCensoring
 from survroc._censoring.kaplan_meier import KaplanMeier
 from survroc._cox.fit import ConvergenceError
+from survroc._data.surv import CENSORED
 from survroc._diagnostics.horizon import Horizon
 from survroc._inference.estimation import two_sided
 from survroc._weights.cases import Incident
@@ -48,9 +49,12 @@ class Reweighting:
     """The study under `KaplanMeier()` and under `CoxCensoring()`."""
 
     def __init__(self, study: Study) -> None:
+        time, status = study.cohort.time, study.cohort.status
+        # Censorings at the last time enter no weight, but a tie there would bias the fit.
+        self.common_end = bool(np.count_nonzero((time == time[-1]) & (status == CENSORED)) > 1)
         self._marginal, self._conditional = (
             Study(study.cohort, study.scores, study.times, study.cases, study.controls, model)
-            for model in (KaplanMeier(), CoxCensoring())
+            for model in (KaplanMeier(), CoxCensoring(common_end=self.common_end))
         )
         self._fails = False
         if self._conditional.one_censoring_fit:  # Fit once, before horizons race to do so.
