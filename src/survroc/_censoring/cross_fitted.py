@@ -25,7 +25,7 @@ class CrossFitted(Censoring):
 
     Each subject's G comes from a fit that left the subject (and its cluster) out, because a
     flexible model would otherwise remember who was censored. Influence-function errors hold G
-    fixed, and `Bootstrap` refits it.
+    fixed, and `Bootstrap` refits it. Give a forest large leaves, since noise in G biases 1 / G.
 
     Parameters
     ----------

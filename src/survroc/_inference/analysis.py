@@ -13,9 +13,9 @@ from survroc._data import columns
 from survroc._inference.bootstrap import Bootstrap, Replicates, replicate
 from survroc._inference.estimation import Estimation, join_notes
 from survroc._inference.influence import Influence
+from survroc._inference.reference import few_clusters, reference_for
 from survroc._inference.sampling import Sampling
 from survroc._statistics.statistic import Statistic, Value, batches
-from survroc._weights.cases import Incident
 from survroc._weights.study import Study
 from survroc._weights.support import Support
 
@@ -27,7 +27,6 @@ _THREADS_FROM_ROWS = 4_000
 _THREADS_FROM_WORK = 150_000
 # Each thread holds a dozen arrays of one horizon, so this bounds their memory.
 _ROWS_IN_FLIGHT = 2_000_000
-_FEW_CLUSTERS = 30
 
 
 class _Horizon(NamedTuple):
@@ -84,10 +83,8 @@ class Analysis:
         cases, controls = (
             group.size.astype(np.int64) for group in (support.cases, support.controls)
         )
-        # A kernel window holds few cases even in a large cohort, so its error is itself noisy.
-        freedom = np.maximum(support.trials - 1, 1) if isinstance(study.cases, Incident) else None
-        scale = statistic.scale
-        return Estimation(estimate, se, trials, note, cases, controls, scale, sampling, freedom)
+        scale, reference = statistic.scale, reference_for(study, support, statistic.compares_scores)
+        return Estimation(estimate, se, trials, note, cases, controls, scale, sampling, reference)
 
     def errors(self, sampling: Sampling, horizons: int) -> Floats:
         return np.column_stack(self.each(lambda h: sampling.errors(sampling.draws(h)), horizons))
@@ -151,8 +148,8 @@ class Analysis:
         cohort, remarks = self.study.cohort, [own, *fit.notes]
         if self.holds_g_fixed(fit):
             remarks.append("errors hold G fixed")
-        if self.inference is not None and cohort.cluster and cohort.units < _FEW_CLUSTERS:
-            remarks.append(f"few clusters: with {cohort.units}, intervals tend to be too narrow")
+        if self.inference is not None and few_clusters(self.study):
+            remarks.append(f"few clusters: with {cohort.units}, the errors are rough")
         return "; ".join(filter(None, remarks))
 
 

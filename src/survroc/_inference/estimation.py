@@ -7,6 +7,7 @@ from statistics import NormalDist
 import numpy as np
 
 from survroc._base.types import Array, Floats
+from survroc._inference.reference import Reference
 from survroc._inference.sampling import Sampling
 from survroc._statistics.statistic import Scale
 
@@ -24,8 +25,6 @@ class Estimation:
         The effective number of observations behind an estimate of exactly 0 or 1.
     sampling : Sampling, optional
         None without inference.
-    freedom : ndarray, optional
-        Degrees of freedom, by horizon, where limits and tests use Student's t.
     """
 
     estimate: Floats
@@ -36,7 +35,7 @@ class Estimation:
     n_controls: Array
     scale: Scale
     sampling: Sampling | None
-    freedom: Floats | None = None
+    reference: Reference
 
     def __post_init__(self) -> None:
         self.se[self.se < ROUNDING] = 0
@@ -48,7 +47,7 @@ class Estimation:
         tail = (1 - level) / 2
         estimate = self.estimate
         z = -NormalDist().inv_cdf(tail) if critical is None else critical
-        reach = self.se * (z if self.freedom is None else _student(z, self.freedom))
+        reach = self.se * self.reference.from_normal(z)
         if self.scale == "plain":
             return estimate - reach, estimate + reach
         if self.scale == "log":
@@ -80,8 +79,7 @@ class Estimation:
     @np.errstate(all="ignore")
     def p_value(self) -> Floats:
         """The two-sided Wald test of 0. Without variation, only an exact 0 can be judged."""
-        t = self.estimate / self.se
-        p = two_sided(t if self.freedom is None else _normal(t, self.freedom))
+        p = two_sided(self.reference.to_normal(self.estimate / self.se))
         return np.where(self.se == 0, np.where(self.estimate == 0, 1, np.nan), p)
 
     def notes(self) -> Array:
@@ -93,21 +91,6 @@ class Estimation:
         if self.sampling:
             remarks[np.isnan(self.se) & ~np.isnan(self.estimate)] = "no standard error exists"
         return join_notes(self.note, remarks)
-
-
-def _student(z: Floats | float, freedom: Floats) -> Floats:
-    """The t with the same tail as z, by Wallace's approximation.
-
-    At 95% it is too wide by under 4% from 2 degrees of freedom, and by under 0.3% from 5.
-    """
-    stretched = z * (8 * freedom + 3) / (8 * freedom + 1)
-    return np.asarray(np.sqrt(freedom * np.expm1(stretched**2 / freedom)))
-
-
-def _normal(t: Floats, freedom: Floats) -> Floats:
-    """The inverse of `_student`, so that tests agree with intervals."""
-    stretched = np.sqrt(freedom * np.log1p(t**2 / freedom))
-    return np.asarray(stretched * (8 * freedom + 1) / (8 * freedom + 3))
 
 
 def two_sided(z: Floats) -> Floats:

@@ -44,20 +44,15 @@ def integrate(analysis: Analysis, of: Estimation, weighting: Any) -> tuple[Estim
 
     sampling, se = None, mean * np.nan
     if of.sampling and slope.any():
-        through_risk = ((risk.sampling, risk_slope),) if risk and risk.sampling else ()
-        sampling = OverHorizons(of.sampling, ((of.sampling, slope), *through_risk))
+        terms = [(of.sampling, slope)]
+        if risk and risk.sampling:
+            terms.append((of.sampling.aligned(risk.sampling), risk_slope))
+        sampling = OverHorizons(of.sampling, tuple(terms))
         se = analysis.errors(sampling, 1)
     counts = of.n_cases[[last]], of.n_controls[[last]]
-    freedom = None if of.freedom is None else _satterthwaite(slope, of.freedom)
-    integral = Estimation(mean, se, trials, note, *counts, of.scale, sampling, freedom)
+    reference = of.reference.of_sum(slope)
+    integral = Estimation(mean, se, trials, note, *counts, of.scale, sampling, reference)
     return integral, float(times[last])
-
-
-@np.errstate(all="ignore")
-def _satterthwaite(slope: Floats, freedom: Floats) -> Floats:
-    """Degrees of freedom of a weighted sum whose terms have variances like 1 / freedom."""
-    variance = slope**2 / freedom
-    return np.asarray(variance.sum(axis=1) ** 2 / (variance**2 / freedom).sum(axis=1))[:, None]
 
 
 def _trapezoid(times: Floats) -> Floats:

@@ -25,6 +25,10 @@ class Sampling(ABC):
         squares = [np.einsum("kn,kn->k", each, each) for each in map(self.deviations, draws)]
         return np.asarray(np.sqrt(np.concatenate(squares)))
 
+    def aligned(self, other: "Sampling") -> "Sampling":
+        """Another sampling of the same subjects, with its draws laid out like these."""
+        return other
+
     def all_draws(self, h: int) -> Floats:
         return np.concatenate(list(self.draws(h)))
 
@@ -35,6 +39,9 @@ class _Derived(Sampling):
 
     def deviations(self, draws: Floats) -> Floats:
         return self.base.deviations(draws)
+
+    def aligned(self, other: Sampling) -> Sampling:
+        return self.base.aligned(other)
 
 
 @dataclass(frozen=True)

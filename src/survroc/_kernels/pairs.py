@@ -10,9 +10,10 @@ from survroc._kernels import kernel
 @kernel
 def add_by_rank(rank: Rows, case: Floats, control: Floats, mass: Floats) -> None:
     for k in range(rank.shape[0]):
-        for i in range(rank.shape[1]):
-            mass[k, rank[k, i], 0] += case[i]
-            mass[k, rank[k, i], 1] += control[i]
+        ranks, table = rank[k], mass[k].reshape(-1)
+        for i in range(len(ranks)):
+            at = 2 * ranks[i]
+            table[at], table[at + 1] = table[at] + case[i], table[at + 1] + control[i]
 
 
 @kernel
@@ -30,15 +31,18 @@ def read_by_rank(
 def area(mass: Floats, auc: Floats, totals: Floats) -> None:
     """The weighted chance that a case outranks a control, with ties counting ½.
 
-    Counting both kinds of pair, with no subtraction, makes 0, ½ and 1 come out exactly.
+    Each rank's weight is replaced by the weight below it, with half of its own. Counting both
+    kinds of pair, with no subtraction, makes 0, ½ and 1 come out exactly.
     """
     for k in range(mass.shape[0]):
+        table = mass[k].reshape(-1)
         cases = controls = concordant = discordant = 0.0
-        for r in range(mass.shape[1]):
-            case, control = mass[k, r, 0], mass[k, r, 1]
-            tied = case * control / 2
-            concordant += case * controls + tied
-            discordant += control * cases + tied
+        for r in range(len(table) // 2):
+            case, control = table[2 * r], table[2 * r + 1]
+            cases_below, controls_below = cases + case / 2, controls + control / 2
+            table[2 * r], table[2 * r + 1] = cases_below, controls_below
+            concordant += case * controls_below
+            discordant += control * cases_below
             cases += case
             controls += control
         auc[k] = concordant / (concordant + discordant)
@@ -46,15 +50,21 @@ def area(mass: Floats, auc: Floats, totals: Floats) -> None:
 
 
 @kernel
-def area_slope(mass: Floats, auc: Floats, totals: Floats) -> None:
-    """Replace the weight at each rank by the derivative of the area in that weight."""
-    for k in range(mass.shape[0]):
+def area_influence(
+    rank: Rows,
+    case: Floats,
+    control: Floats,
+    below: Floats,
+    auc: Floats,
+    totals: Floats,
+    out: Floats,
+) -> None:
+    """The derivatives of the area in each log case weight, and in each log control weight."""
+    for k in range(rank.shape[0]):
         per_pair = 1 / (totals[k, 0] * totals[k, 1])
         typical_controls, typical_cases = auc[k] * totals[k, 1], (1 - auc[k]) * totals[k, 0]
-        cases = controls = 0.0
-        for r in range(mass.shape[1]):
-            case, control = mass[k, r, 0], mass[k, r, 1]
-            mass[k, r, 0] = (controls + control / 2 - typical_controls) * per_pair
-            mass[k, r, 1] = (typical_cases - (cases + case / 2)) * per_pair
-            cases += case
-            controls += control
+        ranks, table, d_case, d_control = rank[k], below[k], out[0, k], out[1, k]
+        for i in range(len(ranks)):
+            cases, controls = table[ranks[i], 0], table[ranks[i], 1]
+            d_case[i] = case[i] * ((controls - typical_controls) * per_pair)
+            d_control[i] = control[i] * ((typical_cases - cases) * per_pair)

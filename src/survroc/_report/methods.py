@@ -1,6 +1,7 @@
 """The methods paragraph. It describes only what this report did, and cites only that."""
 
 from survroc._inference.bootstrap import Bootstrap
+from survroc._inference.reference import uses_student
 from survroc._report import answer, phrases
 from survroc._report.contents import Contents
 
@@ -110,10 +111,10 @@ def _inference(report: Contents, cite: _Citations) -> list[str]:
         f"Standard errors came from {source}, and {model}; {100 * analysis.level:g}% confidence "
         "intervals are pointwise, on the logit scale for quantities between 0 and 1."
     ]
-    if report.definitions.kernel:
+    if uses_student(analysis.study, within_folds=True):
         sentences.append(
-            "For incident cases, intervals and tests used Student's t, with one degree of freedom "
-            "fewer than the effective number of cases or of controls, whichever was smaller."
+            "Intervals and tests used Student's t, with degrees of freedom from the effective "
+            "number of cases or controls, less the number of any folds, or from that of clusters."
         )
     if report.contrasts:
         sentences.append(

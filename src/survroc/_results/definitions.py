@@ -7,6 +7,7 @@ import numpy as np
 from survroc._data import columns
 from survroc._inference.analysis import Analysis
 from survroc._inference.bootstrap import Bootstrap
+from survroc._inference.reference import uses_student
 from survroc._weights.cases import Incident, UpToTau
 from survroc._weights.study import Study
 
@@ -64,7 +65,7 @@ def define(analysis: Analysis, *, within_folds: bool = True) -> Definitions:
         _controls(study),
         "positive if the score is above the threshold; tied pairs count one half",
         fit.description + refits,
-        _inference(analysis) + fixed,
+        _inference(analysis, within_folds) + fixed,
         analysis.level,
         cases.kernel if isinstance(cases, Incident) else None,
         cases.bandwidth if isinstance(cases, Incident) else None,
@@ -100,9 +101,9 @@ def _controls(study: Study) -> str:
     return f"{free}; subjects with {others} by then are left out"
 
 
-def _inference(analysis: Analysis) -> str:
+def _inference(analysis: Analysis, within_folds: bool) -> str:
     inference, limits = analysis.inference, f"{100 * analysis.level:g}% limits"
-    if isinstance(analysis.study.cases, Incident):
+    if uses_student(analysis.study, within_folds):
         limits += " (Student's t)"
     if isinstance(inference, Bootstrap):
         return (

@@ -4,8 +4,8 @@ import numpy as np
 
 from survroc._base.types import Floats
 from survroc._data.scores import Scores
-from survroc._kernels import pairs, sweep
-from survroc._statistics.ranks import ByRank
+from survroc._kernels import sweep
+from survroc._statistics.ranks import Pairs
 from survroc._statistics.statistic import Statistic, Value
 from survroc._weights.groups import Groups
 from survroc._weights.study import Study
@@ -16,15 +16,8 @@ class Auc(Statistic):
     chance = 0.5
 
     def at(self, scores: Scores, groups: Groups) -> Value:
-        table = ByRank(scores, groups)
-        auc, totals = np.empty(len(table.mass)), np.empty((len(table.mass), 2))
-        pairs.area(table.mass, auc, totals)
-
-        def influence(rows: slice) -> Floats:
-            pairs.area_slope(table.mass[rows], auc[rows], totals[rows])
-            return table.influence(table.mass[rows], rows)
-
-        return Value(auc, influence)
+        pairs = Pairs(scores, groups)
+        return Value(pairs.auc, pairs.influence)
 
     def at_every_horizon(self, study: Study) -> Floats | None:
         if not study.controls_share_one_weight:

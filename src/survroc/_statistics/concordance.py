@@ -14,9 +14,8 @@ from survroc._base import limits
 from survroc._base.types import Flags, Floats, Rows
 from survroc._data.scores import Scores
 from survroc._data.surv import EVENT
-from survroc._kernels import pairs
 from survroc._kernels.concordance import empty_tree, outranked
-from survroc._statistics.ranks import ByRank
+from survroc._statistics.ranks import Pairs
 from survroc._statistics.statistic import Statistic, Value, stack
 from survroc._weights.cases import Cumulative
 from survroc._weights.groups import Groups
@@ -88,7 +87,7 @@ def _one_event_time_at_a_time(scores: Scores, groups: Groups) -> Value:
     limits.CONDITIONAL_PAIRS.check(len(times) * cohort.size)
     count = len(scores.names)
 
-    def risk_sets() -> Iterator[tuple[ByRank, Floats, Floats]]:
+    def risk_sets() -> Iterator[Pairs]:
         for time in times:
             before = Groups(
                 groups.weighting, np.nextafter(time, -np.inf), Cumulative(), "non_cases"
@@ -97,23 +96,20 @@ def _one_event_time_at_a_time(scores: Scores, groups: Groups) -> Value:
             before.case = np.where(fails, groups.case, 0)
             before.non_case[fails] = 0
             if before.non_case.any():
-                table, area, totals = ByRank(scores, before), np.empty(count), np.empty((count, 2))
-                pairs.area(table.mass, area, totals)
-                yield table, area, totals
+                yield Pairs(scores, before)
 
     concordant, comparable = np.zeros((2, count))
-    for _, area, totals in risk_sets():
-        comparable += totals.prod(axis=1)
-        concordant += area * totals.prod(axis=1)
+    for pairs in risk_sets():
+        comparable += pairs.totals.prod(axis=1)
+        concordant += pairs.auc * pairs.totals.prod(axis=1)
     estimate = concordant / comparable
 
     @cache
     def influence() -> Floats:
         total = np.zeros((count, cohort.size))
-        for table, _, totals in risk_sets():
-            pairs.area_slope(table.mass, estimate, totals)
-            share = totals.prod(axis=1) / comparable
-            total += share[:, None] * table.influence(table.mass, slice(count))
+        for pairs in risk_sets():
+            share = pairs.totals.prod(axis=1) / comparable
+            total += share[:, None] * pairs.influence(slice(count), estimate)
         return total
 
     return Value(estimate, lambda rows: influence()[rows])

@@ -4,7 +4,7 @@ import numpy as np
 
 from survroc._base.types import Floats
 from survroc._data.scores import Scores
-from survroc._kernels.pairs import add_by_rank, read_by_rank
+from survroc._kernels.pairs import add_by_rank, area, area_influence, read_by_rank
 from survroc._weights.groups import Groups
 
 
@@ -23,6 +23,24 @@ class ByRank:
         d_case, d_control = np.empty(rank.shape), np.empty(rank.shape)
         read_by_rank(rank, self._groups.case, self._control, slope, d_case, d_control)
         return self._groups.influence(d_case, d_control)
+
+
+class Pairs:
+    """The AUC of each score, and the total (case, control) weight, from one pass up the scores."""
+
+    def __init__(self, scores: Scores, groups: Groups) -> None:
+        self._rank, self._groups = scores.ranks[0], groups
+        self._below = ByRank(scores, groups).mass
+        self.auc, self.totals = np.empty(len(self._rank)), np.empty((len(self._rank), 2))
+        area(self._below, self.auc, self.totals)
+
+    def influence(self, rows: slice, centre: Floats | None = None) -> Floats:
+        """Influences on the AUC or, given `centre`, on the pairs' departure from it."""
+        groups, rank, auc = self._groups, self._rank[rows], self.auc if centre is None else centre
+        out = np.empty((2, *rank.shape))
+        tables = self._below[rows], auc[rows], self.totals[rows]
+        area_influence(rank, groups.case, groups.control, *tables, out)
+        return groups.influence(*out)
 
 
 def above(mass: Floats) -> Floats:

@@ -27,8 +27,7 @@ class Value:
     Attributes
     ----------
     influence : callable
-        For a slice of the estimates, their derivatives in each log subject weight. Ask for a
-        slice at most once: the answer may reuse memory.
+        For a slice of the estimates, their derivatives in each log subject weight.
     trials : callable, optional
         For an estimate that is a share, the effective size of what it is a share of.
     """
