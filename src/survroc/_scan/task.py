@@ -97,7 +97,7 @@ class Scanner:
         return p
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Task:
     """A block with all that it needs.
 
