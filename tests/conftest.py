@@ -1,11 +1,21 @@
 """Settings that every test shares."""
 
+from importlib.util import find_spec
+from pathlib import Path
+
 import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
 from matplotlib import pyplot
 
 matplotlib.use("Agg")
+
+# The test extra leaves scikit-survival out on the Pythons that it has no wheels for.
+collect_ignore = [
+    path
+    for path in Path(__file__).parent.rglob("test_*.py")
+    if "\nfrom sksurv" in path.read_text("utf-8") and not find_spec("sksurv")
+]
 
 # A first call compiles kernels, so no example may be timed.
 settings.register_profile(

@@ -1,12 +1,14 @@
 """The manual's examples run, and its reference pages are complete."""
 
+import importlib
+import pkgutil
 import re
 from pathlib import Path
 
 import pytest
 
 import survroc as sr
-from survroc._base import limits
+from survroc._base.limits import Limit
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -19,6 +21,8 @@ EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.M |
 
 @pytest.mark.parametrize("page", [name for name, text in PAGES.items() if EXAMPLE.search(text)])
 def test_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
+    if "from sksurv" in PAGES[page]:
+        pytest.importorskip("sksurv")
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "example"}
     for code, shown in EXAMPLE.findall(PAGES[page]):
@@ -32,6 +36,8 @@ def test_the_api_page_lists_every_public_name():
 
 
 def test_the_limits_page_states_every_limit():
-    stated = [each for each in vars(limits).values() if isinstance(each, limits.Limit)]
-    page = PAGES["docs/limits.md"].lower()
-    assert [each for each in stated if f"| {each.what.lower()} | {each.most:,} |" not in page] == []
+    names = [each.name for each in pkgutil.walk_packages(sr.__path__, "survroc.")]
+    modules = [importlib.import_module(name) for name in names if not name.endswith("__main__")]
+    enforced = {v for module in modules for v in vars(module).values() if isinstance(v, Limit)}
+    stated = re.findall(r"^\| (.+?) \| ([\d,]+) \|", PAGES["docs/limits.md"].lower(), re.M)
+    assert set(stated) == {(limit.what.lower(), f"{limit.most:,}") for limit in enforced}

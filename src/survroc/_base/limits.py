@@ -1,4 +1,7 @@
-"""Sizes past which input is refused, before memory is spent. docs/limits.md lists them."""
+"""Sizes past which input is refused, before memory is spent. docs/limits.md lists them all.
+
+These are the engine's. A workflow's own limits stand beside its code.
+"""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""What (estimate − truth) / error is compared with: the normal, unless the error is itself noisy."""
+"""The law of (estimate − truth) / error: normal, unless the error is itself noisy."""
 
 from dataclasses import dataclass
 

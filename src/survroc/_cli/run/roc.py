@@ -21,7 +21,7 @@ from survroc._render.tables import Columns
 from survroc._report.views import view
 from survroc._results.definitions import define
 
-_CURVES = Limit(1_000, "curves (scores × horizons)", "Use fewer, or `auc`.")
+_CURVES = Limit(1_000, "curves (scores × horizons) in one command", "Use fewer, or `auc`.")
 _PANELS = Limit(12, "horizons with --plot", "Use fewer, or plot the result of `auc`.")
 _LINES = Limit(12, "scores with --plot", "Use fewer, or plot the result of `auc`.")
 _POINTS_SHOWN = 20
