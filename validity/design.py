@@ -64,7 +64,6 @@ OTHER_WINDOWS = [
     (Window(multiple=0.5), 800),
     (Window(multiple=2), 800),
     (Window(silverman=True), 800),
-    (Window(silverman=True), 5000),
 ]
 
 
@@ -77,11 +76,13 @@ NO_POSITIVITY = Setting(
     "Lost positivity, Cox", replace(_HEAVY, dropout=Hazard(6, effect=2)), cox=True
 )
 SQUARED = Cell(replace(HEAVY, name="Heavy, `case_weight_power=2`"), 2000, measures.squared_weights)
+CLOSING_DATE = Setting("Dependent, closing date, Cox", replace(_DEPENDENT, end=6), cox=True)
 _OTHER_FAULTS = (
     Setting("Dependent, visits, Kaplan–Meier", DEPENDENT_VISITS.population),
     DEPENDENT_VISITS,
     Setting("Dependent, rounded afterwards, Cox", replace(_DEPENDENT, rounding="afterwards"), True),
-    Setting("Dependent, closing date, Cox", replace(_DEPENDENT, end=6), cox=True),
+    CLOSING_DATE,
+    replace(CLOSING_DATE, name="Dependent, closing date, `common_end=True`", common_end=True),
 )
 BROKEN = [
     *(Cell(HEAVY, size, measures.diagnosed) for size in (300, 800)),

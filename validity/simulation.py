@@ -46,6 +46,7 @@ class Setting:
     name: str
     population: Population
     cox: bool = False
+    common_end: bool = False
 
     def trial(self, size: int, rng: np.random.Generator) -> Trial:
         sample = self.population.draw(size, rng)
@@ -54,7 +55,7 @@ class Setting:
         else:
             surv = sr.Surv.right(sample.time, sample.status)
         # Naming the score keeps the model right when only its blurred copies are evaluated.
-        cox = sr.CoxCensoring(sample.score, include_scores=False)
+        cox = sr.CoxCensoring(sample.score, include_scores=False, common_end=self.common_end)
         return Trial(self.population, sample, surv, cox if self.cox else sr.KaplanMeier())
 
 

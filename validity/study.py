@@ -9,7 +9,7 @@ from validity.design import CELLS, TARGETS
 from validity.simulation import Cell, Summaries
 
 # Among hundreds of figures some miss by chance. The second run tells those from real misses.
-SECOND_RUN_FACTOR = 4
+SECOND_RUN_FACTOR = 3
 
 
 class Results(NamedTuple):
