@@ -166,11 +166,12 @@ def test_a_constant_column_keeps_what_auc_says_of_it():
     assert all(map(str.endswith, found.note[0], alone.note[0]))
 
 
-def test_masked_values_and_dates_are_not_read_as_numbers():
+def test_masked_values_dates_and_structs_are_not_read_as_numbers():
     masked = np.ma.masked_array(COUNTS, COUNTS > 500)
     assert sr.scan(Y, masked, 0.8).note[-1, 0].startswith("incomplete")
     dated = pl.DataFrame({"age": AGE, "day": pl.Series(SITE).cast(pl.Date)})
-    assert sr.scan(Y, dated, 0.8).note[1, 0].startswith("non-numeric")
+    for frame in (dated, dated["day",], dated.select(pl.struct("age", again="age"))):
+        assert sr.scan(Y, frame, 0.8).note[-1, 0].startswith("non-numeric")
 
 
 def test_a_censoring_model_that_fails_for_one_marker_does_not_stop_the_scan():

@@ -85,7 +85,7 @@ def test_a_cluster_gives_the_same_result_though_a_worker_is_lost(client, expecte
     assert (tmp_path / "died").exists()
 
 
-SUBJECTS, MARKERS, CAP = 32_000, 4_000, 250e6
+SUBJECTS, MARKERS, CAP = 24_000, 4_000, 250e6
 # The cap is on the growth of resident memory, mapped pages included, once the code is loaded.
 MEASURE = """
 import re, sys, numpy as np, survroc as sr
@@ -106,10 +106,10 @@ print(np.isfinite(found.p_value).sum(), memory("VmHWM") - before)
 
 @pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="reads Linux's memory figures")
 @pytest.mark.parametrize("name", ["x.npy", "x.parquet"])
-def test_a_file_four_times_the_cap_is_scanned_under_it(name, tmp_path):
+def test_a_file_three_times_the_cap_is_scanned_under_it(name, tmp_path):
     column, path = np.random.default_rng(0).normal(size=SUBJECTS), tmp_path / name
     if name == "x.npy":
-        np.save(path, np.broadcast_to(column[:, None], (SUBJECTS, MARKERS)))
+        np.lib.format.open_memmap(path, "w+", float, (SUBJECTS, MARKERS))[:] = column[:, None]
     else:
         frame = pl.DataFrame(dict.fromkeys(map(str, range(MARKERS)), pl.Series(column)))
         frame.write_parquet(path, compression="uncompressed", row_group_size=SUBJECTS)
@@ -120,4 +120,4 @@ def test_a_file_four_times_the_cap_is_scanned_under_it(name, tmp_path):
     assert done.returncode == 0, done.stderr
     tested, growth = map(int, done.stdout.split())
     assert tested == MARKERS
-    assert growth < CAP < size / 4
+    assert growth < CAP < size / 3

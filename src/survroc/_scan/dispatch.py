@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from importlib import import_module
 from itertools import islice
 
 import joblib
@@ -33,8 +34,7 @@ def on_dask(scanner: Scanner, blocks: Blocks, n_jobs: int | None) -> Iterator[Ro
 
     Given every slice at once, Dask would hold all chunks that span many columns. So go in waves.
     """
-    import dask
-
+    dask = import_module("dask")
     threads = thread_count(n_jobs)
     wave = _BLOCKS_PER_DASK_THREAD * max(threads, _cluster_threads())
     run = dask.delayed(Scanner.__call__)

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
 from survroc._base.types import Array
@@ -59,6 +60,10 @@ def open_source(X: Any, subjects: int) -> Source:
     if is_dask(X) or hasattr(X, "tocsc"):
         count = _count(X.shape, subjects)
         return Source(count, partial(part_of, X if is_dask(X) else X.tocsc()))
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        count = _count(frame.shape, subjects)
+        return Source(count, partial(_read_frame, frame), list(map(str, frame.columns)))
     named = columns.named_columns(X, "X")
     if named is not None:
         return _named(named, subjects)
@@ -82,6 +87,15 @@ def _count(shape: tuple[Any, ...], subjects: int) -> int:
         fix = "Transpose it" if shape[1] == subjects else "Pass one row for each, in the same order"
         raise ValueError(f"`X` has {shape[0]:,} rows, but there are {subjects:,} subjects. {fix}.")
     return int(shape[1])
+
+
+def _read_frame(frame: nw.DataFrame[Any], start: int, stop: int) -> Block:
+    part = frame[:, start:stop]
+    # One conversion is far faster, but across types it would turn dates into numbers.
+    one_type = len(set(getattr(part.to_native(), "dtypes", ()))) == 1
+    if one_type and part[:, 0].dtype.is_numeric():
+        return np.asarray(part.to_native())
+    return [np.asarray(column.to_native()) for column in part.iter_columns()]
 
 
 def _named(named: dict[str, Any], subjects: int) -> Source:

@@ -21,7 +21,7 @@ from survroc._weights.study import Study
 # The engine takes this many values at a time, which keeps its tables near the CPU.
 _VALUES_AT_ONCE = 262_144
 # Tests are set up once for all markers while they hold no more than this many subjects in all.
-_KEPT_TEST_ROWS = 2_000_000
+_KEPT_TEST_ROWS = 20_000_000
 _CONSTANT = "constant: cases and controls all have one value, so there is no test"
 
 
