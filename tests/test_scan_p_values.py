@@ -84,3 +84,17 @@ def test_only_ranks_within_folds_matter_and_not_their_direction():
     p = sr.scan(y, X, horizon, **options).p_value
     assert_array_equal(sr.scan(y, X + 3 * options["folds"][:, None], horizon, **options).p_value, p)
     assert_allclose(sr.scan(y, -X, horizon, **options).p_value, p, rtol=1e-3)
+
+
+def test_a_fold_whose_one_subject_is_both_case_and_control_leaves_a_test():
+    y, folds = sr.Surv.right(np.arange(30), np.ones(30, bool)), np.arange(30) == 11
+    found = sr.scan(y, -np.arange(30), 10, cases=sr.Incident(4), folds=folds)
+    assert 0 < found.p_value[0, 0] < 0.05
+
+
+def test_weights_that_round_the_error_to_zero_leave_a_test():
+    y, marker = sr.Surv.right(np.arange(30), np.ones(30, bool)), np.r_[-99, -np.arange(29)]
+    found = sr.scan(y, marker, 10, weights=np.r_[1e-14, np.ones(29)])
+    assert found.estimate[0, 0] < 1
+    assert found.se[0, 0] == 0
+    assert 0 < found.p_value[0, 0] < 0.01

@@ -42,6 +42,8 @@ class PermutationTest:
         cases, controls, both = (
             np.bincount(fold, product) for product in (case**2, control**2, case * control)
         )
+        # An incident case can be its fold's only control too. That fold then adds nothing.
+        self._others = np.maximum(self._size - 1, 1)
         weight = case - control
         self._linear = np.bincount(fold, weight**2)
         self._bilinear = (cases * controls - both**2) * len(used) ** 2
@@ -92,16 +94,16 @@ class PermutationTest:
         n = self._size
         squares, cubes, gaps, squared_gaps = sums.transpose(2, 0, 1)[:4]
         ranks, signs = (n**3 - cubes) / 3, n**2 - squares  # Σᵢ (Σⱼ sign)², and Σᵢ Σⱼ sign².
-        linear = self._linear * ranks / (4 * n**2 * (n - 1))
+        linear = self._linear * ranks / (4 * n**2 * self._others)
         rest = (self._bilinear - self._linear / n) * (signs - 2 * ranks / n)
-        variance = (linear + rest / (4 * (n - 1) * np.maximum(n - 2, 1))).sum(axis=1)
+        variance = (linear + rest / (4 * self._others * np.maximum(n - 2, 1))).sum(axis=1)
         steps = np.where(gaps > 0, self._exchange * squared_gaps / gaps, 0)
         return variance, (linear * steps).sum(axis=1) / linear.sum(axis=1)
 
     def _upper_tails(self, bins: Floats, target: Floats, variance: Floats, span: Floats) -> Floats:
         size, weight = self._classes.transpose(2, 0, 1)
         score_squares = (bins[..., 1] ** 2 / np.maximum(bins[..., 0], 1)).sum(axis=2)
-        classed = (score_squares * (size * weight**2).sum(axis=1) / (self._size - 1)).sum(axis=1)
+        classed = (score_squares * (size * weight**2).sum(axis=1) / self._others).sum(axis=1)
         noise = np.maximum(variance - classed, 0)
         folds, count = size.shape
         scratch = np.empty((2, folds, count)), np.empty((folds, count + 1, count + 2))

@@ -29,13 +29,13 @@ def describe(study: Study) -> str:
 
 
 def wald(estimation: Estimation) -> Floats:
-    """The test of logit AUC = 0. An AUC of 0 or 1 is tested as if one pair were out of order."""
+    """The test of logit AUC = 0. Where the error is 0, one pair is taken as discordant."""
     auc = estimation.estimate
-    at_end = (auc == 0) | (auc == 1)
+    flat = (auc == 0) | (auc == 1) | (estimation.se == 0)
     # That pair's case and control each have an influence of 1 / pairs.
     pairs = 1.0 * estimation.n_cases * estimation.n_controls
-    logit = np.where(at_end, np.log(pairs), np.log(auc / (1 - auc)))
-    se = np.where(at_end, np.sqrt(2), estimation.se / (auc * (1 - auc)))
+    logit = np.where(flat, np.log(pairs), np.log(auc / (1 - auc)))
+    se = np.where(flat, np.sqrt(2), estimation.se / (auc * (1 - auc)))
     return replace(estimation, estimate=logit, se=se).p_value()
 
 

@@ -22,7 +22,7 @@ from survroc._weights.study import Study
 _VALUES_AT_ONCE = 262_144
 # Tests are set up once for all markers while they hold no more than this many subjects in all.
 _KEPT_TEST_ROWS = 20_000_000
-_CONSTANT = "constant: cases and controls all have one value, so there is no test"
+_CONSTANT = "constant: it cannot tell cases from controls here, so there is no test"
 
 
 class Rows(NamedTuple):
