@@ -81,10 +81,10 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 
 
 def test_kernels_compile_when_no_cache_folder_is_writable():
-    # Permissions do not bind root, so leave numba only a locator that never finds a folder.
+    # Permissions do not bind root, so leave numba nowhere to look for a folder.
     code = """
         from numba.core import caching
-        caching.CacheImpl._locator_classes = [caching.UserProvidedCacheLocator]
+        caching.CacheImpl._locator_classes = []
         import survroc as sr
         from survroc._kernels.ordering import pack_keys
         print(sr.time_dependent_auc(sr.Surv.right([1, 2], [1, 1]), [2, 1], 1))

@@ -82,3 +82,10 @@ def test_its_uno_leaves_out_an_event_at_tau():
     theirs = metrics.concordance_index_ipcw(y, y, s.a, tau=tau)[0]
     assert_close(sr.concordance(y, s.a, tau=np.nextafter(tau, 0)).estimate, theirs)
     assert abs(sr.concordance(y, s.a, tau=tau).estimate.item() - theirs) > 1e-4
+
+
+def test_a_surv_converts_unless_it_has_competing_events():
+    converted = sr.Surv.right([2, 1], [0, 1]).to_sksurv()
+    np.testing.assert_array_equal(converted, Surv.from_arrays([False, True], [2, 1]))
+    with pytest.raises(ValueError, match="cannot hold competing events"):
+        sr.Surv.competing([1, 2], [1, 2], cause=1).to_sksurv()

@@ -138,7 +138,7 @@ def scan(d):
 
 
 def cross_validate(d):
-    model = d.value(sr.CoxPH(), lambda train, surv, test: test[:, 0])
+    model = d.value(sr.CoxPH(), lambda train, surv, test: np.arange(len(test)))
     own = {"cv": d.value(2, 3), "repeats": d.value(1, 2), "groups": d.pick(None, d.labels())}
     x, options = d.value(np.c_[d.numbers(), d.numbers()]), d.options() | {"n_jobs": 1}
     options.pop("folds", None)

@@ -13,7 +13,7 @@ from survroc._censoring.predictors import Predictors
 from survroc._data import columns
 from survroc._data.cohort import Cohort
 from survroc._data.scores import Scores
-from survroc._data.surv import CENSORED
+from survroc._data.surv import CENSORED, Surv
 
 # G is kept at the horizons and at up to this many censoring times, which concordance reads.
 _GRID = 256
@@ -90,8 +90,7 @@ class _CrossFit(Fitted):
         tick = 1 + self._censorings.searchsorted(cohort.time) + censored
         spread = np.linspace(1, len(self._censorings) + 1, _GRID).astype(np.intp)
         self._grid = np.union1d(spread, self._tick(times))
-        outcome = np.empty(cohort.size, [("event", bool), ("time", float)])
-        outcome["event"], outcome["time"] = censored, tick
+        outcome = Surv.right(tick, censored).to_sksurv()
 
         self.at_exit = np.ones(cohort.size)
         self._table = np.ones((len(self._grid), cohort.size))

@@ -88,6 +88,17 @@ class Surv(ReadOnlyArrays):
     def shape(self) -> tuple[int]:
         return (len(self),)
 
+    def to_sksurv(self) -> Array:
+        """The structured array, with fields `event` and `time`, that scikit-survival takes."""
+        if (self.status == COMPETING).any():
+            raise ValueError(
+                "scikit-survival's arrays cannot hold competing events. To censor them, convert "
+                "`Surv.right(surv.time, surv.event)`."
+            )
+        array = np.empty(len(self), [("event", bool), ("time", np.float64)])
+        array["event"], array["time"] = self.event, self.time
+        return array
+
     def __len__(self) -> int:
         return len(self.time)
 

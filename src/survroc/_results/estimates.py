@@ -63,16 +63,23 @@ class Estimates(Result):
     _chance: float | None = field(default=None, kw_only=True)
 
     @classmethod
-    def _of(cls, analysis: Analysis, statistic: Statistic, names: Any = None) -> Self:
+    def _of(cls, analysis: Analysis, statistic: Statistic) -> Self:
         estimation = analysis.run(statistic)
-        return cls(
-            statistic.label,
-            names or analysis.study.scores.names,
-            analysis.study.times,
-            definitions=define(analysis, within_folds=statistic.compares_scores),
-            _chance=statistic.chance,
-            **_fields(analysis, estimation),
-        )
+        stated = define(analysis, within_folds=statistic.compares_scores)
+        return cls._from(analysis, estimation, statistic.label, stated, statistic.chance)
+
+    @classmethod
+    def _from(
+        cls,
+        analysis: Analysis,
+        estimation: Estimation,
+        measure: str,
+        definitions: Definitions,
+        chance: float | None,
+    ) -> Self:
+        names, times = analysis.study.scores.names, analysis.study.times
+        fields = _fields(analysis, estimation)
+        return cls(measure, names, times, definitions=definitions, _chance=chance, **fields)
 
     @property
     def level(self) -> float:
@@ -198,7 +205,7 @@ class BrierEstimates(Estimates):
 
     def null(self) -> Estimates:
         """The Brier score of giving everyone the observed risk."""
-        return Estimates._of(self._data_for("null")[0], NullBrier(), ("null model",))
+        return replace(Estimates._of(self._data_for("null")[0], NullBrier()), names=("null model",))
 
     def ipa(self) -> Estimates:
         """The index of prediction accuracy, 1 − Brier / null Brier. Higher is better."""

@@ -7,13 +7,14 @@ import numpy as np
 
 from survroc._api.prepare import Options, prepare
 from survroc._base import limits
+from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.surv import Surv, as_surv
 from survroc._inference.analysis import Analysis, Inference
 from survroc._inference.bootstrap import Bootstrap
 from survroc._inference.estimation import Estimation
 from survroc._results.definitions import Definitions
-from survroc._results.estimates import Estimates, _fields
+from survroc._results.estimates import Estimates
 from survroc._statistics.auc import Auc
 from survroc._validation import wording
 from survroc._validation.models import read_models
@@ -99,8 +100,7 @@ def cross_validate(
     X, models = read_features(X, len(surv)), read_models(model, seed)
     if groups is not None and len(columns.labels(groups, "groups", len(surv))[1]) < 2:
         raise ValueError("`groups` has one value, so no group can be held out. Leave it out.")
-    if not isinstance(cause_specific, bool | np.bool_):
-        raise TypeError(f"`cause_specific` must be True or False, got {cause_specific!r:.80}.")
+    cause_specific = columns.flag(cause_specific, "cause_specific")
     options = Options(cases=cases, controls=controls, censoring=censoring, inference=inference)
     options |= Options(weights=weights, level=level, n_jobs=n_jobs)
     options["cluster"] = groups if cluster is None else cluster
@@ -119,14 +119,14 @@ def cross_validate(
     whole = prepare(surv, predictions.apparent, times, **options)
     in_sample = whole.run(Auc())
     apparent = _estimates("Apparent", whole, in_sample, wording.apparent(whole, fitting))
-    out_of_fold, per_repeat = _out_of_fold(study, predictions, plan, options, fitting)
-    corrected, stated = None, out_of_fold.definitions
+    out_of_fold, per_repeat, stated = _out_of_fold(study, predictions, plan, options, fitting)
+    corrected = None
     if bootstrap:
         resampled = Analysis(whole.study, bootstrap, level, n_jobs)
         estimation = correct(resampled, in_sample, refitter, bootstrap)
         words = wording.corrected(resampled, fitting)
         corrected = _estimates("Optimism-corrected", resampled, estimation, words)
-        stated = replace(stated, corrected=words.inference)  # type: ignore[call-arg]
+        stated = replace(stated, corrected=words.inference)
     return CrossValidation(
         out_of_fold, apparent, corrected, per_repeat, predictions.array(), plan.folds, stated
     )
@@ -134,7 +134,7 @@ def cross_validate(
 
 def _out_of_fold(
     study: Study, predictions: Predictions, plan: Plan, options: Options, fitting: tuple[str, ...]
-) -> tuple[Estimates, Any]:
+) -> tuple[Estimates, Floats, wording.ValidationDefinitions]:
     analyses = [
         prepare(study.cohort.surv, scores, study.times, **(options | Options(folds=labels)))
         for scores, labels in zip(predictions.out_of_fold, plan.folds, strict=True)
@@ -143,19 +143,11 @@ def _out_of_fold(
     mean = mean_over_repeats(repeats)
     words = wording.out_of_fold(analyses[0], plan, fitting)
     per_repeat = np.array([each.estimate for each in repeats])
-    return _estimates("Out-of-fold", analyses[0], mean, words), per_repeat
+    return _estimates("Out-of-fold", analyses[0], mean, words), per_repeat, words
 
 
 def _estimates(kind: str, analysis: Analysis, of: Estimation, stated: Definitions) -> Estimates:
-    study = analysis.study
-    return Estimates(
-        f"{kind} AUC",
-        study.scores.names,
-        study.times,
-        definitions=stated,
-        _chance=Auc.chance,
-        **_fields(analysis, of),
-    )
+    return Estimates._from(analysis, of, f"{kind} AUC", stated, Auc.chance)
 
 
 def _check_bootstrap(bootstrap: Any, study: Study) -> None:

@@ -5,9 +5,7 @@ from copy import deepcopy
 from inspect import signature
 from typing import Any, TypeVar
 
-import numpy as np
-
-from survroc._base.types import Array, Floats
+from survroc._base.types import Floats
 from survroc._data.surv import Surv
 
 T = TypeVar("T")
@@ -36,15 +34,8 @@ class Template:
     def fitted(self, X: Any, surv: Surv, weights: Floats | None) -> Any:
         estimator = deepcopy(self._estimator)
         extra = {} if weights is None else {self.weight_argument: weights}
-        estimator.fit(X, structured(surv), **extra)
+        estimator.fit(X, surv.to_sksurv(), **extra)
         return estimator
-
-
-def structured(surv: Surv) -> Array:
-    """The outcome as scikit-survival takes it."""
-    y = np.empty(len(surv), [("event", bool), ("time", np.float64)])
-    y["event"], y["time"] = surv.event, surv.time
-    return y
 
 
 def predicts_time(fitted: Any) -> bool:
