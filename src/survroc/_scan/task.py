@@ -57,6 +57,9 @@ class Scanner:
     @np.errstate(all="ignore")
     def __call__(self, names: Sequence[str], block: Block) -> Rows:
         study = self.template.study
+        # glibc keeps freed memory only up to twice the largest array yet freed. Without this one,
+        # every pass would get its tables afresh from the system, and take a third longer.
+        np.empty(8 * _VALUES_AT_ONCE)
         rows = Rows.empty(len(names), len(study.times))
         for start in range(0, len(names), self._width):
             stop = start + self._width
