@@ -113,6 +113,16 @@ def test_scan_does_not_call_a_dropped_subject_unmatched(cohort):
     assert "patient5" not in notes
 
 
+def test_scan_points_out_totals_and_ids_in_another_case(cohort):
+    matrix = "gene,patient1,patient2,PATIENT3\ng,1,2,3\nTotal,1,2,3\n"
+    notes = succeed(f"scan cohort.csv - {SCAN}", matrix).stderr
+    assert "named like summaries: 'Total'" in notes
+    assert "another letter case (1): 'patient3'" in notes
+    assert "letter case" in refusal(f"scan cohort.csv - {SCAN}", matrix.upper())
+    outcomes = cohort.write_csv().replace("patient5,", "Patient6,")
+    assert "differ only in letter case" in succeed(f"scan - rows.csv {SCAN}", outcomes).stderr
+
+
 def test_scan_refusals(cohort):
     twice = pl.concat([cohort, cohort[3]]).write_csv()
     assert "repeats the subject id 'patient3'" in refusal(f"scan - rows.csv {SCAN}", twice)

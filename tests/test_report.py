@@ -15,8 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import survroc as sr
-from survroc._render import figures
-from survroc._report import panels, rounding
+from survroc._render import figures, plots
+from survroc._report import charts, panels, rounding
 
 
 def cohort(n=300, seed=0):
@@ -224,6 +224,25 @@ def test_every_kind_of_analysis_gives_a_page_that_explains_itself(variant):
     for section, phrase in expected.items():
         assert phrase in page[section]
     assert not re.search(r"\b(nan|NaN|None)\b|SECRET", page.html)
+
+
+def test_findings_are_in_plain_words():
+    # Censoring follows the score, and the study closes for everyone at one time.
+    leaves = np.minimum(np.random.default_rng(1).exponential(np.exp(-DATA["x"])), 2)
+    frame = DATA | {"time": np.minimum(DATA["time"], leaves), "y": -DATA["x"]}
+    frame["event"] = DATA["event"] & (DATA["time"] <= leaves)
+    findings = Page(evaluate(frame, scores=["x", "y"], times=[0.01, 1.9]))["findings"]
+    assert "a Cox model of censoring with a common end" in findings
+    assert "declare it as lower-is-worse" in findings
+    assert "`" not in findings
+
+
+def test_a_risk_has_one_colour_in_every_figure(report):
+    colour = plots.COLOURS[report.auc.names.index("risk")]
+    assert colour != plots.COLOURS[0]
+    for result in (report.risks[0].calibration, report.risks[0].net_benefit):
+        svg = figures.to_bytes(charts.of_risks(report, result), "svg").decode()
+        assert {each for each in plots.COLOURS[:3] if each.lower() in svg} == {colour}
 
 
 def test_labels_stay_out_even_where_they_cause_trouble():

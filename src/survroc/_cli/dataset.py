@@ -13,8 +13,8 @@ from survroc._cli.outcome import read_outcome
 from survroc._cli.settings import Settings
 from survroc._cli.wording import in_file_terms
 from survroc._tables import Table, read_table
-from survroc._tables.grid import listing, quoted
 from survroc._tables.header import key
+from survroc._tables.quoting import listing, quoted
 
 
 @dataclass(frozen=True)

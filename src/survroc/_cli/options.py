@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 POSITIVE = click.FloatRange(0, min_open=True)
 SHARE = click.FloatRange(0, 1, min_open=True)
 OUTPUT_PATH = click.Path(dir_okay=False, readable=False, writable=True, allow_dash=True)
+_THREADS = click.IntRange(1, 4096)
 
 
 class _Option(click.Option):
@@ -143,7 +144,7 @@ METHOD = [
         option("--weights COL", "Sampling weights."),
         option("--cluster COL", "Labels, such as a site, within which rows may be dependent."),
         option("--folds COL", "For out-of-fold scores: compare subjects within each fold."),
-        option("--jobs N", "The most threads. By default, every core.", type=click.IntRange(1)),
+        option("--jobs N", "The most threads. By default, every core.", type=_THREADS),
     ),
     *section(
         "Reading the file",

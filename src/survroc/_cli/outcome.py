@@ -8,7 +8,7 @@ from survroc._base.types import Flags
 from survroc._cli.settings import Settings
 from survroc._data.surv import Surv
 from survroc._tables import Table
-from survroc._tables.grid import listing, quoted
+from survroc._tables.quoting import listing, quoted
 
 
 def read_outcome(table: Table, settings: Settings) -> tuple[Surv, list[str]]:

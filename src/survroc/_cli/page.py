@@ -8,7 +8,7 @@ from textwrap import TextWrapper
 from survroc._cli.wording import in_command_terms
 from survroc._render.tables import Columns, printable, text_table
 from survroc._results.definitions import Definitions
-from survroc._tables.grid import listing
+from survroc._tables.quoting import listing
 
 _FOOTNOTE = re.compile(r"\[\d+\] ")
 _PROSE = TextWrapper(80, break_long_words=False, break_on_hyphens=False)

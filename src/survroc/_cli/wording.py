@@ -14,6 +14,7 @@ _PHRASES = {
     "Read the whole curve from `to_frame()`": "Leave out --threshold for the whole curve",
     "Pass them as a dict or a frame": "Give --score again",
     "`CoxCensoring()`": "--censoring cox",
+    "`CoxCensoring(common_end=True)`": "--censoring cox --common-end",
     "set `common_end=True`": "give --common-end",
     "pass its negative": "name it with --lower-is-worse",
     "Add it as `strata` or a covariate": "Add it with --strata or --covariate",

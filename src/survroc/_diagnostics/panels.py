@@ -1,12 +1,12 @@
 """The panels of the diagnostic figure. Each draws one table."""
 
-from collections.abc import Callable, Iterator, Sequence
-from statistics import NormalDist
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from survroc._base.types import Array
+from survroc._diagnostics.margins import margins
 from survroc._render import plots
 from survroc._results.table import Table
 from survroc._weights.support import FEW
@@ -19,7 +19,7 @@ Panel = Callable[["Axes", Table], None]
 
 _COLUMNS = 3
 _MOST_SERIES, _MOST_MARKED, _MOST_IN_FOREST = 6, 12, 15
-_MARKERS = "os^Dv<"
+_MARKERS = "os^Dv<>p"
 _LEAST_AUC_SPAN = 0.1
 
 
@@ -68,9 +68,17 @@ def influence(ax: "Axes", table: Table) -> None:
 
 
 def censoring_fit(ax: "Axes", table: Table) -> None:
-    _label(ax, "Fit of the censoring model", "Predicted share censored", "Observed share censored")
+    _title(ax, "Fit of the censoring model")
     names = "by " + table.by + np.where(table.kind == "score", " fifths", "").astype(object)
-    for place, (name, own) in enumerate(_series(ax, names)):
+    observed_against_predicted(ax, table, _series(ax, names))
+
+
+def observed_against_predicted(
+    ax: "Axes", table: Table, series: Iterable[tuple[str, Array]]
+) -> None:
+    """The shares censored. Each of `series` is a label and its rows of `table`."""
+    plots.axes(ax, "Predicted share censored", "Observed share censored")
+    for place, (name, own) in enumerate(series):
         _points(ax, table.predicted[own], table.observed[own], name, place)
     top = np.nanmax([*table.predicted, *table.observed, 0.05])
     plots.guide(ax, [0, top], [0, top])
@@ -87,7 +95,7 @@ def dependence(ax: "Axes", table: Table) -> None:
     _say_if_cut(ax, len(shown), len(fitted))
     by_time = len(set(table.time)) > 1
     names = [table.score[j] + f" at {table.time[j]:g}" * by_time for j in shown]
-    estimate, reach = table.log_hazard_ratio[shown], _reach(table)[shown]
+    estimate, reach = table.log_hazard_ratio[shown], margins(table)[shown]
     plots.forest(ax, names, estimate, estimate - reach, estimate + reach)
     plots.guide(ax, [0, 0], ax.get_ylim())
 
@@ -110,7 +118,7 @@ def weighting(ax: "Axes", table: Table) -> None:
 def bandwidths(ax: "Axes", table: Table) -> None:
     _label(ax, "Sensitivity to the bandwidth", "Bandwidth", "AUC")
     names = table.score + np.array([f" at {time:g}" for time in table.time], object)
-    reach = _reach(table)
+    reach = margins(table)
     for name, own in _series(ax, names):
         width, auc = table.bandwidth[own], table.auc[own]
         colour = plots.series(ax, width, auc, name, marker="o", markersize=4)
@@ -123,13 +131,16 @@ def bandwidths(ax: "Axes", table: Table) -> None:
 
 
 def _label(ax: "Axes", title: str, x_label: str, y_label: str) -> None:
-    plots.axes(ax, x_label, y_label).set_title(title, loc="left", fontsize="medium")
+    _title(plots.axes(ax, x_label, y_label), title)
+
+
+def _title(ax: "Axes", title: str) -> None:
+    ax.set_title(title, loc="left", fontsize="medium")
 
 
 def _say_if_cut(ax: "Axes", shown: int, count: int) -> None:
     if shown < count:
-        title = f"{ax.get_title('left')} ({shown} of {count:,})"
-        ax.set_title(title, loc="left", fontsize="medium")
+        _title(ax, f"{ax.get_title('left')} ({shown} of {count:,})")
 
 
 def _series(ax: "Axes", names: Array) -> Iterator[tuple[str, Array]]:
@@ -154,7 +165,3 @@ def _points(ax: "Axes", x: Array, y: Array, label: str, place: int) -> None:
 def _level(ax: "Axes", time: Array, height: float, label: str | None = None) -> None:
     if len(time):
         ax.axhline(height, color="grey", linestyle=":", linewidth=1, label=label)
-
-
-def _reach(table: Table) -> Array:
-    return np.asarray(table.se * NormalDist().inv_cdf((1 + table.definitions.level) / 2))

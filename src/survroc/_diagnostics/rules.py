@@ -19,6 +19,11 @@ _MISFIT, _SERIOUS_MISFIT = 0.05, 0.15
 _REVERSED, _REVERSED_LEVEL = 0.3, 0.99
 _BANDWIDTH_SHIFT, _WIDEST_MULTIPLE = 0.03, 2
 
+REVERSE_IT = (
+    "Higher must mean higher risk: if this is a survival probability or a protective marker, "
+    "pass its negative."
+)
+
 
 class _Timed(Protocol):
     @property
@@ -57,8 +62,7 @@ def _reversed(evidence: Evidence) -> Iterator[Finding]:
         where = Where(times[low[k]], times[h])
         message = (
             f"{name!r} ranks controls above cases at {where} "
-            f"{where.detail(f'AUC {auc.estimate[k, h]:.3f}')}. Higher must mean higher risk: if "
-            "this is a survival probability or a protective marker, pass its negative."
+            f"{where.detail(f'AUC {auc.estimate[k, h]:.3f}')}. {REVERSE_IT}"
         )
         yield Finding("reversed_score", message, True, name, where.only)
 

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from survroc._diagnostics.panels import observed_against_predicted
 from survroc._render import figures, plots
 from survroc._report import phrases
 from survroc._report.contents import Contents
@@ -19,7 +21,6 @@ from survroc._results.estimates import Estimates
 # In inches.
 _WIDTH, _SQUARE_HEIGHT, _LINE = 3.8, 3.9, 0.19
 _LONGEST_NAME = 20
-_MARKERS = "os^Dv<>p"
 
 
 def roc(report: Contents, time: float) -> Figure:
@@ -67,11 +68,12 @@ def over_time(report: Contents, result: Estimates) -> Figure:
     return _with_legend(figure, ax)
 
 
-def of_risks(result: Calibration | DecisionCurve) -> Figure:
+def of_risks(report: Contents, result: Calibration | DecisionCurve) -> Figure:
     """The result's own plot. The table above it has the figures that its legend would give."""
     names = list(dict.fromkeys(result.score))
     figure = _figure(_SQUARE_HEIGHT, len(names) + 2 * isinstance(result, DecisionCurve))
     ax = result.plot(figure.subplots())
+    _recolour(ax, [report.auc.names.index(name) for name in names])
     ax.set_box_aspect(1)
     return _with_legend(figure, ax, names=names)
 
@@ -79,15 +81,19 @@ def of_risks(result: Calibration | DecisionCurve) -> Figure:
 def censoring_fit(report: Contents) -> Figure:
     table, names = report.diagnostics.censoring_fit, report.auc.names
     figure = _figure(_SQUARE_HEIGHT, len(names))
-    ax = plots.axes(figure.subplots(), "Predicted share censored", "Observed share censored")
-    for k, name in enumerate(names):
-        own = np.array([each == name for each in table.by])
-        dots = {"linestyle": "", "marker": _MARKERS[k], "markersize": 4, "alpha": 0.75}
-        plots.series(ax, table.predicted[own], table.observed[own], _brief(names)[k], **dots)
-    top = np.nanmax([*table.predicted, *table.observed, 0.05])
-    plots.guide(ax, [0, top], [0, top])
+    ax, rows = figure.subplots(), [table.by == name for name in names]
+    observed_against_predicted(ax, table, zip(_brief(names), rows, strict=True))
     ax.set_box_aspect(1)
     return _with_legend(figure, ax)
+
+
+def _recolour(ax: Axes, places: Sequence[int]) -> None:
+    """Series k takes the colour of the score at `places[k]`, as in the other figures."""
+    swap = {plots.COLOURS[k].lower(): plots.COLOURS[place] for k, place in enumerate(places)}
+    for line in ax.lines:
+        line.set_color(swap.get(to_hex(line.get_color()), line.get_color()))
+    for shapes in ax.collections:
+        shapes.set_color(swap[to_hex(np.ravel(shapes.get_edgecolor()).tolist())])
 
 
 def _figure(height: float, legend_lines: int, width: float = _WIDTH) -> Figure:

@@ -1,34 +1,16 @@
 """The diagnostics as the page shows them. The table of influential rows is never among them."""
 
 from collections.abc import Callable
-from statistics import NormalDist
 
 import numpy as np
 
-from survroc._diagnostics.findings import Finding
+from survroc._diagnostics.margins import margins
 from survroc._report import phrases
 from survroc._report.contents import Contents
 from survroc._report.sheets import Cell, Sheet, heading
 from survroc._results.table import Table
 
 _MULTIPLES = (0.25, 0.5, 1, 2, 4)
-
-
-def explained(report: Contents, finding: Finding) -> str:
-    """The message, and what it means in a report."""
-    declared = finding.score in report.lower_is_worse
-    extra = ""
-    if finding.code == "influential_subject":
-        extra = "That table lists subjects, so it is not in this page: `diagnose` gives it."
-    elif finding.code == "reversed_score":
-        extra = (
-            "Here it was declared as lower-is-worse, so take that back."
-            if declared
-            else "Declaring it as lower-is-worse does that."
-        )
-    elif declared and finding.code.startswith("censoring"):
-        extra = "Lower is worse for this score, so ratios and groups count downwards."
-    return f"{finding.message} {extra}".strip()
 
 
 def sizes(report: Contents) -> Sheet:
@@ -50,14 +32,14 @@ def sizes(report: Contents) -> Sheet:
 
 def weighting(report: Contents) -> Sheet:
     table = report.diagnostics.weighting
+    lower, upper = table.difference - margins(table), table.difference + margins(table)
 
     def cells(rows: list[int]) -> list[Cell]:
         j = rows[0]
-        limits = _limits(report, table.difference[j], table.se[j])
         return [
             Cell(phrases.number(table.marginal[j])),
             Cell(phrases.number(table.conditional[j]), note=table.note[j]),
-            Cell(phrases.number(table.difference[j]), (phrases.span(*limits),)),
+            Cell(phrases.number(table.difference[j]), (phrases.span(lower[j], upper[j]),)),
         ]
 
     return _by_horizon(report, table, ["Marginal", "Conditional", "Difference"], cells)
@@ -65,10 +47,10 @@ def weighting(report: Contents) -> Sheet:
 
 def dependence(report: Contents) -> Sheet:
     table, rows = report.diagnostics.dependence, []
-    for j, name in enumerate(table.score):
+    for j, (name, margin) in enumerate(zip(table.score, margins(table), strict=True)):
         log = table.log_hazard_ratio[j]
         with np.errstate(over="ignore"):
-            ratio, *limits = np.exp([log, *_limits(report, log, table.se[j])])
+            ratio, *limits = np.exp([log, log - margin, log + margin])
         estimate = Cell(phrases.number(ratio), (phrases.span(*limits),), table.note[j])
         rows.append([Cell(report._label(name)), estimate, Cell(phrases.p_value(table.p_value[j]))])
     return Sheet(["Score", "Hazard ratio", "p-value"], rows)
@@ -93,8 +75,3 @@ def _by_horizon(
             own = [int(j) for j in np.flatnonzero(table.time == time) if table.score[j] == name]
             rows.append([Cell(name), *cells(own)])
     return Sheet(["Score", *header], rows)
-
-
-def _limits(report: Contents, estimate: float, se: float) -> tuple[float, float]:
-    reach = se * -NormalDist().inv_cdf((1 - report.definitions.level) / 2)
-    return estimate - reach, estimate + reach

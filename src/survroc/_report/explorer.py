@@ -25,7 +25,7 @@ def _steps(report: Contents, panel: Panel, k: int) -> dict[str, Any]:
     at_cutoff = np.flatnonzero(thresholds == panel.cutoff.threshold)
     return {
         "name": printable(panel.name),
-        "colour": plots.COLOURS[k % len(plots.COLOURS)],
+        "colour": plots.COLOURS[k],
         "line": " ".join(f"{100 * x:.1f},{100 * (1 - y):.1f}" for x, y in panel.line.T),
         "cutoff": int(at_cutoff[0]) if len(at_cutoff) else None,
         "rules": [sheets.rule(report, panel.name, threshold) for threshold in thresholds],

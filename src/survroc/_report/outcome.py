@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from survroc._data import columns
 from survroc._data.surv import Surv
 
@@ -16,7 +14,7 @@ def read_outcome(time: Any, status: Any, event_value: Any, censored_value: Any) 
         if censored_value is None and set(codes) <= {0, 1}:
             return Surv.right(time, status)
         raise ValueError(f"{found} Name the code of the event of interest in `event_value`.")
-    if np.ndim(event_value) or event_value not in codes:
+    if not columns.is_single(event_value) or event_value not in codes:
         raise ValueError(f"{found} `event_value` must be one of them, got {event_value!r}.")
     others = [code for code in codes if code != event_value]
     if censored_value is None:
@@ -26,8 +24,7 @@ def read_outcome(time: Any, status: Any, event_value: Any, censored_value: Any) 
                 "The rest are then competing events."
             )
         return Surv.competing(time, status, event_value, others)
-    several = np.ndim(censored_value) or isinstance(censored_value, set)
-    censoring = list(censored_value) if several else [censored_value]
+    censoring = [censored_value] if columns.is_single(censored_value) else list(censored_value)
     if any(code not in others for code in censoring):
         raise ValueError(
             f"{found} `censored_value` must be among them and differ from `event_value`, "

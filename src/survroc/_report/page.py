@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from survroc._diagnostics.result import CAVEAT
 from survroc._render.tables import printable
-from survroc._report import answer, checks, explorer, methods, phrases, sheets
+from survroc._report import answer, checks, explorer, methods, phrases, sheets, wording
 from survroc._report.contents import Contents
 
 
@@ -41,6 +41,7 @@ def render(report: Contents) -> str:
         "methods": methods,
         "phrases": phrases,
         "sheets": sheets,
+        "wording": wording,
     }
     environment = Environment(
         loader=PackageLoader("survroc._report"),

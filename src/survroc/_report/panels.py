@@ -14,7 +14,7 @@ from survroc._results.accuracy import AccuracyTable, accuracy_columns
 from survroc._results.roc import RocCurve
 
 _LINE_POINTS = 400
-_CUTOFF_REPLICATES, _LEAST_REPLICATES = 200, 50
+CUTOFF_REPLICATES, _LEAST_REPLICATES = 200, 50
 # Subjects × curves × replicates for the cutoffs' correction: about ten seconds' work.
 _CUTOFF_WORK = 60_000_000
 _THRESHOLDS = ("threshold", "threshold_lower", "threshold_upper")
@@ -48,7 +48,7 @@ def cutoff_bootstrap(analysis: Analysis) -> Bootstrap | None:
         return analysis.inference
     study = analysis.study
     curves = len(study.scores.names) * len(study.times)
-    replicates = min(_CUTOFF_REPLICATES, _CUTOFF_WORK // (study.cohort.size * curves))
+    replicates = min(CUTOFF_REPLICATES, _CUTOFF_WORK // (study.cohort.size * curves))
     return Bootstrap(replicates) if replicates >= _LEAST_REPLICATES else None
 
 

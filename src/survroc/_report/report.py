@@ -10,9 +10,10 @@ from survroc._api.prepare import one_horizon
 from survroc._base.files import write_atomically
 from survroc._data import columns
 from survroc._render.tables import Columns, html_lines, printable
-from survroc._report import checks, methods, page
+from survroc._report import methods, page
 from survroc._report.contents import Contents
 from survroc._report.views import view
+from survroc._report.wording import explained
 from survroc._results.roc import RocCurve
 from survroc._results.table import Result, Table
 
@@ -92,7 +93,7 @@ class Report(Contents, Result):
 
     def _remarks(self) -> list[str]:
         findings = [
-            f"{'Serious' if each.serious else 'Caution'}: {checks.explained(self, each)}"
+            f"{'Serious' if each.serious else 'Caution'}: {explained(each, self.lower_is_worse)}"
             for each in self.findings
         ]
         reverse = [f"Lower is worse for {name}, so it is reversed." for name in self.lower_is_worse]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from survroc._tables.grid import quoted
+from survroc._tables.quoting import quoted
 
 _BRACKETED = (
     *("not available", "not applicable", "not evaluated", "not reported"),

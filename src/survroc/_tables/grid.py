@@ -1,8 +1,7 @@
-"""What each file format offers, and the words that messages use to point into a file."""
+"""What each file format offers: a header, then cells with their places in the file."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Protocol
 
 import polars as pl
@@ -11,8 +10,6 @@ from survroc._base.limits import Limit
 from survroc._base.types import Array
 
 BYTES = Limit(4_000_000_000, "bytes of input", "Convert it to Parquet, which is read in parts.")
-_SHOWN = 8
-_LONGEST = 60
 
 
 @dataclass(frozen=True)
@@ -48,12 +45,3 @@ class Grid(Protocol):
 
     def read(self, positions: Sequence[int]) -> Cells:
         """The columns at these distinct positions, in this order, without empty rows."""
-
-
-def quoted(text: str) -> str:
-    return repr(text if len(text) <= _LONGEST else text[:_LONGEST] + "...")
-
-
-def listing(texts: Collection[str]) -> str:
-    more = f" and {len(texts) - _SHOWN:,} more" if len(texts) > _SHOWN else ""
-    return ", ".join(map(quoted, islice(texts, _SHOWN))) + more

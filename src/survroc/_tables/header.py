@@ -4,7 +4,8 @@ import difflib
 import unicodedata
 from collections.abc import Collection, Sequence
 
-from survroc._tables.grid import Grid, listing, quoted
+from survroc._tables.grid import Grid
+from survroc._tables.quoting import listing, quoted
 
 SEARCHED_ROWS = 100
 Row = Sequence[str]

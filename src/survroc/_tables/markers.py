@@ -10,8 +10,9 @@ import polars as pl
 from survroc._base.types import Array, Flags, Floats, read_only
 from survroc._tables import numerals
 from survroc._tables.cells import Values, as_text
-from survroc._tables.grid import Cells, quoted
+from survroc._tables.grid import Cells
 from survroc._tables.parquet import Parquet
+from survroc._tables.quoting import quoted
 
 # Polars loads whole row groups of the columns it reads, so fewer columns bound the memory.
 _COLUMNS_AT_ONCE = 256

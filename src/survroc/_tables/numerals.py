@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from survroc._tables.cells import Values, truth_values
-from survroc._tables.grid import quoted
+from survroc._tables.quoting import quoted
 
 # Names a cell by its position, as in "Column 'age' has '1,234' on line 7 of a.csv".
 Pointer = Callable[[int], str]

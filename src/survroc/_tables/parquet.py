@@ -33,7 +33,6 @@ class Parquet:
         try:
             yield pl.scan_parquet(self._content, glob=False, hive_partitioning=False)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            cause = str(error).partition("\n")[0]
             raise ValueError(
-                f"{self.file} is a damaged or truncated Parquet file ({cause}). Copy it again."
+                f"{self.file} is a damaged or truncated Parquet file. Copy it again."
             ) from error

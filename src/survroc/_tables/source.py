@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 from survroc._tables.delimited import Delimited
-from survroc._tables.grid import BYTES, Grid, listing
+from survroc._tables.grid import BYTES, Grid
 from survroc._tables.parquet import Parquet
+from survroc._tables.quoting import listing
 from survroc._tables.workbook import open_sheets
 
 Source = str | os.PathLike[str]

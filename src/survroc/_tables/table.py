@@ -10,7 +10,8 @@ from survroc._base import limits
 from survroc._base.types import Array, Flags, Floats
 from survroc._tables import header, numerals
 from survroc._tables.cells import Values, truth_values
-from survroc._tables.grid import Grid, Places, listing, quoted
+from survroc._tables.grid import Grid, Places
+from survroc._tables.quoting import listing, quoted
 from survroc._tables.source import Source, open_grids, refuse_several
 
 

@@ -13,7 +13,8 @@ import polars as pl
 
 from survroc._base.limits import Limit
 from survroc._tables import header
-from survroc._tables.grid import BYTES, Cells, Places, listing, quoted
+from survroc._tables.grid import BYTES, Cells, Places
+from survroc._tables.quoting import listing, quoted
 
 if TYPE_CHECKING:
     from fastexcel import ExcelReader

@@ -14,6 +14,7 @@ from survroc._cli.paths import Destination
 from survroc._cli.settings import DIAGNOSTIC_TABLES, Settings
 from survroc._cli.wording import in_command_terms
 from survroc._diagnostics.result import CAVEAT
+from survroc._diagnostics.rules import REVERSE_IT
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -74,10 +75,10 @@ def add_findings(page: Page, findings: Sequence[sr.Finding], reverse: Sequence[s
 
 
 def _reworded(finding: sr.Finding, reverse: Sequence[str]) -> sr.Finding:
-    message = in_command_terms(finding.message)
-    if finding.code == "reversed_score" and finding.score in reverse:
-        message = f"{message.rpartition(' Higher must')[0]} Leave it out of --lower-is-worse."
-    return replace(finding, message=message)
+    message = finding.message
+    if finding.score in reverse:
+        message = message.replace(REVERSE_IT, "Leave it out of --lower-is-worse.")
+    return replace(finding, message=in_command_terms(message))
 
 
 def _tables(found: sr.Diagnostics, data: Dataset) -> dict[str, sr.Table]:

@@ -18,6 +18,7 @@ from survroc._cli.paths import Destination
 from survroc._cli.settings import Settings
 from survroc._render.frames import to_frame
 from survroc._render.tables import Columns
+from survroc._report.panels import CUTOFF_REPLICATES
 from survroc._report.views import view
 from survroc._results.definitions import define
 
@@ -25,7 +26,6 @@ _CURVES = Limit(1_000, "curves (scores × horizons) in one command", "Use fewer,
 _PANELS = Limit(12, "horizons with --plot", "Use fewer, or plot the result of `auc`.")
 _LINES = Limit(12, "scores with --plot", "Use fewer, or plot the result of `auc`.")
 _POINTS_SHOWN = 20
-_CUTOFF_REPLICATES = 200
 
 
 def run(
@@ -78,7 +78,7 @@ def _table(
     settings, reverse = data.settings, curve.name in data.reversed
     table: sr.Table
     if rule is not None:
-        bootstrap = sr.Bootstrap(settings.bootstrap or _CUTOFF_REPLICATES, settings.seed)
+        bootstrap = sr.Bootstrap(settings.bootstrap or CUTOFF_REPLICATES, settings.seed)
         table = curve.cutoff(bootstrap=None if settings.no_intervals else bootstrap, **rule)
     elif thresholds:
         table = curve.at([-each if reverse else each for each in thresholds])

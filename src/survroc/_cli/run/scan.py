@@ -1,5 +1,6 @@
 """`survroc scan`."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -11,8 +12,10 @@ from survroc._cli.page import Page
 from survroc._cli.paths import Destination
 from survroc._cli.settings import TOP, Settings
 from survroc._tables import JoinedMatrix, read_matrix
-from survroc._tables.grid import listing
 from survroc._tables.markers import Reversed
+from survroc._tables.quoting import listing
+
+_SUMMARY = re.compile(r"(?i)(grand |sub)?totals?:?|sum|mean|average|median")
 
 
 def run(
@@ -43,7 +46,7 @@ def run(
     title = f"{result.measure}: the {len(best):,} strongest of {len(frame):,} results"
     page.table(title, {name: values[best] for name, values in columns.items()})
     page.definitions(result.definitions, reverse)
-    notes = [*data.notes, *_join_notes(joined, everyone.labels(id).tolist())]
+    notes = [*data.notes, *table.case_notes(id), *_join_notes(joined, everyone.labels(id).tolist())]
     deliver(
         destination,
         page,
@@ -79,3 +82,14 @@ def _join_notes(joined: JoinedMatrix, every_id: Sequence[str]) -> Iterator[str]:
     for what, names in left_out.items():
         if names:
             yield f"{what}, left out ({len(names):,}): {listing(names)}."
+    in_matrix = {id.casefold() for id in joined.only_in_matrix}
+    if alike := [id for id in joined.only_in_outcomes if id.casefold() in in_matrix]:
+        yield (
+            f"Unmatched ids that the matrix has in another letter case ({len(alike):,}): "
+            f"{listing(alike)}. If they are the same subjects, spell them alike."
+        )
+    if summaries := list(filter(_SUMMARY.fullmatch, joined.markers.names)):
+        yield (
+            f"Read as markers, though named like summaries: {listing(summaries)}. Delete any that "
+            "is not a marker, since it counts towards the q-values."
+        )
