@@ -87,9 +87,9 @@ def curve(trial: Trial) -> dict[str, Reading]:
         "Sensitivity": _reading(at.sensitivity, at.sensitivity_lower, at.sensitivity_upper, true),
         **{
             f"ROC band at {specificity}": _reading(
-                *found, truth.roc_height(trial.population, MIDDLE, specificity)
+                height, lower, upper, truth.roc_height(trial.population, MIDDLE, specificity)
             )
-            for specificity, *found in heights
+            for specificity, height, lower, upper in heights
         },
     }
 

@@ -14,10 +14,10 @@ _DENSITY = np.exp(-(SCORES**2) / 2) / np.exp(-(SCORES**2) / 2).sum()
 _STEPS = 400
 
 
-def event_free(population: Population, time: float, score: Floats = SCORES) -> Floats:
-    """The chance of no event of any cause by this time, for each score."""
+def event_free(population: Population, time: float) -> Floats:
+    """The chance of no event of any cause by this time, for each of `SCORES`."""
     hazards = (*population.events, *population.competing)
-    return np.exp(-np.sum([each.cumulative(time, score) for each in hazards], axis=0))
+    return np.asarray(np.exp(-sum(each.cumulative(time, SCORES) for each in hazards)))
 
 
 @cache
