@@ -99,11 +99,11 @@ def _name(cell: Cell) -> str:
 
 
 def _rate(summary: Summary) -> str:
-    return f"{100 * summary.rate:.1f} ± {100 * summary.rate_error:.1f}"
+    return f"{100 * summary.rate:.1f}±{100 * summary.rate_error:.1f}"
 
 
 def _bias(summary: Summary) -> str:
-    return f"{100 * summary.bias:+.2f} ± {100 * summary.bias_error:.2f}".replace("-", "−")
+    return f"{100 * summary.bias:+.2f}±{100 * summary.bias_error:.2f}".replace("-", "−")
 
 
 def _both(summary: Summary) -> str:
