@@ -6,6 +6,7 @@ import gzip
 import io
 import subprocess
 import sys
+import zipfile
 from dataclasses import replace
 
 import numpy as np
@@ -32,6 +33,12 @@ def workbook(**sheets):
             for at, row in enumerate(rows):
                 sheet.write_row(at, 0, row)
     return buffer.getvalue()
+
+
+def with_wrong_checksum(content):
+    """In a part that the reader needs none of, and that is too long to check in passing."""
+    theme = zipfile.ZipFile(io.BytesIO(content)).getinfo("xl/theme/theme1.xml")
+    return content.replace(theme.CRC.to_bytes(4, "little"), bytes(4))
 
 
 def parquet(columns, **options):
@@ -158,6 +165,7 @@ REFUSALS = {
     "truncated gzip": (FORMS["gzip"][:-9], "truncated gzip"),
     "truncated parquet": (PARQUET[:-20], "truncated Parquet"),
     "truncated xlsx": (FORMS["xlsx"][:-200], "damaged"),
+    "xlsx with a wrong checksum": (with_wrong_checksum(FORMS["xlsx"]), "damaged"),
     "two sheets": (workbook(a=ROWS, b=ROWS), "'a', 'b'.*--sheet"),
     "lists": (parquet({"time": [[1]], "event": [1], "score": [1]}), "one number or label"),
 }

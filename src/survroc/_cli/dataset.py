@@ -9,6 +9,7 @@ import polars as pl
 
 import survroc as sr
 from survroc._base.types import Floats
+from survroc._cli.native import muted_readers
 from survroc._cli.outcome import read_outcome
 from survroc._cli.settings import Settings
 from survroc._cli.wording import in_file_terms
@@ -81,6 +82,7 @@ class Dataset:
         return [", ".join(map(repr, labels)) for labels in zip(*columns, strict=True)]
 
 
+@muted_readers()
 def read_columns(settings: Settings, others: Sequence[str]) -> Table:
     return read_table(
         settings.file,

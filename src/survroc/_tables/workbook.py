@@ -3,7 +3,6 @@
 import io
 import re
 import zipfile
-import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal
@@ -23,7 +22,7 @@ _CELLS = Limit(
     100_000_000, "cells in a sheet", "Delete any stray cells far from the table, or save it as CSV."
 )
 _CORNER = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})([0-9]{1,9})"')
-_HEAD_BYTES = 4096
+_HEAD_BYTES, _CHUNK = 4096, 1 << 20
 
 
 class Sheet:
@@ -69,28 +68,31 @@ def open_sheets(
 ) -> list[Sheet]:
     import fastexcel
 
+    if zipfile.is_zipfile(io.BytesIO(data)):  # Not the old xls format, whose sheets are small.
+        _check_archive(data, file)
     with _readable(file):
-        _check_size(data)
         book = fastexcel.read_excel(data)
     chosen = book.sheet_names if sheet is None else [_choose(book.sheet_names, sheet, file)]
     sheets = [Sheet(book, name, file, names, decimal) for name in chosen]
     if not any(each.header for each in sheets):
-        raise ValueError(f"{sheets[0].file} is empty. It needs a header and rows of data.")
+        empty = sheets[0].file if sheets else file
+        raise ValueError(f"{empty} is empty. It needs a header and rows of data.")
     return [each for each in sheets if each.header]
 
 
-def _check_size(data: bytes) -> None:
-    """The reader allocates every cell of a sheet's rectangle, and aborts if memory runs out."""
-    if not zipfile.is_zipfile(io.BytesIO(data)):
-        return  # The old xls format, whose sheets are small.
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        BYTES.check(sum(part.file_size for part in archive.infolist()))
-        for name in archive.namelist():
-            with archive.open(name) as part:
-                corner = _CORNER.search(part.read(_HEAD_BYTES))
-            if corner:
-                width = sum((c - ord("@")) * 26**k for k, c in enumerate(reversed(corner[1])))
-                _CELLS.check(width * int(corner[2]))
+def _check_archive(data: bytes, file: str) -> None:
+    """The reader aborts if a sheet's rectangle outgrows the memory, and skips the checksums."""
+    with _readable(file):
+        archive = zipfile.ZipFile(io.BytesIO(data))
+    BYTES.check(sum(part.file_size for part in archive.infolist()))
+    for name in archive.namelist():
+        with _readable(file), archive.open(name) as part:
+            corner = _CORNER.search(part.read(_HEAD_BYTES))
+            while part.read(_CHUNK):  # zipfile compares the checksum at the end.
+                pass
+        if corner:
+            width = sum((c - ord("@")) * 26**k for k, c in enumerate(reversed(corner[1])))
+            _CELLS.check(width * int(corner[2]))
 
 
 def _choose(names: list[str], sheet: str, file: str) -> str:
@@ -110,11 +112,11 @@ def _with_every_digit(text: pl.Series, floats: pl.Series) -> pl.Series:
 
 @contextmanager
 def _readable(file: str) -> Iterator[None]:
-    from fastexcel import FastExcelError
-
     try:
         yield
-    except (FastExcelError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # zipfile has no one kind of error for damage.
         raise ValueError(
             f"{file} is damaged, locked by a password, or not an Excel workbook. "
             "Save it again as xlsx or CSV, and unpack it if it is a zip archive."

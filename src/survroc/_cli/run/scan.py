@@ -7,6 +7,7 @@ import numpy as np
 
 import survroc as sr
 from survroc._cli.dataset import one_of, open_rows, read_columns
+from survroc._cli.native import muted_readers
 from survroc._cli.output import deliver
 from survroc._cli.page import Page
 from survroc._cli.paths import Destination
@@ -35,7 +36,8 @@ def run(
     reverse = [one_of(markers.names, name, "--lower-is-worse") for name in settings.lower_is_worse]
     if reverse:
         markers = Reversed(markers.names, markers.subjects, markers, frozenset(reverse))
-    with open_rows(settings, table.take(joined.rows)) as data:
+    # A Parquet matrix is read as the scan goes.
+    with open_rows(settings, table.take(joined.rows)) as data, muted_readers():
         result = sr.scan(data.surv, markers, settings.at, **data.options())
 
     columns, frame = result._columns(), result.to_frame()
@@ -56,6 +58,7 @@ def run(
     )
 
 
+@muted_readers()
 def _join(
     settings: Settings, matrix: str, column: str, ids: Sequence[str], sheet: str | None
 ) -> JoinedMatrix:
