@@ -112,9 +112,9 @@ def test_stray_text_among_numbers(name, form):
     [
         ([1, 2], "2"),
         ([1.0, 2.0], "2"),
-        ([0, 1, 2], "2"),
-        ([-1, 1], "1"),
-        (["alive", "dead"], "'dead'"),
+        ([0, 1, 2], "code_of_the_event"),
+        ([-1, 1], "code_of_the_event"),
+        (["alive", "dead"], "code_of_the_event"),
     ],
 )
 def test_other_event_codes(codes, fix):

@@ -120,7 +120,7 @@ class CoxCensoringFit(Fitted):
             ) from None
         self.at_exit = np.exp(-self.fit.risk * self.fit.hazard)
         self.description = _describe(self.fit) + ", with a common end of follow-up" * common_end
-        self.notes = _cautions(self.fit, np.count_nonzero(sets.failures >= last))
+        self.notes = _cautions(self.fit, int((sets.failures >= last).sum()))
 
     def at(self, horizon: float) -> Floats:
         return np.exp(-self.fit.risk * self._hazard_at(self.cohort.split(horizon)))

@@ -103,6 +103,7 @@ class _UsersFit(Fitted):
 
 
 def _probabilities(values: Any, name: str, cohort: Cohort, *, matrix: bool = False) -> Floats:
+    cohort.origin.check_order(values, name)
     array = columns.numbers(values, name, cohort.size, matrix=matrix)
     check_probabilities(array, name, "the probability of still being observed")
     return np.asarray(array.take(cohort.order, axis=0))

@@ -25,6 +25,7 @@ class Predictors:
         self._uses_scores, self.encoding = uses_scores, encoding
         self._x: Floats = np.empty((cohort.size, 0))
         if covariates is not None:
+            cohort.origin.check_order(covariates, "covariates")
             self.encoding = encoding or Encoding.learn(covariates, "covariates")
             self._x = self.encoding.matrix(covariates, "covariates", cohort.size)[cohort.order]
 

@@ -64,6 +64,7 @@ class CoxPH:
                 "`surv` has competing events, which CoxPH does not model. To censor them and fit "
                 "the cause-specific hazard, pass `Surv.right(surv.time, surv.event)`."
             )
+        cohort.origin.check_order(X, "X")
         encoding = Encoding.learn(X, "X")
         x = encoding.matrix(X, "X", cohort.size)
         # R's errors and likelihood depend on the scale of the weights, so restore it.

@@ -9,6 +9,7 @@ from survroc._base import limits
 from survroc._base.types import Array, Floats, lazy
 from survroc._data import columns
 from survroc._data.ordering import sort_rows
+from survroc._data.origin import in_single_precision
 from survroc._data.surv import COMPETING, Surv, as_surv
 
 # At a tied time: events of interest, then competing events, then censorings.
@@ -31,7 +32,7 @@ class Cohort:
         self, surv: Any, weights: Any = None, cluster: Any = None, folds: Any = None
     ) -> None:
         self.surv: Surv = as_surv(surv)
-        self.size = len(self.surv)
+        self.size, self.origin = len(self.surv), self.surv._origin
         order, time = sort_rows(self.surv.time[None], _PLACE_OF_STATUS.take(self.surv.status))
         self.order = order[0].astype(np.intp)
         self.time = time[0]
@@ -46,8 +47,17 @@ class Cohort:
             raise ValueError("`cluster` has one value. Errors need at least two clusters.")
 
     def grouping(self, values: Any, name: str) -> Grouping:
+        self.origin.check_order(values, name)
         codes, levels = columns.labels(values, name, self.size)
         return Grouping(codes.take(self.order), levels)
+
+    def snap_to(self, horizons: Floats) -> None:
+        """Make single-precision times that stand for a horizon equal to it."""
+        if self.origin.single:
+            horizons = np.unique(horizons)
+            rounded, first = np.unique(in_single_precision(horizons), return_index=True)
+            place = rounded.searchsorted(self.time).clip(max=len(rounded) - 1)
+            self.time = np.where(rounded[place] == self.time, horizons[first][place], self.time)
 
     def split(self, horizon: float) -> int:
         """The number of subjects whose follow-up ended at or before the horizon."""
@@ -82,6 +92,7 @@ class Cohort:
         return np.bincount(self.cluster.codes, self.weight) if self.cluster else self.weight
 
     def _weights(self, weights: Any) -> Floats:
+        self.origin.check_order(weights, "weights")
         weight = columns.non_negative(weights, "weights", self.size)
         largest = weight.max()
         if largest == 0:

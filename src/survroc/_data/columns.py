@@ -1,6 +1,6 @@
 """Lists, NumPy, pandas, Polars and Arrow columns become clean arrays, or a clear error.
 
-Columns are matched by position. A pandas index is never used for alignment.
+Columns are matched by position. A pandas index never aligns them, but may show that they differ.
 """
 
 from collections.abc import Collection, Mapping, Sized
@@ -15,7 +15,7 @@ from survroc._base import limits
 from survroc._base.types import Array, Flags, Floats
 
 _SHOWN = 5
-_LARGEST_EXACT_INTEGER = 2**53
+LARGEST_EXACT_INTEGER = 2**53
 _PLAIN = (np.ndarray, list, tuple, range)
 
 
@@ -58,6 +58,13 @@ def named_columns(table: object, name: str) -> dict[str, Any] | None:
     return columns
 
 
+def to_numpy(values: Any) -> Array:
+    arrow_type = getattr(values, "type", None) if hasattr(values, "cast") else None
+    if hasattr(arrow_type, "index_type"):  # Arrow would turn a dictionary's nulls into values.
+        values = values.cast(values.type.value_type)
+    return np.asarray(values)
+
+
 def as_array(values: Any, name: str, length: int | None = None, *, matrix: bool = False) -> Array:
     """One column or, with `matrix`, also a 2-D array, of the expected length."""
     if isinstance(values, np.ma.MaskedArray) and values.mask.any():
@@ -65,7 +72,7 @@ def as_array(values: Any, name: str, length: int | None = None, *, matrix: bool 
     if isinstance(values, range):
         limits.ROWS.check(len(values))
     try:
-        array = np.asarray(values)
+        array = to_numpy(values)
     except ValueError as error:
         raise ValueError(f"`{name}` has rows of unequal lengths. Pass one value a row.") from error
     if array.dtype.kind == "U" and isinstance(values, list | tuple):
@@ -225,7 +232,7 @@ def _not_numbers(example: Any, bad: Flags, name: str) -> TypeError:
 
 
 def _refuse_huge_integers(largest: int, name: str) -> None:
-    if largest > _LARGEST_EXACT_INTEGER:
+    if largest > LARGEST_EXACT_INTEGER:
         raise ValueError(
             f"`{name}` has integers beyond 2**53, which floats cannot tell apart. "
             "Rescale them, or convert them to floats yourself."

@@ -1,5 +1,6 @@
 """Named scores in time order, with their ranks."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,17 +12,26 @@ from survroc._base.types import Flags, Floats, Rows, lazy
 from survroc._data import columns
 from survroc._data.cohort import Cohort
 from survroc._data.ordering import sort_rows
+from survroc._data.origin import in_single_precision
 from survroc._kernels.ordering import dense_ranks
 
 _VALUES_IN_CACHE = 32_768
 
 
 class Scores:
-    """The scores that one horizon uses: a row of `values` for each, sorted only on demand."""
+    """The scores that one horizon uses: a row of `values` for each, sorted only on demand.
 
-    def __init__(self, names: tuple[str, ...], values: Floats) -> None:
-        self.names = names
-        self.values = values
+    `single` names those that came in single precision.
+    """
+
+    def __init__(
+        self, names: tuple[str, ...], values: Floats, single: Collection[str] = ()
+    ) -> None:
+        self.names, self.values, self.single = names, values, single
+
+    def comparable(self, k: int, thresholds: Floats) -> Floats:
+        """Thresholds in the precision of score k, so that a score can equal one."""
+        return in_single_precision(thresholds) if self.names[k] in self.single else thresholds
 
     @lazy
     def ordering(self) -> tuple[Rows, Flags]:
@@ -43,7 +53,8 @@ class Scores:
 
     @lazy
     def _singles(self) -> list["Scores"]:
-        return [Scores((name,), self.values[k : k + 1]) for k, name in enumerate(self.names)]
+        rows = zip(self.names, self.values, strict=True)
+        return [Scores((name,), row[None], self.single) for name, row in rows]
 
     def quantile(self, k: int, weight: Floats) -> Floats:
         """Each subject's mid-rank in score k, as a share of all weight. Ties stay together."""
@@ -74,14 +85,16 @@ def read_scores(
     scores: Any, name: str, cohort: Cohort, horizons: int, *, probabilities: bool = False
 ) -> ScoreSet:
     """Check one column, a matrix with a column for each horizon, or a dict or frame of those."""
+    cohort.origin.check_order(scores, name)
     named = columns.named_columns(scores, name)
     arguments = [f"{name}[{key!r}]" for key in named] if named else [name]
     named = named or {_own_name(scores): scores}
     limits.CELLS.check(len(named) * horizons)
-    arrays = [
-        _checked(values, argument, cohort.size, horizons, probabilities)
-        for argument, values in zip(arguments, named.values(), strict=True)
-    ]
+    arrays, single = [], []
+    for argument, (key, column) in zip(arguments, named.items(), strict=True):
+        array = columns.as_array(column, argument, cohort.size, matrix=True)
+        single += [key] * (array.dtype == np.float32)
+        arrays.append(_checked(array, argument, cohort.size, horizons, probabilities))
     depth = max(array.shape[1] for array in arrays)
     values = np.empty((depth, len(arrays), cohort.size))
     for k, array in enumerate(arrays):
@@ -90,7 +103,7 @@ def read_scores(
         pick = partial(array.take, axis=0) if array.flags.c_contiguous else array.__getitem__
         for start in range(0, cohort.size, step):
             values[:, k, start : start + step] = pick(cohort.order[start : start + step]).T
-    return ScoreSet(tuple(Scores(tuple(named), layer) for layer in values))
+    return ScoreSet(tuple(Scores(tuple(named), layer, single) for layer in values))
 
 
 def _own_name(column: Any) -> str:

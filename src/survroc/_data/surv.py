@@ -8,13 +8,16 @@ import numpy as np
 
 from survroc._base.types import Array, Flags, Floats, ReadOnlyArrays
 from survroc._data import columns
+from survroc._data.origin import Origin, pandas_index
 
 CENSORED, EVENT, COMPETING = 0, 1, 2
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, init=False)
 class Surv(ReadOnlyArrays):
     """Right-censored follow-up. Build one with `Surv.right` or `Surv.competing`.
+
+    `Surv(time, event)` is the same as `Surv.right(time, event)`.
 
     Attributes
     ----------
@@ -28,8 +31,21 @@ class Surv(ReadOnlyArrays):
 
     time: Floats
     status: Array
+    _origin: Origin
     cause: Any = None
     competing_causes: tuple[Any, ...] = ()
+
+    def __init__(self, time: Any, event: Any) -> None:
+        time, origin = _read_time(time, event, "event")
+        flags = columns.as_array(event, "event", len(time))
+        status = (flags if flags.dtype == bool else _event_flags(flags)).astype(np.int8)
+        self.__setstate__({"time": time, "status": status, "_origin": origin})
+
+    @classmethod
+    def _checked(cls, time: Floats, status: Array, origin: Origin, **causes: Any) -> "Surv":
+        surv = cls.__new__(cls)
+        surv.__setstate__({"time": time, "status": status, "_origin": origin, **causes})
+        return surv
 
     @classmethod
     def right(cls, time: Any, event: Any) -> "Surv":
@@ -47,9 +63,7 @@ class Surv(ReadOnlyArrays):
         >>> Surv.right([5, 8, 12], event=[True, False, True])
         Surv(3 subjects: 2 events, 1 censored)
         """
-        time = columns.non_negative(time, "time").copy()
-        flags = columns.as_array(event, "event", len(time))
-        return cls(time, (flags if flags.dtype == bool else _event_flags(flags)).astype(np.int8))
+        return cls(time, event)
 
     @classmethod
     def competing(cls, time: Any, status: Any, cause: Any, censored: Any = 0) -> "Surv":
@@ -71,13 +85,14 @@ class Surv(ReadOnlyArrays):
         >>> Surv.competing([5, 8, 12], ["relapse", "alive", "died"], "relapse", censored="alive")
         Surv(3 subjects: 1 events, 1 competing events, 1 censored)
         """
-        time = columns.non_negative(time, "time").copy()
+        time, origin = _read_time(time, status, "status")
         codes, levels = columns.labels(status, "status", len(time))
         censoring = [censored] if columns.is_single(censored) else list(censored)
         _check_codes(levels, cause, censoring)
         kinds = [EVENT if v == cause else CENSORED if v in censoring else COMPETING for v in levels]
         others = tuple(v for v, kind in zip(levels, kinds, strict=True) if kind == COMPETING)
-        return cls(time, np.array(kinds, np.int8)[codes], levels[kinds.index(EVENT)], others)
+        status, cause = np.array(kinds, np.int8)[codes], levels[kinds.index(EVENT)]
+        return cls._checked(time, status, origin, cause=cause, competing_causes=others)
 
     @property
     def event(self) -> Flags:
@@ -105,7 +120,8 @@ class Surv(ReadOnlyArrays):
     def __getitem__(self, rows: Any) -> "Surv":
         """The subjects picked by a slice, positions or a mask."""
         time, status = np.atleast_1d(self.time[rows], self.status[rows])
-        return Surv(time, status, self.cause, self.competing_causes)
+        causes = {"cause": self.cause, "competing_causes": self.competing_causes}
+        return self._checked(time, status, Origin(single=self._origin.single), **causes)
 
     def __repr__(self) -> str:
         censored, events, competing = np.bincount(self.status, minlength=3)
@@ -130,6 +146,13 @@ def as_surv(surv: Any) -> Surv:
     )
 
 
+def _read_time(time: Any, ending: Any, name: str) -> tuple[Floats, Origin]:
+    array = columns.as_array(time, "time")
+    origin = Origin(pandas_index(time), array.dtype == np.float32)
+    origin.check_order(ending, name)
+    return columns.non_negative(array, "time").copy(), origin
+
+
 def _event_flags(event: Array) -> Flags:
     if columns.holds_numbers(event):
         event = columns.numbers(event, "event")
@@ -139,9 +162,11 @@ def _event_flags(event: Array) -> Flags:
     else:
         other = np.ones(len(event), bool)
     levels = [_tidy(level) for level in columns.labels(event, "event")[1]]
+    # Only R's coding says which is the event. A wrong guess would invert the outcome.
+    code = 2 if levels == [1, 2] else "code_of_the_event"
     raise ValueError(
         f"`event` must be boolean or 0/1, but has {columns.at_fault(other, 'other')}; its codes "
-        f"are {columns.listing(levels)}. Name the event, as in `event=(status == {levels[-1]!r})`, "
+        f"are {columns.listing(levels)}. Name the event, as in `event=(status == {code})`, "
         "or use `Surv.competing` if there are several kinds of event."
     )
 
@@ -156,10 +181,13 @@ def _check_codes(levels: list[Any], cause: Any, censoring: list[Any]) -> None:
         raise ValueError(f"`cause` must be one code that occurs, got {cause!r}. {found}")
     if cause in censoring:
         raise ValueError(f"`cause` and `censored` are both {cause!r}. Give each its own code.")
-    # Numeric codes without a 0 are plainly an uncensored cohort. Anything else is likely a slip.
-    uncensored = not censoring or (censoring == [0] and not isinstance(cause, str))
-    if not uncensored and not any(code in levels for code in censoring):
+    # Numbers without a 0 are an uncensored cohort, unless they are R's 1 = censored, 2 = event.
+    in_numbers = censoring == [0] and not isinstance(cause, str)
+    uncensored = not censoring or (in_numbers and (levels, cause) != ([1, 2], 2))
+    absent = [code for code in censoring if code not in levels]
+    mistyped = [code for code in absent if str(code) in map(str, levels)]
+    if mistyped or (absent == censoring and not uncensored):
         raise ValueError(
-            f"`censored` is {columns.listing(censoring)}, which does not occur. {found} "
+            f"`censored` is {columns.listing(mistyped or absent)}, which does not occur. {found} "
             "Name the censoring code, or pass `censored=[]` if nobody was censored."
         )

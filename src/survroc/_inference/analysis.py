@@ -11,9 +11,9 @@ from survroc._base.types import Array, Floats
 from survroc._censoring.model import Fitted
 from survroc._data import columns
 from survroc._inference.bootstrap import Bootstrap, Replicates, replicate
-from survroc._inference.estimation import Estimation, join_notes
+from survroc._inference.estimation import ROUNDING, Estimation, join_notes
 from survroc._inference.influence import Influence
-from survroc._inference.reference import few_clusters, reference_for
+from survroc._inference.reference import effective_units, few_clusters, reference_for
 from survroc._inference.sampling import Sampling
 from survroc._statistics.statistic import Statistic, Value, batches
 from survroc._weights.study import Study
@@ -27,6 +27,7 @@ _THREADS_FROM_ROWS = 4_000
 _THREADS_FROM_WORK = 150_000
 # Each thread holds a dozen arrays of one horizon, so this bounds their memory.
 _ROWS_IN_FLIGHT = 2_000_000
+_NO_FOLD = "undefined: no fold has both a case and a control; use fewer, larger folds"
 
 
 class _Horizon(NamedTuple):
@@ -73,17 +74,22 @@ class Analysis:
         (estimate, se, trials), support, remarks = self._every_horizon(statistic, sampling)
         estimate[:, support.undefined] = np.nan
         note = join_notes(support.notes(study), np.where(support.undefined, "", remarks))
-        note = np.where(np.isnan(estimate) & ~support.undefined, statistic.undefined, note)
+        in_folds = study.cohort.folds if statistic.compares_scores else None
+        reason = _NO_FOLD if in_folds else statistic.undefined
+        note = np.where(np.isnan(estimate) & ~support.undefined, reason, note)
 
         if isinstance(self.inference, Bootstrap):
             sampling = replicate(study, statistic, len(estimate), self.inference, self.threads)
             se = self.errors(sampling, len(study.times))
             note = join_notes(note, np.where(np.isnan(estimate), "", _lost_replicates(sampling)))
+        if in_folds:  # With one pair in each fold, no variation is left to see.
+            se[(se < ROUNDING) & (support.trials <= len(in_folds.levels))] = np.nan
         trials = np.where(np.isnan(trials), support.trials, trials)
         cases, controls = (
             group.size.astype(np.int64) for group in (support.cases, support.controls)
         )
-        scale, reference = statistic.scale, reference_for(study, support, statistic.compares_scores)
+        reference = reference_for(study, self._smaller_group(support), statistic.compares_scores)
+        scale = statistic.scale
         return Estimation(estimate, se, trials, note, cases, controls, scale, sampling, reference)
 
     def errors(self, sampling: Sampling, horizons: int) -> Floats:
@@ -109,6 +115,14 @@ class Analysis:
             self.each(lambda step: steps[step](), len(steps))
         study.weighting(0)
 
+    def _smaller_group(self, support: Support) -> Floats:
+        study = self.study
+        if not (study.cohort.cluster and self.inference):
+            return support.trials
+        return np.array(
+            self.each(lambda h: effective_units(study.groups(h)).min(), len(study.times))
+        )
+
     def _every_horizon(
         self, statistic: Statistic, sampling: Sampling | None
     ) -> tuple[list[Floats], Support, Array]:
@@ -130,7 +144,9 @@ class Analysis:
         if self.inference is not None:
             for row in np.flatnonzero((value.estimate == 0) | (value.estimate == 1)):
                 trials[row] = value.trials(int(row)) or np.nan
-        note = self._remarks(groups.weighting.censoring, value.note)
+        note = self._remarks(
+            groups.weighting.censoring, value.note, statistic.caution(self.study, h, groups)
+        )
         return _Horizon(value.estimate, se, trials, Support.measure(groups).table, note)
 
     def _influence_errors(self, sampling: Sampling, value: Value) -> Floats:
@@ -144,8 +160,10 @@ class Analysis:
             return np.concatenate(self.each(of_batch, len(rows)))
         return np.concatenate([of_batch(b) for b in range(len(rows))])
 
-    def _remarks(self, fit: Fitted, own: str = "") -> str:
-        cohort, remarks = self.study.cohort, [own, *fit.notes]
+    def _remarks(self, fit: Fitted, *own: str) -> str:
+        cohort, remarks = self.study.cohort, [*own, *fit.notes]
+        if cohort.has_competing and cohort.status.all():
+            remarks.append("nobody is censored: every code but the cause is a competing event")
         if self.holds_g_fixed(fit):
             remarks.append("errors hold G fixed")
         if self.inference is not None and few_clusters(self.study):

@@ -1,12 +1,13 @@
 """Errors from each subject's influence: sd(n × ∂estimate / ∂log weight, ddof=1) / √n."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from survroc._base.types import Floats
-from survroc._inference.sampling import Sampling
+from survroc._inference.sampling import Sampling, length
 from survroc._statistics.statistic import Statistic, Value, batches
 from survroc._weights.study import Study
 
@@ -25,8 +26,17 @@ class Influence(Sampling):
         return map(value.influence, batches(len(value.estimate), self.study.cohort.size))
 
     def deviations(self, draws: Floats) -> Floats:
+        return self._by_unit(draws) * self._correction
+
+    def errors(self, draws: Iterable[Floats]) -> Floats:
+        return np.concatenate([length(self._by_unit(each)) for each in draws]) * self._correction
+
+    def _by_unit(self, draws: Floats) -> Floats:
+        cluster = self.study.cohort.cluster
+        return np.array([np.bincount(cluster.codes, row) for row in draws]) if cluster else draws
+
+    @property
+    def _correction(self) -> float:
         # Scaling all weights changes nothing, so the derivatives already have mean 0.
-        cohort = self.study.cohort
-        if cohort.cluster:
-            draws = np.array([np.bincount(cohort.cluster.codes, row) for row in draws])
-        return np.asarray(draws * np.sqrt(np.divide(cohort.units, cohort.units - 1)))
+        units = self.study.cohort.units
+        return math.sqrt(units / (units - 1)) if units > 1 else math.nan

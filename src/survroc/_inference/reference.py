@@ -6,10 +6,12 @@ import numpy as np
 
 from survroc._base.types import Floats
 from survroc._weights.cases import Incident
+from survroc._weights.groups import Groups
 from survroc._weights.study import Study
-from survroc._weights.support import Support
 
 FEW_CLUSTERS = 30
+_TINY_GROUP = 10
+_LEAST_FREEDOM, _AS_GOOD_AS_NORMAL = 0.25, 1e15
 
 
 class Reference:
@@ -51,31 +53,46 @@ class Student(Reference):
         # Satterthwaite's rule, for terms whose variances go as 1 / freedom.
         share = slopes**2 / self.freedom
         share /= share.sum(axis=1, keepdims=True)
-        freedom = 1 / (share**2 / self.freedom).sum(axis=1, keepdims=True)
-        return Student(freedom, (share * self.stretch).sum(axis=1, keepdims=True))
+        freedom, stretch = 1 / (share**2 / self.freedom).sum(axis=1), share @ self.stretch
+        # The widest of the rows serves for all, and so for their differences too.
+        return Student(
+            np.fmin.reduce(freedom, keepdims=True), np.fmax.reduce(stretch, keepdims=True)
+        )
 
 
 def few_clusters(study: Study) -> bool:
     return study.cohort.cluster is not None and study.cohort.units < FEW_CLUSTERS
 
 
-def uses_student(study: Study, within_folds: bool) -> bool:
-    in_folds = within_folds and study.cohort.folds is not None
+def uses_student(study: Study, compares_scores: bool) -> bool:
+    """Whether the design calls for Student's t at every horizon."""
+    in_folds = compares_scores and study.cohort.folds is not None
     return isinstance(study.cases, Incident) or in_folds or few_clusters(study)
 
 
-def reference_for(study: Study, support: Support, within_folds: bool) -> Reference:
-    """A kernel window holds few cases even in a large cohort, and so does a fold.
+def effective_units(groups: Groups) -> Floats:
+    """Kish's effective number of independent units among the cases, and among the controls."""
+    cohort, weights = groups.weighting.cohort, np.array([groups.case, groups.control])
+    if cohort.cluster and not cohort.folds:  # With folds, it is rows that each fold costs.
+        weights = np.array([np.bincount(cohort.cluster.codes, each) for each in weights])
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(weights.sum(axis=1) ** 2 / np.square(weights).sum(axis=1))
+
+
+def reference_for(study: Study, size: Floats, compares_scores: bool) -> Reference:
+    """`size` is that of the smaller group, which is small in a window or a fold of any cohort.
 
     Each fold's influences are centred on its own estimate, which costs one case and one control.
     """
-    if not uses_student(study, within_folds):
+    cohort, size = study.cohort, np.maximum(size, 1)
+    noisy = uses_student(study, compares_scores) | (compares_scores & (size < _TINY_GROUP))
+    if not noisy.any():
         return Reference()
-    cohort = study.cohort
-    folds = len(cohort.folds.levels) if within_folds and cohort.folds else 1
-    size = np.maximum(support.trials, 1)
-    freedom = np.maximum(size - folds, 1)
-    stretch = np.sqrt(size / freedom) if folds > 1 else np.ones(len(size))
+    folds = len(cohort.folds.levels) if compares_scores and cohort.folds else 1
+    freedom = np.where(noisy, np.maximum(size - folds, 1), _AS_GOOD_AS_NORMAL)
+    # With under one degree of freedom, most of the variance is out of sight.
+    unseen = 1 / np.clip(size - folds, _LEAST_FREEDOM, 1)
+    stretch = np.sqrt(np.where(noisy, unseen * (size / freedom if folds > 1 else 1), 1))
     if few_clusters(study):
         freedom = np.minimum(freedom, cohort.units - 1)
     return Student(freedom, stretch)

@@ -22,8 +22,7 @@ class Sampling(ABC):
         """Rows whose inner products are the covariances of the estimates."""
 
     def errors(self, draws: Iterable[Floats]) -> Floats:
-        squares = [np.einsum("kn,kn->k", each, each) for each in map(self.deviations, draws)]
-        return np.asarray(np.sqrt(np.concatenate(squares)))
+        return np.concatenate([length(self.deviations(each)) for each in draws])
 
     def aligned(self, other: "Sampling") -> "Sampling":
         """Another sampling of the same subjects, with its draws laid out like these."""
@@ -31,6 +30,10 @@ class Sampling(ABC):
 
     def all_draws(self, h: int) -> Floats:
         return np.concatenate(list(self.draws(h)))
+
+
+def length(rows: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.einsum("kn,kn->k", rows, rows)))
 
 
 @dataclass(frozen=True)

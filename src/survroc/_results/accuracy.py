@@ -11,6 +11,7 @@ from survroc._data import columns
 from survroc._inference.analysis import Analysis
 from survroc._inference.bootstrap import Bootstrap, replicate
 from survroc._inference.estimation import join_notes
+from survroc._inference.reference import effective_units, reference_for
 from survroc._render.tables import Columns
 from survroc._results.table import Table
 from survroc._statistics.curve import Points
@@ -62,13 +63,17 @@ def accuracy_columns(analysis: Analysis, thresholds: Floats, note: str) -> dict[
     """`note` is the horizon's own, which every row repeats."""
     estimation, count = analysis.run(Accuracy(thresholds)), len(thresholds)
     incident = isinstance(analysis.study.cases, Incident)
-    bounds = {
-        s: replace(estimation, scale=s).limits(analysis.level) for s in set(MEASURES.values())
-    }
+    # Sensitivity rests on the cases alone, and specificity on the controls.
+    cases, controls = effective_units(analysis.study.groups(0))[:, None]
+    sizes = {"sensitivity": cases, "specificity": controls}
     data: dict[str, Array] = {"threshold": thresholds}
     for place, (name, scale) in enumerate(MEASURES.items()):
         blank = np.nan if incident and name in ("ppv", "npv") else 0
-        parts = (estimation.estimate, estimation.se, *bounds[scale])
+        reference = reference_for(
+            analysis.study, sizes.get(name, np.minimum(cases, controls)), True
+        )
+        bounds = replace(estimation, scale=scale, reference=reference).limits(analysis.level)
+        parts = (estimation.estimate, estimation.se, *bounds)
         for suffix, values in zip(("", "_se", "_lower", "_upper"), parts, strict=True):
             data[name + suffix] = values[place * count : (place + 1) * count, 0] + blank
 

@@ -29,7 +29,7 @@ def read_block(block: Block, order: Array) -> tuple[Floats, Array]:
 
 def _all_numbers(matrix: Array) -> bool:
     if matrix.dtype.kind in "iu" and matrix.itemsize == 8:
-        return max(int(matrix.max()), -int(matrix.min())) <= columns._LARGEST_EXACT_INTEGER
+        return max(int(matrix.max()), -int(matrix.min())) <= columns.LARGEST_EXACT_INTEGER
     return matrix.dtype.kind in "biuf"
 
 

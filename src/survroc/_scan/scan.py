@@ -74,6 +74,7 @@ def scan(
     stand_in = {"each marker": np.random.default_rng(0).random(len(surv))}
     template = prepare(surv, stand_in, times, **options)
     study = template.study
+    surv._origin.check_order(X, "X")
     source = open_source(X, len(surv))
     SCAN_CELLS.check(source.count * len(study.times))
     labels = _names(names, source)

@@ -95,7 +95,7 @@ def _read_frame(frame: nw.DataFrame[Any], start: int, stop: int) -> Block:
     one_type = len(set(getattr(part.to_native(), "dtypes", ()))) == 1
     if one_type and part[:, 0].dtype.is_numeric():
         return np.asarray(part.to_native())
-    return [np.asarray(column.to_native()) for column in part.iter_columns()]
+    return [columns.to_numpy(column.to_native()) for column in part.iter_columns()]
 
 
 def _named(named: dict[str, Any], subjects: int) -> Source:

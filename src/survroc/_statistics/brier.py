@@ -1,6 +1,7 @@
 """The Brier score: the weighted mean of (outcome − risk)² over all subjects."""
 
 from survroc._data.scores import Scores
+from survroc._statistics.probabilities import OfProbabilities
 from survroc._statistics.statistic import Statistic, Value
 from survroc._statistics.sums import Sum, total
 from survroc._weights.groups import Groups
@@ -30,15 +31,16 @@ class EventShare(Statistic):
         return event_share(groups).at(groups)
 
 
-class Brier(Statistic):
+class Brier(OfProbabilities):
     label = "Brier score"
-    compares_scores = False
 
     def at(self, scores: Scores, groups: Groups) -> Value:
         return _brier(scores, groups).at(groups)
 
 
-class NullBrier(Brier):
+class NullBrier(EventShare):
+    label = Brier.label
+
     def at(self, scores: Scores, groups: Groups) -> Value:
         return _null_brier(groups).at(groups)
 

@@ -7,7 +7,8 @@ import numpy as np
 from survroc._base.types import Array, Floats
 from survroc._data.scores import Scores
 from survroc._statistics.brier import event_share
-from survroc._statistics.statistic import Statistic, Value, stack
+from survroc._statistics.probabilities import OfProbabilities
+from survroc._statistics.statistic import Value, stack
 from survroc._statistics.sums import Role, Sum, total
 from survroc._weights.groups import Groups
 
@@ -61,13 +62,12 @@ class Windows:
 
 
 @dataclass(frozen=True)
-class ObservedRisk(Statistic):
+class ObservedRisk(OfProbabilities):
     """For each predicted risk in turn, the observed share of cases in each of its windows."""
 
     windows: list[Windows]
     label = "Calibration"
     undefined = "undefined: nobody with this predicted risk was observed to the horizon"
-    compares_scores = False
 
     def at(self, scores: Scores, groups: Groups) -> Value:
         def within(windows: Windows, role: Role) -> Sum:
@@ -80,12 +80,11 @@ class ObservedRisk(Statistic):
         return stack([each.at(groups) for each in observed])
 
 
-class ObservedOverExpected(Statistic):
+class ObservedOverExpected(OfProbabilities):
     label = "Observed / expected"
     scale = "log"
     chance = 1.0
     undefined = "undefined: the mean predicted risk is 0"
-    compares_scores = False
 
     def at(self, scores: Scores, groups: Groups) -> Value:
         expected = total(groups, "weight", scores.values) / total(groups, "weight")

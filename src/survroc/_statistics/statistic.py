@@ -44,7 +44,7 @@ class Statistic(ABC):
     label: str
     scale: Scale = "logit"
     undefined = "undefined: the weights are too extreme; use an earlier horizon"
-    # Scores from different folds are not comparable, but probabilities are.
+    # Whether it ranks cases against controls, which needs enough of both within each fold.
     compares_scores = True
     # The value for a score that knows nothing, if there is one.
     chance: float | None = None
@@ -55,6 +55,10 @@ class Statistic(ABC):
     def at_every_horizon(self, study: Study) -> Floats | None:
         """The estimates alone, if there is a faster way than one horizon at a time."""
         return None
+
+    def caution(self, study: Study, h: int, groups: Groups) -> str:
+        """A sign that the scores are not what this statistic takes them for."""
+        return ""
 
     def evaluate(self, scores: Scores, groups: Groups) -> Value:
         folds = groups.weighting.cohort.folds

@@ -99,6 +99,7 @@ def either_side(
 ) -> tuple[Sum, Sum]:
     """The role's weight with score k above each threshold, and at or below it."""
     values, order = scores.values[k], scores.ordering[0][k]
+    thresholds = scores.comparable(k, thresholds)
     cuts, place = np.unique(values.searchsorted(thresholds, "right", order), return_inverse=True)
     # A zero at each end keeps the pieces before the first cut and after the last one non-empty.
     pieces = np.add.reduceat(np.pad(getattr(groups, role)[order], 1), np.append(0, cuts + 1))

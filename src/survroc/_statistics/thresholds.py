@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from survroc._base.types import Floats
 from survroc._data.scores import Scores
+from survroc._statistics.probabilities import OfProbabilities
 from survroc._statistics.statistic import Scale, Statistic, Value, stack
 from survroc._statistics.sums import Role, Sum, either_side, total
 from survroc._weights.groups import Groups
@@ -43,7 +44,7 @@ class Accuracy(Statistic):
 
 
 @dataclass(frozen=True)
-class NetBenefit(Statistic):
+class NetBenefit(OfProbabilities):
     """(true positives − false positives × p / (1 − p)) / everyone, at each risk threshold p.
 
     The rows are each score's thresholds in turn, then those of treating everyone.
@@ -52,7 +53,6 @@ class NetBenefit(Statistic):
     thresholds: Floats
     label = "Net benefit"
     scale = "plain"
-    compares_scores = False
 
     def at(self, scores: Scores, groups: Groups) -> Value:
         odds = self.thresholds / (1 - self.thresholds)
