@@ -2,10 +2,12 @@
 
 import re
 
+import polars as pl
 import pytest
 
+import survroc as sr
 from tests.test_cli import column, invoke, refusal, rows, succeed
-from tests.test_tables import CLEAN, FORMS, REFUSALS, ROWS, save, workbook
+from tests.test_tables import CLEAN, FORMS, REFUSALS, ROWS, parquet, save, workbook
 
 OPTIONS = "--time time --event event --score score --at 6"
 
@@ -74,3 +76,10 @@ def test_missing_values_stop_the_run_or_are_counted():
 def test_absent_file(tmp_path):
     assert "Cannot read" in refusal(f"auc {tmp_path}/absent.csv {OPTIONS}")
     assert invoke(f"auc {tmp_path} {OPTIONS}").exit_code == 1
+
+
+def test_single_precision_parquet_gives_what_the_csv_gives():
+    frame = sr.load_dataset("lung").select((pl.col("time", "age") / 100).round(1), "status")
+    line = "roc - --time time --event status --event-value 2 --score age --at 0.3 --threshold 0.6"
+    single = parquet(frame.cast({"time": pl.Float32, "age": pl.Float32}))
+    assert rows(line, single) == rows(line, frame.write_csv())

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
@@ -329,3 +330,12 @@ def test_scikit_learn_is_needed_only_to_clone():
     ran = subprocess.run([sys.executable, "-X", "utf8", "-c", script], capture_output=True)
     assert b"Cross-validated AUC" in ran.stdout
     assert b'pip install "survroc[sklearn]"' in ran.stderr
+
+
+@pytest.mark.parametrize("name", ["X", "groups"])
+def test_pandas_rows_in_another_order_are_refused(name):
+    frame = pd.DataFrame({"time": np.arange(40.0), "event": True, "x": np.arange(40) % 7})
+    y, given = sr.Surv.right(frame.time, frame.event), {"X": frame[["x"]], "groups": frame.x}
+    given[name] = given[name][::-1]
+    with pytest.raises(ValueError, match=f"`{name}` has the pandas index"):
+        sr.cross_validate(sr.CoxPH(), surv=y, times=20, **given)

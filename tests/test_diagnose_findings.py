@@ -204,3 +204,19 @@ if __name__ == "__main__":
     designs += [{"effect": -0.6}, {"effect": 0.6, "censoring": sr.CoxCensoring()}]
     for design in designs:
         print(design, dict(rates(2000, **design)))
+
+
+@pytest.mark.parametrize("cases", [1, 2, 3])
+def test_one_or_two_cases_cannot_reverse_a_score(cases):
+    y = sr.Surv.right(np.arange(1, 51), np.ones(50))
+    assert ("reversed_score" in by_code(sr.diagnose(y, y.time, cases))) == (cases == 3)
+
+
+def test_folds_that_are_too_small_are_serious():
+    y, score = simulate(0, 200)
+    rows, is_case = np.arange(200), y.event & (y.time <= 0.5)
+    for folds, detail in ((rows, "no fold"), (is_case, "no fold"), (rows % 70, "to a fold")):
+        found = by_code(sr.diagnose(y, score, 0.5, folds=folds))["few_cases"]
+        assert found.serious
+        assert detail in found.message
+    assert "few_cases" not in by_code(sr.diagnose(y, score, 0.5, folds=rows % 5))

@@ -212,7 +212,7 @@ VARIANTS = {
     ),
     "four subjects": (
         {"frame": {"time": [0, 1, 2, 3], "event": [1, 1, 0, 1], "x": [4, 3, 2, 1]}, "times": 0},
-        {"answer": "AUC of 1.000", "findings": "too few cases"},
+        {"answer": "AUC of 1.000", "findings": "too few cases", "methods": "Student's t"},
     ),
 }
 
@@ -243,6 +243,31 @@ def test_a_risk_has_one_colour_in_every_figure(report):
     for result in (report.risks[0].calibration, report.risks[0].net_benefit):
         svg = figures.to_bytes(charts.of_risks(report, result), "svg").decode()
         assert {each for each in plots.COLOURS[:3] if each.lower() in svg} == {colour}
+
+
+def test_single_precision_columns_read_as_their_decimals():
+    rounded = {"time": DATA["time"].round(1), "x": DATA["x"].round(1)}
+    single = {name: values.astype(np.float32) for name, values in rounded.items()}
+    found, expected = (evaluate(DATA | each, times=0.3) for each in (single, rounded))
+    assert found.auc.n_cases == expected.auc.n_cases
+    assert found.cutoffs.threshold == expected.cutoffs.threshold
+    steps = found._panels[0].steps
+    curve = sr.roc(sr.Surv.right(single["time"], DATA["event"]), single["x"], 0.3)
+    np.testing.assert_allclose(steps["sensitivity"], curve.at(steps["threshold"]).sensitivity)
+
+
+@pytest.mark.parametrize("name", ["x", "event", "weight"])
+def test_a_series_in_another_order_is_refused(name):
+    frame = {key: pd.Series(values) for key, values in DATA.items()}
+    with pytest.raises(ValueError, match="in another order"):
+        evaluate(frame | {name: frame[name].sort_values()}, weights="weight")
+
+
+def test_a_survival_probability_given_as_a_risk_is_pointed_out():
+    report = evaluate(DATA | {"risk": 1 - DATA["risk"]}, risks="risk")
+    note = report.risks[0].brier.note.item()
+    assert "surviv" in note
+    assert note[1:] in Page(report)["risks"]
 
 
 def test_labels_stay_out_even_where_they_cause_trouble():

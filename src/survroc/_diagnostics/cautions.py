@@ -11,6 +11,7 @@ from survroc._weights.cases import Incident
 # docs/diagnostics.md gives the reason for each threshold.
 _VERY_FEW = 5
 _VERY_LARGE_SHARE = 0.25
+_LEAST_PER_FOLD = 2
 
 
 def cautions(evidence: Evidence) -> Iterator[Finding]:
@@ -57,6 +58,27 @@ def cautions(evidence: Evidence) -> Iterator[Finding]:
             message = f"{problem} at {where} {where.detail(phrases[worst][code])}. {advice}"
             serious = bool(undefined.any() or badness[worst] > serious_above)
             yield Finding(code, message, serious, None, where.only)
+
+
+def thin_folds(evidence: Evidence) -> Iterator[Finding]:
+    """Pairs are compared within folds, which can be too small however large the cohort is."""
+    support, times, folds = evidence.support, evidence.study.times, evidence.study.cohort.folds
+    if not folds:
+        return
+    per_fold = np.minimum(support.cases.size, support.controls.size) / len(folds.levels)
+    no_pairs = np.asarray(np.isnan(evidence.auc.estimate).all(axis=0))
+    holds = np.flatnonzero(~support.undefined & (no_pairs | (per_fold < _LEAST_PER_FOLD)))
+    if len(holds):
+        worst = holds[np.where(no_pairs, 0, per_fold)[holds].argmin()]
+        where = Where(times[holds], times[worst])
+        detail = f"the smaller group has {per_fold[worst]:.1f} subjects to a fold"
+        if no_pairs[worst]:
+            detail = "no fold has both, so the AUC is undefined"
+        message = (
+            f"The folds hold too few cases or controls at {where} {where.detail(detail)}. "
+            "Use fewer, larger folds."
+        )
+        yield Finding("few_cases", message, True, None, where.only)
 
 
 def _phrases(evidence: Evidence) -> list[dict[str, str]]:

@@ -6,7 +6,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from survroc._diagnostics.cautions import cautions
+from survroc._diagnostics.cautions import cautions, thin_folds
 from survroc._diagnostics.evidence import Evidence
 from survroc._diagnostics.findings import Finding, Where
 from survroc._weights.support import FEW
@@ -16,7 +16,7 @@ _SIGNIFICANCE = 0.01  # For each kind of test, over all scores, horizons and gro
 _NOTABLE_BIAS = 0.01
 _AUC_SHIFT, _AUC_SHIFT_IN_ERRORS, _CURVE_SHIFT = 0.02, 0.75, 0.1
 _MISFIT, _SERIOUS_MISFIT = 0.05, 0.15
-_REVERSED, _REVERSED_LEVEL = 0.3, 0.99
+_REVERSED, _REVERSED_LEVEL, _LEAST_TO_REVERSE = 0.3, 0.99, 3
 _BANDWIDTH_SHIFT, _WIDEST_MULTIPLE = 0.03, 2
 
 REVERSE_IT = (
@@ -35,7 +35,15 @@ Row = TypeVar("Row", bound=_Timed)
 
 def find(evidence: Evidence) -> tuple[Finding, ...]:
     """Every finding, the serious ones first."""
-    rules = (_reversed, _dependent, _misfit, cautions, _influential, _bandwidth_sensitive)
+    rules = (
+        _reversed,
+        _dependent,
+        _misfit,
+        cautions,
+        thin_folds,
+        _influential,
+        _bandwidth_sensitive,
+    )
     found = [finding for rule in rules for finding in rule(evidence)]
     return tuple(sorted(found, key=lambda finding: not finding.serious))
 
@@ -53,10 +61,11 @@ def _worst(
 
 
 def _reversed(evidence: Evidence) -> Iterator[Finding]:
-    auc, times = evidence.auc, evidence.study.times
+    auc, support, times = evidence.auc, evidence.support, evidence.study.times
     low = (auc.limits(_REVERSED_LEVEL)[1] < 0.5) | (auc.estimate < _REVERSED)
-    # A horizon with two or three cases can be low by chance, so the others must agree on balance.
-    balance = np.nansum((auc.estimate - 0.5) * evidence.support.trials, axis=1)
+    low &= np.minimum(support.cases.size, support.controls.size) >= _LEAST_TO_REVERSE
+    # A horizon with three or four cases can be low by chance, so the others must agree on balance.
+    balance = np.nansum((auc.estimate - 0.5) * support.trials, axis=1)
     for k in np.flatnonzero(low.any(axis=1) & (balance < 0)):
         name, h = evidence.study.scores.names[k], np.where(low[k], auc.estimate[k], 1).argmin()
         where = Where(times[low[k]], times[h])

@@ -1,7 +1,9 @@
 """The methods paragraph. It describes only what this report did, and cites only that."""
 
+import numpy as np
+
 from survroc._inference.bootstrap import Bootstrap
-from survroc._inference.reference import uses_student
+from survroc._inference.reference import Student, uses_student
 from survroc._report import answer, phrases
 from survroc._report.contents import Contents
 
@@ -111,17 +113,28 @@ def _inference(report: Contents, cite: _Citations) -> list[str]:
         f"Standard errors came from {source}, and {model}; {100 * analysis.level:g}% confidence "
         "intervals are pointwise, on the logit scale for quantities between 0 and 1."
     ]
-    if uses_student(analysis.study, within_folds=True):
+    if uses_student(analysis.study, compares_scores=True):
         sentences.append(
             "Intervals and tests used Student's t, with degrees of freedom from the effective "
             "number of cases or controls, less the number of any folds, or from that of clusters."
         )
+    elif _student_somewhere(report):
+        sentences.append("At horizons with very few cases or controls, they used Student's t.")
     if report.contrasts:
         sentences.append(
             "Scores were compared by paired two-sided Wald tests, with no adjustment for "
             "multiplicity."
         )
     return sentences
+
+
+def _student_somewhere(report: Contents) -> bool:
+    """Where the normal law serves, the degrees of freedom are more than any cohort could give."""
+    assert report.auc._source
+    analysis, estimation = report.auc._source
+    law, defined = estimation.reference, np.isin(report.auc.times, report._defined)
+    size = analysis.study.cohort.size
+    return isinstance(law, Student) and bool((law.freedom[defined] <= size).any())
 
 
 def _cutoffs(report: Contents, cite: _Citations) -> list[str]:

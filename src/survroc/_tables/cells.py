@@ -29,7 +29,7 @@ class Values:
     def of(cls, column: pl.Series, name: str, plain: pl.Series | None = None) -> "Values":
         """`plain` is the column already cast to floats, if the caller has it."""
         if column.dtype.is_numeric():
-            cells = column.fill_nan(None) if column.dtype.is_float() else column
+            cells = as_written(column).fill_nan(None) if column.dtype.is_float() else column
             return cls(cells, cells.cast(pl.Float64))
         text = as_text(column, name)
         plain = text.cast(pl.Float64, strict=False) if plain is None else plain
@@ -51,6 +51,11 @@ class Values:
         whole = self.cells.cast(pl.Int64, strict=False)
         is_whole = (whole == self.cells).fill_null(False)
         return whole.cast(pl.String).zip_with(is_whole, self.cells.cast(pl.String))
+
+
+def as_written(numbers: pl.Series) -> pl.Series:
+    """A single-precision 0.3 becomes 0.3, and not 0.30000001, which lies past a horizon of 0.3."""
+    return numbers.cast(pl.String).cast(pl.Float64) if numbers.dtype == pl.Float32 else numbers
 
 
 def as_labels(text: pl.Series) -> pl.Series:

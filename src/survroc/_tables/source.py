@@ -79,12 +79,12 @@ def _is_parquet(path: Path) -> bool:
 def _text(data: bytes, file: str, encoding: str) -> str:
     try:
         text = data.decode(encoding)
-    except LookupError as error:
+    except UnicodeDecodeError as error:
+        raise _not_text(file, encoding, data.count(b"\n", 0, error.start)) from error
+    except (LookupError, UnicodeError) as error:
         raise ValueError(
             f"--encoding {encoding!r} is unknown. Common ones are utf-8, cp1252 and utf-16."
         ) from error
-    except UnicodeDecodeError as error:
-        raise _not_text(file, encoding, data.count(b"\n", 0, error.start)) from error
     if "\0" in text:
         raise _not_text(file, encoding, text.count("\n", 0, text.index("\0")))
     return text.removeprefix("\ufeff")

@@ -118,6 +118,8 @@ class Table:
 
     def matches(self, name: str, code: str) -> Flags:
         """The rows that hold a typed code. A code that no row holds is an error."""
+        # A terminal in another encoding sends bytes that Polars cannot hold as text.
+        code = code.encode(errors="backslashreplace").decode()
         values, typed = self._filled(name), Values.of(pl.Series([code]), name)
         number = self._code_numbers(typed).item()
         if number is None:

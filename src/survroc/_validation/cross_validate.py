@@ -97,6 +97,8 @@ def cross_validate(
     (array([[0.7]]), array([[0.68]]))
     """
     surv, seed = as_surv(surv), columns.whole_number(seed, "seed", 0)
+    surv._origin.check_order(X, "X")
+    surv._origin.check_order(groups, "groups")
     X, models = read_features(X, len(surv)), read_models(model, seed)
     if groups is not None and len(columns.labels(groups, "groups", len(surv))[1]) < 2:
         raise ValueError("`groups` has one value, so no group can be held out. Leave it out.")

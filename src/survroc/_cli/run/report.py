@@ -8,7 +8,7 @@ from survroc._cli.output import show, tell, write
 from survroc._cli.page import Page
 from survroc._cli.run.diagnose import add_findings
 from survroc._cli.settings import Settings
-from survroc._report.evaluate import build_report
+from survroc._report.build import build_report
 from survroc._tables.quoting import quoted
 
 
