@@ -212,7 +212,7 @@ def check_refusal(result):
     while error := error.__cause__:
         origin = traceback.extract_tb(error.__traceback__)[-1]
         ours = Path(origin.filename).is_relative_to(PACKAGE) and origin.line.startswith("raise")
-        if not ours and str(error)[:30] in message:
+        if not ours and str(error) and str(error)[:30] in message:
             raise error
 
 
