@@ -22,7 +22,7 @@ def peer_rows():
     rows = []
     for row in (row for group in peers.GROUPS for row in group()):
         rows.append(row)
-        target = f"{row.target:,}x{', missed' * (row.ratio < row.target)}"
+        target = f"{row.target:,}x{', missed' if row.ratio < row.target else ''}"
         times = map(duration, (row.seconds, row.peer_seconds))
         yield [row.work, row.peer, *times, f"{figure(row.ratio)}x", target, f"{row.difference:.0e}"]
     plot(rows)

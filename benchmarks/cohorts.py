@@ -36,5 +36,7 @@ def simulate(size, tied=False):
     event_time, censoring_time = rng.exponential(np.exp(-score)), rng.exponential(1.5, size)
     time = np.minimum(event_time, censoring_time)
     if tied:
-        time, score = np.ceil(time * 20) / 20, score.round(1)
+        # No censoring shares an event's time, since the peers differ on which comes first.
+        time = np.ceil(time * 20) / 20 + 0.01 * (censoring_time < event_time)
+        score = score.round(1)
     return Cohort(time, event_time <= censoring_time, score, covariate)

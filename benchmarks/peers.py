@@ -143,14 +143,13 @@ def loop_rows():
         rust_bootstrap,
         tolerance=1e-3,  # The errors come from different resamples.
     )
-    markers = np.random.default_rng(0).normal(size=(20_000, 1_000))
-    by_subject = np.ascontiguousarray(markers.T)
+    markers = np.random.default_rng(0).normal(size=(1_000, 20_000))
     yield compare(
         "Scan with errors, 20,000 markers × 1,000 × 3",
         "loop over Rust",
         10,
-        lambda: sr.scan(small.surv, by_subject, horizons).estimate,
-        lambda: [rust(small.time, small.event, marker, horizons) for marker in markers],
+        lambda: sr.scan(small.surv, markers, horizons).estimate,
+        lambda: [rust(small.time, small.event, marker, horizons) for marker in markers.T],
     )
 
 

@@ -89,6 +89,7 @@ def _prepare(
     if not isinstance(power, int | float | np.number) or power not in (1, 2):
         raise ValueError(f"`case_weight_power` must be 1 or 2, got {power!r}.")
     horizons, cohort = read_horizons(times), Cohort(surv)
+    cohort.snap_to(horizons)
     scores = read_scores(marker, "marker", cohort, len(horizons))
     study = Study(cohort, scores, horizons, censoring=censoring, case_weight_power=int(power))
     require_one_score(study, "marker")

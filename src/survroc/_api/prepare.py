@@ -41,6 +41,7 @@ def prepare(
     get = options.get
     horizons = read_horizons(times)
     cohort = Cohort(surv, get("weights"), get("cluster"), get("folds"))
+    cohort.snap_to(horizons)
     named = read_scores(scores, name, cohort, len(horizons), probabilities=probabilities)
     study = Study(cohort, named, horizons, get("cases"), options.get("controls"), get("censoring"))
     return Analysis(study, get("inference", "influence"), get("level", 0.95), get("n_jobs"))

@@ -32,6 +32,7 @@ COVARIATES = Limit(
     1_000, "covariate columns", "Each level of a text column counts as one: leave out id columns."
 )
 FOLDS = Limit(1_000, "`folds`", "Pairs are compared within a fold, so use few large folds.")
+THREADS = Limit(4_096, "threads in `n_jobs`", "Leave it out to use every core.")
 THRESHOLDS = Limit(10_000, "thresholds", "Read the whole curve from `to_frame()`.")
 CONDITIONAL_PAIRS = Limit(
     2_000_000_000,

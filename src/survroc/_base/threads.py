@@ -9,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral
 from typing import TypeVar
 
+from survroc._base import limits
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -22,6 +24,7 @@ def check_n_jobs(n_jobs: int | None) -> None:
             f"`n_jobs` must be a whole number other than 0, got {n_jobs!r}. "
             "Use 1 for one thread, or None for every core."
         )
+    limits.THREADS.check(n_jobs or 1)
 
 
 def thread_count(n_jobs: int | None) -> int:

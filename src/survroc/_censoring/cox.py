@@ -143,7 +143,7 @@ class CoxCensoringFit(Fitted):
         d_beta = down_rows((d_case * fit.hazard + d_non_case * used) * fit.risk, at.x)
         d_beta -= down_rows(out[:, fit.sets.failures] * at.jump, at.means)
 
-        hazard_influence(rows, starts, *self._jumps, at.at_risk, out)
+        hazard_influence(rows, starts, *self._jumps, at.at_risk, d_case, d_non_case, out)
         out += across_columns(fit.coefficient_influence, d_beta)
         return out
 

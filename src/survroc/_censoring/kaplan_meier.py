@@ -80,7 +80,7 @@ class KaplanMeierFit(Fitted):
         risk, own, exposure = self._jumps
         out = np.empty(d_case.shape)
         hazard_gradient(rows, starts, self.cohort.split(horizon), risk, d_case, d_non_case, out)
-        hazard_influence(rows, starts, own, exposure, self._weight, out)
+        hazard_influence(rows, starts, own, exposure, self._weight, d_case, d_non_case, out)
         return out
 
     @lazy

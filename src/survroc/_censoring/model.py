@@ -43,12 +43,13 @@ class Fitted(ABC):
         return np.array([self.at(horizon)[0] for horizon in horizons])
 
     def influence(self, d_case: Floats, d_non_case: Floats, horizon: float) -> Floats:
-        """Carry derivatives in log IPCW weights back to log subject weights, through G alone.
+        """Carry derivatives in log IPCW weights back to log subject weights.
 
+        A subject's weight acts on its own IPCW weight, and through G on everyone's.
         Each row is one statistic. Cases, and non-cases that exit by the horizon, are weighted
         by 1 / G(U−); later non-cases by 1 / G(horizon).
         """
-        return np.zeros(d_case.shape)
+        return d_case + d_non_case
 
     def unchanged(self, scores: Scores, weight: Floats) -> "Fitted":
         """The `Fitter` of a G that does not depend on the cohort's subject weights."""

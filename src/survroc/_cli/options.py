@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from survroc._base import limits
 from survroc._cli.horizons import parse_horizons
 
 if TYPE_CHECKING:
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 POSITIVE = click.FloatRange(0, min_open=True)
 SHARE = click.FloatRange(0, 1, min_open=True)
 OUTPUT_PATH = click.Path(dir_okay=False, readable=False, writable=True, allow_dash=True)
-_THREADS = click.IntRange(1, 4096)
+_THREADS = click.IntRange(1, limits.THREADS.most)
 
 
 class _Option(click.Option):

@@ -3,6 +3,7 @@
 Columns are matched by position. A pandas index never aligns them, but may show that they differ.
 """
 
+import math
 from collections.abc import Collection, Mapping, Sized
 from datetime import date, timedelta
 from decimal import Decimal
@@ -125,6 +126,8 @@ def is_single(value: Any) -> bool:
 
 
 def number(value: Any, name: str) -> float:
+    if type(value) is float and math.isfinite(value):
+        return value
     if not is_single(value):
         raise TypeError(f"`{name}` must be one number, got a {type(value).__name__}.")
     return float(numbers([value], name)[0])

@@ -10,10 +10,11 @@ from survroc._base.threads import check_n_jobs, thread_count, thread_map
 from survroc._base.types import Array, Floats
 from survroc._censoring.model import Fitted
 from survroc._data import columns
-from survroc._inference.bootstrap import Bootstrap, Replicates, replicate
-from survroc._inference.estimation import ROUNDING, Estimation, join_notes
+from survroc._inference import notes
+from survroc._inference.bootstrap import Bootstrap, replicate
+from survroc._inference.estimation import ROUNDING, Estimation
 from survroc._inference.influence import Influence
-from survroc._inference.reference import effective_units, few_clusters, reference_for
+from survroc._inference.reference import effective_units, reference_for
 from survroc._inference.sampling import Sampling
 from survroc._statistics.statistic import Statistic, Value, batches
 from survroc._weights.study import Study
@@ -27,7 +28,6 @@ _THREADS_FROM_ROWS = 4_000
 _THREADS_FROM_WORK = 150_000
 # Each thread holds a dozen arrays of one horizon, so this bounds their memory.
 _ROWS_IN_FLIGHT = 2_000_000
-_NO_FOLD = "undefined: no fold has both a case and a control; use fewer, larger folds"
 
 
 class _Horizon(NamedTuple):
@@ -73,21 +73,19 @@ class Analysis:
             sampling = Influence(study, statistic)
         (estimate, se, trials), support, remarks = self._every_horizon(statistic, sampling)
         estimate[:, support.undefined] = np.nan
-        note = join_notes(support.notes(study), np.where(support.undefined, "", remarks))
-        in_folds = study.cohort.folds if statistic.compares_scores else None
-        reason = _NO_FOLD if in_folds else statistic.undefined
-        note = np.where(np.isnan(estimate) & ~support.undefined, reason, note)
+        note = notes.on_estimates(study, statistic, estimate, support, remarks)
 
         if isinstance(self.inference, Bootstrap):
             sampling = replicate(study, statistic, len(estimate), self.inference, self.threads)
             se = self.errors(sampling, len(study.times))
-            note = join_notes(note, np.where(np.isnan(estimate), "", _lost_replicates(sampling)))
-        if in_folds:  # With one pair in each fold, no variation is left to see.
-            se[(se < ROUNDING) & (support.trials <= len(in_folds.levels))] = np.nan
+            lost = np.where(np.isnan(estimate), "", notes.on_replicates(sampling.values))
+            note = notes.join_notes(note, lost)
+        if study.cohort.folds and statistic.compares_scores:
+            # With one pair in each fold, no variation is left to see.
+            se[(se < ROUNDING) & (support.trials <= len(study.cohort.folds.levels))] = np.nan
+
         trials = np.where(np.isnan(trials), support.trials, trials)
-        cases, controls = (
-            group.size.astype(np.int64) for group in (support.cases, support.controls)
-        )
+        cases, controls = (group.size.astype(int) for group in (support.cases, support.controls))
         reference = reference_for(study, self._smaller_group(support), statistic.compares_scores)
         scale = statistic.scale
         return Estimation(estimate, se, trials, note, cases, controls, scale, sampling, reference)
@@ -131,9 +129,9 @@ class Analysis:
             remarks = np.array(self._remarks(self.study.weighting(0).censoring), object)
             return [swept, swept * np.nan, swept * np.nan], Support.sweep(self.study), remarks
         horizons = self.each(partial(self._horizon, statistic, sampling), len(self.study.times))
-        *numbers, tables, notes = zip(*horizons, strict=True)
+        *numbers, tables, noted = zip(*horizons, strict=True)
         stacked = [np.column_stack(each) for each in numbers]
-        return stacked, Support(np.concatenate(tables)), np.array(notes, object)
+        return stacked, Support(np.concatenate(tables)), np.array(noted, object)
 
     def _horizon(self, statistic: Statistic, sampling: Sampling | None, h: int) -> _Horizon:
         groups = self.study.groups(h)
@@ -161,18 +159,6 @@ class Analysis:
         return np.concatenate([of_batch(b) for b in range(len(rows))])
 
     def _remarks(self, fit: Fitted, *own: str) -> str:
-        cohort, remarks = self.study.cohort, [*own, *fit.notes]
-        if cohort.has_competing and cohort.status.all():
-            remarks.append("nobody is censored: every code but the cause is a competing event")
-        if self.holds_g_fixed(fit):
-            remarks.append("errors hold G fixed")
-        if self.inference is not None and few_clusters(self.study):
-            remarks.append(f"few clusters: with {cohort.units}, the errors are rough")
-        return "; ".join(filter(None, remarks))
-
-
-def _lost_replicates(replicates: Replicates) -> Array:
-    lost, count = np.isnan(replicates.values).sum(axis=2), replicates.values.shape[2]
-    notes = np.full(lost.shape, "", object)
-    notes[lost > 0] = [f"{n:,} of {count:,} bootstrap replicates undefined" for n in lost[lost > 0]]
-    return notes
+        errors, fixed = self.inference is not None, self.holds_g_fixed(fit)
+        shared = notes.on_design(self.study, fit, errors=errors, g_fixed=fixed)
+        return "; ".join(filter(None, [*own, *shared]))

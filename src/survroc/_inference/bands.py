@@ -1,12 +1,11 @@
 """Limits that hold at all horizons at once: the quantile of the largest |Z| over horizons."""
 
-from statistics import NormalDist
-
 import numpy as np
 
 from survroc._base import limits
 from survroc._base.types import Floats
 from survroc._inference.analysis import Analysis
+from survroc._inference.reference import normal_quantile
 from survroc._inference.sampling import Sampling
 
 # Deviations are summed in this many random pools. That keeps their correlations to within about
@@ -36,7 +35,7 @@ def _pool(deviations: Floats) -> Floats:
 
 
 def _quantile(deviations: Floats, level: float) -> float:
-    pointwise = -NormalDist().inv_cdf((1 - level) / 2)
+    pointwise = normal_quantile(level)
     if len(deviations) < 2:
         return pointwise
     root = np.linalg.qr(deviations.T / np.linalg.norm(deviations, axis=1), mode="r")

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 
 import numpy as np
 
 from survroc._base.types import Array, Floats
-from survroc._inference.reference import Reference
+from survroc._inference.notes import join_notes
+from survroc._inference.reference import Reference, normal_quantile
 from survroc._inference.sampling import Sampling
 from survroc._statistics.statistic import Scale
 
@@ -46,7 +46,7 @@ class Estimation:
         """Wald limits on the statistic's scale. `critical` replaces the normal quantile."""
         tail = (1 - level) / 2
         estimate = self.estimate
-        z = -NormalDist().inv_cdf(tail) if critical is None else critical
+        z = normal_quantile(level) if critical is None else critical
         reach = self.se * self.reference.from_normal(z)
         if self.scale == "plain":
             return estimate - reach, estimate + reach
@@ -95,10 +95,3 @@ class Estimation:
 
 def two_sided(z: Floats) -> Floats:
     return np.asarray(np.frompyfunc(math.erfc, 1, 1)(np.abs(z) / math.sqrt(2)), np.float64)
-
-
-def join_notes(first: Array | str, second: Array | str) -> Array:
-    left, right = np.asarray(first, object), np.asarray(second, object)
-    return np.asarray(
-        left + np.where((left != "") & (right != ""), "; ", "").astype(object) + right
-    )

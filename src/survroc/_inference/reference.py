@@ -1,6 +1,7 @@
 """The law of (estimate − truth) / error: normal, unless the error is itself noisy."""
 
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
@@ -12,6 +13,11 @@ from survroc._weights.study import Study
 FEW_CLUSTERS = 30
 _TINY_GROUP = 10
 _LEAST_FREEDOM, _AS_GOOD_AS_NORMAL = 0.25, 1e15
+
+
+def normal_quantile(level: float) -> float:
+    """The multiple of the error that two-sided limits reach."""
+    return -NormalDist().inv_cdf((1 - level) / 2)
 
 
 class Reference:
@@ -76,7 +82,8 @@ def effective_units(groups: Groups) -> Floats:
     if cohort.cluster and not cohort.folds:  # With folds, it is rows that each fold costs.
         weights = np.array([np.bincount(cohort.cluster.codes, each) for each in weights])
     with np.errstate(all="ignore"):
-        return np.nan_to_num(weights.sum(axis=1) ** 2 / np.square(weights).sum(axis=1))
+        effective = weights.sum(axis=1) ** 2 / np.square(weights).sum(axis=1)
+    return np.asarray(np.nan_to_num(effective))
 
 
 def reference_for(study: Study, size: Floats, compares_scores: bool) -> Reference:

@@ -9,8 +9,13 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# glibc keeps freed memory only up to twice the largest block yet freed. Without this one, which is
+# never touched, mid-sized calls get every array afresh from the system and take twice as long.
+np.empty(30_000_000, np.uint8)
 
 
 def kernel(function: F) -> F:

@@ -64,16 +64,24 @@ def hazard_gradient(
 
 @kernel
 def hazard_influence(
-    rows: Rows, starts: Array, own: Floats, exposure: Floats, at_risk: Floats, d_hazard: Floats
+    rows: Rows,
+    starts: Array,
+    own: Floats,
+    exposure: Floats,
+    at_risk: Floats,
+    d_case: Floats,
+    d_non_case: Floats,
+    d_hazard: Floats,
 ) -> None:
     """Turn derivatives in the hazard's jumps into derivatives in log subject weights, in place.
 
     A subject raises its own jump by `own`, and lowers each jump that it was at risk for by its
-    `at_risk` times that jump's `exposure`.
+    `at_risk` times that jump's `exposure`. It also scales its own case and non-case weights.
     """
     for k in range(d_hazard.shape[0]):
         for s in range(len(starts) - 1):
             exposed = 0.0
             for j in rows[starts[s] : starts[s + 1]]:
                 exposed += d_hazard[k, j] * exposure[j]
-                d_hazard[k, j] = d_hazard[k, j] * own[j] - at_risk[j] * exposed
+                through_g = d_hazard[k, j] * own[j] - at_risk[j] * exposed
+                d_hazard[k, j] = through_g + d_case[k, j] + d_non_case[k, j]

@@ -8,25 +8,48 @@ case if its node is a left one and as a control otherwise, and meets only its si
 Nothing is ever subtracted, so a late horizon with few pairs keeps its full precision.
 """
 
+import numpy as np
+
 from survroc._base.types import Array, Flags, Floats, Rows
 from survroc._kernels import kernel
 
 
 @kernel
-def arrange(
-    order: Rows, stops: Array, case: Floats, control: Floats, bins: Rows, roles: Floats
-) -> None:
-    """Put each subject's bin and (case, control) weights in score order. `bins` has two rows."""
+def number_bins(stops: Array, bin_of: Rows) -> None:
     start = 0
     for h in range(len(stops)):
-        for i in range(start, stops[h]):
-            bins[1, i] = h
+        bin_of[start : stops[h]] = h
         start = stops[h]
-    for i in range(start, len(order)):
-        bins[1, i] = len(stops)
+    bin_of[start:] = len(stops)
+
+
+@kernel
+def arrange(
+    order: Rows,
+    last_of_tie: Flags,
+    bin_of: Rows,
+    case: Floats,
+    control: Floats,
+    bins: Rows,
+    roles: Floats,
+    ends_tie: Flags,
+) -> int:
+    """List bins and (case, control) weights in score order, and return the list's length.
+
+    Tied scores are in time order, so those that share a bin are neighbours, and become one entry.
+    """
+    count, previous, closed = 0, bin_of[0], True
+    as_case = as_control = 0.0
     for i in range(len(order)):
         j = order[i]
-        bins[0, i], roles[i, 0], roles[i, 1] = bins[1, j], case[j], control[j]
+        if closed or bin_of[j] != previous:
+            count += 1
+            as_case = as_control = 0.0
+        as_case += case[j]
+        as_control += control[j]
+        previous, closed, at = bin_of[j], last_of_tie[i], np.uint64(count - 1)
+        bins[at], roles[at, 0], roles[at, 1], ends_tie[at] = previous, as_case, as_control, closed
+    return count
 
 
 @kernel

@@ -13,9 +13,9 @@ from survroc._data import columns
 from survroc._data.scores import check_probabilities, read_horizons
 from survroc._data.surv import as_surv
 from survroc._diagnostics.diagnose import diagnose
+from survroc._inference.views import view
 from survroc._report.contents import Wording, gather
 from survroc._report.report import Report
-from survroc._report.views import view
 from survroc._tables.cells import as_written
 
 Names = str | Iterable[str]

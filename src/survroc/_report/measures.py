@@ -13,8 +13,8 @@ from survroc._data.cohort import Cohort
 from survroc._data.surv import CENSORED, COMPETING, EVENT
 from survroc._inference.analysis import Analysis
 from survroc._inference.bootstrap import Bootstrap
+from survroc._inference.views import view
 from survroc._report import rounding
-from survroc._report.views import view
 from survroc._results.calibration import Calibration
 from survroc._results.decision_curve import DecisionCurve
 from survroc._results.estimates import BrierEstimates, Estimates

@@ -7,9 +7,9 @@ import numpy as np
 from survroc._base.types import Array, Floats, ReadOnlyArrays
 from survroc._inference.analysis import Analysis
 from survroc._inference.bootstrap import Bootstrap
+from survroc._inference.views import view
 from survroc._render import plots
 from survroc._report import rounding
-from survroc._report.views import view
 from survroc._results.accuracy import AccuracyTable, accuracy_columns
 from survroc._results.roc import RocCurve
 

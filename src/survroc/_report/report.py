@@ -9,10 +9,10 @@ import numpy as np
 from survroc._api.prepare import one_horizon
 from survroc._base.files import write_atomically
 from survroc._data import columns
+from survroc._inference.views import view
 from survroc._render.tables import Columns, html_lines, printable
 from survroc._report import methods, page
 from survroc._report.contents import Contents
-from survroc._report.views import view
 from survroc._report.wording import explained
 from survroc._results.roc import RocCurve
 from survroc._results.table import Result, Table

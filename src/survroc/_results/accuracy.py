@@ -10,7 +10,7 @@ from survroc._base.types import Array, Floats
 from survroc._data import columns
 from survroc._inference.analysis import Analysis
 from survroc._inference.bootstrap import Bootstrap, replicate
-from survroc._inference.estimation import join_notes
+from survroc._inference.notes import join_notes, on_replicates
 from survroc._inference.reference import effective_units, reference_for
 from survroc._render.tables import Columns
 from survroc._results.table import Table
@@ -113,11 +113,9 @@ def corrected_columns(
     if len(places):
         tails = [(1 - analysis.level) / 2, (1 + analysis.level) / 2]
         spread = curve.thresholds[np.quantile(places, tails, method="nearest").astype(int)]
-    lost = bootstrap.replicates - len(places)
-    remark = f"{lost:,} of {bootstrap.replicates:,} bootstrap replicates undefined" if lost else ""
     return {
         **{f"{name}_corrected": value for name, value in fair.items()},
         "threshold_lower": spread[:1],
         "threshold_upper": spread[1:],
-        "note": join_notes(apparent["note"], remark),
+        "note": join_notes(apparent["note"], on_replicates(draws[:1])),
     }

@@ -10,7 +10,8 @@ from survroc._base.types import Array, Floats
 from survroc._cox.fit import ConvergenceError
 from survroc._data.scores import Scores, ScoreSet
 from survroc._inference.analysis import Analysis
-from survroc._inference.estimation import Estimation, join_notes
+from survroc._inference.estimation import Estimation
+from survroc._inference.notes import join_notes
 from survroc._scan.blocks import read_block
 from survroc._scan.permutation import PermutationTest
 from survroc._scan.significance import exchangeable, wald
@@ -57,9 +58,6 @@ class Scanner:
     @np.errstate(all="ignore")
     def __call__(self, names: Sequence[str], block: Block) -> Rows:
         study = self.template.study
-        # glibc keeps freed memory only up to twice the largest array yet freed. Without this one,
-        # every pass would get its tables afresh from the system, and take a third longer.
-        np.empty(8 * _VALUES_AT_ONCE)
         rows = Rows.empty(len(names), len(study.times))
         for start in range(0, len(names), self._width):
             stop = start + self._width

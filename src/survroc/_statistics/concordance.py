@@ -75,8 +75,9 @@ def _marginal(count: _Counter, groups: Groups) -> Value:
             as_other = other * ((1 - estimate) * total - lower)
             direct += as_event + as_other
             through_g += own_power * as_event + other_power * as_other
-        direct += weighting.censoring.influence(through_g, np.zeros(direct.shape), groups.horizon)
-        return np.asarray(direct / comparable)
+        # That counts a subject's own weight once for each factor 1 / G, but it enters only once.
+        total = weighting.censoring.influence(through_g, np.zeros(direct.shape), groups.horizon)
+        return np.asarray((total - through_g + direct) / comparable)
 
     return Value(estimate, influence)
 

@@ -17,7 +17,8 @@ from survroc._data.cohort import Cohort
 from survroc._data.scores import read_scores
 from survroc._inference.analysis import Analysis
 from survroc._inference.bootstrap import Bootstrap, Replicates, resampled_weights
-from survroc._inference.estimation import Estimation, join_notes
+from survroc._inference.estimation import Estimation
+from survroc._inference.notes import join_notes
 from survroc._statistics.auc import Auc
 from survroc._validation.predictions import gather
 from survroc._validation.refits import Refit, Refitter, Split

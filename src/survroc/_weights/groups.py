@@ -90,11 +90,5 @@ class Groups:
         return Groups(part, self.horizon, self.cases, self._controls)
 
     def influence(self, d_case: Floats, d_non_case: Floats) -> Floats:
-        """Derivatives in log subject weights, from those in log IPCW weights.
-
-        A subject's weight acts on its own IPCW weight, and through G on everyone's.
-        """
-        total = self.weighting.censoring.influence(d_case, d_non_case, self.controls_after)
-        total += d_case
-        total += d_non_case
-        return total
+        """Derivatives in log subject weights, from those in log IPCW weights."""
+        return self.weighting.censoring.influence(d_case, d_non_case, self.controls_after)

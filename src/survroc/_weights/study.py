@@ -25,7 +25,6 @@ class Study:
         censoring: Any = None,
         case_weight_power: int = 1,
     ) -> None:
-        cohort.snap_to(times)
         self._power = case_weight_power
         self.cohort, self.scores, self.times, self.weight = cohort, scores, times, cohort.weight
         self.cases = as_cases(cases)._resolve(cohort)

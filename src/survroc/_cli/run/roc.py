@@ -16,10 +16,10 @@ from survroc._cli.output import deliver
 from survroc._cli.page import Page
 from survroc._cli.paths import Destination
 from survroc._cli.settings import Settings
+from survroc._inference.views import view
 from survroc._render.frames import to_frame
 from survroc._render.tables import Columns
 from survroc._report.panels import CUTOFF_REPLICATES
-from survroc._report.views import view
 from survroc._results.definitions import define
 
 _CURVES = Limit(1_000, "curves (scores × horizons) in one command", "Use fewer, or `auc`.")
