@@ -22,7 +22,7 @@ JUNK = [
 
 
 class Draw:
-    """Arguments for one cohort. Each is junk with the chance `junk`, and odd but valid otherwise."""
+    """Arguments for one cohort. Each is junk with the chance `junk`, or else odd but valid."""
 
     def __init__(self, seed):
         self.rng = np.random.default_rng(seed)

@@ -138,10 +138,14 @@ def scan(d):
 
 
 def cross_validate(d):
-    model = d.value(sr.CoxPH(), lambda train, surv, test: np.arange(len(test)))
+    def by_row(train, surv, test):
+        return np.arange(len(test))
+
+    model = d.value(sr.CoxPH(), {"a": by_row, "b": by_row}, {"a": by_row, "b": sr.CoxPH()})
     own = {"cv": d.value(2, 3), "repeats": d.value(1, 2), "groups": d.pick(None, d.labels())}
     x, options = d.value(np.c_[d.numbers(), d.numbers()]), d.options() | {"n_jobs": 1}
     options.pop("folds", None)
+    own["cause_specific"] = d.value(True)
     result = check(sr.cross_validate(model, x, d.surv(), d.horizons(), **own, **options), d)
     follow(result.out_of_fold, d)
 

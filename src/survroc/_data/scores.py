@@ -62,9 +62,11 @@ class Scores:
         share = np.bincount(rank, weight) / weight.sum()
         return np.asarray((share.cumsum() - share / 2)[rank])
 
-    def distinct(self, k: int) -> Floats:
+    @lazy
+    def thresholds(self) -> Floats:
+        """−inf, then the first score's distinct values, ascending."""
         order, last_of_tie = self.ordering
-        return np.asarray(self.values[k].take(order[k][last_of_tie[k]]))
+        return np.append(-np.inf, self.values[0].take(order[0][last_of_tie[0]]))
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from survroc._inference.notes import join_notes, on_replicates
 from survroc._inference.reference import effective_units, reference_for
 from survroc._render.tables import Columns
 from survroc._results.table import Table
-from survroc._statistics.curve import Points
 from survroc._statistics.cutoffs import Optimism, Rule
+from survroc._statistics.points import Points
 from survroc._statistics.thresholds import MEASURES, Accuracy
 from survroc._weights.cases import Incident
 

@@ -23,15 +23,9 @@ from survroc._results.estimates import Estimates
 from survroc._results.precision_recall import PrecisionRecall
 from survroc._results.table import Result, Table
 from survroc._statistics.auc import Auc
-from survroc._statistics.curve import (
-    AveragePrecision,
-    Height,
-    PartialAuc,
-    Points,
-    points,
-    vertical_average,
-)
+from survroc._statistics.curve import AveragePrecision, Height, PartialAuc
 from survroc._statistics.cutoffs import Rule
+from survroc._statistics.points import Points, Tails, vertical_average
 from survroc._weights.cases import require_cumulative
 
 if TYPE_CHECKING:
@@ -84,7 +78,7 @@ class RocCurve(Result):
             curve = (
                 vertical_average(scores, groups, folds)
                 if folds and defined
-                else points(scores, groups)
+                else Tails(scores, groups).points()
             )
         # Predictive values need cumulative cases, and nothing stands at an undefined horizon.
         kept = 1 if not defined else 3 if area.kernel else len(curve)

@@ -45,11 +45,12 @@ class PermutationTest:
         # An incident case can be its fold's only control too. That fold then adds nothing.
         self._others = np.maximum(self._size - 1, 1)
         weight = case - control
-        self._linear = np.bincount(fold, weight**2)
+        square = weight**2
+        self._linear = np.bincount(fold, square)
         self._bilinear = (cases * controls - both**2) * len(used) ** 2
         # How far a typical exchange of a case and a control moves the AUC, per unit of score.
         self._exchange = self._linear * len(used)
-        powers = [np.bincount(fold, weight**k) / self._size for k in (3, 4)]
+        powers = [np.bincount(fold, square * each) / self._size for each in (weight, square)]
         self._moments = np.column_stack(powers)
         self._classes = _classes(weight, fold, len(used))
         self._clusters = cluster and DesignEffect(rows, cluster.codes[rows], fold, weight)

@@ -1,66 +1,17 @@
-"""The points of one score's ROC curve, and statistics of its shape."""
+"""Statistics of the ROC curve's shape."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from survroc._base.types import Floats
 from survroc._data import columns
-from survroc._data.cohort import Grouping
 from survroc._data.scores import Scores
 from survroc._statistics.ranks import ByRank, above, at_or_below
 from survroc._statistics.statistic import OneScoreAtATime, Statistic, Value
 from survroc._statistics.sums import Role, Sum
 from survroc._weights.groups import Groups
-
-
-class Points(NamedTuple):
-    """A value for each threshold, ascending. Predictive values are NaN with nobody to judge."""
-
-    thresholds: Floats
-    sensitivity: Floats
-    specificity: Floats
-    ppv: Floats
-    npv: Floats
-
-    @property
-    def defined(self) -> bool:
-        return not np.isnan(self.sensitivity[0] + self.specificity[-1])
-
-
-def points(scores: Scores, groups: Groups) -> Points:
-    case, control = ByRank(scores, groups).mass[0].T
-    non_case = control
-    if groups.non_case is not groups.control:
-        non_case = ByRank(scores, groups, groups.non_case).mass[0, :, 1]
-    true_positive, true_negative = above(case), at_or_below(control)
-    negative = true_negative if non_case is control else at_or_below(non_case)
-    every = Points(
-        np.append(-np.inf, scores.distinct(0)),
-        true_positive / true_positive[0],
-        true_negative / true_negative[-1],
-        true_positive / (true_positive + above(non_case)),
-        negative / (negative + at_or_below(case)),
-    )
-    if groups.weight.all():
-        return every
-    present = np.append(True, np.bincount(scores.ranks[0][0], groups.weight) > 0)
-    return Points(*(column[present] for column in every))
-
-
-def vertical_average(scores: Scores, groups: Groups, folds: Grouping) -> Points:
-    """The folds' mean sensitivity at each specificity. It has no thresholds."""
-    curves = [points(scores, groups.within(folds.codes == f)) for f in range(len(folds.levels))]
-    curves = [curve for curve in curves if curve.defined]
-    corners = np.unique(np.concatenate([[0, 1], *(curve.specificity for curve in curves)]))
-    # A curve can drop at one specificity, so each corner has a top and a bottom.
-    heights = np.zeros((len(corners), 2))
-    for curve in curves:
-        heights[:, 0] += np.interp(-corners, -curve.specificity[::-1], curve.sensitivity[::-1])
-        heights[:, 1] += np.interp(corners, curve.specificity, curve.sensitivity)
-    blank = np.full(heights.size, np.nan)
-    return Points(blank, heights.ravel() / len(curves), corners.repeat(2), blank, blank)
 
 
 class _Segments:

@@ -6,7 +6,7 @@ import numpy as np
 
 from survroc._data import columns
 from survroc._data.scores import Scores
-from survroc._statistics.curve import Points, points
+from survroc._statistics.points import Points, Tails
 from survroc._statistics.statistic import Statistic, Value, no_influence
 from survroc._weights.groups import Groups
 
@@ -45,7 +45,7 @@ class Rule:
         return "Youden's index"
 
     @np.errstate(all="ignore")
-    def choose(self, curve: Points, groups: Groups) -> int:
+    def choose(self, curve: Points | Tails, groups: Groups) -> int:
         sensitivity, specificity = curve.sensitivity, curve.specificity
         if self.sensitivity:
             merit = np.where(sensitivity >= self.sensitivity - _ROUNDING, specificity, -1)
@@ -57,7 +57,7 @@ class Rule:
                 odds = self.cost_ratio * groups.case.sum() / groups.control.sum()
             merit = specificity + (sensitivity - specificity) / (1 + 1 / odds)
         best = np.flatnonzero(merit >= merit.max() - _ROUNDING)
-        return int(best[-1 if self.specificity else 0])
+        return int(best[specificity[best].argmax() if self.specificity else 0])
 
 
 @dataclass(frozen=True)
@@ -70,11 +70,11 @@ class Optimism(Statistic):
     label = "Optimism"
 
     def at(self, scores: Scores, groups: Groups) -> Value:
-        curve = points(scores, groups)
-        if not curve.defined:
-            return Value(np.full(len(curve), np.nan), no_influence)
-        chosen = self.rule.choose(curve, groups)
-        place = self.original.thresholds.searchsorted(curve.thresholds[chosen])
-        gains = [own[chosen] - true[place] for own, true in zip(curve, self.original, strict=True)]
+        tails = Tails(scores, groups)
+        if not tails.defined:
+            return Value(np.full(len(self.original), np.nan), no_influence)
+        chosen = tails.point(self.rule.choose(tails, groups))
+        place = self.original.thresholds.searchsorted(chosen.thresholds)
+        gains = [own - true[place] for own, true in zip(chosen[1:], self.original[1:], strict=True)]
         # The place stands for the threshold, which may be infinite.
-        return Value(np.array([place, *gains[1:]]), no_influence)
+        return Value(np.array([place, *gains]), no_influence)
