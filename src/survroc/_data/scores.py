@@ -37,8 +37,9 @@ class Scores:
     def ordering(self) -> tuple[Rows, Flags]:
         """The subjects by ascending score, and which of them ends a run of equal scores."""
         order, ranked = sort_rows(self.values)
-        last_of_tie = np.ones(order.shape, bool)
-        np.not_equal(ranked[:, :-1], ranked[:, 1:], out=last_of_tie[:, :-1])
+        last_of_tie, flat = np.empty(order.shape, bool), ranked.ravel()
+        np.not_equal(flat[:-1], flat[1:], out=last_of_tie.ravel()[:-1])
+        last_of_tie[:, -1] = True
         return order, last_of_tie
 
     @lazy

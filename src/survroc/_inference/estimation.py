@@ -1,6 +1,5 @@
 """Estimates with their errors, and the intervals and tests that follow from them."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +8,7 @@ from survroc._base.types import Array, Floats
 from survroc._inference.notes import join_notes
 from survroc._inference.reference import Reference, normal_quantile
 from survroc._inference.sampling import Sampling
+from survroc._kernels.errors import normal_tails
 from survroc._statistics.statistic import Scale
 
 # Errors and differences below this are rounding.
@@ -94,4 +94,6 @@ class Estimation:
 
 
 def two_sided(z: Floats) -> Floats:
-    return np.asarray(np.frompyfunc(math.erfc, 1, 1)(np.abs(z) / math.sqrt(2)), np.float64)
+    tails = np.array(z, np.float64, order="C")
+    normal_tails(tails.reshape(-1))
+    return tails

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from survroc._base.types import Array, Floats
+from survroc._kernels.errors import lengths
 from survroc._statistics.statistic import batches
 
 
@@ -33,7 +34,9 @@ class Sampling(ABC):
 
 
 def length(rows: Floats) -> Floats:
-    return np.asarray(np.sqrt(np.einsum("kn,kn->k", rows, rows)))
+    out = np.empty(len(rows))
+    lengths(np.ascontiguousarray(rows), out)
+    return out
 
 
 @dataclass(frozen=True)

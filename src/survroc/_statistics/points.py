@@ -50,17 +50,14 @@ class Tails:
 
     def point(self, place: int) -> Points:
         """At one threshold, for the price of sums rather than cumulative sums."""
-        sides = [
-            [each[place:].sum(), each[:place].sum()] for each in (self._case, self._non_case())
-        ]
-        (true_positive, false_negative), (positive, negative) = np.array(sides)
+        case, non_case = self._case, self._non_case()
+        true_positive, negative = case[place:].sum(), non_case[:place].sum()
         return Points(
-            *(
-                each[place]
-                for each in (self._scores.thresholds, self.sensitivity, self.specificity)
-            ),
-            true_positive / (true_positive + positive),
-            negative / (negative + false_negative),
+            self._scores.thresholds[place],
+            self.sensitivity[place],
+            self.specificity[place],
+            true_positive / (true_positive + non_case[place:].sum()),
+            negative / (negative + case[:place].sum()),
         )
 
     def _non_case(self) -> Floats:
