@@ -131,19 +131,20 @@ class CoxCensoringFit(Fitted):
         with np.errstate(divide="ignore", over="ignore"):
             return np.asarray(np.exp(-np.exp(predictor + np.log(hazard))))
 
-    def influence(self, d_case: Floats, d_non_case: Floats, horizon: float) -> Floats:
+    def influence(self, d_case: Floats, d_non_case: Floats, split: int, stop: int) -> Floats:
         fit, at = self.fit, self.fit.optimum
-        rows, starts, split = self.strata.rows, self.strata.starts, self.cohort.split(horizon)
-        out = np.empty(d_case.shape)
-        hazard_gradient(rows, starts, split, fit.risk, d_case, d_non_case, out)
+        layout, out = self.strata.cut_at(stop), np.zeros(d_case.shape)
+        hazard_gradient(*layout, split, fit.risk, d_case, d_non_case, out)
 
         # The coefficients move each subject's own risk, and the baseline through the risk sets.
-        used = np.broadcast_to(self._hazard_at(split), fit.hazard.shape).copy()
-        used[:split] = fit.hazard[:split]
-        d_beta = down_rows((d_case * fit.hazard + d_non_case * used) * fit.risk, at.x)
-        d_beta -= down_rows(out[:, fit.sets.failures] * at.jump, at.means)
+        d_risk = d_non_case * self._hazard_at(split)
+        np.multiply(d_non_case[:, :split], fit.hazard[:split], out=d_risk[:, :split])
+        d_risk[:, :stop] += d_case[:, :stop] * fit.hazard[:stop]
+        d_risk *= fit.risk
+        d_beta = down_rows(d_risk, at.x) - down_rows(out[:, fit.sets.failures] * at.jump, at.means)
+        del d_risk
 
-        hazard_influence(rows, starts, *self._jumps, at.at_risk, d_case, d_non_case, out)
+        hazard_influence(*layout, *self._jumps, at.at_risk, d_case, d_non_case, out)
         out += across_columns(fit.coefficient_influence, d_beta)
         return out
 

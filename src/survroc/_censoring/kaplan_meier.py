@@ -75,12 +75,11 @@ class KaplanMeierFit(Fitted):
         split = self.cohort.time.searchsorted(times, "right")
         return self.strata.latest(self.at_exit, stratum, split, 1.0)
 
-    def influence(self, d_case: Floats, d_non_case: Floats, horizon: float) -> Floats:
-        rows, starts = self.strata.rows, self.strata.starts
+    def influence(self, d_case: Floats, d_non_case: Floats, split: int, stop: int) -> Floats:
         risk, own, exposure = self._jumps
-        out = np.empty(d_case.shape)
-        hazard_gradient(rows, starts, self.cohort.split(horizon), risk, d_case, d_non_case, out)
-        hazard_influence(rows, starts, own, exposure, self._weight, d_case, d_non_case, out)
+        layout, out = self.strata.cut_at(stop), np.empty(d_case.shape)
+        hazard_gradient(*layout, split, risk, d_case, d_non_case, out)
+        hazard_influence(*layout, own, exposure, self._weight, d_case, d_non_case, out)
         return out
 
     @lazy

@@ -42,12 +42,12 @@ class Fitted(ABC):
         """G at many horizons, for a marginal model."""
         return np.array([self.at(horizon)[0] for horizon in horizons])
 
-    def influence(self, d_case: Floats, d_non_case: Floats, horizon: float) -> Floats:
+    def influence(self, d_case: Floats, d_non_case: Floats, split: int, stop: int) -> Floats:
         """Carry derivatives in log IPCW weights back to log subject weights.
 
         A subject's weight acts on its own IPCW weight, and through G on everyone's.
-        Each row is one statistic. Cases, and non-cases that exit by the horizon, are weighted
-        by 1 / G(U−); later non-cases by 1 / G(horizon).
+        Each row is one statistic. Cases, and non-cases before `split`, are weighted by 1 / G(U−),
+        and later non-cases by 1 / G(horizon). From `stop` on there are only the latter.
         """
         return d_case + d_non_case
 

@@ -26,15 +26,21 @@ class Strata:
 
     def latest(self, values: Floats, stratum: Array, split: Array | int, initial: float) -> Floats:
         """The value at the stratum's last row before `split`, or `initial` if it has none."""
-        if self.grouping:
-            stop = self._keys.searchsorted(stratum * len(self.rows) + split)
-        else:
-            stop = stratum + split
+        stop = self._place(stratum, split)
         return np.where(stop > self.starts[stratum], values[self.rows[stop - 1]], initial)
 
     def each_row(self, values: Floats, split: int, initial: float) -> Floats:
         """`latest` in each row's own stratum. Without strata, one value stands for all rows."""
         return self.latest(values, np.arange(self.count), split, initial)[self.codes]
+
+    def cut_at(self, row: int) -> tuple[Rows, Array, Array]:
+        """`rows`, `starts`, and the place in `rows` at which each stratum reaches this row."""
+        return self.rows, self.starts, self._place(np.arange(self.count), row)
+
+    def _place(self, stratum: Array, row: Array | int) -> Array:
+        if self.grouping:
+            return np.asarray(self._keys.searchsorted(stratum * len(self.rows) + row))
+        return np.asarray(stratum + row)
 
     @lazy
     def _keys(self) -> Array:

@@ -1,7 +1,8 @@
 """The product-limit estimate, and the two sums that carry influence through a censoring model.
 
 `rows[starts[s]:starts[s + 1]]` are the rows of stratum s in time order. Events precede censorings
-at a tied time, so the risk set of a censoring is the rest of its stratum.
+at a tied time, so the risk set of a censoring is the rest of its stratum. From `cuts[s]` on, a
+stratum has only event-free subjects past the horizon, so no jump there matters.
 """
 
 from survroc._base.types import Array, Floats, Rows
@@ -42,6 +43,7 @@ def product_limit_jumps(
 def hazard_gradient(
     rows: Rows,
     starts: Array,
+    cuts: Array,
     split: int,
     risk: Floats,
     d_case: Floats,
@@ -56,7 +58,9 @@ def hazard_gradient(
     for k in range(d_case.shape[0]):
         for s in range(len(starts) - 1):
             events = event_free = 0.0
-            for j in rows[starts[s] : starts[s + 1]][::-1]:
+            for j in rows[cuts[s] : starts[s + 1]]:
+                event_free += risk[j] * d_non_case[k, j]
+            for j in rows[starts[s] : cuts[s]][::-1]:
                 d_hazard[k, j] = events + event_free if j < split else events
                 events += risk[j] * d_case[k, j]
                 event_free += risk[j] * d_non_case[k, j]
@@ -66,6 +70,7 @@ def hazard_gradient(
 def hazard_influence(
     rows: Rows,
     starts: Array,
+    cuts: Array,
     own: Floats,
     exposure: Floats,
     at_risk: Floats,
@@ -81,7 +86,9 @@ def hazard_influence(
     for k in range(d_hazard.shape[0]):
         for s in range(len(starts) - 1):
             exposed = 0.0
-            for j in rows[starts[s] : starts[s + 1]]:
+            for j in rows[starts[s] : cuts[s]]:
                 exposed += d_hazard[k, j] * exposure[j]
                 through_g = d_hazard[k, j] * own[j] - at_risk[j] * exposed
                 d_hazard[k, j] = through_g + d_case[k, j] + d_non_case[k, j]
+            for j in rows[cuts[s] : starts[s + 1]]:
+                d_hazard[k, j] = d_non_case[k, j] - at_risk[j] * exposed

@@ -8,12 +8,19 @@ from survroc._kernels import kernel
 
 
 @kernel
-def add_by_rank(rank: Rows, case: Floats, control: Floats, mass: Floats) -> None:
+def add_by_rank(
+    rank: Rows, case: Floats, control: Floats, case_stop: int, control_start: int, mass: Floats
+) -> None:
+    """Cases lie before `case_stop`, and controls from `control_start` on."""
     for k in range(rank.shape[0]):
-        ranks, table = rank[k], mass[k].reshape(-1)
+        table = mass[k]
+        table[:] = 0
+        ranks, weight = rank[k, :case_stop], case
         for i in range(len(ranks)):
-            at = 2 * ranks[i]
-            table[at], table[at + 1] = table[at] + case[i], table[at + 1] + control[i]
+            table[ranks[i], 0] += weight[i]
+        ranks, weight = rank[k, control_start:], control[control_start:]
+        for i in range(len(ranks)):
+            table[ranks[i], 1] += weight[i]
 
 
 @kernel

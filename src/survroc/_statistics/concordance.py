@@ -76,7 +76,7 @@ def _marginal(count: _Counter, groups: Groups) -> Value:
             direct += as_event + as_other
             through_g += own_power * as_event + other_power * as_other
         # That counts a subject's own weight once for each factor 1 / G, but it enters only once.
-        total = weighting.censoring.influence(through_g, np.zeros(direct.shape), groups.horizon)
+        total = weighting.censoring.influence(through_g, np.zeros(direct.shape), 0, len(case))
         return np.asarray((total - through_g + direct) / comparable)
 
     return Value(estimate, influence)

@@ -14,8 +14,9 @@ class ByRank:
     def __init__(self, scores: Scores, groups: Groups, control: Floats | None = None) -> None:
         self._groups, self._control = groups, groups.control if control is None else control
         self._rank, width = scores.ranks
-        self.mass = np.zeros((len(self._rank), width, 2))
-        add_by_rank(self._rank, groups.case, self._control, self.mass)
+        self.mass = np.empty((len(self._rank), width, 2))
+        first = 0 if groups.weighting.cohort.has_competing else groups.split
+        add_by_rank(self._rank, groups.case, self._control, groups.case_stop, first, self.mass)
 
     def influence(self, slope: Floats, scores: slice) -> Floats:
         """Influences, from a table of derivatives in `mass` for each of these scores."""

@@ -64,6 +64,12 @@ class Groups:
         return self.cases._weigh(self.weighting.cohort, self.weighting.event, self.horizon)
 
     @lazy
+    def case_stop(self) -> int:
+        """The row from which on there are only event-free subjects to weigh."""
+        later = np.flatnonzero(self.case[self.split :] != 0)
+        return self.split + (int(later[-1]) + 1 if len(later) else 0)
+
+    @lazy
     def observed(self) -> Floats:
         """G(t | Z) for each subject, or one value for all."""
         return self.weighting.censoring.at(self.controls_after)
@@ -91,4 +97,5 @@ class Groups:
 
     def influence(self, d_case: Floats, d_non_case: Floats) -> Floats:
         """Derivatives in log subject weights, from those in log IPCW weights."""
-        return self.weighting.censoring.influence(d_case, d_non_case, self.controls_after)
+        censoring = self.weighting.censoring
+        return censoring.influence(d_case, d_non_case, self.split, self.case_stop)
