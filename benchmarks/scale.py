@@ -41,9 +41,10 @@ def scale_rows():
     few, many = c.horizons(3), c.horizons(100)
     (bare, floor), _ = fastest(lambda: sr.time_dependent_auc(c.surv, c.score, few), c.floor)
     yield ["AUC, 1,000,000 × 3, over the floor", f"{figure(bare / floor)}x", "at most 2x"]
-    for name, model in {"Kaplan–Meier": None, "Cox": sr.CoxCensoring(c.covariate)}.items():
+    cox = sr.CoxCensoring(np.random.default_rng(0).normal(size=(1_000_000, 3)))
+    for name, model in {"Kaplan–Meier weights": None, "Cox on 4 columns": cox}.items():
         peak = _peak(lambda model=model: sr.auc(c.surv, c.score, many, censoring=model))
-        yield [f"Memory for AUC with errors, 1,000,000 × 100, {name} weights", peak, "400 MB"]
+        yield [f"Memory for AUC with errors, 1,000,000 × 100, {name}", peak, "400 MB"]
     difference = f"{_late_horizon_difference():.0e}"
     yield ["Sweep minus direct sum, 10,000,000 subjects, 19 controls", difference, "1e-09"]
     (first, helps), _ = fastest(_first_auc, lambda: run(COMMAND, "--help"))

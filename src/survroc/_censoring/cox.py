@@ -46,6 +46,8 @@ class CoxCensoring(Censoring):
         evidence that censoring ignores the covariates, which biases the weights.
     """
 
+    _regresses = True
+
     def __init__(
         self,
         covariates: Any = None,
@@ -145,7 +147,7 @@ class CoxCensoringFit(Fitted):
         del d_risk
 
         hazard_influence(*layout, *self._jumps, at.at_risk, d_case, d_non_case, out)
-        out += across_columns(fit.coefficient_influence, d_beta)
+        out += across_columns(at.residuals, d_beta @ fit.covariance)
         return out
 
     def _hazard_at(self, split: int) -> Floats:

@@ -39,6 +39,8 @@ class CrossFitted(Censoring):
     seed : int
     """
 
+    _regresses = True
+
     def __init__(
         self,
         estimator: Any,

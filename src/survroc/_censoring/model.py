@@ -64,6 +64,8 @@ class Censoring(ABC):
 
     # Whether G differs with the scores, so that per-horizon scores need a model each.
     _uses_scores = False
+    # Whether a fit holds arrays of subjects × covariates.
+    _regresses = False
 
     @abstractmethod
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:

@@ -59,14 +59,18 @@ class Likelihood:
         squared_means = weighted_square(self.sets.mean_weight, self.means)
         return weighted_square(self.expected, self.x) - squared_means
 
+    @lazy
     def residuals(self) -> Floats:
         """The derivative of `gradient` in each log subject weight."""
         sets = self.sets
-        residual = sets.exposed(self.jump[:, None] * self.means) * self.at_risk[:, None]
-        residual -= self.expected[:, None] * self.x
-        own = self.x[sets.failures] - sets.tie_mean(self.means)
-        residual[sets.failures] += sets.weight[sets.failures, None] * own
-        return np.asarray(residual)
+        residual = sets.exposed(self.jump[:, None] * self.means)
+        own_weight = sets.weight[sets.failures]
+        # A column at a time, so that no second array of subjects × covariates is needed.
+        for column, x, mean in zip(residual.T, self.x.T, self.means.T, strict=True):
+            column *= self.at_risk
+            column -= self.expected * x
+            column[sets.failures] += own_weight * (x[sets.failures] - sets.tie_mean(mean))
+        return residual
 
 
 class CoxFit:
@@ -115,11 +119,6 @@ class CoxFit:
         """The cumulative baseline hazard just after each row."""
         return self.sets.exposed(self.optimum.jump[:, None], whole=True)[:, 0]
 
-    @lazy
-    def coefficient_influence(self) -> Floats:
-        """The derivative of the (standardised) coefficients in each log subject weight."""
-        return self.optimum.residuals() @ self.covariance
-
     def _standardise(self, x: Floats) -> Floats:
         share = self.sets.weight / self.sets.weight.sum()
         # Dividing by the magnitude first keeps the squares of huge or tiny values in range.
@@ -127,7 +126,7 @@ class CoxFit:
         x = np.divide(x, self._magnitude, order="C")
         self._centre = down_rows(share, x)
         x -= self._centre
-        spread = np.sqrt(down_rows(share, x * x))
+        spread = np.sqrt(np.einsum("n,np,np->p", share, x, x))
         self._spread = np.where(spread > 1e-13, spread, np.inf)
         x /= self._spread
         return np.asarray(x)

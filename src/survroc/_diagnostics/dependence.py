@@ -103,6 +103,6 @@ def _error(study: Study, at: Likelihood) -> float:
 
     It runs small with few censorings, so the model's own error is a floor.
     """
-    sandwich = Influence(study, Auc()).errors(iter([at.residuals().T]))[0]
+    sandwich = Influence(study, Auc()).errors(iter([at.residuals.T]))[0]
     weight = at.sets.weight[at.sets.failures]
     return float(max(sandwich, np.sqrt(at.information[0, 0] * (weight @ weight) / weight.sum())))

@@ -57,7 +57,9 @@ class Analysis:
         rows = self.study.cohort.size
         if rows < _THREADS_FROM_ROWS:
             return 1
-        return min(thread_count(self.n_jobs), max(2, _ROWS_IN_FLIGHT // rows))
+        # A regression model of censoring takes the memory of one thread.
+        room = max(2, _ROWS_IN_FLIGHT // rows) - self.study.censoring_regresses
+        return min(thread_count(self.n_jobs), room)
 
     def holds_g_fixed(self, fit: Fitted) -> bool:
         if isinstance(self.inference, Bootstrap):

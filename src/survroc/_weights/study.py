@@ -35,6 +35,7 @@ class Study:
         )
         model = as_censoring(censoring)
         self.censoring_uses_scores = model._uses_scores
+        self.censoring_regresses = model._regresses
         self._fit = model._bind(cohort, times)
 
     @property
