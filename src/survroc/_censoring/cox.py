@@ -9,7 +9,7 @@ import numpy as np
 from survroc._base.types import Array, Floats, lazy
 from survroc._censoring.external import External, stratum_in_training
 from survroc._censoring.kaplan_meier import read_strata
-from survroc._censoring.model import Censoring, Fitted, Fitter
+from survroc._censoring.model import Censoring, Fitted, Fitter, Spans
 from survroc._censoring.predictors import Predictors
 from survroc._cox.fit import ConvergenceError, CoxFit, each_once
 from survroc._cox.products import across_columns, down_rows
@@ -133,14 +133,17 @@ class CoxCensoringFit(Fitted):
         with np.errstate(divide="ignore", over="ignore"):
             return np.asarray(np.exp(-np.exp(predictor + np.log(hazard))))
 
-    def influence(self, d_case: Floats, d_non_case: Floats, split: int, stop: int) -> Floats:
+    def influence(self, d_case: Floats, d_non_case: Floats, spans: Spans) -> Floats:
         fit, at = self.fit, self.fit.optimum
-        layout, out = self.strata.cut_at(stop), np.zeros(d_case.shape)
+        start, split, stop = spans
+        layout, out = (*self.strata.cut_at(stop), start), np.zeros(d_case.shape)
         hazard_gradient(*layout, split, fit.risk, d_case, d_non_case, out)
 
         # The coefficients move each subject's own risk, and the baseline through the risk sets.
-        d_risk = d_non_case * self._hazard_at(split)
-        np.multiply(d_non_case[:, :split], fit.hazard[:split], out=d_risk[:, :split])
+        d_risk = np.zeros(d_case.shape)
+        d_risk[:, split:] = d_non_case[:, split:]
+        d_risk *= self._hazard_at(split)
+        d_risk[:, start:split] = d_non_case[:, start:split] * fit.hazard[start:split]
         d_risk[:, :stop] += d_case[:, :stop] * fit.hazard[:stop]
         d_risk *= fit.risk
         d_beta = down_rows(d_risk, at.x) - down_rows(out[:, fit.sets.failures] * at.jump, at.means)

@@ -7,7 +7,7 @@ import numpy as np
 
 from survroc._base.types import Array, Floats, lazy
 from survroc._censoring.external import External, stratum_in_training
-from survroc._censoring.model import Censoring, Fitted, Fitter
+from survroc._censoring.model import Censoring, Fitted, Fitter, Spans
 from survroc._data.cohort import Cohort
 from survroc._data.scores import Scores
 from survroc._data.strata import Strata
@@ -75,10 +75,10 @@ class KaplanMeierFit(Fitted):
         split = self.cohort.time.searchsorted(times, "right")
         return self.strata.latest(self.at_exit, stratum, split, 1.0)
 
-    def influence(self, d_case: Floats, d_non_case: Floats, split: int, stop: int) -> Floats:
+    def influence(self, d_case: Floats, d_non_case: Floats, spans: Spans) -> Floats:
         risk, own, exposure = self._jumps
-        layout, out = self.strata.cut_at(stop), np.empty(d_case.shape)
-        hazard_gradient(*layout, split, risk, d_case, d_non_case, out)
+        layout, out = (*self.strata.cut_at(spans.stop), spans.start), np.empty(d_case.shape)
+        hazard_gradient(*layout, spans.split, risk, d_case, d_non_case, out)
         hazard_influence(*layout, own, exposure, self._weight, d_case, d_non_case, out)
         return out
 

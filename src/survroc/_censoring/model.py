@@ -2,12 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from survroc._base.types import Floats
 from survroc._data.cohort import Cohort
 from survroc._data.scores import Scores
+
+
+class Spans(NamedTuple):
+    """Where a horizon's subjects lie in time order, so that sums can skip the rest.
+
+    Cases lie before `stop`, and non-cases from `start` on. The horizon falls at `split`.
+    """
+
+    start: int
+    split: int
+    stop: int
 
 
 class Fitted(ABC):
@@ -42,14 +54,17 @@ class Fitted(ABC):
         """G at many horizons, for a marginal model."""
         return np.array([self.at(horizon)[0] for horizon in horizons])
 
-    def influence(self, d_case: Floats, d_non_case: Floats, split: int, stop: int) -> Floats:
+    def influence(self, d_case: Floats, d_non_case: Floats, spans: Spans) -> Floats:
         """Carry derivatives in log IPCW weights back to log subject weights.
 
         A subject's weight acts on its own IPCW weight, and through G on everyone's.
-        Each row is one statistic. Cases, and non-cases before `split`, are weighted by 1 / G(U−),
-        and later non-cases by 1 / G(horizon). From `stop` on there are only the latter.
+        Each row is one statistic. Cases, and non-cases before the split, are weighted by
+        1 / G(U−), and later non-cases by 1 / G(horizon). Values outside their span are not read.
         """
-        return d_case + d_non_case
+        total = np.zeros(d_case.shape)
+        total[:, : spans.stop] = d_case[:, : spans.stop]
+        total[:, spans.start :] += d_non_case[:, spans.start :]
+        return total
 
     def unchanged(self, scores: Scores, weight: Floats) -> "Fitted":
         """The `Fitter` of a G that does not depend on the cohort's subject weights."""

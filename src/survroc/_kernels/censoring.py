@@ -44,6 +44,7 @@ def hazard_gradient(
     rows: Rows,
     starts: Array,
     cuts: Array,
+    first_non_case: int,
     split: int,
     risk: Floats,
     d_case: Floats,
@@ -63,7 +64,8 @@ def hazard_gradient(
             for j in rows[starts[s] : cuts[s]][::-1]:
                 d_hazard[k, j] = events + event_free if j < split else events
                 events += risk[j] * d_case[k, j]
-                event_free += risk[j] * d_non_case[k, j]
+                if j >= first_non_case:
+                    event_free += risk[j] * d_non_case[k, j]
 
 
 @kernel
@@ -71,6 +73,7 @@ def hazard_influence(
     rows: Rows,
     starts: Array,
     cuts: Array,
+    first_non_case: int,
     own: Floats,
     exposure: Floats,
     at_risk: Floats,
@@ -89,6 +92,7 @@ def hazard_influence(
             for j in rows[starts[s] : cuts[s]]:
                 exposed += d_hazard[k, j] * exposure[j]
                 through_g = d_hazard[k, j] * own[j] - at_risk[j] * exposed
-                d_hazard[k, j] = through_g + d_case[k, j] + d_non_case[k, j]
+                direct = d_case[k, j] + (d_non_case[k, j] if j >= first_non_case else 0.0)
+                d_hazard[k, j] = through_g + direct
             for j in rows[cuts[s] : starts[s + 1]]:
                 d_hazard[k, j] = d_non_case[k, j] - at_risk[j] * exposed

@@ -61,17 +61,24 @@ def area_influence(
     rank: Rows,
     case: Floats,
     control: Floats,
+    case_stop: int,
+    control_start: int,
     below: Floats,
     auc: Floats,
     totals: Floats,
     out: Floats,
 ) -> None:
-    """The derivatives of the area in each log case weight, and in each log control weight."""
+    """The derivatives of the area in each log case weight, and in each log control weight.
+
+    Only the cases' rows are written, and the controls'.
+    """
     for k in range(rank.shape[0]):
         per_pair = 1 / (totals[k, 0] * totals[k, 1])
         typical_controls, typical_cases = auc[k] * totals[k, 1], (1 - auc[k]) * totals[k, 0]
-        ranks, table, d_case, d_control = rank[k], below[k], out[0, k], out[1, k]
+        table, ranks, slope = below[k], rank[k, :case_stop], out[0, k]
         for i in range(len(ranks)):
-            cases, controls = table[ranks[i], 0], table[ranks[i], 1]
-            d_case[i] = case[i] * ((controls - typical_controls) * per_pair)
-            d_control[i] = control[i] * ((typical_cases - cases) * per_pair)
+            slope[i] = case[i] * ((table[ranks[i], 1] - typical_controls) * per_pair)
+        ranks, slope = rank[k, control_start:], out[1, k, control_start:]
+        weight = control[control_start:]
+        for i in range(len(ranks)):
+            slope[i] = weight[i] * ((typical_cases - table[ranks[i], 0]) * per_pair)

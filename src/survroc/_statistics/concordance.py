@@ -12,6 +12,7 @@ import numpy as np
 
 from survroc._base import limits
 from survroc._base.types import Flags, Floats, Rows
+from survroc._censoring.model import Spans
 from survroc._data.scores import Scores
 from survroc._data.surv import EVENT
 from survroc._kernels.concordance import empty_tree, outranked
@@ -75,8 +76,9 @@ def _marginal(count: _Counter, groups: Groups) -> Value:
             as_other = other * ((1 - estimate) * total - lower)
             direct += as_event + as_other
             through_g += own_power * as_event + other_power * as_other
+        all_at_exit = Spans(*[len(case)] * 3)
         # That counts a subject's own weight once for each factor 1 / G, but it enters only once.
-        total = weighting.censoring.influence(through_g, np.zeros(direct.shape), 0, len(case))
+        total = weighting.censoring.influence(through_g, np.empty(direct.shape), all_at_exit)
         return np.asarray((total - through_g + direct) / comparable)
 
     return Value(estimate, influence)

@@ -15,8 +15,8 @@ class ByRank:
         self._groups, self._control = groups, groups.control if control is None else control
         self._rank, width = scores.ranks
         self.mass = np.empty((len(self._rank), width, 2))
-        first = 0 if groups.weighting.cohort.has_competing else groups.split
-        add_by_rank(self._rank, groups.case, self._control, groups.case_stop, first, self.mass)
+        start, _, stop = groups.spans
+        add_by_rank(self._rank, groups.case, self._control, stop, start, self.mass)
 
     def influence(self, slope: Floats, scores: slice) -> Floats:
         """Influences, from a table of derivatives in `mass` for each of these scores."""
@@ -40,7 +40,8 @@ class Pairs:
         groups, rank, auc = self._groups, self._rank[rows], self.auc if centre is None else centre
         out = np.empty((2, *rank.shape))
         tables = self._below[rows], auc[rows], self.totals[rows]
-        area_influence(rank, groups.case, groups.control, *tables, out)
+        start, _, stop = groups.spans
+        area_influence(rank, groups.case, groups.control, stop, start, *tables, out)
         return groups.influence(*out)
 
 

@@ -17,7 +17,7 @@ from survroc._weights.study import Study
 Scale = Literal["logit", "log", "plain"]
 
 # Short rows are handled several at a time, as many as keep their arrays in the CPU's cache.
-_VALUES_PER_BATCH = 65_536
+_VALUES_PER_BATCH = 131_072
 
 
 @dataclass(frozen=True)

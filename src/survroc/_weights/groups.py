@@ -9,7 +9,7 @@ competing control     another cause, U ≤ t         w / G(U− | Z)
 import numpy as np
 
 from survroc._base.types import Flags, Floats, lazy
-from survroc._censoring.model import Fitted
+from survroc._censoring.model import Fitted, Spans
 from survroc._data.cohort import Cohort
 from survroc._data.surv import CENSORED, COMPETING, EVENT
 from survroc._kernels.weights import weigh_event_free, weigh_events
@@ -64,10 +64,10 @@ class Groups:
         return self.cases._weigh(self.weighting.cohort, self.weighting.event, self.horizon)
 
     @lazy
-    def case_stop(self) -> int:
-        """The row from which on there are only event-free subjects to weigh."""
-        later = np.flatnonzero(self.case[self.split :] != 0)
-        return self.split + (int(later[-1]) + 1 if len(later) else 0)
+    def spans(self) -> Spans:
+        later_cases = np.flatnonzero(self.case[self.split :] != 0)
+        stop = self.split + (int(later_cases[-1]) + 1 if len(later_cases) else 0)
+        return Spans(0 if self.weighting.cohort.has_competing else self.split, self.split, stop)
 
     @lazy
     def observed(self) -> Floats:
@@ -97,5 +97,4 @@ class Groups:
 
     def influence(self, d_case: Floats, d_non_case: Floats) -> Floats:
         """Derivatives in log subject weights, from those in log IPCW weights."""
-        censoring = self.weighting.censoring
-        return censoring.influence(d_case, d_non_case, self.split, self.case_stop)
+        return self.weighting.censoring.influence(d_case, d_non_case, self.spans)
