@@ -13,8 +13,10 @@ def load_dataset(name: str, backend: str = "polars") -> Any:
 
     Parameters
     ----------
-    name : {"lung", "pbc", "mgus2", "gbsg", "rotterdam"}
+    name : str
+        "lung", "pbc", "mgus2", "gbsg" or "rotterdam".
     backend : {"polars", "pandas"}
+        The kind of frame.
 
     Examples
     --------
