@@ -214,7 +214,7 @@ def _is_null(value: Any) -> bool:
 
 
 def _present(array: Array) -> Flags:
-    return ~np.asarray(np.frompyfunc(_is_null, 1, 1)(array), bool)
+    return ~np.fromiter(map(_is_null, array.flat), bool, array.size).reshape(array.shape)
 
 
 def _not_numbers(example: Any, bad: Flags, name: str) -> TypeError:
