@@ -5,15 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from survroc._api.prepare import require_one_score
+from survroc._api.prepare import Options, read_study, require_one_score
 from survroc._base.types import Floats
-from survroc._data.cohort import Cohort
-from survroc._data.scores import read_horizons, read_scores
 from survroc._inference.analysis import Analysis
 from survroc._inference.estimation import Estimation
 from survroc._inference.integrals import integrate
 from survroc._statistics.auc import Auc
-from survroc._weights.study import Study
 
 _REASONS_SHOWN = 3
 
@@ -88,10 +85,8 @@ def _prepare(
 ) -> Analysis:
     if not isinstance(power, int | float | np.number) or power not in (1, 2):
         raise ValueError(f"`case_weight_power` must be 1 or 2, got {power!r}.")
-    horizons, cohort = read_horizons(times), Cohort(surv)
-    cohort.snap_to(horizons)
-    scores = read_scores(marker, "marker", cohort, len(horizons))
-    study = Study(cohort, scores, horizons, censoring=censoring, case_weight_power=int(power))
+    options: Options = {"censoring": censoring}
+    study = read_study(surv, marker, times, "marker", options, case_weight_power=int(power))
     require_one_score(study, "marker")
     return Analysis(study, None, n_jobs=n_jobs)
 

@@ -38,13 +38,28 @@ def prepare(
     if unknown:
         known = ", ".join(Options.__annotations__)
         raise TypeError(f"There is no argument `{min(unknown)}`. The shared options are {known}.")
+    study = read_study(surv, scores, times, name, options, probabilities=probabilities)
+    get = options.get
+    return Analysis(study, get("inference", "influence"), get("level", 0.95), get("n_jobs"))
+
+
+def read_study(
+    surv: Any,
+    scores: Any,
+    times: Any,
+    name: str,
+    options: Options,
+    *,
+    probabilities: bool = False,
+    case_weight_power: int = 1,
+) -> Study:
     get = options.get
     horizons = read_horizons(times)
     cohort = Cohort(surv, get("weights"), get("cluster"), get("folds"))
     cohort.snap_to(horizons)
     named = read_scores(scores, name, cohort, len(horizons), probabilities=probabilities)
-    study = Study(cohort, named, horizons, get("cases"), options.get("controls"), get("censoring"))
-    return Analysis(study, get("inference", "influence"), get("level", 0.95), get("n_jobs"))
+    cases, controls, censoring = get("cases"), options.get("controls"), get("censoring")
+    return Study(cohort, named, horizons, cases, controls, censoring, case_weight_power)
 
 
 def one_horizon(time: Any, name: str = "time") -> float:

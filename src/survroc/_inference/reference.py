@@ -9,6 +9,7 @@ from survroc._base.types import Floats
 from survroc._weights.cases import Incident
 from survroc._weights.groups import Groups
 from survroc._weights.study import Study
+from survroc._weights.support import effective_size
 
 FEW_CLUSTERS = 30
 _TINY_GROUP = 10
@@ -76,14 +77,13 @@ def uses_student(study: Study, compares_scores: bool) -> bool:
     return isinstance(study.cases, Incident) or in_folds or few_clusters(study)
 
 
+@np.errstate(all="ignore")
 def effective_units(groups: Groups) -> Floats:
     """Kish's effective number of independent units among the cases, and among the controls."""
     cohort, weights = groups.weighting.cohort, np.array([groups.case, groups.control])
     if cohort.cluster and not cohort.folds:  # With folds, it is rows that each fold costs.
         weights = np.array([np.bincount(cohort.cluster.codes, each) for each in weights])
-    with np.errstate(all="ignore"):
-        effective = weights.sum(axis=1) ** 2 / np.square(weights).sum(axis=1)
-    return np.asarray(np.nan_to_num(effective))
+    return effective_size(weights.sum(axis=1), np.square(weights).sum(axis=1))
 
 
 def reference_for(study: Study, size: Floats, compares_scores: bool) -> Reference:

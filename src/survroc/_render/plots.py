@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from survroc._base.types import Array, Floats
+from survroc._render.figures import SQUARE, WIDE
 from survroc._render.tables import printable
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ def axes(ax: "Axes | None", x_label: str, y_label: str, *, square: bool = False)
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.subplots(figsize=(5.2, 5.2) if square else (6.4, 4.2), layout="constrained")[1]
+        ax = pyplot.subplots(figsize=SQUARE if square else WIDE, layout="constrained")[1]
     elif not hasattr(ax, "fill_between"):
         raise TypeError(f"`ax` must be matplotlib axes or None, got {type(ax).__name__}.")
     ax.set(xlabel=literal(x_label), ylabel=literal(y_label))

@@ -9,6 +9,7 @@ from survroc._base.types import Array, Floats
 from survroc._data.scores import Scores
 from survroc._statistics.statistic import Value
 from survroc._weights.groups import Groups
+from survroc._weights.support import effective_size
 
 Role = Literal["case", "control", "non_case", "weight"]
 # For a slice of the estimates, what each subject's weight is multiplied by.
@@ -70,7 +71,7 @@ class Sum:
                 return None
             parts = self._whole._gradient(groups, slice(row, row + 1), len(self.value))
             weight = np.sum(list(parts.values()), axis=0)
-            return float(weight.sum() ** 2 / np.square(weight).sum())
+            return float(effective_size(weight.sum(), np.square(weight).sum()))
 
         return Value(self.value, influence, trials)
 

@@ -17,6 +17,12 @@ LEAST_EFFECTIVE_SHARE = 0.5
 NEAR_ZERO, NEAR_ZERO_SHARE = 0.05, 0.02
 
 
+def effective_size(total: Floats, squares: Floats) -> Floats:
+    """Kish's effective sample size, from the sum of the weights and that of their squares."""
+    with np.errstate(all="ignore"):
+        return np.asarray(np.nan_to_num(total**2 / squares, posinf=0))
+
+
 class Tally(NamedTuple):
     """The positive weights of one group, at each horizon."""
 
@@ -27,9 +33,7 @@ class Tally(NamedTuple):
 
     @property
     def effective(self) -> Floats:
-        """Kish's effective sample size."""
-        with np.errstate(all="ignore"):
-            return np.nan_to_num(self.total**2 / self.squares, posinf=0)
+        return effective_size(self.total, self.squares)
 
     @property
     def largest_share(self) -> Floats:
