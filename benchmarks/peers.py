@@ -197,7 +197,7 @@ def cox_rows():
 
 
 def command_rows():
-    lung = files("survroc._datasets") / "lung.csv"
+    lung = files("survroc._data.datasets") / "lung.csv"
     options = "--time time --event status --event-value 2 --score age --at 180,365,540 --format csv"
 
     def ours():

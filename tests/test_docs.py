@@ -9,6 +9,7 @@ import pytest
 
 import survroc as sr
 from survroc._base.limits import Limit
+from survroc._base.messages import Message
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -40,4 +41,6 @@ def test_the_limits_page_states_every_limit():
     modules = [importlib.import_module(name) for name in names if not name.endswith("__main__")]
     enforced = {v for module in modules for v in vars(module).values() if isinstance(v, Limit)}
     stated = re.findall(r"^\| (.+?) \| ([\d,]+) \|", PAGES["docs/limits.md"].lower(), re.M)
-    assert set(stated) == {(limit.what.lower(), f"{limit.most:,}") for limit in enforced}
+    assert set(stated) == {
+        (Message("", limit.what).lower(), f"{limit.most:,}") for limit in enforced
+    }

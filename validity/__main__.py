@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from survroc._base.files import write_atomically
+from survroc._io.output import write_atomically
 from validity.study import run_study
 from validity.tables import fill
 

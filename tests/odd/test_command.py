@@ -15,9 +15,9 @@ import pytest
 from click.testing import CliRunner
 
 from survroc._cli.main import main
+from tests.io.test_tables import parquet, workbook
 from tests.odd.inputs import CASES, Draw
 from tests.odd.test_library import PACKAGE
-from tests.test_tables import parquet, workbook
 
 NAMES = ["<b>$x$", "^.*$", "*", "=1+1", "a,b", 'a "b"', "血清\u202e", "a\nb", "-x", "0", "y" * 300]
 CELLS = [

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 HERE = Path(__file__).parent
-DATASETS = HERE.parents[1] / "src" / "survroc" / "_datasets"
+DATASETS = HERE.parents[1] / "src" / "survroc" / "_data" / "datasets"
 col = pl.col
 
 

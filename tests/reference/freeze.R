@@ -29,7 +29,7 @@ write.csv(simulate(), file.path(here, "simulated.csv"), row.names = FALSE, quote
 simulated <- read.csv(file.path(here, "simulated.csv"))
 stopifnot(!anyDuplicated(simulated$time), !anyDuplicated(simulated$score_a))
 
-dataset <- function(name) read.csv(sprintf("src/survroc/_datasets/%s.csv", name))
+dataset <- function(name) read.csv(sprintf("src/survroc/_data/datasets/%s.csv", name))
 cohorts <- list(
   untied = transform(simulated, status = as.numeric(status != 0)),
   untied_competing = simulated,

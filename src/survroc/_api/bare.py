@@ -10,7 +10,7 @@ from survroc._base.types import Floats
 from survroc._inference.analysis import Analysis
 from survroc._inference.estimation import Estimation
 from survroc._inference.integrals import integrate
-from survroc._statistics.auc import Auc
+from survroc._measures.auc import Auc
 
 _REASONS_SHOWN = 3
 

@@ -3,15 +3,15 @@
 from typing import Any, Unpack
 
 from survroc._api.prepare import Options, one_horizon, prepare, require_one_score
-from survroc._censoring.model import Unweighted
 from survroc._data import columns
 from survroc._data.surv import as_surv
+from survroc._hazards.censoring import Unweighted
 from survroc._inference.analysis import Inference
+from survroc._measures.auc import Auc
+from survroc._measures.concordance import Concordance
+from survroc._measures.curve import AveragePrecision, PartialAuc
 from survroc._results.estimates import Estimates
 from survroc._results.roc import RocCurve
-from survroc._statistics.auc import Auc
-from survroc._statistics.concordance import Concordance
-from survroc._statistics.curve import AveragePrecision, PartialAuc
 from survroc._weights.cases import Cumulative, Incident, UpToTau, require_cumulative
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any, TypedDict, Unpack
 
-from survroc._data import columns
+from survroc._base.messages import listing
 from survroc._data.cohort import Cohort
 from survroc._data.scores import read_horizons, read_scores
 from survroc._inference.analysis import Analysis, Inference
@@ -72,6 +72,6 @@ def one_horizon(time: Any, name: str = "time") -> float:
 def require_one_score(study: Study, name: str) -> None:
     if len(study.scores.names) > 1:
         raise ValueError(
-            f"`{name}` has several columns: {columns.listing(study.scores.names)}. "
+            f"`{name}` has several columns: {listing(study.scores.names)}. "
             "Pass one, or compare them with `auc`."
         )

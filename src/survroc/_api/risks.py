@@ -8,11 +8,11 @@ from survroc._api.prepare import Options, one_horizon, prepare
 from survroc._base import limits
 from survroc._data import columns
 from survroc._inference.analysis import Analysis
+from survroc._measures.brier import Brier
 from survroc._results.accuracy import read_thresholds
 from survroc._results.calibration import Calibration
 from survroc._results.decision_curve import DecisionCurve
 from survroc._results.estimates import BrierEstimates
-from survroc._statistics.brier import Brier
 from survroc._weights.cases import require_cumulative
 
 _THRESHOLDS = np.arange(1, 100) / 100

@@ -5,37 +5,40 @@ These are the engine's. A workflow's own limits stand beside its code.
 
 from dataclasses import dataclass
 
+from survroc._base.messages import Message
+
 
 @dataclass(frozen=True)
 class Limit:
+    """`what` and `fix` are parts of a `Message`'s template."""
+
     most: int
     what: str
     fix: str
 
     def check(self, count: int) -> None:
         if count > self.most:
-            raise ValueError(
-                f"{count:,} {self.what} is past the limit of {self.most:,}. {self.fix}"
-            )
+            template = f"{{count:,}} {self.what} is past the limit of {self.most:,}. {self.fix}"
+            raise ValueError(Message("past_limit", template, count=count))
 
 
 ROWS = Limit(100_000_000, "rows", "Use a random sample of the subjects.")
-HORIZONS = Limit(100_000, "horizons in `times`", "Use a coarser grid.")
+HORIZONS = Limit(100_000, "horizons in {@times}", "Use a coarser grid.")
 CELLS = Limit(1_000_000, "scores × horizons", "Use fewer horizons, or `scan` for many markers.")
-CONTRASTS = Limit(20_000, "contrasts", "Name a `reference` score, or compare fewer scores.")
+CONTRASTS = Limit(20_000, "contrasts", "Name a {@reference} score, or compare fewer scores.")
 BAND_CELLS = Limit(20_000, "scores × horizons in a band", "Use a coarser grid.")
-REPLICATES = Limit(100_000, "bootstrap `replicates`", "A few thousand are enough.")
+REPLICATES = Limit(100_000, "bootstrap {@replicates}", "A few thousand are enough.")
 REPLICATE_CELLS = Limit(
     200_000_000, "replicates × scores × horizons", "Use fewer, or influence-function errors."
 )
 COVARIATES = Limit(
     1_000, "covariate columns", "Each level of a text column counts as one: leave out id columns."
 )
-FOLDS = Limit(1_000, "`folds`", "Pairs are compared within a fold, so use few large folds.")
-THREADS = Limit(4_096, "threads in `n_jobs`", "Leave it out to use every core.")
+FOLDS = Limit(1_000, "{@folds}", "Pairs are compared within a fold, so use few large folds.")
+THREADS = Limit(4_096, "threads in {@n_jobs}", "Leave it out to use every core.")
 THRESHOLDS = Limit(10_000, "thresholds", "Read the whole curve from `to_frame()`.")
 CONDITIONAL_PAIRS = Limit(
     2_000_000_000,
     "subjects × distinct event times for concordance with covariate-dependent weights",
-    "Round the times, lower `tau`, or use the default Kaplan–Meier weights.",
+    "Round the times, lower {@tau}, or use the default Kaplan–Meier weights.",
 )

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
-from survroc._render.plots import literal
+from survroc._results.plots import literal
 from survroc._results.roc import RocCurve
 
 if TYPE_CHECKING:

@@ -8,14 +8,14 @@ from typing import Any
 import polars as pl
 
 import survroc as sr
+from survroc._base.messages import listing, quoted
 from survroc._base.types import Floats
 from survroc._cli.native import muted_readers
 from survroc._cli.outcome import read_outcome
 from survroc._cli.settings import Settings
 from survroc._cli.wording import in_file_terms
-from survroc._tables import Table, read_table
-from survroc._tables.header import key
-from survroc._tables.quoting import listing, quoted
+from survroc._io.header import key
+from survroc._io.table import Table, read_table
 
 
 @dataclass(frozen=True)

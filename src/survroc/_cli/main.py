@@ -48,7 +48,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def _worded(message: object) -> str:
     from survroc._cli.wording import in_command_terms
-    from survroc._render.tables import printable
+    from survroc._io.text import printable
 
     return printable(in_command_terms(str(message)))
 

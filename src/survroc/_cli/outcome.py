@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from survroc._base.messages import listing, quoted
 from survroc._base.types import Flags
 from survroc._cli.settings import Settings
 from survroc._data.surv import Surv
-from survroc._tables import Table
-from survroc._tables.quoting import listing, quoted
+from survroc._io.table import Table
 
 
 def read_outcome(table: Table, settings: Settings) -> tuple[Surv, list[str]]:

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 import click
 import polars as pl
 
-from survroc._base.files import write_atomically
 from survroc._cli.page import Page
 from survroc._cli.paths import Destination
 from survroc._cli.wording import in_command_terms
-from survroc._render import figures
-from survroc._render.tables import printable
+from survroc._io.output import write_atomically
+from survroc._io.text import printable
+from survroc._results import figures
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

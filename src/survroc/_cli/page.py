@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from textwrap import TextWrapper
 
+from survroc._base.messages import listing
 from survroc._cli.wording import in_command_terms
-from survroc._render.tables import Columns, printable, text_table
+from survroc._io.text import Columns, printable, text_table
 from survroc._results.definitions import Definitions
-from survroc._tables.quoting import listing
 
 _FOOTNOTE = re.compile(r"\[\d+\] ")
 _PROSE = TextWrapper(80, break_long_words=False, break_on_hyphens=False)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from click import UsageError
 
-from survroc._render import figures
+from survroc._results import figures
 
 _TABLE_FORMATS = {"": "table", ".txt": "table", ".csv": "csv", ".json": "json"}
 

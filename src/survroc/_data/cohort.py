@@ -37,6 +37,7 @@ class Cohort:
         self.order = order[0].astype(np.intp)
         self.time = time[0]
         self.status = self.surv.status.take(self.order)
+        self.entry = None if self.surv.entry is None else self.surv.entry.take(self.order)
         self.weighted = weights is not None
         self.weight = self._weights(weights) if self.weighted else np.ones(self.size)
         self.cluster = None if cluster is None else self.grouping(cluster, "cluster")
@@ -45,6 +46,10 @@ class Cohort:
             limits.FOLDS.check(len(self.folds.levels))
         if self.cluster and self.units < 2:
             raise ValueError("`cluster` has one value. Errors need at least two clusters.")
+
+    @classmethod
+    def of(cls, surv: Any, weights: Any = None, cluster: Any = None) -> "Cohort":
+        return cls(surv, weights, cluster)
 
     def grouping(self, values: Any, name: str) -> Grouping:
         self.origin.check_order(values, name)

@@ -13,24 +13,23 @@ from typing import Any
 import numpy as np
 
 from survroc._base import limits
+from survroc._base.messages import SHOWN, Message, listing
 from survroc._base.types import Array, Flags, Floats
 
-_SHOWN = 5
 LARGEST_EXACT_INTEGER = 2**53
 _PLAIN = (np.ndarray, list, tuple, range)
 
 
-def at_fault(bad: Flags, what: str) -> str:
+def at_fault(bad: Flags, what: str) -> Message:
     """Say how many values are bad and where, such as "2 negative values (rows 3, 7, ...)"."""
-    count = int(np.count_nonzero(bad))
     rows = np.flatnonzero(bad.reshape(len(bad), -1).any(axis=1))
-    where = f"row{'s' * (len(rows) > 1)} {listing(rows[: _SHOWN + 1].tolist())}"
-    return f"{count:,} {what} value{'s' * (count > 1)} ({where}, counting from 0)"
-
-
-def listing(values: Collection[Any]) -> str:
-    shown = [repr(value) for value, _ in zip(values, range(_SHOWN), strict=False)]
-    return ", ".join(shown) + (", ..." if len(values) > _SHOWN else "")
+    return Message(
+        "at_fault",
+        "{count:,} {what} value{count:s} ({rows:rows})",
+        count=int(np.count_nonzero(bad)),
+        what=what,
+        rows=rows[: SHOWN + 1].tolist(),
+    )
 
 
 def named_columns(table: object, name: str) -> dict[str, Any] | None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from survroc._base import limits
+from survroc._base.messages import listing
 from survroc._base.types import Array, Floats
 from survroc._data import columns
 
@@ -43,7 +44,7 @@ class Encoding:
         found = columns.named_columns(covariates, name) or self._by_position(covariates, name)
         absent = [key for key in self.levels if key not in found]
         if absent:
-            raise ValueError(f"`{name}` lacks {columns.listing(absent)}, which the model uses.")
+            raise ValueError(f"`{name}` lacks {listing(absent)}, which the model uses.")
         blocks: list[Array] = []
         for key, levels in self.levels.items():
             argument = f"{name}[{key!r}]"
@@ -60,7 +61,7 @@ class Encoding:
         if len(found) != len(self.levels):
             raise ValueError(
                 f"`{name}` has {len(found)} columns, but the model has {len(self.levels)}: "
-                f"{columns.listing(self.levels)}. Pass those, with one row for each subject."
+                f"{listing(self.levels)}. Pass those, with one row for each subject."
             )
         return dict(zip(self.levels, found.values(), strict=True))
 
@@ -73,7 +74,7 @@ def recode(codes: Array, found: list[Any], known: list[Any], name: str) -> Array
         unseen = [level for level in found if level not in place]
         raise ValueError(
             f"`{name}` has {columns.at_fault(recoded < 0, 'unseen')}: the model was fitted without "
-            f"{columns.listing(unseen)}. Merge rare levels, or refit."
+            f"{listing(unseen)}. Merge rare levels, or refit."
         )
     return np.asarray(recoded)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from survroc._base.types import Array, Floats, Rows
-from survroc._kernels.ordering import pack_keys, unpack_keys
+from survroc._data.ordering_kernels import pack_keys, unpack_keys
 
 
 def sort_rows(values: Floats, tiebreak: Array | None = None) -> tuple[Rows, Floats]:

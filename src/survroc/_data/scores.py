@@ -12,8 +12,8 @@ from survroc._base.types import Flags, Floats, Rows, lazy
 from survroc._data import columns
 from survroc._data.cohort import Cohort
 from survroc._data.ordering import sort_rows
+from survroc._data.ordering_kernels import dense_ranks
 from survroc._data.origin import in_single_precision
-from survroc._kernels.ordering import dense_ranks
 
 _VALUES_IN_CACHE = 32_768
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from survroc._base.messages import Message, listing
 from survroc._base.types import Array, Flags, Floats, ReadOnlyArrays
 from survroc._data import columns
 from survroc._data.origin import Origin, pandas_index
@@ -34,12 +35,14 @@ class Surv(ReadOnlyArrays):
     _origin: Origin
     cause: Any = None
     competing_causes: tuple[Any, ...] = ()
+    entry: Floats | None = None
 
-    def __init__(self, time: Any, event: Any) -> None:
+    def __init__(self, time: Any, event: Any, entry: Any = None) -> None:
         time, origin = _read_time(time, event, "event")
         flags = columns.as_array(event, "event", len(time))
         status = (flags if flags.dtype == bool else _event_flags(flags)).astype(np.int8)
-        self.__setstate__({"time": time, "status": status, "_origin": origin})
+        entry = _read_entry(entry, time, origin)
+        self.__setstate__({"time": time, "status": status, "_origin": origin, "entry": entry})
 
     @classmethod
     def _checked(cls, time: Floats, status: Array, origin: Origin, **causes: Any) -> "Surv":
@@ -48,7 +51,7 @@ class Surv(ReadOnlyArrays):
         return surv
 
     @classmethod
-    def right(cls, time: Any, event: Any) -> "Surv":
+    def right(cls, time: Any, event: Any, entry: Any = None) -> "Surv":
         """Follow-up that ends in one kind of event or in censoring.
 
         Parameters
@@ -63,10 +66,12 @@ class Surv(ReadOnlyArrays):
         >>> Surv.right([5, 8, 12], event=[True, False, True])
         Surv(3 subjects: 2 events, 1 censored)
         """
-        return cls(time, event)
+        return cls(time, event, entry)
 
     @classmethod
-    def competing(cls, time: Any, status: Any, cause: Any, censored: Any = 0) -> "Surv":
+    def competing(
+        cls, time: Any, status: Any, cause: Any, censored: Any = 0, entry: Any = None
+    ) -> "Surv":
         """Follow-up that ends in one of several causes or in censoring.
 
         Parameters
@@ -92,7 +97,8 @@ class Surv(ReadOnlyArrays):
         kinds = [EVENT if v == cause else CENSORED if v in censoring else COMPETING for v in levels]
         others = tuple(v for v, kind in zip(levels, kinds, strict=True) if kind == COMPETING)
         status, cause = np.array(kinds, np.int8)[codes], levels[kinds.index(EVENT)]
-        return cls._checked(time, status, origin, cause=cause, competing_causes=others)
+        entry = _read_entry(entry, time, origin)
+        return cls._checked(time, status, origin, cause=cause, competing_causes=others, entry=entry)
 
     @property
     def event(self) -> Flags:
@@ -120,8 +126,11 @@ class Surv(ReadOnlyArrays):
     def __getitem__(self, rows: Any) -> "Surv":
         """The subjects picked by a slice, positions or a mask."""
         time, status = np.atleast_1d(self.time[rows], self.status[rows])
+        entry = None if self.entry is None else np.atleast_1d(self.entry[rows])
         causes = {"cause": self.cause, "competing_causes": self.competing_causes}
-        return self._checked(time, status, Origin(single=self._origin.single), **causes)
+        return self._checked(
+            time, status, Origin(single=self._origin.single), entry=entry, **causes
+        )
 
     def __repr__(self) -> str:
         censored, events, competing = np.bincount(self.status, minlength=3)
@@ -153,6 +162,25 @@ def _read_time(time: Any, ending: Any, name: str) -> tuple[Floats, Origin]:
     return columns.non_negative(array, "time").copy(), origin
 
 
+def _read_entry(entry: Any, time: Floats, origin: Origin) -> Floats | None:
+    if entry is None:
+        return None
+    origin.check_order(entry, "entry")
+    entry = columns.non_negative(entry, "entry", len(time))
+    never_at_risk = (entry >= time) & (entry > 0)
+    if never_at_risk.any():
+        raise ValueError(
+            Message(
+                "late_entry",
+                "{name:column} has {fault}: follow-up must end after it starts. Count both from "
+                "the same origin, or drop those rows.",
+                name="entry",
+                fault=columns.at_fault(never_at_risk, "late"),
+            )
+        )
+    return entry.copy() if entry.any() else None
+
+
 def _event_flags(event: Array) -> Flags:
     if columns.holds_numbers(event):
         event = columns.numbers(event, "event")
@@ -166,7 +194,7 @@ def _event_flags(event: Array) -> Flags:
     code = 2 if levels == [1, 2] else "code_of_the_event"
     raise ValueError(
         f"`event` must be boolean or 0/1, but has {columns.at_fault(other, 'other')}; its codes "
-        f"are {columns.listing(levels)}. Name the event, as in `event=(status == {code})`, "
+        f"are {listing(levels)}. Name the event, as in `event=(status == {code})`, "
         "or use `Surv.competing` if there are several kinds of event."
     )
 
@@ -176,7 +204,7 @@ def _tidy(level: Any) -> Any:
 
 
 def _check_codes(levels: list[Any], cause: Any, censoring: list[Any]) -> None:
-    found = f"The codes in `status` are {columns.listing(levels)}."
+    found = f"The codes in `status` are {listing(levels)}."
     if not isinstance(cause, Hashable) or not columns.is_single(cause) or cause not in set(levels):
         raise ValueError(f"`cause` must be one code that occurs, got {cause!r}. {found}")
     if cause in censoring:
@@ -188,6 +216,6 @@ def _check_codes(levels: list[Any], cause: Any, censoring: list[Any]) -> None:
     mistyped = [code for code in absent if str(code) in map(str, levels)]
     if mistyped or (absent == censoring and not uncensored):
         raise ValueError(
-            f"`censored` is {columns.listing(mistyped or absent)}, which does not occur. {found} "
+            f"`censored` is {listing(mistyped or absent)}, which does not occur. {found} "
             "Name the censoring code, or pass `censored=[]` if nobody was censored."
         )

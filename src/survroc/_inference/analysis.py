@@ -8,15 +8,15 @@ import numpy as np
 
 from survroc._base.threads import check_n_jobs, thread_count, thread_map
 from survroc._base.types import Array, Floats
-from survroc._censoring.model import Fitted
 from survroc._data import columns
+from survroc._hazards.censoring import Fitted
 from survroc._inference import notes
 from survroc._inference.bootstrap import Bootstrap, replicate
 from survroc._inference.estimation import ROUNDING, Estimation
 from survroc._inference.influence import Influence
 from survroc._inference.reference import effective_units, reference_for
 from survroc._inference.sampling import Sampling
-from survroc._statistics.statistic import Statistic, Value, batches
+from survroc._measures.statistic import Statistic, Value, batches
 from survroc._weights.study import Study
 from survroc._weights.support import Support
 

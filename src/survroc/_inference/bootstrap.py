@@ -8,11 +8,11 @@ import numpy as np
 from survroc._base import limits
 from survroc._base.threads import thread_map
 from survroc._base.types import Floats
-from survroc._cox.fit import ConvergenceError
 from survroc._data import columns
 from survroc._data.cohort import Cohort
+from survroc._hazards.cox_fit import ConvergenceError
 from survroc._inference.sampling import Sampling
-from survroc._statistics.statistic import Statistic
+from survroc._measures.statistic import Statistic
 from survroc._weights.study import Study
 
 # A task is a fixed run of replicates with a seed of its own, so the thread count changes nothing.

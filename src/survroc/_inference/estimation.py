@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from survroc._base.types import Array, Floats
+from survroc._inference.error_kernels import normal_tails
 from survroc._inference.notes import join_notes
 from survroc._inference.reference import Reference, normal_quantile
 from survroc._inference.sampling import Sampling
-from survroc._kernels.errors import normal_tails
-from survroc._statistics.statistic import Scale
+from survroc._measures.statistic import Scale
 
 # Errors and differences below this are rounding.
 ROUNDING = 1e-13

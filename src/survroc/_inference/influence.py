@@ -8,7 +8,7 @@ import numpy as np
 
 from survroc._base.types import Floats
 from survroc._inference.sampling import Sampling, length
-from survroc._statistics.statistic import Statistic, Value, batches
+from survroc._measures.statistic import Statistic, Value, batches
 from survroc._weights.study import Study
 
 

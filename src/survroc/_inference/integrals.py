@@ -10,7 +10,7 @@ from survroc._data.scores import ScoreSet
 from survroc._inference.analysis import Analysis
 from survroc._inference.estimation import Estimation
 from survroc._inference.sampling import OverHorizons
-from survroc._statistics.brier import EventShare
+from survroc._measures.brier import EventShare
 from survroc._weights.study import Study
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from survroc._base.types import Array, Floats
-from survroc._censoring.model import Fitted
+from survroc._hazards.censoring import Fitted
 from survroc._inference.reference import few_clusters
-from survroc._statistics.statistic import Statistic
+from survroc._measures.statistic import Statistic
 from survroc._weights.study import Study
 from survroc._weights.support import Support
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from survroc._base.types import Array, Floats
-from survroc._kernels.errors import lengths
-from survroc._statistics.statistic import batches
+from survroc._inference.error_kernels import lengths
+from survroc._measures.statistic import batches
 
 
 class Sampling(ABC):

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from survroc._base.types import Floats
-from survroc._censoring.model import Censoring, Fitted, Fitter
 from survroc._data.cohort import Cohort
 from survroc._data.scores import Scores, ScoreSet
+from survroc._hazards.censoring import Censoring, Fitted, Fitter
 from survroc._inference.analysis import Analysis
 from survroc._weights.cases import Cases
 from survroc._weights.study import Study

@@ -12,11 +12,11 @@ from survroc._inference.analysis import Analysis
 from survroc._inference.bootstrap import Bootstrap, replicate
 from survroc._inference.notes import join_notes, on_replicates
 from survroc._inference.reference import effective_units, reference_for
-from survroc._render.tables import Columns
+from survroc._io.text import Columns
+from survroc._measures.cutoffs import Optimism, Rule
+from survroc._measures.points import Points
+from survroc._measures.thresholds import MEASURES, Accuracy
 from survroc._results.table import Table
-from survroc._statistics.cutoffs import Optimism, Rule
-from survroc._statistics.points import Points
-from survroc._statistics.thresholds import MEASURES, Accuracy
 from survroc._weights.cases import Incident
 
 _PARTS = ("se", "lower", "upper", "corrected")

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from survroc._inference.analysis import Analysis
-from survroc._render import plots
-from survroc._render.tables import Columns
+from survroc._io.text import Columns
+from survroc._measures.calibration import ObservedOverExpected, ObservedRisk, Windows
+from survroc._results import plots
 from survroc._results.estimates import Estimates
 from survroc._results.table import Table
-from survroc._statistics.calibration import ObservedOverExpected, ObservedRisk, Windows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,10 +9,10 @@ from survroc._base.types import Array, Floats
 from survroc._inference.analysis import Analysis
 from survroc._inference.contrasts import choose_pairs, differences
 from survroc._inference.estimation import Estimation
-from survroc._render import plots
+from survroc._measures.thresholds import NetBenefit
+from survroc._results import plots
 from survroc._results.definitions import define
 from survroc._results.table import Table
-from survroc._statistics.thresholds import NetBenefit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from survroc._data import columns
+from survroc._base.messages import listing
 from survroc._inference.analysis import Analysis
 from survroc._inference.bootstrap import Bootstrap
 from survroc._inference.reference import uses_student
@@ -95,7 +95,7 @@ def _controls(study: Study) -> str:
     free = "subjects who outlast the case" if pairwise else "event-free after the horizon"
     if not study.cohort.has_competing:
         return free
-    others = f"a competing event (cause {columns.listing(study.cohort.surv.competing_causes)})"
+    others = f"a competing event (cause {listing(study.cohort.surv.competing_causes)})"
     if study.controls == "non_cases":
         return f"{free}, or with {others} by then"
     return f"{free}; subjects with {others} by then are left out"

@@ -11,12 +11,12 @@ from survroc._inference.bands import critical_values
 from survroc._inference.contrasts import choose_pairs, differences
 from survroc._inference.estimation import Estimation
 from survroc._inference.integrals import integrate
-from survroc._render import plots
-from survroc._render.tables import Columns
+from survroc._io.text import Columns
+from survroc._measures.brier import Ipa, NullBrier
+from survroc._measures.statistic import Statistic
+from survroc._results import plots
 from survroc._results.definitions import Definitions, define
 from survroc._results.table import Result
-from survroc._statistics.brier import Ipa, NullBrier
-from survroc._statistics.statistic import Statistic
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

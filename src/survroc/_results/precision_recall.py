@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from survroc._render import plots
-from survroc._render.tables import Columns
+from survroc._io.text import Columns
+from survroc._results import plots
 from survroc._results.estimates import Estimates
 from survroc._results.table import Table
 

@@ -10,8 +10,12 @@ from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._inference.analysis import Analysis
 from survroc._inference.bootstrap import Bootstrap
-from survroc._render import plots
-from survroc._render.tables import Columns
+from survroc._io.text import Columns
+from survroc._measures.auc import Auc
+from survroc._measures.curve import AveragePrecision, Height, PartialAuc
+from survroc._measures.cutoffs import Rule
+from survroc._measures.points import Points, Tails, vertical_average
+from survroc._results import plots
 from survroc._results.accuracy import (
     AccuracyTable,
     accuracy_columns,
@@ -22,10 +26,6 @@ from survroc._results.definitions import Definitions
 from survroc._results.estimates import Estimates
 from survroc._results.precision_recall import PrecisionRecall
 from survroc._results.table import Result, Table
-from survroc._statistics.auc import Auc
-from survroc._statistics.curve import AveragePrecision, Height, PartialAuc
-from survroc._statistics.cutoffs import Rule
-from survroc._statistics.points import Points, Tails, vertical_average
 from survroc._weights.cases import require_cumulative
 
 if TYPE_CHECKING:

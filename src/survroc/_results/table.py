@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from survroc._base.types import Array, ReadOnlyArrays, read_only
-from survroc._render.frames import to_frame
-from survroc._render.tables import Columns, html_lines, html_table, printable, text_table
+from survroc._io.frames import to_frame
+from survroc._io.text import Columns, html_lines, html_table, printable, text_table
 from survroc._results.definitions import Definitions
 
 

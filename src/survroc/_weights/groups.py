@@ -9,11 +9,11 @@ competing control     another cause, U ≤ t         w / G(U− | Z)
 import numpy as np
 
 from survroc._base.types import Flags, Floats, lazy
-from survroc._censoring.model import Fitted, Spans
 from survroc._data.cohort import Cohort
 from survroc._data.surv import CENSORED, COMPETING, EVENT
-from survroc._kernels.weights import weigh_event_free, weigh_events
+from survroc._hazards.censoring import Fitted, Spans
 from survroc._weights.cases import Cases
+from survroc._weights.weight_kernels import weigh_event_free, weigh_events
 
 
 class Weighting:

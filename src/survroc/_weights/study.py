@@ -4,10 +4,10 @@ from copy import copy
 from typing import Any
 
 from survroc._base.types import Floats, lazy
-from survroc._censoring.custom import as_censoring
 from survroc._data import columns
 from survroc._data.cohort import Cohort
 from survroc._data.scores import ScoreSet
+from survroc._hazards.custom import as_censoring
 from survroc._weights.cases import Cumulative, as_cases
 from survroc._weights.groups import Groups, Weighting
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from survroc._base.types import Array, Flags, Floats, lazy
-from survroc._kernels.weights import tally
 from survroc._weights.cases import Cases, Incident
 from survroc._weights.groups import Groups
 from survroc._weights.study import Study
+from survroc._weights.weight_kernels import tally
 
 # docs/diagnostics.md gives the reason for each threshold.
 FEW = 15

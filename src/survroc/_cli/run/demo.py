@@ -8,7 +8,7 @@ import survroc as sr
 from survroc._cli.curves import draw_curves
 from survroc._cli.output import render, show, write
 from survroc._cli.page import Page
-from survroc._report.build import build_report
+from survroc._workflows.report.build import build_report
 
 _HORIZONS = (180, 365, 540)
 _ABOUT = (

@@ -13,8 +13,8 @@ from survroc._cli.page import Page
 from survroc._cli.paths import Destination
 from survroc._cli.settings import DIAGNOSTIC_TABLES, Settings
 from survroc._cli.wording import in_command_terms
-from survroc._diagnostics.result import CAVEAT
-from survroc._diagnostics.rules import REVERSE_IT
+from survroc._workflows.diagnostics.result import CAVEAT
+from survroc._workflows.diagnostics.rules import REVERSE_IT
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from survroc._base.messages import quoted
 from survroc._cli.dataset import open_dataset
 from survroc._cli.output import show, tell, write
 from survroc._cli.page import Page
 from survroc._cli.run.diagnose import add_findings
 from survroc._cli.settings import Settings
-from survroc._report.build import build_report
-from survroc._tables.quoting import quoted
+from survroc._workflows.report.build import build_report
 
 
 def run(

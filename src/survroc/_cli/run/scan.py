@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 import survroc as sr
+from survroc._base.messages import listing
 from survroc._cli.dataset import one_of, open_rows, read_columns
 from survroc._cli.native import muted_readers
 from survroc._cli.output import deliver
 from survroc._cli.page import Page
 from survroc._cli.paths import Destination
 from survroc._cli.settings import TOP, Settings
-from survroc._tables import JoinedMatrix, read_matrix
-from survroc._tables.markers import Reversed
-from survroc._tables.quoting import listing
+from survroc._io.markers import Reversed
+from survroc._io.matrix import JoinedMatrix, read_matrix
 
 _SUMMARY = re.compile(r"(?i)(grand |sub)?totals?:?|sum|mean|average|median")
 

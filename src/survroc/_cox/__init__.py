@@ -1,1 +1,0 @@
-"""One Cox fitter, for making scores and for modelling censoring."""

@@ -1,0 +1,123 @@
+"""Censoring models that users bring: their own class, or probabilities made elsewhere."""
+
+from copy import deepcopy
+from functools import partial
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from survroc._base.types import Floats
+from survroc._data import columns
+from survroc._data.cohort import Cohort
+from survroc._data.scores import Scores, check_probabilities
+from survroc._data.surv import Surv
+from survroc._hazards.censoring import Censoring, Fitted, Fitter
+from survroc._hazards.kaplan_meier import KaplanMeier
+
+
+@runtime_checkable
+class CensoringModel(Protocol):
+    """The two methods that make any object usable as `censoring=`.
+
+    The object holds its own covariates, with rows in the order of `surv`. It is copied before each
+    fit. Influence-function errors hold its G fixed, and `Bootstrap` refits it.
+    """
+
+    def fit(self, surv: Surv, weights: Floats) -> object:
+        """Fit the model in place. Censorings are the rows with `surv.status == 0`.
+
+        `weights` are sampling weights times bootstrap counts, so some may be 0.
+        """
+
+    def survival(self, times: Floats) -> Any:
+        """P(C > times[i] | Z_i) for each subject i."""
+
+
+class CensoringProbabilities(Censoring):
+    """Probabilities of being observed that were computed elsewhere. Errors hold them fixed.
+
+    Parameters
+    ----------
+    at_exit : column
+        G(U− | Z): each subject's chance of being observed up to its own follow-up time.
+    at_horizons : matrix
+        G(t | Z), with one column for each horizon, in the order of `times`.
+    """
+
+    def __init__(self, at_exit: Any, at_horizons: Any) -> None:
+        self._at_exit, self._at_horizons = at_exit, at_horizons
+
+    def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
+        at_exit = _probabilities(self._at_exit, "at_exit", cohort)
+        table = _probabilities(self._at_horizons, "at_horizons", cohort, matrix=True)
+        table = table.reshape(cohort.size, -1)
+        if table.shape[1] != len(times):
+            raise ValueError(
+                f"`at_horizons` has {table.shape[1]} columns for {len(times)} horizons. "
+                "Pass one column for each horizon."
+            )
+        return _Precomputed(
+            at_exit, dict(zip(times.tolist(), table.T.copy(), strict=True))
+        ).unchanged
+
+
+class _Precomputed(Fitted):
+    description = "precomputed probabilities"
+
+    def __init__(self, at_exit: Floats, by_horizon: dict[float, Floats]) -> None:
+        self.at_exit, self._by_horizon = at_exit, by_horizon
+
+    def at(self, horizon: float) -> Floats:
+        if horizon not in self._by_horizon:
+            raise ValueError(
+                "Concordance needs G at every event time, which `CensoringProbabilities` does "
+                "not hold. Pass a censoring model instead."
+            )
+        return self._by_horizon[horizon]
+
+
+class _UsersModel(Censoring):
+    def __init__(self, model: CensoringModel) -> None:
+        self._model = deepcopy(model)
+
+    def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
+        return partial(_UsersFit, self._model, cohort)
+
+
+class _UsersFit(Fitted):
+    refitted = True
+
+    def __init__(
+        self, model: CensoringModel, cohort: Cohort, scores: Scores, weight: Floats
+    ) -> None:
+        self._model, self._cohort = deepcopy(model), cohort
+        self._model.fit(cohort.surv, cohort.in_callers_order(weight))
+        self.description = f"user's model ({type(model).__name__})"
+        self.at_exit = self._survival(np.nextafter(cohort.surv.time, -np.inf))
+
+    def at(self, horizon: float) -> Floats:
+        return self._survival(np.full(self._cohort.size, horizon))
+
+    def _survival(self, times: Floats) -> Floats:
+        return _probabilities(self._model.survival(times), "censoring.survival()", self._cohort)
+
+
+def _probabilities(values: Any, name: str, cohort: Cohort, *, matrix: bool = False) -> Floats:
+    cohort.origin.check_order(values, name)
+    array = columns.numbers(values, name, cohort.size, matrix=matrix)
+    check_probabilities(array, name, "the probability of still being observed")
+    return np.asarray(array.take(cohort.order, axis=0))
+
+
+def as_censoring(censoring: Any) -> Censoring:
+    if censoring is None:
+        return KaplanMeier()
+    if isinstance(censoring, Censoring):
+        return censoring
+    if isinstance(censoring, CensoringModel) and not isinstance(censoring, type):
+        return _UsersModel(censoring)
+    raise TypeError(
+        f"`censoring` must be a censoring model, got {censoring!r:.80}. Pass `KaplanMeier()`, "
+        "`CoxCensoring(covariates)`, `CrossFitted(estimator, covariates)` for a scikit-survival "
+        "estimator, or an object with `fit` and `survival` methods."
+    )

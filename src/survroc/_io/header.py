@@ -1,0 +1,78 @@
+"""Which row is the header, and which of its names the user means."""
+
+import difflib
+import unicodedata
+from collections.abc import Collection, Sequence
+
+from survroc._base.messages import listing, quoted
+from survroc._io.grid import Grid
+
+SEARCHED_ROWS = 100
+Row = Sequence[str]
+
+
+def key(name: str) -> str:
+    """What remains of a name without letter case, stray spaces or a comment mark."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().lstrip("# ").split())
+
+
+def count_named(row: Row, names: Collection[str]) -> int:
+    return len(set(map(key, names)).intersection(map(key, row)))
+
+
+def is_comment(row: Row) -> bool:
+    return bool(row) and row[0].lstrip().startswith("#")
+
+
+def extent(row: Row) -> int:
+    """The number of cells up to the last that holds something."""
+    return next((size for size in range(len(row), 0, -1) if row[size - 1].strip()), 0)
+
+
+def find_header(rows: Sequence[Row], names: Collection[str]) -> int:
+    """The row with the most names or, if none has any, the first that is as wide as the data."""
+    best, rank = None, (0, False, False)
+    for index, row in enumerate(rows):
+        # Only the last `#` row can be a header, as numpy.savetxt writes it.
+        if is_comment(row) and index + 1 < len(rows) and is_comment(rows[index + 1]):
+            continue
+        this = (count_named(row, names), extent(row) > 1, not is_comment(row))
+        if this[0] and this > rank:
+            best, rank = index, this
+        if rank == (len(names), True, True):
+            break
+    return _first_wide(rows) if best is None else best
+
+
+def _first_wide(rows: Sequence[Row]) -> int:
+    extents = [0 if is_comment(row) else extent(row) for row in rows]
+    widest = max(extents)
+    # R leaves the header one name short, and a title fills one cell.
+    enough = max(widest - 1, min(widest, 2))
+    return next(index for index, size in enumerate(extents) if size >= enough)
+
+
+def position(grid: Grid, name: str) -> int | None:
+    """The column that `name` means. An exact spelling wins over one in another letter case."""
+    wanted = key(name)
+    alike = [index for index, spelled in enumerate(grid.header) if key(spelled) == wanted]
+    found = [index for index in alike if grid.header[index] == name.strip()] or alike
+    if len(found) > 1:
+        where = " and ".join(str(index + 1) for index in found)
+        raise ValueError(
+            f"{grid.file} has more than one column named {quoted(name)} (columns {where}). "
+            "Rename all but one."
+        )
+    return found[0] if found else None
+
+
+def required_position(grid: Grid, name: str) -> int:
+    found = position(grid, name)
+    if found is not None:
+        return found
+    spellings = {key(spelled): spelled for spelled in grid.header if spelled}
+    near = [spellings[each] for each in difflib.get_close_matches(key(name), spellings)]
+    hint = f"Did you mean {' or '.join(map(quoted, near))}?"
+    if not near:
+        hint = f"Its header has {listing(spellings.values()) or 'no names'}."
+    raise ValueError(f"{grid.file} has no column {quoted(name)}. {hint}")

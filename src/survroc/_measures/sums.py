@@ -1,0 +1,111 @@
+"""Arithmetic on weighted sums that keeps track of derivatives, so a formula is written once."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from survroc._base.types import Array, Floats
+from survroc._data.scores import Scores
+from survroc._measures.statistic import Value
+from survroc._weights.groups import Groups
+from survroc._weights.support import effective_size
+
+Role = Literal["case", "control", "non_case", "weight"]
+# For a slice of the estimates, what each subject's weight is multiplied by.
+Summand = Callable[[slice], Array | float]
+
+
+class _Term(NamedTuple):
+    role: Role
+    summand: Summand
+    slope: Floats
+
+
+class Sum:
+    """A smooth function of weighted sums, with its slope in each of them."""
+
+    __array_ufunc__ = None  # Makes `array * Sum` come here.
+
+    def __init__(self, value: Floats, terms: list[_Term], whole: "Sum | None" = None) -> None:
+        self.value, self._terms, self._whole = value, terms, whole
+
+    @classmethod
+    def of(cls, role: Role, value: Floats, summand: Summand) -> "Sum":
+        return cls(value, [_Term(role, summand, np.ones(1))])
+
+    def __add__(self, other: "Sum") -> "Sum":
+        return Sum(self.value + other.value, self._terms + other._terms)
+
+    def __sub__(self, other: "Sum") -> "Sum":
+        return self + other * -1.0
+
+    def __rsub__(self, constant: float) -> "Sum":
+        return Sum(constant - self.value, self._scaled(-1.0))
+
+    def __mul__(self, other: "Sum | Floats | float") -> "Sum":
+        if not isinstance(other, Sum):
+            return Sum(self.value * other, self._scaled(other))
+        return Sum(self.value * other.value, self._scaled(other.value) + other._scaled(self.value))
+
+    def __truediv__(self, other: "Sum") -> "Sum":
+        ratio = self.value / other.value
+        return Sum(
+            ratio, self._scaled(1 / other.value) + other._scaled(-ratio / other.value), other
+        )
+
+    def at(self, groups: Groups) -> Value:
+        def influence(rows: slice) -> Floats:
+            d = self._gradient(groups, rows, len(self.value))
+            absent = np.zeros((rows.stop - rows.start, len(groups.weight)))
+            d_non_case = d.get("non_case", absent)
+            if "control" in d:
+                d_non_case = d_non_case + d["control"]
+            total = groups.influence(d.get("case", absent), d_non_case)
+            if "weight" in d:
+                total += d["weight"]
+            return total
+
+        def trials(row: int) -> float | None:
+            if self._whole is None:
+                return None
+            parts = self._whole._gradient(groups, slice(row, row + 1), len(self.value))
+            weight = np.sum(list(parts.values()), axis=0)
+            return float(effective_size(weight.sum(), np.square(weight).sum()))
+
+        return Value(self.value, influence, trials)
+
+    def _scaled(self, factor: Floats | float) -> list[_Term]:
+        return [term._replace(slope=term.slope * factor) for term in self._terms]
+
+    def _gradient(self, groups: Groups, rows: slice, count: int) -> dict[Role, Floats]:
+        """The derivative in each subject's log weight in each role."""
+        slopes: dict[Role, Floats] = {}
+        for role, summand, slope in self._terms:
+            part = np.broadcast_to(slope, count)[rows, None] * summand(rows)
+            slopes[role] = slopes[role] + part if role in slopes else part
+        return {role: slope * getattr(groups, role) for role, slope in slopes.items()}
+
+
+def total(groups: Groups, role: Role, summands: Floats | None = None) -> Sum:
+    """The sum of the role's weights, or of those times each row of `summands`."""
+    weight = getattr(groups, role)
+    if summands is None:
+        return Sum.of(role, weight.sum(keepdims=True), lambda rows: 1.0)
+    return Sum.of(role, np.einsum("kn,n->k", summands, weight), lambda rows: summands[rows])
+
+
+def either_side(
+    groups: Groups, role: Role, scores: Scores, k: int, thresholds: Floats
+) -> tuple[Sum, Sum]:
+    """The role's weight with score k above each threshold, and at or below it."""
+    values, order = scores.values[k], scores.ordering[0][k]
+    thresholds = scores.comparable(k, thresholds)
+    cuts, place = np.unique(values.searchsorted(thresholds, "right", order), return_inverse=True)
+    # A zero at each end keeps the pieces before the first cut and after the last one non-empty.
+    pieces = np.add.reduceat(np.pad(getattr(groups, role)[order], 1), np.append(0, cuts + 1))
+    above, below = pieces[::-1].cumsum()[::-1][1:], pieces.cumsum()[:-1]
+    return (
+        Sum.of(role, above[place], lambda rows: values > thresholds[rows, None]),
+        Sum.of(role, below[place], lambda rows: values <= thresholds[rows, None]),
+    )

@@ -1,1 +1,0 @@
-"""Columns become text, HTML, frames and plots. Users' text stays text."""

@@ -1,0 +1,99 @@
+"""Drawing primitives. Each takes axes, and matplotlib is imported only when they are missing."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from survroc._base.types import Array, Floats
+from survroc._io.text import printable
+from survroc._results.figures import SQUARE, WIDE
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart, then Tol's wine.
+# Dashes serve print in grey.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#882255")
+_DASHES = ("-", "--", "-.", ":")
+_GREY = "#777777"
+_MOST_POINTS = 1_500
+_SERIES = "survroc-series"
+
+
+def axes(ax: "Axes | None", x_label: str, y_label: str, *, square: bool = False) -> "Axes":
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=SQUARE if square else WIDE, layout="constrained")[1]
+    elif not hasattr(ax, "fill_between"):
+        raise TypeError(f"`ax` must be matplotlib axes or None, got {type(ax).__name__}.")
+    ax.set(xlabel=literal(x_label), ylabel=literal(y_label))
+    ax.spines[["top", "right"]].set_visible(False)
+    if square:
+        ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), aspect="equal")
+    return ax
+
+
+def literal(text: str) -> str:
+    """Keep `$` from starting a formula, and a leading `_` from hiding a legend entry."""
+    return (" " if text.startswith("_") else "") + printable(text).replace("$", r"\$")
+
+
+def series(ax: "Axes", x: Array, y: Array, label: str, **style: Any) -> str:
+    """Draw a line in the next colour, which is returned."""
+    count = sum(line.get_gid() == _SERIES for line in ax.lines)
+    colour = COLOURS[count % len(COLOURS)]
+    style = {"color": colour, "linestyle": _DASHES[count % len(_DASHES)], **style}
+    keep = thinned(x, y)
+    ax.plot(x[keep], y[keep], label=literal(label), gid=_SERIES, linewidth=1.6, **style)
+    return colour
+
+
+def band(ax: "Axes", x: Array, lower: Array, upper: Array, colour: str) -> None:
+    ax.fill_between(x, lower, upper, color=colour, alpha=0.15, linewidth=0)
+
+
+def whiskers(ax: "Axes", x: Array, y: Array, lower: Array, upper: Array, colour: str) -> None:
+    ax.vlines(x, lower, upper, color=colour, linewidth=1)
+    ax.plot(x, y, "o", color=colour, markersize=4)
+
+
+def guide(ax: "Axes", x: Any, y: Any, label: str | None = None, dashes: str = ":") -> None:
+    """A grey reference line, drawn once however many results share the axes."""
+    gid = f"survroc-guide-{label}"
+    if not any(line.get_gid() == gid for line in ax.lines):
+        ax.plot(x, y, dashes, color=_GREY, linewidth=1, label=label, gid=gid, zorder=1)
+
+
+def legend(ax: "Axes", where: Any = "best") -> "Axes":
+    ax.legend(loc=where, frameon=False, fontsize="small")
+    return ax
+
+
+def forest(
+    ax: "Axes", names: Sequence[str], estimate: Floats, lower: Floats, upper: Floats
+) -> None:
+    places = np.arange(len(names))
+    ax.hlines(places, lower, upper, color=COLOURS[0], linewidth=1.6)
+    ax.plot(estimate, places, "o", color=COLOURS[0])
+    ax.set_yticks(places, [literal(name) for name in names])
+    ax.set_ylim(len(names) - 0.5, -0.5)
+
+
+def with_interval(estimate: float, lower: float, upper: float, level: float) -> str:
+    if np.isnan(estimate):
+        return "undefined"
+    limits = "" if np.isnan(lower) else f" ({100 * level:g}% CI {lower:.3f} to {upper:.3f})"
+    return f"{estimate:.3f}{limits}"
+
+
+def thinned(x: Array, y: Array, most: int = _MOST_POINTS) -> Array:
+    """Points evenly spaced along the line, as many as the eye can tell apart."""
+    if len(x) <= most:
+        return np.arange(len(x))
+    steps = [np.nan_to_num(np.abs(np.diff(v, prepend=v[0]))) for v in (x, y)]
+    length = np.cumsum(sum(step / (step.sum() or 1) for step in steps))
+    after = length.searchsorted(np.linspace(0, length[-1], most // 2))
+    # Keeping the point before each too preserves the corners of long straight runs.
+    return np.unique(np.r_[after, after - 1, len(x) - 1].clip(0, len(x) - 1))

@@ -1,0 +1,1 @@
+"""Whole tasks built on the measures: diagnostics, scans, validation and the report."""

@@ -1,0 +1,167 @@
+"""The panels of the diagnostic figure. Each draws one table."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from survroc._base.types import Array
+from survroc._results import plots
+from survroc._results.table import Table
+from survroc._weights.support import FEW
+from survroc._workflows.diagnostics.margins import margins
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+Panel = Callable[["Axes", Table], None]
+
+_COLUMNS = 3
+_MOST_SERIES, _MOST_MARKED, _MOST_IN_FOREST = 6, 12, 15
+_MARKERS = "os^Dv<>p"
+_LEAST_AUC_SPAN = 0.1
+
+
+def draw(figure: "Figure | None", drawn: Sequence[tuple[Panel, Table]]) -> "Figure":
+    """Three panels to a row. The last takes what is left of its row."""
+    rows = -(-len(drawn) // _COLUMNS)
+    if figure is None:
+        from matplotlib import pyplot
+
+        figure = pyplot.figure(figsize=(12, 3.6 * rows), layout="constrained")
+    elif not hasattr(figure, "add_gridspec"):
+        raise TypeError(
+            f"`figure` must be a matplotlib figure or None, got {type(figure).__name__}."
+        )
+    grid = figure.add_gridspec(rows, _COLUMNS)
+    for place, (panel, table) in enumerate(drawn):
+        ax = figure.add_subplot(grid[place:] if place == len(drawn) - 1 else grid[place])
+        panel(ax, table)
+        if ax.get_legend_handles_labels()[0]:
+            plots.legend(ax)
+    return figure
+
+
+def sizes(ax: "Axes", table: Table) -> None:
+    _label(ax, "Effective sample size", "Horizon", "Subjects")
+    _over_time(ax, table.time, table.effective_cases, "cases")
+    _over_time(ax, table.time, table.effective_controls, "controls")
+    _level(ax, table.time, FEW, f"few ({FEW})")
+    ax.set_ylim(bottom=0)
+
+
+def weights(ax: "Axes", table: Table) -> None:
+    _label(ax, "Extreme weights", "Horizon", "Probability or share")
+    largest = np.fmax(table.largest_case_share, table.largest_control_share)
+    _over_time(ax, table.time, table.smallest_g, "smallest G")
+    _over_time(ax, table.time, largest, "largest share of weight")
+    _over_time(ax, table.time, table.near_zero_share, "share with G near 0")
+    ax.set(ylim=(-0.03, 1.4), yticks=np.linspace(0, 1, 6))  # The top is for the legend.
+
+
+def influence(ax: "Axes", table: Table) -> None:
+    _label(ax, "Most influential rows", "Horizon", "Change in AUC when left out")
+    for place, (name, own) in enumerate(_series(ax, table.score)):
+        _points(ax, table.time[own], table.auc_shift[own], name, place)
+    _level(ax, table.time, 0)
+
+
+def censoring_fit(ax: "Axes", table: Table) -> None:
+    _title(ax, "Fit of the censoring model")
+    names = "by " + table.by + np.where(table.kind == "score", " fifths", "").astype(object)
+    observed_against_predicted(ax, table, _series(ax, names))
+
+
+def observed_against_predicted(
+    ax: "Axes", table: Table, series: Iterable[tuple[str, Array]]
+) -> None:
+    """The shares censored. Each of `series` is a label and its rows of `table`."""
+    plots.axes(ax, "Predicted share censored", "Observed share censored")
+    for place, (name, own) in enumerate(series):
+        _points(ax, table.predicted[own], table.observed[own], name, place)
+    top = np.nanmax([*table.predicted, *table.observed, 0.05])
+    plots.guide(ax, [0, top], [0, top])
+
+
+def dependence(ax: "Axes", table: Table) -> None:
+    _label(ax, "Censoring on the score", "Log hazard ratio per SD of ranks", "")
+    fitted = np.flatnonzero(~np.isnan(table.log_hazard_ratio))
+    if not len(fitted):
+        ax.text(0.5, 0.5, "no estimate", ha="center", va="center", transform=ax.transAxes)
+        ax.set(xticks=[], yticks=[])
+        return
+    shown = np.sort(fitted[table.p_value[fitted].argsort()[:_MOST_IN_FOREST]])
+    _say_if_cut(ax, len(shown), len(fitted))
+    by_time = len(set(table.time)) > 1
+    names = [table.score[j] + f" at {table.time[j]:g}" * by_time for j in shown]
+    estimate, reach = table.log_hazard_ratio[shown], margins(table)[shown]
+    plots.forest(ax, names, estimate, estimate - reach, estimate + reach)
+    plots.guide(ax, [0, 0], ax.get_ylim())
+
+
+def weighting(ax: "Axes", table: Table) -> None:
+    _label(ax, "Marginal and conditional weights", "Horizon", "AUC")
+    for place, (name, own) in enumerate(_series(ax, table.score)):
+        time, colour = table.time[own], plots.COLOURS[place]
+        _over_time(ax, time, table.marginal[own], name, color=colour, linestyle="-")
+        hollow = {"color": colour, "linestyle": "--", "markerfacecolor": "white"}
+        _over_time(ax, time, table.conditional[own], "", **hollow)
+    ax.plot([], [], "-o", color="grey", markersize=4, label="marginal")
+    ax.plot([], [], "--o", color="grey", markersize=4, markerfacecolor="white", label="conditional")
+    # Or a difference in the third decimal would fill the panel.
+    low, high = ax.get_ylim()
+    spare = max(0, _LEAST_AUC_SPAN - (high - low)) / 2
+    ax.set_ylim(low - spare, high + spare)
+
+
+def bandwidths(ax: "Axes", table: Table) -> None:
+    _label(ax, "Sensitivity to the bandwidth", "Bandwidth", "AUC")
+    names = table.score + np.array([f" at {time:g}" for time in table.time], object)
+    reach = margins(table)
+    for name, own in _series(ax, names):
+        width, auc = table.bandwidth[own], table.auc[own]
+        colour = plots.series(ax, width, auc, name, marker="o", markersize=4)
+        plots.band(ax, width, (auc - reach[own]).clip(0), (auc + reach[own]).clip(max=1), colour)
+    ticks = np.unique(table.bandwidth)
+    ax.set_xscale("log")
+    ax.set_xticks(ticks, [f"{float(f'{tick:.3g}'):g}" for tick in ticks])
+    ax.minorticks_off()
+    plots.guide(ax, [table.definitions.bandwidth] * 2, ax.get_ylim(), "bandwidth in use")
+
+
+def _label(ax: "Axes", title: str, x_label: str, y_label: str) -> None:
+    _title(plots.axes(ax, x_label, y_label), title)
+
+
+def _title(ax: "Axes", title: str) -> None:
+    ax.set_title(title, loc="left", fontsize="medium")
+
+
+def _say_if_cut(ax: "Axes", shown: int, count: int) -> None:
+    if shown < count:
+        _title(ax, f"{ax.get_title('left')} ({shown} of {count:,})")
+
+
+def _series(ax: "Axes", names: Array) -> Iterator[tuple[str, Array]]:
+    """Each distinct name with its rows. Of many names, a few that are evenly spread."""
+    distinct = list(dict.fromkeys(names))
+    shown = min(len(distinct), _MOST_SERIES)
+    _say_if_cut(ax, shown, len(distinct))
+    for place in np.linspace(0, len(distinct) - 1, shown).round().astype(int):
+        yield distinct[place], names == distinct[place]
+
+
+def _over_time(ax: "Axes", time: Array, values: Array, label: str, **style: Any) -> None:
+    order, marker = time.argsort(), "o" if len(time) <= _MOST_MARKED else ""
+    plots.series(ax, time[order], values[order], label, marker=marker, markersize=4, **style)
+
+
+def _points(ax: "Axes", x: Array, y: Array, label: str, place: int) -> None:
+    style = {"color": plots.COLOURS[place], "markersize": 4, "alpha": 0.7}
+    ax.plot(x, y, _MARKERS[place], label=plots.literal(label), **style)  # type: ignore[arg-type]
+
+
+def _level(ax: "Axes", time: Array, height: float, label: str | None = None) -> None:
+    if len(time):
+        ax.axhline(height, color="grey", linestyle=":", linewidth=1, label=label)

@@ -1,0 +1,134 @@
+"""What `diagnose` returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from textwrap import fill
+from typing import TYPE_CHECKING, Any, get_type_hints
+
+import numpy as np
+
+from survroc._io.text import Columns, printable
+from survroc._results.definitions import Definitions
+from survroc._results.table import Result, Table
+from survroc._workflows.diagnostics import panels
+from survroc._workflows.diagnostics.censoring_fit import GroupFit
+from survroc._workflows.diagnostics.dependence import Dependence
+from survroc._workflows.diagnostics.evidence import Evidence
+from survroc._workflows.diagnostics.findings import Finding
+from survroc._workflows.diagnostics.leave_one_out import LeftOut
+from survroc._workflows.diagnostics.rules import find
+from survroc._workflows.diagnostics.sensitivity import Reweighted, Rewindowed
+from survroc._workflows.diagnostics.sizes import Sizes
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+CAVEAT = (
+    "No diagnostic can prove that censoring is independent of the outcome: the data do not show "
+    "what happened to those who left."
+)
+_WIDTH = 100
+_COUNTS = ("n_cases", "n_controls", "n_censored", "effective_cases", "effective_controls", "note")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnostics(Result):
+    """Findings, and the tables behind them. `to_frame()` gives the `horizons` table.
+
+    Attributes
+    ----------
+    findings : tuple of Finding
+        The serious ones first. Empty if nothing was found.
+    horizons : Table
+        Counts, effective sizes, the smallest G and the largest weights.
+    influence : Table
+        The most influential rows, counting from 0, and the effect of leaving each out.
+    censoring_fit : Table
+        Observed and predicted censoring, by fifth of each score and by the user's groups.
+    dependence : Table
+        A test of whether censoring depends on each score.
+    weighting : Table
+        The AUC under marginal and score-conditional weights.
+    bandwidths : Table or None
+        For incident cases, the AUC across a range of bandwidths.
+    definitions : Definitions
+    """
+
+    findings: tuple[Finding, ...]
+    horizons: Table
+    influence: Table
+    censoring_fit: Table
+    dependence: Table
+    weighting: Table
+    bandwidths: Table | None
+    definitions: Definitions
+
+    @classmethod
+    def _of(cls, evidence: Evidence, definitions: Definitions) -> "Diagnostics":
+        def table(title: str, kind: type, rows: Sequence[Any]) -> Table:
+            data = {
+                name: np.array([getattr(row, name) for row in rows], object if of is str else of)
+                for name, of in get_type_hints(kind).items()
+            }
+            return Table(title, data, definitions, False)
+
+        return cls(
+            find(evidence),
+            table("Cases, controls and weights", Sizes, evidence.sizes),
+            table("The most influential rows, each left out", LeftOut, evidence.left_out),
+            table("Share censored by the horizon", GroupFit, evidence.fits),
+            table("Censoring on each score, per SD of its ranks", Dependence, evidence.dependence),
+            table(
+                "AUC under marginal and score-conditional weights", Reweighted, evidence.reweighted
+            ),
+            table("AUC across bandwidths", Rewindowed, evidence.rewindowed)
+            if evidence.rewindowed
+            else None,
+            definitions,
+        )
+
+    def plot(self, figure: "Figure | None" = None) -> "Figure":
+        """A panel for each table, in a new figure or in an empty one that you pass."""
+        drawn = [
+            (panels.sizes, self.horizons),
+            (panels.weights, self.horizons),
+            (panels.influence, self.influence),
+            (panels.censoring_fit, self.censoring_fit),
+            (panels.dependence, self.dependence),
+            (panels.weighting, self.weighting),
+        ]
+        if self.bandwidths is not None:
+            drawn.append((panels.bandwidths, self.bandwidths))
+        return panels.draw(figure, drawn)
+
+    def _title(self) -> str:
+        return "Cases, controls and weights"
+
+    def _columns(self) -> Columns:
+        return self.horizons._columns()
+
+    def _shown(self) -> list[Columns]:
+        # Two tables, as one would be too wide for a terminal.
+        every = self._columns()
+        weights = [name for name in every if name not in _COUNTS]
+        return [{name: every[name] for name in names} for names in (("time", *_COUNTS), weights)]
+
+    def _heading(self) -> str:
+        count = len(self.findings)
+        return f"Diagnostics: {count or 'no'} finding{'s' * (count != 1)}"
+
+    def _items(self) -> list[str]:
+        return [f"{each.code}{' (serious)' * each.serious}: {each}" for each in self.findings]
+
+    def __repr__(self) -> str:
+        items = [
+            fill(printable(item), _WIDTH, initial_indent="- ", subsequent_indent="  ")
+            for item in self._items()
+        ]
+        return "\n".join([self._heading(), *items, fill(CAVEAT, _WIDTH), "", super().__repr__()])
+
+    def _repr_html_(self) -> str:
+        items = "".join(f"<li>{escape(printable(item))}</li>" for item in self._items())
+        top = f"<p><b>{self._heading()}</b></p><ul>{items}</ul><p>{CAVEAT}</p>"
+        return top + super()._repr_html_()

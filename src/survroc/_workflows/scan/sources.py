@@ -1,0 +1,149 @@
+"""Each kind of wide input, read a range of columns at a time."""
+
+import mmap
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from survroc._base.types import Array
+from survroc._data import columns
+from survroc._io.markers import Markers
+from survroc._io.parquet import Parquet
+from survroc._io.source import _is_parquet
+
+# A dense or sparse matrix of subjects × markers, or a list of columns.
+Block = Any
+
+# Each read of a file has a fixed cost, such as parsing Parquet's index of all columns.
+_VALUES_PER_READ = 4_000_000
+_MAPPED_ROWS_AT_ONCE, _MAPPED_BYTES_AT_ONCE = 16, 1 << 24
+
+
+@dataclass(frozen=True)
+class Source:
+    """`read(start, stop)` gives those columns. `names` is None if the input has none."""
+
+    count: int
+    read: Callable[[int, int], Block]
+    names: Sequence[str] | None = None
+    on_disk: bool = False
+
+    def blocks(self, width: int, subjects: int) -> Iterator[tuple[int, Block]]:
+        """Each block of `width` columns, after the position of its first."""
+        reach = width * (max(1, _VALUES_PER_READ // (width * subjects)) if self.on_disk else 1)
+        for start in range(0, self.count, reach):
+            stop = min(start + reach, self.count)
+            read = self.read(start, stop)
+            for at in range(0, stop - start, width):
+                yield start + at, part_of(read, at, at + width)
+
+
+def part_of(block: Block, start: int, stop: int) -> Block:
+    return block[start:stop] if isinstance(block, list) else block[:, start:stop]
+
+
+def is_dask(X: Any) -> bool:
+    return hasattr(X, "__dask_graph__") and hasattr(X, "rechunk")
+
+
+def open_source(X: Any, subjects: int) -> Source:
+    if isinstance(X, str | os.PathLike):
+        return _parquet(Path(X), subjects)
+    if isinstance(X, Markers):
+        return Source(_count(X.shape, subjects), partial(part_of, X), X.names, on_disk=True)
+    if is_dask(X) or hasattr(X, "tocsc"):
+        count = _count(X.shape, subjects)
+        return Source(count, partial(part_of, X if is_dask(X) else X.tocsc()))
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        count = _count(frame.shape, subjects)
+        return Source(count, partial(_read_frame, frame), list(map(str, frame.columns)))
+    named = columns.named_columns(X, "X")
+    if named is not None:
+        return _named(named, subjects)
+    if not isinstance(X, np.ndarray):
+        X = columns.as_array(X, "X", subjects, matrix=True)
+    X = X[:, None] if X.ndim == 1 else X
+    count = _count(X.shape, subjects)
+    # Dropping the pages of a copy-on-write map would undo the caller's changes to it.
+    if isinstance(X, np.memmap) and X.mode not in (None, "c") and hasattr(mmap, "MADV_DONTNEED"):
+        return Source(count, partial(_read_mapped, X), on_disk=True)
+    return Source(count, partial(part_of, X))
+
+
+def _count(shape: tuple[Any, ...], subjects: int) -> int:
+    """The number of markers, if this is the shape of subjects × markers."""
+    if np.isnan(shape).any():
+        raise ValueError("`X` has chunks of unknown size. Call `X.compute_chunk_sizes()` first.")
+    if len(shape) != 2 or not shape[1]:
+        raise ValueError(f"`X` has shape {shape}. Pass a matrix with a column for each marker.")
+    if shape[0] != subjects:
+        fix = "Transpose it" if shape[1] == subjects else "Pass one row for each, in the same order"
+        raise ValueError(f"`X` has {shape[0]:,} rows, but there are {subjects:,} subjects. {fix}.")
+    return int(shape[1])
+
+
+def _read_frame(frame: nw.DataFrame[Any], start: int, stop: int) -> Block:
+    part = frame[:, start:stop]
+    # One conversion is far faster, but across types it would turn dates into numbers.
+    one_type = len(set(getattr(part.to_native(), "dtypes", ()))) == 1
+    if one_type and part[:, 0].dtype.is_numeric():
+        return np.asarray(part.to_native())
+    return [columns.to_numpy(column.to_native()) for column in part.iter_columns()]
+
+
+def _named(named: dict[str, Any], subjects: int) -> Source:
+    names, values = list(named), list(named.values())
+
+    def read(start: int, stop: int) -> Block:
+        return [_column(values[j], names[j], subjects) for j in range(start, stop)]
+
+    return Source(len(names), read, names)
+
+
+def _column(values: Any, name: str, subjects: int) -> Array:
+    return columns.as_array(unmasked(values), f"X[{name!r}]", subjects)
+
+
+def unmasked(values: Any) -> Any:
+    """Masked entries become missing values."""
+    if not isinstance(values, np.ma.MaskedArray):
+        return values
+    return np.where(np.ma.getmaskarray(values), np.nan, values.data)
+
+
+def _parquet(path: Path, subjects: int) -> Source:
+    if not _is_parquet(path):
+        found = "is not a Parquet file" if path.exists() else "does not exist"
+        raise ValueError(
+            f"`X` is the path {str(path)!r}, which {found}. Pass the path of one Parquet file, "
+            "or read the data into an array or a frame."
+        )
+    file = Parquet(path.resolve(), str(path))
+    count = _count((len(file.read([0]).columns[0]), len(file.header)), subjects)
+
+    def read(start: int, stop: int) -> Block:
+        return [np.asarray(column) for column in file.read(range(start, stop)).columns]
+
+    return Source(count, read, file.header, on_disk=True)
+
+
+def _read_mapped(X: Any, start: int, stop: int) -> Array:
+    """Copy the columns, and give the file's pages back as they are read, lest they add up."""
+    mapping = X
+    while not isinstance(mapping, mmap.mmap):
+        mapping = mapping.base
+    block = np.asarray(X)[:, start:stop]
+    copy = np.empty_like(block)
+    # The system maps far more than is asked for around each row, so go a few rows at a time.
+    step = max(_MAPPED_ROWS_AT_ONCE, _MAPPED_BYTES_AT_ONCE // max(abs(block.strides[0]), 1))
+    for row in range(0, len(block), step):
+        copy[row : row + step] = block[row : row + step]
+        mapping.madvise(mmap.MADV_DONTNEED)
+    return copy

@@ -1,0 +1,163 @@
+"""A scorer for scikit-learn's model selection. It is a plain callable, so it imports none of it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from survroc._api.cox import CoxPH
+from survroc._api.discrimination import auc, concordance
+from survroc._api.prepare import Options
+from survroc._api.risks import brier
+from survroc._base.types import Floats, ReadOnlyArrays
+from survroc._data import columns
+from survroc._data.cohort import Cohort
+from survroc._data.scores import read_horizons
+from survroc._data.surv import Surv, as_surv
+from survroc._hazards.censoring import Censoring
+from survroc._hazards.custom import as_censoring
+from survroc._results.estimates import Estimates
+from survroc._weights.cases import Cumulative, Incident, as_cases, require_cumulative
+from survroc._workflows.validation.models import predict
+
+_BY_ROW = ("weights", "cluster", "folds", "groups")
+
+
+def scorer(
+    times: Any,
+    *,
+    metric: str = "auc",
+    method: str = "uno",
+    cases: Cumulative | Incident | None = None,
+    controls: str | None = None,
+    censoring: Any = None,
+    **refused: Any,
+) -> "Scorer":
+    """A `scoring=` for GridSearchCV, cross_val_score and their like. Higher is better.
+
+    The score is the plain mean over `times`. A fold in which any horizon is undefined raises
+    ValueError, which scikit-learn turns into its `error_score`, so that a mean never runs over
+    fewer horizons than were asked for.
+
+    Parameters
+    ----------
+    times : number or sequence
+        The horizons. For concordance they are values of `tau`, and None counts all events.
+    metric : {"auc", "concordance", "brier"}
+        The Brier score is negated, and takes its risks from `predict_survival_function`.
+    method : {"uno", "harrell"}
+        For concordance.
+    cases, controls
+        As for `auc`.
+    censoring : censoring model
+        Fitted on each test fold. It cannot hold strata or covariates, as a scorer is not told
+        which rows it is given.
+
+    Examples
+    --------
+    >>> import survroc as sr
+    >>> gbsg = sr.load_dataset("gbsg")
+    >>> X, y = gbsg[["nodes"]], sr.Surv.right(gbsg["rfstime"], gbsg["status"])
+    >>> round(sr.scorer(730)(sr.CoxPH().fit(y, X), X, y), 3)
+    0.676
+    """
+    for name in refused:
+        if name in _BY_ROW:
+            raise _not_aligned(f"`{name}` has a value for each row")
+        raise TypeError(f"`scorer` has no argument `{name}`.")
+    columns.one_of(metric, "metric", ("auc", "concordance", "brier"))
+    columns.one_of(method, "method", ("uno", "harrell") if metric == "concordance" else ("uno",))
+    horizons = None if times is None and metric == "concordance" else read_horizons(times)
+    as_cases(cases)
+    if controls is not None:
+        columns.one_of(controls, "controls", ("non_cases", "event_free"))
+    if metric != "auc":
+        require_cumulative(cases, f"The metric {metric!r}", controls)
+    if censoring is not None:
+        _check_censoring(censoring, method)
+    options = Options(cases=cases, controls=controls, censoring=censoring, inference=None)
+    return Scorer(horizons, metric, method, options)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scorer(ReadOnlyArrays):
+    times: Floats | None
+    metric: str
+    method: str
+    _options: Options
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        values = []
+        options = self._options | Options(weights=sample_weight)
+        for result in self._results(estimator, X, as_surv(y), options):
+            for h in np.flatnonzero(np.isnan(result.estimate[0])):
+                raise ValueError(
+                    f"In this fold, the {result.measure} at {result.times[h]:g} is "
+                    f"{result.note[0, h]}. Choose `times` that every fold supports, or use fewer "
+                    "folds, stratified by event."
+                )
+            values += result.estimate[0].tolist()
+        return float(np.mean(values)) * (-1 if self.metric == "brier" else 1)
+
+    def _results(self, estimator: Any, X: Any, surv: Surv, options: Options) -> list[Estimates]:
+        if self.metric == "brier":
+            assert self.times is not None
+            return [brier(surv, _risks(estimator, X, self.times), self.times, **options)]
+        taus = [None] if self.times is None else self.times.tolist()
+        scores = predict(estimator, X).scores(len(surv), len(taus))
+        if self.metric == "auc":
+            return [auc(surv, scores[:, 0] if scores.shape[1] == 1 else scores, taus, **options)]
+        by_tau = np.broadcast_to(scores, (len(surv), len(taus))).T
+        return [
+            concordance(surv, score, tau=tau, method=self.method, **options)
+            for score, tau in zip(by_tau, taus, strict=True)
+        ]
+
+    def _accept_sample_weight(self) -> bool:
+        """scikit-learn asks this of each scorer in a dict, when a search is given weights."""
+        return True
+
+    def __repr__(self) -> str:
+        times = None if self.times is None else self.times.tolist()
+        given = {name: value for name, value in self._options.items() if value is not None}
+        if self.metric == "concordance":
+            given["method"] = self.method
+        others = "".join(f", {name}={value!r}" for name, value in given.items())
+        return f"scorer({times}, metric={self.metric!r}{others})"
+
+
+def _risks(estimator: Any, X: Any, times: Floats) -> Floats:
+    """1 − S(t), which is 0 before a curve's first step and flat after its last."""
+    if isinstance(estimator, CoxPH):
+        return estimator.predict(X, "risk", times)
+    if not hasattr(estimator, "predict_survival_function"):
+        raise TypeError(
+            f"The Brier score needs probabilities, but this {type(estimator).__name__} has no "
+            '`predict_survival_function`. Use an estimator that has, or `metric="auc"`.'
+        )
+    survival = [
+        np.where(times < curve.x[0], 1, curve(times.clip(curve.x[0], curve.x[-1])))
+        for curve in estimator.predict_survival_function(X)
+    ]
+    # A forest's mean of curves can pass 1 by rounding.
+    return np.asarray(1 - np.round(survival, 14))
+
+
+def _check_censoring(censoring: Any, method: str) -> None:
+    if method == "harrell":
+        raise ValueError("Harrell's C uses no `censoring` model. Leave it out, or use Uno's.")
+    model = as_censoring(censoring)
+    if not isinstance(censoring, Censoring):
+        raise _not_aligned("A `censoring` model of your own holds its own rows")
+    try:
+        # Any column that the model holds is too long for a cohort of one.
+        model._bind(Cohort(Surv.right([1], [True])), np.ones(1))
+    except ValueError as error:
+        raise _not_aligned("`censoring` holds a value for each row") from error
+
+
+def _not_aligned(what: str) -> ValueError:
+    return ValueError(
+        f"{what}, but a scorer is not told which rows are in a fold. Leave it out, or use "
+        "`cross_validate`. Weights can go to a search as `fit(X, y, sample_weight=...)`."
+    )

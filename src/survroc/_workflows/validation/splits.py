@@ -1,0 +1,175 @@
+"""Which rows are held out together: drawn here, or given by the caller and checked."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from survroc._base import limits
+from survroc._base.messages import listing
+from survroc._base.types import Array, Flags
+from survroc._data import columns
+from survroc._data.cohort import Cohort
+from survroc._data.surv import CENSORED, COMPETING, EVENT
+from survroc._workflows.validation.estimators import seeded
+from survroc._workflows.validation.refits import Split
+
+REPEATS = limits.Limit(1_000, "`repeats`", "A few dozen are enough.")
+PREDICTIONS = limits.Limit(
+    100_000_000, "repeats × rows", "A cohort this large needs few repeats, if any."
+)
+_PARTITION = (
+    "Each row must be tested exactly once in each repeat, as with KFold or RepeatedKFold. "
+    "For a single test set, fit the model yourself and call `auc`."
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`folds` is shaped (repeats, subjects). Without `trains`, all other folds train."""
+
+    folds: Array
+    description: str
+    trains: list[Array] | None = None
+
+    def __len__(self) -> int:
+        return int((self.folds.max(axis=1) + 1).sum())
+
+    def __iter__(self) -> Iterator[Split]:
+        given = iter(self.trains or ())
+        for repeat, labels in enumerate(self.folds):
+            for fold in range(labels.max() + 1):
+                train = next(given) if self.trains else np.flatnonzero(labels != fold)
+                label = f"fold {fold} of repeat {repeat} (counting from 0)"
+                yield Split(train, np.flatnonzero(labels == fold), label)
+
+
+def plan_splits(cv: Any, repeats: Any, seed: int, X: Any, cohort: Cohort, groups: Any) -> Plan:
+    repeats = columns.whole_number(repeats, "repeats", 1)
+    unit = None if groups is None else columns.labels(groups, "groups", cohort.size)[0]
+    if isinstance(cv, Number | str):
+        plan = _drawn(columns.whole_number(cv, "cv", 2), repeats, seed, cohort, unit)
+    elif repeats > 1:
+        raise ValueError(
+            "`repeats` needs `cv` to be a number of folds. Leave it out, and pass a splitter "
+            "that repeats, such as RepeatedStratifiedKFold."
+        )
+    elif hasattr(cv, "split") and not isinstance(cv, type):
+        rows = np.arange(cohort.size) if isinstance(X, Mapping) else X
+        labels = None if groups is None else columns.as_array(groups, "groups")
+        pairs = seeded(cv, seed).split(rows, cohort.surv.status, labels)
+        plan = _given(pairs, cohort.size, unit, f"from {type(cv).__name__}")
+    else:
+        plan = _given(cv, cohort.size, unit, "as given")
+    _require_pairs(plan.folds[0], cohort.surv.event)
+    return plan
+
+
+def _drawn(count: int, repeats: int, seed: int, cohort: Cohort, unit: Array | None) -> Plan:
+    limits.FOLDS.check(count)
+    _check_size(repeats, cohort.size)
+    grouped = unit is not None
+    unit = np.arange(cohort.size) if unit is None else unit
+    present = cohort.in_callers_order(cohort.weight) > 0
+    status = cohort.surv.status
+    tallies = [np.bincount(unit, present & (status == s)) for s in (CENSORED, COMPETING, EVENT)]
+    units = len(tallies[0])
+    if units < count:
+        kind = "groups, from `groups` or `cluster`" if grouped else "subjects"
+        raise ValueError(
+            f"`cv` asks for {count} folds, but there are {units} {kind}. Use fewer folds."
+        )
+    rng = np.random.default_rng(seed)
+    folds = np.array([_deal(tallies, count, rng)[unit] for _ in range(repeats)])
+    whole = f", keeping each of {units:,} groups whole" if grouped else ""
+    return Plan(folds, f"{count}, stratified by event status{whole} (seed {seed})")
+
+
+def _deal(tallies: list[Array], count: int, rng: np.random.Generator) -> Array:
+    """Rank the units by their events, then deal each run of `count` out at random, one a fold."""
+    units = len(tallies[0])
+    ranked = np.lexsort([rng.permutation(units), *tallies])[::-1]
+    rounds = rng.permuted(np.tile(np.arange(count), (-(-units // count), 1)), axis=1)
+    fold = np.empty(units, np.intp)
+    fold[ranked] = rounds.ravel()[:units]
+    return fold
+
+
+def _given(pairs: Any, size: int, unit: Array | None, source: str) -> Plan:
+    """Each run of splits that tests every row once is one repeat."""
+    if not isinstance(pairs, Iterable):
+        raise _not_splits(pairs)
+    folds: list[Array] = []
+    trains, labels = [], np.full(size, -1)
+    for place, pair in enumerate(pairs):
+        train, test = _read_pair(pair, place, size)
+        _refuse_leak(train, test, place, unit)
+        again = np.bincount(test, minlength=size) + (labels >= 0) > 1
+        if again.any():
+            raise ValueError(f"Split {place} of `cv` tests {_rows(again)} again. {_PARTITION}")
+        labels[test] = labels.max() + 1
+        limits.FOLDS.check(labels.max() + 1)
+        trains.append(train)
+        if labels.min() >= 0:
+            folds.append(labels)
+            labels = np.full(size, -1)
+            _check_size(len(folds), size)
+    if labels.max() >= 0 or not folds:
+        raise ValueError(f"`cv` leaves {_rows(labels < 0)} untested. {_PARTITION}")
+    counts = " or ".join(map(str, sorted({each.max() + 1 for each in folds})))
+    return Plan(np.array(folds), f"{counts}, {source}", trains)
+
+
+def _read_pair(pair: Any, place: int, size: int) -> tuple[Array, Array]:
+    try:
+        train, test = map(np.array, pair)
+    except (TypeError, ValueError):
+        raise _not_splits(pair) from None
+    for part, rows in (("training", train), ("test", test)):
+        positions = rows.ndim == 1 and rows.size and rows.dtype.kind in "iu"
+        if not positions or rows.min() < 0 or rows.max() >= size:
+            raise ValueError(
+                f"The {part} rows in split {place} of `cv` must be one or more positions from 0 "
+                f"to {size - 1}, not labels or a mask. Got {rows!r:.80}."
+            )
+    return train.astype(np.intp), test.astype(np.intp)
+
+
+def _refuse_leak(train: Array, test: Array, place: int, unit: Array | None) -> None:
+    leaked = test[np.isin(test, train) if unit is None else np.isin(unit[test], unit[train])]
+    if len(leaked):
+        what = "them. Keep the two parts apart"
+        if unit is not None:
+            what = "their `groups` (or `cluster`). Pass a number of folds, or use GroupKFold"
+        raise ValueError(
+            f"Split {place} of `cv` leaks: it tests rows {listing(leaked.tolist())} "
+            f"and also trains on {what}."
+        )
+
+
+def _require_pairs(labels: Array, event: Flags) -> None:
+    if not event.any():
+        raise ValueError("`surv` has no events, so there is nothing to validate against.")
+    if np.bincount(labels)[labels[event]].max() < 2:
+        raise ValueError(
+            "`cv` leaves every event alone in its fold, but the AUC compares subjects within a "
+            "fold. Use fewer folds, such as `cv=5`."
+        )
+
+
+def _check_size(repeats: int, size: int) -> None:
+    REPEATS.check(repeats)
+    PREDICTIONS.check(repeats * size)
+
+
+def _rows(chosen: Flags) -> str:
+    return f"rows {listing(np.flatnonzero(chosen).tolist())}"
+
+
+def _not_splits(found: Any) -> TypeError:
+    return TypeError(
+        "`cv` must be a number of folds, a scikit-learn splitter or (train, test) pairs of row "
+        f"positions, but holds {found!r:.80}. For a column of fold labels, use PredefinedSplit."
+    )

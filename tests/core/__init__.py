@@ -1,1 +1,0 @@
-"""Tests of the estimators, their errors, their inputs and their results."""

@@ -1,0 +1,127 @@
+"""A marker matrix joins to the same subjects in every format and either orientation."""
+
+import pickle
+
+import numpy as np
+import polars as pl
+import pytest
+
+from survroc._io.matrix import read_matrix
+from tests.io.test_tables import parquet, save, workbook
+
+IDS = ["C", "X", "A", "B"]
+IN_ROWS = [["id", "g1", "g2"], ["A", 1.5, 4.0], ["B", 2.5, None], ["Z", 9.0, 9.0], ["C", 3.5, 6.0]]
+IN_HEADER = [["gene", "A", "B", "Z", "C"], ["g1", 1.5, 2.5, 9.0, 3.5], ["g2", 4.0, None, 9.0, 6.0]]
+EXPECTED = [[3.5, 6], [1.5, 4], [2.5, np.nan]]
+
+
+def text(rows, separator=","):
+    return "".join(
+        separator.join("NA" if cell is None else str(cell) for cell in row) + "\n" for row in rows
+    )
+
+
+def as_parquet(rows):
+    return parquet({name: list(cells) for name, *cells in zip(*rows, strict=True)})
+
+
+FORMATS = {
+    "csv": text,
+    "titled": lambda rows: "Expression, batch 2\n# log2\n\n" + text(rows, "\t"),
+    "semicolons": lambda rows: text(rows, ";").replace(".", ","),
+    "write.csv": lambda rows: text([['""', *rows[0][1:]], *rows[1:]]),
+    "row numbers": lambda rows: text([[at or '""', *row] for at, row in enumerate(rows)]),
+    "write.table": lambda rows: text([rows[0][1:], *rows[1:]], "\t"),
+    "spaces": lambda rows: text([rows[0][1:], *rows[1:]], " "),
+    "trailing separators": lambda rows: text(rows).replace("\n", ",\n"),
+    "xlsx": lambda rows: workbook(notes=[["About"], ["this"]], data=[["Title"], *rows]),
+    "parquet": as_parquet,
+    "parquet with names last": lambda rows: as_parquet([[*row[1:], row[0]] for row in rows]),
+    "parquet of text": lambda rows: as_parquet([[str(c or "NA") for c in row] for row in rows]),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    return lambda content, ids=IDS, **options: read_matrix(
+        save(tmp_path, content), "ID", ids, **options
+    )
+
+
+@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize("rows", [IN_ROWS, IN_HEADER], ids=["in rows", "in header"])
+def test_join(read, form, rows):
+    joined = read(FORMATS[form](rows))
+    markers = pickle.loads(pickle.dumps(joined.markers))
+    assert joined.rows.tolist() == [0, 2, 3]
+    assert (joined.only_in_outcomes, joined.only_in_matrix, joined.skipped) == (["X"], ["Z"], [])
+    assert joined.subjects_in_rows == (rows is IN_ROWS)
+    assert (markers.names, markers.shape) == (("g1", "g2"), (3, 2))
+    for block in (slice(None), slice(0, 1), slice(1, 9), slice(2, 2)):
+        np.testing.assert_array_equal(markers[:, block], np.array(EXPECTED)[:, block], strict=True)
+
+
+@pytest.mark.parametrize("write", [text, as_parquet])
+def test_cbioportal_annotations_and_repeated_genes(read, write):
+    rows = [["Hugo_Symbol", "Entrez_Gene_Id", "A", "B"], ["TP53", 7157, 1, 2], ["", 99, 3, 4]]
+    joined = read(write([*rows, ["TP53", 7157, 5, 6], ["nan", 1, 7, 8]]))
+    assert joined.markers.names == ("TP53", "99", "TP53 (2)", "nan")
+    assert (joined.only_in_matrix, joined.skipped) == ([], ["Entrez_Gene_Id"])
+    assert joined.markers[:, :].tolist() == [[1, 3, 5, 7], [2, 4, 6, 8]]
+
+
+def test_text_columns_are_skipped_and_repeated_names_numbered(read):
+    joined = read("site,id,g,g,g (2)\nOslo,A,1,2,3\nRome,B,4,5,6\n")
+    assert (joined.markers.names, joined.skipped) == (("g", "g (3)", "g (2)"), ["site"])
+
+
+def test_ids_are_text(read):
+    joined = read("id,g\n007,1\n7,2\n", ["7", "07", "007"])
+    assert (joined.markers[:, :].tolist(), joined.only_in_outcomes) == ([[2], [1]], ["07"])
+    for content in (
+        parquet({"id": [7.0], "g": [2]}),
+        workbook(a=[["id", "g"], [7.0, 2]]),
+        workbook(a=[["gene", 7.0], ["g", 2]]),
+    ):
+        assert read(content, ["007", "7"]).rows.tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("id,g\nA,1\nA,2\n", "repeats the subject id 'A'"),
+        ("gene,A,B,A\ng,1,2,3\n", "repeats the subject id 'A'"),
+        ("id,A,B\nA,1,2\nB,3,4\n", "both in its header and in column 1"),
+        ("id,g\nP,1\nQ,2\n", "No id .*'C'.*'P', 'Q'"),
+        ("id,g\n", "no rows"),
+        ("id,site\nA,Oslo\n", "no numbers"),
+        ("id,g\nA,1\nB,low\nC,3\n", "'g' has 'low' on line 3"),
+        ("gene,A,B\ng,1,2\nh,3,low\n", "'B' has 'low' on line 3"),
+        ("id;g\nA;1,234\n", "--decimal"),
+        pytest.param(workbook(a=IN_ROWS, b=IN_HEADER), "--sheet", id="two sheets"),
+    ],
+)
+def test_refused_matrix(read, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(content)
+
+
+def test_repeated_outcome_ids(read):
+    with pytest.raises(ValueError, match="outcome file repeats the subject ids 'A', 'B'"):
+        read(text(IN_ROWS), ["A", "B", "A", "B"])
+
+
+def test_only_blocks_of_columns(read):
+    with pytest.raises(TypeError, match="blocks of columns"):
+        read(text(IN_ROWS)).markers[0:1, :]
+
+
+@pytest.mark.parametrize("in_rows", [True, False])
+def test_parquet_stays_on_disk(read, in_rows):
+    values = np.random.default_rng(0).normal(size=(300, 400)).astype(np.float32)
+    ids, genes = [f"s{at}" for at in range(300)], [f"^g{at}$" for at in range(400)]
+    down, across, cells = (ids, genes, values.T) if in_rows else (genes, ids, values)
+    frame = pl.DataFrame({"id": down, **dict(zip(across, cells, strict=True))})
+    markers = read(parquet(frame, row_group_size=64), ids[::-1]).markers
+    assert len(pickle.dumps(markers)) < values.nbytes / 10
+    np.testing.assert_array_equal(markers[:, 60:333], values[::-1, 60:333])

@@ -1,0 +1,121 @@
+"""Chosen thresholds, precision and recall, and the groups of a calibration table."""
+
+import numpy as np
+import pytest
+
+import survroc as sr
+from tests.reference import brute
+from tests.reference.samples import assert_close, draw
+
+# Each rule ranks a threshold by its sensitivity, its specificity and the cases' share.
+RULES = {
+    "youden": ({}, lambda se, sp, p: se + sp),
+    "sensitivity": ({"sensitivity": 0.8}, lambda se, sp, p: sp - 2 * (se < 0.8 - 1e-12)),
+    "all cases": ({"sensitivity": 1}, lambda se, sp, p: sp - 2 * (se < 1 - 1e-12)),
+    "specificity": ({"specificity": 0.7}, lambda se, sp, p: se - 2 * (sp < 0.7 - 1e-12)),
+    "dear misses": ({"cost_ratio": 4}, lambda se, sp, p: 4 * p * se + (1 - p) * sp),
+    "cheap misses": ({"cost_ratio": 0.3}, lambda se, sp, p: 0.3 * p * se + (1 - p) * sp),
+}
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("tied", [False, True])
+def test_each_rule_finds_its_best_threshold_and_none_beats_it_on_both_counts(rule, tied):
+    arguments, merit = RULES[rule]
+    for seed in range(10):
+        s = draw(80, seed, tied=tied, competing=seed % 2)
+        G = brute.kaplan_meier(s.time, s.status, s.weight)
+        thresholds, se, sp = brute.roc(s.time, s.status, s.a, s.weight, G, 3)
+        merits = merit(se, sp, brute.event_share(s.time, s.status, s.weight, G, 3))
+        chosen = sr.roc(s.surv, s.a, 3, weights=s.weight).cutoff(**arguments, bootstrap=None)
+        place = thresholds.tolist().index(chosen.threshold)
+        assert_close([chosen.sensitivity, chosen.specificity], [se[place], sp[place]])
+        assert_close(merits[place], merits.max())
+        gains = np.array([se - se[place], sp - sp[place]])
+        assert not ((gains.min(axis=0) > -1e-12) & (gains.max(axis=0) > 1e-12)).any()
+
+
+def test_a_cutoff_chosen_on_noise_flatters_itself_and_the_correction_helps():
+    apparent, corrected = [], []
+    for seed in range(12):
+        s = draw(150, seed)
+        chosen = sr.roc(s.surv, s.age, 4).cutoff(bootstrap=sr.Bootstrap(50))
+        apparent.append(chosen.sensitivity + chosen.specificity - 1)
+        corrected.append(chosen.sensitivity_corrected + chosen.specificity_corrected - 1)
+        assert chosen.threshold_lower < chosen.threshold_upper
+    assert (np.array(corrected) < apparent).all()
+    assert np.mean(apparent) > 0.08
+    assert abs(np.mean(corrected)) < 0.7 * np.mean(apparent)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"sensitivity": 0.9, "specificity": 0.9}, "one criterion"),
+        ({"sensitivity": 90}, "`sensitivity` must be above 0 and at most 1"),
+        ({"cost_ratio": -1}, "`cost_ratio` must be above 0"),
+        ({"method": "closest"}, "`method` must be one of 'youden'"),
+    ],
+)
+def test_refused_rules(arguments, message):
+    s = draw(50)
+    with pytest.raises(ValueError, match=message):
+        sr.roc(s.surv, s.a, 3).cutoff(**arguments)
+
+
+def test_folds_share_no_thresholds():
+    s = draw(80)
+    curve = sr.roc(s.surv, s.a, 3, folds=s.site)
+    for ask in (lambda: curve.at(0.5), curve.cutoff, curve.precision_recall):
+        with pytest.raises(ValueError, match="share no thresholds"):
+            ask()
+
+
+def test_the_area_of_the_precision_recall_curve():
+    s = draw(100, tied=True, competing=True)
+    curve = sr.roc(s.surv, s.a, 3).precision_recall()
+    assert_close(curve.area.estimate, np.nansum(-np.diff(curve.recall) * curve.precision[:-1]))
+
+
+def test_precision_and_recall_count_all_non_cases_whoever_the_controls_are():
+    s = draw(100, competing=True)
+    free, everyone = (sr.roc(s.surv, s.a, 3, controls=c) for c in ("event_free", "non_cases"))
+    assert_close(free.ppv, everyone.ppv)
+    free, everyone = free.precision_recall().area, everyone.precision_recall().area
+    assert_close([free.estimate, free.se], [everyone.estimate, everyone.se])
+
+
+@pytest.mark.parametrize("groups", [3, 6, 7, 10, 14, 20, 22])
+def test_groups_hold_every_subject_once_even_on_their_edges(groups):
+    for n in [*range(5, 36), 45, 55, 105]:
+        s = draw(n)
+        table = sr.calibration(s.surv, s.a, 2, groups=groups, inference=None)
+        assert table.n.sum() == n
+        assert table.n.min() > 0
+        assert_close(table.n @ table.predicted, s.a.sum())
+
+
+def test_tied_risks_stay_in_one_group():
+    s = draw(200)
+    table = sr.calibration(s.surv, np.where(s.a > 0.4, 0.6, 0.2), 3)
+    assert_close(table.predicted, [0.2, 0.6])
+
+
+@pytest.mark.parametrize("factor", [1, 0.5])
+def test_true_risks_lie_on_the_diagonal_and_halved_ones_on_twice_it(factor):
+    rng = np.random.default_rng(0)
+    rate = np.exp(0.8 * rng.normal(size=30_000) - 1)
+    event, censoring = rng.exponential(1 / rate), rng.exponential(2, len(rate))
+    y = sr.Surv.right(np.minimum(event, censoring), event <= censoring)
+    result = sr.calibration(y, factor * -np.expm1(-rate), 1)
+    for table in (result, result.smooth):
+        assert (np.abs(table.observed - table.predicted / factor) < 3.5 * table.se).all()
+    ratio = result.observed_expected
+    assert abs(ratio.estimate - 1 / factor) < 3 * ratio.se < 0.07
+
+
+def test_a_cutoff_counts_its_undefined_replicates():
+    s = draw(40)
+    curve = sr.roc(s.surv, s.a, s.time[s.status == 1].min(), inference=sr.Bootstrap(50))
+    lost = next(part for part in curve.note.split("; ") if "replicates undefined" in part)
+    assert lost in sr.roc(s.surv, s.a, curve.time).cutoff(bootstrap=sr.Bootstrap(50)).note
