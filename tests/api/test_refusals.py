@@ -177,10 +177,10 @@ def auc(**options):
         (lambda: sr.Bootstrap(1), "`replicates`"),
         (lambda: sr.Bootstrap(10**9), "past the limit"),
         (lambda: sr.CrossFitted(sr.CoxPH()), "`predict_survival_function`"),
-        (lambda: sr.Surv.competing(S.time, S.stage, "IV"), "are 'I', 'II', 'III'"),
+        (lambda: sr.Surv.competing(S.time, S.stage, "IV"), "codes 'I', 'II', 'III'"),
         (lambda: sr.Surv.competing(S.time, S.stage, "II"), "Name the censoring code"),
-        (lambda: sr.Surv.competing(S.time, S.status, 0), "are both 0"),
-        (lambda: sr.load_dataset("colon"), "lung, pbc"),
+        (lambda: sr.Surv.competing(S.time, S.status, 0), "both name 0"),
+        (lambda: sr.load_dataset("colon"), "'lung', 'pbc'"),
     ],
 )
 def test_other_arguments(call, phrase):

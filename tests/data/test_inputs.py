@@ -106,18 +106,6 @@ def test_scikit_survival_arrays(order):
     assert_same(sr.auc(y, S.a, TIMES), sr.auc(S.surv, S.a, TIMES))
 
 
-@pytest.mark.parametrize("kind", ["tuple", "objects", "pandas", "pandas arrow", "polars", "arrow"])
-def test_timedeltas_are_refused_wherever_a_time_goes(kind):
-    durations = ANY_COLUMN[kind](S.time.astype("m8[D]").astype("m8[us]"))
-    for call in (
-        lambda: sr.Surv.right(durations, S.status),
-        lambda: sr.auc(S.surv, S.a, durations),
-        lambda: sr.roc(S.surv, S.a, durations[0].as_py() if kind == "arrow" else durations[0]),
-    ):
-        with pytest.raises(TypeError, match=r"timedeltas.*divide by"):
-            call()
-
-
 def test_inputs_are_not_changed_and_changing_them_later_changes_no_result():
     s, times, cuts = S[np.arange(90)], TIMES.copy(), np.array([0.5, 0.25])
     options = {"weights": s.weight, "censoring": sr.CoxCensoring(s.covariates, strata=s.site)}

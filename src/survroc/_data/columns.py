@@ -18,6 +18,7 @@ from survroc._base.types import Array, Flags, Floats
 
 LARGEST_EXACT_INTEGER = 2**53
 _PLAIN = (np.ndarray, list, tuple, range)
+_LONGEST_VALUE = 60
 
 
 def at_fault(bad: Flags, what: str) -> Message:
@@ -32,6 +33,13 @@ def at_fault(bad: Flags, what: str) -> Message:
     )
 
 
+def brief(value: Any) -> str:
+    """Any value's `repr`, on one short line."""
+    plain = isinstance(value, np.generic) and value.dtype.kind not in "mM"
+    text = " ".join(repr(value.item() if plain else value).split())
+    return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "..."
+
+
 def named_columns(table: object, name: str) -> dict[str, Any] | None:
     """The columns of a dict or a frame. None for anything else."""
     if isinstance(table, _PLAIN):
@@ -44,21 +52,25 @@ def named_columns(table: object, name: str) -> dict[str, Any] | None:
         try:
             frame = nw.from_native(table, pass_through=True)
         except nw.exceptions.DuplicateError:
-            raise ValueError(
-                f"`{name}` repeats a column name. Give each a distinct name."
-            ) from None
+            template = "{name:argument} repeats a column name. Give each a distinct name."
+            raise ValueError(Message("repeated_name", template, name=name)) from None
         if isinstance(frame, nw.LazyFrame):
-            raise TypeError(f"`{name}` is a lazy frame. Collect it first.")
+            template = "{name:argument} is a lazy frame. Collect it first."
+            raise TypeError(Message("lazy_frame", template, name=name))
         if not isinstance(frame, nw.DataFrame):
             return None
         pairs = [(column.name, column.to_native()) for column in frame.iter_columns()]
     columns = {str(key): column for key, column in pairs}
     if not columns or len(columns) < len(pairs):
-        raise ValueError(f"`{name}` needs at least one column, and a distinct name for each.")
+        template = "{name:argument} needs at least one column, and a distinct name for each."
+        raise ValueError(Message("no_columns", template, name=name))
     return columns
 
 
 def to_numpy(values: Any) -> Array:
+    if hasattr(values, "requires_grad"):  # A PyTorch tensor. NumPy lacks its bfloat16.
+        values = values.detach().cpu()
+        return np.asarray(values.float() if "bfloat16" in str(values.dtype) else values)
     arrow_type = getattr(values, "type", None) if hasattr(values, "cast") else None
     if hasattr(arrow_type, "index_type"):  # Arrow would turn a dictionary's nulls into values.
         values = values.cast(values.type.value_type)
@@ -67,54 +79,72 @@ def to_numpy(values: Any) -> Array:
 
 def as_array(values: Any, name: str, length: int | None = None, *, matrix: bool = False) -> Array:
     """One column or, with `matrix`, also a 2-D array, of the expected length."""
-    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
-        _refuse_missing(np.atleast_1d(values.mask), name)
+    if isinstance(values, np.ma.MaskedArray):
+        refuse_missing(np.atleast_1d(values.mask), name)
     if isinstance(values, range):
         limits.ROWS.check(len(values))
     try:
         array = to_numpy(values)
     except ValueError as error:
-        raise ValueError(f"`{name}` has rows of unequal lengths. Pass one value a row.") from error
+        template = "{name:argument} has rows of unequal lengths. Pass one value a row."
+        raise ValueError(Message("ragged_rows", template, name=name)) from error
     if array.dtype.kind == "U" and isinstance(values, list | tuple):
         array = np.array(values, object)  # Or numbers and NaN beside text would become text.
     if array.ndim == 0:
         raise TypeError(
-            f"`{name}` must hold one value for each subject, got one {type(values).__name__}. "
-            "Pass the column itself: a list, an array or a series."
+            Message(
+                "not_a_column",
+                "{name:argument} must hold one value for each subject, got one {kind}. "
+                "Pass the column itself: a list, an array or a series.",
+                name=name,
+                kind=type(values).__name__,
+            )
         )
     if array.ndim == 2 and array.shape[1] == 1 and not matrix:
         array = array[:, 0]
     if array.ndim > 1 + matrix:
-        raise ValueError(f"`{name}` has shape {array.shape}. Pass one column.")
+        template = "{name:argument} has shape {shape}. Pass one column."
+        raise ValueError(Message("wrong_shape", template, name=name, shape=array.shape))
     if array.size == 0:
-        raise ValueError(f"`{name}` is empty. Pass at least one value.")
+        template = "{name:argument} is empty. Pass at least one value."
+        raise ValueError(Message("empty", template, name=name))
     limits.ROWS.check(len(array))
     if length is not None and len(array) != length:
         raise ValueError(
-            f"`{name}` has {len(array):,} rows, but there are {length:,} subjects. "
-            "Pass one row for each subject, in the same order."
+            Message(
+                "wrong_length",
+                "{name:argument} has {rows:,} rows, but there are {length:,} subjects. "
+                "Pass one row for each subject, in the same order.",
+                name=name,
+                rows=len(array),
+                length=length,
+            )
         )
     return array
 
 
-def numbers(values: Any, name: str, length: int | None = None, *, matrix: bool = False) -> Floats:
-    """Finite float64 values. May share memory with the input, so never write to them."""
+def numbers(
+    values: Any,
+    name: str,
+    length: int | None = None,
+    *,
+    matrix: bool = False,
+    infinite: bool = False,
+) -> Floats:
+    """Float64 values, finite unless `infinite`. May share the input's memory: never write to it."""
     array = as_floats(as_array(values, name, length, matrix=matrix), name)
     if not np.isfinite(array).all():
-        _refuse_missing(np.isnan(array), name)
-        raise ValueError(
-            f"`{name}` has {at_fault(np.isinf(array), 'infinite')}. "
-            "Replace them with finite numbers, or drop those subjects from every column."
-        )
+        refuse_missing(np.isnan(array), name)
+        if not infinite:
+            fix = "Replace them with finite numbers, or drop those subjects from every column."
+            raise _bad_values("infinite", np.isinf(array), name, fix)
     return array
 
 
 def non_negative(values: Any, name: str, length: int | None = None) -> Floats:
     array = numbers(values, name, length)
     if array.min() < 0:
-        raise ValueError(
-            f"`{name}` has {at_fault(array < 0, 'negative')}. Correct them: they must be 0 or more."
-        )
+        raise _bad_values("negative", array < 0, name, "Correct them: they must be 0 or more.")
     return array
 
 
@@ -128,33 +158,34 @@ def number(value: Any, name: str) -> float:
     if type(value) is float and math.isfinite(value):
         return value
     if not is_single(value):
-        raise TypeError(f"`{name}` must be one number, got a {type(value).__name__}.")
-    return float(numbers([value], name)[0])
+        raise TypeError(_must_be("one number", name, f"a {type(value).__name__}"))
+    return float(numbers([to_numpy(value)[()]], name)[0])
 
 
 def share(value: Any, name: str) -> float:
     """One number strictly between 0 and 1."""
     checked = number(value, name)
     if not 0 < checked < 1:
-        raise ValueError(f"`{name}` must lie between 0 and 1, such as 0.95, got {value!r}.")
+        template = "{name:argument} must lie between 0 and 1, such as 0.95, got {got}."
+        raise ValueError(Message("not_a_share", template, name=name, got=brief(value)))
     return checked
 
 
 def whole_number(value: Any, name: str, least: int) -> int:
     if not (isinstance(value, Integral) and _is_number_type(type(value)) and int(value) >= least):
-        raise ValueError(f"`{name}` must be a whole number, {least} or more, got {value!r}.")
+        raise ValueError(_must_be(f"a whole number, {least} or more", name, brief(value)))
     return int(value)
 
 
 def flag(value: Any, name: str) -> bool:
     if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"`{name}` must be True or False, got {value!r:.80}.")
+        raise TypeError(_must_be("True or False", name, brief(value)))
     return bool(value)
 
 
 def one_of(value: Any, name: str, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"`{name}` must be one of {listing(choices)}, got {value!r}.")
+        raise ValueError(_must_be(f"one of {listing(choices)}", name, brief(value)))
     return value
 
 
@@ -172,7 +203,7 @@ def as_floats(array: Array, name: str) -> Floats:
 
 def holds_numbers(array: Array) -> bool:
     if array.dtype.kind == "O":
-        return any(_is_number_type(kind) for kind in set(map(type, array[_present(array)])))
+        return any(_is_number_type(kind) for kind in set(map(type, array[present(array)])))
     return array.dtype.kind in "biuf"
 
 
@@ -181,25 +212,49 @@ def labels(values: Any, name: str, length: int | None = None) -> tuple[Array, li
     array = as_array(values, name, length)
     if array.dtype.kind != "O":
         distinct, codes = np.unique(array, return_inverse=True)
-        _refuse_missing((distinct != distinct)[codes], name)
+        refuse_missing((distinct != distinct)[codes], name)
         return codes, distinct.tolist()
     try:
         levels = sorted(set(array), key=str)
     except TypeError as error:
-        raise TypeError(f"`{name}` must hold numbers or text, one for each subject.") from error
+        template = "{name:argument} must hold numbers or text, one for each subject."
+        raise TypeError(Message("not_labels", template, name=name)) from error
     if any(map(_is_null, levels)):
-        _refuse_missing(~_present(array), name)
+        refuse_missing(~present(array), name)
     code = {level: index for index, level in enumerate(levels)}
     return np.fromiter(map(code.__getitem__, array), np.intp, len(array)), levels
 
 
+def present(array: Array) -> Flags:
+    """False for None, NaN, NaT and pandas' NA."""
+    if array.dtype != object:
+        return np.asarray(array == array)
+    return ~np.fromiter(map(_is_null, array.flat), bool, array.size).reshape(array.shape)
+
+
+def refuse_missing(missing: Flags, name: str) -> None:
+    if missing.any():
+        fix = "Fill them in, or drop those subjects from every column."
+        raise _bad_values("missing", missing, name, fix)
+
+
+def _bad_values(what: str, bad: Flags, name: str, fix: str) -> ValueError:
+    template = "{name:column} has {fault}. " + fix
+    return ValueError(Message(f"{what}_values", template, name=name, fault=at_fault(bad, what)))
+
+
+def _must_be(wanted: str, name: str, got: str) -> Message:
+    template = "{name:argument} must be {wanted}, got {got}."
+    return Message("wrong_value", template, name=name, wanted=wanted, got=got)
+
+
 def _objects_as_floats(array: Array, name: str) -> Floats:
-    present = _present(array)
-    strange = present & ~np.vectorize(lambda v: _is_number_type(type(v)), otypes=[bool])(array)
+    filled = present(array)
+    strange = filled & ~np.vectorize(lambda v: _is_number_type(type(v)), otypes=[bool])(array)
     if strange.any():
         raise _not_numbers(array[strange][0], strange, name)
     _refuse_huge_integers(max((abs(v) for v in array.flat if type(v) is int), default=0), name)
-    return np.where(present, array, np.nan).astype(np.float64)
+    return np.where(filled, array, np.nan).astype(np.float64)
 
 
 def _is_number_type(kind: type) -> bool:
@@ -212,38 +267,31 @@ def _is_null(value: Any) -> bool:
     return value is None or type(value).__name__ in ("NAType", "NaTType")  # Those of pandas.
 
 
-def _present(array: Array) -> Flags:
-    return ~np.fromiter(map(_is_null, array.flat), bool, array.size).reshape(array.shape)
-
-
 def _not_numbers(example: Any, bad: Flags, name: str) -> TypeError:
     if isinstance(example, timedelta | np.timedelta64):
-        return TypeError(
-            f"`{name}` holds timedeltas, whose unit is ambiguous. Give times and horizons as "
-            "numbers in one unit: for days, divide by `datetime.timedelta(days=1)`."
-        )
-    if isinstance(example, date | np.datetime64):
-        return TypeError(
-            f"`{name}` holds dates. Subtract the start date, then give the result as a number: "
+        template = (
+            "{name:column} holds timedeltas, whose unit is ambiguous here. Give numbers: "
             "for days, divide by `datetime.timedelta(days=1)`."
         )
+        return TypeError(Message("timedeltas", template, name=name))
+    if isinstance(example, date | np.datetime64):
+        template = "{name:column} holds dates. Subtract the start date."
+        return TypeError(Message("dates", template, name=name))
     return TypeError(
-        f"`{name}` has {at_fault(bad, 'non-numeric')}, such as {str(example)!r}. "
-        "Convert the column to numbers."
+        Message(
+            "not_numbers",
+            "{name:column} has {fault}, such as {example}. Convert the column to numbers.",
+            name=name,
+            fault=at_fault(bad, "non-numeric"),
+            example=brief(str(example)),
+        )
     )
 
 
 def _refuse_huge_integers(largest: int, name: str) -> None:
     if largest > LARGEST_EXACT_INTEGER:
-        raise ValueError(
-            f"`{name}` has integers beyond 2**53, which floats cannot tell apart. "
+        template = (
+            "{name:column} has integers beyond 2**53, which floats cannot tell apart. "
             "Rescale them, or convert them to floats yourself."
         )
-
-
-def _refuse_missing(missing: Flags, name: str) -> None:
-    if missing.any():
-        raise ValueError(
-            f"`{name}` has {at_fault(missing, 'missing')}. "
-            "Fill them in, or drop those subjects from every column."
-        )
+        raise ValueError(Message("huge_integers", template, name=name))

@@ -6,9 +6,16 @@ from typing import Any
 import numpy as np
 
 from survroc._base import limits
-from survroc._base.messages import listing
+from survroc._base.messages import Argument, Message
 from survroc._base.types import Array, Floats
 from survroc._data import columns
+
+# A Cox fit holds about five copies of the matrix, at 8 bytes a cell.
+_CELLS = limits.Limit(
+    100_000_000,
+    "rows × covariate columns",
+    "Each level of a text column counts as one: merge rare levels, or give them as {@strata}.",
+)
 
 
 @dataclass(frozen=True)
@@ -21,7 +28,7 @@ class Encoding:
     def learn(cls, covariates: Any, name: str) -> "Encoding":
         found = _columns(covariates, name)
         limits.COVARIATES.check(len(found))
-        levels = {key: _levels(values, f"{name}[{key!r}]") for key, values in found.items()}
+        levels = {key: _levels(values, Argument(name, key)) for key, values in found.items()}
         limits.COVARIATES.check(sum(len(each) - 1 if each else 1 for each in levels.values()))
         return cls(levels)
 
@@ -44,10 +51,13 @@ class Encoding:
         found = columns.named_columns(covariates, name) or self._by_position(covariates, name)
         absent = [key for key in self.levels if key not in found]
         if absent:
-            raise ValueError(f"`{name}` lacks {listing(absent)}, which the model uses.")
+            template = "{name:argument} lacks {absent:list}, which the model uses."
+            raise ValueError(Message("absent_covariates", template, name=name, absent=absent))
+        first = next(iter(self.levels))
+        _CELLS.check(len(columns.as_array(found[first], Argument(name, first))) * len(self.names))
         blocks: list[Array] = []
         for key, levels in self.levels.items():
-            argument = f"{name}[{key!r}]"
+            argument = Argument(name, key)
             if levels:
                 codes = recode(*columns.labels(found[key], argument, length), levels, argument)
                 blocks.append(np.arange(1, len(levels))[:, None] == codes)
@@ -60,8 +70,15 @@ class Encoding:
         found = _columns(covariates, name)
         if len(found) != len(self.levels):
             raise ValueError(
-                f"`{name}` has {len(found)} columns, but the model has {len(self.levels)}: "
-                f"{listing(self.levels)}. Pass those, with one row for each subject."
+                Message(
+                    "other_covariates",
+                    "{name:argument} has {given} columns, but the model has {count}: "
+                    "{used:list}. Pass those, with one row for each subject.",
+                    name=name,
+                    given=len(found),
+                    count=len(self.levels),
+                    used=list(self.levels),
+                )
             )
         return dict(zip(self.levels, found.values(), strict=True))
 
@@ -73,8 +90,14 @@ def recode(codes: Array, found: list[Any], known: list[Any], name: str) -> Array
     if recoded.min() < 0:
         unseen = [level for level in found if level not in place]
         raise ValueError(
-            f"`{name}` has {columns.at_fault(recoded < 0, 'unseen')}: the model was fitted without "
-            f"{listing(unseen)}. Merge rare levels, or refit."
+            Message(
+                "unseen_levels",
+                "{name:column} has {fault}: the model was fitted without {unseen:list}. "
+                "Merge rare levels, or refit.",
+                name=name,
+                fault=columns.at_fault(recoded < 0, "unseen"),
+                unseen=unseen,
+            )
         )
     return np.asarray(recoded)
 
@@ -98,10 +121,16 @@ def _levels(values: Any, name: str) -> list[Any] | None:
     present = columns.labels(array, name)[1]
     if not declared and all(map(_looks_numeric, present)) and len(present) > _MOST_NUMERIC_LEVELS:
         raise TypeError(
-            f"`{name}` holds numbers as text, such as {present[0]!r}. "
-            "Convert it to numbers, or declare it categorical."
+            Message(
+                "numbers_as_text",
+                "{name:column} holds numbers as text, such as {example!r}. "
+                "Convert it to numbers, or declare it categorical.",
+                name=name,
+                example=present[0],
+            )
         )
-    return [level for level in declared if level in set(present)] or present
+    seen = set(present)
+    return [level for level in declared if level in seen] or present
 
 
 # pandas' categoricals and Polars' enums state the order of their levels.

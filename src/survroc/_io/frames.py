@@ -3,16 +3,26 @@
 from importlib import import_module
 from typing import Any
 
-import numpy as np
+from survroc._base.messages import LIBRARY, Voice
+from survroc._io.text import Columns, as_column
 
-from survroc._io.text import Columns
 
-
-def to_frame(columns: Columns, backend: str) -> Any:
+def to_frame(columns: Columns, backend: str, voice: Voice = LIBRARY) -> Any:
     """A frame that owns its data, so changing it leaves the result as it was."""
-    arrays = {name: np.array(values) for name, values in columns.items()}
-    plain = {name: a.tolist() if a.dtype == object else a for name, a in arrays.items()}
+    plain = {name: _plain(values, voice) for name, values in columns.items()}
     return frame_library(backend).DataFrame(plain)
+
+
+def _plain(values: Any, voice: Voice) -> Any:
+    """Messages become plain text, and so do labels of several types, which Polars refuses."""
+    array = as_column(values)
+    if array.dtype != object:
+        return array.copy()
+    cells = array.tolist()
+    if not any(issubclass(kind, str) for kind in set(map(type, cells))):
+        return cells
+    worded = {each: None if each is None else voice.say(each) for each in set(cells)}
+    return [worded[each] for each in cells]
 
 
 def frame_library(backend: str) -> Any:

@@ -6,15 +6,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from survroc._base.messages import LIBRARY, Message, Voice
+from survroc._base.types import Array
+
 Columns = Mapping[str, Any]
 
 _MOST_ROWS = 40
 # These hold the user's own numbers, so they are not rounded to three decimals.
-_AS_GIVEN = ("time", "threshold", "threshold_lower", "threshold_upper", "bandwidth")
+_AS_GIVEN = ("time", "landmark", "threshold", "threshold_lower", "threshold_upper", "bandwidth")
 _TAILS = ("p_value", "q_value")
+_ON_ONE_SCALE = ("estimate", "se", "lower", "upper")
+_DECIMALS = 3
+# Values under the first get more decimals, unless they are under the second: rounding error.
+_SMALL, _NEGLIGIBLE = 0.01, 1e-9
 
 
-class Layout(NamedTuple):
+class Formatted(NamedTuple):
     """Formatted cells, the header first. `text` says which columns align left."""
 
     rows: list[list[str]]
@@ -22,13 +29,26 @@ class Layout(NamedTuple):
     footnotes: list[str]
 
 
-def lay_out(columns: Columns, most_rows: int | None = _MOST_ROWS) -> Layout:
-    arrays = {name: np.asarray(values) for name, values in columns.items()}
+def as_column(values: Any) -> Array:
+    """An array in which messages stay messages. NumPy would keep only their text."""
+    worded = isinstance(values, list | tuple) and any(isinstance(v, Message) for v in values)
+    return np.asarray(values, object if worded else None)
+
+
+def lay_out(
+    columns: Columns, most_rows: int | None = _MOST_ROWS, voice: Voice = LIBRARY
+) -> Formatted:
+    arrays = {name: as_column(values) for name, values in columns.items()}
     count = len(next(iter(arrays.values())))
     shown = np.arange(count)
     if most_rows and count > most_rows:
         shown = np.r_[: most_rows // 2, count - most_rows // 2 : count]
-    cells = {name: [cell(name, v) for v in array[shown].tolist()] for name, array in arrays.items()}
+    arrays = {name: array[shown] for name, array in arrays.items()}
+    decimals = _decimals(arrays)
+    cells = {
+        name: [cell(name, value, decimals.get(name, _DECIMALS), voice) for value in array.tolist()]
+        for name, array in arrays.items()
+    }
     notes = [note for note in dict.fromkeys(cells.get("note", ())) if note]
     marks = {note: f"[{place}]" for place, note in enumerate(notes, 1)}
     if notes:
@@ -40,19 +60,38 @@ def lay_out(columns: Columns, most_rows: int | None = _MOST_ROWS) -> Layout:
     if len(shown) < count:
         rows.insert(1 + len(shown) // 2, ["..."] * len(cells))
         footnotes.append(f"{len(shown)} of {count:,} rows are shown.")
-    return Layout(rows, [arrays[name].dtype.kind in "OU" for name in cells], footnotes)
+    return Formatted(rows, [arrays[name].dtype.kind in "OU" for name in cells], footnotes)
 
 
-def cell(column: str, value: Any) -> str:
+def _decimals(arrays: Mapping[str, Array]) -> dict[str, int]:
+    """Three, or enough for three significant digits of small values, such as a rare event's."""
+    sizes = {
+        name: np.abs(np.nan_to_num(array, posinf=0, neginf=0))
+        for name, array in arrays.items()
+        if array.dtype.kind == "f" and name not in _TAILS and len(array)
+    }
+    scale = {name: size.max() for name, size in sizes.items()}
+    # An estimate near 0 between wide limits is not small, so a row's largest value decides.
+    if together := [name for name in _ON_ONE_SCALE if name in sizes]:
+        by_row = np.max([sizes[name] for name in together], axis=0)
+        scale |= dict.fromkeys(together, by_row.min(initial=1, where=by_row > _NEGLIGIBLE))
+    return {
+        name: _DECIMALS - 1 - int(np.floor(np.log10(size)))
+        for name, size in scale.items()
+        if _NEGLIGIBLE < size < _SMALL
+    }
+
+
+def cell(column: str, value: Any, decimals: int = _DECIMALS, voice: Voice = LIBRARY) -> str:
     if not isinstance(value, float):
-        return printable(str(value))
+        return printable(voice.say(value))
     if value != value:
         return "NaN"
     if column in _AS_GIVEN:
         return f"{value:.6g}"
     if abs(value) >= 1e6 or (column in _TAILS and 0 < value < 0.001):
         return f"{value:.1e}"
-    return f"{value:.3f}"
+    return f"{value:.{decimals}f}"
 
 
 def printable(text: str) -> str:
@@ -60,8 +99,8 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-def text_table(columns: Columns, most_rows: int | None = _MOST_ROWS) -> str:
-    rows, text, footnotes = lay_out(columns, most_rows)
+def text_table(columns: Columns, most_rows: int | None = _MOST_ROWS, voice: Voice = LIBRARY) -> str:
+    rows, text, footnotes = lay_out(columns, most_rows, voice)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     styles = [f"{'<' if left else '>'}{width}" for left, width in zip(text, widths, strict=True)]
     lines = ["  ".join(map(format, row, styles)).rstrip() for row in rows]

@@ -1,11 +1,12 @@
-"""Five public cohorts from the R package survival. README.md, beside them, gives the credit."""
+"""Public cohorts from the R package survival. README.md, beside them, gives the credit."""
 
 from importlib.resources import files
 from typing import Any
 
+from survroc._data.columns import one_of
 from survroc._io.frames import frame_library
 
-NAMES = ("lung", "pbc", "mgus2", "gbsg", "rotterdam")
+NAMES = ("lung", "pbc", "mgus2", "gbsg", "rotterdam", "pbcseq", "myeloma")
 
 
 def load_dataset(name: str, backend: str = "polars") -> Any:
@@ -14,17 +15,21 @@ def load_dataset(name: str, backend: str = "polars") -> Any:
     Parameters
     ----------
     name : str
-        "lung", "pbc", "mgus2", "gbsg" or "rotterdam".
+        "lung", "pbc", "mgus2", "gbsg", "rotterdam", "pbcseq" (a row for each visit) or
+        "myeloma" (with delayed entry).
     backend : {"polars", "pandas"}
         The kind of frame.
+
+    Returns
+    -------
+    DataFrame
 
     Examples
     --------
     >>> load_dataset("lung").shape
     (228, 10)
     """
-    if not isinstance(name, str) or name not in NAMES:
-        raise ValueError(f"`name` must be one of {', '.join(NAMES)}, got {name!r}.")
+    one_of(name, "name", NAMES)
     whole_file = {"infer_schema_length": None} if backend == "polars" else {}
     with files(__name__).joinpath(f"{name}.csv").open("rb") as file:
         return frame_library(backend).read_csv(file, **whole_file)

@@ -1,0 +1,72 @@
+"""What each code of a status column means. A code whose meaning is unclear is never guessed."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+from survroc._base.messages import Message
+from survroc._data import columns
+
+CENSORED, EVENT, COMPETING = 0, 1, 2
+
+
+class Arguments(NamedTuple):
+    """What the caller calls the column, the event's code and the censoring code."""
+
+    column: str = "event"
+    event: str = "event_value"
+    censored: str = "censored_value"
+
+
+def as_list(codes: Any) -> list[Any]:
+    return [codes] if columns.is_single(codes) else list(codes)
+
+
+def meanings(
+    found: list[Any], events: list[Any] | None, censored: list[Any] | None, names: Arguments
+) -> list[int]:
+    """`CENSORED`, `EVENT` or `COMPETING` for each code that was `found`.
+
+    None stands for codes that were not named. One code left over is then of that kind.
+    """
+
+    def refusal(code: str, template: str, **fields: Any) -> ValueError:
+        known = names._asdict() | {"found": found}
+        return ValueError(Message(code, template, **known, **fields))
+
+    for argument, codes in ((names.event, events), (names.censored, censored)):
+        absent = [c for c in codes or () if not isinstance(c, Hashable) or c not in found]
+        if absent:
+            raise refusal(
+                "absent_code",
+                "{argument:argument} is {absent}, which does not occur. {column:column} has the "
+                "codes {found:list}. Name one of them.",
+                argument=argument,
+                absent=columns.brief(absent[0]),
+            )
+    if both := [code for code in events or () if code in (censored or ())]:
+        raise refusal(
+            "code_named_twice",
+            "{event:argument} and {censored:argument} both name {both:list}. "
+            "Give each code one meaning.",
+            both=both,
+        )
+    rest = [code for code in found if code not in (*(events or ()), *(censored or ()))]
+    if events is None and censored is None and set(found) <= {0, 1}:
+        events, censored = [1], [0]
+    if events is None and censored is not None and len(rest) == 1:
+        events = rest
+    if not events:
+        raise refusal(
+            "event_not_named",
+            "{column:column} has the codes {found:list}. "
+            "Name the code of the event of interest with {event:argument}.",
+        )
+    if censored is None and len(rest) > 1:
+        raise refusal(
+            "censoring_not_named",
+            "{column:column} also has the codes {rest:list}. Name each that means censored with "
+            "{censored:argument}, and the rest are competing events.",
+            rest=rest,
+        )
+    censored = rest if censored is None else censored
+    return [EVENT if c in events else CENSORED if c in censored else COMPETING for c in found]
