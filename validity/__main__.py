@@ -1,23 +1,28 @@
 """Rerun the validity study."""
 
-from pathlib import Path
+import time
 
 import click
 
-from survroc._io.output import write_atomically
-from validity.study import run_study
-from validity.tables import fill
+from validity.parts import find_parts, save
 
-PAGE = Path(__file__).parents[1] / "docs" / "validity.md"
+PARTS = find_parts()
 
 
 @click.command()
-@click.option("--replicates", type=click.IntRange(min=2), default=1000, show_default=True)
-@click.option("--jobs", type=click.IntRange(min=1), default=1, show_default=True)
-def main(replicates: int, jobs: int) -> None:
-    """Rerun the validity study, and rewrite the tables of docs/validity.md."""
-    results = run_study(replicates, jobs)
-    write_atomically(PAGE, fill(PAGE.read_text("utf-8"), results).encode())
+@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+@click.option(
+    "--effort",
+    type=click.FloatRange(min=0),
+    default=1,
+    help="Multiply the number of cohorts by this.",
+)
+def main(parts: tuple[str, ...], effort: float) -> None:
+    """Rerun these parts of the validity study, or all, and replace their rows in the results."""
+    for part in parts or PARTS:
+        start = time.process_time()
+        save(part, PARTS[part](effort))
+        click.echo(f"{part}: {time.process_time() - start:.0f} s of CPU time")
 
 
 if __name__ == "__main__":

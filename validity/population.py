@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+import survroc as sr
 from survroc._base.types import Array, Floats
 
 # The standard deviation of the noise in the two blurred copies of the score.
@@ -29,6 +30,27 @@ class Hazard(NamedTuple):
         return np.asarray(self.scale * unit ** (1 / self.shape))
 
 
+class AtBothEnds(NamedTuple):
+    """A dropout hazard that acts on the size of the score, whatever its sign."""
+
+    hazard: Hazard
+
+    def draw(self, score: Floats, rng: np.random.Generator) -> Floats:
+        return self.hazard.draw(np.abs(score), rng)
+
+
+class Switching(NamedTuple):
+    """One constant dropout hazard until a time, and another from then on."""
+
+    before: Hazard
+    time: float
+    after: Hazard
+
+    def draw(self, score: Floats, rng: np.random.Generator) -> Floats:
+        early, late = self.before.draw(score, rng), self.after.draw(score, rng)
+        return np.where(early < self.time, early, self.time + late)
+
+
 class Sample(NamedTuple):
     """`status` is 0 if censored, 1 for the event of interest and 2 for a competing event."""
 
@@ -36,6 +58,12 @@ class Sample(NamedTuple):
     status: Array
     score: Floats
     blurred: Floats
+
+    @property
+    def surv(self) -> sr.Surv:
+        if (self.status == 2).any():
+            return sr.Surv.competing(self.time, self.status, cause=1)
+        return sr.Surv.right(self.time, self.status)
 
 
 @dataclass(frozen=True)
@@ -55,7 +83,7 @@ class Population:
     """
 
     events: tuple[Hazard, ...]
-    dropout: Hazard
+    dropout: Hazard | AtBothEnds | Switching
     competing: tuple[Hazard, ...] = ()
     end: float = np.inf
     rounding: Literal["none", "visits", "afterwards"] = "none"

@@ -1,87 +1,66 @@
-"""Repeat one measure on many cohorts, and summarise it with Monte Carlo errors."""
+"""Repeat a trial on many cohorts, and average its readings with Monte Carlo errors."""
 
 import zlib
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-import survroc as sr
-from validity.population import Population, Sample
-
 
 class Reading(NamedTuple):
-    """One cohort's estimate minus the truth, and whether its interval covers (or a flag is up)."""
+    """One cohort's value of a statistic, such as "coverage". It is NaN if there was no answer."""
 
+    method: str
+    measure: str
+    statistic: str
+    value: float
+
+
+class Row(NamedTuple):
+    """A mean with its Monte Carlo error. `cohorts` counts those that gave an answer."""
+
+    setting: str
+    subjects: int
+    method: str
+    measure: str
+    statistic: str
+    value: float
     error: float
-    hit: float
+    cohorts: int
 
 
-class Summary(NamedTuple):
-    """Bias and hit rate among the cohorts that gave an answer, and the share that gave none."""
-
-    bias: float
-    bias_error: float
-    rate: float
-    rate_error: float
-    undefined: float
+Trial = Callable[[int, np.random.Generator], Iterable[Reading]]
 
 
-class Trial(NamedTuple):
-    """What a measure is given: a cohort, the population behind it, and the model for G."""
-
-    population: Population
-    sample: Sample
-    surv: sr.Surv
-    censoring: Any
-
-
-Measure = Callable[[Trial], dict[str, Reading]]
-Summaries = dict[str, Summary]
-
-
-@dataclass(frozen=True)
-class Setting:
-    name: str
-    population: Population
-    cox: bool = False
-    common_end: bool = False
-
-    def trial(self, size: int, rng: np.random.Generator) -> Trial:
-        sample = self.population.draw(size, rng)
-        if self.population.competing:
-            surv = sr.Surv.competing(sample.time, sample.status, cause=1)
-        else:
-            surv = sr.Surv.right(sample.time, sample.status)
-        # Naming the score keeps the model right when only its blurred copies are evaluated.
-        cox = sr.CoxCensoring(sample.score, include_scores=False, common_end=self.common_end)
-        return Trial(self.population, sample, surv, cox if self.cox else sr.KaplanMeier())
+def simulate(trial: Trial, setting: str, subjects: int, cohorts: float) -> Iterator[Row]:
+    """Each cohort has its own seed, so a longer run extends a shorter one."""
+    values = defaultdict(list)
+    for cohort in range(max(round(cohorts), 2)):
+        rng = np.random.default_rng([zlib.crc32(setting.encode()), subjects, cohort])
+        for reading in trial(subjects, rng):
+            values[reading[:-1]].append(reading.value)
+    for labels, readings in values.items():
+        answers = np.array(readings, float)
+        answers = answers[~np.isnan(answers)]
+        if len(answers) > 1:
+            error = answers.std(ddof=1) / np.sqrt(len(answers))
+            yield Row(setting, subjects, *labels, answers.mean(), error, len(answers))
 
 
-@dataclass(frozen=True)
-class Cell:
-    """Cells with one population, size and seed see the same cohorts."""
-
-    setting: Setting
-    size: int
-    measure: Measure
-
-    def run(self, replicates: int, seed: int = 0) -> Summaries:
-        population = zlib.crc32(repr(self.setting.population).encode())
-        rng = np.random.default_rng([seed, population, self.size])
-        readings = [self.measure(self.setting.trial(self.size, rng)) for _ in range(replicates)]
-        return {label: _summarise([each[label] for each in readings]) for label in readings[0]}
+class Interval(NamedTuple):
+    estimate: Any
+    lower: Any
+    upper: Any
 
 
-def _summarise(readings: list[Reading]) -> Summary:
-    errors, hits = np.array(readings, float).T
-    undefined = float(np.mean(np.isnan(errors) & np.isnan(hits)))
-    return Summary(*_mean(errors), *_mean(hits), undefined)
+def against(truth: Any, result: Any, method: str, measure: str, cell: int = 0) -> Iterator[Reading]:
+    """The bias, coverage and width of a result that has `estimate`, `lower` and `upper`.
 
-
-def _mean(values: Any) -> tuple[float, float]:
-    values = values[~np.isnan(values)]
-    if len(values) < 2:
-        return np.nan, np.nan
-    return float(values.mean()), float(values.std(ddof=1) / np.sqrt(len(values)))
+    `cell` counts along the flattened result.
+    """
+    estimate, lower, upper = (np.ravel(getattr(result, name))[cell] for name in Interval._fields)
+    yield Reading(method, measure, "bias", estimate - truth)
+    covers = np.nan if np.isnan(estimate) else lower <= truth <= upper
+    yield Reading(method, measure, "coverage", covers)
+    yield Reading(method, measure, "width", upper - lower)
