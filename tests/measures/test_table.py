@@ -19,6 +19,7 @@ HORIZON, BANDWIDTH, THRESHOLD = 3.0, 2.0, 0.5
 # No corner of a curve lies on either end, where the area would have no derivative.
 SPECIFICITY = (0.413, 0.937)
 MEASURES = ("sensitivity", "specificity", "lr_positive", "lr_negative", "ppv", "npv")
+MODELS = models.OF_THE_SCORE + models.FITTED + models.HELD_FIXED
 
 
 class Design(NamedTuple):
@@ -55,6 +56,13 @@ def _of(result):
 
 
 def auc(s, options, definition):
+    def literal(w, G):
+        return [brute.auc(s.time, s.status, s.a, w, G, HORIZON, **definition)]
+
+    return *_of(sr.auc(s.surv, s.a, HORIZON, **options)), literal
+
+
+def two_aucs(s, options, definition):
     def literal(w, G):
         return [brute.auc(s.time, s.status, x, w, G, HORIZON, **definition) for x in (s.a, s.b)]
 
@@ -139,7 +147,7 @@ def net_benefit(s, options, definition):
     return result.net_benefit, result.se, literal
 
 
-FOR_ANY_CASES = (auc, accuracy, partial_auc)
+FOR_ANY_CASES = (accuracy, partial_auc)
 FOR_THE_COHORT = (average_precision, uno, harrell, brier, calibration, net_benefit)
 
 
@@ -156,8 +164,9 @@ def setting(model, tied, competing, weighted):
 def cells():
     for name, design in DESIGNS.items():
         whole_cohort = not (design.kernel or design.controls)
-        for model in models.FITTED + models.HELD_FIXED:
-            for statistic in FOR_ANY_CASES + FOR_THE_COHORT * whole_cohort:
+        for model in MODELS:
+            area = auc if model in models.OF_THE_SCORE else two_aucs
+            for statistic in (area, *FOR_ANY_CASES) + FOR_THE_COHORT * whole_cohort:
                 if statistic is harrell and model is not models.kaplan_meier:
                     continue
                 if statistic is uno and model is models.precomputed:
@@ -178,7 +187,7 @@ def test_estimates_and_errors(statistic, design, model):
         assert_close(se, brute.standard_error(N * np.array(slopes)), 1e-8, where)
 
 
-@pytest.mark.parametrize("model", models.FITTED + models.HELD_FIXED)
+@pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("design", DESIGNS.values(), ids=DESIGNS)
 def test_every_point_of_the_curve(design, model):
     for weighted in (False, True):

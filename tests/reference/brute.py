@@ -7,9 +7,10 @@ zero is absent. `G` is a fitted censoring model. An undefined value is NaN.
 To fit a model on some rows and use it on others, stack both and pass complementary weights.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import stats
 
 KERNELS = {
     "epanechnikov": lambda u: 0.75 * (1 - u**2) * (np.abs(u) <= 1),
@@ -26,11 +27,20 @@ KERNELS = {
 class Curves:
     """One step function per subject: `values[i, k]` holds after the first k `jumps`.
 
-    Both methods take one time for all subjects, or one time each.
+    Both methods take one time for all subjects, or one time each. `closing` is the result of the
+    function of that name, if there are strata, and `entry` holds any times of delayed entry.
     """
 
     jumps: np.ndarray
     values: np.ndarray
+    closing: np.ndarray | None = None
+    entry: np.ndarray | None = None
+
+    def entered_before(self, t):
+        return True if self.entry is None else self.entry < t
+
+    def entered_by(self, t):
+        return True if self.entry is None else self.entry <= t
 
     def at(self, t):
         """G(t | Z_i) for every subject."""
@@ -51,6 +61,13 @@ class CoxFit:
     survival: Curves
 
 
+def closing(time, status, w, strata=None):
+    """Whether each subject is censored at the last time of its censoring stratum."""
+    strata = _labels(strata, len(time))
+    outlasted = (time > time[:, None]) & (strata == strata[:, None]) & (w > 0)
+    return (status == 0) & ~outlasted.any(axis=1)
+
+
 def kaplan_meier(time, status, w, strata=None):
     """Product-limit estimate of G. Events leave the risk set before tied censorings."""
     strata = _labels(strata, len(time))
@@ -64,12 +81,36 @@ def kaplan_meier(time, status, w, strata=None):
         gone, present = leaves @ (w * inside), at_risk @ (w * inside)
         hazard = np.divide(gone, present, out=np.zeros(len(jumps)), where=gone > 0)
         values[inside, 1:] = np.cumprod(1 - hazard)
-    return Curves(jumps, values)
+    return Curves(jumps, values, closing(time, status, w, strata))
 
 
-def cox_censoring(time, status, X, w, strata=None):
+def cox_censoring(time, status, X, w, strata=None, *, common_end=True):
     """Cox model of G. Events leave the risk set before tied censorings."""
-    return cox(time, status == 0, X, w, strata, tied_others_at_risk=False).survival
+    closes = closing(time, status, w, strata)
+    modelled = (status == 0) & ~(closes & common_end)
+    fit = cox(time, modelled, X, w, strata, tied_others_at_risk=False)
+    return replace(fit.survival, closing=closes)
+
+
+def normal_scores(score, w):
+    """The normal quantile of each weighted mid-rank share, and 0 for an absent row."""
+    return stats.norm.ppf(np.where(w > 0, _outranks(score) @ w / w.sum(), 0.5))
+
+
+def delayed_entry(time, status, entry, w):
+    """The chance of being under observation: the weight at risk, over the all-cause survival.
+
+    A subject is at risk at u if entry < u ≤ time.
+    """
+    jumps = np.unique(np.r_[time, entry])
+    survival, values = 1.0, [0.0]
+    for u in jumps:
+        events = w @ ((time == u) & (status != 0))
+        if events:
+            survival *= 1 - events / (w @ ((entry < u) & (u <= time)))
+        staying = w @ ((entry <= u) & (u < time))
+        values.append(staying / survival if survival > 0 else 0.0)
+    return Curves(jumps, np.tile(values, (len(time), 1)), closing(time, status, w), entry)
 
 
 def cox(time, fails, X, w, strata=None, *, tied_others_at_risk=True):
@@ -149,8 +190,18 @@ def _labels(labels, n):
 # Case and control weights
 
 
-def ipcw(time, status, w, G, horizon, *, controls=None, bandwidth=None, kernel="epanechnikov"):
-    """Each subject's weight as a case and as a control, all NaN if the horizon is undefined.
+def ipcw(time, status, w, G, horizon, **options):
+    """The result of `weights_at`, or all NaN if it lacks cases or controls."""
+    case, control = weights_at(time, status, w, G, horizon, **options)
+    if case.sum() > 0 and control.sum() > 0:
+        return case, control
+    return np.full(len(time), np.nan), np.full(len(time), np.nan)
+
+
+def weights_at(
+    time, status, w, G, horizon, *, controls=None, bandwidth=None, kernel="epanechnikov"
+):
+    """Each subject's weight as a case and as a control.
 
     Cases are incident if there is a `bandwidth`, and cumulative if not. `controls` is
     "non_cases" (the default for cumulative cases) or "event_free" (for incident ones).
@@ -162,12 +213,11 @@ def ipcw(time, status, w, G, horizon, *, controls=None, bandwidth=None, kernel="
     keep_competing = {"non_cases": True, "event_free": False}[controls or default]
 
     case = _over(w * (status == 1) * nearness, G.before(time))
-    event_free = _over(w * (time > horizon), G.at(horizon))
+    event_free = _over(w * (time > horizon) * G.entered_by(horizon), G.at(horizon))
+    closes = closing(time, status, w) if G.closing is None else G.closing
+    event_free += _over(w * closes * (time == horizon), G.before(horizon))
     competing = _over(w * (status == 2) * (time <= horizon) * keep_competing, G.before(time))
-    control = event_free + competing
-    if case.sum() > 0 and control.sum() > 0:
-        return case, control
-    return np.full(len(time), np.nan), np.full(len(time), np.nan)
+    return case, event_free + competing
 
 
 def _over(weight, chance):
@@ -195,6 +245,18 @@ def auc(time, status, score, w, G, horizon, *, case_weight_power=1, **options):
     if case_weight_power != 1 and not np.isnan(case).any():
         case = _over(case, G.before(time) ** (case_weight_power - 1))
     return case @ _outranks(score) @ control / (case.sum() * control.sum())
+
+
+def within_strata(measure, time, status, score, w, G, horizon, within, **options):
+    """The mean of a measure over the strata where it is defined, in proportion to case weight."""
+    total = shares = 0.0
+    for stratum in np.unique(within):
+        own = w * (within == stratum)
+        share = ipcw(time, status, own, G, horizon, **options)[0].sum()
+        if share > 0:
+            total += share * np.asarray(measure(time, status, score, own, G, horizon, **options))
+            shares += share
+    return _ratio(total, shares)
 
 
 def roc(time, status, score, w, G, horizon, **options):
@@ -251,18 +313,21 @@ def average_precision(time, status, score, w, G, horizon):
     return total
 
 
-def concordance(time, status, score, w, G, tau=None, *, method="uno"):
+def concordance(time, status, score, w, G, tau=None, *, method="uno", within=None):
     """Uno's or Harrell's C, in Wolbers's form if there are competing events.
 
-    Harrell's does not use `G`.
+    Harrell's takes only the entry times from `G`, which may be None.
     """
+    within = _labels(within, len(time))
     uses_censoring = {"uno": True, "harrell": False}[method]
     outranks = _outranks(score)
     concordant = comparable = 0.0
     for i in np.flatnonzero((status == 1) & (w > 0) & (time <= (np.inf if tau is None else tau))):
         outlasts = (time > time[i]) | ((time == time[i]) & (status == 0))
         competed = (time <= time[i]) & (status == 2)
-        pair = w[i] * w * (outlasts | competed)
+        if G is not None:
+            outlasts &= G.entered_before(time[i])
+        pair = w[i] * w * (outlasts | competed) * (within == within[i])
         if uses_censoring:
             pair = _over(pair, G.before(time[i])[i] * G.before(np.minimum(time, time[i])))
         concordant += pair @ outranks[i]
@@ -280,9 +345,15 @@ def event_share(time, status, w, G, horizon):
 
 
 def brier(time, status, risk, w, G, horizon):
-    """Weighted sum of (outcome − risk)², over the sum of the subject weights."""
-    case, non_case = ipcw(time, status, w, G, horizon)
-    return (case * (1 - risk) ** 2 + non_case * risk**2).sum() / w.sum()
+    """Weighted sum of (outcome − risk)², over the weight of the cohort. It needs no case."""
+    case, non_case = weights_at(time, status, w, G, horizon)
+    total = _cohort(time, status, w, G, horizon).sum() if non_case.sum() > 0 else np.nan
+    return (case * (1 - risk) ** 2 + non_case * risk**2).sum() / total
+
+
+def _cohort(time, status, w, G, horizon):
+    """Late entrants are not a sample of the cohort, so its cases and non-cases stand for it."""
+    return w if G.entry is None else sum(weights_at(time, status, w, G, horizon))
 
 
 def null_brier(time, status, w, G, horizon):
@@ -304,7 +375,8 @@ def net_benefit(time, status, risk, w, G, horizon, threshold):
 
 def observed_expected(time, status, risk, w, G, horizon):
     """`event_share` over the weighted mean risk."""
-    return _ratio(event_share(time, status, w, G, horizon), w @ risk / w.sum())
+    expected = np.average(risk, weights=_cohort(time, status, w, G, horizon))
+    return _ratio(event_share(time, status, w, G, horizon), expected)
 
 
 # Inference

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 import survroc as sr
-from tests.reference import brute
+from tests.reference import brute, score_groups
 from tests.reference.samples import draw
 
 
@@ -42,9 +42,9 @@ def stratified(s, w, times):
 
 
 def cox(s, w, times):
-    """The scores are listed too, so that a call with one score fits the same model."""
+    """The scores are listed as covariates, so that a call with one score fits the same model."""
     return Model(
-        sr.CoxCensoring(s.covariates | s.scores),
+        sr.CoxCensoring(s.covariates | s.scores, include_scores=False),
         lambda w: brute.cox_censoring(s.time, s.status, predictors(s), w),
     )
 
@@ -56,6 +56,22 @@ def cox_stratified(s, w, times):
     )
 
 
+def by_score(s, w, times):
+    return Model(sr.ByScore(), lambda w: score_groups.by_score(s.time, s.status, s.a, w))
+
+
+def by_score_stratified(s, w, times):
+    return Model(
+        sr.ByScore(s.site), lambda w: score_groups.by_score(s.time, s.status, s.a, w, s.site)
+    )
+
+
+def cox_by_rank(s, w, times):
+    """The normal scores are held fixed."""
+    x = np.c_[s.age, brute.normal_scores(s.a, w)]
+    return Model(sr.CoxCensoring(s.age), lambda w: brute.cox_censoring(s.time, s.status, x, w))
+
+
 def _trained_elsewhere(s):
     """A training set, and both sets stacked with all the weight on the training set."""
     other = draw(70, 99, tied=len(set(s.time)) < len(s), competing=True)
@@ -63,8 +79,9 @@ def _trained_elsewhere(s):
     return other, both, np.r_[np.zeros(len(s)), other.weight]
 
 
-def _held_fixed(censoring, curves, s):
-    own = brute.Curves(curves.jumps, curves.values[: len(s)])
+def _held_fixed(censoring, curves, s, strata=None):
+    closing = brute.closing(s.time, s.status, s.weight, strata)
+    own = brute.Curves(curves.jumps, curves.values[: len(s)], closing)
     return Model(censoring, lambda w: own)
 
 
@@ -77,7 +94,8 @@ def kaplan_meier_elsewhere(s, w, times):
 def stratified_elsewhere(s, w, times):
     other, both, weight = _trained_elsewhere(s)
     model = sr.KaplanMeier(s.site).fitted_on(other.surv, strata=other.site, weights=other.weight)
-    return _held_fixed(model, brute.kaplan_meier(both.time, both.status, weight, both.site), s)
+    curves = brute.kaplan_meier(both.time, both.status, weight, both.site)
+    return _held_fixed(model, curves, s, s.site)
 
 
 def cox_elsewhere(s, w, times):
@@ -86,7 +104,8 @@ def cox_elsewhere(s, w, times):
         other.surv, other.covariates, strata=other.site, weights=other.weight
     )
     x = predictors(both, False)
-    return _held_fixed(model, brute.cox_censoring(both.time, both.status, x, weight, both.site), s)
+    curves = brute.cox_censoring(both.time, both.status, x, weight, both.site)
+    return _held_fixed(model, curves, s, s.site)
 
 
 def precomputed(s, w, times):
@@ -101,3 +120,5 @@ def users(s, w, times):
 
 FITTED = (kaplan_meier, stratified, cox, cox_stratified)
 HELD_FIXED = (kaplan_meier_elsewhere, stratified_elsewhere, cox_elsewhere, precomputed, users)
+# Their twins are right for a call with the score `a` alone.
+OF_THE_SCORE = (by_score, by_score_stratified, cox_by_rank)
