@@ -1,6 +1,5 @@
 """A command's result goes to standard output or to files, as a table, CSV or JSON."""
 
-import re
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -14,15 +13,11 @@ from survroc._cli.page import Page
 from survroc._cli.paths import Destination
 from survroc._cli.wording import in_command_terms
 from survroc._io.output import write_atomically
-from survroc._io.text import printable
+from survroc._io.text import printable, spreadsheet_text
 from survroc._results import figures
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_FORMULA = re.compile(r"\s*[-=+@]")
-_NEGATIVE_NUMBER = re.compile(r"-[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?")
 
 
 def deliver(
@@ -89,16 +84,9 @@ def as_json(frame: pl.DataFrame) -> str:
 
 
 def as_csv(frame: pl.DataFrame) -> str:
-    safe = [_mapped(column, _as_cell) for column in frame if column.dtype == pl.String]
+    safe = [_mapped(column, spreadsheet_text) for column in frame if column.dtype == pl.String]
     return frame.with_columns(safe).write_csv()
 
 
 def _mapped(texts: pl.Series, change: Callable[[str], str]) -> pl.Series:
     return texts.replace({text: change(text) for text in texts.unique().drop_nulls()})
-
-
-def _as_cell(text: str) -> str:
-    """Text that neither a spreadsheet nor a terminal takes for an instruction."""
-    text = _CONTROL.sub(lambda found: printable(found[0]), text)
-    is_formula = _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text)
-    return f"'{text}" if is_formula else text

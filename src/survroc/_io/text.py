@@ -1,5 +1,6 @@
 """Columns as a table for people to read. Notes move under the table, each stated once."""
 
+import re
 from collections.abc import Mapping
 from html import escape
 from typing import Any, NamedTuple
@@ -11,6 +12,9 @@ from survroc._base.types import Array
 
 Columns = Mapping[str, Any]
 
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_FORMULA = re.compile(r"\s*[-=+@]")
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?")
 _MOST_ROWS = 40
 # These hold the user's own numbers, so they are not rounded to three decimals.
 _AS_GIVEN = ("time", "landmark", "threshold", "threshold_lower", "threshold_upper", "bandwidth")
@@ -97,6 +101,13 @@ def cell(column: str, value: Any, decimals: int = _DECIMALS, voice: Voice = LIBR
 def printable(text: str) -> str:
     """Spell out control characters, which a terminal would obey."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def spreadsheet_text(text: str) -> str:
+    """Text that neither a spreadsheet nor a terminal takes for an instruction."""
+    text = _CONTROL.sub(lambda found: printable(found[0]), text)
+    is_formula = _FORMULA.match(text) and not _NEGATIVE_NUMBER.fullmatch(text)
+    return f"'{text}" if is_formula else text
 
 
 def text_table(columns: Columns, most_rows: int | None = _MOST_ROWS, voice: Voice = LIBRARY) -> str:

@@ -1,9 +1,11 @@
 """The report's numbers, words and privacy. test_report_browser.py runs the page."""
 
+import csv
 import json
 import pickle
 import re
 from html.parser import HTMLParser
+from xml.etree import ElementTree
 
 import matplotlib
 import numpy as np
@@ -15,8 +17,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import survroc as sr
+from survroc._base.messages import Message
 from survroc._results import figures, plots
-from survroc._workflows.report import charts, panels, rounding
+from survroc._workflows.report import curves, wording
 
 
 def cohort(n=300, seed=0):
@@ -58,7 +61,7 @@ class Page(HTMLParser):
     def handle_starttag(self, tag, attrs):
         self.tags.append(tag)
         self.attributes += attrs
-        if tag in ("section", "script", "details"):
+        if tag in ("section", "script", "details", "nav"):
             self._section = dict(attrs).get("id", tag)
 
     def handle_data(self, data):
@@ -107,17 +110,105 @@ def test_results_are_those_of_the_public_functions(report):
 
 
 def test_the_page_states_the_results(report, page):
-    for value in (*report.auc.estimate[:, :2].flat, *report.auc.lower[:, :2].flat):
-        assert f"{value:.3f}" in page["answer"]
-    assert "At 1 years, x and risk share the highest AUC" in page["answer"]
+    (risks,) = report.risks
+    shown = (report.auc, report.integrated, *report.concordance, risks.brier, risks.ipa)
+    for result in (*shown, risks.calibration.observed_expected):
+        for estimate, lower, upper in np.c_[
+            result.estimate[:, 0], result.lower[:, 0], result.upper[:, 0]
+        ]:
+            assert f"{estimate:.3f} ({lower:.3f} to {upper:.3f})" in page["summary"]
+    difference = report.auc.contrasts("x")
+    assert f"{difference.estimate[0, 1]:.3f} (".replace("-", "−") in page["summary"]
+    benefit = sr.net_benefit(Y, DATA["risk"], 1, thresholds=[risks.threshold])
+    assert f"{risks.threshold:.0%} at 1 year {benefit.net_benefit[0]:.3f}" in page["summary"]
+    assert "Undefined" in page["summary"]
     assert "4 rows were dropped." in page["answer"]
-    assert "Undefined: follow-up ends" in page["answer"]
-    assert "Serious." in page["findings"]
     assert f"{report.cutoffs.sensitivity_corrected[0]:.3f}" in page["cutoffs"]
-    assert f"{report.concordance[0].estimate[1, 0]:.3f}" in page["concordance"]
-    assert f"{report.diagnostics.weighting.conditional[1]:.3f}" in page["diagnostics"]
-    assert f"{report.risks[0].brier.estimate.item():.3f}" in page["risks"]
     assert report.methods().splitlines()[0] in page["methods"]
+    assert list(page._parts).index("risks") < list(page._parts).index("cutoffs")
+    assert "1 years" not in page.html.replace("and 1 years", "").replace("to 1 years", "")
+
+
+def gbsg(**arguments):
+    columns = {"time": "rfstime", "event": "status", "scores": "nodes", "unit": "days"}
+    return sr.evaluate(sr.load_dataset("gbsg"), **columns | arguments)
+
+
+def test_a_warning_comes_before_the_number_that_it_touches():
+    codes = {"event_value": 2, "censored_value": 0}
+    pbc = sr.load_dataset("pbc")
+    report = sr.evaluate(pbc, time="time", event="status", scores="bili", times=71, **codes)
+    number = f"{report.auc.estimate.item():.3f}"
+    for text in (Page(report)["answer"], repr(report), report._repr_html_()):
+        assert text.index("few cases") < text.index(number)
+
+
+@pytest.mark.parametrize("times", [[730, 2500, 3650], [730, 3650]])
+def test_the_headline_takes_a_sound_horizon_and_bears_no_others_fault(times):
+    page = Page(gbsg(times=times))
+    assert "At 730 days, nodes has an AUC" in page["answer"]
+    assert not re.search("Serious|Caution", page["answer"])
+    assert "Serious" in page["findings"]
+    assert ("Includes 2500 days, where the AUC has a caution" in page["summary"]) == (2500 in times)
+
+
+def test_the_cohort():
+    page = Page(gbsg(times=730, left_out={"a missing value": 34}, causes="recurrence or death"))
+    # R: quantile(survfit(Surv(rfstime, 1 - status) ~ 1, gbsg))
+    assert "1645 days (quartiles 1100 and 1976)" in page["cohort"]
+    for row in ("for a missing value 34", "analysed 686", "recurrence or death 299 (43.6%)"):
+        assert row in page["cohort"]
+    assert "34 rows were left out for a missing value" in page["methods"]
+
+
+def test_rare_events_get_significant_digits():
+    rng = np.random.default_rng(0)
+    risk = rng.uniform(0.001, 0.007, 20_000)
+    event = rng.random(20_000) < risk
+    frame = {"time": np.where(event, 0.5, 2), "event": event, "a": risk, "b": risk[::-1]}
+    report = evaluate(frame, scores=[], risks=["a", "b"], inference=sr.Bootstrap(2))
+    shown = re.search(
+        r"Brier score at time 1 (\S+) \(.*?\) (\S+)", Page(report)["summary"]
+    ).groups()
+    assert shown[0] != shown[1]
+    np.testing.assert_allclose(np.array(shown, float), report.risks[0].brier.estimate[:, 0], 2e-4)
+
+
+def test_export_writes_every_figure_and_table(report, page, tmp_path):
+    paths = report.export(tmp_path / "new" / "folder")
+    assert sorted(paths) == sorted((tmp_path / "new" / "folder").iterdir())
+    named = [value for name, value in page.attributes if name == "data-name"]
+    assert {path.stem for path in paths} == {*named, "methods"}
+    assert len(paths) == page.tags.count("table") + 2 * page.tags.count("figure") + 1
+    files = {path.name: path.read_bytes() for path in paths}
+    assert files["roc-1.png"].startswith(b"\x89PNG")
+    assert "AUC at 1 year (95% CI)" in ElementTree.fromstring(files["roc-1.svg"]).itertext()
+    assert files["methods.txt"].decode() == report.methods() + "\n"
+    rows = list(csv.DictReader(files["summary.csv"].decode("utf-8-sig").splitlines()))
+    auc = report.auc
+    assert (
+        rows[0]["x"] == f"{auc.estimate[0, 0]:.3f} ({auc.lower[0, 0]:.3f} to {auc.upper[0, 0]:.3f})"
+    )
+    assert any(row["Notes"].startswith("Undefined") for row in rows)
+    with pytest.raises(NotADirectoryError, match="is a file"):
+        report.export(paths[0])
+
+
+def test_exported_names_stay_text(tmp_path):
+    name = "=HYPERLINK(1)/../x"
+    paths = evaluate(DATA | {name: DATA["x"]}, scores=name).export(tmp_path)
+    assert {path.parent for path in paths} == {tmp_path}
+    for path in tmp_path.glob("*.csv"):
+        cells = [
+            cell for row in csv.reader(path.read_text("utf-8-sig").splitlines()) for cell in row
+        ]
+        assert not any(cell.startswith("=") for cell in cells)
+
+
+def test_the_page_never_prints_the_rows_of_a_message():
+    note = Message("twins", "Labels differ only in case ({rows:rows}).", rows=[12345, 23456])
+    assert "12345" in note
+    assert "12345" not in evaluate(notes=[note]).to_html()
 
 
 def test_numbers_at_risk(page):
@@ -178,12 +269,12 @@ VARIANTS = {
     ),
     "competing": (
         {"event": "cause", "event_value": "relapse", "censored_value": "alive"},
-        {"over-time": "Competing", "methods": "Blanche", "contrasts": "only one score"},
+        {"over-time": "Competing", "methods": "was relapse, with death competing"},
     ),
     "event-free controls": (
         {"event": "cause", "event_value": "death", "censored_value": ["alive"]}
         | {"controls": "event_free", "risks": "risk"},
-        {"methods": "are left out", "risks": "Brier score"},
+        {"methods": "by then were left out", "summary": "Brier score"},
     ),
     "clusters": (
         {"weights": "weight", "cluster": "patient", "inference": sr.Bootstrap(20, seed=3)},
@@ -192,7 +283,7 @@ VARIANTS = {
     "folds": ({"folds": "site"}, {"cutoffs": "share no thresholds", "methods": "each of 4 folds"}),
     "no inference": (
         {"inference": None, "scores": ["x", "weight"]},
-        {"answer": "No intervals", "methods": "No confidence intervals"},
+        {"summary": "No intervals", "methods": "No confidence intervals"},
     ),
     "nothing defined": (
         {"times": 99, "risks": "risk"},
@@ -200,11 +291,11 @@ VARIANTS = {
     ),
     "precomputed": (
         {"censoring": PRECOMPUTED},
-        {"over-time": "these horizons alone", "concordance": "Kaplan–Meier weights here"},
+        {"over-time": "these horizons alone", "summary": "another censoring model here"},
     ),
     "reversed by mistake": (
         {"lower_is_worse": "x"},
-        {"findings": "take that back", "answer": "serious finding"},
+        {"answer": "ranks controls above cases"},
     ),
     "constant score": (
         {"frame": DATA | {"x": np.ones(300)}},
@@ -212,7 +303,7 @@ VARIANTS = {
     ),
     "four subjects": (
         {"frame": {"time": [0, 1, 2, 3], "event": [1, 1, 0, 1], "x": [4, 3, 2, 1]}, "times": 0},
-        {"answer": "AUC of 1.000", "findings": "too few cases", "methods": "Student's t"},
+        {"answer": "AUC of 1.000", "diagnostics": "too few cases"},
     ),
 }
 
@@ -226,22 +317,11 @@ def test_every_kind_of_analysis_gives_a_page_that_explains_itself(variant):
     assert not re.search(r"\b(nan|NaN|None)\b|SECRET", page.html)
 
 
-def test_findings_are_in_plain_words():
-    # Censoring follows the score, and the study closes for everyone at one time.
-    leaves = np.minimum(np.random.default_rng(1).exponential(np.exp(-DATA["x"])), 2)
-    frame = DATA | {"time": np.minimum(DATA["time"], leaves), "y": -DATA["x"]}
-    frame["event"] = DATA["event"] & (DATA["time"] <= leaves)
-    findings = Page(evaluate(frame, scores=["x", "y"], times=[0.01, 1.9]))["findings"]
-    assert "a Cox model of censoring with a common end" in findings
-    assert "declare it as lower-is-worse" in findings
-    assert "`" not in findings
-
-
-def test_a_risk_has_one_colour_in_every_figure(report):
+def test_a_risk_has_one_colour_in_every_figure(report, page):
     colour = plots.COLOURS[report.auc.names.index("risk")]
     assert colour != plots.COLOURS[0]
-    for result in (report.risks[0].calibration, report.risks[0].net_benefit):
-        svg = figures.to_bytes(charts.of_risks(report, result), "svg").decode()
+    for name in ("calibration-1", "decision-curve-1"):
+        svg = re.search(f'data-name="{name}">(.*?)</figure>', page.html, re.DOTALL)[1]
         assert {each for each in plots.COLOURS[:3] if each.lower() in svg} == {colour}
 
 
@@ -251,7 +331,7 @@ def test_single_precision_columns_read_as_their_decimals():
     found, expected = (evaluate(DATA | each, times=0.3) for each in (single, rounded))
     assert found.auc.n_cases == expected.auc.n_cases
     assert found.cutoffs.threshold == expected.cutoffs.threshold
-    steps = found._panels[0].steps
+    steps = found._curves[0].steps
     curve = sr.roc(sr.Surv.right(single["time"], DATA["event"]), single["x"], 0.3)
     np.testing.assert_allclose(steps["sensitivity"], curve.at(steps["threshold"]).sensitivity)
 
@@ -267,7 +347,7 @@ def test_a_survival_probability_given_as_a_risk_is_pointed_out():
     report = evaluate(DATA | {"risk": 1 - DATA["risk"]}, risks="risk")
     note = report.risks[0].brier.note.item()
     assert "surviv" in note
-    assert note[1:] in Page(report)["risks"]
+    assert note[1:] in Page(report)["answer"]
 
 
 def test_labels_stay_out_even_where_they_cause_trouble():
@@ -285,7 +365,7 @@ def test_the_page_holds_no_subjects_and_no_other_columns(page):
     for column in ("x", "risk", "time"):
         assert not any(f"{abs(value):.9f}"[:-1] in page.html for value in DATA[column])
     steps = json.loads(page["steps"])[0][0]
-    assert len(steps["rules"]) <= 300 // 5 + 1
+    assert len(steps["rules"]) <= 300 // 5 + 2  # With the cutoff of each horizon.
 
 
 def test_the_page_needs_nothing_else(page):
@@ -298,31 +378,44 @@ def test_the_page_needs_nothing_else(page):
 
 def test_the_largest_report_fits_in_an_email(monkeypatch):
     # Past a few hundred subjects, the page's curves and thresholds are at their bounds.
-    monkeypatch.setattr(panels, "_CUTOFF_WORK", 0)
+    monkeypatch.setattr(curves, "_CUTOFF_WORK", 0)
     frame, rng = cohort(3_000), np.random.default_rng(1)
     scores = {f"score {k}": frame["x"] + rng.normal(size=3_000) for k in range(8)}
     page = Page(evaluate(frame | scores, scores=list(scores), times=np.linspace(0.3, 2, 6)))
     assert len(page.html.encode()) < 1_200_000
     assert "correction for that is left out" in page["cutoffs"]
     assert "was not corrected" in page["methods"]
-    assert "each is compared with the first" in page["contrasts"]
+    assert "Difference from score 0" in page["summary"]
 
 
 def test_the_headline_says_whether_the_lead_is_clear():
     close = DATA | {"close": DATA["x"] + 0.05 * DATA["weight"]}
-    assert "difference excludes 0" in evaluate(scores=["weight", "x"]).to_html()
-    assert "difference includes 0" in evaluate(close, scores=["close", "x"]).to_html()
+    assert "x has the highest AUC" in Page(evaluate(scores=["weight", "x"]))["answer"]
+    level = Page(evaluate(close, scores=["close", "x"]))["answer"]
+    assert "The data show no difference" in level
+    assert "highest" not in level
 
 
-def test_methods_cites_what_it_uses(report):
+def test_methods_says_and_cites_what_was_done(report):
     paragraph, _, *references = report.methods().splitlines()
-    for phrase in ("0.5, 1 and 99 years", "below it for albumin", "Kaplan–Meier", sr.__version__):
+    for phrase in ("at 0.5 and 1 years", "below it for albumin", "Kaplan–Meier", sr.__version__):
         assert phrase in paragraph
-    assert re.findall(r"\[\d\]", paragraph) == [each[:3] for each in references]
-    assert "Vickers" in references[-1]
+    assert not re.search(r"99 years|fold|cluster|competing|left out", paragraph)
+    cited = dict.fromkeys(re.findall(r"\[\d+\]", paragraph))
+    assert list(cited) == [each.split()[0] for each in references]
+    assert "Vickers" in report.methods()
     assert "Vickers" not in evaluate().methods()
-    assert "Student's t" not in paragraph
-    assert "Student's t" in evaluate(cases=sr.Incident()).methods()
+    assert not re.search("Youden|Brier|interval", evaluate(times=99, risks="risk").methods())
+
+
+def test_causes_go_by_the_users_names():
+    frame = DATA | {"code": np.select([DATA["cause"] == "relapse", DATA["event"]], [2, 1])}
+    codes = {"event": "code", "event_value": 2, "censored_value": 0}
+    named = evaluate(frame, causes={2: "death", "1": "transplant"}, **codes).methods()
+    assert "was death, with transplant competing" in named
+    assert "subjects with the event coded 2" in evaluate(frame, **codes).methods()
+    with pytest.raises(ValueError, match="`causes` names 3, but the events have the codes"):
+        evaluate(frame, causes={3: "death"}, **codes)
 
 
 def test_a_report_is_a_result(report, page, tmp_path):
@@ -347,8 +440,8 @@ def test_a_report_is_a_result(report, page, tmp_path):
         ({"scores": "site"}, TypeError, r"scores\['site'\]"),
         ({"event": "cause"}, ValueError, "`event_value`"),
         ({"event": "cause", "event_value": "relapse"}, ValueError, "`censored_value`"),
-        ({"event": "cause", "event_value": "gone"}, ValueError, "must be one of them"),
-        ({"event_value": True, "censored_value": 7}, ValueError, "must be among them"),
+        ({"event": "cause", "event_value": "gone"}, ValueError, "`event_value` is 'gone'"),
+        ({"event_value": True, "censored_value": 7}, ValueError, "`censored_value` is 7"),
         ({"risks": "risk", "times": [1, 2]}, ValueError, "Say which"),
         ({"risks": {"risk": 2}}, ValueError, "Add that to `times`"),
         ({"risks": "x"}, ValueError, "out-of-range"),
@@ -367,12 +460,12 @@ def test_refusals(arguments, error, message):
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=2, unique=True))
 def test_a_round_threshold_splits_the_scores_as_the_exact_one_does(values):
     low, high = sorted(values)[:2]
-    assert low <= float(rounding.spelled(rounding.roundest(low, high))) < high
+    assert low <= float(wording.exact(curves.roundest(low, high)).replace("−", "-")) < high
 
 
 def test_round_thresholds():
     cases = {(3, 4): 3, (0.4712, 0.5231): 0.5, (63.2, 66.9): 65, (-1.2371, -1.2208): -1.23}
-    assert {ends: rounding.roundest(*ends) for ends in cases} == cases
+    assert {ends: curves.roundest(*ends) for ends in cases} == cases
 
 
 @pytest.mark.parametrize(

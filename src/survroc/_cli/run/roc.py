@@ -20,7 +20,7 @@ from survroc._inference.views import view
 from survroc._io.frames import to_frame
 from survroc._io.text import Columns
 from survroc._results.definitions import define
-from survroc._workflows.report.panels import CUTOFF_REPLICATES
+from survroc._workflows.report.curves import CUTOFF_REPLICATES
 
 _CURVES = Limit(1_000, "curves (scores × horizons) in one command", "Use fewer, or `auc`.")
 _PANELS = Limit(12, "horizons with --plot", "Use fewer, or plot the result of `auc`.")

@@ -57,7 +57,7 @@ def cautions(evidence: Evidence) -> Iterator[Finding]:
             where = Where(times[holds], times[worst])
             message = f"{problem} at {where} {where.detail(phrases[worst][code])}. {advice}"
             serious = bool(undefined.any() or badness[worst] > serious_above)
-            yield Finding(code, message, serious, None, where.only)
+            yield Finding(code, message, serious, None, where.only, where.times)
 
 
 def thin_folds(evidence: Evidence) -> Iterator[Finding]:
@@ -78,7 +78,7 @@ def thin_folds(evidence: Evidence) -> Iterator[Finding]:
             f"The folds hold too few cases or controls at {where} {where.detail(detail)}. "
             "Use fewer, larger folds."
         )
-        yield Finding("few_cases", message, True, None, where.only)
+        yield Finding("few_cases", message, True, None, where.only, where.times)
 
 
 def _phrases(evidence: Evidence) -> list[dict[str, str]]:

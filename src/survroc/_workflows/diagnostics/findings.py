@@ -23,6 +23,8 @@ class Finding:
         The score that it concerns, if it concerns one.
     time : float or None
         The horizon at which it holds, if it holds at only one.
+    times : tuple of float
+        All the horizons at which it holds. Empty if it is not tied to any.
     """
 
     code: str
@@ -30,6 +32,7 @@ class Finding:
     serious: bool
     score: str | None = None
     time: float | None = None
+    times: tuple[float, ...] = ()
 
     def __str__(self) -> str:
         return self.message
@@ -39,17 +42,17 @@ class Where:
     """The horizons at which a finding holds, and the one at which it is worst."""
 
     def __init__(self, times: Iterable[float], worst: float) -> None:
-        self._times = sorted(set(map(float, times)))
-        self.only = self._times[0] if len(self._times) == 1 else None
+        self.times = tuple(sorted(set(map(float, times))))
+        self.only = self.times[0] if len(self.times) == 1 else None
         self._worst = worst
 
     def __str__(self) -> str:
-        *first, last = (f"{time:g}" for time in self._times)
+        *first, last = (f"{time:g}" for time in self.times)
         if not first:
             return f"horizon {last}"
         if len(first) < _HORIZONS_LISTED:
             return f"horizons {', '.join(first)} and {last}"
-        return f"{len(self._times):,} horizons from {first[0]} to {last}"
+        return f"{len(self.times):,} horizons from {first[0]} to {last}"
 
     def detail(self, text: str) -> str:
         """Figures in brackets, with their horizon if there are several."""

@@ -73,7 +73,7 @@ def _reversed(evidence: Evidence) -> Iterator[Finding]:
             f"{name!r} ranks controls above cases at {where} "
             f"{where.detail(f'AUC {auc.estimate[k, h]:.3f}')}. {REVERSE_IT}"
         )
-        yield Finding("reversed_score", message, True, name, where.only)
+        yield Finding("reversed_score", message, True, name, where.only, where.times)
 
 
 def _dependent(evidence: Evidence) -> Iterator[Finding]:
@@ -119,7 +119,12 @@ def _misfit(evidence: Evidence) -> Iterator[Finding]:
             f"{where.detail(detail)}. {advice}"
         )
         yield Finding(
-            "censoring_misfit", message, bool(row.gap > _SERIOUS_MISFIT), score, where.only
+            "censoring_misfit",
+            message,
+            bool(row.gap > _SERIOUS_MISFIT),
+            score,
+            where.only,
+            where.times,
         )
 
 
@@ -145,7 +150,7 @@ def _influential(evidence: Evidence) -> Iterator[Finding]:
             "without that subject."
         )
         serious = bool(abs(row.auc_shift) > row.se or row.curve_shift > 2 * _CURVE_SHIFT)
-        yield Finding("influential_subject", message, serious, row.score, where.only)
+        yield Finding("influential_subject", message, serious, row.score, where.only, where.times)
 
 
 def _bandwidth_sensitive(evidence: Evidence) -> Iterator[Finding]:
@@ -165,4 +170,4 @@ def _bandwidth_sensitive(evidence: Evidence) -> Iterator[Finding]:
             "It changes quickly over time there: prefer a narrower window, and report the "
             "`bandwidths` table with it."
         )
-        yield Finding("bandwidth_sensitive", message, False, row.score, where.only)
+        yield Finding("bandwidth_sensitive", message, False, row.score, where.only, where.times)

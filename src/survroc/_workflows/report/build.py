@@ -1,30 +1,33 @@
 """From an outcome and named scores to a report. `evaluate` and the command both end here."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
 
-from survroc._api.prepare import Options, one_horizon, prepare
+from survroc._api.prepare import Options, one_horizon
 from survroc._base.limits import Limit
+from survroc._base.messages import Argument, Message
 from survroc._base.types import Floats
 from survroc._data import columns
+from survroc._data.curves import Curves, as_curves
 from survroc._data.scores import check_probabilities, read_horizons
-from survroc._data.surv import as_surv
-from survroc._inference.views import view
+from survroc._data.surv import Surv, as_surv
 from survroc._io.cells import as_written
-from survroc._workflows.diagnostics.diagnose import diagnose
-from survroc._workflows.report.contents import Wording, gather
+from survroc._workflows.report.cohort import as_typed, event_codes
 from survroc._workflows.report.report import Report
+from survroc._workflows.report.results import Choices, Sample, gather
+from survroc._workflows.report.wording import Wording
 
 Names = str | Iterable[str]
-Risks = Names | Mapping[str, float]
+Risks = Names | Mapping[str, Any]
 
 # Past these, figures cannot be read, and the page could outgrow 2 MB.
-_SCORES = Limit(8, "`scores` in a report", "Split them among reports, or use `auc` or `scan`.")
-_HORIZONS = Limit(12, "horizons in a report", "Keep the main ones: it draws the AUC between them.")
+SCORES = Limit(8, "scores in a report", "Split them among reports, or use {@auc} or {@scan}.")
+HORIZONS = Limit(12, "horizons in a report", "Keep the main ones: it draws the AUC between them.")
 _CURVES = Limit(48, "scores × horizons in a report", "Use fewer, or split them among reports.")
+_CUTS = Limit(7, "{@cuts} for one score", "Use fewer risk groups.")
 
 
 def build_report(
@@ -34,62 +37,156 @@ def build_report(
     *,
     risks: Risks = (),
     lower_is_worse: Names = (),
+    threshold: float | None = None,
+    cuts: Mapping[str, Any] | None = None,
     notes: Names = (),
     title: str | None = None,
     unit: str | None = None,
+    causes: str | Mapping[Any, str] | None = None,
+    left_out: int | Mapping[str, int] = 0,
+    column_names: Mapping[str, str] | None = None,
+    other_imputations: Sequence[tuple[Any, Mapping[str, Any], Options]] = (),
     **options: Unpack[Options],
 ) -> Report:
-    """`evaluate` for columns that are read already. `scores` includes the `risks`."""
-    surv, horizons = as_surv(surv), np.unique(read_horizons(times))
+    """`evaluate` for columns that are read already. `scores` includes the `risks`.
+
+    A risk whose horizon is None has a column for each of the sorted `times`, or is `Curves`.
+    `other_imputations` holds the outcome, scores and options of each imputation but the first.
+    """
+    surv = as_surv(surv)
+    horizons = np.unique(read_horizons(surv.in_own_unit(times)))
     if not scores:
         raise ValueError("`scores` is empty. Name at least one column.")
-    _SCORES.check(len(scores))
-    _HORIZONS.check(len(horizons))
+    SCORES.check(len(scores))
+    HORIZONS.check(len(horizons))
     _CURVES.check(len(scores) * len(horizons))
-    wording = Wording(_text(title, "title"), _text(unit, "unit"), texts(notes, "notes"))
     reverse = _among(lower_is_worse, "lower_is_worse", scores)
-    risk_times = _risk_horizons(risks, scores, horizons, reverse)
+    wording = read_wording(surv, title, unit, notes, causes, left_out, reverse, column_names)
+    choices = Choices(
+        _risk_horizons(surv, risks, scores, horizons, reverse),
+        None if threshold is None else columns.share(threshold, "threshold"),
+        _read_cuts(cuts or {}, scores),
+    )
+    samples = [
+        _sample(as_surv(outcome)._numeric(), named, horizons, own, choices, reverse)
+        for outcome, named, own in [(surv, scores, options), *other_imputations]
+    ]
+    return Report(**vars(gather(samples, choices, wording)))
 
+
+def read_wording(
+    surv: Surv,
+    title: str | None,
+    unit: str | None,
+    notes: Names,
+    causes: str | Mapping[Any, str] | None,
+    left_out: int | Mapping[str, int],
+    lower_is_worse: tuple[str, ...] = (),
+    column_names: Mapping[str, str] | None = None,
+) -> Wording:
+    counts = left_out if isinstance(left_out, Mapping) else {"": left_out}
+    return Wording(
+        _text(title, "title"),
+        _text(unit, "unit") or surv.unit or "",
+        texts(notes, "notes"),
+        lower_is_worse,
+        _read_causes(causes, surv),
+        {
+            _text(reason, "left_out"): count
+            for reason, count in counts.items()
+            if columns.whole_number(count, "left_out", 0)
+        },
+        dict(column_names or {}),
+    )
+
+
+def _read_causes(causes: str | Mapping[Any, str] | None, surv: Surv) -> dict[str, str]:
+    if not isinstance(causes, Mapping):
+        return (
+            dict.fromkeys(event_codes(surv), _text(causes, "causes")) if causes is not None else {}
+        )
+    codes = [*event_codes(surv), *map(as_typed, surv.competing_causes)]
+    if unknown := [code for code in causes if as_typed(code) not in codes]:
+        template = (
+            "{@causes} names {unknown:list}, but the events have the code{count:s} {codes:list}. "
+            "Name only those."
+        )
+        fields = {"unknown": unknown, "codes": codes, "count": len(codes)}
+        raise ValueError(Message("unknown_cause", template, **fields))
+    return {as_typed(code): _text(name, "causes") for code, name in causes.items()}
+
+
+def _read_cuts(cuts: Any, scores: Mapping[str, Any]) -> dict[str, Floats]:
+    if not isinstance(cuts, Mapping):
+        raise TypeError("`cuts` must map a score's name to its cuts, as in `{'risk': [0.1, 0.3]}`.")
+    found = {}
+    for name in _among(cuts, "cuts", scores):
+        given = [cuts[name]] if columns.is_single(cuts[name]) else cuts[name]
+        found[name] = np.unique(columns.numbers(given, Argument("cuts", name)))
+        _CUTS.check(len(found[name]))
+    return found
+
+
+def _sample(
+    surv: Surv,
+    scores: Mapping[str, Any],
+    times: Floats,
+    options: Options,
+    choices: Choices,
+    reverse: tuple[str, ...],
+) -> Sample:
     surv._origin.check_order(scores, "scores")
-    oriented = {}
+    oriented: dict[str, Floats | Curves] = {}
     for name, column in scores.items():
-        values = _numbers(column, f"scores[{name!r}]", len(surv))
-        if name in risk_times:
-            check_probabilities(values, f"risks[{name!r}]", "the probability of the event")
+        if (curves := as_curves(column)) is not None:
+            oriented[name] = curves
+            continue
+        array = columns.as_array(column, Argument("scores", name), len(surv), matrix=True)
+        if array.dtype == np.float32:
+            # The page's round thresholds must split the scores as they read.
+            array = as_written(pl.Series(array.ravel())).to_numpy().reshape(array.shape)
+        values = columns.numbers(array, Argument("scores", name), matrix=True)
+        values = values[:, 0] if values.shape[1:] == (1,) else values
+        if name in choices.risks:
+            check_probabilities(values, Argument("risks", name), "the probability of the event")
         oriented[name] = -values if name in reverse else values
-    analysis = view(prepare(surv, oriented, times, **options), horizons)
-    diagnostics = diagnose(surv, oriented, times, **options)
-    return Report(**vars(gather(analysis, diagnostics, reverse, risk_times, wording)))
-
-
-def _numbers(column: Any, argument: str, size: int) -> Floats:
-    """The page's round thresholds must split the scores as they read, whatever their precision."""
-    array = columns.as_array(column, argument, size)
-    if array.dtype == np.float32:
-        array = as_written(pl.Series(array)).to_numpy()
-    return columns.numbers(array, argument)
+    return Sample(surv, oriented, times, options)
 
 
 def _risk_horizons(
-    risks: Risks, scores: Mapping[str, Any], horizons: Floats, reverse: tuple[str, ...]
-) -> dict[str, float]:
-    names = _among(risks, "risks", scores)
-    if names and not isinstance(risks, Mapping) and len(horizons) > 1:
-        raise ValueError(
-            f"A risk is the probability of the event by one horizon, but `times` has "
-            f"{len(horizons)}. Say which, as in `risks={{{names[0]!r}: {horizons[-1]:g}}}`."
-        )
-    stated = risks if isinstance(risks, Mapping) else dict.fromkeys(names, horizons[0])
-    times = {name: one_horizon(stated[name], f"risks[{name!r}]") for name in names}
-    for name, time in times.items():
-        if time not in horizons:
-            raise ValueError(f"The risk {name!r} is for the horizon {time:g}. Add that to `times`.")
+    surv: Surv, risks: Risks, scores: Mapping[str, Any], horizons: Floats, reverse: tuple[str, ...]
+) -> dict[str, list[float]]:
+    stated = {name: None for name in scores if as_curves(scores[name]) is not None}
+    for name in _among(risks, "risks", scores):
+        stated[name] = risks[name] if isinstance(risks, Mapping) else None
+    found = {}
+    for name in filter(stated.__contains__, scores):
+        fields = {"name": name, "count": len(horizons), "last": horizons[-1]}
         if name in reverse:
-            raise ValueError(
-                f"{name!r} is in both `risks` and `lower_is_worse`. If it is the probability of "
+            template = (
+                "{name!r} is in both {@risks} and {@lower_is_worse}. If it is the probability of "
                 "survival, pass 1 minus it as the risk."
             )
-    return times
+            raise ValueError(Message("reversed_risk", template, **fields))
+        if stated[name] is None:
+            one_column = as_curves(scores[name]) is None and np.shape(scores[name])[1:] in (
+                (),
+                (1,),
+            )
+            if one_column and len(horizons) > 1:
+                template = (
+                    "A risk is the probability of the event by one horizon, but {@times} has "
+                    "{count}. Say which, as in `risks={{{name!r}: {last:g}}}`."
+                )
+                raise ValueError(Message("risk_without_horizon", template, **fields))
+            found[name] = horizons.tolist()
+            continue
+        time = one_horizon(surv.in_own_unit(stated[name], "risks"), Argument("risks", name))
+        if time not in horizons:
+            template = "The risk {name!r} is for the horizon {time:g}. Add that to {@times}."
+            raise ValueError(Message("risk_at_other_horizon", template, name=name, time=time))
+        found[name] = [time]
+    return found
 
 
 def _among(names: Names, argument: str, scores: Mapping[str, Any]) -> tuple[str, ...]:

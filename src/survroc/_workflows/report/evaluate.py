@@ -7,8 +7,8 @@ from typing import Any, Unpack
 from survroc._api.prepare import Options
 from survroc._base.messages import listing
 from survroc._data import columns
+from survroc._data.surv import coded_outcome
 from survroc._workflows.report.build import Names, Risks, build_report, texts
-from survroc._workflows.report.outcome import read_outcome
 from survroc._workflows.report.report import Report
 
 
@@ -26,6 +26,10 @@ def evaluate(
     notes: Names = (),
     title: str | None = None,
     unit: str | None = None,
+    causes: str | Mapping[Any, str] | None = None,
+    left_out: int | Mapping[str, int] = 0,
+    threshold: float | None = None,
+    cuts: Mapping[str, Any] | None = None,
     **options: Unpack[Options],
 ) -> Report:
     """Everything that a reviewer will ask about some scores, as a report to print or save.
@@ -74,7 +78,7 @@ def evaluate(
     if isinstance(scores, Mapping):
         raise TypeError("`scores` takes column names, not a dict. Add the columns to `frame`.")
     follow_up, status = _column(table, time, "time"), _column(table, event, "event")
-    surv = read_outcome(follow_up, status, event_value, censored_value)
+    surv = coded_outcome(follow_up, status, event_value, censored_value, unit=unit or None)
     risks = risks if isinstance(risks, Mapping) else texts(risks, "risks")
     named = {
         name: _column(table, name, argument)
@@ -93,6 +97,10 @@ def evaluate(
         notes=notes,
         title=title,
         unit=unit,
+        causes=causes,
+        left_out=left_out,
+        threshold=threshold,
+        cuts=cuts,
         **options,
     )
 

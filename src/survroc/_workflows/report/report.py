@@ -1,6 +1,5 @@
 """The result of `evaluate`."""
 
-import os
 from dataclasses import dataclass
 from textwrap import fill
 
@@ -8,20 +7,18 @@ import numpy as np
 
 from survroc._api.prepare import one_horizon
 from survroc._data import columns
-from survroc._inference.views import view
-from survroc._io.output import write_atomically
 from survroc._io.text import Columns, html_lines, printable
 from survroc._results.roc import RocCurve
 from survroc._results.table import Result, Table
-from survroc._workflows.report import methods, page
-from survroc._workflows.report.contents import Contents
-from survroc._workflows.report.wording import explained
+from survroc._workflows.report import checks, cutoffs, methods, sections
+from survroc._workflows.report.page import Page, Section
+from survroc._workflows.report.results import Results
 
 _WIDTH = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Report(Contents, Result):
+class Report(Results, Page, Result):
     """An evaluation of some scores. The object keeps the subjects' data, but the page does not.
 
     Attributes
@@ -37,8 +34,8 @@ class Report(Contents, Result):
     concordance : tuple of Estimates
         Uno's C and Harrell's, up to the last defined horizon.
     risks : tuple
-        For each horizon that has risks: `time`, `brier`, `null_brier`, `ipa`, `calibration` and
-        `net_benefit`.
+        For each horizon that has risks: `time`, `brier`, `null_brier`, `ipa`, `calibration`,
+        `net_benefit` and the summary table's `threshold`.
     diagnostics : Diagnostics
         With the scores in `lower_is_worse` negated.
     findings : tuple of Finding
@@ -46,17 +43,9 @@ class Report(Contents, Result):
     definitions : Definitions
     """
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the page, whole or not at all: one HTML file that needs nothing else."""
-        write_atomically(path, self.to_html().encode())
-
-    def to_html(self) -> str:
-        """The page that `save` writes."""
-        return page.render(self)
-
     def methods(self) -> str:
         """A paragraph for a paper's methods section, followed by its numbered references."""
-        return methods.as_text(self)
+        return methods.of_report(self).as_text()
 
     def roc(self, score: str, time: float) -> RocCurve:
         """The whole curve of one score at one of the horizons, under the shared censoring model.
@@ -66,15 +55,17 @@ class Report(Contents, Result):
         name, horizon = columns.one_of(score, "score", self.auc.names), one_horizon(time)
         if horizon not in self.auc.times:
             raise ValueError(f"`time` must be one of {self.definitions.horizons}, got {horizon:g}.")
-        return RocCurve._of(view(self._analysis, horizon, [name]))
+        return RocCurve._of(self._samples[0].view(name, horizon))
 
     @property
     def cutoffs(self) -> Table | None:
         """Youden's cutoff for each defined horizon and score, on the score's own scale.
 
-        The columns are `score`, `time` and those of `RocCurve.cutoff`. None with folds.
+        The columns are `score`, `time` and those of `RocCurve.cutoff`. None with `folds` or
+        `within`.
         """
-        found = [(p.name, p.time, p.cutoff._data) for p in self._panels if p.cutoff]
+        by_time = sorted(self._curves, key=lambda each: each.time)
+        found = [(each.name, each.time, each.cutoff._data) for each in by_time if each.cutoff]
         if not found:
             return None
         names, times, rows = zip(*found, strict=True)
@@ -83,7 +74,19 @@ class Report(Contents, Result):
         return Table("Cutoffs by Youden's index", data, self.definitions, False)
 
     def _title(self) -> str:
-        return page.title(self)
+        return self._wording.title or "Time-dependent ROC analysis"
+
+    def _sections(self) -> list[Section]:
+        return [
+            *sections.opening(self),
+            self._follow_up.section(),
+            sections.performance(self),
+            *sections.discrimination(self),
+            sections.risks(self),
+            cutoffs.section(self),
+            checks.section(self),
+            methods.of_report(self).section(),
+        ]
 
     def _columns(self) -> Columns:
         return self.auc._columns()
@@ -92,18 +95,20 @@ class Report(Contents, Result):
         return [self._columns(), *(self.contrasts._shown() if self.contrasts else ())]
 
     def _remarks(self) -> list[str]:
-        findings = [
-            f"{'Serious' if each.serious else 'Caution'}: {explained(each, self.lower_is_worse)}"
-            for each in self.findings
+        wording = self._wording
+        findings = [f"{each.lead} {each.text}" for each in map(wording.finding, self.findings)]
+        return [
+            *self._follow_up.left_out(),
+            *wording.notes,
+            *(f"Lower is worse for {name}, so it is reversed." for name in self.lower_is_worse),
+            *(findings or ["The diagnostics found nothing."]),
         ]
-        reverse = [f"Lower is worse for {name}, so it is reversed." for name in self.lower_is_worse]
-        return [*self._wording.notes, *reverse, *(findings or ["The diagnostics found nothing."])]
 
     def __repr__(self) -> str:
         remarks = (
             fill(printable(each), _WIDTH, subsequent_indent="  ") for each in self._remarks()
         )
-        return "\n".join([super().__repr__(), "", *remarks])
+        return "\n".join([*remarks, "", super().__repr__()])
 
     def _repr_html_(self) -> str:
-        return super()._repr_html_() + html_lines(self._remarks())
+        return html_lines(self._remarks()) + super()._repr_html_()

@@ -1,39 +1,161 @@
-"""The library's findings and notes, in words for a reader who has only the page."""
+"""Numbers, horizons and the library's messages, in words for a reader who has only the page."""
 
-from collections.abc import Collection
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import NamedTuple
 
+import numpy as np
+
+from survroc._base.messages import Voice
+from survroc._results.table import Result
 from survroc._workflows.diagnostics.findings import Finding
-from survroc._workflows.diagnostics.rules import REVERSE_IT
+from survroc._workflows.report.page import Cell, Text
 
-_PHRASES = {
-    "`bandwidth`": "bandwidth",
-    "`bandwidths` table": "table of bandwidths",
-    "`strata`": "strata",
-    "`CoxCensoring()`": "a Cox model of censoring",
-    "`CoxCensoring(common_end=True)`": "a Cox model of censoring with a common end of follow-up",
-    "set `common_end=True`": "declare a common end of follow-up",
-    "See the `influence` table": "Check their records",
-    "Check the records listed in the `influence` table": (
-        "Check the record (the full diagnostics list it, but this page names no subjects)"
-    ),
-    "pass its negative": "declare it as lower-is-worse",
-}
+_UNITS = ("second", "minute", "hour", "day", "week", "month", "year", "cycle", "visit")
+_MOST_DECIMALS = 9
 
 
-def plain(message: str) -> str:
-    for phrase, replacement in _PHRASES.items():
-        message = message.replace(phrase, replacement)
-    return message
+class Value(NamedTuple):
+    """One row of a result."""
+
+    estimate: float
+    lower: float = math.nan
+    upper: float = math.nan
+    note: str = ""
+    p_value: float = math.nan
 
 
-def explained(finding: Finding, lower_is_worse: Collection[str]) -> str:
-    """The diagnostics saw the scores in `lower_is_worse` negated, which changes what they mean."""
-    message = plain(finding.message)
-    if finding.score not in lower_is_worse:
-        return message
-    if finding.code == "reversed_score":
-        advice = "Here it was declared as lower-is-worse, so take that back."
-        return finding.message.replace(REVERSE_IT, advice)
-    if finding.code.startswith("censoring"):
-        return f"{message} Lower is worse for this score, so ratios and groups count downwards."
-    return message
+def values(
+    result: Result, column: str = "estimate", *, key: str = "score", **where: object
+) -> dict[str, Value]:
+    """A result's rows by their `key`, where its other columns have the given labels."""
+    table = result._columns()
+    chosen = np.ones(len(table[key]), bool)
+    for name, label in where.items():
+        chosen &= table[name] == label
+    present = [name for name in Value._fields[1:] if name in table]
+    return {
+        table[key][row]: Value(table[column][row], **{name: table[name][row] for name in present})
+        for row in np.flatnonzero(chosen)
+    }
+
+
+@dataclass(frozen=True)
+class Wording(Voice):
+    """The page's voice, with the user's own words. Each of those may be empty.
+
+    `causes` names the event codes. `left_out` counts rows by the reason, and
+    `column_names` says which column an option such as `by` was given.
+    """
+
+    title: str = ""
+    unit: str = ""
+    notes: tuple[str, ...] = ()
+    lower_is_worse: tuple[str, ...] = ()
+    causes: Mapping[str, str] = field(default_factory=dict)
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    column_names: Mapping[str, str] = field(default_factory=dict)
+
+    templates = MappingProxyType({})
+
+    def argument(self, name: str) -> str:
+        return name.replace("_", " ")
+
+    def rows(self, rows: Sequence[int]) -> str:
+        return "rows that this page does not name"
+
+    def sentence(self, message: str) -> str:
+        text = self.say(message)
+        return text and f"{text[0].upper()}{text[1:].removesuffix('.')}."
+
+    def finding(self, finding: Finding) -> Text:
+        style = "serious" if finding.serious else "caution"
+        return Text(self.say(finding.message), style, f"{style.capitalize()}.")
+
+    def label(self, name: str) -> str:
+        return f"{name} (lower is worse)" if name in self.lower_is_worse else name
+
+    def span(self, *times: float) -> str:
+        """Such as "1 year", "1 and 5 years", or without a unit "1 and 5"."""
+        unit, singular = self.unit, self.unit.removesuffix("s")
+        if singular.lower() in _UNITS:
+            unit = singular if times == (1,) else f"{singular}s"
+        return f"{and_list(map(plain, times))} {unit}".rstrip()
+
+    def when(self, *times: float) -> str:
+        """Horizons, to follow "at" or "by"."""
+        return (
+            self.span(*times) if self.unit else f"time{'s' * (len(times) > 1)} {self.span(*times)}"
+        )
+
+    def axis(self, name: str) -> str:
+        return f"{name} ({self.unit})" if self.unit else name
+
+    def cell(self, value: Value | None, decimals: int = 3) -> Cell:
+        """Such as "0.676 (0.625 to 0.723)". None, for a measure that does not apply, is blank."""
+        if value is None:
+            return Cell("")
+        limits = interval(value, decimals)
+        test = "" if math.isnan(value.p_value) else p_value(value.p_value, "p ")
+        details = (limits and f"({limits})", test)
+        return Cell(number(value.estimate, decimals), details, self.sentence(value.note))
+
+
+def number(value: float, decimals: int = 3) -> str:
+    return "–" if math.isnan(value) else _signs(f"{value:z.{decimals}f}")
+
+
+def plain(value: float) -> str:
+    """A horizon or another number of the user's own."""
+    return _signs(f"{value + 0.0:.7g}")
+
+
+def exact(value: float) -> str:
+    """Every digit that a threshold needs, and no more."""
+    return _signs(repr(float(value) + 0.0).removesuffix(".0"))
+
+
+def significant(estimates: Iterable[float]) -> int:
+    """The decimals that give the largest of these three significant digits.
+
+    Under 0.01 it is four, since the Brier scores of rare events differ only there.
+    """
+    largest = max((abs(each) for each in estimates if math.isfinite(each)), default=0)
+    if largest < 10**-_MOST_DECIMALS:
+        return 3
+    return min(max(3, 2 - math.floor(math.log10(largest)) + (largest < 0.01)), _MOST_DECIMALS)
+
+
+def interval(value: Value, decimals: int = 3) -> str:
+    if math.isnan(value.lower) or math.isnan(value.upper):
+        return ""
+    return f"{number(value.lower, decimals)} to {number(value.upper, decimals)}"
+
+
+def with_interval(value: Value, level: float, decimals: int = 3) -> str:
+    """Such as "0.676 (95% CI 0.630 to 0.718)"."""
+    limits = interval(value, decimals)
+    return number(value.estimate, decimals) + (limits and f" ({percent(level)} CI {limits})")
+
+
+def p_value(p: float, name: str = "") -> str:
+    return f"{name}< 0.001" if p < 0.001 else f"{name}{name and '= '}{number(p)}"
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:g}%"
+
+
+def and_list(items: Iterable[str]) -> str:
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _signs(text: str) -> str:
+    return text.replace("-", "−").replace("inf", "∞")

@@ -1,0 +1,135 @@
+"""Who was analysed, and for how long they were followed."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from survroc._base.messages import SHOWN
+from survroc._base.types import Floats
+from survroc._data.surv import CENSORED, COMPETING, EVENT, Surv
+from survroc._workflows.report.page import Cell, PageTable, Section
+from survroc._workflows.report.wording import Wording, and_list, counted, plain
+
+
+class FollowUp(NamedTuple):
+    """The outcome of the rows that have any weight. `clusters` is 0 if there are none."""
+
+    surv: Surv
+    wording: Wording
+    clusters: int = 0
+
+    @property
+    def has_competing(self) -> bool:
+        return bool((self.surv.status == COMPETING).any())
+
+    @property
+    def event(self) -> str:
+        """The event of interest. Its code is mentioned only to tell it from competing events."""
+        codes = event_codes(self.surv)
+        if self.has_competing or any(map(self._name, codes)):
+            return " or ".join(
+                dict.fromkeys(self._name(c) or f"the event coded {c}" for c in codes)
+            )
+        return "the event"
+
+    @property
+    def competing_events(self) -> str:
+        codes = list(map(as_typed, self.surv.competing_causes))
+        if len(codes) > SHOWN:
+            return f"{len(codes):,} other causes"
+        return and_list(self._name(code) or f"the event coded {code}" for code in codes)
+
+    def _name(self, code: str) -> str:
+        """The user's name for a code. A code in words is its own name."""
+        in_words = any(map(str.isalpha, code)) and code.lower() not in ("true", "yes", "y")
+        return self.wording.causes.get(code, code if in_words else "")
+
+    def counts(self, times: Floats) -> dict[str, list[int]]:
+        """Those at risk just after each time, and how follow-up had ended by then for others."""
+        surv = self.surv
+        ends = {"Events": EVENT, "Competing": COMPETING, "Censored": CENSORED}
+        gone = {
+            name: np.sort(surv.time[surv.status == status]).searchsorted(times, "right")
+            for name, status in ends.items()
+            if status != COMPETING or self.has_competing
+        }
+        entered = (
+            len(surv) if surv.entry is None else np.sort(surv.entry).searchsorted(times, "right")
+        )
+        found = {"At risk": entered - sum(gone.values()), **gone}
+        return {name: list(map(int, numbers)) for name, numbers in found.items()}
+
+    def quartiles(self) -> Floats:
+        """Of follow-up, by Kaplan–Meier with censoring as the event. NaN where not reached."""
+        surv = self.surv
+        times, leaving = np.unique(surv.time[surv.status == CENSORED], return_counts=True)
+        at_risk = len(surv) - np.sort(surv.time).searchsorted(times)
+        if surv.entry is not None:
+            late = np.sort(surv.entry[surv.entry > 0])
+            at_risk -= len(late) - late.searchsorted(times)
+        ended = 1 - np.cumprod(1 - leaving / at_risk)
+        return np.append(times, np.nan)[ended.searchsorted(np.array([0.25, 0.5, 0.75]) - 1e-9)]
+
+    def median(self) -> str:
+        median = self.quartiles()[1]
+        return "not reached" if np.isnan(median) else self.wording.span(_four_digits(median))
+
+    def subjects(self) -> str:
+        """Such as "686 subjects (299 events, 387 censored)"."""
+        censored, events, competing = np.bincount(self.surv.status, minlength=3)
+        parts = [counted(events, "event"), f"{censored:,} censored"]
+        if competing:
+            parts.insert(1, counted(competing, "competing event"))
+        clusters = f" in {self.clusters:,} clusters" if self.clusters else ""
+        return f"{counted(len(self.surv), 'subject')}{clusters} ({', '.join(parts)})"
+
+    def left_out(self) -> list[str]:
+        return [
+            f"{counted(count, 'row')} {'was' if count == 1 else 'were'} left out"
+            f"{reason and f' for {self.wording.say(reason)}'}."
+            for reason, count in self.wording.left_out.items()
+        ]
+
+    def section(self) -> Section:
+        surv, wording = self.surv, self.wording
+        censored, events, competing = np.bincount(surv.status, minlength=3)
+
+        def share(count: int) -> Cell:
+            decimals = 2 if count < len(surv) / 100 else 1
+            return Cell(f"{count:,}", (f"({count / len(surv):.{decimals}%})",))
+
+        rows = {
+            f"Rows left out{reason and f' for {wording.say(reason)}'}": Cell(f"{count:,}")
+            for reason, count in (wording.left_out or {"": 0}).items()
+        }
+        rows["Subjects analysed"] = Cell(f"{len(surv):,}")
+        if self.clusters:
+            rows["Clusters"] = Cell(f"{self.clusters:,}")
+        if surv.entry is not None:
+            rows["Entered after time 0"] = share(np.count_nonzero(surv.entry))
+        named = "" if self.event == "the event" else f": {self.event}"
+        rows[f"Events{named}"] = share(events)
+        if competing:
+            rows[f"Competing events: {self.competing_events}"] = share(competing)
+        rows["Censored"] = share(censored)
+        first, _, third = (plain(_four_digits(each)) for each in self.quartiles())
+        spread = "" if "nan" in (first, third) else f"(quartiles {first} and {third})"
+        rows["Median follow-up, by reverse Kaplan–Meier"] = Cell(self.median(), (spread,))
+        lines = [[Cell(name), cell] for name, cell in rows.items()]
+        table = PageTable("cohort", "Subjects and follow-up", ["Cohort", "Number"], {"": lines})
+        return Section("cohort", "Cohort", [table])
+
+
+def _four_digits(time: float) -> float:
+    """A quantile is some subject's own time, so it is rounded."""
+    return float(f"{time:.4g}")
+
+
+def event_codes(surv: Surv) -> list[str]:
+    """The codes that make up the event of interest. A flag counts as the code 1."""
+    return ["1"] if surv.cause is None else [as_typed(c) for c in str(surv.cause).split(" or ")]
+
+
+def as_typed(code: object) -> str:
+    """So that 2, 2.0 and "2" are one code, as are 1 and True."""
+    return "1" if code is True else str(code).removesuffix(".0")

@@ -1,0 +1,192 @@
+"""The sections of a report that show results, in the order of the page."""
+
+import numpy as np
+
+from survroc._workflows.report import charts, summary
+from survroc._workflows.report.page import Block, Cell, Chart, Gallery, PageTable, Section, Text
+from survroc._workflows.report.results import Results, holds_at
+from survroc._workflows.report.wording import (
+    and_list,
+    p_value,
+    percent,
+    values,
+    with_interval,
+)
+
+NO_HORIZON = Text("Not shown: the data support none of the horizons.", "quiet")
+
+
+def opening(report: Results) -> list[Section]:
+    """Whatever touches the headline comes ahead of it, and other findings ahead of any table."""
+    wording, follow_up, time = report._wording, report._follow_up, report._main_time
+    about = f"{follow_up.subjects()}. Median follow-up: {follow_up.median()}."
+    blocks = [Text(" ".join([about, *follow_up.left_out()]), "quiet")]
+    blocks += [Text(wording.say(note), "note") for note in wording.notes]
+    ahead = [each for each in report.findings if time is None or holds_at(each, time)]
+    blocks += map(wording.finding, ahead)
+    if time is None:
+        blocks.append(
+            Text("The data support none of these horizons, so there is no AUC.", "headline")
+        )
+        return [Section("answer", "", blocks)]
+
+    areas = values(report.auc, time=time)
+    ratios = next(
+        (
+            c.values
+            for c in report._compared
+            if (c.measure, c.time) == ("Observed / expected", time)
+        ),
+        {},
+    )
+    shown = (areas, report._behind_best, ratios)
+    notes = summary.cautions(shown, wording, [each.code for each in ahead])
+    blocks += notes
+    start = f"At {wording.when(time)}"
+    text = summary.headline(start, "AUC", areas, report._behind_best, report.auc.level, wording)
+    if 0 < len(ratios) <= 2:
+        each = (f"{with_interval(ratio, report.auc.level)} for {n}" for n, ratio in ratios.items())
+        text += f" Observed / expected is {and_list(each)}."
+    blocks.append(Text(text, "headline"))
+
+    rest = [wording.finding(each) for each in report.findings if each not in ahead]
+    if len(report.auc.times) > 1:
+        with_risks = 0 < len(report.risks) < len(report.auc.times) and ratios
+        among = " among those with predicted risks" if with_risks else ""
+        why = f"The headline takes the horizon that the data support best{among}."
+        rest.insert(0, Text(why + " These findings concern the others." * bool(rest), "quiet"))
+    if not report.findings and not notes:
+        rest.append(
+            Text("the checks on sample sizes, weights and censoring passed.", "", "No findings:")
+        )
+    return [Section("answer", "", blocks), Section("findings", "", rest)]
+
+
+def performance(report: Results) -> Section:
+    blocks: list[Block] = [
+        *summary.table(report._compared, report.auc.names, report._wording, level_of(report))
+    ]
+    if (
+        report.concordance
+        and (uno := report.concordance[0]).definitions.censoring != report.definitions.censoring
+    ):
+        blocks.append(
+            Text(
+                f"Uno's C uses another censoring model here ({uno.definitions.censoring}), because "
+                "the chosen model's weights at every event time are unknown or too slow.",
+                "quiet",
+            )
+        )
+    if (
+        report.contrasts
+        and report._defined
+        and len(report.contrasts.names) >= len(report.auc.names)
+    ):
+        blocks.append(_all_pairs(report))
+    return Section("summary", "Summary", blocks)
+
+
+def _all_pairs(report: Results) -> PageTable:
+    assert report.contrasts
+    wording, width = report._wording, 3 if report._has_limits else 2
+    parts = {
+        at_horizon(report, time): [
+            [
+                Cell(name),
+                wording.cell(value._replace(p_value=np.nan)),
+                Cell(p_value(value.p_value)),
+            ][:width]
+            for name, value in values(report.contrasts, time=time).items()
+        ]
+        for time in report._defined
+    }
+    header = ["First minus second", "Difference", "p-value"][:width]
+    return PageTable("contrasts", "Differences in AUC, for every pair", header, parts, "Horizon")
+
+
+def discrimination(report: Results) -> list[Section]:
+    if not report.over_time:
+        return [Section("roc", "ROC curves", [NO_HORIZON])]
+    wording, level, defined = report._wording, level_of(report), report._defined
+    shading = f" Shading is a pointwise {level} band."
+    shading *= bool(level) and len(report.auc.names) <= charts.MOST_BANDS
+    text = f"The dotted diagonal is chance.{shading}"
+    if report.definitions.folds:
+        text += " Each curve is the mean of the folds' curves."
+    if len(defined) < len(report.auc.times):
+        text += " Undefined horizons have no curve; the summary says why."
+    figures = [
+        Chart(
+            f"roc-{time:.7g}",
+            f"ROC at {wording.when(time)}",
+            charts.roc(
+                [each for each in report._curves if each.time == time],
+                values(report.auc, time=time),
+                f"AUC at {wording.when(time)}{level and f' ({level} CI)'}",
+            ),
+        )
+        for time in defined
+    ]
+    beneath = (
+        f"Dots mark the chosen horizons.{shading} Beneath are the subjects still at risk after "
+        "each time, and how follow-up had ended for the others."
+    )
+    if report.over_time is report.auc:
+        beneath += " Scores or weights were given for these horizons alone."
+    course = charts.over_time(report.over_time, defined, report._follow_up)
+    chart = Chart("auc-over-time", "AUC against the horizon", course)
+    return [
+        Section("roc", "ROC curves", [Text(text), *thin_horizons(report), Gallery(figures)]),
+        Section("over-time", "AUC over time", [Text(beneath), Gallery([chart])]),
+    ]
+
+
+def risks(report: Results) -> Section:
+    wording, names = report._wording, report.auc.names
+    blocks: list[Block] = []
+    for each in report.risks:
+        by = f"by {wording.when(each.time)}"
+        if each.time not in report._defined:
+            blocks.append(Text(f"No curves for the risk {by}: that horizon is undefined.", "quiet"))
+            continue
+        fit = charts.of_risks(
+            each.calibration, names, f"Predicted risk {by}", f"Observed risk {by}"
+        )
+        use = charts.of_risks(each.net_benefit, names, f"Threshold of risk {by}", "Net benefit")
+        figures = [
+            Chart(f"calibration-{each.time:.7g}", f"Calibration of the risk {by}", fit),
+            Chart(f"decision-curve-{each.time:.7g}", f"Decision curve for the risk {by}", use),
+        ]
+        blocks.append(Gallery(figures))
+    about = Text(
+        "Each risk is judged at the horizon that it predicts"
+        + ", against all events up to then" * bool(report.definitions.kernel)
+        + ". In calibration, dots are groups of subjects by predicted risk, the line is a smooth, "
+        "and the diagonal is perfect. Acting on a risk pays at the thresholds where its decision "
+        "curve is above both grey lines."
+    )
+    if not blocks:
+        about = Text(
+            "Not shown: calibration, Brier scores and decision curves need a column that is "
+            "declared as a predicted risk.",
+            "quiet",
+        )
+    return Section("risks", "Calibration and net benefit", [about, *blocks])
+
+
+def thin_horizons(report: Results) -> list[Text]:
+    """A reminder, for sections that show every horizon and have no footnotes of their own."""
+    thin = [time for time in report._defined if any(time in each.times for each in report.findings)]
+    if not thin:
+        return []
+    text = f"Read the findings at the top before the results at {report._wording.when(*thin)}."
+    return [Text(text, "caution", "Caution.")]
+
+
+def at_horizon(report: Results, time: float) -> str:
+    return f"At {report._wording.when(time)}"
+
+
+def level_of(report: Results) -> str:
+    """Such as "95%", or "" without limits."""
+    return percent(report.auc.level) if report._has_limits else ""

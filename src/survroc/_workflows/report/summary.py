@@ -1,0 +1,130 @@
+"""The top of a page: warnings, then the headline, and the one table of all measures."""
+
+import math
+from collections.abc import Collection, Iterable, Sequence
+
+from survroc._base.messages import parts
+from survroc._workflows.report.page import Cell, PageTable, Text
+from survroc._workflows.report.results import Compared
+from survroc._workflows.report.wording import (
+    Value,
+    Wording,
+    and_list,
+    number,
+    p_value,
+    significant,
+    with_interval,
+)
+
+ASPECTS = ("Discrimination", "Calibration", "Overall accuracy", "Clinical use")
+# These are small when the event is rare, so they get significant digits.
+_ON_THE_RISK_SCALE = ("Brier", "Integrated Brier", "ICI", "E50", "E90", "Net benefit", "Gain")
+_EXPLAINED = {
+    "AUC": "The AUC is the chance that a case has a worse score than a control: 0.5 is a coin "
+    "toss, and 1 is perfect.",
+    "Uno's C": "Concordance (C) is the same chance for all pairs up to that time. Uno's corrects "
+    "for censoring.",
+    "Harrell's C": "Harrell's does not, so it depends on this study's follow-up.",
+    "Observed / expected": "Observed / expected is 1 when the risks are right on average.",
+    "Calibration slope": "The ideal intercept is 0 and the ideal slope 1; a lower slope means "
+    "that the risks are too extreme.",
+    "ICI": "ICI, E50 and E90 are the mean, median and 90th percentile of the gap between "
+    "predicted and smoothed observed risk.",
+    "Brier score": "The Brier score is the mean squared error, so lower is better.",
+    "IPA": "The index of prediction accuracy (IPA) is the share of that error saved against "
+    "giving everyone one risk.",
+    "Gain over treating all": "Net benefit is in true positives per subject, when those above "
+    "the stated risk are treated. Treating nobody gives 0.",
+}
+
+
+def cautions(
+    shown: Iterable[dict[str, Value]], wording: Wording, said: Collection[str] = ()
+) -> list[Text]:
+    """Each note on these values once, with whose it is. Those with a code in `said` are skipped."""
+    owners: dict[str, dict[str, None]] = {}
+    everyone: set[str] = set()
+    for name, value in (item for each in shown for item in each.items()):
+        everyone.add(name)
+        for part in parts(value.note):
+            if getattr(part, "code", None) not in said:
+                owners.setdefault(wording.sentence(part), {})[name] = None
+    return [
+        Text(
+            text, "caution", "Caution." if everyone == set(own) else f"Caution for {and_list(own)}."
+        )
+        for text, own in owners.items()
+    ]
+
+
+def headline(
+    start: str,
+    measure: str,
+    found: dict[str, Value],
+    behind_best: dict[str, Value],
+    level: float,
+    wording: Wording,
+) -> str:
+    """`start` says where, as in "At 5 years". A score leads only if a test bears that out."""
+    best, *others = sorted(found, key=lambda name: (name in behind_best, -found[name].estimate))
+    name, value = wording.label(best), with_interval(found[best], level)
+    opening = f"{start}, {name} has an {measure} of {value}."
+    if not others:
+        return opening
+
+    def listed(names: Sequence[str]) -> str:
+        return and_list(f"{wording.label(n)} ({number(found[n].estimate)})" for n in names)
+
+    # Scores that rank alike differ by exactly 0, which needs no test.
+    tests = {n: behind_best[n].p_value if behind_best[n].estimate else 1.0 for n in others}
+    close = [other for other in others if not tests[other] < 1 - level]
+    if not close:
+        return (
+            f"{start}, {name} has the highest {measure}, {value}. Next is {listed(others[:1])}, "
+            f"with {p_value(tests[others[0]], 'p ')} for the difference."
+        )
+    if any(math.isnan(tests[other]) for other in close):
+        return f"{opening} No test compares it with {listed(close)}."
+    least = min(tests[other] for other in close)
+    test = p_value(least, "p ") if len(close) == 1 else f"the smallest p is {number(least)}"
+    return f"{opening} The data show no difference between it and {listed(close)}: {test}."
+
+
+def table(
+    compared: Sequence[Compared], names: Sequence[str], wording: Wording, level: str
+) -> list[PageTable | Text]:
+    """A column for each score, with a key to the measures. `level` is "" without limits."""
+    rows: dict[str, list[list[Cell]]] = {}
+    for each in sorted(compared, key=lambda each: ASPECTS.index(each.aspect)):
+        rows.setdefault(each.aspect, []).extend(_rows(each, names, wording))
+    caption = "Performance" + (level and f", with {level} confidence intervals")
+    header = ["Measure", *map(wording.label, names)]
+    shown = {each.measure for each in compared}
+    key = [text for measure, text in _EXPLAINED.items() if measure in shown]
+    if level and any(each.differences for each in compared):
+        key.append("Differences are paired, and their p-values are not adjusted for their number.")
+    if not level:
+        key.append("No intervals or tests were asked for.")
+    return [PageTable("summary", caption, header, rows, "Aspect"), Text(" ".join(key), "quiet")]
+
+
+def _rows(compared: Compared, names: Sequence[str], wording: Wording) -> list[list[Cell]]:
+    small = compared.measure.startswith(_ON_THE_RISK_SCALE)
+    decimals = significant(value.estimate for value in compared.values.values()) if small else 3
+    when, *details = compared.details or (f"at {wording.when(compared.time)}",)
+    cells = [wording.cell(compared.values.get(name), decimals) for name in names]
+    rows = [with_shared_note([Cell(f"{compared.measure} {when}", tuple(details)), *cells])]
+    if not all(math.isnan(each.estimate) for each in compared.differences.values()):
+        heading = Cell("", (f"Difference from {next(iter(compared.values))}",))
+        cells = [wording.cell(compared.differences.get(name), decimals + small) for name in names]
+        rows.append(with_shared_note([heading, *cells]))
+    return rows
+
+
+def with_shared_note(row: list[Cell]) -> list[Cell]:
+    """A note that all of a row's values carry moves to its heading."""
+    heading, *cells = row
+    notes = {cell.note for cell in cells if cell.value}
+    if len(notes) != 1 or heading.note:
+        return row
+    return [heading._replace(note=notes.pop()), *(cell._replace(note="") for cell in cells)]
