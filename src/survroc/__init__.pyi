@@ -13,6 +13,7 @@ from ._api.risks import calibration as calibration
 from ._api.risks import net_benefit as net_benefit
 from ._data.curves import Curves as Curves
 from ._data.datasets import load_dataset as load_dataset
+from ._data.models import predict as predict
 from ._data.surv import Surv as Surv
 from ._hazards.cox_censoring import CoxCensoring as CoxCensoring
 from ._hazards.cox_fit import ConvergenceError as ConvergenceError

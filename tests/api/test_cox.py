@@ -20,15 +20,17 @@ def fit(covariates=X, **options):
     return sr.CoxPH().fit(S.surv, covariates, **options)
 
 
-@pytest.mark.parametrize("w", [np.ones(150), S.weight, S.weight.round()], ids=["1", "w", "zeros"])
-def test_against_brute_force(w):
-    model, literal = fit(weights=w), brute.cox(S.time, S.status == 1, predictors(S), w)
+@pytest.mark.parametrize("weights", [None, S.weight, S.weight.round()], ids=["1", "w", "zeros"])
+def test_against_brute_force(weights):
+    w = np.ones(150) if weights is None else weights
+    model, literal = fit(weights=weights), brute.cox(S.time, S.status == 1, predictors(S), w)
     assert model.names == ("age", "stage[II]", "stage[III]", "a", "b")
     assert_close(model.coefficients, literal.coef)
-    assert_close(model.se, np.sqrt(np.diag(literal.covariance)))
+    if weights is None:
+        assert_close(model.se, np.sqrt(np.diag(literal.covariance)))
     centred = predictors(S) - np.average(predictors(S), 0, w)
     assert_close(model.predict(), centred @ literal.coef)
-    times = [4, 0, 1, 2.5, 100]
+    times = [4, 0, 1, 2.5, 8]
     risk = np.column_stack([1 - literal.survival.at(t) for t in times])
     assert_close(model.predict(type="risk", times=times), risk)
     assert_close(model.predict(type="risk", times=4), risk[:, 0])
@@ -70,6 +72,7 @@ def test_new_data_are_matched_by_name(frame):
         ({"X": S.scores}, "lacks 'age', 'stage'"),
         ({"X": np.ones((3, 2))}, "2 columns, but the model has 4"),
         ({"type": "risk"}, "`times`"),
+        ({"type": "risk", "times": [4, 8.5]}, "has 8.5, but the model's follow-up ends at 8"),
         ({"type": "survival"}, "`type` must be one of"),
     ],
 )
@@ -116,7 +119,67 @@ def test_a_row_of_zero_weight_is_absent_whatever_its_covariates():
 def test_outcomes_that_it_cannot_fit():
     with pytest.raises(ValueError, match="no events"):
         sr.CoxPH().fit(sr.Surv.right(S.time, 0 * S.status), X)
-    with pytest.raises(ValueError, match="competing events"):
-        sr.CoxPH().fit(draw(150, competing=True).surv, X)
     with pytest.raises(ValueError, match="not fitted"):
         sr.CoxPH().predict()
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_robust_errors_against_finite_differences(late):
+    surv = sr.Surv.right(S.time, S.status, entry=late * np.floor(S.time * S.b))
+    cluster = np.arange(150) % 12
+
+    def moved(c, by):
+        return sr.CoxPH().fit(surv, X, weights=S.weight * (1 + by * (cluster == c))).coefficients
+
+    slopes = [(moved(c, 1e-5) - moved(c, -1e-5)) / 2e-5 for c in range(12)]
+    model = sr.CoxPH().fit(surv, X, weights=S.weight, cluster=cluster)
+    assert_close(model.se, np.linalg.norm(slopes, axis=0), 1e-7)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_cutting_follow_up_into_rows_changes_nothing(seed):
+    s = draw(120, seed, tied=seed % 2, competing=seed > 1)
+    cut = np.floor(s.time * s.b)
+    early = np.flatnonzero(cut > 0)
+    time, entry = np.r_[s.time, cut[early]], np.r_[cut, 0 * early]
+    rows = sr.Surv.competing(time, np.r_[s.status, 0 * early], cause=1, entry=entry)
+    whole, split = sr.CoxPH().fit(s.surv, s.a), sr.CoxPH().fit(rows, np.r_[s.a, s.a[early]])
+    assert_close(split.to_frame()[:, 1:], whole.to_frame()[:, 1:], 1e-8)
+    assert_close(split.predict_curves(s.a).risk, whole.predict_curves().risk, 1e-8)
+
+
+@pytest.mark.parametrize("n", [80, 6_000], ids=["large steps", "small steps"])
+def test_cumulative_incidence_against_a_plain_sum(n):
+    s = draw(n, competing=True)
+    curves, rows = sr.CoxPH().fit(s.surv, s.a).predict_curves(), [0, n // 2, n - 1]
+    times = curves.times[curves.times < 10]
+    hazards = [
+        -np.log1p(
+            -sr.CoxPH().fit(sr.Surv.right(s.time, fails), s.a).predict(s.a[rows], "risk", times)
+        )
+        for fails in (s.status == 1, s.status == 2)
+    ]
+    own, both = np.diff(hazards[0], prepend=0), np.diff(sum(hazards), prepend=0)
+    expected = np.cumsum(own / both * -np.diff(np.exp(-sum(hazards)), prepend=1), axis=1)
+    assert_close(curves[rows].risk_at(times), expected)
+    assert_close(curves.risk_at(times[[-1, 0]])[rows], expected[:, [-1, 0]])
+
+
+def test_nesting_goes_by_what_the_columns_span():
+    larger, combined = fit(), {"sum": S.a + 0.1 * S.age}
+    gain = larger.log_likelihood - fit(combined).log_likelihood
+    assert (larger.compare(fit(combined)).statistic, larger.compare(fit(combined)).df) == (
+        2 * gain,
+        4,
+    )
+    weighted = fit(S.scores, weights=S.weight)
+    test = weighted.compare(fit({"a": S.a}, weights=S.weight))
+    assert test.p_value == pytest.approx(weighted.p_values[1])
+    for other, message in [
+        (fit({"site": S.site}), "not nested: site"),
+        (fit(), "same columns"),
+        (sr.CoxPH().fit(S[1:].surv, S.a[1:]), "different subjects"),
+        (weighted, "different subjects, outcomes or weights"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            larger.compare(other)

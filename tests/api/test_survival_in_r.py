@@ -46,7 +46,7 @@ def test_coxph(entry):
     model = sr.CoxPH().fit(surv, X, weights=weights)
     assert [name.replace("[", "").rstrip("]") for name in model.names] == entry["terms"]
     assert_close(model.coefficients, entry["coef"])
-    assert_close(model.se, entry["se"])
+    assert_close(model.se, entry["robust_se" if entry["weighted"] else "se"])
     assert_close(model.log_likelihood, entry["loglik"][1])
     new = {name: column[entry["rows"]] for name, column in X.items()}
     assert_close(model.predict(new, "risk", entry["times"]), np.array(entry["risk"]))

@@ -1,16 +1,25 @@
 """Predicted risk over time, with one curve for each subject."""
 
+from collections.abc import Callable
 from copy import copy
-from typing import Any, Literal, NoReturn, Self
+from functools import partial
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
+from survroc._base.limits import Limit
 from survroc._base.messages import SHOWN, Message
 from survroc._base.types import Array, Floats, ReadOnlyArrays, read_only
 from survroc._data import columns
 
 # A model that works in single precision may stray this far from [0, 1], or from running one way.
 ROUNDING = 1e-5
+CURVE_VALUES = Limit(
+    300_000_000, "subjects × times in curves", "Pass a coarser grid as `predict(..., times=)`."
+)
+
+# Takes what is kept of each subject and some places in the grid, and gives the risks there.
+Formula = Callable[[Array, Array], Floats]
 
 
 class Curves(ReadOnlyArrays):
@@ -34,8 +43,6 @@ class Curves(ReadOnlyArrays):
     Attributes
     ----------
     times : array
-    risk : array
-        Shaped (subjects, grid).
     index : pandas index or None
         The subjects' labels, if the predictions had any. They are checked against the outcome's.
 
@@ -47,9 +54,10 @@ class Curves(ReadOnlyArrays):
     """
 
     times: Floats
-    risk: Floats
     interpolate: str
-    index: Any
+    index: Any = None
+    _slack = 1 + 2 * float(np.finfo(np.float64).eps)
+    _formula: Formula | None = None
 
     def __init__(
         self,
@@ -57,7 +65,7 @@ class Curves(ReadOnlyArrays):
         *,
         survival: Any = None,
         risk: Any = None,
-        interpolate: Literal["step", "linear"] = "step",
+        interpolate: str = "step",
     ) -> None:
         if (survival is None) == (risk is None):
             raise TypeError("Give `Curves` either `survival=` or `risk=`, to state the direction.")
@@ -65,10 +73,29 @@ class Curves(ReadOnlyArrays):
         self.interpolate = columns.one_of(interpolate, "interpolate", ("step", "linear"))
         grid, matrix, self.index = _unpack(times, values, name)
         self.times = _rising_grid(grid, name)
-        # A time within rounding of a grid point is that point: 0.1 * 3 is above 0.3.
-        self._slack = 1 + float(np.finfo("f4" if grid.dtype == np.float32 else "f8").eps) * 2
-        self.risk = _checked_risk(matrix, name, len(grid))
+        if grid.dtype == np.float32:
+            self._slack = 1 + 2 * float(np.finfo(np.float32).eps)
+        self._subjects: Array = _checked_risk(matrix, name, len(grid))
         self.__post_init__()
+
+    @classmethod
+    def _computed(
+        cls,
+        times: Floats,
+        subjects: Array,
+        formula: Formula | None = None,
+        interpolate: str = "step",
+    ) -> Self:
+        """Unchecked curves. A `formula` works them out only where read, so a fine grid is free."""
+        curves = cls.__new__(cls)
+        state = {"times": times, "interpolate": interpolate}
+        curves.__setstate__(state | {"_subjects": subjects, "_formula": formula})
+        return curves
+
+    @property
+    def risk(self) -> Floats:
+        """The risks on the grid, shaped (subjects, grid)."""
+        return self._on_grid(np.arange(len(self.times))) if self._formula else self._subjects
 
     @property
     def survival(self) -> Floats:
@@ -78,19 +105,31 @@ class Curves(ReadOnlyArrays):
     def risk_at(self, times: Any) -> Floats:
         """Risks shaped (subjects, len(times)): 0 before the grid, and NaN past it."""
         at = columns.non_negative([times] if columns.is_single(times) else times, "times")
+        # A time within rounding of a grid point is that point: 0.1 * 3 is above 0.3.
         step = self.times.searchsorted(at * self._slack, "right") - 1
-        risk = self.risk[:, step]
+        risk = self._on_grid(np.maximum(step, 0))
         if self.interpolate == "linear":
             following = np.minimum(step + 1, len(self.times) - 1)
             width = self.times[following] - self.times[step]
             passed = np.maximum(at - self.times[step], 0) / np.where(width > 0, width, np.inf)
-            risk += passed * (self.risk[:, following] - risk)
+            risk += passed * (self._on_grid(following) - risk)
         risk[:, step < 0] = 0
         risk[:, at > self.times[-1] * self._slack] = np.nan
         return risk
 
+    def _on_grid(self, steps: Array) -> Floats:
+        if self._formula is None:
+            return np.asarray(self._subjects[:, steps])
+        CURVE_VALUES.check(len(self) * len(steps))
+        return self._formula(self._subjects, steps)
+
+    def _thinned(self, times: Floats) -> "Curves":
+        """The same risks at the rising `times`, joined by lines. The grid ends no later."""
+        grid = np.unique(np.where(times > self.times[-1] * self._slack, self.times[-1], times))
+        return Curves._computed(grid, self.risk_at(grid), interpolate="linear")
+
     def __len__(self) -> int:
-        return len(self.risk)
+        return len(self._subjects)
 
     def __getitem__(self, rows: Any) -> Self:
         """The curves of some subjects, by position, slice or mask."""
@@ -98,7 +137,7 @@ class Curves(ReadOnlyArrays):
             raise TypeError("`Curves` is indexed by subject alone. Read times with `risk_at`.")
         rows = rows if isinstance(rows, slice) else np.atleast_1d(rows)
         part = copy(self)
-        part.risk = read_only(self.risk[rows])
+        part._subjects = read_only(self._subjects[rows])
         part.index = None if self.index is None else self.index[rows]
         return part
 
@@ -121,6 +160,25 @@ def as_curves(values: Any) -> Curves | None:
     return Curves(survival=values) if _are_step_functions(values) else None
 
 
+def stacked(parts: list[Curves]) -> Curves:
+    """The subjects of all parts, whose grids may differ only in where they end."""
+    if len(parts) == 1:
+        return parts[0]
+    first = min(parts, key=lambda part: part.times[-1])
+    risk = np.concatenate([part.risk_at(first.times) for part in parts])
+    return Curves._computed(first.times, risk, interpolate=first.interpolate)
+
+
+def proportional_curves(times: Floats, hazard: Floats, predictor: Floats) -> Curves:
+    """1 − exp(−H(t) exp(predictor)), from the cumulative baseline hazard H at `times`."""
+    return Curves._computed(times, predictor, partial(_proportional_risk, hazard))
+
+
+@np.errstate(divide="ignore", over="ignore")
+def _proportional_risk(hazard: Floats, predictor: Floats, steps: Array) -> Floats:
+    return np.asarray(-np.expm1(-np.exp(predictor[:, None] + np.log(hazard[steps]))))
+
+
 def _are_step_functions(values: Any) -> bool:
     is_column = isinstance(values, list | tuple) or getattr(values, "ndim", None) == 1
     return is_column and _is_step_function(next(iter(values), None))
@@ -141,21 +199,25 @@ def _unpack(times: Any, values: Any, name: str) -> tuple[Array, Array, Any]:
     if times is None:
         if not is_frame:
             raise TypeError(f"Give `times`: the time of each column of `{name}`.")
-        return columns.as_array(values.index, f"{name}.index"), matrix.T, _labels(values.columns)
+        return (
+            columns.as_array(values.index, f"{name}.index"),
+            matrix.T,
+            subject_labels(values.columns),
+        )
     grid = columns.as_array([times] if columns.is_single(times) else times, "times")
     if not is_frame:
-        return grid, matrix, _labels(values.index) if hasattr(values, "iloc") else None
+        return grid, matrix, subject_labels(values.index) if hasattr(values, "iloc") else None
     if _same_times(values.index, grid) and not _same_times(values.columns, grid):
-        return grid, matrix.T, _labels(values.columns)
-    labelled = _labels(values.columns) is not None and values.columns.dtype.kind in "iuf"
+        return grid, matrix.T, subject_labels(values.columns)
+    labelled = subject_labels(values.columns) is not None and values.columns.dtype.kind in "iuf"
     if labelled and not _same_times(values.columns, grid):
         raise ValueError(
             f"`{name}` is labelled with other times than `times`. Pass its own labels as `times`."
         )
-    return grid, matrix, _labels(values.index)
+    return grid, matrix, subject_labels(values.index)
 
 
-def _labels(index: Any) -> Any:
+def subject_labels(index: Any) -> Any:
     """None for 0, 1, 2, ..., which is how models number the rows of an array."""
     numbered = index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)))
     return None if numbered else index

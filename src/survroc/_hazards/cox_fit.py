@@ -90,6 +90,7 @@ class CoxFit:
             self.aliased = [name for j, name in enumerate(names) if j not in self.kept]
             if self.aliased:
                 start = Likelihood(sets, x.take(self.kept, axis=1), np.zeros(len(self.kept)))
+            self.null_value = start.value
             self.optimum, self.separated = _maximise(start, self.names)
         self.risk = self.optimum.risk
         self.scale = self._spread[self.kept] * self._magnitude[self.kept]
@@ -113,6 +114,14 @@ class CoxFit:
             return np.asarray(np.linalg.inv(self.optimum.information), np.float64)
         except np.linalg.LinAlgError:
             raise _failure(self.optimum.beta, self.names) from None
+
+    def robust_covariance(self, cluster: Array | None = None) -> Floats:
+        """Lin and Wei's sandwich. Unlike `covariance`, it ignores the scale of the weights."""
+        residuals = self.optimum.residuals
+        if cluster is not None and self.names:
+            residuals = np.column_stack([np.bincount(cluster, each) for each in residuals.T])
+        meat = weighted_square(np.ones(len(residuals)), residuals)
+        return self.covariance @ meat @ self.covariance
 
     @lazy
     def hazard(self) -> Floats:

@@ -46,11 +46,33 @@ class RiskSets:
     def exposed(self, values: Floats, *, whole: bool = False) -> Floats:
         """For each subject, the sum of `values` (a matrix) over the failures it was at risk for.
 
-        With `whole`, a failure counts the failures tied with it in full.
+        With `whole`, the sum runs over every failure up to the subject's exit, tied ones in full.
         """
         sums = np.empty((len(self._slot), values.shape[1]))
         scratch = np.empty((2, values.shape[1]))
         removed = np.zeros_like(self.removed) if whole else self.removed
         rows, starts = self.strata.rows, self.strata.starts
         sum_over_exposures(rows, starts, self._slot, removed, values, scratch, sums)
+        return sums
+
+
+class LateEntryRiskSets(RiskSets):
+    """Row i is at risk at u if entry[i] < u ≤ time[i]. An entry of 0 counts from the start."""
+
+    def __init__(self, time: Floats, fails: Flags, weight: Floats, entry: Floats) -> None:
+        super().__init__(time, fails, weight, Strata(len(time)))
+        failure_times = time[self.failures]
+        self._missed = failure_times.searchsorted(entry, "right") * (entry > 0)
+
+    def at_risk(self, factor: Floats, values: Floats) -> Floats:
+        sums = super().at_risk(factor, values)
+        for total, column in zip(sums.T, values.T, strict=True):
+            by_missed = np.bincount(self._missed, factor * column, len(sums) + 1)
+            total -= by_missed[:0:-1].cumsum()[::-1]
+        return sums
+
+    def exposed(self, values: Floats, *, whole: bool = False) -> Floats:
+        sums = super().exposed(values, whole=whole)
+        if not whole:
+            sums -= np.insert(values.cumsum(axis=0), 0, 0, axis=0)[self._missed]
         return sums

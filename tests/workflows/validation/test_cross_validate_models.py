@@ -170,7 +170,7 @@ def test_bad_predictions_are_refused(answer, message):
 
 def test_competing_events_are_censored_only_when_asked():
     surv = sr.Surv.competing(Y.time, Y.event * (1 + (ROWS % 3 == 0)), cause=1)
-    for model in (sr.CoxPH(), CoxPHSurvivalAnalysis()):
+    for model in (CoxPHSurvivalAnalysis(), make_pipeline(IPCRidge())):
         with pytest.raises(ValueError, match="cause_specific=True"):
             validate(model, surv=surv)
 

@@ -99,15 +99,6 @@ def test_options_reach_the_measure():
     assert repr(harrell) == "scorer(None, metric='concordance', method='harrell')"
 
 
-def test_risk_is_zero_before_the_training_times_and_flat_after():
-    middle = (SURV.time > 0.35) & (SURV.time < 0.8)
-    model = CoxPHSurvivalAnalysis(1).fit(X[middle], Y[middle])
-    last = 1 - model.predict_survival_function(X, return_array=True)[:, -1]
-    for time, risk in ((0.3, np.zeros(N)), (0.9, last)):
-        expected = -sr.brier(Y, risk, time).estimate.item()
-        assert sr.scorer(time, metric="brier")(model, X, Y) == pytest.approx(expected)
-
-
 def test_an_undefined_horizon_is_never_averaged_away():
     scoring = sr.scorer([0.5, SURV.time[SURV.event].min()])
     with pytest.warns(UserWarning, match="undefined: no cases"):
@@ -117,7 +108,7 @@ def test_an_undefined_horizon_is_never_averaged_away():
 
 
 def test_brier_needs_probabilities():
-    with pytest.raises(TypeError, match="no `predict_survival_function`"):
+    with pytest.raises(TypeError, match="predicts no survival curves"):
         sr.scorer(TIMES, metric="brier")(IPCRidge().fit(X, Y), X, Y)
 
 

@@ -9,6 +9,7 @@ from survroc._api.prepare import Options, prepare
 from survroc._base import limits
 from survroc._base.types import Floats
 from survroc._data import columns
+from survroc._data.features import read_features
 from survroc._data.surv import Surv, as_surv
 from survroc._inference.analysis import Analysis, Inference
 from survroc._inference.bootstrap import Bootstrap
@@ -19,13 +20,12 @@ from survroc._results.estimates import Estimates
 from survroc._weights.cases import Cumulative, Incident
 from survroc._weights.study import Study
 from survroc._workflows.validation import wording
-from survroc._workflows.validation.models import read_models
+from survroc._workflows.validation.models import Request, read_models
 from survroc._workflows.validation.optimism import correct
 from survroc._workflows.validation.predictions import Predictions
 from survroc._workflows.validation.refits import Refitter
 from survroc._workflows.validation.repeats import mean_over_repeats
 from survroc._workflows.validation.result import CrossValidation
-from survroc._workflows.validation.rows import read_features
 from survroc._workflows.validation.splits import Plan, plan_splits
 
 
@@ -114,7 +114,7 @@ def cross_validate(
     censored = cause_specific and study.cohort.has_competing
     outcome = Surv.right(surv.time, surv.event) if censored else surv
     weight = None if weights is None else study.cohort.in_callers_order(study.cohort.weight)
-    refitter = Refitter(models, X, outcome, weight, len(study.times))
+    refitter = Refitter(models, X, outcome, weight, Request(study.times))
     predictions = Predictions(refitter, plan, n_jobs)
     fitting = wording.fitting(refitter, predictions.negated, censored)
 

@@ -10,9 +10,9 @@ from joblib import Parallel, delayed
 
 from survroc._base.threads import with_progress
 from survroc._base.types import Array, Floats
+from survroc._data.features import take
 from survroc._data.surv import COMPETING, Surv
-from survroc._workflows.validation.models import Model
-from survroc._workflows.validation.rows import take
+from survroc._workflows.validation.models import Model, Request, check_shape
 
 
 class Split(NamedTuple):
@@ -41,7 +41,7 @@ class Refitter:
     X: Any
     surv: Surv
     weights: Floats | None
-    horizons: int
+    request: Request
 
     def __post_init__(self) -> None:
         unable = [name for name, model in self.models.items() if not model.takes_competing_events]
@@ -84,7 +84,9 @@ class Refitter:
             if model.takes_weights:
                 weights = self.weights[train] / np.mean(self.weights[train])
         X, new = take(self.X, train), take(self.X, refit.test)
-        prediction = model.fit_predict(X, self.surv[train], weights, new)
-        refit.scores[name] = prediction.scores(len(refit.test), self.horizons)
-        if prediction.is_time:
+        prediction = model.fit_predict(X, self.surv[train], weights, new, self.request)
+        refit.scores[name] = check_shape(
+            prediction.scores, len(refit.test), len(self.request.horizons)
+        )
+        if prediction.negated:
             refit.negated.append(name)

@@ -5,20 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from survroc._api.cox import CoxPH
 from survroc._api.discrimination import auc, concordance
 from survroc._api.prepare import Options
 from survroc._api.risks import brier
 from survroc._base.types import Floats, ReadOnlyArrays
 from survroc._data import columns
+from survroc._data.adapters import weight_request
 from survroc._data.cohort import Cohort
+from survroc._data.curves import Curves
+from survroc._data.models import Predictor, outcome_given_to
 from survroc._data.scores import read_horizons
-from survroc._data.surv import Surv, as_surv
+from survroc._data.surv import Surv
 from survroc._hazards.censoring import Censoring
 from survroc._hazards.custom import as_censoring
 from survroc._results.estimates import Estimates
 from survroc._weights.cases import Cumulative, Incident, as_cases, require_cumulative
-from survroc._workflows.validation.models import predict
+from survroc._workflows.validation.models import check_shape
 
 _BY_ROW = ("weights", "cluster", "folds", "groups")
 
@@ -89,7 +91,7 @@ class Scorer(ReadOnlyArrays):
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
         values = []
         options = self._options | Options(weights=sample_weight)
-        for result in self._results(estimator, X, as_surv(y), options):
+        for result in self._results(estimator, X, outcome_given_to(estimator, y), options):
             for h in np.flatnonzero(np.isnan(result.estimate[0])):
                 raise ValueError(
                     f"In this fold, the {result.measure} at {result.times[h]:g} is "
@@ -100,11 +102,16 @@ class Scorer(ReadOnlyArrays):
         return float(np.mean(values)) * (-1 if self.metric == "brier" else 1)
 
     def _results(self, estimator: Any, X: Any, surv: Surv, options: Options) -> list[Estimates]:
+        predictor = Predictor(estimator, X)
         if self.metric == "brier":
             assert self.times is not None
-            return [brier(surv, _risks(estimator, X, self.times), self.times, **options)]
+            return [
+                brier(
+                    surv, _curves(predictor, self.times).risk_at(self.times), self.times, **options
+                )
+            ]
         taus = [None] if self.times is None else self.times.tolist()
-        scores = predict(estimator, X).scores(len(surv), len(taus))
+        scores = check_shape(predictor.scores(self.times), len(surv), len(taus))
         if self.metric == "auc":
             return [auc(surv, scores[:, 0] if scores.shape[1] == 1 else scores, taus, **options)]
         by_tau = np.broadcast_to(scores, (len(surv), len(taus))).T
@@ -112,6 +119,9 @@ class Scorer(ReadOnlyArrays):
             concordance(surv, score, tau=tau, method=self.method, **options)
             for score, tau in zip(by_tau, taus, strict=True)
         ]
+
+    def get_metadata_routing(self) -> Any:
+        return weight_request(self, "score")
 
     def _accept_sample_weight(self) -> bool:
         """scikit-learn asks this of each scorer in a dict, when a search is given weights."""
@@ -126,21 +136,15 @@ class Scorer(ReadOnlyArrays):
         return f"scorer({times}, metric={self.metric!r}{others})"
 
 
-def _risks(estimator: Any, X: Any, times: Floats) -> Floats:
-    """1 − S(t), which is 0 before a curve's first step and flat after its last."""
-    if isinstance(estimator, CoxPH):
-        return estimator.predict(X, "risk", times)
-    if not hasattr(estimator, "predict_survival_function"):
+def _curves(predictor: Predictor, times: Floats) -> Curves:
+    curves = predictor.curves(np.unique(times))
+    if curves is None:
         raise TypeError(
-            f"The Brier score needs probabilities, but this {type(estimator).__name__} has no "
-            '`predict_survival_function`. Use an estimator that has, or `metric="auc"`.'
+            f"The Brier score needs probabilities, but this {type(predictor.model).__name__} "
+            "predicts no survival curves. Use a model that does, such as Coxnet with "
+            '`fit_baseline_model=True`, or `metric="auc"`.'
         )
-    survival = [
-        np.where(times < curve.x[0], 1, curve(times.clip(curve.x[0], curve.x[-1])))
-        for curve in estimator.predict_survival_function(X)
-    ]
-    # A forest's mean of curves can pass 1 by rounding.
-    return np.asarray(1 - np.round(survival, 14))
+    return curves
 
 
 def _check_censoring(censoring: Any, method: str) -> None:

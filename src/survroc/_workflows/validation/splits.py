@@ -13,7 +13,7 @@ from survroc._base.types import Array, Flags
 from survroc._data import columns
 from survroc._data.cohort import Cohort
 from survroc._data.surv import CENSORED, COMPETING, EVENT
-from survroc._workflows.validation.estimators import seeded
+from survroc._data.templates import seeded
 from survroc._workflows.validation.refits import Split
 
 REPEATS = limits.Limit(1_000, "`repeats`", "A few dozen are enough.")

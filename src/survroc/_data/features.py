@@ -3,44 +3,58 @@
 from collections.abc import Mapping
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 
 from survroc._base.types import Array
 from survroc._data.surv import Surv
 
 
-def read_features(X: Any, size: int, name: str = "X") -> Any:
+def read_features(X: Any, size: int | None = None, name: str = "X") -> Any:
     """`X` in a form that `take` can index, once it is known to have `size` rows."""
     if isinstance(X, Mapping):
         return {key: read_features(X[key], size, f"{name}[{key!r}]") for key in X}
     X = _indexable(X, name)
-    rows = X.shape[0] if hasattr(X, "shape") else len(X)
-    if rows != size:
+    if size is not None and count_rows(X) != size:
         raise ValueError(
-            f"`{name}` has {rows:,} rows, but there are {size:,} subjects. "
+            f"`{name}` has {count_rows(X):,} rows, but there are {size:,} subjects. "
             "Pass one row for each subject, in the same order."
         )
     return X
 
 
+def count_rows(X: Any) -> int:
+    if isinstance(X, Mapping):
+        return count_rows(next(iter(X.values()), ()))
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
 def take(X: Any, rows: Array) -> Any:
     """A copy of the rows at these positions, with any index and categories as they were."""
     if isinstance(X, np.ndarray):
-        return X[rows]
+        return X.take(rows, axis=0) if X.flags.c_contiguous else X[rows]
     if isinstance(X, Mapping):
         return {key: take(column, rows) for key, column in X.items()}
     if isinstance(X, list | tuple):
         return [X[row] for row in rows]
     if _is_pandas(X):
         return X.take(rows)
+    import narwhals as nw
+
     frame = nw.from_native(X, pass_through=True, allow_series=True)
     return nw.to_native(frame[rows], pass_through=True)
+
+
+def is_anndata(X: Any) -> bool:
+    return hasattr(type(X), "obs_names") and hasattr(type(X), "var_names")
 
 
 def _indexable(X: Any, name: str) -> Any:
     if isinstance(X, list | tuple) or _is_pandas(X):
         return X
+    if is_anndata(X):
+        return _expression(X, name)
+    import narwhals as nw
+
     frame = nw.from_native(X, pass_through=True, allow_series=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError(f"`{name}` is a lazy frame. Collect it first.")
@@ -56,6 +70,20 @@ def _indexable(X: Any, name: str) -> Any:
     return np.asanyarray(X)
 
 
+def _expression(data: Any, name: str) -> Any:
+    """AnnData's matrix as a dense pandas frame, since few survival models take a sparse one."""
+    import pandas as pd
+
+    matrix = data.X
+    if matrix is None:
+        raise ValueError(
+            f"`{name}` is an AnnData with no `X`. Pass a layer: `{name}.to_df(layer)`."
+        )
+    matrix = matrix.to_memory() if hasattr(matrix, "to_memory") else matrix
+    dense = matrix.toarray() if hasattr(matrix, "toarray") else np.asarray(matrix)
+    return pd.DataFrame(dense, index=data.obs_names, columns=data.var_names, copy=False)
+
+
 def _is_pandas(X: Any) -> bool:
     """These bypass narwhals, which refuses repeated column names, as gene symbols often are."""
-    return nw.dependencies.is_pandas_dataframe(X) or type(X).__name__ == "Categorical"
+    return hasattr(X, "iloc") or type(X).__name__ == "Categorical"

@@ -1,0 +1,198 @@
+"""`predict` beside each library's own predictions, and the same models refitted."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.ensemble import VotingRegressor
+from sklearn.feature_selection import SelectKBest
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import survroc as sr
+from survroc._data import models
+from survroc._data.templates import Template
+from tests.reference.samples import assert_close
+
+N, TIMES = 150, [0.3, 0.8]
+RNG = np.random.default_rng(5)
+X = pd.DataFrame(RNG.standard_normal((N, 2)), columns=["a", "b"])
+_EVENT, _CENSORING = RNG.exponential(np.exp(-1.5 * X["a"])), RNG.exponential(4, N)
+SURV = sr.Surv.right(np.minimum(_EVENT, _CENSORING), _EVENT <= _CENSORING)
+Y, SIGNED = SURV.to_sksurv(), np.where(SURV.event, SURV.time, -SURV.time)
+FRAME = X.assign(time=SURV.time, event=SURV.event)
+
+
+def library(name):
+    return pytest.importorskip(name)
+
+
+def assert_right_way(prediction):
+    scores = prediction.risk_at(0.8)[:, 0] if isinstance(prediction, sr.Curves) else prediction
+    assert np.corrcoef(scores.argsort().argsort(), X["a"])[0, 1] > 0.7
+
+
+def booster(objective, **parameters):
+    settings = {"n_estimators": 15, "max_depth": 2, "n_jobs": 1} | parameters
+    return library("xgboost").XGBRegressor(objective=f"survival:{objective}", **settings)
+
+
+def test_scikit_survival_in_a_search_in_blocks(monkeypatch):
+    cox = library("sksurv.linear_model").CoxPHSurvivalAnalysis()
+    search = GridSearchCV(make_pipeline(StandardScaler(), cox), {}, cv=2).fit(X, Y)
+    expected = [1 - each(TIMES) for each in search.best_estimator_.predict_survival_function(X)]
+    monkeypatch.setattr(models, "_ROWS_PER_BLOCK", 40)
+    assert_close(sr.predict(FrozenEstimator(search), X).risk_at(TIMES), expected)
+    thin = sr.predict(search, X, times=[*TIMES, 1e6])
+    assert_close(thin.risk_at(TIMES), expected)
+    assert thin.times.tolist() == [*TIMES, SURV.time.max()]
+
+
+def test_scikit_survivals_other_models():
+    linear, trees = library("sksurv.linear_model"), library("sksurv.ensemble")
+    meta, wrap = library("sksurv.meta"), library("sksurv.metrics").as_concordance_index_ipcw_scorer
+    times = [("one", linear.IPCRidge()), ("two", linear.IPCRidge(alpha=5))]
+    risks = [(f"cox{alpha}", linear.CoxPHSurvivalAnalysis(alpha)) for alpha in (1, 5)]
+    selecting = {"scorer": lambda model, X, y: model.score(X, y), "cv": KFold(2), "n_estimators": 2}
+    for model, has_curves in [
+        (linear.CoxnetSurvivalAnalysis(), False),
+        (wrap(linear.CoxnetSurvivalAnalysis()), False),
+        (linear.CoxnetSurvivalAnalysis(fit_baseline_model=True), True),
+        (trees.RandomSurvivalForest(5, min_samples_leaf=15, max_features=2, random_state=0), True),
+        (trees.GradientBoostingSurvivalAnalysis(n_estimators=10), True),
+        (trees.GradientBoostingSurvivalAnalysis(n_estimators=10, loss="squared"), False),
+        (meta.Stacking(meta.MeanEstimator(), times), False),
+        (meta.Stacking(meta.MeanEstimator(), risks), False),
+        (meta.Stacking(linear.IPCRidge(), risks), False),
+        (meta.Stacking(linear.CoxPHSurvivalAnalysis(1), times), True),
+        (meta.EnsembleSelection(times, **selecting), False),
+        (meta.EnsembleSelection(risks, **selecting), False),
+        (meta.EnsembleSelectionRegressor(times, **selecting), False),
+    ]:
+        prediction = sr.predict(model.fit(X.to_numpy(), Y), X.to_numpy())
+        assert isinstance(prediction, sr.Curves) == has_curves, model
+        assert_right_way(prediction)
+    with pytest.raises(ValueError, match="opposite directions"):
+        sr.predict(meta.Stacking(meta.MeanEstimator(), times + risks).fit(X, Y), X)
+
+
+@pytest.mark.parametrize("name", ["CoxPHFitter", "WeibullAFTFitter", "LogNormalAFTFitter"])
+def test_lifelines(name):
+    model = getattr(library("lifelines"), name)().fit(FRAME, "time", "event")
+    at = np.sort(SURV.time)[[20, 90]] if name == "CoxPHFitter" else TIMES
+    expected = 1 - model.predict_survival_function(X, times=at).T
+    assert_close(sr.predict(model, pl.DataFrame(dict(X))).risk_at(at), expected, 1e-4)
+    refitted = Template(getattr(library("lifelines"), name)(), 0).fitted(X.to_numpy(), SURV, None)
+    assert_close(sr.predict(refitted, X.to_numpy()).risk_at(at), expected, 1e-4)
+    with pytest.raises(ValueError, match="holds the follow-up time, as 'time'"):
+        Template(model, 0).fitted(FRAME, SURV, None)
+
+
+@pytest.mark.parametrize("kind", ["steps", "spline", "additive"])
+def test_lifelines_at_chosen_times(kind):
+    lifelines = library("lifelines")
+    model = {
+        "steps": lifelines.CoxPHFitter(),
+        "spline": lifelines.CoxPHFitter(baseline_estimation_method="spline", n_baseline_knots=2),
+        "additive": lifelines.AalenAdditiveFitter(coef_penalizer=1),
+    }[kind].fit(FRAME, "time", "event")
+    whole, thin = sr.predict(model, X), sr.predict(model, X, times=[0, *TIMES, 99])
+    assert_close(thin.risk_at([0, *TIMES, 99]), whole.risk_at([0, *TIMES, 99]), 1e-4)
+    assert_right_way(thin)
+
+
+def test_stratified_lifelines_keeps_the_order_of_the_rows():
+    frame = FRAME.assign(site=np.arange(N) % 3).set_axis(np.arange(N) // 2)
+    cox = library("lifelines").CoxPHFitter(strata="site")
+    cox.fit(frame.reset_index(drop=True), "time", "event")
+    curves = sr.predict(cox, frame)
+    for row in (1, 2, 3):
+        assert_close(
+            curves.risk[row], 1 - cox.predict_survival_function(frame[row:][:1]).iloc[:, 0]
+        )
+    assert curves.index.equals(frame.index)
+
+
+def test_lifelines_takes_weights_and_late_entry():
+    late, weights = sr.Surv.right(SURV.time, SURV.event, SURV.time / 3), RNG.uniform(1, 2, N)
+    fitted = Template(library("lifelines").CoxPHFitter(), 0).fitted(X, late, weights)
+    assert_close(fitted.model.params_, sr.CoxPH().fit(late, X, weights=weights).coefficients, 1e-4)
+
+
+def test_xgboost():
+    xgboost, cox = library("xgboost"), booster("cox").fit(X, SIGNED)
+    data = xgboost.DMatrix(X, label_lower_bound=SURV.time, nthread=1)
+    data.set_info(label_upper_bound=np.where(SURV.event, SURV.time, np.inf))
+    aft = xgboost.train({"objective": "survival:aft", "max_depth": 2, "nthread": 1}, data, 15)
+    assert_close(sr.predict(cox, X), np.log(cox.predict(X)), 1e-5)
+    assert_close(sr.predict(aft, data), -np.log(aft.predict(data)), 1e-5)
+    for model in (cox, cox.get_booster(), aft):
+        assert_right_way(sr.predict(model, X))
+    assert_right_way(sr.predict(VotingRegressor([("a", booster("cox"))]).fit(X, SIGNED), X))
+    for objective, model in (("cox", cox), ("aft", aft)):
+        refitted = Template(booster(objective), 0).fitted(X, SURV, None)
+        assert_close(refitted.predict(X), sr.predict(model, X), 1e-5)
+
+
+@pytest.mark.parametrize("distribution", ["normal", "logistic", "extreme", None])
+def test_refitted_xgboost_has_curves_that_match_the_observed_risk(distribution):
+    aft = booster("aft", aft_loss_distribution=distribution, aft_loss_distribution_scale=0.9)
+    fitted = Template(aft if distribution else booster("cox"), 0).fitted(X, SURV, None)
+    risk = pickle.loads(pickle.dumps(sr.predict(fitted, X))).risk_at(TIMES)
+    assert_close(risk.mean(axis=0), [(t >= _EVENT).mean() for t in TIMES], 0.04)
+
+
+def test_a_search_over_xgboost_takes_the_scorer():
+    scoring, grid = sr.scorer(TIMES), {"learning_rate": [0.0, 0.3]}
+    search = GridSearchCV(booster("cox"), grid, scoring=scoring, cv=2, error_score="raise")
+    assert search.fit(X, SIGNED).best_params_ == {"learning_rate": 0.3}
+    assert_right_way(sr.predict(search, X))
+
+
+@pytest.mark.parametrize("kind", ["cox", "aft", "lifelines", "CoxPH"])
+def test_any_model_is_refitted_inside_a_pipeline_and_a_search(kind):
+    if kind == "lifelines":
+        model, grid = library("lifelines").CoxPHFitter(), {"coxphfitter__penalizer": [0.1, 1]}
+    elif kind == "CoxPH":
+        model, grid = sr.CoxPH(), {"selectkbest__k": [1, 2]}
+    else:
+        model, grid = booster(kind), {"xgbregressor__learning_rate": [0.0, 0.3]}
+    selection = SelectKBest(lambda X, y: np.abs(np.log(y["time"]) @ X), k=1)
+    search = GridSearchCV(make_pipeline(selection, model), grid, scoring=sr.scorer(TIMES), cv=2)
+    assert_right_way(sr.predict(Template(search, 0).fitted(X, SURV, None), X))
+    assert search.estimator[-1] is model
+
+
+def test_our_cox_model_ends_a_pipeline():
+    pipeline = make_pipeline(StandardScaler(), sr.CoxPH())
+    search = GridSearchCV(pipeline, {}, scoring=sr.scorer(TIMES, metric="brier"), cv=2).fit(X, Y)
+    direct = sr.CoxPH().fit(SURV, X)
+    assert_close(sr.predict(search, X).risk_at(TIMES), direct.predict(X, "risk", TIMES))
+    assert_close(search.predict(X), direct.predict())
+
+
+def test_a_search_that_scored_nothing_is_refused():
+    search = GridSearchCV(make_pipeline(sr.CoxPH()), {}, scoring=lambda *_: np.nan, cv=2)
+    with pytest.warns(UserWarning, match="non-finite"):
+        search.fit(X, Y)
+    with pytest.raises(ValueError, match="Every candidate of the GridSearchCV scored NaN"):
+        sr.predict(search, X)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (sr.CoxPH, "is a class"),
+        (sr.CoxPH(), "not fitted"),
+        ("cox", "predicts nothing"),
+        (LinearRegression().fit(X, SURV.time), "direction is unknown"),
+    ],
+)
+def test_refusals(model, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        sr.predict(model, X)
