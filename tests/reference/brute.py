@@ -97,20 +97,22 @@ def normal_scores(score, w):
     return stats.norm.ppf(np.where(w > 0, _outranks(score) @ w / w.sum(), 0.5))
 
 
-def delayed_entry(time, status, entry, w):
-    """The chance of being under observation: the weight at risk, over the all-cause survival.
+def delayed_entry(time, status, entry, w, strata=None):
+    """The chance of being under observation: the share at risk, over the all-cause survival.
 
-    A subject is at risk at u if entry < u ≤ time.
+    A subject is at risk at u if entry < u ≤ time. Each stratum keeps its total subject weight.
     """
-    jumps = np.unique(np.r_[time, entry])
-    survival, values = 1.0, [0.0]
-    for u in jumps:
-        events = w @ ((time == u) & (status != 0))
-        if events:
-            survival *= 1 - events / (w @ ((entry < u) & (u <= time)))
-        staying = w @ ((entry <= u) & (u < time))
-        values.append(staying / survival if survival > 0 else 0.0)
-    return Curves(jumps, np.tile(values, (len(time), 1)), closing(time, status, w), entry)
+    strata, jumps = _labels(strata, len(time)), np.unique(np.r_[time, entry])
+    values = np.zeros((len(time), len(jumps) + 1))
+    for stratum in np.unique(strata[w > 0]):
+        own, survival = w * (strata == stratum), 1.0
+        for step, u in enumerate(jumps, 1):
+            if events := own @ ((time == u) & (status != 0)):
+                survival *= 1 - events / (own @ ((entry < u) & (u <= time)))
+            if survival > 1e-14:
+                share = own @ ((entry <= u) & (u < time)) / own.sum()
+                values[strata == stratum, step] = share / survival
+    return Curves(jumps, values, closing(time, status, w, strata), entry)
 
 
 def cox(time, fails, X, w, strata=None, *, tied_others_at_risk=True):

@@ -67,9 +67,10 @@ def by_score_stratified(s, w, times):
 
 
 def cox_by_rank(s, w, times):
-    """The normal scores are held fixed."""
-    x = np.c_[s.age, brute.normal_scores(s.a, w)]
-    return Model(sr.CoxCensoring(s.age), lambda w: brute.cox_censoring(s.time, s.status, x, w))
+    def fit(w):
+        return brute.cox_censoring(s.time, s.status, np.c_[s.age, brute.normal_scores(s.a, w)], w)
+
+    return Model(sr.CoxCensoring(s.age), fit)
 
 
 def _trained_elsewhere(s):
