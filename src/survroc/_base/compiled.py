@@ -6,16 +6,33 @@ elsewhere. Pass writable, contiguous arrays, or it compiles again.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+class _DispensableCache(FunctionCache):  # type: ignore[misc]
+    """A cache that is damaged, or that cannot be written, costs a compilation and nothing else."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:  # Unpickling a damaged file can raise anything.
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):  # Saving reads the index first, which may still be damaged.
+            super().save_overload(sig, data)
+
+
 def kernel(function: F) -> F:
-    options = {"nogil": True, "error_model": "numpy"}
-    try:
-        return cast(F, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # No cache folder is writable: compile once in each process.
-        return cast(F, numba.njit(**options)(function))
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # No cache folder is writable: compile once in each process.
+        compiled._cache = _DispensableCache(function)
+    return cast(F, compiled)

@@ -77,6 +77,17 @@ def to_numpy(values: Any) -> Array:
     return np.asarray(values)
 
 
+def ordered_as_numbers(values: Any) -> Any:
+    """Ordered labels, such as stages, as their places from 1. Anything else is left as it is."""
+    dtype: Any = getattr(values, "dtype", None)
+    if type(dtype).__name__ != "Enum" and not getattr(dtype, "ordered", False):
+        return values
+    place = {label: at for at, label in enumerate(dtype.categories, 1)}
+    if all(_is_number_type(type(label)) for label in place):
+        return values
+    return np.array([place.get(label, np.nan) for label in to_numpy(values)], np.float64)
+
+
 def as_array(values: Any, name: str, length: int | None = None, *, matrix: bool = False) -> Array:
     """One column or, with `matrix`, also a 2-D array, of the expected length."""
     if isinstance(values, np.ma.MaskedArray):

@@ -19,6 +19,8 @@ _METADATA: dict[str, dict[str, None]] = {
 }
 # Journals ask for text that can be edited, and refuse Type 3 fonts.
 _SETTINGS: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "survroc", "pdf.fonttype": 42}
+# TeX may not be installed, and it would take the % and _ in labels for commands.
+_SETTINGS["text.usetex"] = False
 _DOTS_PER_INCH = 300
 
 
@@ -40,10 +42,13 @@ def format_of(path: str | os.PathLike[str]) -> str:
 def to_bytes(figure: "Figure", kind: str) -> bytes:
     """The figure as a file of this `kind`: "svg", "pdf" or "png"."""
     from matplotlib import rc_context
+    from matplotlib.text import Text
 
     file = io.BytesIO()
     with rc_context(_SETTINGS), warnings.catch_warnings():
         if kind == "svg":  # Its text is drawn by the viewer, with the viewer's fonts.
             warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        for text in figure.findobj(Text):  # Each took the user's setting when it was made.
+            text.set_usetex(False)
         figure.savefig(file, format=kind, dpi=_DOTS_PER_INCH, metadata=_METADATA[kind])
     return file.getvalue()
