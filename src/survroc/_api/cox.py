@@ -185,7 +185,10 @@ class CoxPH:
             raise ValueError('`times` and `type="risk"` go together. Pass both or neither.')
         if times is None:
             return fit.linear_predictor(self._matrix(X))
-        horizons, curves = read_horizons(times), self.predict_curves(X)
+        horizons, curves = (
+            read_horizons(self._cohort.surv.in_own_unit(times)),
+            self.predict_curves(X),
+        )
         risk = curves.risk_at(horizons)
         if np.isnan(risk[0]).any():
             raise ValueError(

@@ -110,7 +110,7 @@ class _Lifelines(Adapter):
                     f"`X` holds the follow-up time, as {name!r}, so the model would be given "
                     "the answer. Drop the outcome's columns from `X`."
                 )
-        given = {"duration": surv.time, "event": surv.event}
+        given: dict[str, Any] = {"duration": surv.time, "event": surv.event}
         given |= {"weights": weights, "entry": surv.entry}
         outcome = {role: values for role, values in given.items() if values is not None}
         arguments: dict[str, Any] = {f"{role}_col": f"_survroc_{role}" for role in outcome}

@@ -185,7 +185,7 @@ def _gives_time(model: Any) -> bool | None:
     """Whether `predict` gives survival times, or risk scores. None if the model does not say."""
     model = final_model(model)
     if adapter_for(model):
-        return xgboost_objective(model) == XGBOOST_AFT
+        return bool(xgboost_objective(model) == XGBOOST_AFT)
     combiner = getattr(model, "final_estimator_", getattr(model, "meta_estimator", None))
     # A stack whose last model learns takes that model's direction, and a mean its members'.
     if combiner is not None and type(combiner).__name__ not in _MEANS:
@@ -193,7 +193,7 @@ def _gives_time(model: Any) -> bool | None:
     declared = getattr(model, "_predict_risk_score", None)
     if declared is not None and combiner is None:
         return not declared
-    members = next((getattr(model, name) for name in _MEMBERS if hasattr(model, name)), [])
+    members: Any = next((getattr(model, name) for name in _MEMBERS if hasattr(model, name)), [])
     found = set(map(_gives_time, members if isinstance(members, _MANY) else [members]))
     if found >= {True, False}:
         raise ValueError(

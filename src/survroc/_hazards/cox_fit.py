@@ -117,11 +117,10 @@ class CoxFit:
 
     def robust_covariance(self, cluster: Array | None = None) -> Floats:
         """Lin and Wei's sandwich. Unlike `covariance`, it ignores the scale of the weights."""
-        residuals = self.optimum.residuals
+        influence = across_columns(self.optimum.residuals, self.covariance).T
         if cluster is not None and self.names:
-            residuals = np.column_stack([np.bincount(cluster, each) for each in residuals.T])
-        meat = weighted_square(np.ones(len(residuals)), residuals)
-        return self.covariance @ meat @ self.covariance
+            influence = np.column_stack([np.bincount(cluster, each) for each in influence.T])
+        return weighted_square(np.ones(len(influence)), influence)
 
     @lazy
     def hazard(self) -> Floats:
