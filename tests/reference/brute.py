@@ -100,18 +100,20 @@ def normal_scores(score, w):
 def delayed_entry(time, status, entry, w, strata=None):
     """The chance of being under observation: the share at risk, over the all-cause survival.
 
-    A subject is at risk at u if entry < u ≤ time. Each stratum keeps its total subject weight.
+    A subject is at risk at u if entry < u ≤ time. An entrant stands for 1 / S(entry) subjects of
+    its stratum, since it must last that long to be seen.
     """
     strata, jumps = _labels(strata, len(time)), np.unique(np.r_[time, entry])
     values = np.zeros((len(time), len(jumps) + 1))
     for stratum in np.unique(strata[w > 0]):
-        own, survival = w * (strata == stratum), 1.0
+        own, survival, population = w * (strata == stratum), 1.0, 0.0
         for step, u in enumerate(jumps, 1):
             if events := own @ ((time == u) & (status != 0)):
                 survival *= 1 - events / (own @ ((entry < u) & (u <= time)))
             if survival > 1e-14:
-                share = own @ ((entry <= u) & (u < time)) / own.sum()
-                values[strata == stratum, step] = share / survival
+                population += own @ (entry == u) / survival
+                values[strata == stratum, step] = own @ ((entry <= u) & (u < time)) / survival
+        values[strata == stratum] /= population
     return Curves(jumps, values, closing(time, status, w, strata), entry)
 
 
