@@ -140,7 +140,12 @@ def test_table_shows_every_result_and_the_definitions():
     line = f"auc {GBSG} --score pgr --lower-is-worse pgr --at 30:1500:30 --contrasts --integrated"
     text = succeed(line).stdout
     assert text.count("\nnodes - pgr ") == 51
-    for part in ("Difference in AUC", "Integrated AUC", "Kaplan–Meier", "below it for 'pgr'"):
+    for part in (
+        "Difference in AUC",
+        "Integrated AUC",
+        "Kaplan–Meier",
+        "below the threshold for 'pgr'",
+    ):
         assert part in text
 
 
@@ -244,7 +249,7 @@ def test_cutoff_rules(gbsg, surv, rule):
 
 
 REFUSALS = {
-    "--at 1,095": "'095' is not a horizon",
+    "--at 1,095": "write --at 1095",
     "--at -5": "not a horizon",
     "--at nan": "not a horizon",
     "--at 9:1:1": "FIRST:LAST:STEP",

@@ -125,7 +125,7 @@ def test_scan_points_out_totals_and_ids_in_another_case(cohort):
 
 def test_scan_refusals(cohort):
     twice = pl.concat([cohort, cohort[3]]).write_csv()
-    assert "repeats the subject id 'patient3'" in refusal(f"scan - rows.csv {SCAN}", twice)
+    assert rows(f"scan - rows.csv {SCAN}", twice) == rows(f"scan cohort.csv rows.csv {SCAN}")
     assert "repeats the subject id 'patient3'" in refusal(f"scan cohort.csv - {SCAN}", twice)
     assert "Only one" in refusal(f"scan - - {SCAN}")
     assert "is an input" in refusal(f"scan cohort.csv rows.csv {SCAN} -o rows.csv")
@@ -139,7 +139,7 @@ def test_report_holds_the_notes_but_no_ids_or_paths(cohort):
     shown = succeed(f"report private.csv {OUTCOME} {options} -o out.html").stdout
     page = Path("out.html").read_text("utf-8")
     assert "out.html" in shown
-    for part in ("Dropped 1 of 122 rows", "letter case", "A &lt;b&gt;", "eons", "Calibration"):
+    for part in ("left out", "letter case", "A &lt;b&gt;", "eons", "Calibration"):
         assert part in page
     assert "patient1" not in page.lower()
     assert "private" not in page
@@ -164,7 +164,9 @@ def test_report_is_the_librarys(cohort):
     ],
 )
 def test_report_refusals(options, message):
-    assert message in refusal(f"report cohort.csv {OUTCOME} -o a.html {options}")
+    assert message in refusal(
+        f"report cohort.csv {OUTCOME} {'' if '-o' in options else '-o a.html'} {options}"
+    )
     assert not Path("a.html").exists()
 
 

@@ -36,7 +36,7 @@ def test_refused_file(file, case):
 @pytest.mark.parametrize(
     ("content", "cause", "fix"),
     [
-        (CLEAN.replace("B", "é").encode("cp1252"), "--encoding", "--encoding cp1252"),
+        (CLEAN.replace("1200", "1\xa0200").encode("cp1252"), "--encoding", "--encoding cp1252"),
         (CLEAN.encode("utf-16"), "--encoding", "--encoding utf-16"),
         ('time,event,score\n5,1,1\n"1,234",0,0\n', "'1,234' on line 3", "--decimal ."),
         (workbook(a=ROWS[:2], b=ROWS), "--sheet", "--sheet b"),

@@ -188,7 +188,7 @@ def test_full_disk_is_a_message(monkeypatch):
     def fail(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(Path, "write_bytes", fail)
+    monkeypatch.setattr(Path, "replace", fail)
     result = invoke(f"auc cohort.csv {OPTIONS} -o a.csv")
     assert result.stderr == "Error: Cannot write a.csv: No space left on device.\n"
     assert os.listdir() == ["cohort.csv"]

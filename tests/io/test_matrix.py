@@ -1,12 +1,17 @@
 """A marker matrix joins to the same subjects in every format and either orientation."""
 
+import io
 import pickle
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
-from survroc._io.matrix import read_matrix
+from survroc._io import delimited, wide_text
+from survroc._io.grid import ReadOptions
+from survroc._io.matrix import join_matrix
+from survroc._io.source import open_grids
 from tests.io.test_tables import parquet, save, workbook
 
 IDS = ["C", "X", "A", "B"]
@@ -34,6 +39,8 @@ FORMATS = {
     "write.table": lambda rows: text([rows[0][1:], *rows[1:]], "\t"),
     "spaces": lambda rows: text([rows[0][1:], *rows[1:]], " "),
     "trailing separators": lambda rows: text(rows).replace("\n", ",\n"),
+    "quoted": lambda rows: text([[f'"{cell or ""}"' for cell in row] for row in rows]),
+    "empty cells and rows": lambda rows: text([*rows, [""] * len(rows[0])]).replace("NA", ""),
     "xlsx": lambda rows: workbook(notes=[["About"], ["this"]], data=[["Title"], *rows]),
     "parquet": as_parquet,
     "parquet with names last": lambda rows: as_parquet([[*row[1:], row[0]] for row in rows]),
@@ -41,11 +48,18 @@ FORMATS = {
 }
 
 
-@pytest.fixture
-def read(tmp_path):
-    return lambda content, ids=IDS, **options: read_matrix(
-        save(tmp_path, content), "ID", ids, **options
-    )
+@pytest.fixture(params=["general", "wide"])
+def read(tmp_path, monkeypatch, request):
+    """Both readers of delimited text must give the same."""
+    if request.param == "wide":
+        monkeypatch.setattr(delimited, "_WIDE", 2)
+        monkeypatch.setattr(wide_text, "_BYTES_AT_ONCE", 30)
+
+    def read(content, ids=IDS, **choices):
+        grids = open_grids(save(tmp_path, content), ["ID"], ReadOptions())
+        return join_matrix(grids, "ID", ids, ReadOptions(), **choices)
+
+    return read
 
 
 @pytest.mark.parametrize("form", FORMATS)
@@ -97,6 +111,9 @@ def test_ids_are_text(read):
         ("id,site\nA,Oslo\n", "no numbers"),
         ("id,g\nA,1\nB,low\nC,3\n", "'g' has 'low' on line 3"),
         ("gene,A,B\ng,1,2\nh,3,low\n", "'B' has 'low' on line 3"),
+        ("id,g,h\nA,1\nB,2,3,4\n", "Line 2 .* 2 fields"),
+        ("id,g\nA,<0.1\nB,<0.1\nC,3\n", "'<0.1' on line 2"),
+        ("gene,A\né,1\n".encode("cp1252"), "--encoding"),
         ("id;g\nA;1,234\n", "--decimal"),
         pytest.param(workbook(a=IN_ROWS, b=IN_HEADER), "--sheet", id="two sheets"),
     ],
@@ -125,3 +142,52 @@ def test_parquet_stays_on_disk(read, in_rows):
     markers = read(parquet(frame, row_group_size=64), ids[::-1]).markers
     assert len(pickle.dumps(markers)) < values.nbytes / 10
     np.testing.assert_array_equal(markers[:, 60:333], values[::-1, 60:333])
+
+
+def values(joined):
+    return dict(zip(joined.markers.names, joined.markers[:, :].T.tolist(), strict=True))
+
+
+@pytest.mark.parametrize("write", [text, as_parquet])
+def test_codes_labels_and_the_outcome_are_no_markers(read, write):
+    rows = [["id", "code", "time", "g"], ["A", "B0X", 5, 1], ["B", "B4X", 6, 2], ["C", "7", 7, 3]]
+    joined = read(write(rows), "ABC", excluded=["Time"])
+    assert (values(joined), joined.skipped) == ({"g": [1, 2, 3]}, ["code", "time"])
+    across = [[str(cell) for cell in row] for row in zip(*rows, strict=True)]
+    assert values(read(write(across), "ABC", excluded=["time"])) == {"g": [1, 2, 3]}
+
+
+def test_gct_metadata_are_no_markers(read):
+    rows = [["id", "rank", "A", "B"], ["age", "na", 61, 70], ["g", 1, 5, 6], ["h", 2, 7, 8]]
+    joined = read("#1.3\n2\t2\t1\t1\n" + text(rows, "\t"))
+    assert (values(joined), joined.only_in_matrix) == ({"g": [5, 6], "h": [7, 8]}, [])
+    older = "#1.2\n1\t2\n" + text([["Name", "Description", "A", "B"], ["g", "na", 5, 6]], "\t")
+    assert values(read(older)) == {"g": [5, 6]}
+
+
+@pytest.mark.parametrize("name", [None, "row"])
+def test_the_index_that_pandas_stores_is_no_marker(read, name):
+    file = io.BytesIO()
+    pd.DataFrame({"id": ["A", "B"], "g": [1, 2]}, pd.Index([7, 3], name=name)).to_parquet(file)
+    assert values(read(file.getvalue())) == {"g": [1, 2]}
+
+
+SAMPLES = ["1-11A", "1-01B", "1-01A", "2-06A", "3-03A", "4-11A"]
+
+
+@pytest.mark.parametrize(
+    ("ids", "types", "expected"),
+    [
+        (["1", "2", "3", "4"], [], [2, 4]),
+        (["1", "2", "3", "4"], ["01", "06"], [2, 3]),
+        (SAMPLES, [], [2, 3, 4]),
+        (["1-01", "1-11"], [], [2]),
+        (["1-11", "4-11"], [], [0, 5]),
+    ],
+)
+def test_one_tumour_for_each_patient(read, ids, types, expected):
+    header = [f"TCGA.AA.000{each}".replace("-", ".") for each in SAMPLES]
+    content = text([["gene", *header], ["g", *range(6)]])
+    joined = read(content, [f"TCGA-AA-000{each}" for each in ids], sample_types=types)
+    assert values(joined) == {"g": expected}
+    assert len(joined.other_samples) + len(joined.only_in_matrix) + len(expected) == 6

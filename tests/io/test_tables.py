@@ -1,9 +1,11 @@
 """Every accepted file form gives the clean file's values, and every refusal names its fix."""
 
+import bz2
 import csv
 import datetime
 import gzip
 import io
+import lzma
 import subprocess
 import sys
 import zipfile
@@ -17,7 +19,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from survroc._io import source
-from survroc._io.table import read_table
+from survroc._io.grid import ReadOptions
+from survroc._io.named_columns import read_columns, with_names
 
 WANTED = ["time", "event", "score"]
 CLEAN = "id,time,event,score\nA,5,1,0.25\nB,12.5,0,-1.5\nC,1200,1,3\n"
@@ -54,6 +57,17 @@ def save(folder, content):
     return path
 
 
+def read_table(path, wanted, **options):
+    options = ReadOptions(**options)
+    grid = with_names(source.open_grids(path, wanted, options), wanted, options)
+    return read_columns(grid, wanted, options.decimal)
+
+
+def having(table, name, typed):
+    codes = table.codes(name)
+    return [codes.labels[at] in codes.named(typed) for at in codes.index]
+
+
 @pytest.fixture
 def read(tmp_path):
     return lambda content, wanted=WANTED, **options: read_table(
@@ -73,7 +87,7 @@ def column(read):
 
 def assert_clean(table):
     assert table.numbers("time").tolist() == [5, 12.5, 1200]
-    assert table.events("event").tolist() == [True, False, True]
+    assert having(table, "event", "1") == [True, False, True]
     assert table.numbers("score").tolist() == [0.25, -1.5, 3]
 
 
@@ -122,6 +136,11 @@ FORMS = {
     "true and false": CLEAN.replace(",1,", ",TRUE,").replace(",0,", ",false,"),
     "yes and no": CLEAN.replace(",1,", ",Yes,").replace(",0,", ",NO,"),
     "events as decimals": SEMICOLONS.replace(";1;", ";1,0;"),
+    "write.table commas unquoted": "time,event,score\n1,5,1,0.25\n2,12.5,0,-1.5\n3,1200,1,3\n",
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "numbered labels": CLEAN.replace(",1,", ",1:DECEASED,").replace(",0,", ",0:LIVING,"),
+    "unused stray bytes": CLEAN.replace("B", "é").replace("id", "N°").encode("cp1252"),
     "unused duplicates": CLEAN.replace("\n", ",x,x\n"),
     "unused separator": CLEAN.replace("A,", '"Smith, ""J""",'),
     "unused line breaks": CLEAN.replace("id,", '"the\nid",').replace("A,", '"a\nb",'),
@@ -150,7 +169,7 @@ REFUSALS = {
     "no header": ("5,1,0.25\n6,0,0.5\n", "no column 'time'. Its header has '5'"),
     "misspelt": (CLEAN.replace("score", "Scores"), "no column 'score'. Did you mean 'Scores'"),
     "duplicate": (CLEAN.replace("id", "time"), r"named 'time' \(columns 1 and 2\)"),
-    "cp1252": (CLEAN.replace("B", "é").encode("cp1252"), "Line 3 .*--encoding"),
+    "cp1252": (CLEAN.replace("12.5", "é").encode("cp1252"), "line 3 .*--encoding"),
     "utf-16": (CLEAN.encode("utf-16"), "--encoding"),
     "utf-16 without a mark": (CLEAN.encode("utf-16-le"), "--encoding"),
     "long row": (CLEAN.replace("B,", "B,7,"), "Line 3 .* 5 fields, but the header has 4"),
@@ -158,6 +177,7 @@ REFUSALS = {
     "shifted into an empty cell": ("time,event,score,x\n5,1,0,25,\n6,0,1,\n", "Line 2 .* more"),
     "long and short": (CLEAN.replace("A,", "A,7,").replace("B,", ""), "Line 2 .* 5 fields"),
     "unquoted decimal commas": ("id,time,event,score\nA,5,1,0,25\nB,6,0,1,5\n", "Line 2 .*quotes"),
+    "numbered and unquoted": ("id,score,time,event\n1,0,25,5,1\n2,1,5,6,0\n", "Line 2 .*quotes"),
     "unnamed column": ("time\tevent\tscore\n5\t1\t2\t3\n5\t0\t2\t4\n", "every column a name"),
     "truncated": (CLEAN[:-5], "Line 4 .* truncated"),
     "truncated in quotes": (CLEAN.replace(",3\n", ',"3'), "quote opens on line 4"),
@@ -185,7 +205,7 @@ def test_unreadable_path(tmp_path):
             read_table(path, WANTED)
 
 
-@pytest.mark.parametrize("option", ["encoding", "decimal", "sheet"])
+@pytest.mark.parametrize("option", ["encoding", "sheet"])
 def test_bad_option(read, option):
     with pytest.raises(ValueError, match=f"--{option}"):
         read(FORMS["xlsx"] if option == "sheet" else CLEAN, **{option: "other"})
@@ -211,7 +231,7 @@ def test_exact_spelling_wins_and_the_files_is_kept(read):
 def test_interpretations_are_noted(read):
     assert read(CLEAN).notes == ()
     assert "row name" in read(FORMS["write.table"]).notes[0]
-    assert "Line 3" in read(CLEAN.replace("B,", "#B,")).notes[0]
+    assert "line 3" in read(CLEAN.replace("B,", "#B,")).notes[0]
 
 
 @pytest.mark.parametrize(
@@ -285,7 +305,10 @@ def test_decimal_option_applies_to_a_sheets_text_alone(read):
 
 @pytest.mark.parametrize(
     "cell",
-    ["", " ", '""', "NA", "NaN", "n/a", "NULL", ".", "#N/A", "[Not Available]", "[Discrepancy]"],
+    [
+        *("", " ", '""', "NA", "NaN", "n/a", "NULL", ".", "#N/A", "[Not Available]", "[Pending]"),
+        *("--", "'--", "Not Reported", "unknown", "not allowed to collect", ".a", ".Z", "._"),
+    ],
 )
 def test_missing_forms(column, cell):
     table = column(["1", cell, "2"])
@@ -298,8 +321,6 @@ def test_missing_values_stop_or_go(read):
     table = read(CLEAN.replace("B,", "X,,,\n\nY,4,1,NA\nB,"))
     with pytest.raises(ValueError, match=r"1 in 'event', 2 in 'score'.*line 3.*--drop-missing"):
         table.complete()
-    with pytest.raises(ValueError, match="1 in 'event'"):
-        table.events("event")
     complete = table.complete(drop=True)
     assert_clean(complete)
     assert (len(complete), len(table)) == (3, 5)
@@ -329,7 +350,7 @@ def test_labels_are_text(read, column):
 def test_labels_that_look_the_same_are_the_same(column):
     cells = ["Malmö C", "Malmo\u0308 C", "Malmö\xa0C", "Malmö  C"]
     assert set(column(cells).labels("x")) == {"Malmö C"}
-    assert column(cells).matches("x", cells[1]).all()
+    assert all(having(column(cells), "x", cells[1]))
     assert column(cells).case_notes("x") == []
     assert "lines 2, 4 of" in column(["male", "female", "Male"]).case_notes("x")[0]
 
@@ -347,7 +368,7 @@ def test_stray_cell_in_the_far_corner_of_a_sheet(read):
         sheet = book.add_worksheet()
         sheet.write_row(0, 0, WANTED)
         sheet.write("XFD100000", "x")
-    with pytest.raises(ValueError, match="cells in a sheet is past the limit"):
+    with pytest.raises(ValueError, match="column XFD and row 100000"):
         read(buffer.getvalue())
 
 
@@ -359,21 +380,22 @@ def test_covariates(column):
         column(["2020-01-02", "2021-03-04"]).covariate("x")
 
 
-def test_other_event_codes_are_listed(column):
-    with pytest.raises(ValueError, match=r"line 3.*'1', '2'.*--event-value"):
-        column(["1", "2"]).events("x")
-    with pytest.raises(ValueError, match=r"'0:LIVING', '1:DECEASED'.*--event-value"):
-        column(["1:DECEASED", "0:LIVING"]).events("x")
+@pytest.mark.parametrize("cells", [["1", "2"], ["Dead", "Alive"], ["0:DECEASED", "1:LIVING"]])
+def test_other_event_codes_are_listed(column, cells):
+    with pytest.raises(ValueError, match=f"'{min(cells)}', '{max(cells)}'.*--event-value"):
+        column(cells).codes("x").binary()
 
 
 def test_typed_codes(read, column):
     table = column(["2", "2.0", '"2"', " Dead ", "DEAD", "0"])
-    assert table.matches("x", "2").tolist() == [True] * 3 + [False] * 3
-    assert table.matches("x", "dead").tolist() == [False] * 3 + [True] * 2 + [False]
-    assert table.codes("x", ~table.matches("x", "2.0")) == ["0", "Dead"]
-    assert read(parquet({"x": [2.0, 1.0]}), ["x"]).matches("x", "2").tolist() == [True, False]
+    assert having(table, "x", "2") == [True] * 3 + [False] * 3
+    assert having(table, "x", "dead") == [False] * 3 + [True] * 2 + [False]
+    assert table.codes("x").labels == ["0", "2", "Dead"]
+    assert having(read(parquet({"x": [2.0, 1.0]}), ["x"]), "x", "2") == [True, False]
+    for typed in ("2", "relapse", "2:Relapse"):
+        assert having(column(["2:Relapse", "1:Death"]), "x", typed) == [True, False]
     with pytest.raises(ValueError, match="no code 'died'"):
-        table.matches("x", "died")
+        having(table, "x", "died")
 
 
 @given(
@@ -390,8 +412,9 @@ def test_unused_text_never_matters(tmp_path_factory, rows, separator):
 def test_needs_neither_pandas_nor_pyarrow(tmp_path):
     script = (
         "import sys; sys.modules.update(pandas=None, pyarrow=None, matplotlib=None)\n"
-        "from survroc._io.table import read_table\n"
-        "print(read_table(sys.argv[1], ['time']).numbers('time').sum())"
+        "from survroc._io import grid, named_columns, source\n"
+        "(sheet,) = source.open_grids(sys.argv[1], ['time'], grid.ReadOptions())\n"
+        "print(named_columns.read_columns(sheet, ['time']).numbers('time').sum())"
     )
     command = [sys.executable, "-c", script, save(tmp_path, FORMS["xlsx"])]
     assert subprocess.check_output(command, text=True).strip() == "1217.5"

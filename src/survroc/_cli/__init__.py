@@ -1,5 +1,5 @@
 """The `survroc` command.
 
-`main` and `commands` declare and check the command line. Nothing that they import at the top may
-load NumPy, so that help and usage errors are instant. The modules under `run` do the work.
+Help and usage errors are instant, because `main`, `options` and the files in `commands` load
+nothing heavy at the top. Each command imports what does its work once its options have passed.
 """

@@ -1,17 +1,15 @@
 """ROC curves, laid out in panels."""
 
-import math
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
+from survroc._cli.panels import ACROSS, INCHES, grid_shape
 from survroc._results.plots import literal
 from survroc._results.roc import RocCurve
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_PANEL_INCHES = 4.4
-_PANELS_ACROSS = 3
 _MOST_BANDS = 2
 # A legend entry's height, and its width by the character, with the characters beside the name.
 _ENTRY_INCHES, _CHARACTER_INCHES, _AREA_CHARACTERS, _LONGEST_NAME = 0.19, 0.072, 52, 80
@@ -26,13 +24,12 @@ def draw_curves(
         cut = "..." * (len(curve.name) > _LONGEST_NAME)
         return curve.name[:_LONGEST_NAME] + cut + " (reversed)" * (curve.name in reverse)
 
-    overlaid = len(by_score) == 1 and len(by_score[0]) <= _PANELS_ACROSS
+    overlaid = len(by_score) == 1 and len(by_score[0]) <= ACROSS
     panels = by_score if overlaid else list(zip(*by_score, strict=True))
-    down = math.ceil(len(panels) / _PANELS_ACROSS)
-    across = math.ceil(len(panels) / down)
+    down, across = grid_shape(len(panels))
     longest = max(len(name(curves[0])) for curves in by_score)
-    width = max(_PANEL_INCHES, _CHARACTER_INCHES * (longest + _AREA_CHARACTERS))
-    height = _PANEL_INCHES + _ENTRY_INCHES * (len(panels[0]) + 2)
+    width = max(INCHES, _CHARACTER_INCHES * (longest + _AREA_CHARACTERS))
+    height = INCHES + _ENTRY_INCHES * (len(panels[0]) + 2)
     figure.set_size_inches(across * width, down * height)
     title, label = (name, _horizon) if overlaid else (_horizon, name)
     for place, curves in enumerate(panels, 1):

@@ -9,6 +9,7 @@ import click
 
 from survroc import __version__
 from survroc._cli import commands
+from survroc._cli.voice import COMMAND
 
 _INTERRUPTED = 130
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
@@ -47,10 +48,9 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def _worded(message: object) -> str:
-    from survroc._cli.wording import in_command_terms
     from survroc._io.text import printable
 
-    return printable(in_command_terms(str(message)))
+    return printable(COMMAND.say(message))
 
 
 @click.group(
@@ -67,7 +67,7 @@ Examples:
 )
 @click.version_option(__version__, prog_name="survroc", message="%(prog)s %(version)s")
 def main() -> None:
-    """Time-dependent ROC curves and AUC for censored survival data.
+    """Validate scores and predicted risks on censored survival data.
 
-    Input is CSV, TSV, gzip, Parquet or xlsx, with one row for each subject.
+    Input is CSV, TSV, Parquet, xlsx, or a Stata, SPSS, SAS, R or AnnData file.
     """

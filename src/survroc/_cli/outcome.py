@@ -1,67 +1,132 @@
 """The time and event columns become a `Surv`, by the codes that the user named."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from survroc._base.messages import listing, quoted
-from survroc._base.types import Flags
+from survroc._base.types import Array, Floats
 from survroc._cli.settings import Settings
-from survroc._data.surv import Surv
-from survroc._io.table import Table
+from survroc._data import event_codes
+from survroc._data.event_codes import CENSORED, COMPETING, EVENT
+from survroc._data.surv import Surv, coded_outcome
+from survroc._io.codes import Codes, word_of
+from survroc._io.named_columns import NamedColumns
+from survroc._io.units import DAYS_IN, known_unit
+
+_UNKNOWN = -1
+# Missing times are one-sided if they take this many rows and this share of one outcome, and this
+# many times the share that they take of the other.
+_ONE_SIDED_ROWS, _ONE_SIDED_SHARE, _ONE_SIDED_RATIO = 3, 0.5, 3
 
 
-def read_outcome(table: Table, settings: Settings) -> tuple[Surv, list[str]]:
-    """The outcome, and a note that says how named codes were read."""
-    name, time = settings.event, table.numbers(settings.time)
-    if not settings.event_value and not settings.censored_value:
-        return Surv.right(time, table.events(name)), []
-    event, censored = _kinds(table, settings)
-    competing = ~(event | censored)
-    kinds = {"the event": event, "a competing event": competing, "censoring": censored}
-    meanings = [
-        f"{kind} is {listing(table.codes(name, rows))} (n = {rows.sum():,})"
-        for kind, rows in kinds.items()
-        if rows.any()
-    ]
-    notes = [f"In {quoted(name)}, {'; '.join(meanings)}."]
-    if not competing.any():
-        return Surv.right(time, event), notes
-    status, cause = table.labels(name).copy(), " or ".join(table.codes(name, event))
-    status[event], status[censored] = cause, ""
-    return Surv.competing(time, status, cause, [""] if censored.any() else []), notes
+@dataclass(frozen=True)
+class Endings:
+    """What each code of the event column means, as `CENSORED`, `EVENT` or `COMPETING`."""
 
+    settings: Settings
+    meanings: dict[str, int]
 
-def _kinds(table: Table, settings: Settings) -> tuple[Flags, Flags]:
-    """Who had the event and who was censored. One code left over is the kind not named."""
-    name = settings.event
-    event = _with_codes(table, name, settings.event_value)
-    censored = _with_codes(table, name, settings.censored_value)
-    if (both := event & censored).any():
-        raise ValueError(
-            f"--event-value and --censored-value both name {listing(table.codes(name, both))}. "
-            "Give each code one meaning."
+    @classmethod
+    def of(cls, columns: NamedColumns, settings: Settings) -> "Endings":
+        codes = columns.codes(settings.event)
+        events, censored, competing = (
+            [code for typed in given for code in codes.named(typed)] or None
+            for given in (settings.event_value, settings.censored_value, settings.competing_value)
         )
-    if settings.event_value and settings.censored_value:
-        return event, censored
-    rest = ~(event | censored)
-    others = table.codes(name, rest)
-    if len(others) > 1:
-        fix = "Name the event with --event-value"
-        if settings.event_value:
-            fix = "Name each that means censored with --censored-value"
-        raise ValueError(
-            f"Column {quoted(name)} also has the codes {listing(others)}. {fix}, and the rest "
-            "are competing events."
-        )
-    return (event, rest) if settings.event_value else (rest, censored)
+        if events is None and censored is None:
+            events, censored = codes.binary()
+        named = {*(events or ()), *(censored or ())}
+        rest = [code for code in codes.labels if code in named or code not in (competing or ())]
+        kinds = [CENSORED] * len(rest)
+        if events != []:
+            kinds = event_codes.meanings(rest, events, censored, event_codes.Arguments())
+        meanings = dict.fromkeys(codes.labels, COMPETING) | dict(zip(rest, kinds, strict=True))
+        return cls(settings, {code.lower(): kind for code, kind in meanings.items()})
+
+    def status(self, codes: Codes) -> Array:
+        kinds = [self.meanings[code.lower()] for code in codes.labels]
+        return np.array([*kinds, _UNKNOWN], np.int8)[codes.index]
+
+    def one_time_for_each(self, columns: NamedColumns) -> NamedColumns:
+        """With --censored-time, each row needs only the time that goes with its outcome."""
+        settings, status = self.settings, self.status(columns.codes(self.settings.event))
+        if settings.censored_time is None:
+            _refuse_one_sided_gaps(columns, settings.time, status)
+            return columns
+        columns = columns.ignoring(settings.time, status <= CENSORED)
+        return columns.ignoring(settings.censored_time, status != CENSORED)
+
+    def surv(self, columns: NamedColumns, times: dict[str, Floats]) -> Surv:
+        settings, codes = self.settings, columns.codes(self.settings.event)
+        status, time = self.status(codes), times[settings.time]
+        entry = None if settings.entry is None else times[settings.entry]
+        if not (status == COMPETING).any():
+            return Surv.right(time, status == EVENT, entry, unit=settings.known_unit)
+        events, censored = (self.codes_for(codes, kind) for kind in (EVENT, CENSORED))
+        if not events:
+            raise ValueError("No row that is left has the event. Check the event's code.")
+        labels = np.array(codes.labels, object)[codes.index]
+        return coded_outcome(time, labels, events, censored, entry=entry, unit=settings.known_unit)
+
+    def codes_for(self, codes: Codes, kind: int) -> list[str]:
+        return [code for code in codes.labels if self.meanings[code.lower()] == kind]
+
+    def notes(self, columns: NamedColumns) -> list[str]:
+        """How the codes were read, unless they are a plain 0 and 1."""
+        settings, codes = self.settings, columns.codes(self.settings.event)
+        worded = any(word_of(code) != code for code in codes.labels)
+        if not (settings.event_value or settings.censored_value or worded):
+            return []
+        kinds = {"the event": EVENT, "a competing event": COMPETING, "censoring": CENSORED}
+        meanings = [
+            f"{words} is {listing(found)} (n = {codes.count(found):,})"
+            for words, kind in kinds.items()
+            if (found := self.codes_for(codes, kind))
+        ]
+        return [f"In {quoted(settings.event)}, {'; '.join(meanings)}."]
 
 
-def _with_codes(table: Table, name: str, given: Sequence[str]) -> Flags:
-    """A list such as 0,1 is several codes, unless the column has that very code."""
-    found = np.zeros(len(table), bool)
-    for text in given:
-        whole = "," not in text or text.strip().lower() in map(str.lower, table.codes(name))
-        for code in [text] if whole else text.split(","):
-            found |= table.matches(name, code)
-    return found
+def read_times(columns: NamedColumns, settings: Settings) -> dict[str, Floats]:
+    """Each time column as numbers. That of --time includes those of --censored-time."""
+    if settings.start is None:
+        times = {name: columns.numbers(name) for name in settings.clocks}
+    else:
+        days = columns.days_since(settings.start, settings.clocks, settings.date_format)
+        unit = float(DAYS_IN[known_unit(settings.unit or "") or "days"])
+        times = {name: each / unit for name, each in days.items()}
+    if settings.censored_time is not None:
+        times[settings.time] = np.fmax(times[settings.time], times.pop(settings.censored_time))
+    return times
+
+
+def without_negative_times(columns: NamedColumns, settings: Settings) -> NamedColumns:
+    negative = read_times(columns, settings)[settings.time] < 0
+    count, first = int(negative.sum()), int(negative.argmax())
+    if not count:
+        return columns
+    if settings.drop_negative and count < len(columns):
+        return columns.without(negative, "a negative time")
+    name = settings.time
+    if settings.censored_time is not None and columns.values[name].cells[first] is None:
+        name = settings.censored_time
+    problem = "a negative time" if settings.start is None else "before its start date"
+    raise ValueError(
+        f"{columns.pointer(name)(first)}, which is {problem}. Correct it, or give "
+        f"--drop-negative to leave out {count:,} of {len(columns):,} rows."
+    )
+
+
+def _refuse_one_sided_gaps(columns: NamedColumns, time: str, status: Array) -> None:
+    """Registries keep the date of death and of last contact apart. Either alone is biased."""
+    gaps = columns.gaps(time)
+    sides = {"censored rows": gaps[status == CENSORED], "rows with an event": gaps[status > 0]}
+    for (side, own), other in zip(sides.items(), reversed(sides.values()), strict=True):
+        if own.sum() < min(_ONE_SIDED_ROWS, len(own)) or len(own) < 2 or not len(other):
+            continue
+        if own.mean() >= max(_ONE_SIDED_SHARE, min(0.9, _ONE_SIDED_RATIO * other.mean())):
+            raise ValueError(
+                f"Column {quoted(columns.headers[time])} is missing for {own.sum():,} of "
+                f"{len(own):,} {side}, so leaving those out would bias the result. Give the time "
+                "of the event with --time, and that of last contact with --censored-time."
+            )

@@ -1,7 +1,7 @@
 """A command's result goes to standard output or to files, as a table, CSV or JSON."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,35 +9,38 @@ from typing import TYPE_CHECKING
 import click
 import polars as pl
 
-from survroc._cli.page import Page
 from survroc._cli.paths import Destination
-from survroc._cli.wording import in_command_terms
+from survroc._cli.printout import Printout
+from survroc._cli.voice import COMMAND
+from survroc._io.frames import to_frame
 from survroc._io.output import write_atomically
-from survroc._io.text import printable, spreadsheet_text
+from survroc._io.text import Columns, printable, spreadsheet_text
 from survroc._results import figures
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_ROWS_AT_ONCE = 200_000
+
 
 def deliver(
     destination: Destination,
-    page: Page,
-    frame: pl.DataFrame,
+    printout: Callable[[Printout], None],
+    tables: Iterable[Columns],
     notes: Sequence[str],
     draw: Callable[["Figure"], object],
 ) -> None:
-    """`page` is the table form, and `frame` the CSV and JSON forms."""
+    """`printout` fills in the table form. CSV and JSON hold the `tables`, one under another."""
     if destination.plot:
         write(destination.plot, render(draw, figures.format_of(destination.plot)))
     if destination.format == "table":
-        show(page, notes, destination.path)
+        printout(lines := Printout())
+        show(lines, notes, destination.path)
     else:
         tell(notes)
-        if "note" in frame.columns:
-            frame = frame.with_columns(_mapped(frame["note"].cast(pl.String), in_command_terms))
-        text = as_csv(frame) if destination.format == "csv" else as_json(frame)
-        write(destination.path, text.encode())
+        frames = (to_frame(each, "polars", COMMAND) for each in tables)
+        slices = (part for frame in frames for part in _slices(frame))
+        write(destination.path, (_as_csv if destination.format == "csv" else _as_json)(slices))
 
 
 def render(draw: Callable[["Figure"], object], kind: str) -> bytes:
@@ -46,28 +49,29 @@ def render(draw: Callable[["Figure"], object], kind: str) -> bytes:
     return figures.to_bytes(figure, kind)
 
 
-def show(page: Page, notes: Sequence[str] = (), path: Path | None = None) -> None:
-    page.paragraph((f"Note: {note}" for note in notes), "yellow")
+def show(printout: Printout, notes: Sequence[str] = (), path: Path | None = None) -> None:
+    printout.paragraph((f"Note: {COMMAND.say(note)}" for note in notes), "yellow")
     on_screen = path is None and sys.stdout.isatty()
     if not (on_screen and sys.stderr.isatty()):  # One screen needs them once.
         tell(notes)
     if on_screen:
-        page.show()
+        printout.show()
     else:
-        write(path, page.plain().encode())
+        write(path, printout.plain().encode())
 
 
 def tell(notes: Sequence[str]) -> None:
     for note in notes:
-        click.echo(f"Note: {printable(note)}", err=True)
+        click.echo(f"Note: {printable(COMMAND.say(note))}", err=True)
 
 
-def write(path: Path | None, content: bytes) -> None:
+def write(path: Path | None, content: bytes | Iterable[bytes]) -> None:
     try:
         if path:
             write_atomically(path, content)
         else:
-            click.echo(content, nl=False)
+            for part in [content] if isinstance(content, bytes) else content:
+                click.echo(part, nl=False)
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -78,15 +82,25 @@ def write(path: Path | None, content: bytes) -> None:
         raise OSError(f"Cannot write {path or 'to standard output'}: {cause}.") from error
 
 
-def as_json(frame: pl.DataFrame) -> str:
+def _slices(frame: pl.DataFrame) -> Iterable[pl.DataFrame]:
+    return frame.iter_slices(_ROWS_AT_ONCE) if frame.height else [frame]
+
+
+def _as_json(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
     """A list of row objects. JSON has no NaN or infinity, so those are null."""
-    return frame.write_json() + "\n"
+    before = "["
+    for frame in frames:
+        if frame.height:
+            yield (before + frame.write_json()[1:-1]).encode()
+            before = ","
+    yield b"[]\n" if before == "[" else b"]\n"
 
 
-def as_csv(frame: pl.DataFrame) -> str:
-    safe = [_mapped(column, spreadsheet_text) for column in frame if column.dtype == pl.String]
-    return frame.with_columns(safe).write_csv()
-
-
-def _mapped(texts: pl.Series, change: Callable[[str], str]) -> pl.Series:
-    return texts.replace({text: change(text) for text in texts.unique().drop_nulls()})
+def _as_csv(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
+    for place, frame in enumerate(frames):
+        safe = [
+            column.replace({text: spreadsheet_text(text) for text in column.unique().drop_nulls()})
+            for column in frame
+            if column.dtype == pl.String
+        ]
+        yield frame.with_columns(safe).write_csv(include_header=not place).encode()

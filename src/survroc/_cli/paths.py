@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from click import UsageError
 
@@ -23,9 +24,9 @@ class Destination:
     plot: Path | None
 
     @classmethod
-    def checked(
-        cls, inputs: Sequence[str], format: str | None, output: str | None, plot: str | None
-    ) -> "Destination":
+    def taken_from(cls, given: dict[str, Any], *inputs: str) -> "Destination":
+        """Take the output options out of `given`."""
+        format, output, plot = (given.pop(name) for name in ("format", "output", "plot"))
         path, figure = writable("-o", output, inputs), writable("--plot", plot, inputs)
         if plot is not None:
             figures.format_of(plot)

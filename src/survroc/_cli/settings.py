@@ -1,64 +1,104 @@
 """The options that the commands share, checked against each other."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from click import UsageError
 
-TOP = 20
-DIAGNOSTIC_TABLES = (
-    *("findings", "horizons", "influence", "censoring-fit"),
-    *("dependence", "weighting", "bandwidths"),
-)
+from survroc._cli.horizons import TypedTime
+from survroc._io.units import known_unit
+
+_UNIT_IN_A_NAME = re.compile(r"(?<![a-z])(?:days|weeks|months|years|yrs)(?![a-z])")
 
 
 @dataclass(frozen=True)
 class Settings:
-    """Each field is the option of the same name. `options.py` describes them."""
+    """Each field is the option of the same name, and its default if a command lacks that option."""
 
     file: str
     time: str
     event: str
-    at: tuple[float, ...]
-    event_value: tuple[str, ...]
-    censored_value: tuple[str, ...]
-    lower_is_worse: tuple[str, ...]
-    cases: str | None
-    bandwidth: float | None
-    kernel: str | None
-    controls: str | None
-    censoring: str | None
-    covariate: tuple[str, ...]
-    categorical: tuple[str, ...]
-    strata: tuple[str, ...]
-    covariates_only: bool
-    common_end: bool
-    bootstrap: int | None
-    seed: int
-    no_intervals: bool
-    level: float
-    weights: str | None
-    cluster: str | None
-    folds: str | None
-    jobs: int | None
-    drop_missing: bool
-    encoding: str
-    decimal: str | None
-    sheet: str | None
+    score: Sequence[str] = ()
+    risk: Sequence[str] = ()
+    at: Sequence[TypedTime] = ()
+    unit: str | None = None
+    lower_is_worse: Sequence[str] = ()
+    order: Sequence[str] = ()
+    event_value: Sequence[str] = ()
+    censored_value: Sequence[str] = ()
+    competing_value: Sequence[str] = ()
+    censored_time: str | None = None
+    start: str | None = None
+    date_format: str | None = None
+    entry: str | None = None
+    id: str | None = None
+    by: str | None = None
+    within: str | None = None
+    imputation: str | None = None
+    landmark: Sequence[TypedTime] = ()
+    measured: str | None = None
+    cases: str | None = None
+    bandwidth: float | None = None
+    kernel: str | None = None
+    controls: str | None = None
+    censoring: str | None = None
+    covariate: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    strata: Sequence[str] = ()
+    covariates_only: bool = False
+    common_end: bool | None = None
+    bootstrap: int | None = None
+    seed: int = 0
+    no_intervals: bool = False
+    level: float = 0.95
+    weights: str | None = None
+    cluster: str | None = None
+    folds: str | None = None
+    jobs: int | None = None
+    drop_missing: bool = False
+    drop_negative: bool = False
+    rows_are_subjects: bool = False
+    encoding: str = "utf-8"
+    decimal: str | None = None
+    sheet: str | None = None
+
+    @classmethod
+    def taken_from(cls, given: dict[str, Any]) -> "Settings":
+        """Take the shared options out of `given`, which leaves the command's own."""
+        return cls(**{name: given.pop(name) for name in cls.__dataclass_fields__ if name in given})
 
     def __post_init__(self) -> None:
-        if self.censoring == "km" and self.covariates:
-            raise UsageError(
-                "--censoring km takes no covariates. Use --censoring cox, or give the groups "
-                "with --strata."
-            )
-        if self.covariates_only and not self.covariates:
-            raise UsageError("--covariates-only needs at least one --covariate.")
-        if self.common_end and not self.uses_cox:
-            raise UsageError("--common-end matters to a Cox model alone. Add --censoring cox.")
-        if self.cases == "cumulative" and (self.bandwidth or self.kernel):
-            raise UsageError("--bandwidth and --kernel need incident cases. Use --cases incident.")
-        if self.no_intervals and self.bootstrap:
-            raise UsageError("--bootstrap gives intervals. Leave out either it or --no-intervals.")
+        clashes = {
+            f"--censoring {self.censoring} takes no covariates. Use --censoring cox, or give the "
+            "groups with --strata.": self.censoring in ("km", "by-score") and self.covariates,
+            "--covariates-only needs at least one --covariate.": (
+                self.covariates_only and not self.covariates
+            ),
+            "--common-end matters to a Cox model alone. Add --censoring cox.": (
+                self.common_end is not None and not self.uses_cox
+            ),
+            "--bandwidth and --kernel need incident cases. Use --cases incident.": (
+                self.cases == "cumulative" and (self.bandwidth or self.kernel)
+            ),
+            "--bootstrap gives intervals. Leave out either it or --no-intervals.": (
+                self.no_intervals and self.bootstrap
+            ),
+            "--date-format is for the dates that go with --start. Name the start date's column.": (
+                self.date_format and self.start is None
+            ),
+            "With --start, --unit must be hours, days, weeks, months or years.": (
+                self.start is not None and self.unit and not known_unit(self.unit)
+            ),
+            "--measured dates the visits of a subject. It needs --id and --landmark.": (
+                self.measured is not None and (self.id is None or not self.landmark)
+            ),
+            "--censored-time must be another column than --time.": self.censored_time == self.time,
+        }
+        for message, found in clashes.items():
+            if found:
+                raise UsageError(message)
 
     @property
     def covariates(self) -> tuple[str, ...]:
@@ -73,13 +113,35 @@ class Settings:
         return self.cases == "incident" or bool(self.bandwidth or self.kernel)
 
     @property
+    def known_unit(self) -> str | None:
+        """The unit of follow-up: as given, days between dates, or as a name like OS_MONTHS says."""
+        if self.unit or self.start is not None:
+            return self.unit or "days"
+        named = _UNIT_IN_A_NAME.findall(self.time.lower())
+        asked_for = any(each.has_unit for each in (*self.at, *self.landmark))
+        return known_unit(named[0]) if asked_for and len(named) == 1 else None
+
+    def numbers(self, times: Sequence[TypedTime]) -> list[float]:
+        unit = self.known_unit
+        return [each.in_unit(unit) for each in times]
+
+    @property
     def groupings(self) -> list[str]:
         """The columns that may hold labels."""
-        design = [name for name in (self.cluster, self.folds) if name is not None]
+        design = _given(self.cluster, self.folds, self.by, self.within, self.imputation)
         return [*self.covariates, *self.strata, *design]
 
     @property
+    def clocks(self) -> list[str]:
+        """The columns that hold times or, with --start, dates."""
+        return _given(self.time, self.censored_time, self.entry, self.measured)
+
+    @property
     def columns(self) -> list[str]:
-        """The columns that these options use."""
-        weights = [] if self.weights is None else [self.weights]
-        return [self.time, self.event, *self.groupings, *weights]
+        """The columns that these options use, but for the scores."""
+        others = _given(self.start, self.weights, self.id)
+        return [*self.clocks, self.event, *self.groupings, *others]
+
+
+def _given(*names: str | None) -> list[str]:
+    return [name for name in names if name is not None]

@@ -1,48 +1,81 @@
 """What a cell's text stands for: a missing value, a number, a truth value or a label."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from string import ascii_lowercase
 
 import polars as pl
 
 from survroc._base.messages import quoted
+from survroc._base.types import Array, Flags
 
-_BRACKETED = (
-    *("not available", "not applicable", "not evaluated", "not reported"),
-    *("unknown", "discrepancy", "pending", "completed"),
+# GDC and TCGA write these where a value is missing. In a column of groups they name a group.
+MISSING_WORDS = frozenset(
+    {"not available", "not applicable", "not evaluated", "not reported", "unknown", "missing"}
+    | {"not allowed to collect", "unspecified"}
 )
-_MISSING = [
-    *("", ".", "na", "nan", "n/a", "null", "<na>"),
-    *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"),
-    *(f"[{words}]" for words in _BRACKETED),
-]
+_MISSING = MISSING_WORDS | {
+    *("", ".", "na", "nan", "n/a", "null", "<na>", "nat", "--", "'--", "$sysmis"),
+    *("#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!", "#spill!", "#calc!"),
+    *(f".{letter}" for letter in ascii_lowercase + "_"),  # Stata's and SAS's special values.
+    *(f"[{words}]" for words in (*MISSING_WORDS, "discrepancy", "pending", "completed")),
+}
 TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+# What decoding puts in place of bytes that are not text.
+UNDECODED = "\ufffd"
 
 
 @dataclass(frozen=True)
 class Values:
-    """Cells, as text or as stored numbers, and those that are plain numbers. Null is missing."""
+    """Cells, as text or as stored numbers, and those that are plain numbers. Null is missing.
+
+    `meanings` are the value labels of stored numbers, and `order` the stored order of labels.
+    """
 
     cells: pl.Series
     plain: pl.Series
+    meanings: Mapping[float, str] = field(default_factory=dict)
+    order: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, column: pl.Series, name: str, plain: pl.Series | None = None) -> "Values":
-        """`plain` is the column already cast to floats, if the caller has it."""
+    def of(
+        cls,
+        column: pl.Series,
+        name: str,
+        kept: Collection[str] = (),
+        meanings: Mapping[float, str] | None = None,
+    ) -> "Values":
+        """`kept` holds marks of missing values, in lower case, that here are labels."""
+        marks = _MISSING.difference(kept)
         if column.dtype.is_numeric():
             cells = as_written(column).fill_nan(None) if column.dtype.is_float() else column
-            return cls(cells, cells.cast(pl.Float64))
+            values = cls(cells, cells.cast(pl.Float64), meanings or {})
+            absent = [code for code, word in values.meanings.items() if word.lower() in marks]
+            return values.without(values.plain.is_in(absent).fill_null(False)) if absent else values
         text = as_text(column, name)
-        plain = text.cast(pl.Float64, strict=False) if plain is None else plain
+        order = tuple(column.dtype.categories) if isinstance(column.dtype, pl.Enum) else ()
+        plain = text.cast(pl.Float64, strict=False)
         if plain.null_count() == text.null_count() and not plain.is_nan().any():
-            return cls(text, plain)
+            return cls(text, plain, order=order)
         text = text.str.strip_chars()
         plain = text.cast(pl.Float64, strict=False)
-        missing = text.str.to_lowercase().is_in(_MISSING) | plain.is_nan().fill_null(False)
-        return cls(text.set(missing.fill_null(False), None), plain.fill_nan(None))
+        missing = text.str.to_lowercase().is_in(list(marks)) | plain.is_nan().fill_null(False)
+        return cls(text, plain, order=order).without(missing.fill_null(False))
 
     @property
     def all_plain(self) -> bool:
         return self.plain.null_count() == self.cells.null_count()
+
+    def take(self, rows: Array) -> "Values":
+        return replace(self, cells=self.cells.gather(rows), plain=self.plain.gather(rows))
+
+    def without(self, rows: pl.Series | Flags) -> "Values":
+        """These rows become missing."""
+        keep = ~pl.Series(rows)
+        cells, plain = (
+            each.zip_with(keep, each.clear(len(each))) for each in (self.cells, self.plain)
+        )
+        return replace(self, cells=cells, plain=plain)
 
     def labels(self) -> pl.Series:
         """Text in which 7.0 is 7, and 007 stays 007."""
@@ -51,6 +84,10 @@ class Values:
         whole = self.cells.cast(pl.Int64, strict=False)
         is_whole = (whole == self.cells).fill_null(False)
         return whole.cast(pl.String).zip_with(is_whole, self.cells.cast(pl.String))
+
+    def words(self) -> pl.Series:
+        """Each row's value label, or null if it has none."""
+        return self.plain.replace_strict(self.meanings, default=None, return_dtype=pl.String)
 
 
 def as_written(numbers: pl.Series) -> pl.Series:

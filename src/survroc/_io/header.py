@@ -1,19 +1,33 @@
 """Which row is the header, and which of its names the user means."""
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Collection, Sequence
 
 from survroc._base.messages import listing, quoted
+from survroc._io.cells import UNDECODED
 from survroc._io.grid import Grid
 
 SEARCHED_ROWS = 100
 Row = Sequence[str]
+ENCODING_FIX = "Name its encoding, such as --encoding cp1252 or --encoding utf-16."
+
+_ID = re.compile(
+    r"(^|[^a-z])((u?subj(ect)?|pat(ient)?|p|pt|case|participant|person|record|sample|study)?"
+    r"(id|identifier|uuid)|(subject|patient|participant|person|donor)(n[or]|num(ber)?)?"
+    r"|barcode|mrn|eid|seqn)([^a-z](n[or]|num(ber)?|code))?[^a-z]*$|^(case|sample|subj)$"
+)
 
 
 def key(name: str) -> str:
     """What remains of a name without letter case, stray spaces or a comment mark."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().lstrip("# ").split())
+
+
+def is_like_an_id(name: str) -> bool:
+    """Whether a column is named as subjects' ids usually are: PatientID, case_id, USUBJID."""
+    return bool(_ID.search(key(name)))
 
 
 def count_named(row: Row, names: Collection[str]) -> int:
@@ -75,4 +89,6 @@ def required_position(grid: Grid, name: str) -> int:
     hint = f"Did you mean {' or '.join(map(quoted, near))}?"
     if not near:
         hint = f"Its header has {listing(spellings.values()) or 'no names'}."
+    if not name.isascii() and any(UNDECODED in each for each in grid.header):
+        hint = f"Its header is in another encoding. {ENCODING_FIX}"
     raise ValueError(f"{grid.file} has no column {quoted(name)}. {hint}")

@@ -1,17 +1,18 @@
 """Subjects × markers, handed out in blocks of columns."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Self
 
 import numpy as np
 import polars as pl
 
 from survroc._base.messages import quoted
-from survroc._base.types import Array, Flags, Floats, read_only
+from survroc._base.types import Array, Floats
 from survroc._io import numerals
 from survroc._io.cells import Values, as_text
-from survroc._io.grid import Cells
+from survroc._io.grid import Cells, holds_numbers
 from survroc._io.parquet import Parquet
 
 # Polars loads whole row groups of the columns it reads, so fewer columns bound the memory.
@@ -20,66 +21,72 @@ _COLUMNS_AT_ONCE = 256
 
 @dataclass(frozen=True)
 class Markers:
-    """`markers[:, start:stop]` is a float64 array of subjects × markers, with NaN for missing."""
+    """`markers[:, start:stop]` is a float64 array of subjects × markers, with NaN for missing.
+
+    `subjects` and `chosen` are the positions of the subjects and of the markers in the file.
+    """
 
     names: tuple[str, ...]
-    subjects: int
+    subjects: Array
+    chosen: Array
+    _: KW_ONLY
+    negated: frozenset[str] = frozenset()
+    may_have_gaps: bool = True
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.subjects, len(self.names)
+        return len(self.subjects), len(self.names)
 
     def __getitem__(self, key: tuple[slice, slice]) -> Floats:
-        match key:
-            case (slice(start=None, stop=None, step=None), slice(step=None | 1) as block):
-                start, stop, _ = block.indices(len(self.names))
-                return self._block(start, stop) if stop > start else np.empty((self.subjects, 0))
-        raise TypeError("Markers are read in blocks of columns, as markers[:, start:stop].")
+        if key[0] != slice(None) or key[1].step not in (None, 1):
+            raise TypeError("Markers are read in blocks of columns, as markers[:, start:stop].")
+        names = self.names[key[1]]
+        block = self._block(self.chosen[key[1]]) if names else np.empty((0, len(self.subjects)))
+        if self.negated:
+            block[[name in self.negated for name in names]] *= -1
+        return block.T
 
-    def _block(self, start: int, stop: int) -> Floats:
+    def subset(self, subjects: Array, markers: Array) -> Self:
+        names = tuple(self.names[at] for at in markers)
+        chosen = self.chosen[markers]
+        return replace(self, names=names, subjects=self.subjects[subjects], chosen=chosen)
+
+    def _block(self, chosen: Array) -> Floats:
+        """A new array with a row for each of these markers."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class InMemory(Markers):
+    """`values` has a row for each marker of the file."""
+
     values: Floats
 
-    def _block(self, start: int, stop: int) -> Floats:
-        return read_only(self.values[:, start:stop])
+    def _block(self, chosen: Array) -> Floats:
+        # Slicing first keeps the gathering within the processor's cache.
+        span = self.values[chosen[0] : chosen[-1] + 1]
+        span = span if len(span) == len(chosen) else span[chosen - chosen[0]]
+        return span.take(self.subjects, axis=1) if span.strides[1] == 8 else span[:, self.subjects]
 
 
 @dataclass(frozen=True)
 class OnDisk(Markers):
     grid: Parquet
     marks: numerals.Marks
-    columns: list[int]
-    # The subjects' rows, or None if the subjects are the columns.
-    rows: Array | None
+    subjects_in_rows: bool
 
-    def _block(self, start: int, stop: int) -> Floats:
-        if self.rows is None:
-            return np.concatenate([self._read(part, start, stop - start) for part in self._parts()])
-        return self._read(self.columns[start:stop], 0, None)[:, self.rows].T
+    def _block(self, chosen: Array) -> Floats:
+        if self.subjects_in_rows:
+            return self._read(chosen, self.subjects)
+        parts = np.split(self.subjects, range(0, len(self.subjects), _COLUMNS_AT_ONCE)[1:])
+        return np.concatenate([self._read(part, chosen) for part in parts]).T
 
-    def _parts(self) -> Iterable[list[int]]:
-        for at in range(0, len(self.columns), _COLUMNS_AT_ONCE):
-            yield self.columns[at : at + _COLUMNS_AT_ONCE]
-
-    def _read(self, columns: list[int], start: int, length: int | None) -> Floats:
+    def _read(self, columns: Array, rows: Array) -> Floats:
+        first = int(rows.min())
+        cells = self.grid.read(columns.tolist(), first, int(rows.max()) + 1 - first)
+        wanted = pl.DataFrame(cells.columns)[rows - first].get_columns()
         names = [self.grid.header[at] for at in columns]
-        return as_numbers(self.grid.read(columns, start, length), names, self.marks)
-
-
-@dataclass(frozen=True)
-class Reversed(Markers):
-    """Other markers, of which those named in `negated` change sign."""
-
-    others: Markers
-    negated: frozenset[str]
-
-    def _block(self, start: int, stop: int) -> Floats:
-        signs = [-1.0 if name in self.negated else 1.0 for name in self.names[start:stop]]
-        return np.asarray(self.others[:, start:stop] * signs)
+        return as_numbers(Cells(wanted, cells.places[rows - first]), names, self.marks)
 
 
 def as_numbers(cells: Cells, names: Sequence[str], marks: numerals.Marks) -> Floats:
@@ -88,12 +95,14 @@ def as_numbers(cells: Cells, names: Sequence[str], marks: numerals.Marks) -> Flo
     numbers = np.empty((len(names), height))
     text = []
     for at, column in enumerate(cells.columns):
-        if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+        if holds_numbers(column.dtype):
             numbers[at] = column.cast(pl.Float64).to_numpy()
         else:
             text.append(at)
     if text:
-        values = _end_to_end([as_text(cells.columns[at], names[at]) for at in text])
+        # Thousands of short columns cost far less as one long one.
+        parts = [as_text(cells.columns[at], names[at]) for at in text]
+        values = Values.of(pl.concat(parts, rechunk=True), "")
 
         def point(cell: int) -> str:
             name, place = names[text[cell // height]], cells.places.of(cell % height)
@@ -101,18 +110,6 @@ def as_numbers(cells: Cells, names: Sequence[str], marks: numerals.Marks) -> Flo
 
         numbers[text] = numerals.numbers(values, marks, point).to_numpy().reshape(-1, height)
     return numbers
-
-
-def are_words(columns: Sequence[pl.Series]) -> Flags:
-    """Which columns annotate: at least half of what they hold is not numbers."""
-    words = np.array([not (c.dtype.is_numeric() or c.dtype == pl.Boolean) for c in columns], bool)
-    text = [at for at, column in enumerate(columns) if column.dtype == pl.String]
-    if text:
-        values = _end_to_end([columns[at] for at in text])
-        numeric = numerals.look_numeric(values).to_numpy().reshape(len(text), -1).sum(axis=1)
-        present = values.cells.is_not_null().to_numpy().reshape(len(text), -1).sum(axis=1)
-        words[text] = (2 * numeric <= present) & (present > 0)
-    return words
 
 
 def distinct_names(names: Sequence[str]) -> tuple[str, ...]:
@@ -124,8 +121,3 @@ def distinct_names(names: Sequence[str]) -> tuple[str, ...]:
             seen[name] += 1
         distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
     return tuple(distinct)
-
-
-def _end_to_end(columns: list[pl.Series]) -> Values:
-    """Thousands of short columns cost far less as one long one."""
-    return Values.of(pl.concat(columns, rechunk=True), "")

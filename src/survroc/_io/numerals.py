@@ -114,10 +114,14 @@ def _not_numbers(text: pl.Series, read: dict[str, pl.Series], point: Pointer) ->
     if _match(cell, _DURATION + r"|^(1899-12|1900-01)-\d\d \d").item():
         problem = "a clock time or a duration. Give it as a bare number, in one unit throughout."
     elif _match(cell, _DATE).item():
-        problem = "a date where a number belongs. For follow-up time, subtract the start date."
+        problem = (
+            "a date where a number belongs. If it ends follow-up, name the start with --start."
+        )
     elif read_with(cell, _OTHER[mark]).item() is not None:
         cause = "--decimal gives" if len(read) == 1 else "other rows have"
         problem = f"but {cause} {quoted(mark)} as the decimal mark. Use one mark throughout."
+    elif not any(each.count() for each in read.values()):
+        problem = "which is not a number. If a score has labels, rank them with --order."
     else:
         problem = "which is not a number. Correct it, or leave the cell empty if it is missing."
     return ValueError(f"{point(at)}, {problem}")

@@ -1,71 +1,64 @@
 """A path or standard input becomes grids. The first bytes tell the format, not the file's name."""
 
+import bz2
 import gzip
 import io
+import lzma
 import os
+import re
 import sys
 import zlib
-from collections.abc import Collection, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any
 
 from survroc._base.messages import listing
+from survroc._io import expression, packages
 from survroc._io.delimited import Delimited
-from survroc._io.grid import BYTES, Grid
+from survroc._io.grid import BYTES, Grid, ReadOptions
+from survroc._io.header import ENCODING_FIX
 from survroc._io.parquet import Parquet
 from survroc._io.workbook import open_sheets
 
-Source = str | os.PathLike[str]
+InputPath = str | os.PathLike[str]
 
 _CHUNK = 1 << 24
-_GZIP = b"\x1f\x8b"
-_PARQUET = b"PAR1"
+# Past this, a compressed file is measured before it is kept.
+_KEPT_UNMEASURED = 1 << 28
+_COMPRESSED: dict[bytes, tuple[str, Callable[[io.BytesIO], Any]]] = {
+    rb"\x1f\x8b": ("gzip", gzip.open),
+    rb"BZh[1-9]1AY&SY": ("bzip2", bz2.open),
+    rb"\xfd7zXZ\x00": ("xz", lzma.open),
+}
+_PARQUET, _HDF5 = b"PAR1", b"\x89HDF"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def open_grids(
-    source: Source, names: Collection[str], encoding: str, decimal: str | None, sheet: str | None
-) -> Sequence[Grid]:
-    """One grid, or one for each sheet of a workbook. `names` help to find the header."""
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"--decimal must be '.' or ',', got {decimal!r}.")
+def open_grids(source: InputPath, names: Collection[str], options: ReadOptions) -> Sequence[Grid]:
+    """One grid, or one for each table that the file holds. `names` help to find the header."""
     file = "standard input" if source == "-" else os.fspath(source)
-    content = _content(source, file)
-    if isinstance(content, Path) or content.startswith(_PARQUET):
-        return [Parquet(content, file)]
-    if content.startswith(_WORKBOOKS):
-        return open_sheets(content, file, names, decimal, sheet)
-    return [Delimited(_text(content, file, encoding), file, names)]
-
-
-def refuse_several(matching: Sequence[Grid]) -> None:
-    if len(matching) > 1:
-        sheets = listing([getattr(grid, "name", grid.file) for grid in matching])
-        raise ValueError(f"Several sheets fit: {sheets}. Choose one with --sheet.")
-
-
-def _content(source: Source, file: str) -> bytes | Path:
-    """The bytes, unzipped. A Parquet file stays on disk, to be read in parts."""
     try:
         if source != "-" and _is_parquet(Path(source)):
-            return Path(source).resolve()
-        with nullcontext(sys.stdin.buffer) if source == "-" else open(source, "rb") as stream:
-            BYTES.check(0 if source == "-" else os.path.getsize(source))
-            data = _read_within_limit(stream)
+            return [Parquet(Path(source).resolve(), file)]
+        data = _unpacked(_read(source), file)
     except OSError as error:
         raise ValueError(f"Cannot read {file}: {error.strerror}. Check the path.") from error
-    try:
-        return _read_within_limit(gzip.open(io.BytesIO(data))) if data.startswith(_GZIP) else data
-    except (OSError, EOFError, zlib.error) as error:
-        raise ValueError(f"{file} is a damaged or truncated gzip file. Copy it again.") from error
+    if data.startswith(_PARQUET):
+        return [Parquet(data, file)]
+    if data.startswith(_WORKBOOKS):
+        return open_sheets(data, file, names, options)
+    if data.startswith(_HDF5):
+        return [packages.open_anndata(data, file)]
+    if grids := packages.open_r(data, file, options) or packages.open_readstat(data, file, options):
+        return grids
+    data = _as_utf8(data, file, options.encoding)
+    return expression.open_annotated(data, file) or [Delimited(data, file, names)]
 
 
-def _read_within_limit(stream: BinaryIO | gzip.GzipFile) -> bytes:
-    content = io.BytesIO()
-    while content.write(stream.read(_CHUNK)):
-        BYTES.check(content.tell())
-    return content.getvalue()
+def refuse_several(matching: Sequence[Grid], options: ReadOptions) -> None:
+    if len(matching) > 1:
+        sheets = listing([grid.name for grid in matching])
+        raise ValueError(f"Several tables fit: {sheets}. Choose one with {options.sheet_option}.")
 
 
 def _is_parquet(path: Path) -> bool:
@@ -76,22 +69,53 @@ def _is_parquet(path: Path) -> bool:
         return stream.read(len(_PARQUET)) == _PARQUET
 
 
-def _text(data: bytes, file: str, encoding: str) -> str:
+def _read(source: InputPath) -> bytes:
+    if source == "-":
+        return _within_limit(sys.stdin.buffer)
+    with open(source, "rb") as stream:
+        BYTES.check(size := os.fstat(stream.fileno()).st_size)
+        return stream.read() if size else _within_limit(stream)
+
+
+def _within_limit(stream: Any) -> bytes:
+    content = io.BytesIO()
+    while content.write(stream.read(_CHUNK)):
+        BYTES.check(content.tell())
+    return content.getvalue()
+
+
+def _unpacked(data: bytes, file: str) -> bytes:
+    found = [each for signature, each in _COMPRESSED.items() if re.match(signature, data)]
+    if not found:
+        return data
+    kind, unpack = found[0]
     try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        raise _not_text(file, encoding, data.count(b"\n", 0, error.start)) from error
-    except (LookupError, UnicodeError) as error:
+        stream = unpack(io.BytesIO(data))
+        content: bytes = stream.read(_KEPT_UNMEASURED)
+        BYTES.check(size := len(content))
+        while more := len(stream.read(_CHUNK)):
+            BYTES.check(size := size + more)
+        return content if size == len(content) else _within_limit(unpack(io.BytesIO(data)))
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        raise ValueError(f"{file} is a damaged or truncated {kind} file. Copy it again.") from error
+
+
+def _as_utf8(data: bytes, file: str, encoding: str) -> bytes:
+    """With one line end after each line. Stray bytes matter only if their column is used."""
+    if encoding != "utf-8" or not data.isascii():
+        try:
+            data = data.decode(encoding, "replace").removeprefix("\ufeff").encode()
+        except (LookupError, UnicodeError) as error:
+            raise ValueError(
+                f"--encoding {encoding!r} is unknown. Common ones are utf-8, cp1252 and utf-16."
+            ) from error
+    if b"\0" in data:
+        line = data.count(b"\n", 0, data.index(b"\0")) + 1
         raise ValueError(
-            f"--encoding {encoding!r} is unknown. Common ones are utf-8, cp1252 and utf-16."
-        ) from error
-    if "\0" in text:
-        raise _not_text(file, encoding, text.count("\n", 0, text.index("\0")))
-    return text.removeprefix("\ufeff")
-
-
-def _not_text(file: str, encoding: str, lines_before: int) -> ValueError:
-    return ValueError(
-        f"Line {lines_before + 1} of {file} is not {encoding} text. Name its encoding, such as "
-        "--encoding cp1252 or --encoding utf-16, or save it as UTF-8 CSV, Parquet or xlsx."
-    )
+            f"Line {line} of {file} is not {encoding} text. {ENCODING_FIX} "
+            "If it is not text, save it as CSV, Parquet or xlsx."
+        )
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    whole = data.endswith(b"\n") and not data.endswith(b"\n\n")
+    return data if whole else data.rstrip(b"\n") + b"\n"

@@ -3,8 +3,8 @@
 import io
 import re
 import zipfile
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -12,27 +12,29 @@ import polars as pl
 
 from survroc._base.limits import Limit
 from survroc._base.messages import listing, quoted
+from survroc._base.types import lazy
 from survroc._io import header
-from survroc._io.grid import BYTES, Cells, Places
+from survroc._io.grid import BYTES, Cells, Grid, Places, ReadOptions, damage_reported, located
 
 if TYPE_CHECKING:
     from fastexcel import ExcelReader
 
-_CELLS = Limit(
-    100_000_000, "cells in a sheet", "Delete any stray cells far from the table, or save it as CSV."
-)
-_CORNER = re.compile(rb'dimension ref="\w+:([A-Z]{1,3})([0-9]{1,9})"')
-_HEAD_BYTES, _CHUNK = 4096, 1 << 20
+# The reader holds a sheet's whole rectangle, at about 100 bytes a cell, be it filled or not.
+_CELLS = Limit(25_000_000, "cells in a sheet", "Save it as CSV.")
+_ALWAYS_READ, _CELLS_PER_FILLED = 3_000_000, 100
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})([0-9]{1,9})"[^>]*(?<!/)>')
+# The reader gives up at any error value that is newer than these.
+_NEW_ERROR = re.compile(rb">#(?!N/A|DIV/0!|VALUE!|NUM!|REF!|NAME\?|NULL!)[A-Z_]+!?(?=</(\w+:)?v>)")
+_EMPTY_SHEET = b"<worksheet><sheetData></sheetData></worksheet>"
 
 
-class Sheet:
-    semicolons = False
-
+class Worksheet(Grid):
     def __init__(
         self, book: "ExcelReader", name: str, file: str, names: Collection[str], decimal: str | None
     ) -> None:
         self.name = name
         self.file = f"{file} (sheet {quoted(name)})"
+        self.notes: tuple[str, ...] = ()
         self._book = book
         self._decimal = decimal
         self._text = self._load("string")
@@ -44,17 +46,20 @@ class Sheet:
         filled = pl.any_horizontal(pl.all().str.strip_chars().fill_null("") != "")
         rows = np.flatnonzero(self._text.select(filled).to_series().to_numpy())
         rows = rows[rows > self._header_at]
-        floats = self._load("float")
         # Only cells stored as numbers or truth values convert to booleans; text becomes null.
         stored = self._load("boolean") if self._decimal == "," else None
         columns = []
         for at in positions:
-            column = _with_every_digit(self._text.to_series(at), floats.to_series(at))
+            column = _with_every_digit(self._text.to_series(at), self._floats.to_series(at))
             if stored is not None:
                 commas = column.str.replace(".", ",", literal=True)
                 column = commas.zip_with(stored.to_series(at).is_not_null(), column)
             columns.append(column.gather(rows))
-        return Cells(columns, Places(self.file, "row", rows + 1))
+        return Cells(columns, Places(self.file, "row", rows + 1), self.notes)
+
+    @lazy
+    def _floats(self) -> pl.DataFrame:
+        return self._load("float")
 
     def _load(self, dtype: Literal["string", "float", "boolean"]) -> pl.DataFrame:
         with _readable(self.file):
@@ -64,44 +69,83 @@ class Sheet:
 
 
 def open_sheets(
-    data: bytes, file: str, names: Collection[str], decimal: str | None, sheet: str | None
-) -> list[Sheet]:
+    data: bytes, file: str, names: Collection[str], options: ReadOptions
+) -> list[Worksheet]:
     import fastexcel
 
-    if zipfile.is_zipfile(io.BytesIO(data)):  # Not the old xls format, whose sheets are small.
-        _check_archive(data, file)
+    # The old xls format is no archive, and its sheets are small.
+    data, too_large = _made_safe(data, file) if data.startswith(b"PK") else (data, [])
     with _readable(file):
         book = fastexcel.read_excel(data)
-    chosen = book.sheet_names if sheet is None else [_choose(book.sheet_names, sheet, file)]
-    sheets = [Sheet(book, name, file, names, decimal) for name in chosen]
-    if not any(each.header for each in sheets):
+    every = book.sheet_names
+    chosen = every if options.sheet is None else [_choose(every, options.sheet, file, options)]
+    sheets = [Worksheet(book, name, file, names, options.decimal) for name in chosen]
+    filled = [each for each in sheets if each.header]
+    if too_large and len(filled) < len(sheets):
+        wanted = header.count_named(names, names)
+        if all(header.count_named(each.header, names) < wanted for each in filled):
+            raise too_large[0]
+        for each in filled:
+            each.notes = (located("Another sheet was too large to look at", file),)
+    if not filled:
         empty = sheets[0].file if sheets else file
         raise ValueError(f"{empty} is empty. It needs a header and rows of data.")
-    return [each for each in sheets if each.header]
+    return filled
 
 
-def _check_archive(data: bytes, file: str) -> None:
-    """The reader aborts if a sheet's rectangle outgrows the memory, and skips the checksums."""
+def _made_safe(data: bytes, file: str) -> tuple[bytes, list[ValueError]]:
+    """The workbook without what would stop the reader, and why any sheet had to be emptied."""
     with _readable(file):
         archive = zipfile.ZipFile(io.BytesIO(data))
     BYTES.check(sum(part.file_size for part in archive.infolist()))
+    changed, too_large = {}, []
     for name in archive.namelist():
-        with _readable(file), archive.open(name) as part:
-            corner = _CORNER.search(part.read(_HEAD_BYTES))
-            while part.read(_CHUNK):  # zipfile compares the checksum at the end.
-                pass
-        if corner:
-            width = sum((c - ord("@")) * 26**k for k, c in enumerate(reversed(corner[1])))
-            _CELLS.check(width * int(corner[2]))
+        with _readable(file):  # zipfile compares the checksums, which the reader skips.
+            part = archive.read(name)
+        if "worksheets/" not in name:
+            continue
+        try:
+            _check_extent(part, file)
+        except ValueError as error:
+            changed[name] = _EMPTY_SHEET
+            too_large.append(error)
+        else:
+            if _NEW_ERROR.search(part):
+                changed[name] = _NEW_ERROR.sub(b">#N/A", part)
+    if not changed:
+        return data, []
+    repacked = io.BytesIO()
+    with zipfile.ZipFile(repacked, "w") as copy:
+        for name in dict.fromkeys(archive.namelist()):
+            copy.writestr(name, changed.get(name) or archive.read(name))
+    return repacked.getvalue(), too_large
 
 
-def _choose(names: list[str], sheet: str, file: str) -> str:
+def _check_extent(sheet: bytes, file: str) -> None:
+    """By the cells themselves, since a sheet's stated dimension may be too large or too small."""
+    columns, height, filled = {b"A"}, 0, 0
+    for cell in _FILLED_CELL.finditer(sheet):
+        columns.add(cell[1])
+        height, filled = max(height, int(cell[2])), filled + 1
+    last = max(columns, key=lambda letters: (len(letters), letters))
+    cells = height * sum((c - ord("@")) * 26**k for k, c in enumerate(reversed(last)))
+    if cells > max(_ALWAYS_READ, _CELLS_PER_FILLED * filled):
+        raise ValueError(
+            f"A sheet of {file} is nearly empty, but reaches column {last.decode()} and row "
+            f"{height}. Delete the stray cells far from the table, or save it as CSV."
+        )
+    _CELLS.check(cells)
+
+
+def _choose(names: list[str], sheet: str, file: str, options: ReadOptions) -> str:
     for name in names:
         if header.key(name) == header.key(sheet):
             return name
     if sheet.isdecimal() and 1 <= int(sheet) <= len(names):
         return names[int(sheet) - 1]
-    raise ValueError(f"{file} has no sheet {quoted(sheet)}. Give --sheet one of {listing(names)}.")
+    raise ValueError(
+        f"{file} has no sheet {quoted(sheet)}. Give {options.sheet_option} one of {listing(names)}."
+    )
 
 
 def _with_every_digit(text: pl.Series, floats: pl.Series) -> pl.Series:
@@ -110,14 +154,8 @@ def _with_every_digit(text: pl.Series, floats: pl.Series) -> pl.Series:
     return floats.cast(pl.String).zip_with(rounded, text)
 
 
-@contextmanager
-def _readable(file: str) -> Iterator[None]:
-    try:
-        yield
-    except MemoryError:
-        raise
-    except Exception as error:  # zipfile has no one kind of error for damage.
-        raise ValueError(
-            f"{file} is damaged, locked by a password, or not an Excel workbook. "
-            "Save it again as xlsx or CSV, and unpack it if it is a zip archive."
-        ) from error
+def _readable(file: str) -> AbstractContextManager[None]:
+    return damage_reported(
+        f"{file} is damaged, locked by a password, or not an Excel workbook. "
+        "Save it again as xlsx or CSV, and unpack it if it is a zip archive."
+    )

@@ -1,5 +1,21 @@
-"""Each command's own options and help. Its work, under `run`, is imported only when it is due."""
+"""A file for each command: its options, its help and its work."""
 
-from survroc._cli.commands import auc, demo, diagnose, report, roc, scan
+from survroc._cli.commands import (
+    auc,
+    brier,
+    calibration,
+    concordance,
+    demo,
+    diagnose,
+    net_benefit,
+    report,
+    risk_groups,
+    roc,
+    scan,
+)
 
-ALL = [auc.auc, roc.roc, diagnose.diagnose, scan.scan, report.report, demo.demo]
+ALL = [
+    *(auc.auc, roc.roc, concordance.concordance, brier.brier, calibration.calibration),
+    *(net_benefit.net_benefit, risk_groups.risk_groups, diagnose.diagnose, scan.scan),
+    *(report.report, demo.demo),
+]

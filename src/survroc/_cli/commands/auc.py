@@ -1,48 +1,54 @@
-"""The options and help of `survroc auc`."""
+"""`survroc auc`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from survroc._cli import options
-from survroc._cli.commands.shared import COHORT, EXAMPLE, command, take_shared
-from survroc._cli.options import METHOD, option, section
+import survroc as sr
+from survroc._cli import estimates, options
+from survroc._cli.options import EXAMPLE, FILE, command, option
+
+if TYPE_CHECKING:
+    from survroc._cli.dataset import Dataset
 
 
 @command(
     [
-        *COHORT,
-        *section(
-            "Results",
-            option("--contrasts", "The paired differences between scores, first minus second."),
-            option("--reference COL", "The difference of each other score from this one."),
-            option("--band", "Limits that hold at all horizons at once."),
-            option("--integrated", "The mean over the horizons."),
+        FILE,
+        *options.data(
+            *options.scores(required=False), options.risks(required=False), options.horizons()
+        ),
+        *options.comparisons(
             option(
-                "--integrate-by",
-                "Weight that mean by time (the default) or by events.",
-                type=click.Choice(["time", "events"]),
+                "--partial P",
+                "The partial AUC instead, at specificities from P to 1.",
+                type=click.FloatRange(0, 1, max_open=True),
             ),
+            option("--average-precision", "The area under the precision-recall curve instead."),
+            *options.over_time(),
         ),
         *options.output("the estimates and their limits"),
-        *METHOD,
+        *options.shared(),
     ],
-    f"auc {EXAMPLE} --at 180,365,540",
-    f"auc {EXAMPLE} --score age --at 365 --contrasts",
-    f"auc {EXAMPLE} --at 30:720:30 --band --plot auc.pdf",
-    f"auc {EXAMPLE} --at 365 --covariate age -o auc.csv",
+    f"auc {EXAMPLE} --score risk --at 180,365,540",
+    f"auc {EXAMPLE} --score risk --score age --at 365 --contrasts",
+    f"auc {EXAMPLE} --score risk --at 30:720:30 --band --plot auc.pdf",
+    f"auc {EXAMPLE} --score risk --at 365 --by site --meta-analysis",
 )
-def auc(**given: Any) -> None:
+def auc(partial: float | None, average_precision: bool, **given: Any) -> None:
     """The AUC of each score at each horizon, with intervals.
 
     FILE has one row for each subject, and - is standard input. The table shows every result that
     you ask for. CSV and JSON hold the last of them.
     """
-    settings, destination = take_shared(given)
-    if (given["contrasts"] or given["reference"]) and len(set(given["score"])) < 2:
-        raise click.UsageError("Contrasts need two or more scores. Give --score again.")
-    if given["band"] and settings.no_intervals:
-        raise click.UsageError("--band gives intervals. Leave out either it or --no-intervals.")
-    from survroc._cli.run.auc import run
+    options.require_a_prediction(given)
+    if partial is not None and average_precision:
+        raise click.UsageError("Give either --partial or --average-precision.")
 
-    run(settings, destination, **given)
+    def measure(data: "Dataset") -> "sr.Estimates":
+        arguments = data.surv, data.oriented, data.horizons
+        if partial is not None:
+            return sr.partial_auc(*arguments, specificity=(partial, 1), **data.options())
+        return (sr.average_precision if average_precision else sr.auc)(*arguments, **data.options())
+
+    estimates.run(given, measure)

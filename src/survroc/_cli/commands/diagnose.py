@@ -1,48 +1,117 @@
-"""The options and help of `survroc diagnose`."""
+"""`survroc diagnose`."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import click
 
+import survroc as sr
 from survroc._cli import options
-from survroc._cli.commands.shared import COHORT, EXAMPLE, command, take_shared
-from survroc._cli.options import METHOD, option, section
-from survroc._cli.settings import DIAGNOSTIC_TABLES
+from survroc._cli.options import EXAMPLE, FILE, command, option, section
+from survroc._cli.paths import Destination
+from survroc._cli.settings import Settings
 
-SERIOUS_FINDING = 3
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from survroc._cli.dataset import Dataset
+    from survroc._io.text import Columns
+
+_SERIOUS_FINDING = 3
+_TABLES = ("horizons", "influence", "censoring-fit", "dependence", "weighting", "bandwidths")
+_ROWS_SHOWN = 40
+_FIGURE_INCHES = (12, 3.6)
 
 
 @command(
     [
-        *COHORT,
+        FILE,
+        *options.data(*options.scores(), options.horizons()),
         *section(
             "Checks",
             option("--group COL", "Also test whether censoring differs by this.", multiple=True),
-            option("--strict", f"Exit with status {SERIOUS_FINDING} if a finding is serious."),
+            option("--strict", f"Exit with status {_SERIOUS_FINDING} if a finding is serious."),
             option(
                 "--table NAME",
-                f"Give one table alone: {', '.join(DIAGNOSTIC_TABLES)}. "
+                f"Give one table alone: findings, {', '.join(_TABLES)}. "
                 "CSV and JSON hold the findings by default.",
-                type=click.Choice(DIAGNOSTIC_TABLES),
+                type=click.Choice(("findings", *_TABLES)),
             ),
         ),
         *options.output("the diagnostic plots"),
-        *METHOD,
+        *options.shared(),
     ],
-    f"diagnose {EXAMPLE} --at 365,730",
-    f"diagnose {EXAMPLE} --at 365 --group site --strict",
+    f"diagnose {EXAMPLE} --score risk --at 365,730",
+    f"diagnose {EXAMPLE} --score risk --at 365 --group site --strict",
 )
-def diagnose(strict: bool, **given: Any) -> None:
+def diagnose(group: Sequence[str], strict: bool, table: str | None, **given: Any) -> None:
     """Check whether the data can support the estimates.
 
     FILE has one row for each subject, and - is standard input. The checks cover thin follow-up,
-    extreme weights, influential subjects, and censoring that depends on the score.
+    extreme weights, influential subjects, and censoring that the model does not explain.
     """
-    settings, destination = take_shared(given)
-    if given["table"] == "bandwidths" and not settings.is_incident:
+    settings = Settings.taken_from(given)
+    destination = Destination.taken_from(given, settings.file)
+    if table == "bandwidths" and not settings.is_incident:
         raise click.UsageError("--table bandwidths needs --cases incident.")
-    from survroc._cli.run.diagnose import run
 
-    if run(settings, destination, **given) and strict:
+    from survroc._cli.dataset import in_file_terms, read_dataset
+    from survroc._cli.output import deliver
+    from survroc._cli.printout import Printout
+    from survroc._workflows.diagnostics.result import CAVEAT
+
+    whole = read_dataset(settings, group)
+    data, notes = whole.imputations[0], whole.notes
+    if data is not whole:
+        notes.append("The diagnostics are those of the first imputation.")
+    if settings.bootstrap or settings.no_intervals:
+        notes.append("The diagnostics always take their errors from influence functions.")
+    with in_file_terms(settings, data.columns):
+        groups = {name: data.columns.labels(name) for name in group} or None
+        found = sr.diagnose(
+            data.surv, data.oriented, data.horizons, groups=groups, **data.options()
+        )
+    tables = _tables(found, data)
+
+    def fill(printout: Printout) -> None:
+        if table is None:
+            printout.result(found, found.horizons.title, _ROWS_SHOWN)
+        for name, each in tables.items():
+            if name == table or (table is None and name != "horizons"):
+                printout.table(each.title, each._columns(), None if table else _ROWS_SHOWN)
+        printout.definitions(found.definitions, data.reversed)
+        if table in (None, "findings"):  # Last, where a terminal leaves them in view.
+            printout.paragraph([found._heading()], "bold")
+            printout.findings(data.worded(found.findings))
+            printout.paragraph([CAVEAT], "dim", wrap=True)
+
+    def draw(figure: "Figure") -> None:
+        width, height = _FIGURE_INCHES
+        figure.set_size_inches(width, height * (3 if found.bandwidths else 2))
+        found.plot(figure=figure)
+
+    columns = tables[table]._columns() if table in tables else _columns(data.worded(found.findings))
+    deliver(destination, fill, [columns], notes, draw)
+    if strict and any(each.serious for each in found.findings):
         click.echo("At least one finding is serious.", err=True)
-        raise click.exceptions.Exit(SERIOUS_FINDING)
+        raise click.exceptions.Exit(_SERIOUS_FINDING)
+
+
+def _columns(findings: Sequence["sr.Finding"]) -> "Columns":
+    import numpy as np
+
+    fields = ("code", "serious", "score", "time", "message")
+    return {name: np.array([getattr(each, name) for each in findings], object) for name in fields}
+
+
+def _tables(found: "sr.Diagnostics", data: "Dataset") -> dict[str, "sr.Table"]:
+    """The tables by their names in `--table`. Influential rows get their place in the file."""
+    places, influence = data.columns.places, found.influence
+    columns = {
+        places.unit if name == "row" else name: places.numbers[values] if name == "row" else values
+        for name, values in influence._data.items()
+    }
+    found = replace(found, influence=replace(influence, _data=columns))
+    tables = {name: getattr(found, name.replace("-", "_")) for name in _TABLES}
+    return {name: each for name, each in tables.items() if each is not None}

@@ -1,50 +1,140 @@
-"""The options and help of `survroc report`."""
+"""`survroc report`."""
 
-from typing import Any
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from survroc._base.messages import Message, quoted
 from survroc._cli import options
-from survroc._cli.commands.shared import EXAMPLE, FILE, command, take_settings
-from survroc._cli.options import METHOD, option, section
+from survroc._cli.options import EXAMPLE, FILE, command, option, section
 from survroc._cli.paths import writable
+from survroc._cli.settings import Settings
+
+if TYPE_CHECKING:
+    from survroc._cli.dataset import Dataset
 
 
 @command(
     [
         FILE,
         *options.data(
-            options.score(required=False),
-            option(
-                "--risk COL[=TIME]",
-                "A score that is the probability of the event by a horizon, which adds "
-                "calibration and decision curves. With one horizon, COL is enough. Repeatable.",
-                multiple=True,
-            ),
+            *options.scores(required=False), options.risks(required=False), options.horizons()
+        ),
+        *section(
+            "Content",
+            option("--title TEXT", "The page's heading."),
+            option("--cause CODE=NAME", "What to call an event. Repeatable.", multiple=True),
+            options.cuts(),
+            option("--threshold RISK", "Where the summary gives net benefit.", type=float),
         ),
         *section(
             "Output",
-            option("-o --output FILE", "The page.", type=options.OUTPUT_PATH, required=True),
-            option("--title TEXT", "The page's heading."),
-            option("--unit TEXT", "The unit of time, such as days, for labels."),
+            option("-o --output FILE", "The page.", type=options.OUTPUT_PATH),
+            option(
+                "--export DIR",
+                "Save every figure and table as files in this folder.",
+                type=click.Path(file_okay=False, writable=True, path_type=Path),
+            ),
         ),
-        *METHOD,
+        *options.shared(),
     ],
-    f"report {EXAMPLE} --at 365,730 -o report.html",
-    "report trial.xlsx --time years --event died --risk p5=5 --at 1,3,5 -o trial.html",
+    f"report {EXAMPLE} --score risk --at 365,730 -o report.html",
+    "report trial.xlsx --time years --event died --risk p5=5 --at 1,3,5 --export results",
 )
-def report(output: str, **given: Any) -> None:
+def report(
+    title: str | None,
+    cause: Sequence[str],
+    cuts: Sequence[str],
+    threshold: float | None,
+    output: str | None,
+    export: Path | None,
+    **given: Any,
+) -> None:
     """One HTML page with all that a reviewer will ask for.
 
-    FILE has one row for each subject, and - is standard input. The page works offline, and holds
-    no ids, no unused columns and no table of subjects.
+    FILE has one row for each subject, and - is standard input. A column in --risk adds calibration
+    and decision curves. The page works offline, and holds no ids, no unused columns and no table
+    of subjects.
     """
-    settings = take_settings(given)
-    if not given["score"] and not given["risk"]:
-        raise click.UsageError("Name at least one column with --score or --risk.")
+    options.require_a_prediction(given)
+    settings = Settings.taken_from(given)
+    if output is None and export is None:
+        raise click.UsageError("Name the page with -o, or a folder for its parts with --export.")
     path = writable("-o", output, [settings.file])
     if path and path.suffix.lower() not in ("", ".html", ".htm"):
         raise click.UsageError(f"-o {output!r} must end in .html. For a PDF, print that page.")
-    from survroc._cli.run.report import run
+    if export and export.resolve() == Path(settings.file).resolve().parent:
+        raise click.UsageError("--export could replace the input there. Name another folder.")
 
-    run(settings, path, **given)
+    from survroc._cli.dataset import in_file_terms, read_dataset
+    from survroc._cli.output import show, tell, write
+    from survroc._cli.predictions import read_cuts
+    from survroc._cli.printout import Printout
+    from survroc._workflows.report.build import build_report
+
+    data = read_dataset(settings, risks_apart=True)
+    (surv, scores, shared), *others = data.each(lambda d: (d.surv, d.scores, d.options()))
+    notes, left_out = _for_the_page(data.notes)
+    design = {"by": settings.by, "within": settings.within}
+    with in_file_terms(settings, data.imputations[0].columns):
+        page = build_report(
+            surv,
+            scores,
+            data.horizons,
+            risks=data.predictions.risks,
+            lower_is_worse=data.reversed,
+            threshold=threshold,
+            cuts=read_cuts(cuts, list(scores)),
+            notes=notes,
+            title=title,
+            causes=_causes(data, cause),
+            left_out=left_out,
+            column_names={argument: name for argument, name in design.items() if name},
+            other_imputations=others,
+            **shared,
+        )
+    saved = [f"Saved {len(page.export(export)):,} files in {export}"] if export else []
+    if output is not None:
+        write(path, page.to_html().encode())
+        if path is None:
+            return tell([*data.notes, *saved])
+        saved.append(f"Saved the report as {path}")
+    printout = Printout()
+    printout.findings(data.worded(page.findings))
+    printout.result(page.auc)
+    printout.paragraph(saved)
+    return show(printout, data.notes)
+
+
+def _for_the_page(notes: Sequence[str]) -> tuple[list[str], dict[str, int]]:
+    """Notes without places in the file, since people pass the page on, and the rows left out."""
+    kept, left_out = [], {}
+    for note in notes:
+        code, fields = (note.code, note.fields) if isinstance(note, Message) else ("", {})
+        if code == "dropped":
+            left_out[fields["reason"]] = fields["count"]
+        else:
+            kept.append(f"{fields['what']}." if code == "located" else note)
+    return kept, left_out
+
+
+def _causes(data: "Dataset", given: Sequence[str]) -> dict[str, str] | str | None:
+    """Names by code or, without competing events, the one event's name. The file may have them."""
+    from survroc._data.event_codes import COMPETING, EVENT
+    from survroc._io.codes import word_of
+
+    codes = data.columns.codes(data.settings.event)
+    events, competing = (data.endings.codes_for(codes, kind) for kind in (EVENT, COMPETING))
+    names = {code: word_of(code) for code in competing + events if word_of(code) != code}
+    for typed in given:
+        code, _, name = typed.rpartition("=")
+        named = codes.named(code) if code else events
+        if not set(named) <= {*events, *competing} or not name.strip():
+            raise ValueError(f"--cause {quoted(typed)} must be an event's code, then = and a name.")
+        names |= dict.fromkeys(named, name.strip())
+    if not names:
+        return None
+    event = " or ".join(dict.fromkeys(names.get(code, code) for code in events))
+    return names if competing else event

@@ -1,17 +1,32 @@
-"""The options and help of `survroc roc`."""
+"""`survroc roc`. Thresholds go in and come out on the scale of the user's file."""
 
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import click
 
+import survroc as sr
+from survroc._base.limits import Limit
 from survroc._cli import options
-from survroc._cli.commands.shared import COHORT, EXAMPLE, command, take_shared
-from survroc._cli.options import METHOD, POSITIVE, SHARE, option, section
+from survroc._cli.options import EXAMPLE, FILE, POSITIVE, SHARE, command, option, section
+from survroc._cli.paths import Destination
+from survroc._cli.settings import Settings
+
+if TYPE_CHECKING:
+    from survroc._cli.dataset import Dataset
+    from survroc._io.text import Columns
+
+_CURVES = Limit(1_000, "curves (scores × horizons) in one command", "Use fewer, or {@auc}.")
+_LINES = Limit(12, "scores with --plot", "Use fewer, or plot the result of {@auc}.")
+_POINTS_SHOWN = 20
+_CUTOFF_REPLICATES = 200
 
 
 @command(
     [
-        *COHORT,
+        FILE,
+        *options.data(*options.scores(), options.horizons()),
         *section(
             "Instead of every point, the accuracy at",
             option("--threshold X", "This value. Repeatable.", type=float, multiple=True),
@@ -29,26 +44,104 @@ from survroc._cli.options import METHOD, POSITIVE, SHARE, option, section
             ),
         ),
         *options.output("the curves"),
-        *METHOD,
+        *options.shared(without=("imputation",)),
     ],
-    f"roc {EXAMPLE} --at 365 --plot roc.svg -o points.csv",
-    f"roc {EXAMPLE} --at 365 --threshold 0.2",
-    f"roc {EXAMPLE} --at 365 --sensitivity 0.9",
+    f"roc {EXAMPLE} --score risk --at 365 --plot roc.svg -o points.csv",
+    f"roc {EXAMPLE} --score risk --at 365 --threshold 0.2",
+    f"roc {EXAMPLE} --score risk --at 365 --sensitivity 0.9",
 )
-def roc(**given: Any) -> None:
+def roc(threshold: Sequence[float], cutoff: bool, **given: Any) -> None:
     """ROC curves, and the accuracy at a threshold or a chosen cutoff.
 
     FILE has one row for each subject, and - is standard input. Positive means a score above the
     threshold or, with --lower-is-worse, below it. A score equal to the threshold is negative.
     """
-    settings, destination = take_shared(given)
-    criteria = [name for name in ("sensitivity", "specificity", "cost_ratio") if given[name]]
-    chooses = bool(given.pop("cutoff") or criteria)
-    if len(criteria) > 1 or (chooses and given["threshold"]):
+    settings = Settings.taken_from(given)
+    destination = Destination.taken_from(given, settings.file)
+    criteria = {name: value for name, value in given.items() if value}
+    if len(criteria) > 1 or ((cutoff or criteria) and threshold):
         raise click.UsageError(
             "Give one of --threshold, --cutoff, --sensitivity, --specificity and --cost-ratio."
         )
-    rule = {name: given[name] for name in criteria} if chooses else None
-    from survroc._cli.run.roc import run
+    rule = criteria if cutoff or criteria else None
+    _CURVES.check(len(settings.score) * len(settings.at))
+    _LINES.check(len(settings.score) if destination.plot else 0)
 
-    run(settings, destination, given["score"], given["threshold"], rule)
+    import numpy as np
+
+    from survroc._cli.curves import draw_curves
+    from survroc._cli.dataset import read_dataset
+    from survroc._cli.output import deliver
+    from survroc._cli.panels import PANELS, with_labels
+    from survroc._cli.printout import Printout
+
+    PANELS.check(len(settings.at) if destination.plot else 0)
+    data = read_dataset(settings)
+
+    def tables() -> Iterator[tuple[dict[str, Any], "sr.RocCurve", "sr.Table"]]:
+        """One at a time, since a hundred curves of a large cohort would not fit in memory."""
+        for curve in _curves(data):
+            side = "below" if curve.name in data.reversed else "above"
+            labels = {"score": curve.name, "time": curve.time, "positive_if": side}
+            yield labels, curve, _table(data, curve, threshold, rule)
+
+    def fill(printout: Printout) -> None:
+        areas, details = [], Printout()
+        for labels, curve, table in tables():
+            areas.append(curve._area._columns())
+            title = f"positive if {curve.name} is {labels['positive_if']} the threshold"
+            most_rows = None if isinstance(table, sr.AccuracyTable) else _POINTS_SHOWN
+            details.result(table, f"{table.title}: {title}", most_rows)
+        printout.table("AUC", {name: np.concatenate([a[name] for a in areas]) for name in areas[0]})
+        printout.extend(details)
+        printout.definitions(curve.definitions, data.reversed)
+
+    def draw(figure: Any) -> None:
+        curves, count = list(_curves(data)), len(data.horizons)
+        by_score = [curves[at : at + count] for at in range(0, len(curves), count)]
+        draw_curves(figure, by_score, data.reversed)
+
+    columns = (with_labels(labels, table._columns()) for labels, _, table in tables())
+    deliver(destination, fill, columns, data.notes, draw)
+
+
+def _curves(data: "Dataset") -> Iterator["sr.RocCurve"]:
+    """All share one censoring model, so that their areas are those of `auc`."""
+    from survroc._api.prepare import prepare
+    from survroc._inference.views import view
+
+    whole = data.pooled(lambda d: prepare(d.surv, d.oriented, d.horizons, **d.options()))
+    for name in data.scores:
+        for time in data.horizons:
+            yield sr.RocCurve._of(view(whole, time, [name]))
+
+
+def _table(
+    data: "Dataset",
+    curve: "sr.RocCurve",
+    thresholds: Sequence[float],
+    rule: Mapping[str, Any] | None,
+) -> "sr.Table":
+    """`rule` holds the arguments of `RocCurve.cutoff`, or is None if no cutoff is wanted."""
+    settings, reverse = data.settings, curve.name in data.reversed
+    table: sr.Table
+    if rule is not None:
+        bootstrap = sr.Bootstrap(settings.bootstrap or _CUTOFF_REPLICATES, settings.seed)
+        table = curve.cutoff(bootstrap=None if settings.no_intervals else bootstrap, **rule)
+    elif thresholds:
+        table = curve.at([-each if reverse else each for each in thresholds])
+    else:
+        title = f"ROC curve of {curve.name} at {curve.time:g}"
+        table = sr.Table(title, dict(curve._columns()), curve.definitions, False)
+    return replace(table, _data=_mirrored(table._data)) if reverse else table
+
+
+def _mirrored(columns: "Columns") -> dict[str, Any]:
+    """−x > c means x < −c, so thresholds change sign and their limits change places."""
+    source = {
+        "threshold": "threshold",
+        "threshold_lower": "threshold_upper",
+        "threshold_upper": "threshold_lower",
+    }
+    # Subtracting from 0 never gives −0.
+    return {k: 0 - columns[source[k]] if k in source else v for k, v in columns.items()}

@@ -1,45 +1,101 @@
-"""The options and help of `survroc scan`."""
+"""`survroc scan`."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import click
 
 from survroc._cli import options
-from survroc._cli.commands.shared import command, take_shared
-from survroc._cli.options import METHOD, option, section
-from survroc._cli.settings import TOP
+from survroc._cli.options import command, option, section
+from survroc._cli.paths import Destination
+from survroc._cli.settings import Settings
+
+_TOP = 20
 
 
 @command(
     [
         click.Argument(["file"], metavar="OUTCOMES"),
-        click.Argument(["matrix"]),
-        *options.data(option("--id COL", "The subject id in OUTCOMES.", required=True)),
+        click.Argument(["matrix"], required=False),
+        *options.data(options.horizons(required=False), options.reverse()),
         *section(
-            "Matrix",
-            option("--matrix-id COL", "Its column of ids or marker names, if not the first text."),
-            option("--matrix-sheet NAME", "Its sheet, if it is a workbook."),
+            "Markers",
+            option(
+                "--measure",
+                "The AUC at each horizon (the default), or concordance, which needs none.",
+                type=options.choice("auc", "concordance"),
+                default="auc",
+            ),
+            option("--exclude NAME", "This is not a marker. Repeatable.", multiple=True),
+            option("--matrix-id COL", "MATRIX's ids or marker names, if not its first text."),
+            option("--matrix-sheet NAME", "MATRIX's sheet, if it is a workbook."),
+            option(
+                "--sample-type CODE",
+                "The type of TCGA sample to use, such as 06. By default the primary tumour.",
+                multiple=True,
+            ),
             option(
                 "--top N",
-                f"Keep the N results with the smallest p-values. A table shows {TOP} by default.",
+                f"Keep the N results with the smallest p-values. A table shows {_TOP} by default.",
                 type=click.IntRange(1),
             ),
         ),
         *options.output("the estimates"),
-        *METHOD,
+        *options.shared(without=("imputation", "measured")),
     ],
     "scan clinical.tsv genes.tsv.gz --id patient --time months --event died --at 36",
-    "scan clinical.csv genes.parquet --id id --time days --event died --at 365 -o all.csv",
+    "scan cohort.csv --time days --event died --measure concordance --within batch -o all.csv",
 )
-def scan(**given: Any) -> None:
-    """The AUC of every marker in a matrix, with p-values and q-values.
+def scan(
+    matrix: str | None,
+    measure: str,
+    exclude: Sequence[str],
+    matrix_id: str | None,
+    matrix_sheet: str | None,
+    sample_type: Sequence[str],
+    top: int | None,
+    **given: Any,
+) -> None:
+    """The AUC or concordance of every marker, with p-values and q-values.
 
     OUTCOMES has one row for each subject. MATRIX has subjects in rows or in columns, and is joined
-    by id. An AUC under 0.5 means that lower values go with higher risk.
+    by --id. Without it, the markers are the other columns of OUTCOMES. An estimate under 0.5 means
+    that lower values go with higher risk.
     """
-    if given["file"] == given["matrix"] == "-":
+    reverse = given.pop("lower_is_worse")
+    settings = Settings.taken_from(given)
+    destination = Destination.taken_from(given, settings.file, matrix or settings.file)
+    if settings.file == matrix == "-":
         raise click.UsageError("Only one of OUTCOMES and MATRIX can be standard input.")
-    settings, destination = take_shared(given, given["matrix"])
-    from survroc._cli.run.scan import run
+    if matrix is not None and settings.id is None:
+        raise click.UsageError("MATRIX is joined by id. Name the ids of OUTCOMES with --id.")
+    if measure == "auc" and not settings.at:
+        raise click.UsageError("The AUC needs horizons. Give --at, or --measure concordance.")
 
-    run(settings, destination, **given)
+    import numpy as np
+
+    from survroc._cli import scanning
+    from survroc._cli.output import deliver
+    from survroc._cli.predictions import one_of
+    from survroc._cli.printout import Printout
+
+    types = [each.strip().zfill(2) for typed in sample_type for each in typed.split(",")]
+    source = scanning.MatrixSource(matrix, matrix_id, matrix_sheet, exclude, types)
+    data, markers, notes = scanning.read_markers(settings, source)
+    reverse = [one_of(markers.names, name, "--lower-is-worse") for name in reverse]
+    markers = replace(markers, negated=frozenset(reverse))
+    result, columns, on_gaps = scanning.scan_markers(data, markers, measure)
+
+    # Without p-values, the distance from chance orders the markers.
+    distance = -np.abs(columns["estimate"] - 0.5)
+    best = np.lexsort((distance, columns.get("p_value", distance)))[: top or _TOP]
+    strongest = {name: values[best] for name, values in columns.items()}
+
+    def fill(printout: Printout) -> None:
+        title = f"{result.measure}: the {len(best):,} strongest of {len(distance):,} results"
+        printout.table(title, strongest)
+        printout.definitions(result.definitions, reverse)
+
+    tables = [strongest if top else columns]
+    deliver(destination, fill, tables, [*notes, *on_gaps], lambda f: result.plot(f.add_subplot()))

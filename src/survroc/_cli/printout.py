@@ -1,43 +1,53 @@
 """Results as lines of text for people to read."""
 
-import re
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from textwrap import TextWrapper
+from typing import Any
 
 from survroc._base.messages import listing
-from survroc._cli.wording import in_command_terms
+from survroc._cli.voice import COMMAND
 from survroc._io.text import Columns, printable, text_table
 from survroc._results.definitions import Definitions
+from survroc._results.table import Result
 
-_FOOTNOTE = re.compile(r"\[\d+\] ")
 _PROSE = TextWrapper(80, break_long_words=False, break_on_hyphens=False)
 
 
-class Page:
+class Printout:
     """Lines, each with the style that a terminal gives it. Users' text is never markup."""
 
     def __init__(self) -> None:
         self.lines: list[tuple[str, str]] = []
 
     def paragraph(self, lines: Iterable[str], style: str = "", *, wrap: bool = False) -> None:
-        lines = map(printable, lines)
+        lines = map(printable, map(COMMAND.say, lines))
         if wrap:
             lines = (part for line in lines for part in _PROSE.wrap(line))
         self._add([(line, style) for line in lines])
 
     def table(self, title: str, columns: Columns, most_rows: int | None = None) -> None:
-        header, *rows = text_table(columns, most_rows).split("\n")
-        rows = [in_command_terms(row) if _FOOTNOTE.match(row) else row for row in rows]
+        header, *rows = text_table(columns, most_rows, COMMAND).split("\n")
         heading = [(printable(title), "bold")] if title else []
         self._add([*heading, (header, "underline"), *((row, "") for row in rows)])
 
     def definitions(self, definitions: Definitions, reverse: Sequence[str] = ()) -> None:
-        if reverse:
-            rule = f"above the threshold, but below it for {listing(reverse)}"
-            stated = definitions.threshold_rule.replace("above the threshold", rule)
-            definitions = replace(definitions, threshold_rule=stated)
-        self.paragraph(definitions.lines(), "dim")
+        rule = [f"Reversed: positive is below the threshold for {listing(reverse)}"]
+        self.paragraph([*definitions.lines(), *(rule if reverse else [])], "dim")
+
+    def result(
+        self, result: Result, title: str | None = None, most_rows: int | None = None
+    ) -> None:
+        """The tables that the library prints for this result."""
+        for place, shown in enumerate(result._shown()):
+            self.table("" if place else title or result._title(), shown, most_rows)
+
+    def findings(self, findings: Iterable[Any]) -> None:
+        for each in findings:
+            text = f"{each.code}{' (serious)' * each.serious}: {COMMAND.say(each.message)}"
+            self.paragraph([text], "red" if each.serious else "yellow", wrap=True)
+
+    def extend(self, other: "Printout") -> None:
+        self._add(other.lines)
 
     def plain(self) -> str:
         return "".join(f"{line}\n" for line, _ in self.lines)

@@ -1,0 +1,59 @@
+"""`survroc concordance`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import survroc as sr
+from survroc._cli import estimates, options
+from survroc._cli.horizons import TypedTime
+from survroc._cli.options import EXAMPLE, FILE, command, option
+
+if TYPE_CHECKING:
+    from survroc._cli.dataset import Dataset
+
+
+@command(
+    [
+        FILE,
+        *options.data(
+            *options.scores(required=False),
+            options.risks(required=False),
+            options.times("--at TIMES", "The horizons of the columns in --risk."),
+        ),
+        *options.comparisons(
+            option(
+                "--method",
+                "Uno's (the default), Harrell's, or Antolini's for risks at several horizons.",
+                type=options.choice("uno", "harrell", "antolini"),
+                default="uno",
+            ),
+            options.times("--tau TIME", "Count events up to this time. By default the last --at."),
+        ),
+        *options.output("the estimates and their limits"),
+        *options.shared(without=options.CASES),
+    ],
+    f"concordance {EXAMPLE} --score risk --tau 1826",
+    f"concordance {EXAMPLE} --risk p1,p3,p5 --at 365,1096,1826 --method antolini",
+)
+def concordance(method: str, tau: list[TypedTime], **given: Any) -> None:
+    """The concordance of each score over all of follow-up, with intervals.
+
+    FILE has one row for each subject, and - is standard input.
+    """
+    options.require_a_prediction(given)
+    if len(tau) > 1 or (len(given["at"]) > 1 and not given["risk"]):
+        raise click.UsageError("Concordance has one end point. Give one time, with --tau.")
+    if given["risk"] and not given["at"]:
+        raise click.UsageError("--risk needs the horizons of its columns in --at.")
+    if method == "antolini" and given["score"]:
+        raise click.UsageError("--method antolini compares risks over time. Give them with --risk.")
+
+    def measure(data: "Dataset") -> "sr.Estimates":
+        end = max(data.settings.numbers(tau or data.settings.at), default=None)
+        if method != "antolini" and any(each.ndim > 1 for each in data.scores.values()):
+            raise ValueError("Risks at several horizons need --method antolini. Or give one.")
+        scores = data.curves() if method == "antolini" else data.oriented
+        return sr.concordance(data.surv, scores, tau=end, method=method, **data.options())
+
+    estimates.run(given, measure)

@@ -1,0 +1,162 @@
+"""Which columns hold the scores and the risks, and how they are read."""
+
+import csv
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from survroc._base.messages import listing, quoted
+from survroc._base.types import Floats
+from survroc._cli.horizons import parse_time
+from survroc._cli.settings import Settings
+from survroc._io.header import key
+from survroc._io.named_columns import NamedColumns
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """`sources` gives each name's column, or its columns in the order of the horizons.
+
+    `risks` gives the horizon of each name that is a risk, or None if it has a column for each.
+    """
+
+    sources: dict[str, list[str]]
+    risks: dict[str, float | None]
+    orders: dict[str, list[str]]
+    reversed: list[str]
+
+    @classmethod
+    def of(cls, settings: Settings, header: Sequence[str], *, keep_apart: bool) -> "Predictions":
+        """Unless they are to `keep_apart`, risks given as COL=TIME are gathered into models."""
+        horizons, known = settings.numbers(settings.at), set(map(key, header))
+        sources, risks = {name: [name] for name in settings.score}, dict[str, float | None]()
+        for typed in settings.risk:
+            name, columns, risks[name] = _risk(typed, settings, horizons, known)
+            if sources.setdefault(name, columns) != columns:
+                raise ValueError(f"--risk {quoted(name)} has two meanings. Rename one.")
+        if not keep_apart:
+            _gather(sources, risks, horizons)
+        names = list(sources)
+        orders = dict(_order(typed, settings.score) for typed in settings.order)
+        reverse = [one_of(names, name, "--lower-is-worse") for name in settings.lower_is_worse]
+        if both := [name for name in reverse if name in risks]:
+            raise ValueError(
+                f"--risk and --lower-is-worse both name {listing(both)}. A risk is the probability "
+                "of the event, so give one minus a probability of survival."
+            )
+        return cls(sources, risks, orders, list(dict.fromkeys(reverse)))
+
+    @property
+    def columns(self) -> list[str]:
+        return [column for columns in self.sources.values() for column in columns]
+
+    def order_of(self, columns: NamedColumns, name: str) -> Sequence[str]:
+        """The order of a score's labels, as given or as the file stores it."""
+        values = columns.values[name]
+        return self.orders.get(name, () if values.all_plain else values.order)
+
+    def read(self, columns: NamedColumns) -> dict[str, Floats]:
+        def one(name: str) -> Floats:
+            order = self.order_of(columns, name)
+            return columns.ranks(name, order) if order else columns.numbers(name)
+
+        return {
+            name: one(each[0]) if len(each) == 1 else np.column_stack(list(map(one, each)))
+            for name, each in self.sources.items()
+        }
+
+    def notes(self, columns: NamedColumns) -> list[str]:
+        return [
+            f"The labels of {quoted(name)} count as 1 to {len(order):,}: {listing(order)}."
+            for name in dict.fromkeys(self.columns)
+            if (order := self.order_of(columns, name))
+        ]
+
+
+def one_of(scores: Sequence[str], typed: str, option: str) -> str:
+    """The score that an option names, in any letter case."""
+    alike = [typed] if typed in scores else [name for name in scores if key(name) == key(typed)]
+    if len(alike) != 1:
+        raise ValueError(f"{option} {quoted(typed)} must be one of the scores: {listing(scores)}.")
+    return alike[0]
+
+
+def named_list(typed: str, scores: Sequence[str], option: str, form: str) -> tuple[str, list[str]]:
+    """COL=A,B,C, where the name and the items may hold an equals sign, and quoted items a comma."""
+    names = [typed[:at] for at, character in enumerate(typed) if character == "="]
+    if not names:
+        raise ValueError(f"{option} {quoted(typed)} must have the form {form}.")
+    name = next((each for each in names if key(each) in map(key, scores)), names[0])
+    listed = " ".join(typed[len(name) + 1 :].splitlines())
+    items = next(csv.reader([listed], skipinitialspace=True))
+    return one_of(list(dict.fromkeys(scores)), name, option), [item.strip() for item in items]
+
+
+def read_cuts(given: Sequence[str], scores: Sequence[str]) -> dict[str, list[float]]:
+    """Each score's bounds. Those given without a name serve every score."""
+    cuts: dict[str, list[float]] = {}
+    for typed in given:
+        names, items = list(scores), typed.split(",")
+        if "=" in typed:
+            name, items = named_list(typed, scores, "--cuts", "COL=X,...")
+            names = [name]
+        try:
+            bounds = list(map(float, items))
+        except ValueError:
+            raise ValueError(f"--cuts {quoted(typed)} must list numbers, as in 0.1,0.3.") from None
+        for name in dict.fromkeys(names):
+            cuts[name] = sorted({*cuts.get(name, ()), *bounds})
+    return cuts
+
+
+def _order(typed: str, scores: Sequence[str]) -> tuple[str, list[str]]:
+    name, labels = named_list(typed, scores, "--order", "COL=LOW,...,HIGH")
+    if len(set(map(key, labels))) < max(len(labels), 2) or not all(labels):
+        raise ValueError(f"--order {quoted(typed)} must list two or more labels, each once.")
+    return name, labels
+
+
+def _risk(
+    typed: str, settings: Settings, horizons: list[float], known: set[str]
+) -> tuple[str, list[str], float | None]:
+    """A name, its columns and its horizon. The text may also be one column's very name."""
+    if key(typed) not in known:
+        name, _, rest = typed.rpartition("=")
+        if name and (time := parse_time(rest)):
+            return name, [name], time.in_unit(settings.known_unit)
+        if name or "," in rest:
+            columns = [each.strip() for each in rest.split(",")]
+            if len(columns) != len(horizons) or horizons != sorted(set(horizons)):
+                raise ValueError(
+                    f"--risk {quoted(typed)} must have a column for each of the {len(horizons):,} "
+                    "horizons of --at, and both must ascend."
+                )
+            return name or "/".join(columns), columns, None if len(columns) > 1 else horizons[0]
+    if len(set(horizons)) > 1:
+        raise ValueError(
+            "A risk is the probability of the event by one horizon, but --at has several. Say "
+            f"which, as in --risk {quoted(f'{typed}={max(horizons):g}')}, or give one for each."
+        )
+    return typed, [typed], horizons[0]
+
+
+def _gather(
+    sources: dict[str, list[str]], risks: dict[str, float | None], horizons: list[float]
+) -> None:
+    """The first risk given for each horizon makes the first model, and so on."""
+    at = defaultdict(list)
+    for name, horizon in risks.items():
+        if horizon is not None:
+            at[horizon].append(name)
+    if at and (set(at) != set(horizons) or len(set(map(len, at.values()))) > 1):
+        raise ValueError(
+            "Each horizon of --at needs as many of --risk as the others, and no risk may have "
+            f"another horizon. The risks are for {listing([float(f'{h:g}') for h in at])}."
+        )
+    if len(at) > 1:
+        for columns in zip(*(at[horizon] for horizon in horizons), strict=True):
+            for column in dict.fromkeys(columns):
+                del sources[column], risks[column]
+            sources["/".join(columns)], risks["/".join(columns)] = list(columns), None

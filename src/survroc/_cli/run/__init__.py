@@ -1,1 +1,0 @@
-"""What each command does, imported only once its options have passed their checks."""

@@ -1,0 +1,216 @@
+"""The columns that the user named, read as numbers, labels, dates or codes."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from survroc._base.limits import Limit
+from survroc._base.messages import Message, listing, quoted
+from survroc._base.types import Array, Flags, Floats
+from survroc._io import dates, header, numerals
+from survroc._io.cells import MISSING_WORDS, UNDECODED, Values, as_labels
+from survroc._io.codes import Codes, typed_label
+from survroc._io.grid import FILE_ROWS, Grid, Places, ReadOptions, located
+from survroc._io.source import refuse_several
+
+_CODES = Limit(1_000, "codes in the event column", "Name the column that says how follow-up ended.")
+
+
+@dataclass(frozen=True)
+class NamedColumns:
+    """Methods take a column's name as the user typed it. `headers` gives the file's spelling."""
+
+    headers: dict[str, str]
+    notes: tuple[str, ...]
+    values: dict[str, Values]
+    places: Places
+    _marks: numerals.Marks
+    # For a column that only some rows need, the rows that do not.
+    _unneeded: dict[str, Flags] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.places.numbers)
+
+    def take(self, rows: Array) -> "NamedColumns":
+        """The rows at these positions."""
+        values = {name: each.take(rows) for name, each in self.values.items()}
+        unneeded = {name: each[rows] for name, each in self._unneeded.items()}
+        return replace(self, values=values, places=self.places[rows], _unneeded=unneeded)
+
+    def ignoring(self, name: str, rows: Flags) -> "NamedColumns":
+        """Whatever these rows hold in this column is neither read nor missed."""
+        values = self.values | {name: self.values[name].without(rows)}
+        return replace(self, values=values, _unneeded=self._unneeded | {name: rows})
+
+    def gaps(self, name: str) -> Flags:
+        missing = self.values[name].cells.is_null().to_numpy()
+        return missing & ~self._unneeded[name] if name in self._unneeded else missing
+
+    def missing(self) -> dict[str, int]:
+        """The number of missing values in each column that has any, by the file's spelling."""
+        counts = {self.headers[name]: int(self.gaps(name).sum()) for name in self.values}
+        return {name: count for name, count in counts.items() if count}
+
+    def complete(self, *, drop: bool = False) -> "NamedColumns":
+        """The rows without missing values: an error if there are others, unless they may go."""
+        if not self.missing():
+            return self
+        gaps = np.any([self.gaps(name) for name in self.values], axis=0)
+        counts = ", ".join(f"{count:,} in {quoted(name)}" for name, count in self.missing().items())
+        if gaps.all():
+            raise ValueError(
+                f"Every row of {self.places.file} has a missing value: {counts}. "
+                "Fill them in, or leave out the emptiest column."
+            )
+        if not drop:
+            first = self.places.of(int(gaps.argmax()))
+            raise ValueError(
+                f"Values are missing: {counts} (the first on {first}). "
+                f"Fill them in, or give --drop-missing to leave out {gaps.sum():,} of "
+                f"{len(self):,} rows."
+            )
+        return self.without(gaps, "missing values", f": {counts}")
+
+    def without(self, rows: Flags, reason: str, details: str = "") -> "NamedColumns":
+        """The other rows, with a note that counts these."""
+        note = Message(
+            "dropped",
+            "Dropped {count:,} of {total:,} rows for {reason}{details}.",
+            count=int(rows.sum()),
+            total=len(self),
+            reason=reason,
+            details=details,
+        )
+        return self.take(np.flatnonzero(~rows)).noting(note)
+
+    def noting(self, *notes: str) -> "NamedColumns":
+        return replace(self, notes=(*self.notes, *notes))
+
+    def numbers(self, name: str) -> Floats:
+        """Finite numbers, with NaN for missing values."""
+        point = self.pointer(name)
+        numbers = numerals.numbers(self.values[name], self._marks, point).to_numpy()
+        if (infinite := np.isinf(numbers)).any():
+            raise ValueError(
+                f"{point(int(infinite.argmax()))}, which is infinite. "
+                "Replace it with a finite number, or leave the cell empty."
+            )
+        return numbers
+
+    def ranks(self, name: str, order: Sequence[str]) -> Floats:
+        """Each label's place in `order`, from 1."""
+        place = {typed_label(label): float(at) for at, label in enumerate(order, 1)}
+        values = self.values[name]
+        ranks, *by_word = (
+            as_labels(text).str.to_lowercase().replace_strict(place, default=None)
+            for text in (values.labels(), *([values.words()] if values.meanings else []))
+        )
+        ranks = by_word[0].fill_null(ranks) if by_word else ranks
+        if len(unranked := (ranks.is_null() & values.cells.is_not_null()).arg_true()):
+            absent = self._words(name).gather(unranked).unique().sort().to_list()
+            raise ValueError(
+                f"{self.pointer(name)(unranked[0])}, which --order does not list. "
+                f"Add {listing(absent)}, or leave those cells empty."
+            )
+        return ranks.cast(pl.Float64).to_numpy()
+
+    def days_since(
+        self, start: str, names: Sequence[str], date_format: str | None
+    ) -> dict[str, Floats]:
+        """The days from the dates in `start` to those in each of the other columns."""
+        text = [self.values[name].labels() for name in (start, *names)]
+        pointers = [self.pointer(name) for name in (start, *names)]
+        zero, *ends = dates.microseconds(text, pointers, date_format)
+        return {name: dates.days_between(zero, end) for name, end in zip(names, ends, strict=True)}
+
+    def labels(self, name: str) -> Array:
+        """An object array of text, with None for missing values."""
+        return self._words(name).to_numpy()
+
+    def covariate(self, name: str) -> Array:
+        """Numbers if most cells are numbers, so that a stray word is an error. Else labels."""
+        return self.numbers(name) if self.holds_quantity(name) else self.labels(name)
+
+    def holds_quantity(self, name: str) -> bool:
+        return _is_quantity(self.values[name])
+
+    def codes(self, name: str) -> Codes:
+        _CODES.check(self.values[name].cells.n_unique())
+        return Codes.of(self.values[name], self.headers[name])
+
+    def case_notes(self, name: str) -> list[str]:
+        """A note if labels differ in letter case alone, since they count as different groups."""
+        labels = self.values[name].labels()
+        distinct = labels.drop_nulls().unique(maintain_order=True)
+        lower = distinct.str.to_lowercase()
+        alike = lower.filter(lower.is_duplicated())
+        if alike.is_empty():
+            return []
+        # The note gives lines, since labels may be ids.
+        rows = [(labels == each).arg_true()[0] for each in distinct.filter(lower == alike[0])[:2]]
+        what = f"Labels in {quoted(name)} that differ only in letter case count as different"
+        return [located(what, self.places.of(*rows))]
+
+    def pointer(self, name: str) -> numerals.Pointer:
+        cells, column = self.values[name].cells, quoted(self.headers[name])
+        place = self.places.of
+        return lambda row: f"Column {column} has {quoted(str(cells[row]))} on {place(row)}"
+
+    def _words(self, name: str) -> pl.Series:
+        values = self.values[name]
+        return values.words().fill_null(values.labels()) if values.meanings else values.labels()
+
+
+def with_names(grids: Sequence[Grid], names: Collection[str], options: ReadOptions) -> Grid:
+    """The one table of a file that has these columns or, if none has, the nearest."""
+    every = header.count_named(list(names), names)
+    refuse_several([g for g in grids if header.count_named(g.header, names) == every], options)
+    return max(grids, key=lambda grid: header.count_named(grid.header, names))
+
+
+def read_columns(
+    grid: Grid,
+    wanted: Iterable[str],
+    decimal: str | None = None,
+    *,
+    covariates: Collection[str] = (),
+    kept: Mapping[str, Collection[str]] | None = None,
+) -> NamedColumns:
+    """Marks of missing values are labels if `kept` for a column, or words among categories."""
+    positions = {name: header.required_position(grid, name) for name in wanted}
+    distinct = sorted(set(positions.values()))
+    FILE_ROWS.check(getattr(grid, "height", 0))
+    cells = grid.read(distinct)
+    if not len(cells.places.numbers):
+        raise ValueError(f"{grid.file} has no rows under its header. It needs one a subject.")
+    columns, values = dict(zip(distinct, cells.columns, strict=True)), {}
+    for name, at in positions.items():
+        labels = {typed_label(each) for each in (kept or {}).get(name, ())}
+        read = partial(Values.of, columns[at], grid.header[at], meanings=grid.value_labels(at))
+        values[name] = read(labels)
+        if name in covariates and not (values[name].cells.count() and _is_quantity(values[name])):
+            values[name] = read(labels | MISSING_WORDS)
+    headers = {name: grid.header[at] for name, at in positions.items()}
+    marks = numerals.Marks(decimal, grid.semicolons, list(values.values()))
+    named = NamedColumns(headers, cells.notes, values, cells.places, marks)
+    for name, each in values.items():
+        if not each.all_plain:
+            refuse_undecoded(each.cells, cells.places, named.headers[name])
+    return named
+
+
+def refuse_undecoded(text: pl.Series, places: Places, name: str) -> None:
+    if len(rows := text.str.contains(UNDECODED, literal=True).arg_true()):
+        raise ValueError(
+            f"Column {quoted(name)} has bytes that are not text on {places.of(rows[0])}. "
+            f"{header.ENCODING_FIX}"
+        )
+
+
+def _is_quantity(values: Values) -> bool:
+    """Numbers that all have value labels are categories."""
+    labelled = bool(values.meanings) and values.words().null_count() == values.cells.null_count()
+    return not labelled and numerals.is_quantity(values)
