@@ -8,13 +8,16 @@ from ._api.discrimination import average_precision as average_precision
 from ._api.discrimination import concordance as concordance
 from ._api.discrimination import partial_auc as partial_auc
 from ._api.discrimination import roc as roc
+from ._api.imputations import pool_imputations as pool_imputations
 from ._api.risks import brier as brier
 from ._api.risks import calibration as calibration
 from ._api.risks import net_benefit as net_benefit
 from ._data.curves import Curves as Curves
 from ._data.datasets import load_dataset as load_dataset
 from ._data.models import predict as predict
+from ._data.subjects import Landmarks as Landmarks
 from ._data.surv import Surv as Surv
+from ._hazards.by_score import ByScore as ByScore
 from ._hazards.cox_censoring import CoxCensoring as CoxCensoring
 from ._hazards.cox_fit import ConvergenceError as ConvergenceError
 from ._hazards.cox_fit import SeparationError as SeparationError
@@ -29,6 +32,7 @@ from ._results.decision_curve import DecisionCurve as DecisionCurve
 from ._results.definitions import Definitions as Definitions
 from ._results.estimates import BrierEstimates as BrierEstimates
 from ._results.estimates import Estimates as Estimates
+from ._results.estimates import MetaAnalysis as MetaAnalysis
 from ._results.precision_recall import PrecisionRecall as PrecisionRecall
 from ._results.roc import RocCurve as RocCurve
 from ._results.table import Table as Table

@@ -1,15 +1,23 @@
 """The AUC as plain numbers, with as little around it as can be."""
 
 import warnings
-from typing import Any
+from copy import copy
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
-from survroc._api.prepare import Options, read_study, require_one_score
+from survroc._api.prepare import prepare, require_one_score
 from survroc._base.types import Floats
+from survroc._data.cohort import Cohort
+from survroc._data.scores import Scores
+from survroc._data.subjects import Subjects
+from survroc._hazards.censoring import Censoring, Fitted, Fitter
+from survroc._hazards.custom import as_censoring
+from survroc._hazards.kaplan_meier import KaplanMeier
 from survroc._inference.analysis import Analysis
-from survroc._inference.estimation import Estimation
-from survroc._inference.integrals import integrate
+from survroc._inference.combinations import integral
+from survroc._inference.ledger import Ledger
 from survroc._measures.auc import Auc
 
 _REASONS_SHOWN = 3
@@ -30,16 +38,29 @@ def time_dependent_auc(
 ) -> Floats:
     """The cumulative AUC at each horizon, in the order of `times`.
 
-    An undefined horizon is NaN, and an `UndefinedWarning` says why. `auc` adds errors and notes.
+    This is Uno's estimator with marginal Kaplan–Meier weights, as in scikit-survival and timeROC.
+    `auc` adds errors and notes, and by default lets censoring depend on the score.
 
     Parameters
     ----------
-    surv, times, censoring, n_jobs
+    surv, times, n_jobs
         As for `auc`.
+    censoring : censoring model
+        `KaplanMeier()` by default.
     marker : column or matrix
         Higher means higher risk. A matrix has one column for each horizon.
     case_weight_power : {1, 2}
         2 weights cases by 1 / G², which is biased. It reproduces figures made with greenwood.
+
+    Returns
+    -------
+    ndarray
+        An undefined horizon is NaN, and an `UndefinedWarning` says why.
+
+    References
+    ----------
+    Uno, Cai, Tian and Wei (2007). Evaluating prediction rules for t-year survivors with censored
+    regression models. *Journal of the American Statistical Association* 102, 527–537.
 
     Examples
     --------
@@ -48,9 +69,10 @@ def time_dependent_auc(
     array([1.  , 0.75])
     """
     analysis = _prepare(surv, marker, times, censoring, case_weight_power, n_jobs)
-    analysis.prepare(_AUC)
-    swept = _AUC.at_every_horizon(analysis.study)
-    if swept is None or np.isnan(swept).any():
+    study = analysis.study
+    analysis.warm_up(study, ranks=False)
+    swept = _AUC.at_every_horizon(study)
+    if swept is None or np.isnan(swept).any() or study.scores.absent is not None:
         swept = _run_and_warn(analysis).estimate
     return np.asarray(swept[0])
 
@@ -72,12 +94,16 @@ def integrated_auc(
     weighting : {"time", "events"}
         The trapezoid over the sorted horizons divided by their span, or weights that are the
         drops of the Kaplan–Meier curve. With one defined horizon, both give its AUC.
+
+    Returns
+    -------
+    float
     """
     analysis = _prepare(surv, marker, times, censoring, case_weight_power, n_jobs)
-    return float(integrate(analysis, _run_and_warn(analysis), weighting)[0].estimate.item())
+    return float(integral(_run_and_warn(analysis), weighting).estimate.item())
 
 
-_AUC = Auc()
+_AUC, _MARGINAL = Auc(), KaplanMeier()
 
 
 def _prepare(
@@ -85,19 +111,44 @@ def _prepare(
 ) -> Analysis:
     if not isinstance(power, int | float | np.number) or power not in (1, 2):
         raise ValueError(f"`case_weight_power` must be 1 or 2, got {power!r}.")
-    options: Options = {"censoring": censoring}
-    study = read_study(surv, marker, times, "marker", options, case_weight_power=int(power))
-    require_one_score(study, "marker")
-    return Analysis(study, None, n_jobs=n_jobs)
+    model = _MARGINAL if censoring is None else as_censoring(censoring)
+    if power == 2:
+        model = _SquaredForCases(model)
+    analysis = prepare(
+        surv, marker, times, "marker", censoring=model, inference=None, n_jobs=n_jobs
+    )
+    require_one_score(analysis, "marker")
+    return analysis
 
 
-def _run_and_warn(analysis: Analysis) -> Estimation:
-    estimation, times = analysis.run(_AUC), analysis.study.times
-    undefined = np.flatnonzero(np.isnan(estimation.estimate[0]))
+class _SquaredForCases(Censoring):
+    """Another model, with its cases weighted by 1 / G² in place of 1 / G."""
+
+    def __init__(self, model: Censoring) -> None:
+        self._model, self._uses_scores = model, model._uses_scores
+
+    def _read(self, subjects: Subjects) -> Self:
+        read = type(self)(self._model._read(subjects))
+        read._strata = read._model._strata
+        return read
+
+    def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
+        return partial(_square, self._model._bind(cohort, times))
+
+
+def _square(fitter: Fitter, scores: Scores, weight: Floats) -> Fitted:
+    fit = copy(fitter(scores, weight))
+    fit.events = fit.events**2  # These functions take no subject weights, so each is 1.
+    return fit
+
+
+def _run_and_warn(analysis: Analysis) -> Ledger:
+    ledger, times = analysis.run(_AUC), analysis.times
+    undefined = np.flatnonzero(np.isnan(ledger.estimate[0]))
     if len(undefined):
         shown = undefined[:_REASONS_SHOWN]
-        reasons = [f"The AUC at {times[h]:g} is {estimation.note[0, h]}." for h in shown]
+        reasons = [f"The AUC at {times[h]:g} is {ledger.note[0, h]}." for h in shown]
         if len(shown) < len(undefined):
             reasons.append(f"{len(undefined):,} horizons are undefined in all.")
         warnings.warn(" ".join(reasons), UndefinedWarning, stacklevel=3)
-    return estimation
+    return ledger

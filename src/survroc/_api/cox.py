@@ -12,9 +12,9 @@ from survroc._data.adapters import estimator_tags
 from survroc._data.cohort import Cohort
 from survroc._data.covariates import Encoding
 from survroc._data.curves import Curves, proportional_curves, subject_labels
+from survroc._data.factor import Strata
 from survroc._data.features import is_anndata, read_features
-from survroc._data.scores import read_horizons
-from survroc._data.strata import Strata
+from survroc._data.subjects import read_horizons
 from survroc._data.surv import COMPETING, EVENT, Surv
 from survroc._hazards.cox_fit import CoxFit, each_once, separation_error
 from survroc._hazards.incidence import incidence_curves
@@ -119,7 +119,7 @@ class CoxPH:
             surv, X = X, surv
         cohort = Cohort.of(surv, weights, cluster)
         X = read_features(X) if is_anndata(X) else X
-        cohort.origin.check_order(X, "X")
+        cohort.subjects.origin.check_order(X, "X")
         encoding = Encoding.learn(X, "X")
         x = encoding.matrix(X, "X", cohort.size)
         # R's likelihood depends on the scale of the weights, so restore it.

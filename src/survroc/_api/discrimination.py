@@ -2,8 +2,11 @@
 
 from typing import Any, Unpack
 
-from survroc._api.prepare import Options, one_horizon, prepare, require_one_score
+from survroc._api.prepare import Options, prepare, require_one_score
+from survroc._base.messages import Message
 from survroc._data import columns
+from survroc._data.curves import as_curves
+from survroc._data.subjects import Landmarks
 from survroc._data.surv import as_surv
 from survroc._hazards.censoring import Unweighted
 from survroc._inference.analysis import Inference
@@ -27,15 +30,21 @@ def auc(
     weights: Any = None,
     cluster: Any = None,
     folds: Any = None,
+    within: Any = None,
+    by: Any = None,
+    landmarks: Landmarks | None = None,
     level: float = 0.95,
     n_jobs: int | None = None,
 ) -> Estimates:
     """The time-dependent AUC of each score at each horizon, with errors and intervals.
 
+    With scores R, case weights a and control weights b, it is the chance that a case outranks a
+    control: Σᵢ Σⱼ aᵢ bⱼ (1{Rᵢ > Rⱼ} + ½ 1{Rᵢ = Rⱼ}) / (Σ a Σ b).
+
     Parameters
     ----------
     surv : Surv or scikit-survival array
-    scores : column, matrix, or a dict or frame of those
+    scores : column, matrix, Curves, or a dict or frame of those
         Higher means higher risk. A matrix has one column for each horizon.
     times : number or sequence
         The horizons, in the unit of the follow-up times.
@@ -45,14 +54,22 @@ def auc(
         Whether subjects with a competing event by the horizon are controls. By default they are
         for cumulative cases, and are not for incident cases.
     censoring : censoring model
-        `KaplanMeier()` by default. Use `CoxCensoring` if censoring may depend on the score.
+        `ByScore()` by default, which lets censoring depend on the score. `KaplanMeier()` gives the
+        figures of R and scikit-survival.
     inference : "influence", Bootstrap or None
     weights : column, optional
         Sampling weights, which act in the censoring model too. Only their ratios matter.
     cluster : column, optional
-        Labels, such as a patient or site, within which rows may be dependent.
+        Labels, such as a family or site, within which rows may be dependent.
     folds : column, optional
         For out-of-fold scores: pairs are compared within each fold, and the folds averaged.
+    within : column, optional
+        Strata, such as the site or batch. Subjects are compared only within a stratum, so that
+        differences between strata earn the score nothing.
+    by : column, optional
+        Groups, such as subgroups or cohorts. Each is analysed on its own.
+    landmarks : Landmarks, optional
+        Start afresh at each of these times, with those still at risk.
     level : float
         The confidence level.
     n_jobs : int, optional
@@ -62,6 +79,12 @@ def auc(
     -------
     Estimates
         A horizon that the data cannot support is NaN, with the reason in its note.
+
+    References
+    ----------
+    Blanche, Dartigues and Jacqmin-Gadda (2013). Estimating and comparing time-dependent areas
+    under receiver operating characteristic curves for censored event times with competing risks.
+    *Statistics in Medicine* 32, 5381–5397.
 
     Examples
     --------
@@ -82,6 +105,9 @@ def auc(
         weights=weights,
         cluster=cluster,
         folds=folds,
+        within=within,
+        by=by,
+        landmarks=landmarks,
         level=level,
         n_jobs=n_jobs,
     )
@@ -100,8 +126,8 @@ def roc(surv: Any, score: Any, time: Any, **options: Unpack[Options]) -> RocCurv
     >>> round(curve.auc, 3), curve.cutoff().threshold
     (0.676, 3.0)
     """
-    analysis = prepare(surv, score, one_horizon(time), "score", **options)
-    require_one_score(analysis.study, "score")
+    analysis = prepare(surv, score, time, "score", time_name="time", **options)
+    require_one_score(analysis, "score")
     return RocCurve._of(analysis)
 
 
@@ -155,10 +181,14 @@ def concordance(
     require_cumulative(options.get("cases"), "Concordance", options.get("controls"))
     if columns.one_of(method, "method", ("uno", "harrell")) == "harrell":
         if options.get("censoring") is not None:
-            raise ValueError("Harrell's C uses no `censoring` model. Leave it out, or use Uno's.")
+            text = "Harrell's C uses no {@censoring} model. Leave it out, or use Uno's."
+            raise ValueError(Message("harrell_unweighted", text))
         options["censoring"] = Unweighted()
     options["cases"] = UpToTau()
     surv = as_surv(surv)
-    horizon = surv.time.max() if tau is None else one_horizon(tau, "tau")
-    analysis = prepare(surv, scores, horizon, **options)
+    if tau is None:
+        given = scores.values() if isinstance(scores, dict) else [scores]
+        ends = [curves.times[-1] for curves in map(as_curves, given) if curves is not None]
+        surv, tau = surv._numeric(), min([surv.time.max(), *ends])
+    analysis = prepare(surv, scores, tau, time_name="tau", **options)
     return Estimates._of(analysis, Concordance(f"{method.capitalize()}'s C"))

@@ -2,12 +2,21 @@
 
 from typing import Any, TypedDict, Unpack
 
-from survroc._base.messages import listing
+import numpy as np
+
+from survroc._base import limits
+from survroc._base.messages import Message
+from survroc._base.types import Floats
 from survroc._data.cohort import Cohort
-from survroc._data.scores import read_horizons, read_scores
-from survroc._inference.analysis import Analysis, Inference
-from survroc._weights.cases import Cumulative, Incident
+from survroc._data.predictions import Predictions
+from survroc._data.scores import Scores, ScoreSet
+from survroc._data.subjects import Cell, Landmarks, Subjects
+from survroc._inference.analysis import Analysis, Inference, Specification
+from survroc._weights.cases import Cumulative, Incident, UpToTau, require_cumulative
 from survroc._weights.study import Study
+
+_DESIGN = ("weights", "cluster", "folds", "within", "by", "landmarks")
+_CHOICES = ("cases", "controls", "censoring", "inference", "level", "n_jobs")
 
 
 class Options(TypedDict, total=False):
@@ -20,8 +29,19 @@ class Options(TypedDict, total=False):
     weights: Any
     cluster: Any
     folds: Any
+    within: Any
+    by: Any
+    landmarks: Landmarks | None
     level: float
     n_jobs: int | None
+
+
+def specify(options: Options) -> Specification:
+    """Check every option that is not a column."""
+    if unknown := options.keys() - Options.__optional_keys__:
+        known = ", ".join(Options.__annotations__)
+        raise TypeError(f"There is no argument `{min(unknown)}`. The shared options are {known}.")
+    return Specification.of(**{name: value for name, value in options.items() if name in _CHOICES})
 
 
 def prepare(
@@ -31,47 +51,78 @@ def prepare(
     name: str = "scores",
     *,
     probabilities: bool = False,
+    time_name: str = "times",
     **options: Unpack[Options],
 ) -> Analysis:
-    """`name` is what errors call the scores."""
-    unknown = options.keys() - Options.__optional_keys__
-    if unknown:
-        known = ", ".join(Options.__annotations__)
-        raise TypeError(f"There is no argument `{min(unknown)}`. The shared options are {known}.")
-    study = read_study(surv, scores, times, name, options, probabilities=probabilities)
-    get = options.get
-    return Analysis(study, get("inference", "influence"), get("level", 0.95), get("n_jobs"))
+    """`name` and `time_name` are what errors call the scores and the horizons.
+
+    With `NO_SCORES`, the rest is checked and sorted, ready for `Study.with_scores`.
+    """
+    specification = specify(options)
+    subjects = Subjects(surv, *map(options.get, _DESIGN))
+    horizons = subjects.times(times, time_name)
+    if time_name != "times" and len(horizons) > 1:
+        text = "{name:argument} has {count:,} values. Give one horizon in each call."
+        raise ValueError(Message("one_horizon", text, name=time_name, count=len(horizons)))
+    given = None
+    if scores is not NO_SCORES:
+        given = Predictions(scores, name, subjects, horizons, probabilities)
+    return analyse(subjects, given, horizons, specification)
 
 
-def read_study(
-    surv: Any,
-    scores: Any,
-    times: Any,
-    name: str,
-    options: Options,
-    *,
-    probabilities: bool = False,
-    case_weight_power: int = 1,
-) -> Study:
-    get = options.get
-    horizons = read_horizons(times)
-    cohort = Cohort(surv, get("weights"), get("cluster"), get("folds"))
-    cohort.snap_to(horizons)
-    named = read_scores(scores, name, cohort, len(horizons), probabilities=probabilities)
-    cases, controls, censoring = get("cases"), options.get("controls"), get("censoring")
-    return Study(cohort, named, horizons, cases, controls, censoring, case_weight_power)
+NO_SCORES: Any = object()
 
 
-def one_horizon(time: Any, name: str = "time") -> float:
-    horizons = read_horizons(time, name)
-    if len(horizons) > 1:
-        raise ValueError(f"`{name}` has {len(horizons):,} values. Pass one horizon in each call.")
-    return float(horizons[0])
+def analyse(
+    subjects: Subjects, given: Predictions | None, horizons: Floats, options: Specification
+) -> Analysis:
+    """Make a study of each cell."""
+    censoring, (cells, labels) = options.censoring._read(subjects), subjects.cells()
+    names = given.names if given else ()
+    limits.CELLS.check(len(cells) * len(names) * len(horizons))
+
+    def study(cell: Cell) -> Study | None:
+        if cell.rows is not None and not len(cell.rows):
+            return None
+        cohort = Cohort(subjects, cell, horizons, censoring._strata)
+        scores = given.of(cohort) if given else ScoreSet((Scores((), np.empty((0, cohort.size))),))
+        return Study(cohort, scores, horizons, options.cases, options.controls, censoring)
+
+    studies = list(map(study, cells))
+    if not any(studies):
+        text = "Nobody is at risk at any of {@landmarks}. Use earlier ones, in the unit of time."
+        raise ValueError(Message("landmarks_too_late", text))
+    if subjects.surv.entry is not None:
+        _refuse_start_stop(subjects, options)
+    return Analysis(options, studies, labels, names, horizons)
 
 
-def require_one_score(study: Study, name: str) -> None:
-    if len(study.scores.names) > 1:
-        raise ValueError(
-            f"`{name}` has several columns: {listing(study.scores.names)}. "
-            "Pass one, or compare them with `auc`."
+def _refuse_start_stop(subjects: Subjects, options: Specification) -> None:
+    at_one_time = isinstance(options.cases, Incident | UpToTau) and subjects.landmarks is None
+    if subjects.cluster and not at_one_time and Cohort(subjects).is_start_stop:
+        text = (
+            "These are start–stop rows, so a case's score would be taken at its event and a "
+            "control's at the horizon. They give the incident AUC and concordance. For a "
+            "prediction over a span of time, give the visits to {@landmarks}."
         )
+        raise ValueError(Message("start_stop", text))
+
+
+def prepare_risks(
+    measure: str, surv: Any, risks: Any, times: Any, name: str, time_name: str, options: Options
+) -> Analysis:
+    """For a measure of predicted probabilities, which judges the whole cohort."""
+    require_cumulative(options.get("cases"), measure, options.get("controls"))
+    if options.get("within") is not None:
+        text = (
+            "{measure} judges each risk against its own subject's outcome and compares no "
+            "subjects, so {@within} has no meaning. For each stratum's value, use {@by}."
+        )
+        raise ValueError(Message("within_without_pairs", text, measure=measure))
+    return prepare(surv, risks, times, name, probabilities=True, time_name=time_name, **options)
+
+
+def require_one_score(analysis: Analysis, name: str) -> None:
+    if len(analysis.names) > 1:
+        text = "{name:argument} has several columns: {names:list}. Give one, or use `auc` for all."
+        raise ValueError(Message("one_score", text, name=name, names=analysis.names))

@@ -4,16 +4,15 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from survroc._api.prepare import Options, one_horizon, prepare
+from survroc._api.prepare import Options, prepare_risks
 from survroc._base import limits
+from survroc._base.messages import Message
 from survroc._data import columns
-from survroc._inference.analysis import Analysis
 from survroc._measures.brier import Brier
 from survroc._results.accuracy import read_thresholds
 from survroc._results.calibration import Calibration
 from survroc._results.decision_curve import DecisionCurve
 from survroc._results.estimates import BrierEstimates
-from survroc._weights.cases import require_cumulative
 
 _THRESHOLDS = np.arange(1, 100) / 100
 
@@ -35,9 +34,8 @@ def brier(surv: Any, risks: Any, times: Any, **options: Unpack[Options]) -> Brie
     >>> brier(Surv.right([1, 2, 3, 4], [1, 1, 0, 1]), [0.9, 0.5, 0.5, 0.1], times=2).estimate
     array([[0.13]])
     """
-    return BrierEstimates._of(
-        _prepare("The Brier score", surv, risks, times, "risks", options), Brier()
-    )
+    analysis = prepare_risks("The Brier score", surv, risks, times, "risks", "times", options)
+    return BrierEstimates._of(analysis, Brier())
 
 
 def calibration(
@@ -63,7 +61,7 @@ def calibration(
         Those of `auc`.
     """
     limits.THRESHOLDS.check(columns.whole_number(groups, "groups", 1))
-    analysis = _prepare("Calibration", surv, risk, one_horizon(time), "risk", options)
+    analysis = prepare_risks("Calibration", surv, risk, time, "risk", "time", options)
     return Calibration._of(analysis, int(groups), columns.share(span, "span"))
 
 
@@ -84,16 +82,8 @@ def net_benefit(
     grid = _THRESHOLDS if thresholds is None else read_thresholds(thresholds)
     outside = (grid < 0) | (grid >= 1)
     if outside.any():
-        raise ValueError(
-            f"`thresholds` has {columns.at_fault(outside, 'out-of-range')}. "
-            "Pass probabilities from 0 up to, but not including, 1."
-        )
-    analysis = _prepare("Net benefit", surv, risk, one_horizon(time), "risk", options)
+        text = "{@thresholds} has {fault}. Give probabilities from 0 up to, but not including, 1."
+        fault = columns.at_fault(outside, "out-of-range")
+        raise ValueError(Message("bad_thresholds", text, fault=fault))
+    analysis = prepare_risks("Net benefit", surv, risk, time, "risk", "time", options)
     return DecisionCurve._of(analysis, grid)
-
-
-def _prepare(
-    measure: str, surv: Any, risks: Any, times: Any, name: str, options: Options
-) -> Analysis:
-    require_cumulative(options.get("cases"), measure, options.get("controls"))
-    return prepare(surv, risks, times, name, probabilities=True, **options)

@@ -31,8 +31,13 @@ class _DispensableCache(FunctionCache):  # type: ignore[misc]
             super().save_overload(sig, data)
 
 
-def kernel(function: F) -> F:
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+def summing_kernel(function: F) -> F:
+    """A kernel whose sums may be taken in any order, so that the CPU adds several at once."""
+    return kernel(function, fastmath={"reassoc"})
+
+
+def kernel(function: F, **options: Any) -> F:
+    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # No cache folder is writable: compile once in each process.
         compiled._cache = _DispensableCache(function)
     return cast(F, compiled)

@@ -35,10 +35,17 @@ COVARIATES = Limit(
     1_000, "covariate columns", "Each level of a text column counts as one: leave out id columns."
 )
 FOLDS = Limit(1_000, "{@folds}", "Pairs are compared within a fold, so use few large folds.")
+ANALYSES = Limit(10_000, "groups × landmarks", "Merge small groups, or use fewer landmarks.")
+LANDMARK_ROWS = Limit(50_000_000, "subjects at risk, over all landmarks", "Use fewer landmarks.")
 THREADS = Limit(4_096, "threads in {@n_jobs}", "Leave it out to use every core.")
 THRESHOLDS = Limit(10_000, "thresholds", "Read the whole curve from `to_frame()`.")
+STRATIFIED_PAIRS = Limit(
+    100_000_000,
+    "subjects × censoring {@strata} for concordance",
+    "Merge small strata, or compare subjects within them by {@within}.",
+)
 CONDITIONAL_PAIRS = Limit(
     2_000_000_000,
     "subjects × distinct event times for concordance with covariate-dependent weights",
-    "Round the times, lower {@tau}, or use the default Kaplan–Meier weights.",
+    "Round the times, lower {@tau}, or use the default censoring model.",
 )

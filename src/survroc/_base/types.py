@@ -1,4 +1,4 @@
-"""Array aliases, and two helpers for objects that do not change once built."""
+"""Array aliases, and helpers for objects that do not change once built."""
 
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
@@ -39,6 +39,13 @@ class ReadOnlyArrays:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         ReadOnlyArrays.__post_init__(self)
+
+
+def boxed(value: object) -> Array:
+    """One object as an array, since NumPy would turn a bare `Message` into plain text."""
+    box = np.empty(1, object)
+    box[0] = value
+    return box
 
 
 def read_only(array: Array) -> Array:

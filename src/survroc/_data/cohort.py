@@ -1,88 +1,136 @@
-"""The subjects in time order, which is the order of every array past this point."""
+"""The subjects of one cell in time order, which is the order of every array past this point."""
 
-from dataclasses import dataclass
-from typing import Any
+from copy import copy
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from survroc._base import limits
 from survroc._base.types import Array, Floats, lazy
-from survroc._data import columns
+from survroc._data.factor import Factor, crossed
 from survroc._data.ordering import sort_rows
-from survroc._data.origin import in_single_precision
-from survroc._data.surv import COMPETING, Surv, as_surv
+from survroc._data.subjects import Cell, Subjects
+from survroc._data.surv import CENSORED, COMPETING
 
 # At a tied time: events of interest, then competing events, then censorings.
 _PLACE_OF_STATUS = np.array([2, 0, 1], np.int8)
-_SMALLEST_WEIGHT = 1e-30
+# Smaller `within` strata are too small to estimate censoring in, so they share an estimate.
+OWN_CENSORING_FROM = 30
+_ALL = Cell()
 
 
-@dataclass(frozen=True)
-class Grouping:
-    """A label for each subject, as an index into `levels`."""
+class Timeline(NamedTuple):
+    """Every change to the risk set, in order, as the weight `sign` × that of `row` leaving it.
 
-    codes: Array
-    levels: list[Any]
+    A late entrant leaves before time 0, comes back at its entry (sign −1), and leaves at its exit.
+    So at any step, the signed weights of the later steps add up to the weight at risk.
+    """
+
+    row: Array
+    sign: Floats
+    time: Floats
+    exits: Array  # The step at which each row exits.
 
 
 class Cohort:
-    """Follow-up, subject weights, clusters and folds, sorted once by time."""
+    """Follow-up and design, sorted once by time.
+
+    Attributes
+    ----------
+    order : ndarray
+        Each subject's row in the caller's columns.
+    strata : Factor, optional
+        The strata within which censoring is estimated.
+    parts : Factor, optional
+        Subjects are compared only within a part, which is a fold, a `within` stratum or both.
+    """
 
     def __init__(
-        self, surv: Any, weights: Any = None, cluster: Any = None, folds: Any = None
+        self,
+        subjects: Subjects,
+        cell: Cell = _ALL,
+        horizons: Floats | None = None,
+        strata: Factor | None = None,
     ) -> None:
-        self.surv: Surv = as_surv(surv)
-        self.size, self.origin = len(self.surv), self.surv._origin
-        order, time = sort_rows(self.surv.time[None], _PLACE_OF_STATUS.take(self.surv.status))
-        self.order = order[0].astype(np.intp)
-        self.time = time[0]
+        """With `horizons`, follow-up is made ready to be split at them."""
+        self.subjects, self.surv, self.landmark = subjects, subjects.surv, cell.landmark
+        time, status = self.surv.time, self.surv.status
+        if cell.rows is not None:
+            time, status = time.take(cell.rows), status.take(cell.rows)
+        order, time = sort_rows(time[None], _PLACE_OF_STATUS.take(status))
+        self.order = order[0].astype(np.intp) if cell.rows is None else cell.rows.take(order[0])
+        self.size, self.time = len(self.order), time[0]
         self.status = self.surv.status.take(self.order)
-        self.entry = None if self.surv.entry is None else self.surv.entry.take(self.order)
-        self.weighted = weights is not None
-        self.weight = self._weights(weights) if self.weighted else np.ones(self.size)
-        self.cluster = None if cluster is None else self.grouping(cluster, "cluster")
-        self.folds = None if folds is None else self.grouping(folds, "folds")
-        if self.folds:
-            limits.FOLDS.check(len(self.folds.levels))
-        if self.cluster and self.units < 2:
-            raise ValueError("`cluster` has one value. Errors need at least two clusters.")
+        self.weighted = subjects.weight is not None
+        self.weight = np.ones(self.size) if subjects.weight is None else self.take(subjects.weight)
+        self.strata: Factor | None = None
+        if horizons is not None:
+            self._count_from_landmark(horizons)
+            if strata or subjects.within:
+                self.strata = crossed(self.factor(strata), self._large_within())
+            self._keep_closing_subjects()
+        self.cluster, self.folds = self.factor(subjects.cluster), self.factor(subjects.folds)
+        self.within = self.factor(subjects.within)
+        self.parts = crossed(self.folds, self.within)
+        # Everyone that a landmark takes has entered by then.
+        late = self.surv.entry is not None and subjects.landmarks is None
+        entry = self.take(np.asarray(self.surv.entry)) if late else None
+        self.entry = entry if entry is not None and entry.any() else None
 
     @classmethod
     def of(cls, surv: Any, weights: Any = None, cluster: Any = None) -> "Cohort":
-        return cls(surv, weights, cluster)
+        return cls(Subjects(surv, weights, cluster))
 
-    def grouping(self, values: Any, name: str) -> Grouping:
-        self.origin.check_order(values, name)
-        codes, levels = columns.labels(values, name, self.size)
-        return Grouping(codes.take(self.order), levels)
+    def unstratified(self) -> "Cohort":
+        """The same subjects, for one censoring curve that all of them share."""
+        whole = copy(self)
+        whole.strata = None
+        return whole
 
-    def snap_to(self, horizons: Floats) -> None:
-        """Make single-precision times that stand for a horizon equal to it."""
-        if self.origin.single:
-            horizons = np.unique(horizons)
-            rounded, first = np.unique(in_single_precision(horizons), return_index=True)
-            place = rounded.searchsorted(self.time).clip(max=len(rounded) - 1)
-            self.time = np.where(rounded[place] == self.time, horizons[first][place], self.time)
+    def take(self, column: Array) -> Array:
+        """These subjects' rows of one of the caller's columns."""
+        return np.asarray(column.take(self.order, axis=0))
+
+    def factor(self, factor: Factor | None) -> Factor | None:
+        return factor and factor.take(self.order)
+
+    def in_callers_order(self, values: Array) -> Array:
+        """A column of the caller's length, with 0 in the rows of other cells."""
+        restored = np.zeros(self.subjects.size, values.dtype)
+        restored[self.order] = values
+        return restored
 
     def split(self, horizon: float) -> int:
         """The number of subjects whose follow-up ended at or before the horizon."""
         return int(self.time.searchsorted(horizon, "right"))
 
-    def in_callers_order(self, values: Array) -> Array:
-        restored = np.empty_like(values)
-        restored[self.order] = values
-        return restored
+    def closing_at(self, horizon: float) -> slice:
+        """The subjects who are controls at this horizon because follow-up closes there."""
+        return slice(self.split(horizon), self.split(np.nextafter(horizon, np.inf)))
+
+    @lazy
+    def just_before(self) -> Floats:
+        """A time just before each subject's recorded exit."""
+        recorded = self.time.copy()
+        recorded[self.closing] = np.nextafter(recorded[self.closing], -np.inf)
+        return np.nextafter(recorded, -np.inf)
 
     @lazy
     def has_competing(self) -> bool:
         return bool(self.surv.competing_causes and (self.status == COMPETING).any())
 
     @lazy
+    def fold_of_part(self) -> Array:
+        assert self.parts
+        fold = np.zeros(self.parts.count, np.intp)
+        if self.folds:
+            fold[self.parts.codes] = self.folds.codes
+        return fold
+
+    @lazy
     def units(self) -> int:
         """The number of independent units, subjects or clusters, that have any weight."""
-        return (
-            int(np.count_nonzero(self._unit_weight)) if self.weighted or self.cluster else self.size
-        )
+        uneven = self.weighted or self.cluster
+        return int(np.count_nonzero(self._unit_weight)) if uneven else self.size
 
     @lazy
     def place_among_units(self) -> Array | None:
@@ -92,22 +140,75 @@ class Cohort:
         place = np.cumsum(self._unit_weight > 0) - 1
         return place[self.cluster.codes] if self.cluster else place
 
+    @lazy
+    def timeline(self) -> Timeline:
+        assert self.entry is not None
+        late = np.flatnonzero(self.entry > 0)
+        row = np.concatenate([np.arange(self.size), late, late])
+        time = np.concatenate([self.time, self.entry[late], np.full(len(late), -1.0)])
+        sign = np.repeat([1.0, -1.0, 1.0], [self.size, len(late), len(late)])
+        # Entrants come after a tied event, for which they are not at risk. They come before a tied
+        # censoring, so that start–stop rows which all change at one time leave no gap.
+        place = np.full(len(row), 1, np.int8)
+        place[: self.size] = 2 * (self.status == CENSORED)
+        order, time = (each[0] for each in sort_rows(time[None], place))
+        return Timeline(row[order], sign[order], time, np.flatnonzero(order < self.size))
+
+    @lazy
+    def is_start_stop(self) -> bool:
+        """Whether each cluster is one subject's consecutive intervals."""
+        if self.entry is None or not self.cluster:
+            return False
+        rows = self.cluster.rows
+        same_cluster = np.diff(self.cluster.codes[rows]) == 0
+        gaps = (self.entry[rows[1:]] - self.just_before[rows[:-1]])[same_cluster]
+        return bool(len(gaps) and gaps.min() >= 0)
+
     @property
     def _unit_weight(self) -> Array:
         return np.bincount(self.cluster.codes, self.weight) if self.cluster else self.weight
 
-    def _weights(self, weights: Any) -> Floats:
-        self.origin.check_order(weights, "weights")
-        weight = columns.non_negative(weights, "weights", self.size)
-        largest = weight.max()
-        if largest == 0:
-            raise ValueError("`weights` are all 0. Give at least one subject a positive weight.")
-        # Only ratios matter, and with bounded ratios no product of weights overflows or vanishes.
-        tiny = (weight > 0) & (weight / largest < _SMALLEST_WEIGHT)
-        if tiny.any():
-            raise ValueError(
-                f"`weights` has {columns.at_fault(tiny, 'vanishing')}, under {_SMALLEST_WEIGHT:g} "
-                "of the largest. Set them to 0."
-            )
-        scaled: Floats = weight.take(self.order) / largest
-        return scaled
+    def _large_within(self) -> Factor | None:
+        within = self.factor(self.subjects.within)
+        if within is None:
+            return None
+        large = np.bincount(within.codes, self.weight > 0) >= OWN_CENSORING_FROM
+        return Factor.of_codes((large * large.cumsum()).take(within.codes), within.count + 1)
+
+    def _count_from_landmark(self, horizons: Floats) -> None:
+        """Start the clock. A time that stands for a horizon, but for rounding, is made equal."""
+        origin = self.subjects.origin
+        if not (self.landmark or origin.single):
+            return
+        horizons = np.unique(horizons)
+        ends = origin.comparable(self.landmark + horizons)
+        first = self.time.searchsorted(ends * (1 - 1e-15 * bool(self.landmark)))
+        stop = self.time.searchsorted(ends * (1 + 1e-15 * bool(self.landmark)), "right")
+        self.time = self.time - self.landmark
+        for h in np.flatnonzero(stop > first)[::-1]:
+            self.time[first[h] : stop[h]] = horizons[h]
+
+    def _keep_closing_subjects(self) -> None:
+        """Let those censored at their stratum's last time outlast that time by an instant.
+
+        They are known to be event-free through it, and nobody later can stand in for them. This
+        way every measure takes them as the controls of a horizon at which follow-up closes.
+        """
+        time = self.time
+        if self.strata is None:
+            last = time[self.weight > 0][-1] if self.weighted else time[-1]
+            first, stop = int(time.searchsorted(last)), self.split(last)
+            first += int(np.count_nonzero(self.status[first:stop]))
+            self.closing: slice | Array = slice(first, stop)
+            time[first:stop] = np.nextafter(last, np.inf)
+            return
+        last = np.zeros(self.strata.count)
+        np.maximum.at(last, self.strata.codes, time * (self.weight > 0))
+        closing = (time == last.take(self.strata.codes)) & (self.status == CENSORED)
+        time[closing] = np.nextafter(time[closing], np.inf)
+        again = time.argsort(kind="stable")
+        self.order, self.time, self.status, self.weight = (
+            each.take(again) for each in (self.order, time, self.status, self.weight)
+        )
+        self.strata = Factor(self.strata.codes.take(again), self.strata.levels)
+        self.closing = np.flatnonzero(closing.take(again))

@@ -1,9 +1,43 @@
-"""Sorting. NumPy sorts integers much faster than it argsorts, so each key carries its position."""
+"""Sorting and ranking. Each function works on the rows of a matrix.
+
+NumPy sorts integers much faster than it argsorts, so each key carries its own position.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from survroc._base.types import Array, Floats, Rows
-from survroc._data.ordering_kernels import pack_keys, unpack_keys
+from survroc._base.compiled import kernel
+from survroc._base.types import Array, Flags, Floats, Rows
+
+_MAGNITUDE = (1 << 63) - 1
+_MOVES_PER_VALUE = 8
+
+
+class Ordering(NamedTuple):
+    """For each score: the subjects in ascending order, and which of them ends a run of ties."""
+
+    order: Rows
+    last_of_tie: Flags
+
+    @classmethod
+    def of(cls, values: Floats) -> "Ordering":
+        order, ranked = sort_rows(values)
+        last_of_tie, flat = np.empty(order.shape, bool), ranked.ravel()
+        np.not_equal(flat[:-1], flat[1:], out=last_of_tie.ravel()[:-1])
+        last_of_tie[:, -1] = True
+        return cls(order, last_of_tie)
+
+    def within(self, codes: Array, starts: Array) -> "Ordering":
+        """The order by code and then by score. The subjects with code c start at `starts[c]`."""
+        nested = Ordering(np.empty_like(self.order), np.empty_like(self.last_of_tie))
+        _nest(*self, codes, starts, np.empty((2, len(starts)), np.intp), *nested)
+        return nested
+
+    def ranks(self, starts: Array) -> tuple[Rows, int]:
+        """Number the distinct values, afresh from each of `starts`. Also the highest, plus 1."""
+        rank = np.empty(self.order.shape, np.uint32)
+        return rank, _number(*self, starts, rank)
 
 
 def sort_rows(values: Floats, tiebreak: Array | None = None) -> tuple[Rows, Floats]:
@@ -20,7 +54,83 @@ def sort_rows(values: Floats, tiebreak: Array | None = None) -> tuple[Rows, Floa
     keys.sort()
     # Each key is read before its place is written, so the sorted values can reuse the memory.
     order, ranked = np.empty(values.shape, np.uint32), keys.view(np.float64)
-    if not unpack_keys(keys, values, index_bits, order, ranked):
+    if not _unpack_keys(keys, values, index_bits, order, ranked):
         order = np.lexsort((np.broadcast_to(tiebreak, values.shape), values)).astype(np.uint32)
         ranked = np.take_along_axis(values, order, axis=1)
     return order, ranked
+
+
+@kernel
+def pack_keys(bits: Array, tiebreak: Array, index_bits: int, keys: Array) -> None:
+    """Build integers that sort by a float's leading bits, then `tiebreak` (0–3), then position."""
+    leading = -1 << (index_bits + 2)
+    for k in range(bits.shape[0]):
+        for i in range(bits.shape[1]):
+            value = bits[k, i]
+            signed = -(value & _MAGNITUDE) if value < 0 else value
+            keys[k, i] = (signed & leading) | (tiebreak[i] << index_bits) | i
+
+
+@kernel
+def _unpack_keys(keys: Array, values: Floats, index_bits: int, order: Rows, ranked: Floats) -> bool:
+    """Read the order off sorted keys, and mend it where values differ only in the dropped bits.
+
+    Gives up, returning False, when so many do that an insertion sort would be slow.
+    """
+    n = keys.shape[1]
+    position = (1 << index_bits) - 1
+    for k in range(keys.shape[0]):
+        for i in range(n):
+            order[k, i] = keys[k, i] & position
+            ranked[k, i] = values[k, order[k, i]]
+        moves = _MOVES_PER_VALUE * n
+        for i in range(1, n):
+            j = i
+            while j > 0 and ranked[k, j - 1] > ranked[k, j]:
+                ranked[k, j - 1], ranked[k, j] = ranked[k, j], ranked[k, j - 1]
+                order[k, j - 1], order[k, j] = order[k, j], order[k, j - 1]
+                j -= 1
+            moves -= i - j
+            if moves < 0:
+                return False
+    return True
+
+
+@kernel
+def _nest(
+    order: Rows,
+    last_of_tie: Flags,
+    codes: Array,
+    starts: Array,
+    scratch: Array,
+    nested: Rows,
+    nested_last: Flags,
+) -> None:
+    next_place, latest_value = scratch[0], scratch[1]
+    for k in range(order.shape[0]):
+        for code in range(len(starts)):
+            next_place[code], latest_value[code] = starts[code], -1
+        value = 0
+        for i in range(order.shape[1]):
+            code = codes[order[k, i]]
+            place = next_place[code]
+            nested[k, place], nested_last[k, place] = order[k, i], True
+            if latest_value[code] == value:
+                nested_last[k, place - 1] = False
+            next_place[code], latest_value[code] = place + 1, value
+            value += last_of_tie[k, i]
+
+
+@kernel
+def _number(order: Rows, last_of_tie: Flags, starts: Array, rank: Rows) -> int:
+    widest = 0
+    for k in range(order.shape[0]):
+        for s in range(len(starts) - 1):
+            current = starts[s]
+            subjects = order[k, starts[s] : starts[s + 1]]
+            last = last_of_tie[k, starts[s] : starts[s + 1]]
+            for i in range(len(subjects)):
+                rank[k, subjects[i]] = current
+                current += last[i]
+            widest = max(widest, current)
+    return widest

@@ -41,6 +41,10 @@ class Origin:
                 return replace(self, index=index)
         return self
 
+    def comparable(self, times: Any) -> Any:
+        """Times in the precision of follow-up, so that a follow-up time can equal one."""
+        return in_single_precision(np.asarray(times)) if self.single else times
+
     def take(self, rows: Any) -> "Origin":
         if self.index is None or _is_default(self.index):
             return replace(self, index=None)
@@ -48,7 +52,8 @@ class Origin:
 
 
 def pandas_index(values: Any) -> Any:
-    return values.index if hasattr(values, "iloc") else None
+    """The row labels of a pandas object, or of curves that came from one."""
+    return values.index if hasattr(values, "iloc") or hasattr(values, "risk_at") else None
 
 
 def in_single_precision(values: Floats) -> Floats:

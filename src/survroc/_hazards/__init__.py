@@ -1,1 +1,1 @@
-"""Censoring models: G(t | Z), the chance of still being observed after t."""
+"""Risk sets, the Cox fitter, and the models of censoring that give each subject its weight."""

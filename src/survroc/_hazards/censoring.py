@@ -1,102 +1,291 @@
-"""What the engine asks of a censoring model."""
+"""What the engine asks of a censoring model: weights, and the way back from them to subjects."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from copy import copy
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from survroc._base.types import Floats
+from survroc._base.compiled import kernel
+from survroc._base.messages import Message
+from survroc._base.types import Array, Floats, Rows, lazy
 from survroc._data.cohort import Cohort
+from survroc._data.factor import Factor
 from survroc._data.scores import Scores
+from survroc._data.subjects import Subjects
+from survroc._data.surv import CENSORED, EVENT
+
+# docs/diagnostics.md gives the reason for this threshold.
+NEAR_ZERO = 0.05
 
 
 class Spans(NamedTuple):
     """Where a horizon's subjects lie in time order, so that sums can skip the rest.
 
-    Cases lie before `stop`, and non-cases from `start` on. The horizon falls at `split`.
+    Cases lie before `stop`, and non-cases from `start` on. The `horizon` falls at `split`.
     """
 
     start: int
     split: int
     stop: int
+    horizon: float
+
+
+class Steps(NamedTuple):
+    """One score's weights at all times, for models under which whole tiers share a multiplier.
+
+    Each step (a row, or a step of the cohort's timeline) belongs to a tier, and multiplies by
+    `jump` the weights of that tier, of `reach[:, 0]` tiers below it and of `reach[:, 1]` above.
+    Stratum s has the tiers from `first[s]` up to `first[s + 1]`, in rising order of the score.
+    """
+
+    tier: Rows
+    jump: Floats
+    reach: Array
+    first: Array
+
+    @classmethod
+    def of_strata(cls, jump: Floats, strata: Factor | None = None) -> "Steps":
+        tier = strata.codes.astype(np.uint32) if strata else np.zeros(len(jump), np.uint32)
+        first = np.arange(strata.count + 1 if strata else 2)
+        return cls(tier, jump, np.zeros((len(jump), 2), np.uint16), first)
+
+
+class Tiers(NamedTuple):
+    """Runs of the score order within which controls share a multiplier, at ascending horizons.
+
+    Tier t of score k is `order[k, edges[k, t]:edges[k, t + 1]]`, and has `multiplier[k, h, t]`.
+    `tier` is each subject's, and `positivity` is that of `Fitted`, shaped (3, scores, horizons).
+    """
+
+    edges: Array
+    multiplier: Floats
+    tier: Rows
+    positivity: Floats
+
+    @classmethod
+    @np.errstate(divide="ignore")
+    def single(cls, size: int, observed: Floats) -> "Tiers":
+        """All subjects share G, which is `observed` at the horizons."""
+        positivity = np.zeros((3, 1, len(observed)))
+        positivity[0], positivity[1] = observed < NEAR_ZERO, observed == 0
+        tier = np.zeros((1, size), np.uint32)
+        return cls(np.array([[0, size]]), 1 / observed[None, :, None], tier, positivity)
 
 
 class Fitted(ABC):
-    """G for the subjects of one cohort, in time order.
+    """The weights of one cohort's subjects, in time order.
+
+    Arrays of weights are shaped (1, subjects) if all scores share them, or else (scores, subjects).
 
     Attributes
     ----------
     at_exit : ndarray
-        G(U− | Z). Only the rows of events are ever read.
+        The weight with which each event counts. Censored subjects have 0.
     marginal : bool
-        Whether all subjects share one G.
+        Whether all subjects share one chance of being observed.
     fixed : bool
-        Whether `influence` leaves out the estimation of G.
+        Whether `influence` leaves out the estimation of the weights.
     refitted : bool
-        Whether a bootstrap replicate estimates G again.
-    notes : tuple of str
+        Whether a bootstrap replicate estimates them again.
+    notes : tuple of Message
         What every result that uses this fit must tell its reader.
     """
 
+    cohort: Cohort
+    weight: Floats
     at_exit: Floats
     description: str
     marginal = False
     fixed = True
     refitted = False
-    notes: tuple[str, ...] = ()
+    notes: tuple[Message, ...] = ()
 
     @abstractmethod
-    def at(self, horizon: float) -> Floats:
-        """G(horizon | Z) for each subject, or one value that holds for all."""
+    def at_risk(self, horizon: float) -> Floats:
+        """The weight of each subject who is at risk just after the horizon, and 0 for the rest."""
 
-    def at_each(self, horizons: Floats) -> Floats:
-        """G at many horizons, for a marginal model."""
-        return np.array([self.at(horizon)[0] for horizon in horizons])
+    @abstractmethod
+    def observed(self, horizon: float) -> Floats:
+        """G(horizon), shaped like the weights. A single column stands for all subjects."""
 
     def influence(self, d_case: Floats, d_non_case: Floats, spans: Spans) -> Floats:
-        """Carry derivatives in log IPCW weights back to log subject weights.
+        """Carry derivatives in log weights back to log subject weights.
 
-        A subject's weight acts on its own IPCW weight, and through G on everyone's.
-        Each row is one statistic. Cases, and non-cases before the split, are weighted by
-        1 / G(U−), and later non-cases by 1 / G(horizon). Values outside their span are not read.
+        Each row is one estimate. Cases, and non-cases before the split, have their `at_exit`
+        weights, and later non-cases their `at_risk` weights. Values outside a span are not read.
         """
         total = np.zeros(d_case.shape)
         total[:, : spans.stop] = d_case[:, : spans.stop]
         total[:, spans.start :] += d_non_case[:, spans.start :]
         return total
 
-    def unchanged(self, scores: Scores, weight: Floats) -> "Fitted":
-        """The `Fitter` of a G that does not depend on the cohort's subject weights."""
+    @property
+    def moves_with_weights(self) -> bool:
+        """Whether one subject's weight acts on the weights of others."""
+        return not self.fixed
+
+    def of(self, scores: slice) -> Self:
+        """The weights of some of the scores."""
         return self
 
+    def steps(self) -> Steps | None:
+        """For a single score. None if the weights cannot be put that way."""
+        return None
 
+    def through_steps(self, d_jump: Floats) -> Floats:
+        """Carry derivatives in the log jumps of `steps` back to the log weights of the steps."""
+        return np.zeros(len(d_jump))
+
+    def tiers(self, horizons: Floats) -> Tiers | None:
+        """For ascending horizons. None if the weights cannot be put that way."""
+        return None
+
+    def positivity(self, horizon: float) -> Floats:
+        """For each row of weights: the shares of subjects whose G is near 0, and exactly 0, and
+        the share of all weight that has passed to subjects with other scores."""
+        observed = self.observed(horizon)
+        if observed.shape[1] > 1:
+            observed = observed[:, self.weight > 0]
+        counts = np.count_nonzero(observed < NEAR_ZERO), np.count_nonzero(observed == 0), 0
+        return np.array([counts]) / observed.shape[1]
+
+    def gap_before(self, horizon: float) -> Message | None:
+        """Why there are no weights at this horizon, although there are subjects."""
+        return None
+
+    @lazy
+    def events(self) -> Floats:
+        """`at_exit` for the event of interest alone."""
+        if not self.cohort.has_competing:
+            return self.at_exit
+        return np.where(self.cohort.status == EVENT, self.at_exit, 0)
+
+    @lazy
+    def competing(self) -> Floats:
+        return np.where(self.cohort.status == EVENT, 0, self.at_exit)
+
+    @lazy
+    def censored_from(self) -> float:
+        """The time at which censoring ends all follow-up, or infinity if an event does."""
+        cohort = self.cohort
+        last = cohort.size - 1
+        if self.weight[last] == 0:
+            last -= int((self.weight[::-1] > 0).argmax())
+        return float(cohort.time[last]) if cohort.status[last] == CENSORED else np.inf
+
+
+class InverseChance(Fitted):
+    """Weights w / G, from a G that all scores share.
+
+    A subclass sets `observed_at_exit`, which is G(U− | Z), and gives `observed`.
+    """
+
+    observed_at_exit: Floats
+
+    @lazy
+    def at_exit(self) -> Floats:  # type: ignore[override]
+        out = np.empty((1, self.cohort.size))
+        _weigh_events(self.cohort.status, self.weight, self.observed_at_exit, out[0])
+        return out
+
+    def at_risk(self, horizon: float) -> Floats:
+        out = np.zeros((1, self.cohort.size))
+        _weigh_later(self.weight, self.observed(horizon)[0], self.cohort.split(horizon), out[0])
+        if self.fixed:  # A G from elsewhere may drop at the time when this follow-up closes.
+            rows = self.cohort.closing_at(horizon)
+            _weigh_later(self.weight[rows], self.observed_at_exit[rows], 0, out[0, rows])
+        return out
+
+
+@kernel
+def _weigh_events(status: Array, weight: Floats, observed: Floats, out: Floats) -> None:
+    """A subject without weight keeps 0 even where G is 0."""
+    for i in range(len(status)):
+        ipcw = weight[i] / observed[i]
+        out[i] = ipcw if (status[i] != CENSORED) & (weight[i] > 0) else 0.0
+
+
+@kernel
+def _weigh_later(weight: Floats, observed: Floats, split: int, out: Floats) -> None:
+    """One value of G may stand for all rows."""
+    step = 1 if len(observed) > 1 else 0
+    for i in range(split, len(weight)):
+        ipcw = weight[i] / observed[i * step]
+        out[i] = ipcw if weight[i] > 0 else 0.0
+
+
+# Fits the weights of a cohort, given its scores and subject weights.
 Fitter = Callable[[Scores, Floats], Fitted]
 
 
 class Censoring(ABC):
     """A censoring model as the user specifies it."""
 
-    # Whether G differs with the scores, so that per-horizon scores need a model each.
+    # Whether the weights differ with the scores, so that each horizon's scores need their own fit.
     _uses_scores = False
+    # Whether each score has weights of its own, which the other scores do not change.
+    _weighs_each_score = False
     # Whether a fit holds arrays of subjects × covariates.
     _regresses = False
+    # Whether the model is given only for everyone, followed from time 0.
+    _whole_follow_up = True
+    _strata: Any = None
+
+    def _read(self, subjects: Subjects) -> Self:
+        """A copy whose columns are checked, once for all cells. `_strata` becomes a `Factor`."""
+        if subjects.landmarks is not None and self._whole_follow_up:
+            text = (
+                "This {@censoring} model counts from time 0, so it cannot start at {@landmarks}. "
+                "Use the default, Kaplan–Meier or a Cox model, which are fitted at each landmark."
+            )
+            raise ValueError(Message("censoring_with_landmarks", text))
+        read = copy(self)
+        read._strata = subjects.factor(self._strata, "strata")
+        return read
 
     @abstractmethod
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
-        """Check and sort the model's inputs once. The result fits any scores and weights."""
+        """Put the model's columns in the cohort's order, once for all its fits."""
 
 
-class Unweighted(Censoring, Fitted):
+def refuse_delayed_entry(cohort: Cohort) -> None:
+    if cohort.entry is not None:
+        text = (
+            "This {@censoring} model does not allow for delayed entry. Leave it out: the default "
+            "does, overall or within {@strata}."
+        )
+        raise ValueError(Message("censoring_with_entry", text))
+
+
+class Unweighted(Censoring):
     """G = 1 throughout, as Harrell's concordance has it."""
 
-    description = "none"
-    marginal = refitted = True
-    fixed = False
+    _whole_follow_up = False
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
-        self.at_exit = np.ones(cohort.size)
-        return self.unchanged
+        return _EveryoneObserved(cohort).under
 
-    def at(self, horizon: float) -> Floats:
-        return np.ones(1)
+
+class _EveryoneObserved(InverseChance):
+    description = "none"
+    marginal = refitted = True
+    fixed = moves_with_weights = False
+
+    def __init__(self, cohort: Cohort) -> None:
+        self.cohort, self.observed_at_exit = cohort, np.ones(cohort.size)
+
+    def under(self, scores: Scores, weight: Floats) -> Fitted:
+        fit = copy(self)
+        fit.weight = weight
+        return fit
+
+    def observed(self, horizon: float) -> Floats:
+        return np.ones((1, 1))
+
+    def steps(self) -> Steps:
+        late = self.cohort.entry is not None
+        return Steps.of_strata(
+            np.ones(len(self.cohort.timeline.row)) if late else self.observed_at_exit
+        )

@@ -1,24 +1,34 @@
 """Censoring weights from a Cox model: G(t | Z) = exp(−H(t) · risk(Z))."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from survroc._base.messages import Message
 from survroc._base.types import Array, Floats, lazy
 from survroc._data import columns
 from survroc._data.cohort import Cohort
 from survroc._data.covariates import Encoding
-from survroc._data.scores import Scores, read_scores
-from survroc._data.strata import Strata
+from survroc._data.factor import Strata
+from survroc._data.predictions import Predictions
+from survroc._data.scores import Scores
+from survroc._data.subjects import Subjects
 from survroc._data.surv import CENSORED
-from survroc._hazards.censoring import Censoring, Fitted, Fitter, Spans
+from survroc._hazards.censoring import (
+    Censoring,
+    Fitted,
+    Fitter,
+    InverseChance,
+    Spans,
+    refuse_delayed_entry,
+)
 from survroc._hazards.cox_fit import ConvergenceError, CoxFit, each_once
-from survroc._hazards.external import External, stratum_in_training
-from survroc._hazards.hazard_kernels import hazard_gradient, hazard_influence
-from survroc._hazards.kaplan_meier import read_strata
-from survroc._hazards.predictors import Predictors
+from survroc._hazards.elsewhere import FittedElsewhere, stratum_in_training, training_cohort
+from survroc._hazards.hazard_influence import hazard_gradient, hazard_influence
+from survroc._hazards.kaplan_meier import within_strata
+from survroc._hazards.predictors import Predictors, normal_scores_among, through_normal_scores
 from survroc._hazards.products import across_columns, down_rows
 from survroc._hazards.risk_sets import RiskSets
 
@@ -29,7 +39,8 @@ _CLOSING_COUNT, _CLOSING_SHARE = 10, 0.1
 class CoxCensoring(Censoring):
     """Censoring that depends on covariates and the scores through proportional hazards.
 
-    Columns that are linear in the columns before them are dropped, and the result lists them.
+    Covariates enter as given, and each score through the normal scores of its ranks. Columns that
+    are linear in the columns before them are dropped, and the result lists them.
 
     Parameters
     ----------
@@ -41,12 +52,13 @@ class CoxCensoring(Censoring):
     strata : column, optional
         A label for each subject. Each stratum gets its own baseline hazard.
     common_end : bool
-        Whether follow-up closed for everyone at its last time, as in a five-year study. Those
-        censorings are then left out of the model. Otherwise Efron's rule takes their tie for
-        evidence that censoring ignores the covariates, which biases the weights.
+        Whether to leave the censorings at the last time of follow-up out of the model. False is
+        R's rule, which takes a closing date for evidence that censoring ignores the covariates.
     """
 
     _regresses = True
+    _whole_follow_up = False
+    _predictors: Predictors
 
     def __init__(
         self,
@@ -54,7 +66,7 @@ class CoxCensoring(Censoring):
         include_scores: bool = True,
         *,
         strata: Any = None,
-        common_end: bool = False,
+        common_end: bool = True,
     ) -> None:
         self._covariates, self._strata = covariates, strata
         self._uses_scores = columns.flag(include_scores, "include_scores")
@@ -81,20 +93,29 @@ class CoxCensoring(Censoring):
                 "`fitted_on` needs the other subjects' `scores` exactly when the model includes "
                 "scores. Pass them, or set `include_scores=False`."
             )
-        training = Cohort(surv, weights)
-        own = read_scores(scores, "scores", training, 1).layers[0] if self._uses_scores else None
-        predictors = Predictors(training, covariates, self._uses_scores)
-        layers = read_strata(strata, training)
-        fit = CoxCensoringFit(training, layers, predictors, self._common_end, own, training.weight)
-        return _Pretrained(self, fit, predictors.encoding, own.names if own else ())
+        training = training_cohort(surv, weights, strata)
+        own = Scores((), np.empty((0, training.size)))
+        if self._uses_scores:
+            own = Predictions(scores, "scores", training.subjects, np.zeros(1)).of(training).at(0)
+        predictors = Predictors(training.subjects, covariates, self._uses_scores).of(training)
+        fit = self._fitter(training, predictors)(own, training.weight)
+        return _Pretrained(self, fit, predictors.encoding)
+
+    def _read(self, subjects: Subjects) -> Self:
+        read = super()._read(subjects)
+        read._predictors = Predictors(subjects, self._covariates, self._uses_scores)
+        return read
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
-        predictors = Predictors(cohort, self._covariates, self._uses_scores)
-        strata = read_strata(self._strata, cohort)
+        refuse_delayed_entry(cohort)
+        return self._fitter(cohort, self._predictors.of(cohort))
+
+    def _fitter(self, cohort: Cohort, predictors: Predictors) -> "partial[CoxCensoringFit]":
+        strata = Strata(cohort.size, cohort.strata)
         return partial(CoxCensoringFit, cohort, strata, predictors, self._common_end)
 
 
-class CoxCensoringFit(Fitted):
+class CoxCensoringFit(InverseChance):
     fixed = False
     refitted = True
 
@@ -104,28 +125,33 @@ class CoxCensoringFit(Fitted):
         strata: Strata,
         predictors: Predictors,
         common_end: bool,
-        scores: Scores | None,
+        scores: Scores,
         weight: Floats,
     ) -> None:
-        x, names = predictors.beside(scores)
-        self.cohort, self.strata = cohort, strata
-        censored, last = cohort.status == CENSORED, cohort.time.searchsorted(cohort.time[-1])
-        if common_end:
-            censored[last:] = False
+        x, names = predictors.beside(scores, weight)
+        self.cohort, self.strata, self.weight, self.scores = cohort, strata, weight, scores
+        self._first_score = predictors.covariates.shape[1]
+        censored = cohort.status == CENSORED
+        closing = int(np.count_nonzero(weight[cohort.closing]))
+        censored[cohort.closing] = not common_end
         sets = RiskSets(cohort.time, censored, weight, strata)
         try:
             self.fit = CoxFit(sets, x, names)
         except ConvergenceError as error:
-            raise type(error)(
-                f"The censoring model failed, with {len(sets.failures)} censorings as its events "
-                f"for {len(names)} coefficients. {error}"
-            ) from None
-        self.at_exit = np.exp(-self.fit.risk * self.fit.hazard)
-        self.description = _describe(self.fit) + ", with a common end of follow-up" * common_end
-        self.notes = _cautions(self.fit, int((sets.failures >= last).sum()))
+            text = (
+                "The censoring model failed, with {events} censorings as its events for "
+                "{coefficients} coefficients. {cause}"
+            )
+            counts = {"events": len(sets.failures), "coefficients": len(names)}
+            failure = Message("censoring_model_failed", text, cause=error.args[0], **counts)
+            raise type(error)(failure) from None
+        self.observed_at_exit = np.exp(-self.fit.risk * self.fit.hazard)
+        closed = common_end and closing > strata.count
+        self.description = _describe(self.fit) + ", with a common end of follow-up" * closed
+        self.notes = _cautions(self.fit, 0 if common_end else closing)
 
-    def at(self, horizon: float) -> Floats:
-        return np.exp(-self.fit.risk * self._hazard_at(self.cohort.split(horizon)))
+    def observed(self, horizon: float) -> Floats:
+        return np.exp(-self.fit.risk * self._hazard_at(self.cohort.split(horizon)))[None]
 
     def predict(self, stratum: Array, predictor: Floats, times: Floats) -> Floats:
         split = self.cohort.time.searchsorted(times, "right")
@@ -135,9 +161,11 @@ class CoxCensoringFit(Fitted):
 
     def influence(self, d_case: Floats, d_non_case: Floats, spans: Spans) -> Floats:
         fit, at = self.fit, self.fit.optimum
-        start, split, stop = spans
+        start, split, stop = spans[:3]
+        failures = fit.sets.failures
         layout, out = (*self.strata.cut_at(stop), start), np.zeros(d_case.shape)
         hazard_gradient(*layout, split, fit.risk, d_case, d_non_case, out)
+        d_jump = out[:, failures]
 
         # The coefficients move each subject's own risk, and the baseline through the risk sets.
         d_risk = np.zeros(d_case.shape)
@@ -146,15 +174,49 @@ class CoxCensoringFit(Fitted):
         d_risk[:, start:split] = d_non_case[:, start:split] * fit.hazard[start:split]
         d_risk[:, :stop] += d_case[:, :stop] * fit.hazard[:stop]
         d_risk *= fit.risk
-        d_beta = down_rows(d_risk, at.x) - down_rows(out[:, fit.sets.failures] * at.jump, at.means)
-        del d_risk
+        d_beta = down_rows(d_risk, at.x) - down_rows(d_jump * at.jump, at.means)
+        d_gradient = d_beta @ fit.covariance
 
         hazard_influence(*layout, *self._jumps, at.at_risk, d_case, d_non_case, out)
-        out += across_columns(at.residuals, d_beta @ fit.covariance)
+        out += across_columns(at.residuals, d_gradient)
+        if self._ranked:
+            # A subject's risk acts wherever its weight does, but for its own IPCW weight and its
+            # own censoring.
+            d_risk += out
+            d_risk -= super().influence(d_case, d_non_case, spans)
+            own, departure = self._as_censored
+            d_risk[:, failures] -= d_jump * own + across_columns(departure, d_gradient)
+            for column, carry_back in self._ranked:
+                for row, risk, gradient in zip(out, d_risk, d_gradient[:, column], strict=True):
+                    d_column = at.beta[column] * risk + gradient * self._martingale
+                    row += carry_back(d_column / fit.scale[column])
         return out
 
     def _hazard_at(self, split: int) -> Floats:
         return self.strata.each_row(self.fit.hazard, split, 0.0)
+
+    @lazy
+    def _ranked(self) -> list[tuple[int, Callable[[Floats], Floats]]]:
+        """The fitted columns that are normal scores, which the subject weights move too."""
+        return [
+            (column, through_normal_scores(self.scores, given - self._first_score, self.weight))
+            for column, given in enumerate(self.fit.kept.tolist())
+            if given >= self._first_score
+        ]
+
+    @lazy
+    def _martingale(self) -> Floats:
+        residual, failures = -self.fit.optimum.expected, self.fit.sets.failures
+        residual[failures] += self.weight[failures]
+        return residual
+
+    @lazy
+    def _as_censored(self) -> tuple[Floats, Floats]:
+        """What each censoring, as such, adds to the baseline's jump and to the gradient."""
+        sets, at = self.fit.sets, self.fit.optimum
+        weight = sets.weight[sets.failures]
+        departure = at.x[sets.failures] - sets.tie_mean(at.means)
+        return weight * sets.tie_mean(1 / at.denominator), weight[:, None] * departure
 
     @lazy
     def _jumps(self) -> tuple[Floats, Floats]:
@@ -164,70 +226,83 @@ class CoxCensoringFit(Fitted):
         slope = at.jump / at.denominator
         removed = sets.tie_mean(slope * sets.removed) * sets.tie_size
         own, exposure = np.zeros((2, self.cohort.size))
-        own[sets.failures] = sets.weight[sets.failures] * sets.tie_mean(1 / at.denominator)
-        own[sets.failures] += at.at_risk[sets.failures] * removed
+        own[sets.failures] = self._as_censored[0] + at.at_risk[sets.failures] * removed
         first = sets.first_of_tie
         exposure[sets.failures[first]] = (sets.tie_mean(slope) * sets.tie_size)[first]
         return own, exposure
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_ranked"}
+
 
 def _describe(fit: CoxFit) -> str:
     if not len(fit.sets.failures):
-        return "Cox model (nobody is censored, so G is 1)"
-    strata = f" within {fit.sets.strata.count} strata" if fit.sets.strata.count > 1 else ""
+        return "Cox model (nobody is censored before the end, so G is 1)"
     aliased = [f"part of {name}" if name in fit.names else name for name in fit.aliased]
     dropped = f" (dropped as aliased: {each_once(aliased)})" if aliased else ""
+    strata = within_strata(fit.sets.strata.count)
     return f"Cox model on {each_once(fit.names) or 'no covariates'}{strata}{dropped}"
 
 
-def _cautions(fit: CoxFit, at_last_time: int) -> tuple[str, ...]:
+def _cautions(fit: CoxFit, closing: int) -> tuple[Message, ...]:
     notes = []
     censorings = len(fit.sets.failures)
     if censorings < CENSORINGS_PER_COEFFICIENT * len(fit.names):
-        notes.append(
-            f"too few censorings for the censoring model: {censorings} for "
-            f"{len(fit.names)} coefficients"
+        text = "too few censorings for the censoring model: {count} for {coefficients} coefficients"
+        notes.append(Message("few_censorings", text, count=censorings, coefficients=len(fit.names)))
+    if fit.names and closing >= max(_CLOSING_COUNT, _CLOSING_SHARE * censorings):
+        text = (
+            "{count:,} subjects are censored together at the last time, which biases the "
+            "censoring model; leave {@common_end} at its default"
         )
-    if fit.names and at_last_time >= max(_CLOSING_COUNT, _CLOSING_SHARE * censorings):
-        notes.append(
-            f"{at_last_time:,} subjects are censored together at the last time, which biases the "
-            "censoring model; if the study closed then, set `common_end=True`"
-        )
+        notes.append(Message("closing_date", text, count=closing))
     # A level in which nobody is censored has an infinite coefficient, but a sound limit: G = 1.
     if fit.separated:
-        notes.append(f"separation in the censoring model on {each_once(fit.separated)}")
+        text = "separation in the censoring model on {columns}"
+        notes.append(Message("censoring_separation", text, columns=each_once(fit.separated)))
     return tuple(notes)
 
 
-@dataclass(frozen=True)
 class _Pretrained(Censoring):
-    model: CoxCensoring
-    fit: CoxCensoringFit
-    encoding: Encoding | None
-    score_names: tuple[str, ...]
+    _predictors: Predictors
+    _stratum: Array
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "_uses_scores", bool(self.score_names))
+    def __init__(
+        self, model: CoxCensoring, fit: CoxCensoringFit, encoding: Encoding | None
+    ) -> None:
+        self._covariates, self._strata = model._covariates, model._strata
+        self._fit, self._encoding, self._uses_scores = fit, encoding, model._uses_scores
+
+    def _read(self, subjects: Subjects) -> Self:
+        read = super()._read(subjects)
+        read._predictors = Predictors(subjects, self._covariates, self._uses_scores, self._encoding)
+        read._stratum = stratum_in_training(read._strata, self._fit.strata)
+        return read
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
-        predictors = Predictors(cohort, self.model._covariates, self._uses_scores, self.encoding)
-        stratum = stratum_in_training(read_strata(self.model._strata, cohort), self.fit.strata)
-        return partial(self._predict, cohort, predictors, stratum)
+        refuse_delayed_entry(cohort)
+        stratum = cohort.take(self._stratum) if len(self._stratum) > 1 else self._stratum
+        return partial(self._predict, cohort, self._predictors.of(cohort).covariates, stratum)
 
     def _predict(
-        self, cohort: Cohort, predictors: Predictors, stratum: Array, scores: Scores, weight: Floats
+        self, cohort: Cohort, covariates: Floats, stratum: Array, scores: Scores, weight: Floats
     ) -> Fitted:
-        x, _ = predictors.beside(self._as_in_training(scores) if self._uses_scores else None)
-        predict = partial(self.fit.predict, stratum, self.fit.fit.linear_predictor(x))
-        return External(cohort, predict, self.fit)
+        fit = self._fit
+        ranked = [
+            normal_scores_among(values, fit.scores, k, fit.weight)
+            for k, values in enumerate(self._as_in_training(scores))
+        ]
+        predictor = fit.fit.linear_predictor(np.column_stack([covariates, *ranked]))
+        predict = partial(fit.predict, stratum, predictor)
+        return FittedElsewhere(cohort, predict, fit, scores, weight)
 
-    def _as_in_training(self, scores: Scores) -> Scores:
-        if len(scores.names) == len(self.score_names) == 1:
-            return scores
-        if set(scores.names) != set(self.score_names):
+    def _as_in_training(self, scores: Scores) -> list[Floats]:
+        names = self._fit.scores.names
+        if len(scores.names) == len(names) == 1:
+            return [scores.values[0]]
+        if names and set(scores.names) != set(names):
             raise ValueError(
-                f"The censoring model was fitted on the scores {', '.join(self.score_names)}, "
+                f"The censoring model was fitted on the scores {', '.join(names)}, "
                 f"but got {', '.join(scores.names)}. Use the same scores in both."
             )
-        places = [scores.names.index(name) for name in self.score_names]
-        return Scores(self.score_names, scores.values[places])
+        return [scores.values[scores.names.index(name)] for name in names]

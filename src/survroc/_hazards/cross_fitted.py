@@ -3,7 +3,7 @@
 from copy import deepcopy
 from functools import partial
 from inspect import signature
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,8 +11,9 @@ from survroc._base.types import Array, Floats
 from survroc._data import columns
 from survroc._data.cohort import Cohort
 from survroc._data.scores import Scores
+from survroc._data.subjects import Subjects
 from survroc._data.surv import CENSORED, Surv
-from survroc._hazards.censoring import Censoring, Fitted, Fitter
+from survroc._hazards.censoring import Censoring, Fitter, InverseChance, refuse_delayed_entry
 from survroc._hazards.predictors import Predictors
 
 # G is kept at the horizons and at up to this many censoring times, which concordance reads.
@@ -34,12 +35,14 @@ class CrossFitted(Censoring):
         Its own `random_state` is set from `seed` if it has none.
     covariates : frame, dict, matrix or column, optional
     include_scores : bool
-        Whether the scores are covariates too.
+        Whether the scores are covariates too, through the normal scores of their ranks.
     folds : int
     seed : int
     """
 
     _regresses = True
+    _whole_follow_up = False
+    _predictors: Predictors
 
     def __init__(
         self,
@@ -63,14 +66,20 @@ class CrossFitted(Censoring):
         if getattr(estimator, "random_state", 0) is None:
             self._estimator.random_state = seed
 
+    def _read(self, subjects: Subjects) -> Self:
+        read = super()._read(subjects)
+        read._predictors = Predictors(subjects, self._covariates, self._uses_scores)
+        return read
+
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
-        predictors = Predictors(cohort, self._covariates, self._uses_scores)
+        refuse_delayed_entry(cohort)
+        predictors = self._predictors.of(cohort)
         unit = cohort.cluster.codes if cohort.cluster else np.arange(cohort.size)
         fold = np.random.default_rng(self._seed).permutation(unit.max() + 1)[unit] % self._folds
         return partial(_CrossFit, self._estimator, cohort, predictors, fold, times)
 
 
-class _CrossFit(Fitted):
+class _CrossFit(InverseChance):
     refitted = True
 
     def __init__(
@@ -83,7 +92,8 @@ class _CrossFit(Fitted):
         scores: Scores,
         weight: Floats,
     ) -> None:
-        x, _ = predictors.beside(scores)
+        x, _ = predictors.beside(scores, weight)
+        self.cohort, self.weight = cohort, weight
         self.description = f"{type(estimator).__name__}, cross-fitted in {fold.max() + 1} folds"
         censored = cohort.status == CENSORED
         self._censorings = np.unique(cohort.time[censored])
@@ -94,7 +104,7 @@ class _CrossFit(Fitted):
         self._grid = np.union1d(spread, self._tick(times))
         outcome = Surv.right(tick, censored).to_sksurv()
 
-        self.at_exit = np.ones(cohort.size)
+        self.observed_at_exit = np.ones(cohort.size)
         self._table = np.ones((len(self._grid), cohort.size))
         for held_out in np.unique(fold):
             train = np.flatnonzero((fold != held_out) & (weight > 0))
@@ -105,11 +115,12 @@ class _CrossFit(Fitted):
             for rows in np.array_split(test, 1 + len(test) // _ROWS_PER_PREDICTION):
                 for row, curve in zip(rows, model.predict_survival_function(x[rows]), strict=True):
                     steps = np.append(1.0, curve.y)
-                    self.at_exit[row] = steps[curve.x.searchsorted(tick[row], "right")]
+                    self.observed_at_exit[row] = steps[curve.x.searchsorted(tick[row], "right")]
                     self._table[:, row] = steps[curve.x.searchsorted(self._grid, "right")]
 
-    def at(self, horizon: float) -> Floats:
-        return np.asarray(self._table[self._grid.searchsorted(self._tick(horizon), "right") - 1])
+    def observed(self, horizon: float) -> Floats:
+        place = self._grid.searchsorted(self._tick(horizon), "right") - 1
+        return np.asarray(self._table[None, place])
 
     def _tick(self, times: Floats | float) -> Array:
         return np.asarray(1 + self._censorings.searchsorted(times, "right"))

@@ -2,17 +2,19 @@
 
 from copy import deepcopy
 from functools import partial
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 
 from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.cohort import Cohort
-from survroc._data.scores import Scores, check_probabilities
+from survroc._data.predictions import as_probabilities
+from survroc._data.scores import Scores
+from survroc._data.subjects import Subjects
 from survroc._data.surv import Surv
-from survroc._hazards.censoring import Censoring, Fitted, Fitter
-from survroc._hazards.kaplan_meier import KaplanMeier
+from survroc._hazards.by_score import ByScore
+from survroc._hazards.censoring import Censoring, Fitter, InverseChance, refuse_delayed_entry
 
 
 @runtime_checkable
@@ -47,33 +49,46 @@ class CensoringProbabilities(Censoring):
     def __init__(self, at_exit: Any, at_horizons: Any) -> None:
         self._at_exit, self._at_horizons = at_exit, at_horizons
 
+    def _read(self, subjects: Subjects) -> Self:
+        read = super()._read(subjects)
+        read._at_exit = _probabilities(self._at_exit, "at_exit", subjects)
+        table = _probabilities(self._at_horizons, "at_horizons", subjects, matrix=True)
+        read._at_horizons = table.reshape(subjects.size, -1)
+        return read
+
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
-        at_exit = _probabilities(self._at_exit, "at_exit", cohort)
-        table = _probabilities(self._at_horizons, "at_horizons", cohort, matrix=True)
-        table = table.reshape(cohort.size, -1)
+        refuse_delayed_entry(cohort)
+        table = cohort.take(self._at_horizons)
         if table.shape[1] != len(times):
             raise ValueError(
                 f"`at_horizons` has {table.shape[1]} columns for {len(times)} horizons. "
                 "Pass one column for each horizon."
             )
-        return _Precomputed(
-            at_exit, dict(zip(times.tolist(), table.T.copy(), strict=True))
-        ).unchanged
+        by_horizon = dict(zip(times.tolist(), table.T.copy(), strict=True))
+        return partial(_Precomputed, cohort, cohort.take(self._at_exit), by_horizon)
 
 
-class _Precomputed(Fitted):
+class _Precomputed(InverseChance):
     description = "precomputed probabilities"
 
-    def __init__(self, at_exit: Floats, by_horizon: dict[float, Floats]) -> None:
-        self.at_exit, self._by_horizon = at_exit, by_horizon
+    def __init__(
+        self,
+        cohort: Cohort,
+        at_exit: Floats,
+        by_horizon: dict[float, Floats],
+        scores: Scores,
+        weight: Floats,
+    ) -> None:
+        self.cohort, self.weight = cohort, weight
+        self.observed_at_exit, self._by_horizon = at_exit, by_horizon
 
-    def at(self, horizon: float) -> Floats:
+    def observed(self, horizon: float) -> Floats:
         if horizon not in self._by_horizon:
             raise ValueError(
                 "Concordance needs G at every event time, which `CensoringProbabilities` does "
                 "not hold. Pass a censoring model instead."
             )
-        return self._by_horizon[horizon]
+        return self._by_horizon[horizon][None]
 
 
 class _UsersModel(Censoring):
@@ -81,43 +96,44 @@ class _UsersModel(Censoring):
         self._model = deepcopy(model)
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
+        refuse_delayed_entry(cohort)
         return partial(_UsersFit, self._model, cohort)
 
 
-class _UsersFit(Fitted):
+class _UsersFit(InverseChance):
     refitted = True
 
     def __init__(
         self, model: CensoringModel, cohort: Cohort, scores: Scores, weight: Floats
     ) -> None:
-        self._model, self._cohort = deepcopy(model), cohort
+        self._model, self.cohort, self.weight = deepcopy(model), cohort, weight
         self._model.fit(cohort.surv, cohort.in_callers_order(weight))
         self.description = f"user's model ({type(model).__name__})"
-        self.at_exit = self._survival(np.nextafter(cohort.surv.time, -np.inf))
+        self.observed_at_exit = self._survival(np.nextafter(cohort.surv.time, -np.inf))
 
-    def at(self, horizon: float) -> Floats:
-        return self._survival(np.full(self._cohort.size, horizon))
+    def observed(self, horizon: float) -> Floats:
+        return self._survival(np.full(len(self.cohort.surv), horizon))[None]
 
     def _survival(self, times: Floats) -> Floats:
-        return _probabilities(self._model.survival(times), "censoring.survival()", self._cohort)
+        given, subjects = self._model.survival(times), self.cohort.subjects
+        return self.cohort.take(_probabilities(given, "censoring.survival()", subjects))
 
 
-def _probabilities(values: Any, name: str, cohort: Cohort, *, matrix: bool = False) -> Floats:
-    cohort.origin.check_order(values, name)
-    array = columns.numbers(values, name, cohort.size, matrix=matrix)
-    check_probabilities(array, name, "the probability of still being observed")
-    return np.asarray(array.take(cohort.order, axis=0))
+def _probabilities(values: Any, name: str, subjects: Subjects, *, matrix: bool = False) -> Floats:
+    subjects.origin.check_order(values, name)
+    array = columns.numbers(values, name, subjects.size, matrix=matrix)
+    return as_probabilities(array, name, "the probability of still being observed")
 
 
 def as_censoring(censoring: Any) -> Censoring:
     if censoring is None:
-        return KaplanMeier()
+        return ByScore()
     if isinstance(censoring, Censoring):
         return censoring
     if isinstance(censoring, CensoringModel) and not isinstance(censoring, type):
         return _UsersModel(censoring)
     raise TypeError(
-        f"`censoring` must be a censoring model, got {censoring!r:.80}. Pass `KaplanMeier()`, "
-        "`CoxCensoring(covariates)`, `CrossFitted(estimator, covariates)` for a scikit-survival "
-        "estimator, or an object with `fit` and `survival` methods."
+        f"`censoring` must be a censoring model, got {censoring!r:.80}. Pass `ByScore()`, "
+        "`KaplanMeier()`, `CoxCensoring(covariates)`, "
+        "`CrossFitted(estimator, covariates)`, or an object with `fit` and `survival` methods."
     )

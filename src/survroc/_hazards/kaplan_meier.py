@@ -1,32 +1,46 @@
-"""Kaplan–Meier censoring weights, overall or within strata."""
+"""Kaplan–Meier censoring weights, overall or within strata, with or without delayed entry."""
 
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from survroc._base.types import Array, Floats, lazy
+from survroc._base.compiled import kernel
+from survroc._base.messages import Message
+from survroc._base.types import Array, Floats, Rows, lazy
 from survroc._data.cohort import Cohort
+from survroc._data.factor import Factor, Strata
 from survroc._data.scores import Scores
-from survroc._data.strata import Strata
-from survroc._hazards.censoring import Censoring, Fitted, Fitter, Spans
-from survroc._hazards.external import External, stratum_in_training
-from survroc._hazards.hazard_kernels import (
-    hazard_gradient,
-    hazard_influence,
-    product_limit,
-    product_limit_jumps,
+from survroc._data.subjects import Subjects
+from survroc._data.surv import CENSORED, EVENT
+from survroc._hazards.censoring import (
+    Censoring,
+    Fitted,
+    Fitter,
+    InverseChance,
+    Spans,
+    Steps,
+    Tiers,
+    refuse_delayed_entry,
 )
+from survroc._hazards.elsewhere import FittedElsewhere, stratum_in_training, training_cohort
+from survroc._hazards.hazard_influence import hazard_gradient, hazard_influence
 
 
 class KaplanMeier(Censoring):
     """Censoring that is independent of the outcome and the score, overall or within strata.
 
+    This is the model of R's riskRegression and timeROC, and of scikit-survival, so it reproduces
+    their figures. It is biased when censoring depends on the score, which `ByScore` allows.
+
     Parameters
     ----------
     strata : column, optional
-        A label for each subject, such as the study site. Each stratum gets its own curve.
+        A label for each subject, such as the study site. Each stratum gets its own curve. This
+        changes the weights alone: to compare subjects within a site, use `within=`.
     """
+
+    _whole_follow_up = False
 
     def __init__(self, strata: Any = None) -> None:
         self._strata = strata
@@ -37,62 +51,198 @@ class KaplanMeier(Censoring):
         Pass those subjects' `strata` if this model has strata. After their last follow-up, G keeps
         its last value.
         """
-        training = Cohort(surv, weights)
-        fit = KaplanMeierFit(training, read_strata(strata, training), training.weight)
+        training = training_cohort(surv, weights, strata)
+        fit = KaplanMeierFit(training, Strata(training.size, training.strata), training.weight)
         return _Pretrained(fit, self._strata)
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
-        return partial(_fit, cohort, read_strata(self._strata, cohort))
+        if cohort.entry is None:
+            return partial(_fit, KaplanMeierFit, cohort, Strata(cohort.size, cohort.strata))
+        row = cohort.timeline.row
+        strata = cohort.strata and Factor(cohort.strata.codes[row], cohort.strata.levels)
+        return partial(_fit, DelayedEntryFit, cohort, Strata(len(row), strata))
 
 
-def _fit(cohort: Cohort, strata: Strata, scores: Scores, weight: Floats) -> Fitted:
-    return KaplanMeierFit(cohort, strata, weight)
+def _fit(
+    kind: type["KaplanMeierFit"], cohort: Cohort, strata: Strata, scores: Scores, weight: Floats
+) -> Fitted:
+    return kind(cohort, strata, weight)
 
 
-def read_strata(strata: Any, cohort: Cohort) -> Strata:
-    return Strata(cohort.size, None if strata is None else cohort.grouping(strata, "strata"))
+def within_strata(count: int) -> str:
+    return f" within {count:,} strata" if count > 1 else ""
 
 
-class KaplanMeierFit(Fitted):
+class KaplanMeierFit(InverseChance):
     fixed = False
     refitted = True
 
     def __init__(self, cohort: Cohort, strata: Strata, weight: Floats) -> None:
-        self.cohort, self.strata, self._weight = cohort, strata, weight
+        self.cohort, self.strata, self.weight = cohort, strata, weight
         self.marginal = strata.count == 1
-        within = "" if self.marginal else f" within {strata.count} strata"
-        self.description = f"Kaplan–Meier{within}"
-        self._later, self.at_exit = np.empty((2, cohort.size))
-        product_limit(strata.rows, strata.starts, cohort.status, weight, self._later, self.at_exit)
+        self.description = f"Kaplan–Meier{within_strata(strata.count)}"
+        self._time, self._status, self._leaving = self._risk_set_changes()
+        self._later, self._after = np.empty((2, len(self._time)))
+        layout = strata.rows, strata.starts, self._status
+        _product_limit(*layout, self._leaving, self._later, self._after)
+        self.observed_at_exit = self._after
 
-    def at(self, horizon: float) -> Floats:
-        return self.strata.each_row(self.at_exit, self.cohort.split(horizon), 1.0)
+    def _risk_set_changes(self) -> tuple[Floats, Array, Floats]:
+        """When weight leaves the risk set, with what status, and how much."""
+        return self.cohort.time, self.cohort.status, self.weight
 
-    def at_each(self, horizons: Floats) -> Floats:
-        return self.predict(self.strata.codes[:1], horizons)
+    def observed(self, horizon: float) -> Floats:
+        return self.strata.each_row(self._after, self.cohort.split(horizon), 1.0)[None]
 
     def predict(self, stratum: Array, times: Floats) -> Floats:
-        split = self.cohort.time.searchsorted(times, "right")
-        return self.strata.latest(self.at_exit, stratum, split, 1.0)
+        split = self._time.searchsorted(times, "right")
+        return self.strata.latest(self._after, stratum, split, 1.0)
+
+    def tiers(self, horizons: Floats) -> Tiers | None:
+        if not self.marginal:
+            return None
+        return Tiers.single(self.cohort.size, self.predict(self.strata.codes[:1], horizons))
 
     def influence(self, d_case: Floats, d_non_case: Floats, spans: Spans) -> Floats:
-        risk, own, exposure = self._jumps
         layout, out = (*self.strata.cut_at(spans.stop), spans.start), np.empty(d_case.shape)
-        hazard_gradient(*layout, spans.split, risk, d_case, d_non_case, out)
-        hazard_influence(*layout, own, exposure, self._weight, d_case, d_non_case, out)
+        hazard_gradient(*layout, spans.split, self._equal_risks, d_case, d_non_case, out)
+        hazard_influence(*layout, *self._jumps, self._leaving, d_case, d_non_case, out)
         return out
 
+    def steps(self) -> Steps:
+        return Steps.of_strata(1 + self._jumps[0], self.strata.factor)
+
+    def through_steps(self, d_jump: Floats) -> Floats:
+        count = len(d_jump)
+        out, none = d_jump[None].copy(), np.zeros((1, count))
+        layout = *self.strata.cut_at(count), count
+        hazard_influence(*layout, *self._jumps, self._leaving, none, none, out)
+        return np.asarray(out[0])
+
     @lazy
-    def _jumps(self) -> tuple[Floats, Floats, Floats]:
-        own, exposure = np.empty((2, self.cohort.size))
-        product_limit_jumps(self.cohort.status, self._weight, self._later, own, exposure)
-        return np.ones(len(own)), own, exposure
+    def _equal_risks(self) -> Floats:
+        return np.ones(len(self._time))
+
+    @lazy
+    def _jumps(self) -> tuple[Floats, Floats]:
+        own, exposure = np.empty((2, len(self._time)))
+        _product_limit_jumps(self._status, self._leaving, self._later, own, exposure)
+        return own, exposure
+
+
+class DelayedEntryFit(KaplanMeierFit):
+    """Weights w S / Y, with S the all-cause survival and Y the weight at risk, up to a constant.
+
+    An event lowers S and Y alike, a censoring lowers Y alone, and an entry raises it. So this is
+    the product-limit G over the cohort's timeline, where an entry is a negative censoring.
+    """
+
+    def __init__(self, cohort: Cohort, strata: Strata, weight: Floats) -> None:
+        super().__init__(cohort, strata, weight)
+        self.description += ", with delayed entry"
+        self.observed_at_exit = self._after[cohort.timeline.exits]
+
+    def _risk_set_changes(self) -> tuple[Floats, Array, Floats]:
+        cohort, strata = self.cohort, self.strata
+        row, sign, time, exits = cohort.timeline
+        stratum = np.broadcast_to(strata.codes, len(row))
+        status = np.full(len(row), CENSORED, np.int8)
+        status[exits] = cohort.status
+
+        # Those who enter before anyone exits are as good as there from the start.
+        first_exit = np.full(strata.count, np.inf)
+        np.minimum.at(first_exit, stratum[exits], np.where(self.weight > 0, cohort.time, np.inf))
+        counts = np.asarray(cohort.entry)[row] >= first_exit[stratum]
+        counts[exits] = True
+        leaving = sign * self.weight[row] * counts
+
+        # Once nobody is at risk, nothing says how many survive until the next entrant.
+        self._gap = np.inf
+        for start, stop in zip(strata.starts[:-1], strata.starts[1:], strict=True):
+            steps = strata.rows[start:stop]
+            steps = steps[leaving[steps] != 0]
+            empty = np.flatnonzero(np.sign(leaving[steps[:0:-1]]).cumsum()[::-1] == 0)
+            if len(empty):
+                self._gap = min(self._gap, float(time[steps[empty[0]]]))
+                status[steps[empty[0] :]] = EVENT
+        return time, status, leaving
+
+    def observed(self, horizon: float) -> Floats:
+        stratum = self.cohort.strata.codes if self.cohort.strata else self.strata.codes
+        return self.predict(np.arange(self.strata.count), np.array([horizon]))[None, stratum]
+
+    def at_risk(self, horizon: float) -> Floats:
+        return np.where(np.asarray(self.cohort.entry) <= horizon, super().at_risk(horizon), 0)
+
+    def tiers(self, horizons: Floats) -> None:
+        return None
+
+    def gap_before(self, horizon: float) -> Message | None:
+        if horizon < self._gap:
+            return None
+        return Message(
+            "gap",
+            "undefined: nobody is at risk just after {time:g}, so survival past it is unknown; "
+            "use an earlier horizon, or start later with {@landmarks}",
+            time=self._gap,
+        )
+
+    def influence(self, d_case: Floats, d_non_case: Floats, spans: Spans) -> Floats:
+        row, _, time, exits = self.cohort.timeline
+        at_steps = np.zeros((2, len(d_case), len(row)))
+        at_steps[0][:, exits[: spans.stop]] = d_case[:, : spans.stop]
+        at_steps[1][:, exits[spans.start :]] = d_non_case[:, spans.start :]
+        split = int(time.searchsorted(spans.horizon, "right"))
+        by_step = super().influence(*at_steps, Spans(0, split, len(row), spans.horizon))
+        return np.array([np.bincount(row, each) for each in by_step])
+
+
+@kernel
+def _product_limit(
+    rows: Rows, starts: Array, status: Array, weight: Floats, later: Floats, observed: Floats
+) -> None:
+    """G just after each row, and the weight that is later than it.
+
+    Events precede censorings at a tied time, so a censoring's risk set is the rest of its stratum.
+    Tied censorings are taken one by one, which gives the same product.
+    """
+    for s in range(len(starts) - 1):
+        stratum = rows[starts[s] : starts[s + 1]]
+        total = 0.0
+        for j in stratum[::-1]:
+            later[j] = total
+            total += weight[j]
+        product = 1.0
+        for j in stratum:
+            factor = later[j] / (later[j] + weight[j])
+            product *= factor if (status[j] == CENSORED) & (weight[j] != 0) else 1.0
+            observed[j] = product
+
+
+@kernel
+def _product_limit_jumps(
+    status: Array, weight: Floats, later: Floats, own: Floats, exposure: Floats
+) -> None:
+    """Inputs for `hazard_influence`: a censoring adds log(1 + its weight / later) to −log G."""
+    for j in range(len(status)):
+        ratio = weight[j] / later[j]
+        counts = (status[j] == CENSORED) & (later[j] > 0)
+        own[j] = ratio if counts else 0.0
+        exposure[j] = ratio / (later[j] + weight[j]) if counts else 0.0
 
 
 class _Pretrained(Censoring):
+    _stratum: Array
+
     def __init__(self, fit: KaplanMeierFit, strata: Any) -> None:
         self._fit, self._strata = fit, strata
 
+    def _read(self, subjects: Subjects) -> Self:
+        read = super()._read(subjects)
+        read._stratum = stratum_in_training(read._strata, self._fit.strata)
+        return read
+
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
-        stratum = stratum_in_training(read_strata(self._strata, cohort), self._fit.strata)
-        return External(cohort, partial(self._fit.predict, stratum), self._fit).unchanged
+        refuse_delayed_entry(cohort)
+        stratum = cohort.take(self._stratum) if len(self._stratum) > 1 else self._stratum
+        return partial(FittedElsewhere, cohort, partial(self._fit.predict, stratum), self._fit)

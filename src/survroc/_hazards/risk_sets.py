@@ -3,7 +3,7 @@
 import numpy as np
 
 from survroc._base.types import Flags, Floats
-from survroc._data.strata import Strata
+from survroc._data.factor import Strata
 from survroc._hazards.risk_set_kernels import sum_over_exposures, sum_over_risk_sets
 
 

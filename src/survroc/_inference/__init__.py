@@ -1,1 +1,1 @@
-"""Standard errors and intervals for any statistic, by influence functions or the bootstrap."""
+"""Errors, limits and tests for any measure, and everything that combines estimates."""

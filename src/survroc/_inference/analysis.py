@@ -1,22 +1,34 @@
-"""Run a statistic at every horizon of a study, with the inference that the user chose."""
+"""Run a measure in every cell and at every horizon, with the inference that the user chose."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from survroc._base.messages import Message, joined
 from survroc._base.threads import check_n_jobs, thread_count, thread_map
-from survroc._base.types import Array, Floats
+from survroc._base.types import Array, Floats, boxed
 from survroc._data import columns
-from survroc._hazards.censoring import Fitted
-from survroc._inference import notes
+from survroc._data.factor import Factor
+from survroc._hazards.censoring import Censoring, Fitted
+from survroc._hazards.cox_fit import ConvergenceError
+from survroc._hazards.custom import as_censoring
 from survroc._inference.bootstrap import Bootstrap, replicate
-from survroc._inference.estimation import ROUNDING, Estimation
-from survroc._inference.influence import Influence
-from survroc._inference.reference import effective_units, reference_for
-from survroc._inference.sampling import Sampling
-from survroc._measures.statistic import Statistic, Value, batches
+from survroc._inference.freedom import effective_units, few_clusters, student_for
+from survroc._inference.ledger import ROUNDING, Ledger, add_note
+from survroc._inference.sampling import (
+    Draws,
+    Influences,
+    Replicates,
+    Sampling,
+    by_unit,
+    correction,
+    lengths,
+)
+from survroc._measures.measure import Measure, Value, batches
+from survroc._weights.cases import Cases, as_cases
 from survroc._weights.study import Study
 from survroc._weights.support import Support
 
@@ -29,138 +41,310 @@ _THREADS_FROM_WORK = 150_000
 # Each thread holds a dozen arrays of one horizon, so this bounds their memory.
 _ROWS_IN_FLIGHT = 2_000_000
 
+_NOBODY = Message(
+    "empty_cell", "undefined: no subject is at risk in this group or at this landmark"
+)
+_NO_PART = Message(
+    "no_part", "undefined: no fold or stratum has both a case and a control; use fewer, larger ones"
+)
+_CURVES_END = Message("past_curves", "undefined: the predicted curves end before this horizon")
+_UNCENSORED = Message(
+    "nobody_censored", "nobody is censored: every code but the cause is a competing event"
+)
+_G_FIXED = Message("g_fixed", "errors hold G fixed")
 
-class _Horizon(NamedTuple):
-    estimate: Floats
-    se: Floats
-    trials: Floats
-    support: Floats
-    note: str
 
+@dataclass(frozen=True)
+class Specification:
+    """The choices of an analysis, which can be checked without any data."""
 
-class Analysis:
-    def __init__(
-        self, study: Study, inference: Any = "influence", level: Any = 0.95, n_jobs: Any = None
-    ) -> None:
+    cases: Cases
+    controls: str
+    censoring: Censoring
+    inference: Inference
+    level: float
+    n_jobs: int | None
+
+    @classmethod
+    def of(
+        cls,
+        cases: Any = None,
+        controls: Any = None,
+        censoring: Any = None,
+        inference: Any = "influence",
+        level: Any = 0.95,
+        n_jobs: Any = None,
+    ) -> "Specification":
+        cases = as_cases(cases)
+        if controls is not None:
+            columns.one_of(controls, "controls", ("non_cases", "event_free"))
         named = isinstance(inference, str) and inference == "influence"
         if not (named or inference is None or isinstance(inference, Bootstrap)):
             raise ValueError(
                 f'`inference` must be "influence", `Bootstrap()` or None, got {inference!r:.80}.'
             )
         check_n_jobs(n_jobs)
-        self.study, self.n_jobs = study, n_jobs
-        self.inference: Inference = inference
-        self.level = columns.share(level, "level")
+        controls, level = controls or cases._default_controls, columns.share(level, "level")
+        return cls(cases, controls, as_censoring(censoring), inference, level, n_jobs)
+
+
+class _Cell(NamedTuple):
+    """One cell's share of a `Ledger`."""
+
+    estimate: Floats
+    se: Floats
+    denominator: Floats
+    note: Array
+    n_cases: Array
+    n_controls: Array
+    freedom: Floats
+    stretch: Floats
+
+    @classmethod
+    def undefined(cls, shape: tuple[int, int], reason: str) -> "_Cell":
+        note, counts = np.tile(boxed(reason), shape), np.zeros(shape, int)
+        blank = np.full((3, *shape), np.nan)
+        return cls(*blank, note, counts, counts, np.full(shape, np.inf), np.ones(shape))
+
+
+class _Horizon(NamedTuple):
+    estimate: Floats
+    se: Floats
+    denominator: Floats
+    support: Support
+    remark: str
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """A study for each cell, or None where a cell has no subjects. `labels` say which is which."""
+
+    spec: Specification
+    cells: Sequence[Study | None]
+    labels: dict[str, Factor]
+    names: tuple[str, ...]
+    times: Floats
+
+    @property
+    def studies(self) -> list[Study]:
+        return [study for study in self.cells if study]
+
+    @property
+    def study(self) -> Study:
+        """The only cell's, or else the first that has subjects."""
+        return next(filter(None, self.cells))
+
+    def using(self, **options: Any) -> "Analysis":
+        """With another `inference`, `level` or `n_jobs`."""
+        return replace(self, spec=replace(self.spec, **options))
+
+    def with_studies(self, change: Callable[[Study], Study]) -> "Analysis":
+        cells = [study and change(study) for study in self.cells]
+        first = next(filter(None, cells))
+        return replace(self, cells=cells, names=first.scores.names, times=first.times)
+
+    def view(
+        self,
+        scores: Sequence[int] | None = None,
+        horizons: Sequence[int] | None = None,
+        cell: int | None = None,
+    ) -> "Analysis":
+        """Some scores and horizons, by position, in all cells or in one that has subjects.
+
+        A view shares the sorts and the censoring fit of the whole, so their figures agree.
+        """
+        whole = self if cell is None else replace(self, cells=[self.cells[cell]], labels={})
+        chosen = range(len(self.times)) if horizons is None else horizons
+        return whole.with_studies(lambda study: study.view(scores, chosen))
+
+    @np.errstate(all="ignore")
+    def run(self, measure: Measure) -> Ledger:
+        rows, count = measure.rows(self.names), len(self.cells)
+        shape = len(rows["score"].codes), len(self.times)
+        cells = self.each(partial(self._cell, measure, rows["score"], shape), count)
+        found = cells[0] if count == 1 else _Cell(*map(np.concatenate, zip(*cells, strict=True)))
+        labels = {
+            **{name: Factor(f.codes.repeat(shape[0]), f.levels) for name, f in self.labels.items()},
+            **{name: Factor(np.tile(f.codes, count), f.levels) for name, f in rows.items()},
+        }
+        scale = np.tile(np.broadcast_to(measure.scales(self.names), shape[0]), count)
+        sampling = None
+        if isinstance(self.spec.inference, Bootstrap):
+            sampling = self._bootstrap(measure, shape, found, self.spec.inference)
+        elif self.spec.inference:
+            sampling = Sampling(tuple(self._influences(measure, shape, found)))
+        folds = self.study.cohort.folds
+        if folds and measure.compares_scores:
+            # With one pair in each fold, no variation is left to see.
+            smaller = np.minimum(found.n_cases, found.n_controls)
+            found.se[(found.se < ROUNDING) & (smaller <= folds.count)] = np.nan
+        return Ledger(self, labels, self.times, scale, *found, sampling)
 
     @property
     def threads(self) -> int:
-        rows = self.study.cohort.size
+        rows = max(study.cohort.size for study in self.studies)
         if rows < _THREADS_FROM_ROWS:
             return 1
         # A regression model of censoring takes the memory of one thread.
-        room = max(2, _ROWS_IN_FLIGHT // rows) - self.study.censoring_regresses
-        return min(thread_count(self.n_jobs), room)
-
-    def holds_g_fixed(self, fit: Fitted) -> bool:
-        if isinstance(self.inference, Bootstrap):
-            return not fit.refitted
-        return self.inference is not None and fit.fixed
-
-    @np.errstate(all="ignore")
-    def run(self, statistic: Statistic) -> Estimation:
-        study = self.study
-        self.prepare(statistic)
-        sampling: Sampling | None = None
-        if self.inference == "influence":
-            sampling = Influence(study, statistic)
-        (estimate, se, trials), support, remarks = self._every_horizon(statistic, sampling)
-        estimate[:, support.undefined] = np.nan
-        note = notes.on_estimates(study, statistic, estimate, support, remarks)
-
-        if isinstance(self.inference, Bootstrap):
-            sampling = replicate(study, statistic, len(estimate), self.inference, self.threads)
-            se = self.errors(sampling, len(study.times))
-            lost = np.where(np.isnan(estimate), "", notes.on_replicates(sampling.values))
-            note = notes.join_notes(note, lost)
-        if study.cohort.folds and statistic.compares_scores:
-            # With one pair in each fold, no variation is left to see.
-            se[(se < ROUNDING) & (support.trials <= len(study.cohort.folds.levels))] = np.nan
-
-        trials = np.where(np.isnan(trials), support.trials, trials)
-        cases, controls = (group.size.astype(int) for group in (support.cases, support.controls))
-        reference = reference_for(study, self._smaller_group(support), statistic.compares_scores)
-        scale = statistic.scale
-        return Estimation(estimate, se, trials, note, cases, controls, scale, sampling, reference)
-
-    def errors(self, sampling: Sampling, horizons: int) -> Floats:
-        return np.column_stack(self.each(lambda h: sampling.errors(sampling.draws(h)), horizons))
+        room = max(2, _ROWS_IN_FLIGHT // rows) - self.spec.censoring._regresses
+        return min(thread_count(self.spec.n_jobs), room)
 
     def each(self, function: Callable[[int], Any], count: int) -> list[Any]:
-        """Map over passes through the cohort, on threads where they pay. 0/0 is quietly NaN."""
+        """Map over passes through a cohort, on threads where they pay. 0/0 is quietly NaN."""
 
-        def quietly(h: int) -> Any:
+        def quietly(place: int) -> Any:
             with np.errstate(all="ignore"):
-                return function(h)
+                return function(place)
 
-        threads = self.threads if count * self.study.cohort.size >= _THREADS_FROM_WORK else 1
-        return thread_map(quietly, range(count), threads, "Estimating")
+        worthwhile = count > 1 and count * self.study.cohort.size >= _THREADS_FROM_WORK
+        return thread_map(quietly, range(count), self.threads if worthwhile else 1, "Estimating")
 
-    def prepare(self, statistic: Statistic) -> None:
-        """Sort the scores and fit G side by side, before horizons race each other to do so."""
-        study = self.study
+    def holds_g_fixed(self, fit: Fitted) -> bool:
+        if isinstance(self.spec.inference, Bootstrap):
+            return not fit.refitted
+        return self.spec.inference is not None and fit.fixed
+
+    def warm_up(self, study: Study, ranks: bool) -> None:
+        """Fit the weights and rank the scores side by side, before horizons race to do so."""
         if not study.one_censoring_fit:
             return
-        if statistic.compares_scores and study.cohort.size >= _THREADS_FROM_WORK:
-            steps = (lambda: study.weighting(0), lambda: study.scores.at(0).ordering)
+        if study.cohort.size >= _THREADS_FROM_WORK and len(study.scores.layers) == 1:
+            scores = study.scores.at(0)
+            if study.censoring._uses_scores:
+                _ = scores.ordering
+            steps = (
+                lambda: study.fit(0).events,
+                lambda: scores.ranks(study.cohort.parts) if ranks else scores.ordering,
+            )
             self.each(lambda step: steps[step](), len(steps))
-        study.weighting(0)
+        study.fit(0)
 
-    def _smaller_group(self, support: Support) -> Floats:
-        study = self.study
-        if not (study.cohort.cluster and self.inference):
-            return support.trials
-        return np.array(
-            self.each(lambda h: effective_units(study.groups(h)).min(), len(study.times))
-        )
+    def _cell(self, measure: Measure, score: Factor, shape: tuple[int, int], place: int) -> _Cell:
+        study = self.cells[place]
+        if study is None:
+            return _Cell.undefined(shape, _NOBODY)
+        if len(self.cells) == 1:
+            return self._estimate(study, measure, score)
+        alone = replace(self, cells=[study]).using(n_jobs=1)  # Other cells have the threads.
+        try:
+            return alone._estimate(study, measure, score)
+        except ConvergenceError as error:
+            reason = Message("cell_failed", "undefined: {cause}", cause=error.args[0])
+            return _Cell.undefined(shape, reason)
 
-    def _every_horizon(
-        self, statistic: Statistic, sampling: Sampling | None
-    ) -> tuple[list[Floats], Support, Array]:
-        swept = None if sampling else statistic.at_every_horizon(self.study)
-        if swept is not None:
-            remarks = np.array(self._remarks(self.study.weighting(0).censoring), object)
-            return [swept, swept * np.nan, swept * np.nan], Support.sweep(self.study), remarks
-        horizons = self.each(partial(self._horizon, statistic, sampling), len(self.study.times))
-        *numbers, tables, noted = zip(*horizons, strict=True)
-        stacked = [np.column_stack(each) for each in numbers]
-        return stacked, Support(np.concatenate(tables)), np.array(noted, object)
+    def _estimate(self, study: Study, measure: Measure, score: Factor) -> _Cell:
+        (estimate, se, denominator), support, remarks = self._every_horizon(study, measure)
+        own_score = score.levels is self.names or tuple(score.levels) == self.names
+        # Each estimate has the support of its score's weights, or else that of the first score's.
+        own = score.codes * (own_score and len(support.undefined) > 1)
+        undefined, note = support.undefined[own], support.notes(study)[own]
+        estimate[undefined] = np.nan
+        add_note(note, ~undefined & remarks.astype(bool), remarks)
+        parted = study.cohort.parts and measure.compares_scores
+        note[np.isnan(estimate) & ~undefined] = boxed(_NO_PART if parted else measure.undefined)
+        if study.scores.absent is not None and own_score:
+            absent = study.scores.absent[score.codes]
+            estimate[absent], note[absent] = np.nan, boxed(_CURVES_END)
 
-    def _horizon(self, statistic: Statistic, sampling: Sampling | None, h: int) -> _Horizon:
-        groups = self.study.groups(h)
-        value = statistic.evaluate(self.study.scores.at(h), groups)
-        se, trials = np.full((2, len(value.estimate)), np.nan)
-        if isinstance(sampling, Influence) and not np.isnan(value.estimate).all():
-            se = self._influence_errors(sampling, value)
-        if self.inference is not None:
+        smaller = support.smaller
+        denominator = np.where(np.isnan(denominator), smaller[own], denominator)
+        if study.cohort.cluster and self.spec.inference:
+            units = self.each(
+                lambda h: effective_units(study.weights(h)).min(axis=0), len(self.times)
+            )
+            smaller = np.column_stack(units)
+        student = student_for(study, smaller, measure.compares_scores)
+        counts = (group.size.astype(int)[own] for group in (support.cases, support.controls))
+        return _Cell(estimate, se, denominator, note, *counts, *(each[own] for each in student))
+
+    def _every_horizon(self, study: Study, measure: Measure) -> tuple[Floats, Support, Array]:
+        influence = self.spec.inference == "influence"
+        if measure.compares_scores:
+            self.warm_up(study, ranks=influence)
+        elif study.one_censoring_fit:
+            study.fit(0)
+        if not influence and (swept := measure.at_every_horizon(study)) is not None:
+            numbers = np.array([swept, swept * np.nan, swept * np.nan])
+            return numbers, Support.swept(study), boxed(self._remarks(study, study.fit(0)))
+        horizons = self.each(partial(self._horizon, study, measure), len(study.times))
+        numbers = np.array([each[:3] for each in horizons]).transpose(1, 2, 0).copy()
+        support = Support.over([each.support for each in horizons], measure.needs_cases)
+        return numbers, support, np.fromiter((each.remark for each in horizons), object)
+
+    def _horizon(self, study: Study, measure: Measure, h: int) -> _Horizon:
+        weights = study.weights(h)
+        value = measure.at(study.scores.at(h), weights)
+        se, denominator = np.full((2, len(value.estimate)), np.nan)
+        if self.spec.inference == "influence" and not np.isnan(value.estimate).all():
+            se = self._influence_errors(study, value)
+        if self.spec.inference is not None:
             for row in np.flatnonzero((value.estimate == 0) | (value.estimate == 1)):
-                trials[row] = value.trials(int(row)) or np.nan
-        note = self._remarks(
-            groups.weighting.censoring, value.note, statistic.caution(self.study, h, groups)
-        )
-        return _Horizon(value.estimate, se, trials, Support.measure(groups).table, note)
+                denominator[row] = value.denominator(int(row)) or np.nan
+        remark = self._remarks(study, weights.fit, value.note, measure.caution(study, h, weights))
+        return _Horizon(value.estimate, se, denominator, Support.at(weights), remark)
 
-    def _influence_errors(self, sampling: Sampling, value: Value) -> Floats:
-        rows = list(batches(len(value.estimate), self.study.cohort.size))
+    def _influence_errors(self, study: Study, value: Value) -> Floats:
+        rows = list(batches(len(value.estimate), study.cohort.size))
 
         def of_batch(b: int) -> Floats:
-            return sampling.errors([value.influence(rows[b])])
+            return lengths(by_unit(study.cohort, value.influence(rows[b])))
 
         # With one horizon, the threads are free to share out its estimates.
-        if len(self.study.times) == 1:
-            return np.concatenate(self.each(of_batch, len(rows)))
-        return np.concatenate([of_batch(b) for b in range(len(rows))])
+        shared = len(study.times) == 1 and len(rows) > 1
+        found = self.each(of_batch, len(rows)) if shared else list(map(of_batch, range(len(rows))))
+        return np.concatenate(found) * correction(study.cohort)
 
-    def _remarks(self, fit: Fitted, *own: str) -> str:
-        errors, fixed = self.inference is not None, self.holds_g_fixed(fit)
-        shared = notes.on_design(self.study, fit, errors=errors, g_fixed=fixed)
-        return "; ".join(filter(None, [*own, *shared]))
+    def _remarks(self, study: Study, fit: Fitted, *own: str) -> str:
+        cohort, notes = study.cohort, [*own, *fit.notes]
+        if cohort.has_competing and cohort.status.all():
+            notes.append(_UNCENSORED)
+        if self.holds_g_fixed(fit):
+            notes.append(_G_FIXED)
+        if self.spec.inference and few_clusters(study):
+            text = "few clusters: with {count}, the errors are rough"
+            notes.append(Message("few_clusters", text, count=cohort.units))
+        return joined(notes)
+
+    def _influences(self, measure: Measure, shape: tuple[int, int], found: _Cell) -> list[Draws]:
+        defined = ~np.isnan(found.estimate.reshape(len(self.cells), -1)).all(axis=1)
+        return [
+            Influences(study, measure, shape) if study and used else _NoDraws(shape)
+            for study, used in zip(self.cells, defined, strict=True)
+        ]
+
+    def _bootstrap(
+        self, measure: Measure, shape: tuple[int, int], found: _Cell, bootstrap: Bootstrap
+    ) -> Sampling:
+        """Also fills in the errors of `found`, and notes the replicates that were undefined."""
+        values = iter(replicate(self.studies, measure, shape[0], bootstrap, self.threads))
+        none = np.broadcast_to(np.nan, (*shape, bootstrap.replicates))
+        cells = [Replicates(next(values) if study else none) for study in self.cells]
+        for place, cell in enumerate(cells):
+            rows = slice(place * shape[0], (place + 1) * shape[0])
+            for h in range(shape[1]):
+                found.se[rows, h] = lengths(cell.deviations(cell.values[:, h]))
+            add_note(
+                found.note[rows], ~np.isnan(found.estimate[rows]), lost_replicates(cell.values)
+            )
+        return Sampling(tuple(cells))
+
+
+@dataclass(frozen=True)
+class _NoDraws(Draws):
+    """Those of a cell in which nothing is defined."""
+
+    shape: tuple[int, int]
+    units = np.zeros(1, np.intp)
+
+    def at(self, h: int, rows: Array) -> Any:
+        yield np.full((len(rows), 1), np.nan)
+
+
+def lost_replicates(values: Floats) -> Array:
+    """A note that counts the NaN along the last axis, or an empty one."""
+    text, count = "{lost:,} of {count:,} bootstrap replicates undefined", values.shape[-1]
+    lost, place = np.unique(np.isnan(values).sum(axis=-1), return_inverse=True)
+    notes = (
+        Message("replicates_lost", text, lost=n, count=count) if n else "" for n in lost.tolist()
+    )
+    return np.asarray(np.fromiter(notes, object)[place.reshape(values.shape[:-1])])

@@ -1,37 +1,41 @@
-"""Limits that hold at all horizons at once: the quantile of the largest |Z| over horizons."""
+"""Limits that hold at all horizons and landmarks at once: the quantile of the largest |Z|."""
 
 import numpy as np
 
 from survroc._base import limits
-from survroc._base.types import Floats
-from survroc._inference.analysis import Analysis
-from survroc._inference.reference import normal_quantile
-from survroc._inference.sampling import Sampling
+from survroc._base.types import Array, Floats
+from survroc._inference.freedom import normal_quantile, two_sided
+from survroc._inference.ledger import Ledger
 
-# Deviations are summed in this many random pools. That keeps their correlations to within about
+# Deviations are summed in this many random buckets. That keeps their correlations to within about
 # 0.02, and keeps memory from growing with subjects × horizons.
-_POOLS = 2048
+_BUCKETS = 2048
 _SIMULATIONS, _AT_ONCE = 20_000, 500
 
 
-def critical_values(analysis: Analysis, sampling: Sampling, se: Floats) -> Floats:
-    """For each row, the multiple of its errors that covers every horizon."""
-    limits.BAND_CELLS.check(se.size)
-
-    def pooled(h: int) -> Floats:
-        return np.concatenate([_pool(sampling.deviations(draws)) for draws in sampling.draws(h)])
-
-    deviations = np.stack(analysis.each(pooled, se.shape[1]), axis=1)
-    pairs = zip(deviations, se, strict=True)
-    return np.array([[_quantile(each[errors > 0], analysis.level)] for each, errors in pairs])
+def simultaneous_tails(of: Ledger) -> Floats:
+    """For each row, the chance of passing each limit that gives its band the ledger's level."""
+    limits.BAND_CELLS.check(of.se.size)
+    return two_sided(_critical_values(of)) / 2
 
 
-def _pool(deviations: Floats) -> Floats:
-    units = deviations.shape[1]
-    if units <= _POOLS:
-        return deviations
-    pool = np.random.default_rng(0).integers(_POOLS, size=units)
-    return np.array([np.bincount(pool, row, _POOLS) for row in deviations])
+def _critical_values(of: Ledger) -> Floats:
+    if of.members:
+        return np.asarray(np.mean([_critical_values(each) for each in of.members], axis=0))
+    assert of.sampling
+    units = 1 + max(int(cell.units.max()) for cell in of.sampling.cells)
+    width = min(units, _BUCKETS)
+    bucket = np.random.default_rng(0).permutation(units) % width
+
+    def summed(deviations: Floats, own: Array) -> Floats:
+        own = bucket.take(own)
+        return np.array([np.bincount(own, row, width) for row in deviations])
+
+    deviations = of.sampling.reduce(summed, of.analysis.each).reshape(*of.se.shape, width)
+    band = of.rows_by("landmark")
+    sets = np.split(band.rows, band.starts[1:-1])
+    critical = [_quantile(deviations[rows][of.se[rows] > 0], of.level) for rows in sets]
+    return np.array(critical)[band.codes, None]
 
 
 def _quantile(deviations: Floats, level: float) -> float:

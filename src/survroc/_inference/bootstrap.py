@@ -1,18 +1,17 @@
 """The bootstrap. A replicate is a set of subject weights, so it reuses the sort orders."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from survroc._base import limits
 from survroc._base.threads import thread_map
-from survroc._base.types import Floats
+from survroc._base.types import Array, Floats
 from survroc._data import columns
 from survroc._data.cohort import Cohort
 from survroc._hazards.cox_fit import ConvergenceError
-from survroc._inference.sampling import Sampling
-from survroc._measures.statistic import Statistic
+from survroc._measures.measure import Measure
 from survroc._weights.study import Study
 
 # A task is a fixed run of replicates with a seed of its own, so the thread count changes nothing.
@@ -43,60 +42,68 @@ class Bootstrap:
         columns.whole_number(self.seed, "seed", 0)
 
 
-@dataclass(frozen=True)
-class Replicates(Sampling):
-    """`values` is shaped (estimates, horizons, replicates), with NaN where undefined."""
+def resample(
+    cohorts: Sequence[Cohort],
+    bootstrap: Bootstrap,
+    threads: int,
+    visit: Callable[[int, list[Floats]], None],
+) -> None:
+    """Call `visit(replicate, weights)` with each cohort's subject weights in each replicate.
 
-    values: Floats
-
-    def draws(self, h: int) -> Iterator[Floats]:
-        yield self.values[:, h]
-
-    def deviations(self, draws: Floats) -> Floats:
-        defined = ~np.isnan(draws)
-        count = defined.sum(axis=1, keepdims=True)
-        centred = np.where(defined, draws - np.nansum(draws, axis=1, keepdims=True) / count, 0)
-        return np.asarray(centred / np.sqrt(count - 1))
-
-
-def replicate(
-    study: Study, statistic: Statistic, rows: int, bootstrap: Bootstrap, threads: int
-) -> Replicates:
-    """The statistic, which has `rows` estimates at each horizon, in every replicate."""
-    shape = (rows, len(study.times), bootstrap.replicates)
-    limits.REPLICATE_CELLS.check(rows * shape[1] * shape[2])
-    values = np.full(shape, np.nan)
-    step = max(1, min(_ROWS_PER_TASK // study.cohort.size, _MOST_PER_TASK))
+    Units are drawn once for all the cohorts, so that cells which share subjects stay paired.
+    """
+    units, places = _units(cohorts)
+    step = max(1, min(_ROWS_PER_TASK // sum(each.size for each in cohorts), _MOST_PER_TASK))
 
     @np.errstate(all="ignore")
     def task(start: int) -> None:
-        weights = resampled_weights(study.cohort, np.random.default_rng([bootstrap.seed, start]))
+        rng = np.random.default_rng([bootstrap.seed, start])
         for b in range(start, min(start + step, bootstrap.replicates)):
+            drawn = np.bincount(rng.integers(units, size=units), minlength=units)
+            pairs = zip(cohorts, places, strict=True)
+            visit(b, [c.weight * (drawn if place is None else drawn[place]) for c, place in pairs])
+
+    thread_map(task, range(0, bootstrap.replicates, step), threads, "Bootstrap")
+
+
+def _units(cohorts: Sequence[Cohort]) -> tuple[int, list[Array | None]]:
+    """How many units have weight, and the place among them of each cohort's subjects."""
+    if len(cohorts) == 1:
+        return cohorts[0].units, [cohorts[0].place_among_units]
+    own = [cohort.take(cohort.subjects.unit.codes) for cohort in cohorts]
+    units, place = np.unique(np.concatenate(own), return_inverse=True)
+    return len(units), list(np.split(place, np.cumsum([len(each) for each in own])[:-1]))
+
+
+def replicate(
+    studies: Sequence[Study], measure: Measure, rows: int, bootstrap: Bootstrap, threads: int
+) -> Floats:
+    """The measure's estimates, shaped (studies, rows, horizons, replicates), or NaN."""
+    shape = (len(studies), rows, len(studies[0].times), bootstrap.replicates)
+    limits.REPLICATE_CELLS.check(int(np.prod(shape)))
+    values = np.full(shape, np.nan)
+
+    def visit(b: int, weights: list[Floats]) -> None:
+        for c, (study, weight) in enumerate(zip(studies, weights, strict=True)):
             try:
-                values[:, :, b] = _estimates(study.reweighted(next(weights)), statistic)
+                if len(studies) == 1 or weight.any():
+                    values[c, :, :, b] = _estimates(study.reweighted(weight), measure)
             except ConvergenceError:
                 continue
 
-    thread_map(task, range(0, bootstrap.replicates, step), threads, "Bootstrap")
+    resample([study.cohort for study in studies], bootstrap, threads, visit)
     values[np.isinf(values)] = np.nan
-    return Replicates(values)
+    return values
 
 
-def resampled_weights(cohort: Cohort, rng: np.random.Generator) -> Iterator[Floats]:
-    """Subject weights times the number of times that each unit is drawn, without end."""
-    place = cohort.place_among_units
-    while True:
-        counts = np.bincount(rng.integers(cohort.units, size=cohort.units), minlength=cohort.units)
-        yield cohort.weight * (counts if place is None else counts[place])
-
-
-def _estimates(study: Study, statistic: Statistic) -> Floats:
-    swept = statistic.at_every_horizon(study)
+def _estimates(study: Study, measure: Measure) -> Floats:
+    swept = measure.at_every_horizon(study)
     if swept is not None:
         return swept
-    columns = []
+    found = []
     for h in range(len(study.times)):
-        groups = study.groups(h)
-        estimate = statistic.evaluate(study.scores.at(h), groups).estimate
-        columns.append(estimate * np.nan if groups.past_follow_up else estimate)
-    return np.column_stack(columns)
+        weights = study.weights(h)
+        estimate = measure.at(study.scores.at(h), weights).estimate
+        ended = weights.past_follow_up or weights.fit.gap_before(weights.horizon)
+        found.append(estimate * np.nan if ended else estimate)
+    return np.column_stack(found)

@@ -1,76 +1,248 @@
-"""Sampling variation in one form, so that contrasts, integrals and bands are written once."""
+"""Sampling variation in one form, so that contrasts, integrals and bands are written once.
 
+A cell's *draws* are its subjects' influences, or its bootstrap replicates. Every other estimate is
+close to linear in the cells' estimates, so its draws are the same combination of theirs.
+"""
+
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from survroc._base.types import Array, Floats
-from survroc._inference.error_kernels import lengths
-from survroc._measures.statistic import batches
+from survroc._base.compiled import summing_kernel
+from survroc._base.types import Array, Floats, lazy
+from survroc._data.cohort import Cohort
+from survroc._data.factor import Factor
+from survroc._measures.measure import Measure, batches
+from survroc._weights.study import Study
+
+# Draws are kept for reuse up to the first number of values, and combined in batches of the second.
+_VALUES_KEPT, _VALUES_AT_ONCE = 64_000_000, 2_000_000
 
 
-class Sampling(ABC):
-    """*Draws* are influences or bootstrap replicates. Both are linear in the estimates."""
+class Draws(ABC):
+    """Those of one cell's estimates, which are shaped (rows, horizons)."""
+
+    shape: tuple[int, int]
+
+    @property
+    @abstractmethod
+    def units(self) -> Array:
+        """What the columns stand for. Draws of different cells are paired by these numbers."""
 
     @abstractmethod
-    def draws(self, h: int) -> Iterator[Floats]:
-        """A row for each estimate at horizon h, a few rows at a time."""
+    def at(self, h: int, rows: Array) -> Iterator[Floats]:
+        """The draws of these ascending rows at one horizon, a few rows at a time."""
 
-    @abstractmethod
     def deviations(self, draws: Floats) -> Floats:
         """Rows whose inner products are the covariances of the estimates."""
-
-    def errors(self, draws: Iterable[Floats]) -> Floats:
-        return np.concatenate([length(self.deviations(each)) for each in draws])
-
-    def aligned(self, other: "Sampling") -> "Sampling":
-        """Another sampling of the same subjects, with its draws laid out like these."""
-        return other
-
-    def all_draws(self, h: int) -> Floats:
-        return np.concatenate(list(self.draws(h)))
+        return draws
 
 
-def length(rows: Floats) -> Floats:
+@dataclass(frozen=True)
+class Influences(Draws):
+    """Computed again on demand, so that no array of subjects × horizons is ever kept."""
+
+    study: Study
+    measure: Measure
+    shape: tuple[int, int]
+
+    @lazy
+    def units(self) -> Array:  # type: ignore[override]
+        cohort = self.study.cohort
+        unit = cohort.take(cohort.subjects.unit.codes)
+        return np.unique(unit) if cohort.cluster else unit
+
+    def at(self, h: int, rows: Array) -> Iterator[Floats]:
+        study = self.study
+        value = self.measure.at(study.scores.at(h), study.weights(h))
+        for batch in batches(self.shape[0], study.cohort.size):
+            own = rows[slice(*rows.searchsorted([batch.start, batch.stop]))]
+            if len(own):
+                span = value.influence(slice(int(own[0]), int(own[-1]) + 1))
+                influence = span if len(own) == len(span) else span[own - own[0]]
+                yield by_unit(study.cohort, influence) * correction(study.cohort)
+
+
+def by_unit(cohort: Cohort, influence: Floats) -> Floats:
+    cluster = cohort.cluster
+    return (
+        np.array([np.bincount(cluster.codes, row) for row in influence]) if cluster else influence
+    )
+
+
+def correction(cohort: Cohort) -> float:
+    """For sd(n × influence, ddof=1) / √n. Influences have mean 0, since only ratios matter."""
+    return math.sqrt(cohort.units / (cohort.units - 1)) if cohort.units > 1 else math.nan
+
+
+@dataclass(frozen=True)
+class Replicates(Draws):
+    """`values` is shaped (rows, horizons, replicates), with NaN where undefined."""
+
+    values: Floats
+
+    @property
+    def shape(self) -> tuple[int, int]:  # type: ignore[override]
+        return self.values.shape[0], self.values.shape[1]
+
+    @property
+    def units(self) -> Array:
+        return np.arange(self.values.shape[2])
+
+    def at(self, h: int, rows: Array) -> Iterator[Floats]:
+        yield self.values[rows, h]
+
+    def deviations(self, draws: Floats) -> Floats:
+        defined = ~np.isnan(draws)
+        count = defined.sum(axis=-1, keepdims=True)
+        centred = np.where(defined, draws - np.nansum(draws, axis=-1, keepdims=True) / count, 0)
+        return np.asarray(centred / np.sqrt(count - 1))
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """The draws of a table of estimates, whose *entries* are numbered row by row.
+
+    `slopes` is a sparse matrix of each entry's derivatives in the entries of `cells`, laid end to
+    end. None means that the entries are the cells' own.
+    """
+
+    cells: tuple[Draws, ...]
+    slopes: Any = None
+
+    def then(self, slopes: Any) -> "Sampling":
+        """That of new entries, with these derivatives in the present ones."""
+        return Sampling(self.cells, slopes if self.slopes is None else slopes @ self.slopes)
+
+    def beside(self, other: "Sampling") -> "Sampling":
+        """These entries followed by the other's."""
+        from scipy import sparse
+
+        slopes = sparse.block_diag([self._matrix, other._matrix], format="csr")
+        return Sampling(self.cells + other.cells, slopes)
+
+    def reduce(
+        self, summary: Callable[[Floats, Array], Floats], each: Callable[..., Any]
+    ) -> Floats:
+        """`summary(deviations, units)` of every entry. It gives a row for each row that it gets.
+
+        `each(function, count)` maps over the sets of entries that share their sources.
+        """
+        slopes, sources = self._matrix, self._source_of_entry
+        # Two different sets of sources have the same sum of random 64-bit tags only by a fluke.
+        tags = np.random.default_rng(0).integers(2**63, size=sources.max() + 1, dtype=np.uint64)
+        row = np.arange(slopes.shape[0]).repeat(np.diff(slopes.indptr))
+        row, source = np.divmod(np.unique(row * len(tags) + sources[slopes.indices]), len(tags))
+        key = np.zeros(slopes.shape[0], np.uint64)
+        np.add.at(key, row, tags[source])
+        distinct, codes = np.unique(key, return_inverse=True)
+        alike = Factor(codes, distinct.tolist())
+
+        def of_set(s: int) -> Floats:
+            own = slopes[alike.rows[alike.starts[s] : alike.starts[s + 1]].astype(np.intp)]
+            return np.concatenate([summary(*found) for found in self._deviations(own)])
+
+        found = np.concatenate(each(of_set, alike.count))
+        return np.asarray(found[alike.rows.argsort()])
+
+    def errors(self, each: Callable[..., Any]) -> Floats:
+        return self.reduce(lambda deviations, units: lengths(deviations), each)
+
+    def _deviations(self, slopes: Any) -> Iterator[tuple[Floats, Array]]:
+        """Those of some entries, in batches, each with the units that its columns stand for."""
+        used = np.unique(slopes.indices)
+        if not len(used):
+            yield np.full((slopes.shape[0], 1), np.nan), np.zeros(1, np.intp)
+            return
+        cells = np.unique(self._starts.searchsorted(used, "right") - 1).tolist()
+        units, places = _union([self.cells[cell].units for cell in cells])
+        place = dict(zip(cells, places, strict=True))
+        several = slopes.shape[0] * len(units) > _VALUES_AT_ONCE and slopes.shape[0] > 1
+        if several and len(used) * len(units) <= _VALUES_KEPT:
+            kept = np.zeros((len(used), len(units)))
+            for cell, entries, draws in self._draws(used):
+                kept[_block(used.searchsorted(entries), place[cell])] = draws
+            for rows in batches(slopes.shape[0], len(units), _VALUES_AT_ONCE):
+                yield self.cells[0].deviations(slopes[rows][:, used] @ kept), units
+            return
+        for rows in batches(slopes.shape[0], len(units), _VALUES_KEPT // 4):
+            own = slopes[rows].tocsc()
+            total = np.zeros((own.shape[0], len(units)))
+            for cell, entries, draws in self._draws(np.flatnonzero(np.diff(own.indptr))):
+                part = own[:, entries].tocsr()
+                touched = np.flatnonzero(np.diff(part.indptr))
+                if len(touched) == len(total) and isinstance(place[cell], slice):
+                    total += part @ draws
+                else:
+                    total[_block(touched, place[cell])] += part[touched] @ draws
+            yield self.cells[0].deviations(total), units
+
+    def _draws(self, entries: Array) -> Iterator[tuple[int, Array, Floats]]:
+        """For the cells' own entries: the cell, some of those entries, and their draws."""
+        source = Factor.of_codes(self._source_of_entry[entries], len(self._source_of_entry))
+        for own in np.split(entries[source.rows], source.starts[1:-1]):
+            cell = int(self._starts.searchsorted(own[0], "right")) - 1
+            rows, horizons = np.divmod(own - self._starts[cell], self.cells[cell].shape[1])
+            done = 0
+            for draws in self.cells[cell].at(int(horizons[0]), rows):
+                yield cell, own[done : done + len(draws)], draws
+                done += len(draws)
+
+    @lazy
+    def _starts(self) -> Array:
+        return np.cumsum([0, *(math.prod(cell.shape) for cell in self.cells)])
+
+    @lazy
+    def _source_of_entry(self) -> Array:
+        """A number for each cell and horizon, since one evaluation gives all of its rows."""
+        firsts = np.cumsum([0, *(cell.shape[1] for cell in self.cells)])
+        pairs = zip(firsts, (cell.shape for cell in self.cells), strict=False)
+        return np.concatenate([np.tile(first + np.arange(h), rows) for first, (rows, h) in pairs])
+
+    @lazy
+    def _matrix(self) -> Any:
+        if self.slopes is not None:
+            return self.slopes
+        entries = np.arange(self._starts[-1])
+        return sparse_slopes(entries, entries, np.ones(len(entries)), (len(entries),) * 2)
+
+
+def sparse_slopes(new: Array, old: Array, slope: Floats, shape: tuple[int, int]) -> Any:
+    """For `Sampling.then`: entry `new[i]` has the derivative `slope[i]` in entry `old[i]`."""
+    from scipy import sparse
+
+    used = slope != 0
+    return sparse.csr_array((slope[used], (new[used], old[used])), shape)
+
+
+def _union(units: Sequence[Array]) -> tuple[Array, list[Array | slice]]:
+    """All the units of some cells, and where each cell's own lie among them."""
+    if all(np.array_equal(each, units[0]) for each in units[1:]):
+        return units[0], [slice(None)] * len(units)
+    every = np.concatenate(units)
+    union = Factor.of_codes(every, int(every.max()) + 1)
+    ends = np.cumsum([len(each) for each in units])[:-1]
+    return np.array(union.levels), list(np.split(union.codes, ends))
+
+
+def _block(rows: Array, columns: Array | slice) -> Any:
+    return rows if isinstance(columns, slice) else np.ix_(rows, columns)
+
+
+def lengths(rows: Floats) -> Floats:
     out = np.empty(len(rows))
-    lengths(np.ascontiguousarray(rows), out)
+    _lengths(np.ascontiguousarray(rows), out)
     return out
 
 
-@dataclass(frozen=True)
-class _Derived(Sampling):
-    base: Sampling
-
-    def deviations(self, draws: Floats) -> Floats:
-        return self.base.deviations(draws)
-
-    def aligned(self, other: Sampling) -> Sampling:
-        return self.base.aligned(other)
-
-
-@dataclass(frozen=True)
-class Differences(_Derived):
-    first: Array
-    second: Array
-
-    def draws(self, h: int) -> Iterator[Floats]:
-        draws = self.base.all_draws(h)
-        for pairs in batches(len(self.first), draws.shape[1]):
-            yield draws[self.first[pairs]] - draws[self.second[pairs]]
-
-
-@dataclass(frozen=True)
-class OverHorizons(_Derived):
-    """A function of all horizons. Each term is a sampling and the slopes in its estimates."""
-
-    terms: tuple[tuple[Sampling, Floats], ...]
-
-    def draws(self, h: int) -> Iterator[Floats]:
-        total: Floats | float = 0.0
-        for sampling, slopes in self.terms:
-            for used in np.flatnonzero(slopes.any(axis=0)):
-                slope = slopes[:, used, None]
-                total += np.where(slope != 0, slope * sampling.all_draws(int(used)), 0)
-        yield np.atleast_2d(total)
+@summing_kernel
+def _lengths(rows: Floats, out: Floats) -> None:
+    for k in range(len(rows)):
+        total = 0.0
+        for i in range(rows.shape[1]):
+            total += rows[k, i] * rows[k, i]
+        out[k] = math.sqrt(total)

@@ -1,1 +1,1 @@
-"""Statistics of weighted cases and controls. Each gives its value and its derivative."""
+"""The formulas. Each gives its estimates at one horizon, and their derivatives in the weights."""

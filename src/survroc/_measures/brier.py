@@ -1,54 +1,80 @@
 """The Brier score: the weighted mean of (outcome − risk)² over all subjects."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
+from survroc._base.messages import Message
+from survroc._base.types import Floats
+from survroc._data.factor import Factor
 from survroc._data.scores import Scores
+from survroc._measures.measure import Measure, Value
 from survroc._measures.probabilities import OfProbabilities
-from survroc._measures.statistic import Statistic, Value
 from survroc._measures.sums import Sum, total
-from survroc._weights.groups import Groups
+from survroc._weights.weights import Weights
 
 
-def event_share(groups: Groups) -> Sum:
+def event_share(weights: Weights) -> Sum:
     """The observed risk. With Kaplan–Meier weights it is the Aalen–Johansen estimate."""
-    cases = total(groups, "case")
-    return cases / (cases + total(groups, "non_case"))
+    cases = total(weights, "case")
+    return cases / (cases + total(weights, "non_case"))
 
 
-def _brier(risks: Scores, groups: Groups) -> Sum:
-    missed = total(groups, "case", (1 - risks.values) ** 2)
-    return (missed + total(groups, "non_case", risks.values**2)) / total(groups, "weight")
+def _brier(risks: Scores, weights: Weights) -> Sum:
+    missed = total(weights, "case", (1 - risks.values) ** 2)
+    return (missed + total(weights, "non_case", risks.values**2)) / total(weights, "subject")
 
 
-def _null_brier(groups: Groups) -> Sum:
+def _null_brier(weights: Weights) -> Sum:
     # With the observed risk p for all: cases × (1 − p)² + non-cases × p² = cases × (1 − p).
-    return total(groups, "case") * (1 - event_share(groups)) / total(groups, "weight")
-
-
-class EventShare(Statistic):
-    label = "Observed risk"
-    compares_scores = False
-
-    def at(self, scores: Scores, groups: Groups) -> Value:
-        return event_share(groups).at(groups)
+    return total(weights, "case") * (1 - event_share(weights)) / total(weights, "subject")
 
 
 class Brier(OfProbabilities):
     label = "Brier score"
+    needs_cases = False
 
-    def at(self, scores: Scores, groups: Groups) -> Value:
-        return _brier(scores, groups).at(groups)
-
-
-class NullBrier(EventShare):
-    label = Brier.label
-
-    def at(self, scores: Scores, groups: Groups) -> Value:
-        return _null_brier(groups).at(groups)
+    def at(self, scores: Scores, weights: Weights) -> Value:
+        return _brier(scores, weights).at(weights)
 
 
-class Ipa(Brier):
+class Ipa(OfProbabilities):
     label = "Index of prediction accuracy"
     scale = "plain"
     chance = 0.0
 
-    def at(self, scores: Scores, groups: Groups) -> Value:
-        return (1 - _brier(scores, groups) / _null_brier(groups)).at(groups)
+    def at(self, scores: Scores, weights: Weights) -> Value:
+        return (1 - _brier(scores, weights) / _null_brier(weights)).at(weights)
+
+
+class EventShare(Measure):
+    """One value for the cohort. Where each score has its own weights, it is their mean value."""
+
+    label = "Observed risk"
+    compares_scores = needs_cases = False
+    name = "everyone"
+    undefined = Message("no_weight_left", "undefined: nobody was observed to the horizon")
+
+    def rows(self, names: Sequence[str]) -> dict[str, Factor]:
+        return super().rows([self.name])
+
+    def formula(self, weights: Weights) -> Sum:
+        return event_share(weights)
+
+    def at(self, scores: Scores, weights: Weights) -> Value:
+        value = self.formula(weights).at(weights)
+        count = len(value.estimate)
+
+        def influence(rows: slice) -> Floats:
+            each = (value.influence(slice(k, k + 1)) for k in range(count))
+            return np.asarray(sum(each) / count)
+
+        return Value(value.estimate.mean(keepdims=True), influence, value.denominator)
+
+
+class NullBrier(EventShare):
+    label = Brier.label
+    name = "null model"
+
+    def formula(self, weights: Weights) -> Sum:
+        return _null_brier(weights)

@@ -1,16 +1,20 @@
 """Observed against predicted risk: overall, and in windows along the predicted risks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from survroc._base.messages import Message
 from survroc._base.types import Array, Floats
+from survroc._data.factor import Factor
 from survroc._data.scores import Scores
 from survroc._measures.brier import event_share
+from survroc._measures.measure import OneScoreAtATime, Value, rows_for_each
 from survroc._measures.probabilities import OfProbabilities
-from survroc._measures.statistic import Value, stack
 from survroc._measures.sums import Role, Sum, total
-from survroc._weights.groups import Groups
+from survroc._weights.weights import Weights
 
 _SMOOTH_POINTS = 41
 
@@ -22,17 +26,15 @@ class Windows:
     its own mean risk, so a calibrated model lies on the diagonal however wide they are.
     """
 
-    def __init__(self, risks: Scores, k: int, weight: Floats, groups: int, span: float) -> None:
-        self._quantile = risks.quantile(k, weight)
-        self._order = risks.ordering[0][k]
+    def __init__(self, risk: Scores, weight: Floats, groups: int, span: float) -> None:
+        self._quantile = risk.quantile(0, weight)
+        self._order = risk.ordering.order[0]
         self._ascending = self._quantile[self._order]
-        edges = np.arange(1, groups) / groups
-        filled = np.unique(edges.searchsorted(self._quantile[weight > 0], "right"))
-        self.groups = len(filled)
-        centres = np.linspace(0, 1, _SMOOTH_POINTS)
-        self._low = np.append(filled / groups, centres - span / 2)
-        self._high = np.append((filled + 1) / groups, centres + span / 2)
-        self._low[0], self._high[self.groups - 1] = -1, 2
+        self.groups = groups
+        edges, centres = np.arange(groups + 1) / groups, np.linspace(0, 1, _SMOOTH_POINTS)
+        self._low = np.append(edges[:-1], centres - span / 2)
+        self._high = np.append(edges[1:], centres + span / 2)
+        self._low[0], self._high[groups - 1] = -1, 2
 
     def __len__(self) -> int:
         return len(self._low)
@@ -62,32 +64,44 @@ class Windows:
 
 
 @dataclass(frozen=True)
-class ObservedRisk(OfProbabilities):
+class ObservedRisk(OfProbabilities, OneScoreAtATime):
     """For each predicted risk in turn, the observed share of cases in each of its windows."""
 
-    windows: list[Windows]
+    groups: int
+    span: float
     label = "Calibration"
-    undefined = "undefined: nobody with this predicted risk was observed to the horizon"
+    undefined = Message(
+        "empty_window", "undefined: nobody with this predicted risk was observed to the horizon"
+    )
 
-    def at(self, scores: Scores, groups: Groups) -> Value:
-        def within(windows: Windows, role: Role) -> Sum:
-            return Sum.of(role, windows.sums(getattr(groups, role)), windows.membership)
+    def rows(self, names: Sequence[str]) -> dict[str, Factor]:
+        return rows_for_each(names, window=range(self.groups + _SMOOTH_POINTS))
 
-        observed = []
-        for windows in self.windows:
-            cases = within(windows, "case")
-            observed.append(cases / (cases + within(windows, "non_case")))
-        return stack([each.at(groups) for each in observed])
+    def windows(self, risk: Scores, weights: Weights) -> Windows:
+        """They are set by the sample's own weights, so a bootstrap replicate keeps them."""
+        cohort = weights.cohort
+        return risk.kept(
+            (self, cohort), partial(Windows, risk, cohort.weight, self.groups, self.span)
+        )
+
+    def of_one(self, score: Scores, weights: Weights) -> Value:
+        windows = self.windows(score, weights)
+
+        def within(role: Role) -> Sum:
+            return Sum.of(role, windows.sums(getattr(weights, role)[0]), windows.membership)
+
+        cases = within("case")
+        return (cases / (cases + within("non_case"))).at(weights)
 
 
 class ObservedOverExpected(OfProbabilities):
     label = "Observed / expected"
     scale = "log"
     chance = 1.0
-    undefined = "undefined: the mean predicted risk is 0"
+    undefined = Message("no_risk", "undefined: the mean predicted risk is 0")
 
-    def at(self, scores: Scores, groups: Groups) -> Value:
-        expected = total(groups, "weight", scores.values) / total(groups, "weight")
-        ratio = event_share(groups) / expected
+    def at(self, scores: Scores, weights: Weights) -> Value:
+        expected = total(weights, "subject", scores.values) / total(weights, "subject")
+        ratio = event_share(weights) / expected
         ratio.value[np.isinf(ratio.value)] = np.nan
-        return ratio.at(groups)
+        return ratio.at(weights)

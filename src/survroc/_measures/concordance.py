@@ -1,7 +1,7 @@
 """The weighted chance that a subject with an event outranks one who outlasts that event.
 
-An event at U pairs with each subject j who outlasts it, at weight 1 / (G(U− | Z) G(U− | Zⱼ)).
-After Wolbers, it also pairs with each earlier competing event, at 1 / (G(U− | Z) G(Uⱼ− | Zⱼ)).
+An event at U pairs with each subject who outlasts it, at the product of their weights just before
+U. After Wolbers, it also pairs with each earlier competing event, which keeps its weight at exit.
 """
 
 from collections.abc import Iterator
@@ -11,108 +11,139 @@ from functools import cache
 import numpy as np
 
 from survroc._base import limits
-from survroc._base.types import Flags, Floats, Rows
+from survroc._base.messages import Message
+from survroc._base.types import Array, Floats
+from survroc._data.factor import Factor
 from survroc._data.scores import Scores
 from survroc._data.surv import EVENT
-from survroc._hazards.censoring import Spans
-from survroc._measures.concordance_kernels import empty_tree, outranked
-from survroc._measures.ranks import Pairs
-from survroc._measures.statistic import Statistic, Value, stack
+from survroc._hazards.censoring import Steps
+from survroc._measures.auc import Pairs
+from survroc._measures.measure import Measure, Value, stack
+from survroc._measures.parts import Combined
+from survroc._measures.risk_set_pairs import Ranked, RiskSetPairs
 from survroc._weights.cases import Cumulative
-from survroc._weights.groups import Groups
+from survroc._weights.weights import Weights
 
 
 @dataclass(frozen=True)
-class Concordance(Statistic):
+class Concordance(Measure):
     label: str
     chance = 0.5
-    undefined = "undefined: no comparable pairs, as nobody outlasts an event"
+    undefined = Message("no_pairs", "undefined: no comparable pairs, as nobody outlasts an event")
 
-    def at(self, scores: Scores, groups: Groups) -> Value:
-        if not groups.weighting.censoring.marginal:
-            return _one_event_time_at_a_time(scores, groups)
-        cohort = groups.weighting.cohort
-        event = cohort.status == EVENT
-        tied = np.append(False, event[1:] & event[:-1] & (cohort.time[1:] == cohort.time[:-1]))
-        ranks, width = scores.ranks
-        return stack([_marginal(_Counter(rank, width, tied), groups) for rank in ranks])
-
-
-@dataclass(frozen=True)
-class _Counter:
-    rank: Rows
-    width: int
-    tied_with_previous_event: Flags
-
-    def __call__(self, asks: Flags, weight: Floats, *, later: bool) -> tuple[Floats, Floats]:
-        """The weight of later (or earlier) rows with a lower score, and of all such rows."""
-        lower, total = np.zeros(len(weight)), np.zeros(len(weight))
-        tied, (tree, starts) = self.tied_with_previous_event, empty_tree(self.width)
-        outranked(self.rank, tied, asks, weight, later, tree, starts, lower, total)
-        return lower, total
+    def at(self, scores: Scores, weights: Weights) -> Value:
+        values = []
+        for k, score in enumerate(scores.each):
+            own = weights.of(k)
+            if (steps := own.fit.steps()) is None:
+                return _one_event_time_at_a_time(scores, weights)
+            values.append(_in_one_pass(score, own, steps))
+        return stack(values)
 
 
-def _marginal(count: _Counter, groups: Groups) -> Value:
-    weighting, case = groups.weighting, groups.case
-    squared = weighting.over_chance_observed(case, EVENT)
-    # Each kind of pair: the event's weight, the other's, whether the other is later, and how
-    # many factors 1 / G each of them carries at its own exit.
-    kinds = [(squared, groups.weight, True, 2, 0)]
-    if weighting.cohort.has_competing:
-        kinds.append((case, weighting.competing, False, 1, 1))
-    counts = [count(case > 0, other, later=later) for _, other, later, _, _ in kinds]
-    concordant, comparable = (
-        sum(np.einsum("i,i", kind[0], both[side]) for kind, both in zip(kinds, counts, strict=True))
-        for side in (0, 1)
-    )
-    estimate = np.minimum(np.array([concordant]) / comparable, 1)
+def _in_one_pass(score: Scores, weights: Weights, steps: Steps) -> Value:
+    cohort, fit, ranks = weights.cohort, weights.fit, score.ranks(weights.cohort.parts)
+    part = cohort.parts.codes if cohort.parts else np.zeros(cohort.size, np.intp)
+    event = cohort.status == EVENT
+    tied = np.append(False, event[1:] & event[:-1] & (cohort.time[1:] == cohort.time[:-1]))
+    ranked, case, at_risk = Ranked(ranks.rank[0], part, ranks.bounds), weights.case[0], fit.weight
+    by_row = ranked, case
+    if cohort.entry is not None:
+        row, sign, _, _ = cohort.timeline
+        ranked, at_risk = ranked.take(row), sign * at_risk[row]
+        case, tied = _at_steps(case, weights), _at_steps(tied, weights)
+    later = [
+        RiskSetPairs(ranked, case, partners, tied, steps, stratum)
+        for partners, stratum in _by_stratum(ranked, at_risk, steps)
+    ]
+    earlier = None
+    if cohort.has_competing:
+        # Run backwards, the later partners of an event are the earlier competing events.
+        backwards = np.arange(cohort.size)[::-1]
+        unchanging, untied = Steps.of_strata(np.ones(cohort.size)), np.zeros(cohort.size, bool)
+        roles = by_row[1][backwards], fit.competing[0, backwards]
+        stratum = np.zeros(len(ranks.bounds) - 1, np.intp)
+        earlier = RiskSetPairs(by_row[0].take(backwards), *roles, untied, unchanging, stratum)
+    concordant, comparable = np.sum([each.sums for each in [*later, earlier] if each], axis=0)
+    mean = Combined(np.minimum(concordant / comparable, 1)[None], comparable[None], weights)
 
     def influence(rows: slice) -> Floats:
-        direct, through_g = np.zeros((2, 1, len(case)))
-        for kind, (lower, total) in zip(kinds, counts, strict=True):
-            own, other, later, own_power, other_power = kind
-            as_event = own * (lower - estimate * total)
-            lower, total = count(other > 0, own, later=not later)
-            as_other = other * ((1 - estimate) * total - lower)
-            direct += as_event + as_other
-            through_g += own_power * as_event + other_power * as_other
-        all_at_exit = Spans(*[len(case)] * 3)
-        # That counts a subject's own weight once for each factor 1 / G, but it enters only once.
-        total = weighting.censoring.influence(through_g, np.empty(direct.shape), all_at_exit)
-        return np.asarray((total - through_g + direct) / comparable)
+        centre, per_pair = mean.of_fold[0], np.nan_to_num(mean.d_value[0] / comparable)
+        direct, d_jump = np.zeros((2, len(case)))
+        if earlier:
+            direct[:] = _at_steps(sum(earlier.derivatives(centre, per_pair))[::-1], weights)
+        at_exit = direct.copy()
+        for pairs in later:
+            as_event, as_partner = pairs.derivatives(centre, per_pair)
+            direct += as_event + as_partner
+            if fit.moves_with_weights:
+                pairs.add_to_jumps(centre, per_pair, at_exit + as_event, d_jump)
+                at_exit[:] = 0
+        if fit.moves_with_weights:
+            direct += fit.through_steps(d_jump)
+        total = direct if cohort.entry is None else np.bincount(cohort.timeline.row, direct)
+        return mean.with_fold_shares(total[None], rows)
 
-    return Value(estimate, influence)
+    return Value(mean.estimate, influence, note=mean.note)
 
 
-def _one_event_time_at_a_time(scores: Scores, groups: Groups) -> Value:
-    cohort = groups.weighting.cohort
-    times = np.unique(cohort.time[groups.case > 0])
+def _at_steps(values: Array, weights: Weights) -> Array:
+    """Each subject's value at the step of its exit, and 0 at the timeline's other steps."""
+    if weights.cohort.entry is None:
+        return values
+    timeline = weights.cohort.timeline
+    spread = np.zeros(len(timeline.row), values.dtype)
+    spread[timeline.exits] = values
+    return spread
+
+
+def _by_stratum(ranked: Ranked, weight: Floats, steps: Steps) -> Iterator[tuple[Floats, Array]]:
+    """Partners from one censoring stratum of each part at a time, and those strata.
+
+    Only within a stratum do the tiers follow the order of the score.
+    """
+    strata, parts = len(steps.first) - 1, len(ranked.bounds) - 1
+    if strata == 1:
+        yield weight, np.zeros(parts, np.intp)
+        return
+    stratum = np.arange(strata).repeat(np.diff(steps.first)).take(steps.tier)
+    pair = Factor.of_codes(ranked.part * strata + stratum, parts * strata)
+    part_of_pair, stratum_of_pair = np.divmod(pair.levels, strata)
+    turn = np.arange(pair.count) - part_of_pair.searchsorted(part_of_pair)
+    limits.STRATIFIED_PAIRS.check((int(turn.max()) + 1) * len(weight))
+    for now in range(turn.max() + 1):
+        chosen = np.zeros(parts, np.intp)
+        chosen[part_of_pair[turn == now]] = stratum_of_pair[turn == now]
+        yield weight * (turn == now).take(pair.codes), chosen
+
+
+def _one_event_time_at_a_time(scores: Scores, weights: Weights) -> Value:
+    """For weights that change in their own way for each subject."""
+    cohort = weights.cohort
+    times = np.unique(cohort.time[weights.case[0] > 0])
     limits.CONDITIONAL_PAIRS.check(len(times) * cohort.size)
-    count = len(scores.names)
+    count, parts = len(scores.names), cohort.parts.count if cohort.parts else 1
 
     def risk_sets() -> Iterator[Pairs]:
         for time in times:
-            before = Groups(
-                groups.weighting, np.nextafter(time, -np.inf), Cumulative(), "non_cases"
-            )
+            before = Weights(weights.fit, np.nextafter(time, -np.inf), Cumulative(), "non_cases")
             fails = (cohort.time == time) & (cohort.status == EVENT)
-            before.case = np.where(fails, groups.case, 0)
-            before.non_case[fails] = 0
-            if before.non_case.any():
-                yield Pairs(scores, before)
+            before.early_case = np.where(fails, weights.case, 0)
+            before.spans = before.spans._replace(stop=cohort.split(time))
+            before.non_case[:, fails] = 0
+            yield Pairs(scores, before)
 
-    concordant, comparable = np.zeros((2, count))
+    concordant, comparable = np.zeros((2, count, parts))
     for pairs in risk_sets():
-        comparable += pairs.totals.prod(axis=1)
-        concordant += pairs.auc * pairs.totals.prod(axis=1)
-    estimate = concordant / comparable
+        comparable += pairs.cases * pairs.controls
+        concordant += np.nan_to_num(pairs.auc) * pairs.cases * pairs.controls
+    mean = Combined(concordant / comparable, comparable, weights)
 
     @cache
     def influence() -> Floats:
-        total = np.zeros((count, cohort.size))
+        every, total = slice(0, count), np.zeros((count, cohort.size))
         for pairs in risk_sets():
-            share = pairs.totals.prod(axis=1) / comparable
-            total += share[:, None] * pairs.influence(slice(count), estimate)
-        return total
+            total += pairs.influence(every, mean.of_fold, mean.d_value / comparable, 0 * comparable)
+        return mean.with_fold_shares(total, every)
 
-    return Value(estimate, lambda rows: influence()[rows])
+    return Value(mean.estimate, lambda rows: influence()[rows], note=mean.note)

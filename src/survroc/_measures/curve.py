@@ -1,37 +1,92 @@
-"""Statistics of the ROC curve's shape."""
+"""Measures of the ROC curve's shape."""
 
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from survroc._base.types import Floats
+from survroc._base.compiled import kernel
+from survroc._base.messages import Message
+from survroc._base.types import Floats, Rows
 from survroc._data import columns
+from survroc._data.factor import Factor
 from survroc._data.scores import Scores
-from survroc._measures.ranks import ByRank, above, at_or_below
-from survroc._measures.statistic import OneScoreAtATime, Statistic, Value
-from survroc._measures.sums import Role, Sum
-from survroc._weights.groups import Groups
+from survroc._measures.auc import weight_by_rank
+from survroc._measures.measure import OneScoreAtATime, Value, rows_for_each
+from survroc._measures.parts import Combined
+from survroc._measures.points import above, at_or_below
+from survroc._weights.support import effective_size
+from survroc._weights.weights import Weights
 
 
-class _Segments:
-    """The curve as one straight segment for each rank, from the highest score down."""
+class Shape(NamedTuple):
+    """Estimates, and for a slice of them the derivatives in each rank's (case, control) weight."""
 
-    def __init__(self, scores: Scores, groups: Groups) -> None:
-        self.table = ByRank(scores, groups)
-        case, control = self.table.mass[0, ::-1].T
-        tpr, fpr = at_or_below(case), at_or_below(control)
-        self.cases, self.controls = tpr[-1], fpr[-1]
-        self.tpr, self.fpr = tpr / self.cases, fpr / self.controls
+    estimate: Floats
+    slopes: Callable[[slice], tuple[Floats, Floats]]
 
-    def influence(self, in_case: Floats, in_control: Floats) -> Floats:
-        return self.table.influence(
-            np.column_stack([in_case, in_control])[None, ::-1].copy(), slice(1)
-        )
+
+class OfCurve(OneScoreAtATime):
+    """A function of the case and control weight at each rank, from the highest score down."""
+
+    @abstractmethod
+    def shape(self, case: Floats, control: Floats) -> Shape:
+        """For one part, which has both cases and controls."""
+
+    def denominator(self, weights: Weights) -> float | None:
+        return None
+
+    def of_one(self, score: Scores, weights: Weights) -> Value:
+        ranks = score.ranks(weights.cohort.parts)
+        table = weight_by_rank(score, weights, weights.control)[0]
+        cases, controls = np.add.reduceat(table, ranks.bounds[:-1]).T
+        shapes = {
+            p: self.shape(*table[ranks.bounds[p] : ranks.bounds[p + 1]][::-1].T)
+            for p in np.flatnonzero(cases * controls > 0).tolist()
+        }
+        values = np.full((len(self.rows(score.names)["score"].codes), len(cases)), np.nan)
+        for p, shape in shapes.items():
+            values[:, p] = shape.estimate
+        mean = Combined(values, cases[None], weights)
+
+        def influence(rows: slice) -> Floats:
+            slope = np.zeros((rows.stop - rows.start, *table.shape))
+            for p, shape in shapes.items():
+                own = slope[:, ranks.bounds[p] : ranks.bounds[p + 1]][:, ::-1]
+                own[..., 0], own[..., 1] = shape.slopes(rows)
+                if weights.cohort.parts:
+                    own *= mean.d_value[rows, p, None, None]
+                    own[..., 0] += mean.d_size[rows, p, None]
+            d_case, d_control = np.empty((2, len(slope), weights.cohort.size))
+            _read_by_rank(
+                ranks.rank[0], weights.case[0], weights.control[0], slope, d_case, d_control
+            )
+            return mean.with_fold_shares(weights.influence(d_case, d_control), rows)
+
+        return Value(mean.estimate, influence, lambda row: self.denominator(weights), mean.note)
+
+
+@kernel
+def _read_by_rank(
+    rank: Rows, case: Floats, control: Floats, slope: Floats, d_case: Floats, d_control: Floats
+) -> None:
+    """Derivatives in log weights, from the derivatives in the weight at each rank."""
+    for k in range(len(slope)):
+        for i in range(len(rank)):
+            d_case[k, i] = case[i] * slope[k, rank[i], 0]
+            d_control[k, i] = control[i] * slope[k, rank[i], 1]
+
+
+def _rate(mass: Floats) -> tuple[Floats, float]:
+    """The share of the weight before each rank and after the last, and the whole weight."""
+    passed = at_or_below(mass)
+    return passed / passed[-1], passed[-1]
 
 
 @dataclass(frozen=True)
-class PartialAuc(OneScoreAtATime):
+class PartialAuc(OfCurve):
     """The mean sensitivity over a range of false-positive rates: the area over its width."""
 
     low: float
@@ -41,18 +96,17 @@ class PartialAuc(OneScoreAtATime):
     def over(cls, specificity: Any) -> "PartialAuc":
         ends = columns.numbers(specificity, "specificity")
         if len(ends) != 2 or not 0 <= 1 - ends[1] < 1 - ends[0] <= 1:
-            raise ValueError(
-                f"`specificity` must be a range in [0, 1], such as (0.8, 1), got {specificity!r}."
-            )
+            text = "{@specificity} must be a range in [0, 1], such as (0.8, 1), got {given!r:.80}."
+            raise ValueError(Message("bad_range", text, given=specificity))
         return cls(1 - ends[1], 1 - ends[0])
 
     def __post_init__(self) -> None:
         span = f"{1 - self.high:g} to {1 - self.low:g}"
         object.__setattr__(self, "label", f"Partial AUC (mean sensitivity at specificity {span})")
 
-    def of_one(self, score: Scores, groups: Groups) -> Value:
-        curve, span = _Segments(score, groups), self.high - self.low
-        case, start, width = np.diff(curve.tpr), curve.fpr[:-1], np.diff(curve.fpr)
+    def shape(self, case: Floats, control: Floats) -> Shape:
+        cases, (fpr, controls), span = case.sum(), _rate(control), self.high - self.low
+        case, start, width = case / cases, fpr[:-1], np.diff(fpr)
         # A case sits evenly along its segment. These fractions of the way bound the range.
         enters, leaves = (
             np.where(width > 0, np.clip((edge - start) / width, 0, 1), start <= edge)
@@ -61,39 +115,36 @@ class PartialAuc(OneScoreAtATime):
         inside, moment = leaves - enters, (leaves**2 - enters**2) / 2
         position = inside * start + moment * width
         credit = enters + (inside * self.high - position) / span
-        mean = np.clip(case @ credit, 0, 1) if curve.controls else np.nan
+        mean = np.clip((case * credit).sum() / case.sum(), 0, 1)
 
-        def influence(rows: slice) -> Floats:
-            pushed = above(case * inside)[1:] + case * moment - case @ position
-            return curve.influence((credit - mean) / curve.cases, -pushed / span / curve.controls)
+        def slopes(rows: slice) -> tuple[Floats, Floats]:
+            pushed = above(case * inside)[1:] + case * moment - (case * position).sum()
+            return (credit - mean) / cases, -pushed / span / controls
 
-        return Value(np.array([mean]), influence)
+        return Shape(np.array([mean]), slopes)
 
 
-class AveragePrecision(OneScoreAtATime):
+class AveragePrecision(OfCurve):
     """The area under the precision–recall steps: the mean PPV at each case's own score."""
 
     label = "Average precision"
 
-    def of_one(self, score: Scores, groups: Groups) -> Value:
-        table = ByRank(score, groups, groups.non_case)
-        case, non_case = table.mass[0].T
-        true_positive = above(case)[:-1]
-        positive = true_positive + above(non_case)[:-1]
+    def shape(self, case: Floats, control: Floats) -> Shape:
+        true_positive = case.cumsum()
+        positive = true_positive + control.cumsum()
         positive[positive == 0] = np.inf
         cases, precision = case.sum(), true_positive / positive
-        mean = np.minimum(case @ precision / cases, 1) if non_case.any() else np.nan
+        mean = np.minimum((case * precision).sum() / cases, 1)
 
-        def influence(rows: slice) -> Floats:
-            in_case = precision - mean + np.cumsum(case * (1 - precision) / positive)
-            in_non_case = -np.cumsum(case * precision / positive)
-            return table.influence(np.column_stack([in_case, in_non_case])[None] / cases, rows)
+        def slopes(rows: slice) -> tuple[Floats, Floats]:
+            in_case = precision - mean + above(case * (1 - precision) / positive)[:-1]
+            return in_case / cases, -above(case * precision / positive)[:-1] / cases
 
-        return Value(np.array([mean]), influence)
+        return Shape(np.array([mean]), slopes)
 
 
 @dataclass(frozen=True)
-class Height(Statistic):
+class SensitivityAt(OfCurve):
     """The curve's sensitivity at fixed false-positive rates.
 
     The threshold that gives each rate is itself estimated, which matters in proportion to the
@@ -103,27 +154,26 @@ class Height(Statistic):
     rates: Floats
     label = "Sensitivity"
 
-    def at(self, scores: Scores, groups: Groups) -> Value:
-        curve, rates = _Segments(scores, groups), self.rates
-        if not (curve.cases and curve.controls):
-            return Value(rates * np.nan, lambda rows: np.outer(rates[rows], groups.case))
-        height = np.interp(rates, curve.fpr, curve.tpr)
-        reach = np.count_nonzero(groups.control) ** (-1 / 3) * np.sqrt(rates * (1 - rates))
+    def rows(self, names: Sequence[str]) -> dict[str, Factor]:
+        return rows_for_each(names, specificity=(1 - self.rates).tolist())
+
+    def denominator(self, weights: Weights) -> float:
+        return float(effective_size(weights.case.sum(), np.square(weights.case).sum()))
+
+    def shape(self, case: Floats, control: Floats) -> Shape:
+        (tpr, cases), (fpr, controls), rates = _rate(case), _rate(control), self.rates
+        height = np.interp(rates, fpr, tpr)
+        reach = np.count_nonzero(control) ** (-1 / 3) * np.sqrt(rates * (1 - rates))
         reach = np.minimum(reach, np.minimum(rates, 1 - rates))
-        rise = np.interp(rates + reach, curve.fpr, curve.tpr) - np.interp(
-            rates - reach, curve.fpr, curve.tpr
+        secant = (np.interp(rates + reach, fpr, tpr) - np.interp(rates - reach, fpr, tpr)) / (
+            2 * reach
         )
-        segment = curve.fpr.searchsorted(rates, "right") - 1
-        along = (rates - curve.fpr[segment]) / (curve.fpr[segment + 1] - curve.fpr[segment])
-        rank, cut = scores.ranks[0][0], len(curve.fpr) - 2 - segment + (1 - along)
+        segment = fpr.searchsorted(rates, "right") - 1
+        cut = segment + (rates - fpr[segment]) / (fpr[segment + 1] - fpr[segment])
 
-        def positive(rows: slice) -> Floats:
-            return np.asarray(np.clip(rank + 1 - cut[rows, None], 0, 1))
+        def slopes(rows: slice) -> tuple[Floats, Floats]:
+            positive = np.clip(cut[rows, None] - np.arange(len(case)), 0, 1)
+            in_control = (rates[rows, None] - positive) * (secant[rows, None] / controls)
+            return (positive - height[rows, None]) / cases, in_control
 
-        def share(role: Role, value: Floats, whole: float) -> Sum:
-            part = Sum.of(role, value * whole, positive)
-            return part / Sum.of(role, np.array([whole]), lambda rows: 1.0)
-
-        sensitivity = share("case", height, curve.cases)
-        moved = sensitivity - share("control", rates, curve.controls) * (rise / (2 * reach))
-        return Value(height, moved.at(groups).influence, sensitivity.at(groups).trials)
+        return Shape(height, slopes)

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from survroc._base.messages import Message
 from survroc._data import columns
 from survroc._data.scores import Scores
+from survroc._measures.measure import Measure, Value, no_influence
 from survroc._measures.points import Points, Tails
-from survroc._measures.statistic import Statistic, Value, no_influence
-from survroc._weights.groups import Groups
+from survroc._weights.weights import Weights
 
 # Cumulative sums of weights are off by rounding, which must not decide between thresholds.
 _ROUNDING = 1e-12
@@ -28,12 +29,19 @@ class Rule:
     def __post_init__(self) -> None:
         given = {name: value for name, value in vars(self).items() if value is not None}
         if len(given) > 1:
-            raise ValueError(f"Choose a cutoff by one criterion, not by {' and '.join(given)}.")
+            text = (
+                "Choose a cutoff by one criterion, not by {first:argument} and {second:argument}."
+            )
+            first, second = list(given)[:2]
+            raise ValueError(Message("two_criteria", text, first=first, second=second))
         for name, value in given.items():
             most = np.inf if name == "cost_ratio" else 1
             if not 0 < columns.number(value, name) <= most:
                 bound = "" if name == "cost_ratio" else " and at most 1"
-                raise ValueError(f"`{name}` must be above 0{bound}, got {value!r}.")
+                text = "{name:argument} must be above 0{bound}, got {value!r}."
+                raise ValueError(
+                    Message("bad_criterion", text, name=name, bound=bound, value=value)
+                )
 
     def __str__(self) -> str:
         if self.sensitivity:
@@ -45,7 +53,7 @@ class Rule:
         return "Youden's index"
 
     @np.errstate(all="ignore")
-    def choose(self, curve: Points | Tails, groups: Groups) -> int:
+    def choose(self, curve: Points | Tails, weights: Weights) -> int:
         sensitivity, specificity = curve.sensitivity, curve.specificity
         if self.sensitivity:
             merit = np.where(sensitivity >= self.sensitivity - _ROUNDING, specificity, -1)
@@ -54,14 +62,14 @@ class Rule:
         else:
             odds = 1.0
             if self.cost_ratio:
-                odds = self.cost_ratio * groups.case.sum() / groups.control.sum()
+                odds = self.cost_ratio * weights.case.sum() / weights.control.sum()
             merit = specificity + (sensitivity - specificity) / (1 + 1 / odds)
         best = np.flatnonzero(merit >= merit.max() - _ROUNDING)
         return int(best[specificity[best].argmax() if self.specificity else 0])
 
 
 @dataclass(frozen=True)
-class Optimism(Statistic):
+class Optimism(Measure):
     """In a bootstrap replicate: its own cutoff, then how much better each measure of `Points`
     looks there than it does in the original sample."""
 
@@ -69,11 +77,11 @@ class Optimism(Statistic):
     original: Points
     label = "Optimism"
 
-    def at(self, scores: Scores, groups: Groups) -> Value:
-        tails = Tails(scores, groups)
+    def at(self, scores: Scores, weights: Weights) -> Value:
+        tails = Tails(scores, weights)
         if not tails.defined:
             return Value(np.full(len(self.original), np.nan), no_influence)
-        chosen = tails.point(self.rule.choose(tails, groups))
+        chosen = tails.point(self.rule.choose(tails, weights))
         place = self.original.thresholds.searchsorted(chosen.thresholds)
         gains = [own - true[place] for own, true in zip(chosen[1:], self.original[1:], strict=True)]
         # The place stands for the threshold, which may be infinite.

@@ -7,11 +7,11 @@ import numpy as np
 
 from survroc._base.types import Array, Floats
 from survroc._data.scores import Scores
-from survroc._measures.statistic import Value
-from survroc._weights.groups import Groups
+from survroc._measures.measure import Value
 from survroc._weights.support import effective_size
+from survroc._weights.weights import Weights
 
-Role = Literal["case", "control", "non_case", "weight"]
+Role = Literal["case", "control", "non_case", "subject"]
 # For a slice of the estimates, what each subject's weight is multiplied by.
 Summand = Callable[[slice], Array | float]
 
@@ -54,56 +54,56 @@ class Sum:
             ratio, self._scaled(1 / other.value) + other._scaled(-ratio / other.value), other
         )
 
-    def at(self, groups: Groups) -> Value:
+    def at(self, weights: Weights) -> Value:
+        """Weights that differ by score need one value for each score. Else use `weights.of(k)`."""
+
         def influence(rows: slice) -> Floats:
-            d = self._gradient(groups, rows, len(self.value))
-            absent = np.zeros((rows.stop - rows.start, len(groups.weight)))
+            own = weights.of(rows)
+            d = self._gradient(own, rows, len(self.value))
+            absent = np.zeros((rows.stop - rows.start, weights.cohort.size))
             d_non_case = d.get("non_case", absent)
             if "control" in d:
                 d_non_case = d_non_case + d["control"]
-            total = groups.influence(d.get("case", absent), d_non_case)
-            if "weight" in d:
-                total += d["weight"]
-            return total
+            return own.influence(d.get("case", absent), d_non_case, d.get("subject"))
 
-        def trials(row: int) -> float | None:
+        def denominator(row: int) -> float | None:
             if self._whole is None:
                 return None
-            parts = self._whole._gradient(groups, slice(row, row + 1), len(self.value))
-            weight = np.sum(list(parts.values()), axis=0)
+            rows = slice(row, row + 1)
+            by_role = self._whole._gradient(weights.of(rows), rows, len(self.value))
+            weight = np.sum(list(by_role.values()), axis=0)
             return float(effective_size(weight.sum(), np.square(weight).sum()))
 
-        return Value(self.value, influence, trials)
+        return Value(self.value, influence, denominator)
 
     def _scaled(self, factor: Floats | float) -> list[_Term]:
         return [term._replace(slope=term.slope * factor) for term in self._terms]
 
-    def _gradient(self, groups: Groups, rows: slice, count: int) -> dict[Role, Floats]:
+    def _gradient(self, weights: Weights, rows: slice, count: int) -> dict[Role, Floats]:
         """The derivative in each subject's log weight in each role."""
         slopes: dict[Role, Floats] = {}
         for role, summand, slope in self._terms:
             part = np.broadcast_to(slope, count)[rows, None] * summand(rows)
             slopes[role] = slopes[role] + part if role in slopes else part
-        return {role: slope * getattr(groups, role) for role, slope in slopes.items()}
+        return {role: slope * getattr(weights, role) for role, slope in slopes.items()}
 
 
-def total(groups: Groups, role: Role, summands: Floats | None = None) -> Sum:
+def total(weights: Weights, role: Role, summands: Floats | None = None) -> Sum:
     """The sum of the role's weights, or of those times each row of `summands`."""
-    weight = getattr(groups, role)
+    weight = getattr(weights, role)
     if summands is None:
-        return Sum.of(role, weight.sum(keepdims=True), lambda rows: 1.0)
-    return Sum.of(role, np.einsum("kn,n->k", summands, weight), lambda rows: summands[rows])
+        return Sum.of(role, weight.sum(axis=1), lambda rows: 1.0)
+    return Sum.of(role, np.einsum("kn,kn->k", summands, weight), lambda rows: summands[rows])
 
 
-def either_side(
-    groups: Groups, role: Role, scores: Scores, k: int, thresholds: Floats
-) -> tuple[Sum, Sum]:
-    """The role's weight with score k above each threshold, and at or below it."""
-    values, order = scores.values[k], scores.ordering[0][k]
-    thresholds = scores.comparable(k, thresholds)
+def either_side(weights: Weights, role: Role, score: Scores, thresholds: Floats) -> tuple[Sum, Sum]:
+    """The role's weight with one score above each threshold, and at or below it."""
+    values, order = score.values[0], score.ordering.order[0]
+    thresholds = score.comparable(0, thresholds)
     cuts, place = np.unique(values.searchsorted(thresholds, "right", order), return_inverse=True)
     # A zero at each end keeps the pieces before the first cut and after the last one non-empty.
-    pieces = np.add.reduceat(np.pad(getattr(groups, role)[order], 1), np.append(0, cuts + 1))
+    ordered = np.pad(getattr(weights, role)[0].take(order), 1)
+    pieces = np.add.reduceat(ordered, np.append(0, cuts + 1))
     above, below = pieces[::-1].cumsum()[::-1][1:], pieces.cumsum()[:-1]
     return (
         Sum.of(role, above[place], lambda rows: values > thresholds[rows, None]),

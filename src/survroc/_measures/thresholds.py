@@ -1,13 +1,16 @@
 """Accuracy of the rule "positive if the score is above the threshold"."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from survroc._base.types import Floats
+from survroc._data.factor import Factor
 from survroc._data.scores import Scores
+from survroc._measures.measure import OneScoreAtATime, Scale, Value, rows_for_each, stack
 from survroc._measures.probabilities import OfProbabilities
-from survroc._measures.statistic import Scale, Statistic, Value, stack
 from survroc._measures.sums import Role, Sum, either_side, total
-from survroc._weights.groups import Groups
+from survroc._weights.weights import Weights
 
 MEASURES: dict[str, Scale] = {
     "sensitivity": "logit",
@@ -17,54 +20,91 @@ MEASURES: dict[str, Scale] = {
     "lr_positive": "log",
     "lr_negative": "log",
 }
+RULES = ("model", "treat all")
 
 
 @dataclass(frozen=True)
-class Accuracy(Statistic):
-    """Each of `MEASURES` in turn, at every threshold, for one score."""
+class Classified:
+    """Each role's weight as a pair: (above the threshold, at or below it).
+
+    They may be numbers, arrays along a curve, or `Sum`s that carry their derivatives.
+    """
+
+    case: tuple[Any, Any]
+    control: tuple[Any, Any]
+    non_case: tuple[Any, Any]
+
+    @property
+    def sensitivity(self) -> Any:
+        return _share(*self.case)
+
+    @property
+    def specificity(self) -> Any:
+        return _share(*self.control[::-1])
+
+    @property
+    def ppv(self) -> Any:
+        return _share(self.case[0], self.non_case[0])
+
+    @property
+    def npv(self) -> Any:
+        return _share(self.non_case[1], self.case[1])
+
+    @property
+    def lr_positive(self) -> Any:
+        return self.sensitivity / _share(*self.control)
+
+    @property
+    def lr_negative(self) -> Any:
+        return _share(*self.case[::-1]) / self.specificity
+
+
+def _share(part: Any, rest: Any) -> Any:
+    return part / (part + rest)
+
+
+@dataclass(frozen=True)
+class Accuracy(OneScoreAtATime):
+    """Each of `MEASURES` in turn, at every threshold."""
 
     thresholds: Floats
     label = "Accuracy"
     undefined = ""
 
-    def at(self, scores: Scores, groups: Groups) -> Value:
-        true_positive, false_negative = either_side(groups, "case", scores, 0, self.thresholds)
-        false_positive, true_negative = either_side(groups, "control", scores, 0, self.thresholds)
-        positive, negative = either_side(groups, "non_case", scores, 0, self.thresholds)
-        cases, controls = true_positive + false_negative, false_positive + true_negative
-        measures = [
-            true_positive / cases,
-            true_negative / controls,
-            true_positive / (true_positive + positive),
-            negative / (false_negative + negative),
-            (true_positive / cases) / (false_positive / controls),
-            (false_negative / cases) / (true_negative / controls),
-        ]
-        return stack([measure.at(groups) for measure in measures])
+    def rows(self, names: Sequence[str]) -> dict[str, Factor]:
+        return rows_for_each(names, measure=list(MEASURES), threshold=self.thresholds.tolist())
+
+    def scales(self, names: Sequence[str]) -> list[Scale]:
+        return [scale for scale in MEASURES.values() for _ in self.thresholds] * len(names)
+
+    def of_one(self, score: Scores, weights: Weights) -> Value:
+        roles: tuple[Role, ...] = ("case", "control", "non_case")
+        table = Classified(*(either_side(weights, role, score, self.thresholds) for role in roles))
+        return stack([getattr(table, name).at(weights) for name in MEASURES])
 
 
 @dataclass(frozen=True)
-class NetBenefit(OfProbabilities):
+class NetBenefit(OfProbabilities, OneScoreAtATime):
     """(true positives − false positives × p / (1 − p)) / everyone, at each risk threshold p.
 
-    The rows are each score's thresholds in turn, then those of treating everyone.
+    Each score's rows are followed by those of treating everyone, under the same weights.
     """
 
     thresholds: Floats
     label = "Net benefit"
     scale = "plain"
 
-    def at(self, scores: Scores, groups: Groups) -> Value:
-        odds = self.thresholds / (1 - self.thresholds)
+    def rows(self, names: Sequence[str]) -> dict[str, Factor]:
+        return rows_for_each(names, rule=RULES, threshold=self.thresholds.tolist())
 
-        cases, non_cases = total(groups, "case"), total(groups, "non_case")
+    def of_one(self, score: Scores, weights: Weights) -> Value:
+        odds = self.thresholds / (1 - self.thresholds)
+        cases, non_cases = total(weights, "case"), total(weights, "non_case")
 
         def benefit(true_positive: Sum, false_positive: Sum) -> Value:
-            return ((true_positive - false_positive * odds) / (cases + non_cases)).at(groups)
+            return ((true_positive - false_positive * odds) / (cases + non_cases)).at(weights)
 
-        def treated(role: Role, k: int) -> Sum:
-            return either_side(groups, role, scores, k, self.thresholds)[0]
+        def treated(role: Role) -> Sum:
+            return either_side(weights, role, score, self.thresholds)[0]
 
-        each = range(len(scores.names))
-        models = [benefit(treated("case", k), treated("non_case", k)) for k in each]
-        return stack([*models, benefit(cases, non_cases)])
+        return stack([benefit(treated("case"), treated("non_case")), benefit(cases, non_cases)])

@@ -6,20 +6,27 @@ from typing import Any
 import numpy as np
 
 from survroc._base import limits
-from survroc._base.types import Array, Floats
+from survroc._base.messages import Message
+from survroc._base.types import Array, Floats, boxed
 from survroc._data import columns
-from survroc._inference.analysis import Analysis
+from survroc._inference.analysis import Analysis, lost_replicates
 from survroc._inference.bootstrap import Bootstrap, replicate
-from survroc._inference.notes import join_notes, on_replicates
-from survroc._inference.reference import effective_units, reference_for
+from survroc._inference.freedom import effective_units, student_for
+from survroc._inference.ledger import add_note
 from survroc._io.text import Columns
 from survroc._measures.cutoffs import Optimism, Rule
 from survroc._measures.points import Points
 from survroc._measures.thresholds import MEASURES, Accuracy
 from survroc._results.table import Table
-from survroc._weights.cases import Incident
+from survroc._weights.cases import Windows
 
 _PARTS = ("se", "lower", "upper", "corrected")
+_REASONS = {
+    "no_prevalence": "PPV and NPV exist for cumulative cases only",
+    "nobody_positive": "nobody is positive, so PPV and LR+ are undefined",
+    "nobody_negative": "nobody is negative, so NPV and LR− are undefined",
+    "extreme_ratio": "a likelihood ratio of 0 or infinity has no limits",
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,35 +68,31 @@ def read_thresholds(threshold: Any) -> Floats:
 
 def accuracy_columns(analysis: Analysis, thresholds: Floats, note: str) -> dict[str, Array]:
     """`note` is the horizon's own, which every row repeats."""
-    estimation, count = analysis.run(Accuracy(thresholds)), len(thresholds)
-    incident = isinstance(analysis.study.cases, Incident)
+    ledger, count, study = analysis.run(Accuracy(thresholds)), len(thresholds), analysis.study
+    incident = isinstance(study.cases, Windows)
     # Sensitivity rests on the cases alone, and specificity on the controls.
-    cases, controls = effective_units(analysis.study.groups(0))[:, None]
+    cases, controls = effective_units(study.weights(0))[:, 0]
     sizes = {"sensitivity": cases, "specificity": controls}
+    size = np.repeat([sizes.get(name, min(cases, controls)) for name in MEASURES], count)
+    bounds = replace(ledger, **student_for(study, size[:, None], True)._asdict()).limits()
     data: dict[str, Array] = {"threshold": thresholds}
-    for place, (name, scale) in enumerate(MEASURES.items()):
+    for place, name in enumerate(MEASURES):
         blank = np.nan if incident and name in ("ppv", "npv") else 0
-        reference = reference_for(
-            analysis.study, sizes.get(name, np.minimum(cases, controls)), True
-        )
-        bounds = replace(estimation, scale=scale, reference=reference).limits(analysis.level)
-        parts = (estimation.estimate, estimation.se, *bounds)
+        parts = (ledger.estimate, ledger.se, *bounds)
         for suffix, values in zip(("", "_se", "_lower", "_upper"), parts, strict=True):
             data[name + suffix] = values[place * count : (place + 1) * count, 0] + blank
 
     sensitivity, specificity = data["sensitivity"], data["specificity"]
-    reasons = {
-        "PPV and NPV exist for cumulative cases only": np.full(count, incident),
-        "nobody is positive, so PPV and LR+ are undefined": (sensitivity == 0) & (specificity == 1),
-        "nobody is negative, so NPV and LR− are undefined": (sensitivity == 1) & (specificity == 0),
-        "a likelihood ratio of 0 or infinity has no limits": (
-            np.isin(sensitivity, (0, 1)) | np.isin(specificity, (0, 1))
-        )
-        & (sensitivity + specificity != 1),
+    at_end = np.isin(sensitivity, (0, 1)) | np.isin(specificity, (0, 1))
+    applies = {
+        "no_prevalence": np.full(count, incident),
+        "nobody_positive": (sensitivity == 0) & (specificity == 1),
+        "nobody_negative": (sensitivity == 1) & (specificity == 0),
+        "extreme_ratio": at_end & (sensitivity + specificity != 1),
     }
-    data["note"] = np.full(count, note, object)
-    for reason, applies in reasons.items():
-        data["note"] = join_notes(data["note"], np.where(applies, reason, ""))
+    data["note"] = np.tile(boxed(note), count)
+    for code, where in applies.items():
+        add_note(data["note"], where, Message(code, _REASONS[code]))
     return data
 
 
@@ -99,9 +102,7 @@ def corrected_columns(
 ) -> dict[str, Array]:
     """Choose the cutoff again in each replicate, and subtract the mean optimism."""
     optimism = Optimism(rule, curve)
-    draws = replicate(analysis.study, optimism, len(curve), bootstrap, analysis.threads).values[
-        :, 0
-    ]
+    draws = replicate([analysis.study], optimism, len(curve), bootstrap, analysis.threads)[0, :, 0]
     defined = ~np.isnan(draws)
     mean = np.nansum(draws, axis=1) / defined.sum(axis=1)
     gains = zip(Points._fields[1:], mean[1:], strict=True)
@@ -111,11 +112,13 @@ def corrected_columns(
 
     spread, places = np.full(2, np.nan), draws[0, defined[0]]
     if len(places):
-        tails = [(1 - analysis.level) / 2, (1 + analysis.level) / 2]
+        tails = [(1 - analysis.spec.level) / 2, (1 + analysis.spec.level) / 2]
         spread = curve.thresholds[np.quantile(places, tails, method="nearest").astype(int)]
+    note = apparent["note"].copy()
+    add_note(note, np.ones(1, bool), lost_replicates(draws[:1]))
     return {
         **{f"{name}_corrected": value for name, value in fair.items()},
         "threshold_lower": spread[:1],
         "threshold_upper": spread[1:],
-        "note": join_notes(apparent["note"], on_replicates(draws[:1])),
+        "note": note,
     }

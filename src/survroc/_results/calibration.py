@@ -7,10 +7,10 @@ import numpy as np
 
 from survroc._inference.analysis import Analysis
 from survroc._io.text import Columns
-from survroc._measures.calibration import ObservedOverExpected, ObservedRisk, Windows
+from survroc._measures.calibration import ObservedOverExpected, ObservedRisk
 from survroc._results import plots
 from survroc._results.estimates import Estimates
-from survroc._results.table import Table
+from survroc._results.table import Table, long_columns
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,33 +35,32 @@ class Calibration(Table):
 
     @classmethod
     def _of(cls, analysis: Analysis, groups: int, span: float) -> "Calibration":
-        study = analysis.study
-        risks, weight = study.scores.at(0), study.weight
-        windows = [Windows(risks, k, weight, groups, span) for k in range(len(risks.names))]
-        observed = analysis.run(ObservedRisk(windows))
-        with np.errstate(all="ignore"):
-            pairs = zip(windows, risks.values, strict=True)
-            predicted = [each.sums(weight * risk) / each.sums(weight) for each, risk in pairs]
-        values = (
-            observed.estimate,
-            observed.se,
-            *observed.limits(analysis.level),
-            observed.notes(),
+        measure = ObservedRisk(groups, span)
+        observed = analysis.run(measure)
+        per_score = len(observed.labels["window"].levels)
+        n, predicted = (
+            np.zeros(len(observed.estimate), int),
+            np.full(len(observed.estimate), np.nan),
         )
-        names = ("observed", "se", "lower", "upper", "note")
-        data = {
-            "score": np.array(risks.names, object).repeat([len(each) for each in windows]),
-            "n": np.concatenate([each.sizes(weight) for each in windows]),
-            "predicted": np.concatenate(predicted),
-            **{name: column[:, 0] for name, column in zip(names, values, strict=True)},
-        }
-        grouped = np.concatenate([np.arange(len(each)) < each.groups for each in windows])
+        for row in range(0, len(n), per_score):
+            cell, k = divmod(row // per_score, len(analysis.names))
+            if study := analysis.cells[cell]:
+                risk, weights = study.scores.at(0).each[k], study.weights(0).of(k)
+                windows, weight = measure.windows(risk, weights), weights.subject[0]
+                n[row : row + per_score] = windows.sizes(study.weight)
+                with np.errstate(all="ignore"):
+                    mean = windows.sums(weight * risk.values[0]) / windows.sums(weight)
+                predicted[row : row + per_score] = mean
+        data = long_columns(observed, "observed", drop=("window",))
+        labels = {name: data.pop(name) for name in ("score", *analysis.labels)}
+        data = {**labels, "n": n, "predicted": predicted, **data}
+        grouped = observed.labels["window"].codes < groups
         smooth, groups_alone = (
             {name: column[rows] for name, column in data.items()}
-            for rows in (~grouped & ~np.isnan(data["predicted"]), grouped)
+            for rows in (~grouped & ~np.isnan(predicted), grouped & (n > 0))
         )
         ratio = Estimates._of(analysis, ObservedOverExpected())
-        title, stated = f"Calibration at {study.times[0]:g}", ratio.definitions
+        title, stated = f"Calibration at {analysis.times[0]:g}", ratio.definitions
         curve = Table(f"{title}, smoothed", smooth, stated, False)
         return cls(f"{title}, then observed / expected", groups_alone, stated, False, curve, ratio)
 

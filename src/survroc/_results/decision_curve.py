@@ -1,23 +1,23 @@
 """Net benefit over a range of risk thresholds."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from survroc._base.types import Array, Floats
+from survroc._base.types import Floats
+from survroc._data.factor import Factor
 from survroc._inference.analysis import Analysis
-from survroc._inference.contrasts import choose_pairs, differences
-from survroc._inference.estimation import Estimation
-from survroc._measures.thresholds import NetBenefit
+from survroc._inference.combinations import choose_pairs, differences
+from survroc._inference.ledger import Ledger
+from survroc._measures.thresholds import RULES, NetBenefit
 from survroc._results import plots
-from survroc._results.definitions import define
-from survroc._results.table import Table
+from survroc._results.definitions import Definitions, define
+from survroc._results.table import Table, long_columns
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_TREAT_ALL = "treat all"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,36 +28,40 @@ class DecisionCurve(Table):
     `treat_all`, which is the net benefit of treating everyone.
     """
 
-    _analysis: Analysis
-    _estimation: Estimation
-    _thresholds: Floats
+    _ledger: Ledger
 
     @classmethod
-    def _of(cls, analysis: Analysis, thresholds: Floats) -> "DecisionCurve":
-        names, estimation = analysis.study.scores.names, analysis.run(NetBenefit(thresholds))
-        data = _long(analysis, estimation, names, thresholds)
-        data["treat_all"] = np.tile(estimation.estimate[-len(thresholds) :, 0], len(names))
-        title, stated = (
-            f"Net benefit at {analysis.study.times[0]:g}",
-            define(analysis, within_folds=False),
-        )
-        return cls(title, data, stated, False, analysis, estimation, thresholds)
+    def _of(cls, analysis: Analysis, thresholds: Floats) -> Self:
+        ledger = analysis.run(NetBenefit(thresholds))
+        return cls._from(ledger, define(analysis, compares_scores=False))
+
+    @classmethod
+    def _from(cls, ledger: Ledger, definitions: Definitions) -> Self:
+        of_model = ledger.labels["rule"].codes == 0
+        every = long_columns(ledger, "net_benefit", drop=("rule",))
+        data = {name: column[of_model] for name, column in every.items()}
+        data["treat_all"] = every["net_benefit"][~of_model]
+        return cls(f"Net benefit at {ledger.times[0]:g}", data, definitions, False, ledger)
 
     def contrasts(self, reference: str | None = None) -> Table:
         """Paired differences at each threshold, among the risks and "treat all"."""
-        analysis, count = self._analysis, len(self._thresholds)
-        *pair, names = choose_pairs((*analysis.study.scores.names, _TREAT_ALL), reference, count)
-        first, second = ((side[:, None] * count + np.arange(count)).ravel() for side in pair)
-        difference = differences(analysis, self._estimation, first, second)
-        data = _long(analysis, difference, names, self._thresholds)
+        difference = self._ledger.derive(partial(_contrasts, reference=reference))
+        data = long_columns(difference, "net_benefit", drop=("rule",))
         data["p_value"] = difference.p_value()[:, 0]
         return Table(f"Difference in {self.title.lower()}", data, self.definitions, False)
 
+    def _data_for(self, method: str) -> Ledger:
+        return self._ledger
+
+    def _with(self, ledger: Ledger, pooling: str) -> Self:
+        return self._from(ledger, replace(self.definitions, pooling=pooling))
+
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         ax = plots.axes(ax, "Risk threshold", self.title)
-        order = self._thresholds.argsort()
-        x = self._thresholds[order]
-        for k, name in enumerate(self._analysis.study.scores.names):
+        thresholds = np.array(self._ledger.labels["threshold"].levels)
+        order = thresholds.argsort()
+        x = thresholds[order]
+        for k, name in enumerate(self.score[:: len(x)]):
             rows = k * len(order) + order
             colour = plots.series(ax, x, self.net_benefit[rows], name)
             plots.band(ax, x, self.lower[rows], self.upper[rows], colour)
@@ -69,18 +73,16 @@ class DecisionCurve(Table):
         return plots.legend(ax, "upper right")
 
 
-def _long(
-    analysis: Analysis, estimation: Estimation, names: tuple[str, ...], thresholds: Floats
-) -> dict[str, Array]:
-    values = (
-        estimation.estimate,
-        estimation.se,
-        *estimation.limits(analysis.level),
-        estimation.note,
-    )
-    columns = zip(("net_benefit", "se", "lower", "upper", "note"), values, strict=True)
-    return {
-        "score": np.array(names, object).repeat(len(thresholds)),
-        "threshold": np.tile(thresholds, len(names)),
-        **{name: column[: len(names) * len(thresholds), 0] for name, column in columns},
-    }
+def _contrasts(of: Ledger, reference: str | None) -> Ledger:
+    """A risk is compared with treating everyone under that risk's own weights."""
+    names, thresholds = of.labels["score"].levels, of.labels["threshold"].count
+    row = np.arange(len(of.estimate)).reshape(-1, len(names), len(RULES), thresholds)
+    choices = Factor.distinct([*names, RULES[1]])
+    first, second, pairs = choose_pairs(choices, "score", reference, len(row) * thresholds)
+    sides = [
+        row[:, np.where(own < len(names), own, other), 1 * (own == len(names))].ravel()
+        for own, other in ((first, second), (second, first))
+    ]
+    difference = differences(of, *sides)
+    pair = np.tile(np.arange(len(pairs)).repeat(thresholds), len(row))
+    return replace(difference, labels=difference.labels | {"score": Factor(pair, pairs)})

@@ -4,21 +4,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from survroc._base.messages import listing
+from survroc._base.messages import Message, listing
+from survroc._hazards.cox_fit import ConvergenceError
 from survroc._inference.analysis import Analysis
 from survroc._inference.bootstrap import Bootstrap
-from survroc._inference.reference import uses_student
-from survroc._weights.cases import Incident, UpToTau
+from survroc._inference.freedom import uses_student
+from survroc._weights.cases import UpToTau, Windows
 from survroc._weights.study import Study
 
-_HORIZONS_LISTED = 8
+_TIMES_LISTED = 8
 
 
 @dataclass(frozen=True)
 class Definitions:
-    """The definitions behind a result, each as a phrase.
+    """The definitions behind a result, each as a phrase, or None where it does not apply.
 
-    `kernel` and `bandwidth` are None unless cases are incident, and `folds` without folds.
+    `bandwidth` is one number if all horizons share it. Otherwise it has one for each horizon, and
+    with groups or landmarks, one such tuple for each of them. `unit` is that of time, if known.
     """
 
     subjects: str
@@ -30,60 +32,134 @@ class Definitions:
     inference: str
     level: float
     kernel: str | None = None
-    bandwidth: float | None = None
+    bandwidth: float | tuple[float, ...] | tuple[tuple[float, ...], ...] | None = None
     folds: str | None = None
+    scores: str | None = None
+    within: str | None = None
+    groups: str | None = None
+    landmarks: str | None = None
+    pooling: str | None = None
+    unit: str | None = None
 
     def lines(self) -> list[str]:
-        window = self.kernel and f"{self.kernel} kernel, bandwidth {self.bandwidth:.6g}"
         stated = {
             "Subjects": self.subjects,
-            "Horizons": self.horizons,
+            "Scores": self.scores,
+            "Groups": self.groups,
+            "Landmarks": self.landmarks,
+            "Horizons": self.horizons + f" {self.unit}" * bool(self.unit),
             "Cases": self.cases,
-            "Window": window,
+            "Window": self.kernel and f"{self.kernel} kernel, {self._bandwidths()}",
             "Controls": self.controls,
             "Threshold rule": self.threshold_rule,
             "Censoring model": self.censoring,
+            "Within": self.within,
             "Folds": self.folds,
             "Inference": self.inference,
+            "Pooling": self.pooling,
         }
         return [f"{name}: {text}" for name, text in stated.items() if text]
 
+    def _bandwidths(self) -> str:
+        every = np.ravel(np.array(self.bandwidth, float))
+        if len(every) == 1:
+            return f"bandwidth {every[0]:.6g}"
+        return (
+            f"a bandwidth for each horizon, from {np.nanmin(every):.4g} to {np.nanmax(every):.4g}"
+        )
+
 
 @np.errstate(all="ignore")
-def define(analysis: Analysis, *, within_folds: bool = True) -> Definitions:
+def define(analysis: Analysis, *, compares_scores: bool = True) -> Definitions:
     study = analysis.study
-    cohort, cases, fit = study.cohort, study.cases, study.weighting(0).censoring
-    weights = ", with sampling weights" if cohort.weighted else ""
-    clusters = f", in {cohort.units:,} clusters" if cohort.cluster else ""
-    refits = "" if study.one_censoring_fit else ", refitted with each horizon's scores"
-    fixed = ", with G held fixed" if analysis.holds_g_fixed(fit) else ""
-    use = "pairs are compared within each, then averaged" if within_folds else "risks are pooled"
+    subjects, cases = study.cohort.subjects, study.cases
+    censoring, fixed = _censoring(analysis)
+    use = "pairs are compared within each, then averaged" if compares_scores else "risks are pooled"
+    pooled = "their pairs pooled" if isinstance(cases, UpToTau) else "averaged by their cases"
+    per_horizon = len(study.scores.layers) > 1
     return Definitions(
-        f"{cohort.size:,}{weights}{clusters}",
-        _horizons(study),
+        _subjects(study),
+        _times(analysis.times),
         _cases(study),
         _controls(study),
         "positive if the score is above the threshold; tied pairs count one half",
-        fit.description + refits,
-        _inference(analysis, within_folds) + fixed,
-        analysis.level,
-        cases.kernel if isinstance(cases, Incident) else None,
-        cases.bandwidth if isinstance(cases, Incident) else None,
-        f"{len(cohort.folds.levels)}; {use}" if cohort.folds else None,
+        censoring,
+        _inference(analysis, compares_scores, fixed),
+        analysis.spec.level,
+        cases.kernel if isinstance(cases, Windows) else None,
+        _bandwidth(analysis),
+        subjects.folds and f"{subjects.folds.count}; {use}",
+        "a matrix or curve is one score, with a column for each horizon" if per_horizon else None,
+        subjects.within
+        and f"subjects are compared within each of {subjects.within.count:,} strata, {pooled}",
+        subjects.by and f"{subjects.by.count:,}, each analysed on its own",
+        _landmarks(study),
+        unit=subjects.surv.unit,
     )
 
 
-def _horizons(study: Study) -> str:
-    times = study.times
-    if len(times) > _HORIZONS_LISTED:
+def _subjects(study: Study) -> str:
+    subjects, cohort = study.cohort.subjects, study.cohort
+    count = f"{subjects.size:,}"
+    if subjects.visits:
+        count = f"{subjects.visits.subject.count:,}, with {count} visits"
+    weights = ", with sampling weights" if cohort.weighted else ""
+    entry = ", with delayed entry" if subjects.surv.entry is not None else ""
+    clusters = ""
+    if subjects.cluster:
+        units = np.count_nonzero(np.bincount(subjects.cluster.codes, subjects.weight))
+        clusters = f", in {units:,} clusters"
+    return count + weights + entry + clusters
+
+
+def _times(times: np.ndarray) -> str:
+    if len(times) > _TIMES_LISTED:
         return f"{len(times):,} from {times.min():g} to {times.max():g}"
     return ", ".join(f"{time:g}" for time in times)
+
+
+def _landmarks(study: Study) -> str | None:
+    subjects = study.cohort.subjects
+    if subjects.landmarks is None:
+        return None
+    score = "last score by then" if subjects.visits else "baseline score"
+    return (
+        f"{_times(subjects.landmarks)}; each takes those still at risk, with their {score}, "
+        "and horizons count from it"
+    )
+
+
+def _censoring(analysis: Analysis) -> tuple[str, bool]:
+    """The model in words, and whether the errors hold it fixed."""
+    for study in sorted(analysis.studies, key=lambda study: -study.cohort.size):
+        try:
+            fit = study.fit(0)
+        except ConvergenceError:
+            continue
+        refits = "" if study.one_censoring_fit else ", refitted with each horizon's scores"
+        apart = "".join(f", for each {name}" for name in analysis.labels)
+        return fit.description + refits + apart, analysis.holds_g_fixed(fit)
+    return "none could be fitted", False
+
+
+def _bandwidth(analysis: Analysis) -> float | tuple[float, ...] | None:
+    if not isinstance(analysis.study.cases, Windows):
+        return None
+    every = np.array(
+        [
+            [study.cases.bandwidth(t) if study else np.nan for t in analysis.times.tolist()]  # type: ignore[attr-defined]
+            for study in analysis.cells
+        ]
+    )
+    if len(np.unique(every)) == 1:
+        return float(every[0, 0])
+    return tuple(every[0].tolist() if len(every) == 1 else map(tuple, every.tolist()))  # type: ignore[arg-type]
 
 
 def _cases(study: Study) -> str:
     surv = study.cohort.surv
     event = "the event" if surv.cause is None else f"the event of interest (cause {surv.cause!r})"
-    if isinstance(study.cases, Incident):
+    if isinstance(study.cases, Windows):
         return f"incident, with {event} near the horizon"
     if isinstance(study.cases, UpToTau):
         return f"subjects with {event} at or before tau"
@@ -91,22 +167,39 @@ def _cases(study: Study) -> str:
 
 
 def _controls(study: Study) -> str:
-    pairwise = isinstance(study.cases, UpToTau)
+    pairwise, causes = isinstance(study.cases, UpToTau), study.cohort.surv.competing_causes
     free = "subjects who outlast the case" if pairwise else "event-free after the horizon"
-    if not study.cohort.has_competing:
+    if not causes:
         return free
-    others = f"a competing event (cause {listing(study.cohort.surv.competing_causes)})"
+    others = f"a competing event (cause {listing(causes)})"
     if study.controls == "non_cases":
         return f"{free}, or with {others} by then"
     return f"{free}; subjects with {others} by then are left out"
 
 
-def _inference(analysis: Analysis, within_folds: bool) -> str:
-    inference, limits = analysis.inference, f"{100 * analysis.level:g}% limits"
-    if uses_student(analysis.study, within_folds):
-        limits += " (Student's t)"
+def _inference(analysis: Analysis, compares_scores: bool, fixed: bool) -> str:
+    inference = analysis.spec.inference
+    if inference is None:
+        return "none"
+    source = "influence functions"
     if isinstance(inference, Bootstrap):
-        return (
-            f"{limits} from {inference.replicates:,} bootstrap replicates (seed {inference.seed})"
-        )
-    return f"{limits} from influence functions" if inference else "none"
+        source = f"{inference.replicates:,} bootstrap replicates (seed {inference.seed})"
+    return Message(
+        "inference",
+        "{percent:g}% {kind}{student} from {source}{fixed}",
+        percent=100 * analysis.spec.level,
+        kind="limits",
+        student=" (Student's t)" * uses_student(analysis.study, compares_scores),
+        source=source,
+        fixed=", with G held fixed" * fixed,
+    )
+
+
+def with_kind_of_limits(inference: str, kind: str) -> str:
+    """The same statement for "limits" or "simultaneous limits", wherever it names their kind."""
+    if not isinstance(inference, Message):
+        return inference
+    fields = {name: with_kind_of_limits(value, kind) for name, value in inference.fields.items()}
+    if inference.code == "inference":
+        fields["kind"] = kind
+    return Message(inference.code, inference.template, **fields)

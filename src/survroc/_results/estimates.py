@@ -1,45 +1,57 @@
-"""One measure for each score at each horizon."""
+"""One measure for each score at each horizon, and in each group or at each landmark."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from survroc._base.messages import Message
 from survroc._base.types import Array, Floats
+from survroc._data import columns
 from survroc._inference.analysis import Analysis
-from survroc._inference.bands import critical_values
-from survroc._inference.contrasts import choose_pairs, differences
-from survroc._inference.estimation import Estimation
-from survroc._inference.integrals import integrate
+from survroc._inference.bands import simultaneous_tails
+from survroc._inference.combinations import contrasts, integral
+from survroc._inference.ledger import Ledger, add_note
+from survroc._inference.pooling import random_effects
 from survroc._io.text import Columns
 from survroc._measures.brier import Ipa, NullBrier
-from survroc._measures.statistic import Statistic
-from survroc._results import plots
-from survroc._results.definitions import Definitions, define
+from survroc._measures.measure import Measure
+from survroc._results import estimate_plots
+from survroc._results.definitions import Definitions, define, with_kind_of_limits
 from survroc._results.table import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_LINES, _MOST_IN_FOREST, _MOST_MARKED = 12, 40, 12
+_REVERSED = Message(
+    "reversed_score",
+    "below one half: lower scores go with higher risk, so if this score is a survival time or "
+    "probability, or lower is worse, reverse it",
+)
+_CLEARLY = 2.33
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimates(Result):
-    """Estimates with errors and intervals.
+    """Estimates with errors and intervals. Each row is a score, in one group or at one landmark.
 
     Attributes
     ----------
     measure : str
     names : tuple of str
+        Each row's score.
+    labels : dict of ndarray
+        Each row's "group", "landmark" and so on, if the result has any.
     times : ndarray
         The horizons, in the caller's order.
     estimate, se, lower, upper : ndarray
-        Shaped (scores, times). NaN where undefined, and the last three without inference.
+        Shaped (rows, times). NaN where undefined, and the last three without inference.
     note : ndarray
         Shaped likewise: why an estimate is NaN, or what to be careful of, or "".
     n_cases, n_controls : ndarray
-        The number of subjects with any weight, for each horizon.
+        The number of subjects with any weight, for each horizon. With groups or landmarks they
+        are shaped (rows, times).
     p_value, q_value : ndarray or None
         Contrasts have the first, and scans have both.
     definitions : Definitions
@@ -58,28 +70,29 @@ class Estimates(Result):
     definitions: Definitions
     p_value: Floats | None = None
     q_value: Floats | None = None
-    _source: tuple[Analysis, Estimation] | None = field(default=None, kw_only=True)
+    labels: dict[str, Array] = field(default_factory=dict, kw_only=True)
+    _ledger: Ledger | None = field(default=None, kw_only=True)
     # The value that means "no better than chance", which plots mark.
     _chance: float | None = field(default=None, kw_only=True)
 
     @classmethod
-    def _of(cls, analysis: Analysis, statistic: Statistic) -> Self:
-        estimation = analysis.run(statistic)
-        stated = define(analysis, within_folds=statistic.compares_scores)
-        return cls._from(analysis, estimation, statistic.label, stated, statistic.chance)
+    def _of(cls, analysis: Analysis, measure: Measure) -> Self:
+        ledger = analysis.run(measure)
+        if measure.chance == 0.5:
+            add_note(ledger.note, _clearly_reversed(ledger), _REVERSED)
+        stated = define(analysis, compares_scores=measure.compares_scores)
+        return cls._from(ledger, measure.label, stated, measure.chance)
 
     @classmethod
     def _from(
         cls,
-        analysis: Analysis,
-        estimation: Estimation,
+        ledger: Ledger,
         measure: str,
         definitions: Definitions,
-        chance: float | None,
+        chance: float | None = None,
+        **more: Any,
     ) -> Self:
-        names, times = analysis.study.scores.names, analysis.study.times
-        fields = _fields(analysis, estimation)
-        return cls(measure, names, times, definitions=definitions, _chance=chance, **fields)
+        return cls(measure, definitions=definitions, _chance=chance, **_public(ledger), **more)
 
     @property
     def level(self) -> float:
@@ -90,112 +103,156 @@ class Estimates(Result):
         return self.definitions.kernel
 
     @property
-    def bandwidth(self) -> float | None:
+    def bandwidth(self) -> Any:
         return self.definitions.bandwidth
 
-    def contrasts(self, reference: str | None = None) -> "Estimates":
-        """Paired differences, first minus second, for all pairs or against a `reference` score.
+    def __float__(self) -> float:
+        if self.estimate.size != 1:
+            raise TypeError(
+                f"This result has {self.estimate.size:,} estimates, so it is not one number. "
+                "Pick one from `.estimate`, which is shaped (rows, times)."
+            )
+        return float(self.estimate.item())
 
-        The p-values are two-sided, and are not adjusted for their number.
+    def contrasts(self, reference: Any = None, *, between: str | None = None) -> "Estimates":
+        """Differences, first minus second, for all pairs or against one `reference`.
+
+        Parameters
+        ----------
+        reference : optional
+            The score, group or landmark to subtract from each of the others.
+        between : {"score", "group", "landmark"}, optional
+            By default, the first of these that the result has several of.
+
+        Returns
+        -------
+        Estimates
+            Their errors allow for shared subjects. `p_value` is two-sided, and is not adjusted
+            for the number of contrasts.
         """
-        analysis, estimation = self._data_for("contrasts")
-        first, second, names = choose_pairs(self.names, reference, len(self.times))
-        difference = differences(analysis, estimation, first, second)
-        changes = {"names": names, "p_value": difference.p_value(), "_chance": 0.0}
-        return self._derived(f"Difference in {_in_sentence(self.measure)}", difference, **changes)
+        ledger = self._data_for("contrasts")
+        choices = [name for name in ("score", "group", "landmark") if name in ledger.labels]
+        if between is None:
+            several = [name for name in choices if ledger.labels[name].count > 1]
+            named = [name for name in several if _is_among(reference, ledger.labels[name].levels)]
+            between = [*named, *several, "score"][0]
+        step = partial(contrasts, between=columns.one_of(between, "between", choices))
+        difference = ledger.derive(partial(step, reference=reference))
+        measure = f"Difference in {_in_sentence(self.measure)}"
+        return self._derived(measure, difference, p_value=difference.p_value(), _chance=0.0)
 
-    def band(self) -> "Estimates":
-        """The same estimates, with limits that hold for all of a score's horizons at once."""
-        analysis, estimation = self._data_for("band")
-        if self.definitions.inference == "none":
-            raise ValueError("A band needs errors, but `inference` was None. Use the default.")
-        if estimation.sampling is None:
+    def band(self) -> Self:
+        """The same estimates, with limits that hold at all horizons and landmarks at once.
+
+        Returns
+        -------
+        Estimates
+            Each score, in each group, has its own band.
+        """
+        ledger = self._data_for("band")
+        if ledger.analysis.spec.inference is None:
+            text = "A band needs errors, but {@inference} was None. Use the default."
+            raise ValueError(Message("band_needs_errors", text))
+        if not (ledger.sampling or ledger.members):
             return self
-        critical = critical_values(analysis, estimation.sampling, estimation.se)
-        lower, upper = estimation.limits(self.level, critical)
-        inference = self.definitions.inference.replace("limits", "simultaneous limits", 1)
+        lower, upper = ledger.limits(simultaneous_tails(ledger))
+        inference = with_kind_of_limits(self.definitions.inference, "simultaneous limits")
         definitions = replace(self.definitions, inference=inference)
         return replace(self, lower=lower, upper=upper, definitions=definitions)
 
     def integrated(self, weighting: str = "time") -> "Estimates":
-        """The mean over the defined horizons, with its error. `times` holds the last of them.
+        """The mean over the defined horizons, with its error.
 
         Parameters
         ----------
         weighting : {"time", "events"}
             The trapezoid over the horizons divided by their span, or weights that are the drops
             of the Kaplan–Meier curve (under competing risks, the rises of the incidence).
+
+        Returns
+        -------
+        Estimates
+            `times` holds the last horizon used, and the note gives the span.
         """
-        analysis, estimation = self._data_for("integrated")
-        if len(self.times) < len(analysis.study.times):
+        ledger = self._data_for("integrated")
+        if len(self.times) < len(ledger.analysis.times):
             raise ValueError("This result is integrated already.")
-        mean, last = integrate(analysis, estimation, weighting)
+        mean = ledger.derive(partial(integral, weighting=weighting))
         p_value = None if self.p_value is None else mean.p_value()
-        measure = f"Integrated {_in_sentence(self.measure)}"
-        return self._derived(measure, mean, times=np.array([last]), p_value=p_value)
+        return self._derived(f"Integrated {_in_sentence(self.measure)}", mean, p_value=p_value)
+
+    def meta_analysis(self) -> "MetaAnalysis":
+        """Pool the groups of a `by=` result under a random-effects model.
+
+        The variance between groups is estimated by REML, and the limits are Hartung and Knapp's.
+        All of it is done on the scale of the measure's limits, such as the logit for an AUC.
+
+        Returns
+        -------
+        MetaAnalysis
+
+        References
+        ----------
+        Snell, Ensor, Debray, Moons and Riley (2018). Meta-analysis of prediction model performance
+        across multiple studies: which scale helps ensure between-study normality for the
+        C-statistic and calibration measures? *Statistical Methods in Medical Research* 27.
+        """
+        ledger = self._data_for("meta_analysis")
+        own, given = ledger.labels.get("group"), ledger.analysis.labels.get("group")
+        if not own or not given or own.count < 2 or list(own.levels) != list(given.levels):
+            text = "A meta-analysis pools the groups of a result. Give two or more with {@by}."
+            raise ValueError(Message("meta_needs_groups", text))
+        if ledger.analysis.spec.inference is None:
+            text = "A meta-analysis needs errors, but {@inference} was None. Use the default."
+            raise ValueError(Message("meta_needs_errors", text))
+        found = random_effects(ledger)._asdict()
+        pooled = found.pop("pooled")
+        rule = "random effects over the groups, by REML, with Hartung–Knapp limits"
+        stated = self._pointwise()
+        stated = replace(stated, pooling=", then ".join(filter(None, [stated.pooling, rule])))
+        p_value = None if self.p_value is None else pooled.p_value()
+        measure = f"Pooled {_in_sentence(self.measure)}"
+        result = MetaAnalysis._from(pooled, measure, stated, self._chance, p_value=p_value, **found)
+        return replace(result, groups=self, _ledger=None)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Estimates and limits over time, or by score at one horizon. Many become a histogram."""
-        one_horizon = len(self.times) == 1
-        if len(self.names) > (_MOST_IN_FOREST if one_horizon else _MOST_LINES):
-            return self._histogram(plots.axes(ax, self.measure, "Number of scores"))
-        if not one_horizon:
-            return self._over_time(plots.axes(ax, "Horizon", self.measure))
-        ax = plots.axes(ax, f"{self.measure} at {self.times[0]:g}", "")
-        plots.forest(ax, self.names, self.estimate[:, 0], self.lower[:, 0], self.upper[:, 0])
-        if self._chance is not None:
-            plots.guide(ax, [self._chance] * 2, ax.get_ylim())
-        return ax
+        """Estimates and limits over time, or by row at one horizon. Many become a histogram."""
+        return estimate_plots.draw(self, ax)
 
-    def _over_time(self, ax: "Axes") -> "Axes":
-        order = self.times.argsort()
-        times, marker = self.times[order], "o" if len(order) <= _MOST_MARKED else ""
-        for k, name in enumerate(self.names):
-            colour = plots.series(ax, times, self.estimate[k, order], name, marker=marker, ms=4)
-            plots.band(ax, times, self.lower[k, order], self.upper[k, order], colour)
-        if self._chance is not None:
-            plots.guide(ax, times[[0, -1]], [self._chance] * 2)
-        return plots.legend(ax)
-
-    def _histogram(self, ax: "Axes") -> "Axes":
-        edges = np.histogram_bin_edges(self.estimate[np.isfinite(self.estimate)], 50)
-        for h in np.unique(np.linspace(0, len(self.times) - 1, len(plots.COLOURS)).astype(int)):
-            counts = np.histogram(self.estimate[:, h], edges)[0]
-            plots.series(ax, edges.repeat(2)[1:-1], counts.repeat(2), f"at {self.times[h]:g}")
-        return plots.legend(ax)
-
-    def _data_for(self, method: str) -> tuple[Analysis, Estimation]:
-        if self._source is None:
+    def _data_for(self, method: str) -> Ledger:
+        if self._ledger is None:
             raise ValueError(
                 f"`{method}()` needs the subjects' data, which this result does not keep. "
-                "Pass the scores that you want to `auc`."
+                "Call it on the result of a measure, such as `auc`, before any pooling of groups."
             )
-        return self._source
+        return self._ledger
 
-    def _derived(self, measure: str, estimation: Estimation, **changes: Any) -> "Estimates":
-        analysis = self._data_for(measure)[0]
-        pointwise = self.definitions.inference.replace("simultaneous ", "")
-        changes |= {
-            "measure": measure,
-            "definitions": replace(self.definitions, inference=pointwise),
-        }
-        return Estimates(**vars(self) | _fields(analysis, estimation) | changes)
+    def _pointwise(self) -> Definitions:
+        inference = with_kind_of_limits(self.definitions.inference, "limits")
+        return replace(self.definitions, inference=inference)
+
+    def _derived(self, measure: str, ledger: Ledger, **changes: Any) -> "Estimates":
+        own = {each.name: getattr(self, each.name) for each in fields(Estimates)}
+        changes |= {"measure": measure, "definitions": self._pointwise()}
+        return Estimates(**own | _public(ledger) | changes)
+
+    def _with(self, ledger: Ledger, pooling: str) -> Self:
+        p_value = None if self.p_value is None else ledger.p_value()
+        stated = replace(self._pointwise(), pooling=pooling)
+        return replace(self, **_public(ledger), definitions=stated, p_value=p_value)
 
     def _title(self) -> str:
         return self.measure
 
     def _columns(self) -> Columns:
-        scores, horizons = self.estimate.shape
-        numbers = ("estimate", "se", "lower", "upper")
+        shape = self.estimate.shape
+        labels = {"score": np.array(self.names, object), **self.labels}
+        numbers = ("estimate", "se", "lower", "upper", "n_cases", "n_controls", "note")
         tests = [name for name in ("p_value", "q_value") if getattr(self, name) is not None]
         return {
-            "score": np.array(self.names, object).repeat(horizons),
-            "time": np.tile(self.times, scores),
-            **{name: getattr(self, name).ravel() for name in numbers},
-            "n_cases": np.tile(self.n_cases, scores),
-            "n_controls": np.tile(self.n_controls, scores),
-            "note": self.note.ravel(),
-            **{name: getattr(self, name).ravel() for name in tests},
+            **{name: values.repeat(shape[1]) for name, values in labels.items()},
+            "time": np.tile(self.times, shape[0]),
+            **{n: np.broadcast_to(getattr(self, n), shape).ravel() for n in (*numbers, *tests)},
         }
 
 
@@ -204,28 +261,81 @@ class BrierEstimates(Estimates):
     """Brier scores, where lower is better. `integrated()` gives the integrated score."""
 
     def null(self) -> Estimates:
-        """The Brier score of giving everyone the observed risk."""
-        return replace(Estimates._of(self._data_for("null")[0], NullBrier()), names=("null model",))
+        """The Brier score of giving everyone the observed risk.
+
+        Under `ByScore` each risk has its own weights, and this is the mean of the values they give.
+        """
+        return self._of_same_data(NullBrier())
 
     def ipa(self) -> Estimates:
         """The index of prediction accuracy, 1 − Brier / null Brier. Higher is better."""
-        return Estimates._of(self._data_for("ipa")[0], Ipa())
+        return self._of_same_data(Ipa())
+
+    def _of_same_data(self, measure: Measure) -> Estimates:
+        ledger = self._data_for(measure.label).derive(lambda of: of.analysis.run(measure))
+        return self._derived(measure.label, ledger, _chance=measure.chance)
 
 
-def _fields(analysis: Analysis, estimation: Estimation) -> dict[str, Any]:
-    lower, upper = estimation.limits(analysis.level)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class MetaAnalysis(Estimates):
+    """The mean of the groups' true values, with the spread between them.
+
+    Attributes
+    ----------
+    i_squared : ndarray
+        The share of the variation between the groups' estimates that is not chance, from 0 to 1.
+    tau_squared : ndarray
+        The variance between groups, on the scale of the limits.
+    prediction_lower, prediction_upper : ndarray
+        Limits for the true value in a new group.
+    n_groups : ndarray
+    groups : Estimates
+        The result that was pooled.
+    """
+
+    i_squared: Floats
+    tau_squared: Floats
+    prediction_lower: Floats
+    prediction_upper: Floats
+    n_groups: Array
+    groups: Estimates | None = None
+
+    def _columns(self) -> Columns:
+        own = ("prediction_lower", "prediction_upper", "i_squared", "tau_squared", "n_groups")
+        return {**super()._columns(), **{name: getattr(self, name).ravel() for name in own}}
+
+
+def _public(ledger: Ledger) -> dict[str, Any]:
+    lower, upper = ledger.limits()
+    labels = {name: label.values for name, label in ledger.labels.items()}
+    # Every score of a cell has the same subjects.
+    rows = slice(None) if ledger.analysis.labels else 0
     return {
-        "estimate": estimation.estimate,
-        "se": estimation.se,
+        "names": tuple(labels.pop("score")),
+        "labels": labels,
+        "times": ledger.times,
+        "estimate": ledger.estimate,
+        "se": ledger.se,
         "lower": lower,
         "upper": upper,
-        "n_cases": estimation.n_cases,
-        "n_controls": estimation.n_controls,
-        "note": estimation.notes(),
-        "_source": (analysis, estimation),
+        "n_cases": ledger.n_cases[rows],
+        "n_controls": ledger.n_controls[rows],
+        "note": ledger.notes(),
+        "_ledger": ledger,
     }
 
 
+@np.errstate(all="ignore")
+def _clearly_reversed(ledger: Ledger) -> Array:
+    # The error of a rank statistic under chance, which needs no inference and is never 0.
+    error = np.sqrt((1 / ledger.n_cases + 1 / ledger.n_controls) / 12)
+    return np.asarray(ledger.estimate < 0.5 - _CLEARLY * np.fmax(error, ledger.se))
+
+
+def _is_among(reference: Any, levels: Any) -> bool:
+    return columns.is_single(reference) and reference in levels
+
+
 def _in_sentence(measure: str) -> str:
-    proper = measure.startswith(("AUC", "Brier", "Uno", "Harrell"))
+    proper = measure.startswith(("AUC", "Brier", "Uno", "Harrell", "Antolini"))
     return measure if proper else measure[0].lower() + measure[1:]

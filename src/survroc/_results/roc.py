@@ -1,18 +1,19 @@
 """One score's ROC curve at one horizon."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from survroc._base import limits
+from survroc._base.messages import Message
 from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._inference.analysis import Analysis
 from survroc._inference.bootstrap import Bootstrap
 from survroc._io.text import Columns
 from survroc._measures.auc import Auc
-from survroc._measures.curve import AveragePrecision, Height, PartialAuc
+from survroc._measures.curve import AveragePrecision, PartialAuc, SensitivityAt
 from survroc._measures.cutoffs import Rule
 from survroc._measures.points import Points, Tails, vertical_average
 from survroc._results import plots
@@ -44,7 +45,7 @@ class RocCurve(Result):
     Attributes
     ----------
     thresholds : ndarray
-        −inf, then each distinct score, ascending. NaN for an average over folds.
+        −inf, then each distinct score, ascending. NaN for an average over folds or strata.
     sensitivity, specificity, ppv, npv : ndarray
         One value for each threshold. Predictive values are NaN for incident cases.
     auc, auc_se, auc_lower, auc_upper : float
@@ -72,14 +73,15 @@ class RocCurve(Result):
     @classmethod
     def _of(cls, analysis: Analysis) -> "RocCurve":
         study, area = analysis.study, Estimates._of(analysis, Auc())
-        scores, groups, folds = study.scores.at(0), study.groups(0), study.cohort.folds
+        score, weights = study.scores.at(0), study.weights(0)
         defined = not np.isnan(area.estimate.item())
         with np.errstate(all="ignore"):
-            curve = (
-                vertical_average(scores, groups, folds)
-                if folds and defined
-                else Tails(scores, groups).points()
-            )
+            if not study.cohort.parts:
+                curve = Tails(score, weights).points()
+            elif defined:
+                curve = vertical_average(score, weights)
+            else:
+                curve = Points(*np.full((5, 1), np.nan))
         # Predictive values need cumulative cases, and nothing stands at an undefined horizon.
         kept = 1 if not defined else 3 if area.kernel else len(curve)
         curve = Points(*curve[:kept], *(column * np.nan for column in curve[kept:]))
@@ -92,7 +94,7 @@ class RocCurve(Result):
         return self.definitions.kernel
 
     @property
-    def bandwidth(self) -> float | None:
+    def bandwidth(self) -> Any:
         return self.definitions.bandwidth
 
     def at(self, threshold: Any) -> AccuracyTable:
@@ -100,7 +102,7 @@ class RocCurve(Result):
 
         One threshold gives single values, and several give arrays.
         """
-        self._refuse_folds()
+        self._refuse_parts()
         data = accuracy_columns(self._analysis, read_thresholds(threshold), self._horizon_note)
         title = f"Accuracy of {self.name} at {self.time:g}"
         return AccuracyTable(title, data, self.definitions, columns.is_single(threshold))
@@ -127,17 +129,17 @@ class RocCurve(Result):
         bootstrap : Bootstrap or None
             The replicates that correct for the choice. None leaves the correction out.
         """
-        self._refuse_folds()
+        self._refuse_parts()
         columns.one_of(method, "method", ("youden",))
         if not isinstance(bootstrap, Bootstrap | None):
             raise TypeError(f"`bootstrap` must be `Bootstrap(...)` or None, got {bootstrap!r:.80}.")
         analysis, rule = self._analysis, Rule(sensitivity, specificity, cost_ratio)
         if cost_ratio is not None:
-            require_cumulative(analysis.study.cases, "A cutoff by `cost_ratio`")
+            require_cumulative(analysis.spec.cases, "A cutoff by `cost_ratio`")
         curve = Points(self.thresholds, self.sensitivity, self.specificity, self.ppv, self.npv)
         chosen = np.array([np.nan])
         if not np.isnan(self.auc):
-            chosen = self.thresholds[[rule.choose(curve, analysis.study.groups(0))]]
+            chosen = self.thresholds[[rule.choose(curve, analysis.study.weights(0))]]
         data = accuracy_columns(analysis, chosen, self._horizon_note)
         if bootstrap:
             data |= corrected_columns(analysis, curve, rule, data, bootstrap)
@@ -157,11 +159,11 @@ class RocCurve(Result):
         limits.THRESHOLDS.check(len(wanted))
         for end in (wanted.min(), wanted.max(), 1 - wanted.min()):
             columns.share(float(end), "specificity")
-        height = self._analysis.run(Height(1 - wanted))
+        height = self._analysis.run(SensitivityAt(1 - wanted))
         values = (
             height.estimate,
             height.se,
-            *height.limits_of_interpolated(self.definitions.level),
+            *height.limits_of_interpolated(),
             height.note,
         )
         names = ("sensitivity", "se", "lower", "upper", "note")
@@ -175,8 +177,8 @@ class RocCurve(Result):
 
     def precision_recall(self) -> PrecisionRecall:
         """PPV against sensitivity, with the area under it."""
-        self._refuse_folds()
-        require_cumulative(self._analysis.study.cases, "The precision–recall curve")
+        self._refuse_parts()
+        require_cumulative(self._analysis.spec.cases, "The precision–recall curve")
         area = Estimates._of(self._analysis, AveragePrecision())
         data = {"threshold": self.thresholds, "recall": self.sensitivity, "precision": self.ppv}
         title = f"Precision–recall curve of {self.name} at {self.time:g}"
@@ -196,18 +198,20 @@ class RocCurve(Result):
 
     @property
     def _analysis(self) -> Analysis:
-        return self._area._data_for("roc")[0]
+        return self._area._data_for("roc").analysis
 
     @property
     def _horizon_note(self) -> str:
-        return str(self._area._data_for("roc")[1].note.item())
+        return cast(str, self._area._data_for("roc").note.item())
 
-    def _refuse_folds(self) -> None:
-        if self.definitions.folds:
-            raise ValueError(
-                "Scores from different `folds` share no thresholds. If they are on one scale, as "
-                "predicted risks are, call `roc` without `folds`."
+    def _refuse_parts(self) -> None:
+        if self.definitions.folds or self.definitions.within:
+            text = (
+                "The parts of {name:argument} share no thresholds, as subjects are compared only "
+                "within each. If the scores are on one scale, as predicted risks are, leave it out."
             )
+            name = "folds" if self.definitions.folds else "within"
+            raise ValueError(Message("no_common_thresholds", text, name=name))
 
     def _title(self) -> str:
         return f"ROC curve with {len(self.thresholds):,} points, and its AUC"

@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from html import escape
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from survroc._base.types import Array, ReadOnlyArrays, read_only
+from survroc._inference.ledger import Ledger
 from survroc._io.frames import to_frame
 from survroc._io.text import Columns, html_lines, html_table, printable, text_table
 from survroc._results.definitions import Definitions
@@ -21,6 +22,17 @@ class Result(ReadOnlyArrays, ABC):
 
     @abstractmethod
     def _columns(self) -> Columns: ...
+
+    def _data_for(self, method: str) -> Ledger:
+        """The engine's estimates behind this result, for results that can be pooled."""
+        raise ValueError(
+            f"`{method}()` does not apply to a {type(self).__name__}, whose rows differ from one "
+            "data set to the next. Pool a measure instead, such as that of `auc`."
+        )
+
+    def _with(self, ledger: Ledger, pooling: str) -> Self:
+        """This result with pooled estimates in place of its own."""
+        raise NotImplementedError
 
     def _shown(self) -> list[Columns]:
         """The tables that printing shows."""
@@ -40,6 +52,17 @@ class Result(ReadOnlyArrays, ABC):
         return (
             f"<p><b>{escape(self._title())}</b></p>{tables}{html_lines(self.definitions.lines())}"
         )
+
+
+def long_columns(ledger: Ledger, estimate: str, drop: tuple[str, ...] = ()) -> dict[str, Array]:
+    """A ledger with one horizon as columns. `estimate` is the name that its estimates get."""
+    labels = {"score": ledger.labels["score"]} | ledger.labels
+    values = (ledger.estimate, ledger.se, *ledger.limits(), ledger.notes())
+    names = (estimate, "se", "lower", "upper", "note")
+    return {
+        **{name: label.values for name, label in labels.items() if name not in drop},
+        **{name: column[:, 0] for name, column in zip(names, values, strict=True)},
+    }
 
 
 @dataclass(frozen=True, eq=False, repr=False)

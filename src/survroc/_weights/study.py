@@ -1,15 +1,14 @@
-"""A cohort, its scores and its horizons, under one set of definitions."""
+"""One cell: a cohort, its scores and its horizons, under one set of definitions."""
 
+from collections.abc import Sequence
 from copy import copy
-from typing import Any
 
 from survroc._base.types import Floats, lazy
-from survroc._data import columns
 from survroc._data.cohort import Cohort
 from survroc._data.scores import ScoreSet
-from survroc._hazards.custom import as_censoring
-from survroc._weights.cases import Cumulative, as_cases
-from survroc._weights.groups import Groups, Weighting
+from survroc._hazards.censoring import Censoring, Fitted, Tiers
+from survroc._weights.cases import Cases, Cumulative
+from survroc._weights.weights import Weights
 
 
 class Study:
@@ -20,63 +19,77 @@ class Study:
         cohort: Cohort,
         scores: ScoreSet,
         times: Floats,
-        cases: Any = None,
-        controls: str | None = None,
-        censoring: Any = None,
-        case_weight_power: int = 1,
+        cases: Cases,
+        controls: str,
+        censoring: Censoring,
     ) -> None:
-        self._power = case_weight_power
+        """`censoring` has read its columns."""
         self.cohort, self.scores, self.times, self.weight = cohort, scores, times, cohort.weight
-        self.cases = as_cases(cases)._resolve(cohort)
-        self.controls = (
-            self.cases._default_controls
-            if controls is None
-            else columns.one_of(controls, "controls", ("non_cases", "event_free"))
-        )
-        model = as_censoring(censoring)
-        self.censoring_uses_scores = model._uses_scores
-        self.censoring_regresses = model._regresses
-        self._fit = model._bind(cohort, times)
+        self.cases, self.controls, self.censoring = cases._resolve(cohort), controls, censoring
+        self._fitter = censoring._bind(cohort, times)
 
     @property
     def one_censoring_fit(self) -> bool:
-        return len(self.scores.layers) == 1 or not self.censoring_uses_scores
+        return len(self.scores.layers) == 1 or not self.censoring._uses_scores
 
-    @property
-    def controls_share_one_weight(self) -> bool:
-        """Whether all horizons can be read off one pass: nested cases, and controls alike in G."""
-        return (
-            type(self.cases) is Cumulative
-            and len(self.scores.layers) == 1
-            and self.cohort.folds is None
-            and (self.controls == "event_free" or not self.cohort.has_competing)
-            and self.weighting(0).censoring.marginal
-        )
+    def fit(self, h: int) -> Fitted:
+        return self._shared_fit if self.one_censoring_fit else self._fit(h)
 
-    def weighting(self, h: int) -> Weighting:
-        return self._shared if self.one_censoring_fit else self._weigh(h)
+    def weights(self, h: int) -> Weights:
+        return Weights(self.fit(h), float(self.times[h]), self.cases, self.controls)
 
-    def groups(self, h: int) -> Groups:
-        return Groups(self.weighting(h), float(self.times[h]), self.cases, self.controls)
+    @lazy
+    def tiers(self) -> Tiers | None:
+        """At the sorted horizons, if all of them can be read off one pass. That takes nested
+        cases, and controls whose weights change only by a multiplier for each tier."""
+        cohort = self.cohort
+        nested = type(self.cases) is Cumulative and len(self.scores.layers) == 1
+        if not nested or cohort.parts or (cohort.has_competing and self.controls != "event_free"):
+            return None
+        return self.fit(0).tiers(self.times[self.times.argsort()])
 
     def reweighted(self, weight: Floats) -> "Study":
         """The same study with other subject weights, such as a bootstrap replicate's."""
         return self._changed(refit=True, weight=weight)
 
     def with_scores(self, scores: ScoreSet) -> "Study":
-        return self._changed(refit=self.censoring_uses_scores, scores=scores)
+        return self._changed(refit=self.censoring._uses_scores, scores=scores)
+
+    def view(self, scores: Sequence[int] | None, horizons: Sequence[int]) -> "Study":
+        """Some scores at some horizons. They keep the weights that they have beside the rest."""
+        picked = self.scores.pick(scores, horizons)
+        return _View(self, picked, scores, horizons)
 
     def _changed(self, refit: bool, **changes: object) -> "Study":
         other = copy(self)
-        other.__dict__.update(changes)
+        vars(other).update(changes)
+        vars(other).pop("tiers", None)
         if refit:
-            other.__dict__.pop("_shared", None)
+            vars(other).pop("_shared_fit", None)
         return other
 
     @lazy
-    def _shared(self) -> Weighting:
-        return self._weigh(0)
+    def _shared_fit(self) -> Fitted:
+        return self._fit(0)
 
-    def _weigh(self, h: int) -> Weighting:
-        fit = self._fit(self.scores.at(h), self.weight)
-        return Weighting(self.cohort, self.weight, fit, self._power)
+    def _fit(self, h: int) -> Fitted:
+        return self._fitter(self.scores.at(h), self.weight)
+
+
+class _View(Study):
+    def __init__(
+        self, whole: Study, picked: ScoreSet, scores: Sequence[int] | None, horizons: Sequence[int]
+    ) -> None:
+        self._whole, self._scores, self._horizons = whole, scores, horizons
+        self.cohort, self.weight, self.censoring = whole.cohort, whole.weight, whole.censoring
+        self.cases, self.controls = whole.cases, whole.controls
+        self.scores, self.times = picked, whole.times[list(horizons)]
+        self._fitter = whole._fitter
+
+    def _fit(self, h: int) -> Fitted:
+        whole, same_weights = self._whole, self.weight is self._whole.weight
+        if self.censoring._weighs_each_score and self._scores is not None:
+            if not (same_weights and len(self._scores) == 1 and "_shared_fit" in vars(whole)):
+                return super()._fit(h)
+            return whole.fit(0).of(slice(self._scores[0], self._scores[0] + 1))
+        return (whole if same_weights else whole.reweighted(self.weight)).fit(self._horizons[h])

@@ -1,30 +1,73 @@
 """What the data can support at each horizon: counts, reasons for NaN, and cautions."""
 
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from survroc._base.types import Array, Flags, Floats, lazy
-from survroc._weights.cases import Cases, Incident
-from survroc._weights.groups import Groups
+from survroc._base.compiled import kernel, summing_kernel
+from survroc._base.messages import Message, joined
+from survroc._base.types import Array, Flags, Floats, Rows, boxed, lazy
+from survroc._hazards.censoring import NEAR_ZERO
+from survroc._weights.cases import Cases, Windows
 from survroc._weights.study import Study
-from survroc._weights.weight_kernels import tally
+from survroc._weights.weights import Weights
 
 # docs/diagnostics.md gives the reason for each threshold.
 FEW = 15
 LARGE_SHARE, LARGE_MULTIPLE = 0.10, 5
 LEAST_EFFECTIVE_SHARE = 0.5
-NEAR_ZERO, NEAR_ZERO_SHARE = 0.05, 0.02
+NEAR_ZERO_SHARE = 0.02
+CROSSING_SHARE = 0.10
+
+_TEMPLATES = {
+    "no_cases": "undefined: no cases for this horizon; use one with events",
+    "past_follow_up": (
+        "undefined: follow-up ends before this time, so no controls are observed; "
+        "use an earlier horizon"
+    ),
+    "no_controls": (
+        "undefined: no controls, as nobody is event-free this long; use an earlier horizon"
+    ),
+    "never_observed": (
+        "undefined: the chance of being observed is 0 for a subject who is needed; "
+        "use an earlier horizon or a simpler censoring model"
+    ),
+    "few_cases": "few cases: {size:,.0f}, effectively {effective:.1f}",
+    "few_controls": "few controls: {size:,.0f}, effectively {effective:.1f}",
+    "large_weights": (
+        "large weights: {size:,.0f} {role} count as {effective:,.1f}, "
+        "and one carries {share:.0%} of their weight"
+    ),
+    "positivity": (
+        "positivity: {share:.1%} of subjects have under a {chance:.0%} "
+        "chance of being observed this long"
+    ),
+    "crossing": (
+        "positivity: some scores are hardly followed this long, so {share:.0%} of all weight has "
+        "passed to subjects with other scores"
+    ),
+    "window": "one-sided window: it reaches past {edge}",
+}
+
+
+@lru_cache(maxsize=4096)
+def _note(code: str, **fields: Any) -> Message:
+    """Cached, since the markers of a scan mostly share their notes."""
+    return Message(code, _TEMPLATES[code], **fields)
 
 
 def effective_size(total: Floats, squares: Floats) -> Floats:
     """Kish's effective sample size, from the sum of the weights and that of their squares."""
     with np.errstate(all="ignore"):
-        return np.asarray(np.nan_to_num(total**2 / squares, posinf=0))
+        size = np.asarray(total**2 / squares)
+    return np.where(size < np.inf, size, 0)
 
 
 class Tally(NamedTuple):
-    """The positive weights of one group, at each horizon."""
+    """The positive weights of the cases, or of the controls."""
 
     size: Floats
     total: Floats
@@ -42,113 +85,171 @@ class Tally(NamedTuple):
 
 
 class Support:
-    """`table` has a row for each horizon, as `measure` gives it."""
+    """Arrays are shaped (1, horizons) if all scores share their weights, or (scores, horizons).
 
-    def __init__(self, table: Floats) -> None:
-        self.table = table
-        self.cases, self.controls = Tally(*table.T[:4]), Tally(*table.T[4:8])
-        # The shares of all subjects whose G(t | Z) is near zero, and exactly zero.
-        self.near_zero, self.zero = table.T[8:10]
-        self._past_follow_up = table[:, 10] > 0
+    Attributes
+    ----------
+    cases, controls : Tally
+    near_zero, zero : ndarray
+        The shares of all subjects whose G(t) is near zero, and exactly zero.
+    crossed : ndarray
+        The share of all weight that has passed to subjects with other scores.
+    """
 
-    @classmethod
-    def measure(cls, groups: Groups) -> "Support":
-        everyone = np.array([len(groups.weight)])
-        table = np.empty((1, 11))
-        table[:, :4] = _tally(groups.case, everyone)
-        table[:, 4:8] = _tally(groups.control, everyone)
-        observed = (
-            groups.observed if len(groups.observed) == 1 else groups.observed[groups.weight > 0]
-        )
-        table[0, 8] = np.count_nonzero(observed < NEAR_ZERO) / len(observed)
-        table[0, 9] = np.count_nonzero(observed == 0) / len(observed)
-        table[0, 10] = groups.past_follow_up
-        return cls(table)
+    def __init__(self, table: Floats, ended: Sequence[str], needs_cases: bool = True) -> None:
+        """`ended` says, for each horizon, why follow-up does not reach it, or is empty."""
+        self.table, self._ended, self._needs_cases = table, ended, needs_cases
+        self.cases, self.controls = Tally(*table[:4]), Tally(*table[4:8])
+        self.near_zero, self.zero, self.crossed = table[8:]
 
     @classmethod
-    def sweep(cls, study: Study) -> "Support":
-        """Every horizon in one pass, where `study.controls_share_one_weight`."""
-        weighting, times = study.weighting(0), study.times
-        stops, place = np.unique(
-            study.cohort.time.searchsorted(times, "right"), return_inverse=True
-        )
-        observed = weighting.censoring.at_each(times)
-        cases = _tally(weighting.event, stops)[place]
-        controls = _tally(study.weight[::-1].copy(), study.cohort.size - stops[::-1])[::-1][place]
-        controls[(observed == 0) & (controls[:, 0] > 0), 1:] = np.inf
-        flags = [observed < NEAR_ZERO, observed == 0, times >= weighting.censored_from]
-        return cls(np.column_stack([cases, controls, *flags]))
+    def at(cls, weights: Weights) -> "Support":
+        """At one horizon."""
+        table, (start, _, stop, _) = np.empty((len(weights.early_case), 11)), weights.spans
+        _tally(weights.early_case, 0, stop, table, 0)
+        _tally(weights.control, start, weights.cohort.size, table, 4)
+        table[:, 8:] = weights.fit.positivity(weights.controls_after)
+        ended = _note("past_follow_up") if weights.past_follow_up else ""
+        return cls(table.T[:, :, None], [weights.fit.gap_before(weights.horizon) or ended])
+
+    @classmethod
+    def over(cls, horizons: Sequence["Support"], needs_cases: bool = True) -> "Support":
+        table = np.concatenate([each.table for each in horizons], axis=2)
+        return cls(table, [reason for each in horizons for reason in each._ended], needs_cases)
+
+    @classmethod
+    def swept(cls, study: Study) -> "Support":
+        """At every horizon in one pass, where the study has `tiers`."""
+        assert study.tiers
+        fit, ascending = study.fit(0), study.times.argsort()
+        times = study.times[ascending]
+        stops = study.cohort.time.searchsorted(times, "right")
+        table = np.empty((11, len(fit.events), len(times)))
+        for k, multiplier in enumerate(study.tiers.multiplier):
+            out, scratch = np.zeros((len(times), 8)), np.zeros((multiplier.shape[1], 4))
+            tier = study.tiers.tier[k]
+            _tally_swept(fit.events[k], study.weight, tier, multiplier, stops, scratch, out)
+            table[:8, k, ascending] = out.T
+        table[8:, :, ascending] = study.tiers.positivity
+        ended = _note("past_follow_up")
+        return cls(table, [ended if late else "" for late in study.times >= fit.censored_from])
 
     @lazy
     def reasons(self) -> Array:
-        """Why each horizon has no answer, or an empty string."""
-        reasons = np.full(len(self.table), "", object)
-        reasons[np.isinf(self.cases.total + self.controls.total)] = (
-            "undefined: the chance of being observed is 0 for a subject who is needed; "
-            "use an earlier horizon or a simpler censoring model"
-        )
-        reasons[self.controls.size == 0] = (
-            "undefined: no controls, as nobody is event-free this long; use an earlier horizon"
-        )
-        reasons[self._past_follow_up] = (
-            "undefined: follow-up ends by this time, so no controls are observed after it; "
-            "use an earlier horizon"
-        )
-        reasons[self.cases.size == 0] = "undefined: no cases for this horizon; use one with events"
+        """Why there is no answer, or an empty string."""
+        reasons = np.full(self.zero.shape, "", object)
+        reasons[np.isinf(self.cases.total + self.controls.total)] = boxed(_note("never_observed"))
+        reasons[self.controls.size == 0] = boxed(_note("no_controls"))
+        for h, ended in enumerate(self._ended):
+            if ended:
+                reasons[:, h] = boxed(ended)
+        if self._needs_cases:
+            reasons[self.cases.size == 0] = boxed(_note("no_cases"))
         return reasons
 
-    @property
+    @lazy
     def undefined(self) -> Flags:
-        return np.not_equal(self.reasons, "")
+        return np.asarray(self.reasons.astype(bool))
 
-    @property
-    def trials(self) -> Floats:
-        """The most independent case–control comparisons that the data hold."""
+    @lazy
+    def smaller(self) -> Floats:
+        """The effective number of the cases or of the controls, whichever is less."""
         return np.minimum(self.cases.effective, self.controls.effective)
 
-    def cautions(self, cases: Cases) -> list[dict[str, str]]:
-        """For each defined horizon, a phrase under the code of each caution that applies."""
-        found: list[dict[str, str]] = [{} for _ in self.table]
-        defined = ~self.undefined
-        for name, group in (("cases", self.cases), ("controls", self.controls)):
+    def notes(self, study: Study) -> Array:
+        """The reason for a NaN, or else the cautions that apply."""
+        found: dict[tuple[int, int], dict[str, Message]] = defaultdict(dict)
+        for place, caution in self._cautions(study.cases):
+            found[place][caution.code] = caution
+        if isinstance(study.cases, Windows):
+            last = study.cohort.time[-1]
+            for h, horizon in enumerate(study.times.tolist()):
+                reach = study.cases.half_width(horizon)
+                if not reach <= horizon <= last - reach:
+                    edge = "time 0" if horizon < last - horizon else "the end of follow-up"
+                    for k in range(len(self.zero)):
+                        found[k, h]["window"] = _note("window", edge=edge)
+        notes = self.reasons.copy()
+        for place, cautions in found.items():
+            notes[place] = notes[place] or joined(cautions.values())
+        return notes
+
+    def _cautions(self, cases: Cases) -> Iterator[tuple[tuple[int, int], Message]]:
+        def each(
+            code: str, applies: Flags, **fields: tuple[Floats, int]
+        ) -> Iterator[tuple[tuple[int, int], Message]]:
+            """Each field is an array, and the decimals to keep."""
+            if not applies.any():
+                return
+            places = np.nonzero(applies & ~self.undefined)
+            values = [array[places].round(digits).tolist() for array, digits in fields.values()]
+            for k, h, *own in zip(*(axis.tolist() for axis in places), *values, strict=True):
+                yield (k, h), _note(code, **dict(zip(fields, own, strict=True)), **fixed)
+
+        fixed: dict[str, Any]
+        for role, group in (("cases", self.cases), ("controls", self.controls)):
             effective, share = group.effective, group.largest_share
-            for h in np.flatnonzero(defined & (effective < FEW - 1e-9)):
-                found[h][f"few_{name}"] = (
-                    f"few {name}: {group.size[h]:,.0f}, effectively {effective[h]:.1f}"
-                )
+            sizes, fixed = {"size": (group.size, 0), "effective": (effective, 1)}, {"role": role}
+            yield from each(f"few_{role}", effective < FEW - 1e-9, **sizes)
             large = (share > LARGE_SHARE) & (share * group.size > LARGE_MULTIPLE)
             # A kernel makes weights unequal by design, and a Gaussian gives every event some.
-            if not (isinstance(cases, Incident) and name == "cases"):
+            if not (isinstance(cases, Windows) and role == "cases"):
                 large |= effective < LEAST_EFFECTIVE_SHARE * group.size
             elif cases.kernel == "gaussian":
                 large &= effective >= FEW
-            for h in np.flatnonzero(defined & large):
-                found[h]["large_weights"] = (
-                    f"large weights: {group.size[h]:,.0f} {name} count as {effective[h]:,.1f}, "
-                    f"and one carries {share[h]:.0%} of their weight"
-                )
-        for h in np.flatnonzero(defined & ((self.near_zero >= NEAR_ZERO_SHARE) | (self.zero > 0))):
-            found[h]["positivity"] = (
-                f"positivity: {self.near_zero[h]:.1%} of subjects have under a {NEAR_ZERO:.0%} "
-                "chance of being observed this long"
-            )
-        return found
-
-    def notes(self, study: Study) -> Array:
-        """For each horizon, its reason or its cautions as one string."""
-        cases = study.cases
-        found = self.cautions(cases)
-        if isinstance(cases, Incident):
-            last = study.cohort.time[-1]
-            for h, horizon in enumerate(study.times):
-                if not cases._half_width() <= horizon <= last - cases._half_width():
-                    edge = "time 0" if horizon < last - horizon else "the end of follow-up"
-                    found[h]["window"] = f"one-sided window: it reaches past {edge}"
-        notes = np.array(["; ".join(each.values()) for each in found], object)
-        return np.where(self.undefined, self.reasons, notes)
+            yield from each("large_weights", large, share=(share, 2), **sizes)
+        fixed = {"chance": NEAR_ZERO}
+        rare = (self.near_zero >= NEAR_ZERO_SHARE) | (self.zero > 0)
+        yield from each("positivity", rare, share=(self.near_zero, 3))
+        yield from each("crossing", self.crossed >= CROSSING_SHARE, share=(self.crossed, 2))
 
 
-def _tally(weight: Floats, stops: Array) -> Floats:
-    out = np.empty((len(stops), 4))
-    tally(weight, stops, out)
-    return out
+@summing_kernel
+def _tally(weights: Floats, start: int, stop: int, out: Floats, column: int) -> None:
+    """For each row: the count, sum, sum of squares and maximum of its positive weights."""
+    for k in range(len(weights)):
+        row = weights[k, start:stop]
+        # Positive floats order as their bits do, and the CPU takes integers' maxima side by side.
+        bits = row.view(np.int64)
+        count = total = squares = 0.0
+        largest = 0
+        for i in range(len(row)):
+            count += row[i] > 0
+            total += row[i]
+            squares += row[i] * row[i]
+            largest = max(largest, bits[i])
+        out[k, column], out[k, column + 1], out[k, column + 2] = count, total, squares
+        out[k].view(np.int64)[column + 3] = largest
+
+
+@kernel
+def _tally_swept(
+    case: Floats,
+    weight: Floats,
+    tier: Rows,
+    multiplier: Floats,
+    stops: Array,
+    later: Floats,
+    out: Floats,
+) -> None:
+    """`_tally` of the cases before each stop, and of the controls after it, tier by tier."""
+    count = total = squares = largest = 0.0
+    for h in range(len(stops)):
+        for w in case[stops[h - 1] if h else 0 : stops[h]]:
+            count, total, squares = count + (w > 0), total + w, squares + w * w
+            largest = max(largest, w)
+        out[h, 0], out[h, 1], out[h, 2], out[h, 3] = count, total, squares, largest
+    for h in range(len(stops) - 1, -1, -1):
+        stop = stops[h + 1] if h + 1 < len(stops) else len(weight)
+        for i in range(np.uint64(stops[h]), np.uint64(stop)):
+            w, t = weight[i], tier[i]
+            later[t, 0] += w > 0
+            later[t, 1] += w
+            later[t, 2] += w * w
+            later[t, 3] = max(later[t, 3], w)
+        for t in range(len(later)):
+            if later[t, 0]:
+                out[h, 4] += later[t, 0]
+                out[h, 5] += later[t, 1] * multiplier[h, t]
+                out[h, 6] += later[t, 2] * multiplier[h, t] ** 2
+                out[h, 7] = max(out[h, 7], later[t, 3] * multiplier[h, t])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from survroc._base.types import Flags, Floats
-from survroc._data.strata import Strata
+from survroc._data.factor import Strata
 from survroc._data.surv import CENSORED, EVENT
 from survroc._hazards.cox_fit import ConvergenceError, CoxFit, Likelihood
 from survroc._hazards.risk_sets import RiskSets

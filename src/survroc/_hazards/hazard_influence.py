@@ -1,4 +1,4 @@
-"""The product-limit estimate, and the two sums that carry influence through a censoring model.
+"""The two sums that carry influence through a baseline hazard, for Kaplan–Meier and Cox alike.
 
 `rows[starts[s]:starts[s + 1]]` are the rows of stratum s in time order. Events precede censorings
 at a tied time, so the risk set of a censoring is the rest of its stratum. From `cuts[s]` on, a
@@ -7,36 +7,6 @@ stratum has only event-free subjects past the horizon, so no jump there matters.
 
 from survroc._base.compiled import kernel
 from survroc._base.types import Array, Floats, Rows
-
-
-@kernel
-def product_limit(
-    rows: Rows, starts: Array, status: Array, weight: Floats, later: Floats, observed: Floats
-) -> None:
-    """G just after each row, and the weight that is later than it. Ties telescope."""
-    for s in range(len(starts) - 1):
-        stratum = rows[starts[s] : starts[s + 1]]
-        total = 0.0
-        for j in stratum[::-1]:
-            later[j] = total
-            total += weight[j]
-        product = 1.0
-        for j in stratum:
-            factor = later[j] / (later[j] + weight[j])
-            product *= factor if (status[j] == 0) & (weight[j] > 0) else 1.0
-            observed[j] = product
-
-
-@kernel
-def product_limit_jumps(
-    status: Array, weight: Floats, later: Floats, own: Floats, exposure: Floats
-) -> None:
-    """Inputs for `hazard_influence`: a censoring adds log(1 + its weight / later) to −log G."""
-    for j in range(len(status)):
-        ratio = weight[j] / later[j]
-        counts = (status[j] == 0) & (later[j] > 0)
-        own[j] = ratio if counts else 0.0
-        exposure[j] = ratio / (later[j] + weight[j]) if counts else 0.0
 
 
 @kernel

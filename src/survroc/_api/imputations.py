@@ -1,0 +1,68 @@
+"""One result from those of several imputed data sets."""
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from survroc._inference.ledger import Ledger
+from survroc._inference.pooling import rubin
+from survroc._results.table import Result
+
+R = TypeVar("R", bound=Result)
+
+
+def pool_imputations(results: Iterable[R]) -> R:
+    """Combine the same measure of each imputed data set by Rubin's rules.
+
+    On the scale of the measure's limits, the estimate is the mean of the m results, and its
+    variance is the mean of theirs plus (1 + 1/m) times the variance between them.
+
+    Parameters
+    ----------
+    results : list
+        Results of one measure, with the same scores, horizons and options.
+
+    Returns
+    -------
+    A result of the same kind. Its `contrasts()`, `integrated()` and so on are taken in each data
+    set and pooled in turn.
+
+    References
+    ----------
+    Rubin (1987). *Multiple Imputation for Nonresponse in Surveys*. Wiley.
+
+    Barnard and Rubin (1999). Small-sample degrees of freedom with multiple imputation.
+    *Biometrika* 86, 948–955.
+
+    Examples
+    --------
+    >>> import survroc as sr
+    >>> y = sr.Surv.right([1, 2, 3, 4, 5, 6], [1, 1, 1, 0, 1, 0])
+    >>> completed = [6, 2, 4, 3, 5, 1], [6, 4, 3.5, 3, 5, 1]
+    >>> sr.pool_imputations([sr.auc(y, score, 3) for score in completed]).estimate.round(2)
+    array([[0.73]])
+    """
+    given = list(results) if isinstance(results, Iterable) else [results]
+    if len(given) < 2 or not all(isinstance(each, Result) for each in given):
+        raise ValueError(
+            "`results` must be a list of two or more results, one for each imputed data set."
+        )
+    ledgers = [each._data_for("pool_imputations") for each in given]
+    for what, first, *rest in zip(
+        ("kinds", "measures", "horizons", "scores, groups or landmarks", "options"),
+        *map(_identity, given, ledgers),
+        strict=True,
+    ):
+        if any(each != first for each in rest):
+            raise ValueError(
+                f"The `results` have different {what}. Make the same call on each data set."
+            )
+    rule = f"{len(given)} imputations, by Rubin's rules"
+    return given[0]._with(rubin(ledgers), rule)
+
+
+def _identity(result: Result, ledger: Ledger) -> tuple[Any, ...]:
+    options, study = ledger.analysis.spec, ledger.analysis.study
+    labels = {name: label.values.tolist() for name, label in ledger.labels.items()}
+    choices = options.cases, options.controls, type(options.censoring), type(options.inference)
+    design = options.level, study.cohort.surv.cause, bool(study.cohort.within)
+    return type(result), result._title(), ledger.times.tolist(), labels, (*choices, *design)

@@ -1,0 +1,183 @@
+"""Scores and risks as callers bring them: columns, matrices, frames and curves."""
+
+import re
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from survroc._base import limits
+from survroc._base.messages import Argument, Message
+from survroc._base.types import Array, Floats
+from survroc._data import columns
+from survroc._data.cohort import Cohort
+from survroc._data.curves import Curves, as_curves
+from survroc._data.scores import Scores, ScoreSet
+from survroc._data.subjects import Subjects
+
+_VALUES_IN_CACHE = 32_768
+# A probability may pass 0 or 1 by this much, as sums in single precision do.
+_ROUNDING = 1e-6
+_NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e[-+]?\d+)?")
+
+
+class Predictions:
+    """Named predictions, checked and in the caller's order.
+
+    Attributes
+    ----------
+    given : dict
+        For each name, `Curves` or a matrix with one column or with one for each horizon.
+    """
+
+    def __init__(
+        self, scores: Any, name: str, subjects: Subjects, times: Floats, probabilities: bool = False
+    ) -> None:
+        self._subjects, self._times, self._probabilities = subjects, times, probabilities
+        subjects.origin = subjects.origin.check_order(scores, name)
+        named = columns.named_columns(scores, name)
+        if named and not isinstance(scores, dict) and self._is_one_score(list(named)):
+            named = None
+        arguments = [Argument(name, key) for key in named] if named else [name]
+        named = named or {_own_name(scores): scores}
+        limits.CELLS.check(len(named) * len(times))
+        self.names = tuple(named)
+        self._single: list[str] = []
+        pairs = zip(named.items(), arguments, strict=True)
+        self.given = {key: self._read(key, values, argument) for (key, values), argument in pairs}
+
+    def of(self, cohort: Cohort) -> ScoreSet:
+        """The scores of one cell, in its time order."""
+        given = self.given.values()
+        depth = max(len(self._times) if isinstance(g, Curves) else g.shape[1] for g in given)
+        values, absent = np.empty((depth, len(given), cohort.size)), None
+        for k, each in enumerate(given):
+            if isinstance(each, Curves):
+                values[:, k] = self._risks(each, cohort).T
+                absent = np.zeros((len(given), depth), bool) if absent is None else absent
+                absent[k] = np.isnan(values[:, k, 0])
+                values[absent[k], k] = 0
+            else:
+                _gather(each, cohort.order, values[:, k])
+        return ScoreSet(tuple(Scores(self.names, layer, self._single) for layer in values), absent)
+
+    def _risks(self, curves: Curves, cohort: Cohort) -> Floats:
+        """A visit's curve starts at the landmark. A baseline one is conditioned on reaching it."""
+        subjects = self._subjects
+        start = 0.0 if subjects.visits else cohort.landmark
+        times = np.append(start, start + self._times) if start else self._times
+        if cohort.size == subjects.size:
+            risk = cohort.take(curves.risk_at(times))
+        else:
+            risk = curves[cohort.order].risk_at(times)
+        if not start:
+            return risk
+        before, by_horizon = risk[:, :1], risk[:, 1:]
+        with np.errstate(all="ignore"):
+            return np.where(before < 1, (by_horizon - before) / (1 - before), by_horizon)
+
+    def _read(self, key: str, values: Any, name: str) -> Floats | Curves:
+        subjects, horizons = self._subjects, len(self._times)
+        if not isinstance(values, np.ndarray) or values.dtype == object:
+            if (curves := as_curves(values)) is not None:
+                return self._checked_curves(curves, name)
+            values = columns.ordered_as_numbers(self._by_label(values, name))
+        array = columns.as_array(values, name, subjects.size, matrix=True)
+        self._single += [key] * (array.dtype == np.float32)
+        array = columns.numbers(array, name, matrix=True, infinite=not self._probabilities)
+        array = array.reshape(subjects.size, -1)
+        if array.shape[1] not in (1, horizons):
+            raise ValueError(
+                f"`{name}` has shape {array.shape}, but a matrix needs one column for each "
+                f"horizon: ({subjects.size}, {horizons}). Pass one score as a 1-D column, several "
+                "as a dict, and predictions on a grid of times as `Curves`."
+            )
+        if self._probabilities:
+            return as_probabilities(array, name, "the probability of the event by the horizon")
+        return array
+
+    def _checked_curves(self, curves: Curves, name: str) -> Curves:
+        subjects = self._subjects
+        if len(curves) != subjects.size:
+            raise ValueError(
+                f"`{name}` has {len(curves):,} curves, but there are {subjects.size:,} subjects. "
+                "Pass one for each subject, in the same order."
+            )
+        at_baseline = subjects.landmarks is not None and not subjects.visits
+        if at_baseline and subjects.surv.competing_causes and np.any(subjects.landmarks):
+            raise ValueError(
+                f"`{name}` holds one cause's risk from time 0, which cannot give the risk from a "
+                "landmark without the other causes' curves. Pass the risks from that landmark."
+            )
+        return curves
+
+    def _is_one_score(self, labels: list[str]) -> bool:
+        """Whether a frame's columns are the horizons of one score, rather than several scores."""
+        times = _as_times(labels, whole=True)
+        if times is None or len(labels) == 1:
+            return False
+        return self._probabilities or bool(np.isin(self._times, times).any())
+
+    def _by_label(self, values: Any, name: str) -> Any:
+        """A frame that is labelled with times gives the columns of the horizons, in their order."""
+        frame = None if isinstance(values, dict) else columns.named_columns(values, name)
+        if not frame:
+            return values
+        labels = list(frame)
+        times = _as_times(labels, whole=False)
+        if times is None:
+            return values
+        matches = np.isclose(self._times[:, None], times, rtol=1e-7, atol=0)
+        if (matches.sum(axis=1) == 1).all():
+            chosen = [frame[labels[place]] for place in matches.argmax(axis=1)]
+            return np.column_stack([columns.as_array(column, name) for column in chosen])
+        if _as_times(labels, whole=True) is None and not matches.any():
+            return values
+        raise ValueError(
+            Message(
+                "other_times",
+                "The columns of {name:argument} are labelled with the times {labels:list}, but "
+                "{@times} has {missing:list}. Use those times, or pass the predictions as `Curves` "
+                "to read them between. If the labels are not times, pass a dict or an array.",
+                name=name,
+                labels=labels,
+                missing=self._times[~matches.any(axis=1)].tolist(),
+            )
+        )
+
+
+def _as_times(labels: list[str], whole: bool) -> Floats | None:
+    """The number that each label is or, unless `whole`, holds. Mere positions are not times."""
+    found = [_NUMBER.findall(label) for label in labels]
+    if any(len(each) != 1 for each in found) or (whole and [each[0] for each in found] != labels):
+        return None
+    times = np.array([each[0] for each in found], float)
+    return None if np.array_equal(times, np.arange(len(times))) else times
+
+
+def _gather(matrix: Floats, rows: Array, out: Floats) -> None:
+    """Transpose the chosen rows into `out`, in blocks that stay in the CPU's cache."""
+    if matrix.shape[1] == len(out) == 1 and matrix.flags.c_contiguous:
+        matrix.ravel().take(rows, out=out[0], mode="clip")  # Only this mode writes in place.
+        return
+    step = 1 + _VALUES_IN_CACHE // matrix.shape[1]
+    # `take` would copy a whole array that is not contiguous, for each block.
+    pick = partial(matrix.take, axis=0) if matrix.flags.c_contiguous else matrix.__getitem__
+    for start in range(0, len(rows), step):
+        out[:, start : start + step] = pick(rows[start : start + step]).T
+
+
+def _own_name(column: Any) -> str:
+    name = getattr(column, "name", None)
+    return name if isinstance(name, str) and name else "score"
+
+
+def as_probabilities(array: Floats, name: str, meaning: str) -> Floats:
+    if array.min() >= 0 and array.max() <= 1:
+        return array
+    outside = (array < -_ROUNDING) | (array > 1 + _ROUNDING)
+    if outside.any():
+        text = "{name:column} has {fault}. Give {meaning}, in [0, 1]."
+        fault = columns.at_fault(outside, "out-of-range")
+        raise ValueError(Message("not_probability", text, name=name, fault=fault, meaning=meaning))
+    return array.clip(0, 1)

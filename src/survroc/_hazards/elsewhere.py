@@ -1,0 +1,67 @@
+"""A censoring model that was fitted on other subjects."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from survroc._base.types import Array, Floats
+from survroc._data.cohort import Cohort
+from survroc._data.covariates import recode
+from survroc._data.factor import Factor, Strata
+from survroc._data.scores import Scores
+from survroc._data.subjects import Subjects
+from survroc._hazards.censoring import Fitted, InverseChance, Steps, Tiers, refuse_delayed_entry
+
+
+class FittedElsewhere(InverseChance):
+    """`predict` gives G for the cohort's subjects, at one time for each or at one for all."""
+
+    def __init__(
+        self,
+        cohort: Cohort,
+        predict: Callable[[Floats], Floats],
+        fit: Fitted,
+        scores: Scores,
+        weight: Floats,
+    ) -> None:
+        self.cohort, self.weight, self._predict = cohort, weight, predict
+        self.description = f"{fit.description}, fitted on other data"
+        self.marginal, self.notes = fit.marginal, fit.notes
+        self.observed_at_exit = predict(cohort.just_before)
+
+    def observed(self, horizon: float) -> Floats:
+        return self._predict(np.array([horizon]))[None]
+
+    @np.errstate(all="ignore")
+    def steps(self) -> Steps | None:
+        observed = self.observed_at_exit
+        if not self.marginal or observed[0] < 1:
+            return None
+        # Where G reaches 0, the events' own weights are infinite, so the jump does not matter.
+        jump = np.nan_to_num(observed[:-1] / observed[1:], nan=1, posinf=1)
+        return Steps.of_strata(np.append(jump, 1))
+
+    def tiers(self, horizons: Floats) -> Tiers | None:
+        if not self.marginal or self.cohort.strata:
+            return None
+        closes = np.nextafter(horizons, np.inf) == self.censored_from
+        observed = self._predict(np.where(closes, np.nextafter(horizons, -np.inf), horizons))
+        return Tiers.single(self.cohort.size, observed)
+
+
+def training_cohort(surv: Any, weights: Any, strata: Any) -> Cohort:
+    subjects = Subjects(surv, weights)
+    cohort = Cohort(subjects, horizons=np.empty(0), strata=subjects.factor(strata, "strata"))
+    refuse_delayed_entry(cohort)
+    return cohort
+
+
+def stratum_in_training(strata: Factor | None, training: Strata) -> Array:
+    """Each subject's stratum, numbered as in the training data. One value may stand for all."""
+    if strata and training.factor:
+        codes = recode(strata.codes, list(strata.levels), list(training.factor.levels), "strata")
+        return codes if training.count > 1 else codes[:1]
+    if strata or training.factor:
+        raise ValueError("Give `strata` both to the model and to `fitted_on`, or to neither.")
+    return training.codes

@@ -1,0 +1,197 @@
+"""Differences between estimates, and their means over the horizons. Both are one linear step."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from survroc._base import limits
+from survroc._base.messages import Message, joined
+from survroc._base.types import Array, Floats, boxed
+from survroc._data import columns
+from survroc._data.factor import Factor
+from survroc._hazards.kaplan_meier import KaplanMeier
+from survroc._inference.ledger import ROUNDING, Ledger, add_note
+from survroc._inference.sampling import Sampling, sparse_slopes
+from survroc._measures.brier import EventShare
+from survroc._weights.cases import Cumulative
+from survroc._weights.study import Study
+
+_NO_HORIZON = Message("no_horizon", "undefined: no horizon is defined")
+
+
+def contrasts(of: Ledger, between: str, reference: Any) -> Ledger:
+    """First minus second, for rows that differ in one label alone: all pairs, or against one."""
+    label, alike = of.labels[between], of.rows_by(between)
+    first, second, names = choose_pairs(label, between, reference, alike.count * len(of.times))
+    row = np.empty((alike.count, label.count), np.intp)
+    row[alike.codes, label.codes] = np.arange(len(label.codes))
+    pair = np.tile(np.arange(len(names)), alike.count)
+    first, second = row[:, first].ravel(), row[:, second].ravel()
+    # The pairs take the place of the label, so the rows keep the order of the other labels.
+    codes = [pair if name == between else each.codes[first] for name, each in of.labels.items()]
+    order = np.lexsort(codes[::-1])
+    difference = differences(of, first[order], second[order])
+    return replace(difference, labels=difference.labels | {between: Factor(pair[order], names)})
+
+
+def choose_pairs(
+    label: Factor, between: str, reference: Any, entries: int
+) -> tuple[Array, Array, list[str]]:
+    """The first and second level of each pair, and the pairs' names. Each pair has `entries`."""
+    levels, count = list(label.levels), label.count
+    if count < 2:
+        text = "Contrasts need two or more {between}s. Give several."
+        raise ValueError(Message("nothing_to_contrast", text, between=between))
+    pairs = count * (count - 1) // 2 if reference is None else count - 1
+    limits.CONTRASTS.check(pairs)
+    limits.CELLS.check(pairs * entries)
+    shown = [f"{level:g}" if isinstance(level, float) else str(level) for level in levels]
+    if reference is None:
+        first, second = np.triu_indices(count, 1)
+    else:
+        if not columns.is_single(reference) or reference not in [*levels, *shown]:
+            text = "{@reference} must be one of {levels:list}, got {given!r:.80}."
+            raise ValueError(Message("unknown_reference", text, levels=levels, given=reference))
+        place = [*levels, *shown].index(reference) % count
+        first, second = np.delete(np.arange(count), place), np.full(pairs, place)
+    return first, second, [f"{shown[a]} - {shown[b]}" for a, b in zip(first, second, strict=True)]
+
+
+@np.errstate(all="ignore")
+def differences(of: Ledger, first: Array, second: Array) -> Ledger:
+    """Each of the `first` rows minus its `second`, with the first's labels."""
+    estimate = of.estimate[first] - of.estimate[second]
+    estimate[np.abs(estimate) < ROUNDING] = 0
+    horizons = np.arange(len(of.times))
+    old = np.array([first, second])[:, :, None] * len(horizons) + horizons
+    slope = np.array([1.0, -1.0])[:, None, None] * ~np.isnan(estimate)
+    sampling, se = _through(of, of.sampling, old, slope, of.estimate.size)
+
+    note = of.note[first]
+    add_note(note, of.note[second] != note, of.note[second])
+    for side in (second, first):
+        note = np.where(np.isnan(of.estimate[side]), of.note[side], note)
+    own_rows = replace(of, sampling=None).take(first)
+    # Two groups have no subject in common, so a difference between them has the subjects of both.
+    group = of.labels.get("group")
+    apart = (group.codes[first] != group.codes[second])[:, None] if group else False
+    return replace(
+        own_rows,
+        estimate=estimate,
+        se=se,
+        note=note,
+        n_cases=of.n_cases[first] + apart * of.n_cases[second],
+        n_controls=of.n_controls[first] + apart * of.n_controls[second],
+        scale=np.full(len(first), "plain"),
+        freedom=np.minimum(of.freedom[first], of.freedom[second]),
+        stretch=np.maximum(of.stretch[first], of.stretch[second]),
+        sampling=sampling,
+    )
+
+
+@np.errstate(all="ignore")
+def integral(of: Ledger, weighting: Any) -> Ledger:
+    """The mean of each row over its defined horizons. `times` becomes the last that any uses.
+
+    "time" is the trapezoid over the span. "events" is Σ Aⱼ (Fⱼ − Fⱼ₋₁) / F_last, where F is the
+    observed risk, whose own estimation enters the error too.
+    """
+    by_events = columns.one_of(weighting, "weighting", ("time", "events")) == "events"
+    times, rows = of.times, len(of.estimate)
+    ascending = times.argsort(kind="stable")
+    risk, cell = _observed_risk(of) if by_events else (None, np.zeros(rows, np.intp))
+    slope, risk_slope = np.zeros((2, *of.estimate.shape))
+    mean, denominator = np.full((2, rows, 1), np.nan)
+    note, last = np.tile(boxed(_NO_HORIZON), (rows, 1)), np.full(rows, ascending[0])
+    for k, values in enumerate(of.estimate):
+        observed = risk.estimate[cell[k]] if risk else times
+        used = ascending[~np.isnan(values + observed)[ascending]]
+        widths = np.diff(observed[used], prepend=0) if risk else _trapezoid(times[used])
+        if not widths.sum() > 0:
+            continue
+        slope[k, used] = widths / widths.sum()
+        mean[k] = np.clip(slope[k, used] @ values[used], values[used].min(), values[used].max())
+        if risk:
+            risk_slope[k, used] = -np.diff(values[used], append=mean[k]) / widths.sum()
+        denominator[k], last[k] = of.denominator[k, used].min(), used[-1]
+        note[k, 0] = _integral_note(times, used, of.note[k])
+
+    entries = np.arange(of.estimate.size).reshape(of.estimate.shape)
+    sampling, old, slopes, count = of.sampling, entries.T, slope.T, of.estimate.size
+    if sampling and risk and risk.sampling:
+        sampling, old = sampling.beside(risk.sampling), np.vstack([old, count + entries[cell].T])
+        slopes, count = np.vstack([slopes, risk_slope.T]), count + risk.estimate.size
+    sampling, se = _through(of, sampling, old[..., None], slopes[..., None], count)
+
+    # Satterthwaite's rule, for terms whose variances go as 1 / freedom.
+    share = slope**2 / np.minimum(of.freedom, 1e15)
+    share = np.nan_to_num(share / share.sum(axis=1, keepdims=True))
+    at_last = np.arange(rows)[:, None], last[:, None]
+    return replace(
+        of,
+        times=times[last].max(keepdims=True),
+        estimate=mean,
+        se=se,
+        denominator=denominator,
+        note=note,
+        n_cases=of.n_cases[at_last],
+        n_controls=of.n_controls[at_last],
+        freedom=1 / (share**2 / of.freedom).sum(axis=1, keepdims=True),
+        stretch=np.maximum((share * of.stretch).sum(axis=1, keepdims=True), 1),
+        sampling=sampling,
+    )
+
+
+def _through(
+    of: Ledger, sampling: Sampling | None, old: Array, slope: Floats, count: int
+) -> tuple[Sampling | None, Floats]:
+    """The sampling and errors of new entries. Each has a term along the first axis of `old`."""
+    shape = old.shape[1:]
+    if sampling is None:
+        return None, np.full(shape, np.nan)
+    new = np.tile(np.arange(old[0].size), len(old))
+    sampling = sampling.then(sparse_slopes(new, old.ravel(), slope.ravel(), (old[0].size, count)))
+    return sampling, sampling.errors(of.analysis.each).reshape(shape)
+
+
+def _trapezoid(times: Floats) -> Floats:
+    if not len(times) or times[0] == times[-1]:
+        return np.ones(len(times))
+    gaps = np.diff(times, prepend=times[0], append=times[-1]) / times[-1]
+    return np.asarray(gaps[:-1] + gaps[1:])
+
+
+def _observed_risk(of: Ledger) -> tuple[Ledger, Array]:
+    """One minus Kaplan–Meier, or the cumulative incidence, in each cell. Also each row's cell."""
+    analysis, cell = of.analysis, np.zeros(len(of.estimate), np.intp)
+    for name, label in analysis.labels.items():
+        own = of.labels.get(name)
+        if own is None or not set(own.levels) <= set(label.levels):
+            raise ValueError(
+                f'Each {name} has its own events, so `weighting="events"` must come first: '
+                "call `integrated` before you combine them."
+            )
+        place = np.array([list(label.levels).index(level) for level in own.levels])
+        cell = cell * label.count + place[own.codes]
+
+    def marginal(study: Study) -> Study:
+        scores = replace(study.scores, layers=study.scores.layers[:1], absent=None)
+        cohort = study.cohort.unstratified()
+        return Study(cohort, scores, study.times, Cumulative(), "non_cases", KaplanMeier())
+
+    return analysis.with_studies(marginal).run(EventShare()), cell
+
+
+def _integral_note(times: Floats, used: Array, notes: Array) -> str:
+    text = "mean over horizons {first:g} to {last:g}"
+    parts = [Message("integrated", text, first=times[used[0]], last=times[used[-1]])]
+    if len(used) < len(times):
+        text = "undefined horizons left out: {count}"
+        parts.append(Message("horizons_left_out", text, count=len(times) - len(used)))
+    noted = used[notes[used].astype(bool)]
+    if len(noted):
+        text = "at {time:g}, {note}" + " (and notes at {more} more)" * (len(noted) > 1)
+        first = {"time": times[noted[0]], "note": notes[noted[0]], "more": len(noted) - 1}
+        parts.append(Message("note_at_horizon", text, **first))
+    return joined(parts)

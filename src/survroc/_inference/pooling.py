@@ -1,0 +1,204 @@
+"""One estimate from several like ones: imputations, repeats, or the groups of a meta-analysis.
+
+Each rule adds the variation between its members to the errors within them.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from survroc._base.messages import Message
+from survroc._base.types import Array, Floats, boxed
+from survroc._inference.freedom import Student
+from survroc._inference.ledger import Ledger, add_note
+
+_MOST_STEPS, _CONVERGED = 200, 1e-12
+_FEW_GROUPS = Message(
+    "few_groups", "undefined: fewer than two groups have an estimate and an error"
+)
+
+
+@np.errstate(all="ignore")
+def on_scale(of: Ledger) -> tuple[Floats, Floats]:
+    """Estimates and variances on the scale of each row's limits.
+
+    An estimate of exactly 0 or 1 gets half an observation of each kind, so that its logit exists.
+    """
+    log, logit = (of.scale[:, None] == name for name in ("log", "logit"))
+    at_end, size = logit & ((of.estimate <= 0) | (of.estimate >= 1)), of.denominator
+    share = np.where(at_end, (size * of.estimate.clip(0, 1) + 0.5) / (size + 1), of.estimate)
+    spread = share * (1 - share)
+    se = np.where(at_end, np.sqrt(spread / (size + 1)) + 0 * of.se, of.se)
+    value = np.select([logit, log], [np.log(share / (1 - share)), np.log(share)], share)
+    return value, (se / np.select([logit, log], [spread, share], 1)) ** 2
+
+
+@np.errstate(all="ignore")
+def off_scale(value: Floats, scale: Array) -> tuple[Floats, Floats]:
+    """The inverse of the scale, and its slope there."""
+    kinds = [scale[:, None] == name for name in ("logit", "log")]
+    share, ratio = 1 / (1 + np.exp(-value)), np.exp(value)
+    return np.select(kinds, [share, ratio], value), np.select(
+        kinds, [share * (1 - share), ratio], 1
+    )
+
+
+@np.errstate(all="ignore")
+def rubin(members: list[Ledger]) -> Ledger:
+    """Rubin's rules on the scale of the limits, with Barnard and Rubin's degrees of freedom."""
+    values, variances = np.array([on_scale(each) for each in members]).swapaxes(0, 1)
+    m = len(members)
+    between = (1 + 1 / m) * values.var(axis=0, ddof=1)
+    total = variances.mean(axis=0) + between
+    missing = np.nan_to_num(between / total)
+    complete = np.min([each.freedom for each in members], axis=0)
+    observed = complete * (1 - 2 / (complete + 3)) * (1 - missing)
+    # Where the imputations agree, nothing was missing, and the result is that of any one of them.
+    agreed = np.ptp([each.estimate for each in members], axis=0) == 0
+    freedom = 1 / (missing**2 / (m - 1) + np.where(complete < np.inf, 1 / observed, 0))
+    estimate, slope = off_scale(values.mean(axis=0), members[0].scale)
+    plain_se = np.sqrt(np.mean([each.se**2 for each in members], axis=0))
+    return _pooled(
+        members,
+        rubin,
+        "imputation",
+        estimate=np.where(agreed, members[0].estimate, estimate),
+        se=np.where(agreed, plain_se, slope * np.sqrt(total)),
+        freedom=np.where(agreed, complete, np.maximum(freedom, 1)),
+    )
+
+
+def over_repeats(members: list[Ledger], factor: float = 1.0) -> Ledger:
+    """The mean of repeated cross-validations, with `factor` × the variance between them added.
+
+    Repeats add no subjects, so each one's variance counts in full. Influences take the fitted
+    models as given, and the variation between repeats is what shows how much those models vary.
+    """
+    estimates = np.array([each.estimate for each in members])
+    within = np.mean([each.se**2 for each in members], axis=0)
+    se = np.sqrt(within + factor * estimates.var(axis=0, ddof=1))
+    freedom = np.min([each.freedom for each in members], axis=0)
+    return _pooled(
+        members,
+        partial(over_repeats, factor=factor),
+        "repeat",
+        estimate=estimates.mean(axis=0),
+        se=se,
+        freedom=freedom,
+    )
+
+
+def _pooled(
+    members: list[Ledger], rule: Callable[[list[Ledger]], Ledger], kind: str, **fields: Floats
+) -> Ledger:
+    def mean_count(name: str) -> Array:
+        return np.asarray(np.mean([getattr(each, name) for each in members], axis=0).round(), int)
+
+    return replace(
+        members[0],
+        note=_telling_note(members, kind),
+        n_cases=mean_count("n_cases"),
+        n_controls=mean_count("n_controls"),
+        stretch=np.max([each.stretch for each in members], axis=0),
+        sampling=None,
+        members=tuple(members),
+        pool=rule,
+        **fields,  # type: ignore[arg-type]
+    )
+
+
+def _telling_note(members: list[Ledger], kind: str) -> Array:
+    """The note that all members share, or else the gravest, with the member that has it."""
+    notes = np.array([each.note for each in members])
+    length = np.vectorize(len)(notes)
+    undefined = np.isnan([each.estimate for each in members])
+    gravest = (length + undefined * (length.max() + 1)).argmax(axis=0)
+    note = np.take_along_axis(notes, gravest[None], axis=0)[0]
+    for entry in map(tuple, np.argwhere((notes != note).any(axis=0))):
+        text = "{note} (in {kind} {place}; others differ)"
+        place = int(gravest[entry])
+        note[entry] = Message("in_one_member", text, note=note[entry], kind=kind, place=place)
+    return np.asarray(note)
+
+
+class RandomEffects(NamedTuple):
+    """`tau_squared` is on the scale of the limits, and `i_squared` is a share."""
+
+    pooled: Ledger
+    tau_squared: Floats
+    i_squared: Floats
+    prediction_lower: Floats
+    prediction_upper: Floats
+    n_groups: Array
+
+
+@np.errstate(all="ignore")
+def random_effects(of: Ledger) -> RandomEffects:
+    """Pool the groups by REML, with Hartung and Knapp's limits."""
+    group, alike = of.labels["group"], of.rows_by("group")
+    row = np.empty((group.count, alike.count), np.intp)
+    row[group.codes, alike.codes] = np.arange(len(group.codes))
+    value, variance = (each[row] for each in on_scale(of))
+    used = np.isfinite(value) & (variance > 0)
+    value, variance, k = (
+        np.where(used, value, 0),
+        np.where(used, variance, np.inf),
+        used.sum(axis=0),
+    )
+
+    tau_squared = _reml(value, variance, k)
+    weight = 1 / (variance + tau_squared)
+    mean = np.where(k > 1, (weight * value).sum(axis=0) / weight.sum(axis=0), np.nan)
+    mean_variance = (weight * (value - mean) ** 2).sum(axis=0) / (k - 1) / weight.sum(axis=0)
+    precision = 1 / variance
+    total = precision.sum(axis=0)
+    typical = (k - 1) * total / (total**2 - (precision**2).sum(axis=0))
+
+    first = replace(of, sampling=None, members=(), pool=None).take(row[0], drop=("group",))
+    student = Student(np.maximum(k - 1.0, 1), np.ones(k.shape))
+    reach = student.quantile((1 - of.level) / 2) * np.sqrt(tau_squared + mean_variance)
+    estimate, slope = off_scale(mean, first.scale)
+    note = np.where(k > 1, boxed(""), boxed(_FEW_GROUPS))
+    for count in np.unique(k[(k > 1) & (k < group.count)]).tolist():
+        text = "{count} of {groups} groups left out for lack of an estimate or an error"
+        left_out = Message("groups_left_out", text, count=group.count - count, groups=group.count)
+        add_note(note, k == count, left_out)
+    pooled = replace(
+        first,
+        estimate=estimate,
+        se=slope * np.sqrt(mean_variance),
+        note=note,
+        n_cases=(of.n_cases[row] * used).sum(axis=0),
+        n_controls=(of.n_controls[row] * used).sum(axis=0),
+        freedom=student.freedom,
+        stretch=student.stretch,
+    )
+    lower, upper = (off_scale(mean + side * reach, first.scale)[0] for side in (-1, 1))
+    tau_squared = tau_squared + 0 * mean
+    return RandomEffects(
+        pooled, tau_squared, tau_squared / (tau_squared + typical), lower, upper, k
+    )
+
+
+def _reml(value: Floats, variance: Floats, k: Array) -> Floats:
+    """The variance between groups, by bisection on the sign of the restricted score."""
+
+    def rising(tau_squared: Floats) -> Array:
+        weight = 1 / (variance + tau_squared)
+        total, squared = weight.sum(axis=0), weight**2
+        residual = value - (weight * value).sum(axis=0) / total
+        return np.asarray((squared * (residual**2 + 1 / total)).sum(axis=0) > total)
+
+    low = np.zeros(k.shape)
+    # No estimate of the variance exceeds the squared range of the values.
+    high = np.where(rising(low), np.ptp(value, axis=0) ** 2 + 1e-300, 0)
+    for _ in range(_MOST_STEPS):
+        middle = (low + high) / 2
+        above = rising(middle)
+        low, high = np.where(above, middle, low), np.where(above, high, middle)
+        if (high - low <= _CONVERGED * high).all():
+            break
+    return (low + high) / 2

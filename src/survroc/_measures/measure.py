@@ -1,0 +1,128 @@
+"""What the engine asks of a measure."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from survroc._base.messages import Message, joined
+from survroc._base.types import Floats
+from survroc._data.factor import Factor
+from survroc._data.scores import Scores
+from survroc._weights.study import Study
+from survroc._weights.weights import Weights
+
+Scale = Literal["logit", "log", "plain"]
+
+# Short rows are handled several at a time, as many as keep their arrays in the CPU's cache.
+_VALUES_PER_BATCH = 131_072
+
+
+@dataclass(frozen=True)
+class Value:
+    """One or more estimates at one horizon, such as one for each score.
+
+    Attributes
+    ----------
+    influence : callable
+        For a slice of the estimates, their derivatives in each log subject weight.
+    denominator : callable, optional
+        For an estimate that is a share, the effective number of subjects that it is a share of.
+    """
+
+    estimate: Floats
+    influence: Callable[[slice], Floats]
+    denominator: Callable[[int], float | None] = lambda row: None
+    note: str = ""
+
+
+class Measure(ABC):
+    """A formula in the weights of cases and controls.
+
+    Attributes
+    ----------
+    label : str
+    undefined : Message
+        Explains a NaN at a horizon that has cases and controls.
+    compares_scores : bool
+        Whether it ranks cases against controls, and so works within folds and strata.
+    chance : float, optional
+        The value for a score that knows nothing.
+    """
+
+    label: str
+    scale: Scale = "logit"
+    undefined: str = Message(
+        "extreme_weights", "undefined: the weights are too extreme; use an earlier horizon"
+    )
+    compares_scores = True
+    needs_cases = True
+    chance: float | None = None
+
+    @abstractmethod
+    def at(self, scores: Scores, weights: Weights) -> Value: ...
+
+    def rows(self, names: Sequence[str]) -> dict[str, Factor]:
+        """The labels of the estimates that `at` gives for these scores."""
+        return {"score": Factor.distinct(names)}
+
+    def scales(self, names: Sequence[str]) -> Scale | Sequence[Scale]:
+        """The scale on which limits are symmetric, for all rows or for each."""
+        return self.scale
+
+    def at_every_horizon(self, study: Study) -> Floats | None:
+        """The estimates alone, if there is a faster way than one horizon at a time."""
+        return None
+
+    def caution(self, study: Study, h: int, weights: Weights) -> str:
+        """A sign that the scores are not what this measure takes them for."""
+        return ""
+
+
+class OneScoreAtATime(Measure):
+    @abstractmethod
+    def of_one(self, score: Scores, weights: Weights) -> Value: ...
+
+    def at(self, scores: Scores, weights: Weights) -> Value:
+        return stack([self.of_one(score, weights.of(k)) for k, score in enumerate(scores.each)])
+
+
+def rows_for_each(names: Sequence[str], **inner: Sequence[object]) -> dict[str, Factor]:
+    """Labels for every combination of a score and the inner labels. The last varies fastest."""
+    levels = {"score": names, **inner}
+    codes = np.indices([len(each) for each in levels.values()]).reshape(len(levels), -1)
+    return {name: Factor(own, levels[name]) for name, own in zip(levels, codes, strict=True)}
+
+
+def no_influence(rows: slice) -> Floats:
+    raise TypeError("This value is not smooth in the weights, so only the bootstrap applies.")
+
+
+def batches(rows: int, length: int, values: int = _VALUES_PER_BATCH) -> Iterator[slice]:
+    step = max(1, values // length)
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def stack(values: Sequence[Value]) -> Value:
+    """The estimates of several values, one after another."""
+    if len(values) == 1:
+        return values[0]
+    starts = np.cumsum([0, *(len(value.estimate) for value in values)])
+
+    def piece_of(row: int) -> int:
+        return int(starts.searchsorted(row, "right")) - 1
+
+    def influence(rows: slice) -> Floats:
+        pieces = []
+        for p in range(piece_of(rows.start), piece_of(rows.stop - 1) + 1):
+            start, stop = max(rows.start, starts[p]), min(rows.stop, starts[p + 1])
+            pieces.append(values[p].influence(slice(start - starts[p], stop - starts[p])))
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+    def denominator(row: int) -> float | None:
+        return values[piece_of(row)].denominator(row - starts[piece_of(row)])
+
+    estimate = np.concatenate([value.estimate for value in values])
+    return Value(estimate, influence, denominator, joined(value.note for value in values))
