@@ -2,10 +2,10 @@
 from ._api.bare import UndefinedWarning as UndefinedWarning
 from ._api.bare import integrated_auc as integrated_auc
 from ._api.bare import time_dependent_auc as time_dependent_auc
+from ._api.concordance import concordance as concordance
 from ._api.cox import CoxPH as CoxPH
 from ._api.discrimination import auc as auc
 from ._api.discrimination import average_precision as average_precision
-from ._api.discrimination import concordance as concordance
 from ._api.discrimination import partial_auc as partial_auc
 from ._api.discrimination import roc as roc
 from ._api.imputations import pool_imputations as pool_imputations

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from survroc._api.discrimination import auc, concordance
+from survroc._api.concordance import concordance
+from survroc._api.discrimination import auc
 from survroc._api.prepare import Options, prepare
 from survroc._api.risks import brier, calibration, net_benefit
 from survroc._base.types import Floats, lazy

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from survroc._api.discrimination import auc, concordance
+from survroc._api.concordance import concordance
+from survroc._api.discrimination import auc
 from survroc._api.prepare import Options
 from survroc._api.risks import brier
 from survroc._base.types import Floats, ReadOnlyArrays
