@@ -282,6 +282,9 @@ def test_thousand_or_one(column, cell, separator):
 
 def test_other_cells_settle_the_decimal_mark(read, column):
     assert column(["1.234"]).numbers("x").tolist() == [1.234]
+    assert column(["820", "1.234", "0.5"]).numbers("x").tolist() == [820, 1.234, 0.5]
+    with pytest.raises(ValueError, match="--decimal"):
+        column(["820", "1.234"]).numbers("x")
     assert column(["1,234", "0,5"]).numbers("x").tolist() == [1.234, 0.5]
     assert read("x;y\n1,234;0,5\n", ["x", "y"]).numbers("x").tolist() == [1.234]
     assert read("x;y\n1.234;0.5\n", ["x", "y"]).numbers("x").tolist() == [1.234]
@@ -383,7 +386,7 @@ def test_covariates(column):
 @pytest.mark.parametrize("cells", [["1", "2"], ["Dead", "Alive"], ["0:DECEASED", "1:LIVING"]])
 def test_other_event_codes_are_listed(column, cells):
     with pytest.raises(ValueError, match=f"'{min(cells)}', '{max(cells)}'.*--event-value"):
-        column(cells).codes("x").binary()
+        column(cells).codes("x").binary(str)
 
 
 def test_typed_codes(read, column):

@@ -30,12 +30,14 @@ class Endings:
     @classmethod
     def of(cls, columns: NamedColumns, settings: Settings) -> "Endings":
         codes = columns.codes(settings.event)
+        if not codes.labels:
+            columns.complete()
         events, censored, competing = (
             [code for typed in given for code in codes.named(typed)] or None
             for given in (settings.event_value, settings.censored_value, settings.competing_value)
         )
         if events is None and censored is None:
-            events, censored = codes.binary()
+            events, censored = codes.binary(columns.pointer(settings.event))
         named = {*(events or ()), *(censored or ())}
         rest = [code for code in codes.labels if code in named or code not in (competing or ())]
         kinds = [CENSORED] * len(rest)

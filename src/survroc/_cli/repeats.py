@@ -19,9 +19,10 @@ _FIX = (
 # An id repeats subjects if this share of its repeated values keep one outcome, and chance would
 # rarely give as much.
 _SHARE_WITH_ONE_OUTCOME, _CHANCE = 0.9, 0.01
-# Without an id, the evidence is in the first rows that have an event, and needs this many times.
-_ROWS_EXAMINED, _FEWEST_TIMES = 100_000, 20
-_IDS_EXAMINED = 8
+# Without an id, the events need this many distinct times to be evidence.
+_FEWEST_TIMES = 20
+# The first rows show it, even in a shuffled file.
+_ROWS_EXAMINED, _IDS_EXAMINED = 100_000, 8
 
 
 def one_row_each(columns: NamedColumns, settings: Settings) -> NamedColumns:
@@ -54,6 +55,8 @@ def refuse_repeated_subjects(
     grid: Grid, columns: NamedColumns, settings: Settings, scores: list[str], event: pl.Series
 ) -> None:
     """Stop if the file plainly repeats subjects. Coarse times that merely tie never do that."""
+    if len(columns) > _ROWS_EXAMINED:
+        columns, event = columns.take(np.arange(_ROWS_EXAMINED)), event.head(_ROWS_EXAMINED)
     apart = [name for name in (settings.imputation, settings.by) if name is not None]
     clocks = [name for name in (settings.time, settings.censored_time) if name is not None]
     outcome = _comparable(columns, [*clocks, settings.event]).hash_rows()
@@ -81,7 +84,7 @@ def _id_columns(grid: Grid, columns: NamedColumns) -> Iterator[tuple[str, pl.Ser
     used = set(columns.headers.values())
     alike = [at for at, name in enumerate(grid.header) if header.is_like_an_id(name)]
     for at in [at for at in alike if grid.header[at] not in used][:_IDS_EXAMINED]:
-        cells = grid.read([at])
+        cells = grid.top(at, int(columns.places.numbers[-1]))
         column = cells.columns[0].gather(cells.places.numbers.searchsorted(columns.places.numbers))
         if not (column.dtype.is_nested() or column.dtype == pl.Binary):
             yield grid.header[at], Values.of(column, grid.header[at]).cells
@@ -101,7 +104,7 @@ def _subjects_if_repeated(frame: pl.DataFrame) -> int:
 
 def _events_repeat(columns: NamedColumns, time: str, scores: list[str], event: pl.Series) -> bool:
     """Whether events come in runs or copies, though each run or copy has a time of its own."""
-    rows = event.arg_true().head(_ROWS_EXAMINED).to_numpy()
+    rows = event.arg_true().to_numpy()
     frame = _comparable(columns.take(rows), [time, *scores[:1]])
     times = frame.to_series()
     if times.n_unique() < _FEWEST_TIMES:

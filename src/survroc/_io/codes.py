@@ -1,15 +1,18 @@
 """The codes of a status column, and the ways in which a user may type each."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
+from survroc._base.limits import Limit
 from survroc._base.messages import listing, quoted
 from survroc._base.types import Array
 from survroc._io.cells import TRUTH, Values, as_labels
+from survroc._io.numerals import Pointer
 
+_CODES = Limit(1_000, "codes in the event column", "Name the column that says how follow-up ended.")
 # cBioPortal's 1:DECEASED, and Stata's "1. Dead".
 _NUMBERED = re.compile(r"(-?[0-9]{1,9}) ?(?::|=|\. |- ) ?(\D.*)")
 _NO_EVENT = re.compile(r"(?i)alive|living|censor|no event")
@@ -25,25 +28,26 @@ class Codes:
 
     @classmethod
     def of(cls, values: Values, column: str) -> "Codes":
-        text = values.labels()
+        cells = values.cells.drop_nulls().unique()
+        _CODES.check(len(cells))
+        distinct = replace(values, cells=cells, plain=cells.cast(pl.Float64, strict=False))
+        text = distinct.labels()
         if values.meanings:
-            text = (text + ":" + values.words()).fill_null(text)
-        distinct = text.drop_nulls().unique().sort().to_list()
-        spelling = {code.lower(): code for code in distinct}
-        place = {code: at for at, code in enumerate(spelling)}
-        recoded = [place[code.lower()] for code in distinct]
-        index = text.replace_strict(distinct, recoded, default=-1, return_dtype=pl.Int32)
+            text = (text + ":" + distinct.words()).fill_null(text)
+        spelling = {code.lower(): code for code in sorted(text)}
+        recoded = [list(spelling).index(code.lower()) for code in text]
+        index = values.cells.replace_strict(cells, recoded, default=-1, return_dtype=pl.Int16)
         return cls(column, list(spelling.values()), index.fill_null(-1).to_numpy())
 
-    def binary(self) -> tuple[list[str], list[str]]:
+    def binary(self, point: Pointer) -> tuple[list[str], list[str]]:
         """The codes for 1 and for 0, if there are no others."""
         ones, zeros = ([code for code in self.labels if _number(code) == n] for n in (1, 0))
-        inverted = any(_NO_EVENT.match(word_of(code)) for code in ones)
-        if inverted or len(ones) + len(zeros) < len(self.labels):
+        ones = [code for code in ones if not _NO_EVENT.match(word_of(code))]
+        if odd := [at for at, code in enumerate(self.labels) if code not in (*ones, *zeros)]:
             raise ValueError(
-                f"Column {quoted(self.column)} has the codes {listing(self.labels)}, but events "
-                "are 0/1, TRUE/FALSE or yes/no. Name the one that means an event with "
-                "--event-value."
+                f"{point(int((self.index == odd[0]).argmax()))}, but events are 0/1, TRUE/FALSE "
+                f"or yes/no. Its codes are {listing(self.labels)}: name the one that means an "
+                "event with --event-value."
             )
         return ones, zeros
 

@@ -5,23 +5,24 @@ import io
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from copy import copy
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 import polars as pl
 
 from survroc._base.limits import Limit
-from survroc._base.types import lazy
 from survroc._io import header, records
 from survroc._io.grid import FILE_ROWS, Cells, Grid, NumericCells, Places, located
 from survroc._io.wide_text import WideText
 
 _SEPARATORS = "\t;,|"
 _POINTED, _WHOLE = re.compile(r"-?[0-9]+\.[0-9]+"), re.compile(r"[0-9]{1,9} [0-9]{1,9}")
-_FEW_ROWS, _TOP_BYTES = 10, 1 << 20
+_FEW_ROWS, _TOP_BYTES = 10, 1 << 18
 # From this many columns, a matrix is parsed straight into numbers.
 _WIDE = 32
+_CUT_FROM_BYTES = 1 << 24
 _TEXT_CELLS = Limit(60_000_000, "cells read as text", "Convert the file to Parquet.")
 
 
@@ -81,6 +82,15 @@ class Delimited(Grid):
         columns = dict(zip(selected, frame.get_columns(), strict=True))
         return Cells([columns[at] for at in positions], Places(self.file, "line", lines), notes)
 
+    def top(self, position: int, last: int) -> Cells:
+        # A quoted cell may hold a line break, so only text without quotes can be cut anywhere.
+        if len(self._data) < _CUT_FROM_BYTES or b'"' in self._data:
+            return self.read([position])
+        part, stream = copy(self), io.BytesIO(self._data)
+        stream.seek(self._body_at)
+        part._data, part._body_at = b"".join(islice(stream, last + 1 - self._first_line)), 0
+        return part.read([position])
+
     def column(self, position: int) -> pl.Series:
         return self._wide.column(position) if self._wide else super().column(position)
 
@@ -95,25 +105,22 @@ class Delimited(Grid):
         _TEXT_CELLS.check(self._data.count(b"\n", self._body_at) * len(self.header))
         return super().as_numbers()
 
-    @lazy
-    def _body(self) -> bytes:
-        return self._data[self._body_at :]
-
     def _frame(self, selected: list[int]) -> tuple[pl.DataFrame, records.Lines]:
         width, height = len(self.header), self._data.count(b"\n", self._body_at)
         FILE_ROWS.check(height)
         _TEXT_CELLS.check(height * len(selected))
+        body = self._data[self._body_at :]
         # Polars checks no field counts in columns that it skips, so it sees only regular text.
-        if records.are_regular(self._body, self._separator, width):
+        if records.are_regular(body, self._separator, width):
             try:
-                frame = self._parse(self._body, selected)
+                frame = self._parse(body, selected)
             except pl.exceptions.PolarsError:
                 pass
             else:
-                filled = records.are_filled(frame, self._body, self._separator)
+                filled = records.are_filled(frame, body, self._separator)
                 lines = np.flatnonzero(filled) + self._first_line
                 return (frame if filled.all() else frame.filter(filled)), lines
-        body, lines = records.tidy(self._body, self._separator, width, self.file, self._first_line)
+        body, lines = records.tidy(body, self._separator, width, self.file, self._first_line)
         return self._parse(body, selected), lines
 
     def _parse(self, body: bytes, selected: list[int]) -> pl.DataFrame:
@@ -143,9 +150,10 @@ class Delimited(Grid):
         return (located(f"The header {short}, so the first is read as a row name", self.file),)
 
     def _comment_notes(self, lines: records.Lines) -> tuple[str, ...]:
-        if b"#" not in self._body:
+        if self._data.find(b"\n#", self._body_at - 1 if self._body_at else 0) < 0:
             return ()
-        marked = [at for at, line in enumerate(self._body.split(b"\n")) if line.startswith(b"#")]
+        body = self._data[self._body_at :].split(b"\n")
+        marked = [at for at, line in enumerate(body) if line.startswith(b"#")]
         kept = np.intersect1d(lines, np.array(marked, int) + self._first_line)
         if len(kept) in (0, len(lines)):
             return ()

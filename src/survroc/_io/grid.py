@@ -12,7 +12,7 @@ from survroc._base.messages import Message
 from survroc._base.types import Array, Floats
 
 BYTES = Limit(2_000_000_000, "bytes of input", "Convert it to Parquet, which is read in parts.")
-FILE_ROWS = Limit(15_000_000, "rows in a file", "Use a random sample of the subjects.")
+FILE_ROWS = Limit(10_000_000, "rows in a file", "Use a random sample of the subjects.")
 MATRIX_CELLS = Limit(
     250_000_000, "cells in a matrix", "Convert it to Parquet, which is read in parts."
 )
@@ -86,6 +86,10 @@ class Grid:
     def read(self, positions: Sequence[int]) -> Cells:
         """The columns at these distinct positions, in this order, without empty rows."""
         raise NotImplementedError
+
+    def top(self, position: int, last: int) -> Cells:
+        """One column, at least as far as the place numbered `last`."""
+        return self.read([position])
 
     def column(self, position: int) -> pl.Series:
         return self.read([position]).columns[0]

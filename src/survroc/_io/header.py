@@ -31,7 +31,10 @@ def is_like_an_id(name: str) -> bool:
 
 
 def count_named(row: Row, names: Collection[str]) -> int:
-    return len(set(map(key, names)).intersection(map(key, row)))
+    # One look at the whole row spares thousands of cells of a matrix.
+    whole = key(" ".join(row))
+    likely = {each for each in map(key, names) if each in whole}
+    return len(likely.intersection(map(key, row))) if likely else 0
 
 
 def is_comment(row: Row) -> bool:

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from survroc._base.limits import Limit
 from survroc._base.messages import Message, listing, quoted
 from survroc._base.types import Array, Flags, Floats
 from survroc._io import dates, header, numerals
@@ -15,8 +14,6 @@ from survroc._io.cells import MISSING_WORDS, UNDECODED, Values, as_labels
 from survroc._io.codes import Codes, typed_label
 from survroc._io.grid import FILE_ROWS, Grid, Places, ReadOptions, located
 from survroc._io.source import refuse_several
-
-_CODES = Limit(1_000, "codes in the event column", "Name the column that says how follow-up ended.")
 
 
 @dataclass(frozen=True)
@@ -30,6 +27,7 @@ class NamedColumns:
     _marks: numerals.Marks
     # For a column that only some rows need, the rows that do not.
     _unneeded: dict[str, Flags] = field(default_factory=dict)
+    _codes: dict[str, Codes] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.places.numbers)
@@ -138,8 +136,9 @@ class NamedColumns:
         return _is_quantity(self.values[name])
 
     def codes(self, name: str) -> Codes:
-        _CODES.check(self.values[name].cells.n_unique())
-        return Codes.of(self.values[name], self.headers[name])
+        if name not in self._codes:
+            self._codes[name] = Codes.of(self.values[name], self.headers[name])
+        return self._codes[name]
 
     def case_notes(self, name: str) -> list[str]:
         """A note if labels differ in letter case alone, since they count as different groups."""

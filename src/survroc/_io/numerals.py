@@ -52,7 +52,7 @@ def numbers(values: Values, marks: Marks, point: Pointer) -> pl.Series:
     if len(fitting) == 1 or read["."].equals(read[","]):
         return read[fitting[0]]
     used = [mark for mark in ".," if text.str.contains(mark, literal=True).any()]
-    if len(used) == 1 and marks.confirm(used[0]):
+    if len(used) == 1 and marks.confirm(used[0]) and not _has_thousands(values):
         return read[used[0]]
     at = _first(read["."] != read[","])
     raise ValueError(
@@ -93,7 +93,18 @@ def _is_settled(values: Values, marks: Marks) -> bool:
     """The usual case, without a pass over the text: plain numbers in a file with decimal points."""
     if not values.all_plain or marks.given == ",":
         return False
-    return marks.given == "." or (not marks.semicolons and marks.confirm("."))
+    if marks.given:
+        return True
+    return not marks.semicolons and marks.confirm(".") and not _has_thousands(values)
+
+
+def _has_thousands(values: Values) -> bool:
+    """Whether the only points are in cells like 1.250, among whole numbers like 820."""
+    if not values.all_plain or not (values.plain >= 100).any() or (values.plain >= 1000).any():
+        return False
+    pointed = values.cells.str.contains(".", literal=True)
+    grouped = _match(values.cells.filter(pointed), r"^[1-9]\d?\.\d{3}$")
+    return len(grouped) > 0 and grouped.all()
 
 
 def _shown_mark(values: Values) -> str | None:
