@@ -29,12 +29,18 @@ def test_cumulative_truths_match_an_uncensored_sample():
     population = replace(UNCENSORED, competing=(Hazard(12, 0.3),))
     time, status, score, (blurred, _) = draw(population)
     case = (time <= 3) & (status == 1)
-    risk = np.interp(score, truth.SCORES, truth.risk(population, 3))
+    risk, scrambled = truth.risk_of(population, 3, score), truth.scrambled(score)
+    accuracy = truth.accuracy(population, 3, 0.5)
     pairs = [
         (truth.auc(population, 3), share_outranked(score[case], score[~case])),
         (truth.auc(population, 3, "event_free"), share_outranked(score[case], score[time > 3])),
         (truth.blurred_auc(population, 3), share_outranked(blurred[case], blurred[~case])),
-        (truth.sensitivity(population, 3, 0.5), np.mean(score[case] > 0.5)),
+        (accuracy["sensitivity"], np.mean(score[case] > 0.5)),
+        (accuracy["specificity"], np.mean(score[~case] <= 0.5)),
+        (accuracy["ppv"], np.mean(case[score > 0.5])),
+        (accuracy["npv"], np.mean(~case[score <= 0.5])),
+        (truth.net_benefit(population, 3, 0.2), np.mean((risk > 0.2) * np.where(case, 1, -0.25))),
+        (truth.scrambled_auc(population, 3), share_outranked(scrambled[case], scrambled[~case])),
         (
             truth.roc_height(population, 3, 0.9),
             np.mean(score[case] > np.quantile(score[~case], 0.9)),
@@ -53,6 +59,16 @@ def test_incident_and_concordance_truths_match_an_uncensored_sample(rounding):
     comparable = (time <= 3) & (time < np.roll(time, 1))
     concordant = np.mean((score > np.roll(score, 1))[comparable])
     assert truth.concordance(population, 3) == pytest.approx(concordant, abs=0.002)
+
+
+def test_the_truth_of_a_changing_marker_matches_an_uncensored_sample():
+    population = Population((Hazard(8, 1),), dropout=Hazard(np.inf))
+    visits = population.draw_visits(400_000, 5, np.random.default_rng(0))
+    marker, case = visits.marker[visits.year == 2], visits.time[visits.year == 2] <= 4
+    mass, lasting = truth.yearly_marker(population, 2)
+    true = truth.area(mass * (1 - lasting), mass * lasting)
+    assert true == pytest.approx(share_outranked(marker[case], marker[~case]), abs=0.003)
+    assert mass.sum() == pytest.approx(len(marker) / 400_000, abs=0.003)
 
 
 @pytest.mark.parametrize("part", find_parts())

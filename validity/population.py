@@ -10,6 +10,8 @@ from survroc._base.types import Array, Floats
 
 # The standard deviation of the noise in the two blurred copies of the score.
 NOISE = 0.7
+# The correlation between a changing marker's values in one year and the next.
+PERSISTENCE = 0.8
 
 
 class Hazard(NamedTuple):
@@ -99,3 +101,29 @@ class Population:
         if self.rounding == "afterwards":
             time = np.ceil(time)
         return Sample(time, status, score, score + NOISE * rng.standard_normal((2, size)))
+
+    def draw_visits(self, size: int, years: int, rng: np.random.Generator) -> "Visits":
+        """The score changes at each yearly visit. There is one event hazard, and it is constant."""
+        (hazard,) = self.events
+        marker = rng.standard_normal((years, size))
+        for year in range(1, years):
+            marker[year] = (
+                PERSISTENCE * marker[year - 1] + marker[year] * (1 - PERSISTENCE**2) ** 0.5
+            )
+        start = np.arange(years)[:, None]
+        waits = np.array([hazard.draw(each, rng) for each in marker])
+        event = np.where(waits < 1, start + waits, np.inf).min(axis=0)
+        censored = np.minimum(self.dropout.draw(marker[0], rng), years)
+        time = np.minimum(event, censored)
+        year, subject = np.nonzero(start < time)
+        return Visits(subject, year, marker[year, subject], time[subject], (event == time)[subject])
+
+
+class Visits(NamedTuple):
+    """A row for each visit. `time` and `event` are those of its subject."""
+
+    subject: Array
+    year: Array
+    marker: Floats
+    time: Floats
+    event: Array

@@ -1,0 +1,38 @@
+"""At the horizon where follow-up closes, those censored then are the controls."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.designs.twins import assert_matches, each_twin
+from tests.reference import models
+from tests.reference.samples import draw
+
+END = 5.0
+
+
+def closed(ends, tied):
+    s = draw(50, 2, tied=tied, competing=tied)
+    end = np.where(s.site == "north", *ends)
+    return replace(s, time=np.minimum(s.time, end), status=s.status * (s.time <= end))
+
+
+def check(twin, model, s):
+    censoring, fit = model(s, s.weight, [END])
+    result = twin.library(s.surv, s.a, END, censoring=censoring, weights=s.weight)
+    assert_matches(result, lambda w: twin.literal(s.time, s.status, s.a, w, fit(w), END), s.weight)
+
+
+@each_twin("auc", "uno", "brier", "incident")
+@pytest.mark.parametrize("model", [models.by_score, models.kaplan_meier, models.cox_by_rank])
+def test_everyone_closes_together(twin, model):
+    check(twin, model, closed((END, END), tied=True))
+
+
+@each_twin("auc", "brier")
+@pytest.mark.parametrize(
+    "model", [models.by_score_stratified, models.stratified, models.cox_stratified]
+)
+def test_one_stratum_closes_while_another_goes_on(twin, model):
+    check(twin, model, closed((END, np.inf), tied=False))
