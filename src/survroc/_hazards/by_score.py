@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from survroc._base.compiled import kernel
-from survroc._base.types import Array, Flags, Floats, Rows
+from survroc._base.types import Array, Flags, Floats, Rows, lazy
 from survroc._data.cohort import Cohort
 from survroc._data.factor import Factor, crossed
 from survroc._data.scores import Scores
@@ -74,6 +74,14 @@ class _Plan:
         self.tied = np.empty(n, np.uint32)
         _count_tied_censorings(cohort.time, cohort.status, self.tied)
 
+    @lazy
+    def exits(self) -> tuple[Floats, Floats]:
+        """The times of all subjects with weight, and of the censored among them."""
+        time, status = self.cohort.time, self.cohort.status
+        if self.cohort.weighted:
+            time, status = (each[self.cohort.weight > 0] for each in (time, status))
+        return time, time[status == CENSORED]
+
 
 class ByScoreFit(Fitted):
     fixed = False
@@ -124,6 +132,14 @@ class ByScoreFit(Fitted):
         return self._positivity(self._observed_by_tier(horizon)[:, None], np.array([split]))[
             ..., 0
         ].T
+
+    def unseen_variance(self, horizons: Floats) -> Floats:
+        """Each further pool uses up one subject at risk, to the extent that it is censored."""
+        present, censored = (times.searchsorted(horizons, "right") for times in self._plan.exits)
+        at_risk = np.maximum(len(self._plan.exits[0]) - present, 1)
+        pools = np.minimum(np.count_nonzero(self._size, axis=1)[:, None], at_risk / LEAST_AT_RISK)
+        further = np.maximum(pools - (len(self._plan.first) - 1), 0)
+        return np.asarray(further * censored / (censored + at_risk) / at_risk)
 
     def influence(self, d_case: Floats, d_non_case: Floats, spans: Spans) -> Floats:
         return self._carry_back(d_case, d_non_case, np.empty(0), spans)

@@ -151,6 +151,10 @@ class Fitted(ABC):
         counts = np.count_nonzero(observed < NEAR_ZERO), np.count_nonzero(observed == 0), 0
         return np.array([counts]) / observed.shape[1]
 
+    def unseen_variance(self, horizons: Floats) -> Floats:
+        """The share of the variance that errors miss, shaped (1 or scores, horizons)."""
+        return np.zeros((1, len(horizons)))
+
     def gap_before(self, horizon: float) -> Message | None:
         """Why there are no weights at this horizon, although there are subjects."""
         return None

@@ -253,7 +253,7 @@ class Analysis:
                 lambda h: effective_units(study.weights(h)).min(axis=0), len(self.times)
             )
             smaller = np.column_stack(units)
-        student = student_for(study, smaller, measure.compares_scores)
+        student = student_for(study, smaller, measure.compares_scores, support.unseen_variance)
         counts = (group.size.astype(int)[own] for group in (support.cases, support.controls))
         return _Cell(estimate, se, denominator, note, *counts, *(each[own] for each in student))
 

@@ -33,15 +33,15 @@ class Student(NamedTuple):
             tails = np.broadcast_to(tail, noisy.shape)[noisy]
             # Few values are distinct, and each quantile takes microseconds.
             pairs, place = np.unique(self.freedom[noisy] + 1j * tails, return_inverse=True)
-            reach[noisy] = -special.stdtrit(pairs.real, pairs.imag)[place] * self.stretch[noisy]
-        return reach
+            reach[noisy] = -special.stdtrit(pairs.real, pairs.imag)[place]
+        return reach * self.stretch
 
     def two_sided(self, ratio: Floats) -> Floats:
         from scipy import special
 
-        p, noisy = two_sided(ratio), self.freedom < np.inf
-        t = np.abs(ratio[noisy]) / self.stretch[noisy]
-        p[noisy] = 2 * special.stdtr(self.freedom[noisy], -t)
+        t = np.abs(ratio) / self.stretch
+        p, noisy = two_sided(t), self.freedom < np.inf
+        p[noisy] = 2 * special.stdtr(self.freedom[noisy], -t[noisy])
         return p
 
 
@@ -79,20 +79,22 @@ def effective_units(weights: Weights) -> Floats:
     return effective_size(both.sum(axis=2), np.square(both).sum(axis=2))
 
 
-def student_for(study: Study, size: Floats, compares_scores: bool) -> Student:
+def student_for(study: Study, size: Floats, compares_scores: bool, unseen: Floats) -> Student:
     """`size` is that of the smaller group, which is small in a window or a fold of any cohort.
 
     Each fold's influences are centred on its own estimate, which costs one case and one control.
+    `unseen` is the share of the variance that the censoring model hides from the errors.
     """
     cohort, size = study.cohort, np.maximum(size, 1)
     noisy = uses_student(study, compares_scores) | (compares_scores & (size < _TINY_GROUP))
+    inflation = np.ones(size.shape) / (1 - unseen)
     if not noisy.any():
-        return Student(np.full(size.shape, np.inf), np.ones(size.shape))
+        return Student(np.full(size.shape, np.inf), np.sqrt(inflation))
     folds = cohort.folds.count if compares_scores and cohort.folds else 1
     freedom = np.where(noisy, np.maximum(size - folds, 1), np.inf)
     # With under one degree of freedom, most of the variance is out of sight.
-    unseen = 1 / np.clip(size - folds, _LEAST_FREEDOM, 1)
-    stretch = np.sqrt(np.where(noisy, unseen * (size / freedom if folds > 1 else 1), 1))
+    seen = np.clip(size - folds, _LEAST_FREEDOM, 1) * (freedom / size if folds > 1 else 1)
+    stretch = np.sqrt(inflation / np.where(noisy, seen, 1))
     if isinstance(study.cases, Windows):
         freedom = 1 + (freedom - 1) / _INCIDENT_KURTOSIS
     if few_clusters(study):

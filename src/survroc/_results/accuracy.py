@@ -74,7 +74,8 @@ def accuracy_columns(analysis: Analysis, thresholds: Floats, note: str) -> dict[
     cases, controls = effective_units(study.weights(0))[:, 0]
     sizes = {"sensitivity": cases, "specificity": controls}
     size = np.repeat([sizes.get(name, min(cases, controls)) for name in MEASURES], count)
-    bounds = replace(ledger, **student_for(study, size[:, None], True)._asdict()).limits()
+    student = student_for(study, size[:, None], True, study.fit(0).unseen_variance(study.times))
+    bounds = replace(ledger, **student._asdict()).limits()
     data: dict[str, Array] = {"threshold": thresholds}
     for place, name in enumerate(MEASURES):
         blank = np.nan if incident and name in ("ppv", "npv") else 0

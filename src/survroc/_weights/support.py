@@ -94,21 +94,24 @@ class Support:
         The shares of all subjects whose G(t) is near zero, and exactly zero.
     crossed : ndarray
         The share of all weight that has passed to subjects with other scores.
+    unseen_variance : ndarray
+        The share of the variance that errors miss, because the weights follow the data closely.
     """
 
     def __init__(self, table: Floats, ended: Sequence[str], needs_cases: bool = True) -> None:
         """`ended` says, for each horizon, why follow-up does not reach it, or is empty."""
         self.table, self._ended, self._needs_cases = table, ended, needs_cases
         self.cases, self.controls = Tally(*table[:4]), Tally(*table[4:8])
-        self.near_zero, self.zero, self.crossed = table[8:]
+        self.near_zero, self.zero, self.crossed, self.unseen_variance = table[8:]
 
     @classmethod
     def at(cls, weights: Weights) -> "Support":
         """At one horizon."""
-        table, (start, _, stop, _) = np.empty((len(weights.early_case), 11)), weights.spans
+        table, (start, _, stop, _) = np.empty((len(weights.early_case), 12)), weights.spans
         _tally(weights.early_case, 0, stop, table, 0)
         _tally(weights.control, start, weights.cohort.size, table, 4)
-        table[:, 8:] = weights.fit.positivity(weights.controls_after)
+        table[:, 8:11] = weights.fit.positivity(weights.controls_after)
+        table[:, 11:] = weights.fit.unseen_variance(np.array([weights.horizon]))
         ended = _note("past_follow_up") if weights.past_follow_up else ""
         return cls(table.T[:, :, None], [weights.fit.gap_before(weights.horizon) or ended])
 
@@ -124,13 +127,14 @@ class Support:
         fit, ascending = study.fit(0), study.times.argsort()
         times = study.times[ascending]
         stops = study.cohort.time.searchsorted(times, "right")
-        table = np.empty((11, len(fit.events), len(times)))
+        table = np.empty((12, len(fit.events), len(times)))
         for k, multiplier in enumerate(study.tiers.multiplier):
             out, scratch = np.zeros((len(times), 8)), np.zeros((multiplier.shape[1], 4))
             tier = study.tiers.tier[k]
             _tally_swept(fit.events[k], study.weight, tier, multiplier, stops, scratch, out)
             table[:8, k, ascending] = out.T
-        table[8:, :, ascending] = study.tiers.positivity
+        table[8:11, :, ascending] = study.tiers.positivity
+        table[11] = fit.unseen_variance(study.times)
         ended = _note("past_follow_up")
         return cls(table, [ended if late else "" for late in study.times >= fit.censored_from])
 
