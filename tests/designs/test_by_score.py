@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import stats
+from scipy.special import logit
 
 import survroc as sr
 from tests.designs.twins import TWINS, assert_matches, each_twin
@@ -119,6 +121,22 @@ def test_one_group_is_kaplan_meier(seed):
     s = awkward(seed)
     risk = np.full(len(s), 0.3)
     assert_same(sr.brier(s.surv, risk, 5), sr.brier(s.surv, risk, 5, censoring=sr.KaplanMeier()))
+
+
+def test_limits_widen_by_the_freedom_that_the_groups_use_up():
+    s = draw(300)
+    result, reach = sr.auc(s.surv, s.a, 5), stats.norm.ppf(0.975)
+    at_risk, censored = np.sum(s.time > 5), np.sum((s.time <= 5) & (s.status == 0))
+    used = (min(group_count(300), at_risk / 10) - 1) * censored / (censored + at_risk)
+    error = result.se / (result.estimate * (1 - result.estimate))
+    expected = logit(result.estimate) + reach * error * np.sqrt(at_risk / (at_risk - used))
+    assert_close(logit(result.upper), expected)
+
+
+def test_without_censoring_the_groups_change_nothing():
+    s = draw(300)
+    surv = sr.Surv.right(s.time, np.ones(300))
+    assert_same(*(sr.auc(surv, s.a, TIMES, censoring=x()) for x in (sr.ByScore, sr.KaplanMeier)))
 
 
 def test_a_matrix_gives_each_horizon_the_groups_of_its_own_column():

@@ -46,6 +46,17 @@ def test_with_strata(twin):
     assert_matches(result, literal, s.weight)
 
 
+def test_with_clusters():
+    s, entry, surv = truncated(tied=False)
+
+    def literal(w):
+        G = brute.delayed_entry(s.time, s.status, entry, w)
+        return brute.auc(s.time, s.status, s.a, w, G, HORIZON)
+
+    cluster = np.arange(len(s)) // 3
+    assert_matches(sr.auc(surv, s.a, HORIZON, cluster=cluster), literal, np.ones(len(s)), cluster)
+
+
 def test_the_observed_risk_over_the_expected():
     s, entry, surv = truncated(tied=True)
 
@@ -82,7 +93,15 @@ def spells(s, cuts):
     return start, stop, s.status[subject] * (stop == s.time[subject]), subject
 
 
-@each_twin("auc", "incident", "uno", "brier")
+@each_twin("auc", "brier")
+def test_start_stop_rows_are_refused_over_a_span_of_time(twin):
+    s = draw(80)
+    start, stop, status, subject = spells(s, np.array([0, 1, 99]))
+    with pytest.raises(ValueError, match="start–stop rows"):
+        twin.library(sr.Surv.right(stop, status, start), s.a[subject], HORIZON, cluster=subject)
+
+
+@each_twin("incident", "uno")
 def test_splitting_follow_up_changes_nothing(twin):
     s = draw(80, tied=True)
     start, stop, status, subject = spells(s, np.array([0, 1, 2.5, 3, 99]))

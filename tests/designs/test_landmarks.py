@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import survroc as sr
-from tests.designs.twins import CENTRES, IN_R, TWINS, assert_matches, each_twin
+from tests.designs.twins import CENTRES, IN_R, TWINS, each_twin
+from tests.reference import brute
 from tests.reference.samples import assert_close, assert_same, draw, outcome
 from tests.reference.score_groups import by_score
 
@@ -60,11 +61,17 @@ def test_visits_and_contrasts_between_landmarks(twin):
     subject, day, marker = visits(s)
     landmarks = sr.Landmarks(AT, id=subject, measured=day)
     result = twin.library(s[subject].surv, marker, HORIZON, landmarks=landmarks)
-    literal = literal_at(twin, s, last_known(len(s), subject, day, marker))
-    assert_close(result.estimate[:, 0], literal(np.ones(70)))
+    known = last_known(len(s), subject, day, marker)
+    literal, ones = literal_at(twin, s, known), np.ones(len(s))
+    assert_close(result.estimate[:, 0], literal(ones))
+    # Each landmark's variance divides by its own number of subjects, less one.
+    sizes = np.sum((s.time[:, None] > AT) & ~np.isnan(known.T), axis=0)
+    slopes = brute.influence(literal, ones) / len(s) * np.sqrt(sizes / (sizes - 1))
+    first, second = np.triu_indices(len(AT), 1)
     change = result.contrasts(between="landmark")
-    assert_matches(
-        change, lambda w: np.subtract.outer(*[literal(w)] * 2)[np.triu_indices(3, 1)], np.ones(70)
+    assert_close(change.estimate, result.estimate[first] - result.estimate[second])
+    assert_close(
+        change.se[:, 0], np.linalg.norm(slopes[:, first] - slopes[:, second], axis=0), 1e-7
     )
 
 

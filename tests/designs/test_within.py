@@ -27,7 +27,10 @@ def test_estimates_and_errors(twin, tied):
         G = by_score(s.time, s.status, s.a, w, censoring_strata(site))
         if twin.literal is brute.concordance:
             return brute.concordance(s.time, s.status, s.a, w, G, HORIZON, within=site)
-        return brute.within_strata(twin.literal, s.time, s.status, s.a, w, G, HORIZON, site)
+        arguments = s.time, s.status, s.a, w, G, HORIZON, site
+        return brute.within_strata(
+            twin.literal, *arguments, **getattr(twin.literal, "keywords", {})
+        )
 
     result = twin.library(s.surv, s.a, HORIZON, within=site, weights=s.weight)
     assert_matches(result, literal, s.weight)

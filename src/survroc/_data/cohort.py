@@ -63,6 +63,7 @@ class Cohort:
         self.weighted = subjects.weight is not None
         self.weight = np.ones(self.size) if subjects.weight is None else self.take(subjects.weight)
         self.strata: Factor | None = None
+        self.closing: slice | Array = slice(0, 0)
         if horizons is not None:
             self._count_from_landmark(horizons)
             if strata or subjects.within:
@@ -199,7 +200,7 @@ class Cohort:
             last = time[self.weight > 0][-1] if self.weighted else time[-1]
             first, stop = int(time.searchsorted(last)), self.split(last)
             first += int(np.count_nonzero(self.status[first:stop]))
-            self.closing: slice | Array = slice(first, stop)
+            self.closing = slice(first, stop)
             time[first:stop] = np.nextafter(last, np.inf)
             return
         last = np.zeros(self.strata.count)
