@@ -80,9 +80,12 @@ def surv(gbsg):
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ("", [0.675948464, 0.657371564]),
-        ("--covariate age --covariate hormon", [0.6750123, 0.6492091]),
-        ("--strata hormon", [0.676169420, 0.657561955]),
+        ("--censoring km", [0.675948464, 0.657371564]),
+        (
+            "--covariate nodes --covariate age --covariate hormon --covariates-only",
+            [0.6750123, 0.6492091],
+        ),
+        ("--censoring km --strata hormon", [0.676169420, 0.657561955]),
     ],
 )
 def test_values_from_r(options, expected):
@@ -92,13 +95,17 @@ def test_values_from_r(options, expected):
 
 OPTIONS = {
     "": lambda d: {},
+    "--censoring km": lambda d: {"censoring": sr.KaplanMeier()},
+    "--within meno": lambda d: {"within": d["meno"]},
+    "--by meno": lambda d: {"by": d["meno"].cast(str)},
+    "--landmark 0,365": lambda d: {"landmarks": sr.Landmarks([0, 365])},
     "--censoring cox": lambda d: {"censoring": sr.CoxCensoring()},
     "--covariate age --covariates-only --strata meno": lambda d: {
         "censoring": sr.CoxCensoring(d["age"], False, strata=d["meno"])
     },
     "--categorical grade": lambda d: {"censoring": sr.CoxCensoring(d["grade"].cast(str))},
     "--strata meno --strata hormon": lambda d: {
-        "censoring": sr.KaplanMeier(2 * d["meno"] + d["hormon"])
+        "censoring": sr.ByScore(2 * d["meno"] + d["hormon"])
     },
     "--cases incident": lambda d: {"cases": sr.Incident()},
     "--bandwidth 200": lambda d: {"cases": sr.Incident(200)},
@@ -188,21 +195,16 @@ def test_classes_that_look_like_bounds_are_a_covariate():
     assert_gives(f"{line} --covariate size", sr.auc(surv, data["nodes"], 1826, censoring=model))
 
 
-def test_common_end_is_advised_and_reaches_the_library(gbsg):
+@pytest.mark.parametrize(("option", "common"), [("", True), ("--no-common-end", False)])
+def test_common_end_reaches_the_library(gbsg, option, common):
     closed = gbsg.with_columns(
         pl.col("rfstime").clip(0, 1000), pl.col("status") * (pl.col("rfstime") < 1000)
     )
     line, text = "auc - --time rfstime --event status --score nodes --at 730", closed.write_csv()
     assert "--censoring cox" in refusal(f"{line} --common-end", text)
-    for form in ("table", "csv", "json"):
-        advice = succeed(f"{line} --censoring cox --format {form}", text).stdout
-        assert "give --common-end" in advice
-    surv, model = (
-        sr.Surv.right(closed["rfstime"], closed["status"]),
-        sr.CoxCensoring(common_end=True),
-    )
-    expected = sr.auc(surv, closed["nodes"], 730, censoring=model).to_frame().to_dicts()
-    assert rows(f"{line} --censoring cox --common-end", text) == expected
+    surv = sr.Surv.right(closed["rfstime"], closed["status"])
+    expected = sr.auc(surv, closed["nodes"], 730, censoring=sr.CoxCensoring(common_end=common))
+    assert rows(f"{line} --censoring cox {option}", text)[0]["estimate"] == float(expected)
 
 
 def test_roc_points(gbsg, surv):
@@ -281,8 +283,8 @@ def test_refused_options(command, options):
         (f"auc {GBSG} --score age --reference er", "--reference 'er'"),
         (f"auc {GBSG} --band --no-intervals", "either"),
         (f"roc {GBSG} --cutoff --threshold 3", "Give one of"),
-        (f"roc {GBSG} --cutoff --folds meno", "leave out --folds"),
-        (f"roc {GBSG} --cost-ratio 2 --cases incident", "--cases cumulative"),
+        (f"roc {GBSG} --cutoff --folds meno", "--folds share no"),
+        (f"roc {GBSG} --cost-ratio 2 --cases incident", "Leave out --cases"),
         (f"roc {GBSG} --threshold nan", "--threshold"),
         (f"auc {PBC} --score bili", "--event-value"),
         (f"auc {PBC} --score bili --event-value 2", "'0', '1'. Name each"),

@@ -1,6 +1,6 @@
 """What the commands that give estimates have in common: comparisons, bands and integrals."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +27,9 @@ class Wanted:
     integrate_by: str | None = None
 
     def check(self, settings: Settings) -> None:
-        if (self.contrasts or self.reference) and len({*settings.score, *settings.risk}) < 2:
+        parts = settings.by is not None or len(settings.landmark) > 1
+        several = parts or len({*settings.score, *settings.risk}) > 1
+        if (self.contrasts or self.reference) and not several:
             again = "--score" if settings.score else "--risk"
             raise UsageError(f"Contrasts need two or more scores. Give {again} again.")
         if settings.no_intervals and (self.band or self.meta_analysis):
@@ -40,16 +42,16 @@ class Wanted:
         if self.meta_analysis and (self.band or self.differences == "group"):
             raise UsageError("--meta-analysis goes with neither --band nor --differences group.")
 
-    def derive(self, result: "Estimates", scores: Sequence[str]) -> list[list["Estimates"]]:
+    def derive(self, result: "Estimates") -> list[list["Estimates"]]:
         """The results over time, then their integrals. Each builds on the one before it."""
-        from survroc._cli.predictions import one_of
-
         steps = [result]
-        if self.contrasts or self.reference:
-            reference = self.reference and one_of(scores, self.reference, "--reference")
-            steps.append(result.contrasts(reference))
+        between, reference = _reference(self.reference, result)
+        if self.contrasts or (between and between != self.differences):
+            own = between != self.differences
+            steps.append(result.contrasts(reference if own else None))
         if self.differences:
-            steps.append(steps[-1].contrasts(between=self.differences))
+            own = between == self.differences
+            steps.append(steps[-1].contrasts(reference if own else None, between=self.differences))
         over_time = [each.band() if self.band else each for each in steps]
         weighting = self.integrate_by or ("time" if self.integrated else None)
         integrals = [each.integrated(weighting) for each in steps] if weighting else []
@@ -57,6 +59,21 @@ class Wanted:
             for results in filter(None, (over_time, integrals)):
                 results.append(results[-1].meta_analysis())
         return [over_time, integrals]
+
+
+def _reference(typed: str | None, result: "Estimates") -> tuple[str | None, Any]:
+    """Whether --reference names a score, a group or a landmark, and which."""
+    from survroc._cli.predictions import one_of
+    from survroc._io.header import key
+    from survroc._io.text import cell
+
+    if typed is None:
+        return None, None
+    for between, values in {"score": result.names, **result.labels}.items():
+        spelt = {cell(between, value): value for value in dict.fromkeys(values)}
+        if key(typed) in map(key, spelt):
+            return between, spelt[one_of(list(spelt), typed, "--reference")]
+    return "score", one_of(list(dict.fromkeys(result.names)), typed, "--reference")
 
 
 def run(given: dict[str, Any], measure: Callable[["Dataset"], "Estimates"]) -> None:
@@ -70,7 +87,7 @@ def run(given: dict[str, Any], measure: Callable[["Dataset"], "Estimates"]) -> N
     from survroc._cli.printout import Printout
 
     data = read_dataset(settings)
-    over_time, integrals = wanted.derive(data.pooled(measure), list(data.predictions.sources))
+    over_time, integrals = wanted.derive(data.pooled(measure))
     results = [*over_time, *integrals]
 
     def fill(printout: Printout) -> None:

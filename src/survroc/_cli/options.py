@@ -145,7 +145,7 @@ def comparisons(*own: click.Option) -> list[click.Parameter]:
         "Results",
         *own,
         option("--contrasts", "The paired differences between scores, first minus second."),
-        option("--reference COL", "The difference of each other score from this one."),
+        option("--reference NAME", "Differences from this score, group or landmark alone."),
         option(
             "--differences",
             "The differences between the groups of --by, or between landmarks.",

@@ -10,7 +10,7 @@ from survroc._base.limits import Limit
 from survroc._cli.output import deliver
 from survroc._cli.paths import Destination
 from survroc._cli.printout import Printout
-from survroc._io.text import Columns
+from survroc._io.text import Columns, cell
 from survroc._results.plots import literal
 
 if TYPE_CHECKING:
@@ -34,6 +34,11 @@ def with_labels(labels: Mapping[str, Any], columns: Columns) -> Columns:
         if name not in columns
     }
     return {name: columns[name] for name in ("score",) if name in columns} | added | dict(columns)
+
+
+def in_words(labels: Mapping[str, Any]) -> str:
+    """Such as ", group A, landmark 365"."""
+    return "".join(f", {name} {cell(name, value)}" for name, value in labels.items())
 
 
 def grid_shape(count: int) -> tuple[int, int]:

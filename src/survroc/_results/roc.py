@@ -135,7 +135,7 @@ class RocCurve(Result):
             raise TypeError(f"`bootstrap` must be `Bootstrap(...)` or None, got {bootstrap!r:.80}.")
         analysis, rule = self._analysis, Rule(sensitivity, specificity, cost_ratio)
         if cost_ratio is not None:
-            require_cumulative(analysis.spec.cases, "A cutoff by `cost_ratio`")
+            require_cumulative(analysis.spec.cases, "A cutoff by a ratio of costs")
         curve = Points(self.thresholds, self.sensitivity, self.specificity, self.ppv, self.npv)
         chosen = np.array([np.nan])
         if not np.isnan(self.auc):

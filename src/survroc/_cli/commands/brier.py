@@ -33,6 +33,6 @@ def brier(ipa: bool, **given: Any) -> None:
 
     def measure(data: "Dataset") -> "sr.Estimates":
         result = sr.brier(data.surv, data.scores, data.horizons, **data.options())
-        return result.ipa if ipa else result
+        return result.ipa() if ipa else result
 
     estimates.run(given, measure)

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
             ),
         ),
         *options.output("observed against predicted risk"),
-        *options.shared(without=(*options.CASES, "within")),
+        *options.shared(without=options.CASES),
     ],
     f"calibration {EXAMPLE} --risk p5 --at 1826 --plot calibration.pdf",
     f"calibration {EXAMPLE} --risk p1,p5 --at 365,1826 -o summary.csv",

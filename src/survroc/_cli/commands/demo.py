@@ -55,7 +55,7 @@ def demo(out: Path) -> None:
     show(printout)
 
     curves = [sr.roc(surv, scores, time) for time in _HORIZONS]
-    figure = render(lambda figure: draw_curves(figure, [curves]), "png")
+    figure = render(lambda figure: draw_curves(figure, {"age and sex": curves}), "png")
     title = "Age and sex in advanced lung cancer"
     report = build_report(surv, scores, _HORIZONS, notes=[_ABOUT], title=title, causes="death")
     saved = {

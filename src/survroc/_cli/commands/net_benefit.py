@@ -27,7 +27,7 @@ if TYPE_CHECKING:
             option("--reference COL", "The difference of each other risk from this one."),
         ),
         *options.output("the decision curves"),
-        *options.shared(without=(*options.CASES, "within")),
+        *options.shared(without=options.CASES),
     ],
     f"net-benefit {EXAMPLE} --risk p5 --at 1826 --plot decisions.pdf",
     f"net-benefit {EXAMPLE} --risk new --risk old --at 1826 --threshold 0.2 --contrasts",

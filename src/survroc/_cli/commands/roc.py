@@ -1,7 +1,9 @@
 """`survroc roc`. Thresholds go in and come out on the scale of the user's file."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -17,8 +19,8 @@ if TYPE_CHECKING:
     from survroc._cli.dataset import Dataset
     from survroc._io.text import Columns
 
-_CURVES = Limit(1_000, "curves (scores × horizons) in one command", "Use fewer, or {@auc}.")
-_LINES = Limit(12, "scores with --plot", "Use fewer, or plot the result of {@auc}.")
+_CURVES = Limit(1_000, "curves in one command", "Use fewer, or {@auc}.")
+_LINES = Limit(12, "curves in a panel with --plot", "Use fewer, or plot the result of {@auc}.")
 _POINTS_SHOWN = 20
 _CUTOFF_REPLICATES = 200
 
@@ -72,7 +74,7 @@ def roc(threshold: Sequence[float], cutoff: bool, **given: Any) -> None:
     from survroc._cli.curves import draw_curves
     from survroc._cli.dataset import read_dataset
     from survroc._cli.output import deliver
-    from survroc._cli.panels import PANELS, with_labels
+    from survroc._cli.panels import PANELS, in_words, with_labels
     from survroc._cli.printout import Printout
 
     PANELS.check(len(settings.at) if destination.plot else 0)
@@ -80,40 +82,45 @@ def roc(threshold: Sequence[float], cutoff: bool, **given: Any) -> None:
 
     def tables() -> Iterator[tuple[dict[str, Any], "sr.RocCurve", "sr.Table"]]:
         """One at a time, since a hundred curves of a large cohort would not fit in memory."""
-        for curve in _curves(data):
+        for cell, curve in _curves(data):
             side = "below" if curve.name in data.reversed else "above"
-            labels = {"score": curve.name, "time": curve.time, "positive_if": side}
+            labels = {"score": curve.name, **cell, "time": curve.time, "positive_if": side}
             yield labels, curve, _table(data, curve, threshold, rule)
 
     def fill(printout: Printout) -> None:
         areas, details = [], Printout()
         for labels, curve, table in tables():
-            areas.append(curve._area._columns())
+            cell = {name: labels[name] for name in ("group", "landmark") if name in labels}
+            areas.append(with_labels(cell, curve._area._columns()))
             title = f"positive if {curve.name} is {labels['positive_if']} the threshold"
             most_rows = None if isinstance(table, sr.AccuracyTable) else _POINTS_SHOWN
-            details.result(table, f"{table.title}: {title}", most_rows)
+            details.result(table, f"{table.title}{in_words(cell)}: {title}", most_rows)
         printout.table("AUC", {name: np.concatenate([a[name] for a in areas]) for name in areas[0]})
         printout.extend(details)
         printout.definitions(curve.definitions, data.reversed)
 
     def draw(figure: Any) -> None:
-        curves, count = list(_curves(data)), len(data.horizons)
-        by_score = [curves[at : at + count] for at in range(0, len(curves), count)]
-        draw_curves(figure, by_score, data.reversed)
+        lines = defaultdict(list)
+        for cell, curve in _curves(data):
+            name = curve.name + " (reversed)" * (curve.name in data.reversed) + in_words(cell)
+            lines[name].append(curve)
+            _LINES.check(len(lines))
+        draw_curves(figure, lines)
 
     columns = (with_labels(labels, table._columns()) for labels, _, table in tables())
     deliver(destination, fill, columns, data.notes, draw)
 
 
-def _curves(data: "Dataset") -> Iterator["sr.RocCurve"]:
-    """All share one censoring model, so that their areas are those of `auc`."""
+def _curves(data: "Dataset") -> Iterator[tuple[dict[str, Any], "sr.RocCurve"]]:
+    """Each curve, with its group and landmark. All have the censoring model of `auc`."""
     from survroc._api.prepare import prepare
-    from survroc._inference.views import view
 
     whole = data.pooled(lambda d: prepare(d.surv, d.oriented, d.horizons, **d.options()))
-    for name in data.scores:
-        for time in data.horizons:
-            yield sr.RocCurve._of(view(whole, time, [name]))
+    cells = [cell for cell, study in enumerate(whole.cells) if study]
+    _CURVES.check(len(cells) * len(whole.names) * len(whole.times))
+    for k, cell, h in product(range(len(whole.names)), cells, range(len(whole.times))):
+        labels = {name: label.values[cell] for name, label in whole.labels.items()}
+        yield labels, sr.RocCurve._of(whole.view([k], [h], cell))
 
 
 def _table(
