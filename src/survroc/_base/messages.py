@@ -10,6 +10,7 @@ A template is a format string, with these additions:
     {name:argument}   a field that holds an argument's name, or an `Argument`
     {name:column}     the same, where the argument stands for its values
     {rows:rows}       a field that holds row positions, which only the library counts from 0
+    {times:horizons}  a field that holds ascending horizons, to follow "at"
     {codes:list}      a field that holds values, of which the first few are quoted
     {count:s}         "s", unless the field is 1
 """
@@ -22,6 +23,7 @@ from typing import Any, ClassVar, Self
 
 SHOWN = 8
 _LONGEST = 60
+_HORIZONS_LISTED = 4
 
 
 class Argument(str):
@@ -80,13 +82,19 @@ class Voice(Formatter):
         listed = ", ".join(map(str, rows[:SHOWN]))
         return f"row{'s' * (len(rows) > 1)} {listed}{more}, counting from 0"
 
+    def horizons(self, times: Sequence[float]) -> str:
+        *first, last = (f"{time:g}" for time in times)
+        if len(first) >= _HORIZONS_LISTED:
+            return f"{len(times):,} horizons from {first[0]} to {last}"
+        return f"horizons {', '.join(first)} and {last}" if first else f"horizon {last}"
+
     def get_value(self, key: int | str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         name = str(key)
         return self.argument(name[1:]) if name.startswith("@") else kwargs[name]
 
     def format_field(self, value: Any, format_spec: str) -> str:
         match format_spec:
-            case "argument" | "column" | "rows":
+            case "argument" | "column" | "rows" | "horizons":
                 return str(getattr(self, format_spec)(value))
             case "list":
                 return listing(value)

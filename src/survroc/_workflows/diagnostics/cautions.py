@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from survroc._weights.cases import Incident
+from survroc._base.messages import by_code
+from survroc._weights.cases import Windows
+from survroc._weights.support import Support
 from survroc._workflows.diagnostics.evidence import Evidence
 from survroc._workflows.diagnostics.findings import Finding, Where
 
@@ -14,9 +16,13 @@ _VERY_LARGE_SHARE = 0.25
 _LEAST_PER_FOLD = 2
 
 
+def _first(evidence: Evidence) -> Support:
+    return Support(evidence.support.table[:, 0], ())
+
+
 def cautions(evidence: Evidence) -> Iterator[Finding]:
-    support, times = evidence.support, evidence.study.times
-    incident = isinstance(evidence.study.cases, Incident)
+    support, times = _first(evidence), evidence.study.times
+    incident = isinstance(evidence.study.cases, Windows)
     phrases = _phrases(evidence)
     share = np.fmax(support.cases.largest_share, support.controls.largest_share)
     # For each code: what is wrong, what to do, how bad each horizon is, and what is serious.
@@ -52,7 +58,7 @@ def cautions(evidence: Evidence) -> Iterator[Finding]:
     for code, (problem, advice, badness, serious_above) in kinds.items():
         holds = np.flatnonzero([code in each for each in phrases])
         if len(holds):
-            undefined = support.undefined[holds]
+            undefined = evidence.support.undefined[0][holds]
             worst = holds[np.where(undefined, np.inf, badness[holds]).argmax()]
             where = Where(times[holds], times[worst])
             message = f"{problem} at {where} {where.detail(phrases[worst][code])}. {advice}"
@@ -62,12 +68,14 @@ def cautions(evidence: Evidence) -> Iterator[Finding]:
 
 def thin_folds(evidence: Evidence) -> Iterator[Finding]:
     """Pairs are compared within folds, which can be too small however large the cohort is."""
-    support, times, folds = evidence.support, evidence.study.times, evidence.study.cohort.folds
+    support, times, folds = _first(evidence), evidence.study.times, evidence.study.cohort.folds
     if not folds:
         return
     per_fold = np.minimum(support.cases.size, support.controls.size) / len(folds.levels)
     no_pairs = np.asarray(np.isnan(evidence.auc.estimate).all(axis=0))
-    holds = np.flatnonzero(~support.undefined & (no_pairs | (per_fold < _LEAST_PER_FOLD)))
+    holds = np.flatnonzero(
+        ~evidence.support.undefined[0] & (no_pairs | (per_fold < _LEAST_PER_FOLD))
+    )
     if len(holds):
         worst = holds[np.where(no_pairs, 0, per_fold)[holds].argmin()]
         where = Where(times[holds], times[worst])
@@ -83,12 +91,12 @@ def thin_folds(evidence: Evidence) -> Iterator[Finding]:
 
 def _phrases(evidence: Evidence) -> list[dict[str, str]]:
     """Each horizon's figures by code. An undefined horizon goes under the code of its cause."""
-    support = evidence.support
+    support = _first(evidence)
     phrases = [
-        {code: phrase.partition(": ")[2] for code, phrase in each.items()}
-        for each in support.cautions(evidence.study.cases)
+        {code: phrase.partition(": ")[2] for code, phrase in by_code(each).items()}
+        for each in evidence.support.notes(evidence.study)[0]
     ]
-    for h in np.flatnonzero(support.undefined):
+    for h in np.flatnonzero(evidence.support.undefined[0]):
         empty = {"few_cases": support.cases, "few_controls": support.controls}
         phrases[h] = {
             code: "none, so the AUC is undefined"

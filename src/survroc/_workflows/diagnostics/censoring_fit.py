@@ -16,9 +16,10 @@ import numpy as np
 from survroc._base.limits import Limit
 from survroc._base.types import Array, Floats
 from survroc._data import columns
-from survroc._data.cohort import Cohort, Grouping
-from survroc._inference.estimation import two_sided
-from survroc._weights.groups import Groups
+from survroc._data.cohort import Cohort
+from survroc._data.factor import Factor
+from survroc._inference.freedom import two_sided
+from survroc._weights.weights import Weights
 from survroc._workflows.diagnostics.horizon import Horizon
 
 _QUANTILES = 5
@@ -41,57 +42,64 @@ class GroupFit(NamedTuple):
         return abs(self.observed - self.predicted)
 
 
-def read_groups(groups: Any, cohort: Cohort) -> dict[str, Grouping]:
+def read_groups(groups: Any, cohort: Cohort) -> dict[str, Factor]:
     """One column of labels, or a dict or frame of them."""
     if groups is None:
         return {}
     named = columns.named_columns(groups, "groups")
     if named:
-        found = {key: cohort.grouping(each, f"groups[{key!r}]") for key, each in named.items()}
+        found = {
+            key: cohort.factor(cohort.subjects.factor(each, f"groups[{key!r}]"))
+            for key, each in named.items()
+        }
     else:
-        found = {str(getattr(groups, "name", None) or "groups"): cohort.grouping(groups, "groups")}
+        found = {
+            str(getattr(groups, "name", None) or "groups"): cohort.factor(
+                cohort.subjects.factor(groups, "groups")
+            )
+        }
     _GROUPS.check(sum(len(each.levels) for each in found.values()))
     return found
 
 
-def censoring_fit(at: Horizon, groupings: dict[str, Grouping]) -> Iterator[GroupFit]:
-    ipcw = _ipcw(at.groups)
+def censoring_fit(at: Horizon, groupings: dict[str, Factor]) -> Iterator[GroupFit]:
+    ipcw = _ipcw(at.groups.of(0))
     fifths = [f"{j + 1} of {_QUANTILES}" for j in range(_QUANTILES)]
     for k, name in enumerate(at.scores.names):
-        place = _QUANTILES * at.scores.quantile(k, at.groups.weight)
-        by_score = Grouping(np.minimum(place, _QUANTILES - 1).astype(np.intp), fifths)
-        yield from _compare(at.groups, ipcw, "score", name, by_score)
+        place = _QUANTILES * at.scores.quantile(k, at.groups.fit.weight)
+        by_score = Factor(np.minimum(place, _QUANTILES - 1).astype(np.intp), fifths)
+        yield from _compare(at.groups.of(k), _ipcw(at.groups.of(k)), "score", name, by_score)
     for name, grouping in groupings.items():
-        yield from _compare(at.groups, ipcw, "groups", name, grouping)
+        yield from _compare(at.groups.of(0), ipcw, "groups", name, grouping)
 
 
 def trend(at: Horizon) -> Floats:
     """For each score, the p-value for a trend of W in its rank, allowing for the fit of G."""
-    groups, split = at.groups, at.groups.split
-    quantiles = [at.scores.quantile(k, groups.weight) for k in range(len(at.auc))]
+    groups, split = at.groups, at.groups.spans.split
+    quantiles = [at.scores.quantile(k, groups.fit.weight) for k in range(len(at.auc))]
     centred = np.array(quantiles) - 0.5
     ipcw = _ipcw(groups)
     d_case = np.zeros(centred.shape)
-    d_case[:, :split] = centred[:, :split] * groups.weighting.event[:split]
-    influence = groups.influence(d_case, centred * groups.non_case) - centred * groups.weight
-    imbalance = centred @ (ipcw - groups.weight)
+    d_case[:, :split] = centred[:, :split] * groups.fit.events[0, :split]
+    influence = groups.influence(d_case, centred * groups.non_case) - centred * groups.fit.weight
+    imbalance = centred @ (ipcw - groups.fit.weight)
     # Strata of the score itself balance it exactly, which leaves one rounding error over another.
-    balanced = np.abs(imbalance) < _BALANCED * groups.weight.sum()
+    balanced = np.abs(imbalance) < _BALANCED * groups.fit.weight.sum()
     return np.where(balanced, 1, two_sided(imbalance / at.errors(influence)))
 
 
-def _ipcw(groups: Groups) -> Floats:
+def _ipcw(groups: Weights) -> Floats:
     """w W, whatever the definitions of cases and controls."""
-    ipcw = groups.non_case.copy()
-    ipcw[: groups.split] += groups.weighting.event[: groups.split]
+    ipcw = groups.non_case[0].copy()
+    ipcw[: groups.spans.split] += groups.fit.events[0, : groups.spans.split]
     return ipcw
 
 
-def _compare(groups: Groups, ipcw: Floats, kind: str, by: str, of: Grouping) -> Iterator[GroupFit]:
-    weight = groups.weight
+def _compare(groups: Weights, ipcw: Floats, kind: str, by: str, of: Factor) -> Iterator[GroupFit]:
+    weight = groups.fit.weight
     size, everyone = _totals(of, weight > 0), _totals(of, weight)
     known, restored = _totals(of, weight * (ipcw > 0)), _totals(of, ipcw)
-    mean_g = _totals(of, weight * groups.observed) / everyone
+    mean_g = _totals(of, weight * groups.fit.observed(groups.horizon)[0]) / everyone
     observed = 1 - known / everyone
     # Where all were censored, none had an event first, so G at the horizon is the prediction.
     predicted = 1 - np.where(known > 0, known / restored, mean_g)
@@ -102,13 +110,13 @@ def _compare(groups: Groups, ipcw: Floats, kind: str, by: str, of: Grouping) -> 
         yield GroupFit(groups.horizon, kind, by, str(of.levels[j]), *values)
 
 
-def _variance(groups: Groups, ipcw: Floats, of: Grouping, mean_g: Floats, mean_w: Floats) -> Floats:
+def _variance(groups: Weights, ipcw: Floats, of: Factor, mean_g: Floats, mean_w: Floats) -> Floats:
     """Of Σ w W in each group, with G held fixed: the largest of three estimates.
 
     The empirical one fails where few are known, the model's where few are censored, and both
     under clustering. The model's is Σ w² (1 / G − 1), with the censored taken at the horizon.
     """
-    weight, cluster = groups.weight, groups.weighting.cohort.cluster
+    weight, cluster = groups.fit.weight, groups.cohort.cluster
     excess = ipcw - weight
     model = _totals(of, weight * excess.clip(0))
     model += _totals(of, (weight * (ipcw == 0)) ** 2) * (1 / mean_g - 1)
@@ -119,11 +127,11 @@ def _variance(groups: Groups, ipcw: Floats, of: Grouping, mean_g: Floats, mean_w
     return np.asarray(variance)
 
 
-def _totals(of: Grouping, values: Array) -> Floats:
+def _totals(of: Factor, values: Array) -> Floats:
     return np.bincount(of.codes, values, len(of.levels)).astype(np.float64)
 
 
-def _between_clusters(residual: Floats, of: Grouping, cluster: Grouping) -> Floats:
+def _between_clusters(residual: Floats, of: Factor, cluster: Factor) -> Floats:
     """For each group, the sum of its clusters' squared totals."""
     count = len(of.levels)
     cells, cell = np.unique(cluster.codes * count + of.codes, return_inverse=True)

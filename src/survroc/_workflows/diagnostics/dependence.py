@@ -13,10 +13,9 @@ from survroc._data.factor import Strata
 from survroc._data.surv import CENSORED, EVENT
 from survroc._hazards.cox_fit import ConvergenceError, CoxFit, Likelihood
 from survroc._hazards.risk_sets import RiskSets
-from survroc._inference.estimation import two_sided
-from survroc._inference.influence import Influence
-from survroc._measures.auc import Auc
-from survroc._weights.cases import Incident
+from survroc._inference.freedom import two_sided
+from survroc._inference.sampling import by_unit, correction, lengths
+from survroc._weights.cases import Windows
 from survroc._weights.study import Study
 
 _NO_VARIATION = 1e-12
@@ -43,7 +42,7 @@ def dependence(study: Study, defined: Flags, trends: Floats) -> Iterator[Depende
         trends = np.minimum(len(horizons) * np.fmin.reduce(trends, axis=1, keepdims=True), 1)
         trends = trends.repeat(len(defined), axis=1)
         horizons = horizons[[study.times[horizons].argmax()]]
-    included = "the censoring model includes the score" if study.censoring_uses_scores else ""
+    included = "the censoring model includes the score" if study.censoring._uses_scores else ""
     for h in horizons.tolist():
         scores, time = study.scores.at(h), float(study.times[h])
         sets = _risk_sets(study, time)
@@ -63,8 +62,8 @@ def _risk_sets(study: Study, horizon: float) -> RiskSets:
     Later ones cannot bias the AUC, and a common end of follow-up would dilute the test.
     """
     cohort, stop = study.cohort, study.cohort.split(horizon)
-    if isinstance(study.cases, Incident):
-        window = cohort.status[: cohort.split(horizon + study.cases._half_width())]
+    if isinstance(study.cases, Windows):
+        window = cohort.status[: cohort.split(horizon + study.cases.half_width(horizon))]
         stop = int(np.flatnonzero(window == EVENT).max(initial=stop))
     counts = cohort.status == CENSORED
     counts[stop:] = False
@@ -103,6 +102,6 @@ def _error(study: Study, at: Likelihood) -> float:
 
     It runs small with few censorings, so the model's own error is a floor.
     """
-    sandwich = Influence(study, Auc()).errors(iter([at.residuals.T]))[0]
+    sandwich = lengths(by_unit(study.cohort, at.residuals.T))[0] * correction(study.cohort)
     weight = at.sets.weight[at.sets.failures]
     return float(max(sandwich, np.sqrt(at.information[0, 0] * (weight @ weight) / weight.sum())))

@@ -6,7 +6,6 @@ import numpy as np
 
 from survroc._api.prepare import Options, prepare
 from survroc._base.limits import Limit
-from survroc._inference.analysis import Analysis
 from survroc._results.definitions import define
 from survroc._workflows.diagnostics.censoring_fit import read_groups
 from survroc._workflows.diagnostics.evidence import Evidence
@@ -50,6 +49,6 @@ def diagnose(
     given = prepare(surv, scores, times, **options)
     _SCORES.check(len(given.study.scores.names))
     groupings = read_groups(groups, given.study.cohort)
-    analysis = Analysis(given.study, "influence", given.level, given.n_jobs)
+    analysis = given.using(inference="influence")
     with np.errstate(all="ignore"):
         return Diagnostics._of(Evidence(analysis, groupings), define(analysis))

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from survroc._base.types import Floats
-from survroc._inference.estimation import ROUNDING
-from survroc._inference.influence import Influence
+from survroc._inference.ledger import ROUNDING
+from survroc._inference.sampling import by_unit, correction, lengths
 from survroc._measures.auc import Auc
-from survroc._weights.groups import Groups
 from survroc._weights.study import Study
+from survroc._weights.weights import Weights
 
 
 class Difference(NamedTuple):
@@ -20,18 +20,17 @@ class Difference(NamedTuple):
 class Horizon:
     """`auc`, `se` and the rows of `influence` go by score. `groups` replaces the study's own."""
 
-    def __init__(self, study: Study, h: int, groups: Groups | None = None) -> None:
+    def __init__(self, study: Study, h: int, groups: Weights | None = None) -> None:
         self.study, self.h, self.time = study, h, float(study.times[h])
-        self.scores, self.groups = study.scores.at(h), groups or study.groups(h)
-        self._sampling = Influence(study, Auc())
-        value = Auc().evaluate(self.scores, self.groups)
+        self.scores, self.groups = study.scores.at(h), groups or study.weights(h)
+        value = Auc().at(self.scores, self.groups)
         self.auc = value.estimate
-        self.influence = np.concatenate(list(self._sampling.of(value)))
+        self.influence = value.influence(slice(0, len(self.auc)))
         self.se = self.errors(self.influence)
 
     def errors(self, influence: Floats) -> Floats:
         """The standard error that goes with each row of influences."""
-        return self._sampling.errors(iter([influence]))
+        return lengths(by_unit(self.study.cohort, influence)) * correction(self.study.cohort)
 
     def minus(self, other: "Horizon") -> Difference:
         """The paired difference from another analysis of the same subjects."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from survroc._base.types import Floats
-from survroc._inference.reference import normal_quantile
+from survroc._inference.freedom import normal_quantile
 from survroc._results.table import Table
 
 

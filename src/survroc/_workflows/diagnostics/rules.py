@@ -62,10 +62,10 @@ def _worst(
 
 def _reversed(evidence: Evidence) -> Iterator[Finding]:
     auc, support, times = evidence.auc, evidence.support, evidence.study.times
-    low = (auc.limits(_REVERSED_LEVEL)[1] < 0.5) | (auc.estimate < _REVERSED)
+    low = (auc.limits(np.array((1 - _REVERSED_LEVEL) / 2))[1] < 0.5) | (auc.estimate < _REVERSED)
     low &= np.minimum(support.cases.size, support.controls.size) >= _LEAST_TO_REVERSE
     # A horizon with three or four cases can be low by chance, so the others must agree on balance.
-    balance = np.nansum((auc.estimate - 0.5) * support.trials, axis=1)
+    balance = np.nansum((auc.estimate - 0.5) * support.smaller, axis=1)
     for k in np.flatnonzero(low.any(axis=1) & (balance < 0)):
         name, h = evidence.study.scores.names[k], np.where(low[k], auc.estimate[k], 1).argmin()
         where = Where(times[low[k]], times[h])
@@ -77,7 +77,7 @@ def _reversed(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _dependent(evidence: Evidence) -> Iterator[Finding]:
-    if evidence.study.censoring_uses_scores:
+    if evidence.study.censoring._uses_scores:
         return
     rows = [
         row
@@ -85,7 +85,6 @@ def _dependent(evidence: Evidence) -> Iterator[Finding]:
         if row.p_value * len(evidence.dependence) < _SIGNIFICANCE
         and not row.p_after_weighting > _SIGNIFICANCE  # NaN under a marginal model.
     ]
-    option = "common_end=True" if evidence.reweighting.common_end else ""
     for row, _ in _worst(rows, lambda row: row.score, lambda row: -row.p_value):
         own = [each for each in evidence.reweighted if each.score == row.score]
         change = np.fmax.reduce([abs(each.conditional - each.auc) for each in own])
@@ -94,7 +93,7 @@ def _dependent(evidence: Evidence) -> Iterator[Finding]:
         message = (
             f"Censoring depends on {row.score!r}{'' if np.isnan(row.log_hazard_ratio) else ratio}, "
             f"which the censoring model leaves out.{'' if np.isnan(change) else effect} Use a "
-            f"model that includes the score, such as `CoxCensoring({option})`."
+            f"model that includes the score, such as `ByScore()`."
         )
         yield Finding("censoring_depends_on_score", message, not change < _NOTABLE_BIAS, row.score)
 

@@ -2,20 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from survroc._data.surv import CENSORED
-from survroc._hazards.cox_censoring import CoxCensoring
+from survroc._hazards.by_score import ByScore
 from survroc._hazards.cox_fit import ConvergenceError
 from survroc._hazards.kaplan_meier import KaplanMeier
-from survroc._inference.estimation import two_sided
-from survroc._weights.cases import Incident
-from survroc._weights.groups import Groups
+from survroc._inference.freedom import two_sided
+from survroc._weights.cases import Incident, Windows
 from survroc._weights.study import Study
 from survroc._weights.support import Support
+from survroc._weights.weights import Weights
 from survroc._workflows.diagnostics.horizon import Horizon
 
 MULTIPLES = (0.25, 0.5, 0.5**0.5, 1.0, 2**0.5, 2.0, 4.0)
@@ -53,13 +52,20 @@ class Reweighting:
         # Censorings at the last time enter no weight, but a tie there would bias the fit.
         self.common_end = bool(np.count_nonzero((time == time[-1]) & (status == CENSORED)) > 1)
         self._marginal, self._conditional = (
-            Study(study.cohort, study.scores, study.times, study.cases, study.controls, model)
-            for model in (KaplanMeier(), CoxCensoring(common_end=self.common_end))
+            Study(
+                study.cohort,
+                study.scores,
+                study.times,
+                study.cases,
+                study.controls,
+                model._read(study.cohort.subjects),
+            )
+            for model in (KaplanMeier(), ByScore())
         )
         self._fails = False
         if self._conditional.one_censoring_fit:  # Fit once, before horizons race to do so.
             try:
-                self._conditional.weighting(0)
+                self._conditional.fit(0)
             except ConvergenceError:
                 self._fails = True
 
@@ -71,33 +77,24 @@ class Reweighting:
             with suppress(ConvergenceError):
                 conditional = Horizon(self._conditional, at.h)
                 auc, (difference, se) = conditional.auc, conditional.minus(marginal)
-                note = _conditional_note(conditional.groups)
+                note = ""
         for k, name in enumerate(at.scores.names):
             values = at.auc[k], marginal.auc[k], auc[k], difference[k], se[k]
             yield Reweighted(name, at.time, *values, note)
 
 
-def _conditional_note(groups: Groups) -> str:
-    support = Support.measure(groups)
-    cautions = support.cautions(groups.cases)[0]
-    extreme = [cautions.get(code) for code in ("large_weights", "positivity")]
-    notes = [support.reasons[0], *extreme, *groups.weighting.censoring.notes]
-    return f"with conditional weights, {'; '.join(filter(None, notes))}" if any(notes) else ""
-
-
 def bandwidths(at: Horizon) -> Iterator[Rewindowed]:
     cases = at.study.cases
-    if not isinstance(cases, Incident):
+    if not isinstance(cases, Windows):
         return
-    assert cases.bandwidth
     for multiple in MULTIPLES:
-        bandwidth = min(multiple * cases.bandwidth, np.finfo(float).max)
-        window = replace(cases, bandwidth=bandwidth)
-        groups = Groups(at.groups.weighting, at.time, window, at.study.controls)
+        bandwidth = min(multiple * cases.bandwidth(at.time), np.finfo(float).max)
+        window = Incident(bandwidth, cases.kernel)._resolve(at.study.cohort)
+        groups = Weights(at.groups.fit, at.time, window, at.study.controls)
         other = at if multiple == 1 else Horizon(at.study, at.h, groups)
-        events, (difference, se) = Support.measure(other.groups).cases, other.minus(at)
+        events, (difference, se) = Support.at(other.groups).cases, other.minus(at)
         p_value = two_sided(difference / se)
         for k, name in enumerate(at.scores.names):
-            counts = int(events.size[0]), events.effective[0]
+            counts = int(events.size[0, 0]), events.effective[0, 0]
             values = other.auc[k], other.se[k], difference[k], p_value[k]
             yield Rewindowed(name, at.time, multiple, bandwidth, *counts, *values)

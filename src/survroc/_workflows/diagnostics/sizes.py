@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from survroc._data.surv import CENSORED
-from survroc._weights.groups import Groups
 from survroc._weights.support import Support
+from survroc._weights.weights import Weights
 
 
 class Sizes(NamedTuple):
@@ -24,32 +24,32 @@ class Sizes(NamedTuple):
     note: str
 
 
-def sizes(groups: Groups, support: Support, note: str) -> Sizes:
+def sizes(groups: Weights, support: Support, note: str) -> Sizes:
     """`support` is that of this horizon alone."""
-    cohort, split = groups.weighting.cohort, groups.split
-    present = groups.weight > 0
+    cohort, split = groups.cohort, groups.spans.split
+    present = groups.fit.weight > 0
     cases, controls = support.cases, support.controls
     return Sizes(
         groups.horizon,
-        int(cases.size[0]),
-        int(controls.size[0]),
+        int(cases.size[0, 0]),
+        int(controls.size[0, 0]),
         int(np.count_nonzero((cohort.status[:split] == CENSORED) & present[:split])),
-        cases.effective[0],
-        controls.effective[0],
+        cases.effective[0, 0],
+        controls.effective[0, 0],
         *_extremes(groups),
-        cases.largest_share[0],
-        controls.largest_share[0],
-        support.near_zero[0],
+        cases.largest_share[0, 0],
+        controls.largest_share[0, 0],
+        support.near_zero[0, 0],
         note,
     )
 
 
-def _extremes(groups: Groups) -> tuple[float, float]:
+def _extremes(groups: Weights) -> tuple[float, float]:
     """The smallest G in any weight, and the largest weight in units of one average subject."""
     # Not `groups.case`, in which a kernel would hide how small G is.
-    ipcw = np.maximum(np.where(groups.case > 0, groups.weighting.event, 0), groups.control)
+    ipcw = np.maximum(np.where(groups.case > 0, groups.fit.events, 0), groups.control)[0]
     used = ipcw > 0
     if not used.any():
         return np.nan, np.nan
-    average = groups.weight.sum() / np.count_nonzero(groups.weight)
-    return np.min(groups.weight / ipcw, where=used, initial=1), ipcw.max() / average
+    average = groups.fit.weight.sum() / np.count_nonzero(groups.fit.weight)
+    return np.min(groups.fit.weight / ipcw, where=used, initial=1), ipcw.max() / average
