@@ -1,23 +1,26 @@
 """From an outcome and named scores to a report. `evaluate` and the command both end here."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
 import polars as pl
 
-from survroc._api.prepare import Options, one_horizon
+from survroc._api.prepare import Options, specify
 from survroc._base.limits import Limit
 from survroc._base.messages import Argument, Message
 from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.curves import Curves, as_curves
-from survroc._data.scores import check_probabilities, read_horizons
+from survroc._data.predictions import as_probabilities
+from survroc._data.subjects import Landmarks, read_horizons
 from survroc._data.surv import Surv, as_surv
 from survroc._io.cells import as_written
 from survroc._workflows.report.cohort import as_typed, event_codes
 from survroc._workflows.report.report import Report
-from survroc._workflows.report.results import Choices, Sample, gather
+from survroc._workflows.report.results import Choices, gather
+from survroc._workflows.report.sample import Sample
 from survroc._workflows.report.wording import Wording
 
 Names = str | Iterable[str]
@@ -27,6 +30,8 @@ Risks = Names | Mapping[str, Any]
 SCORES = Limit(8, "scores in a report", "Split them among reports, or use {@auc} or {@scan}.")
 HORIZONS = Limit(12, "horizons in a report", "Keep the main ones: it draws the AUC between them.")
 _CURVES = Limit(48, "scores × horizons in a report", "Use fewer, or split them among reports.")
+_LANDMARKS = Limit(24, "landmarks in a report", "Use a coarser grid, or {@auc} for a fine one.")
+IMPUTATIONS = Limit(1_000, "imputations", "{@imputation} must number whole copies of the cohort.")
 _CUTS = Limit(7, "{@cuts} for one score", "Use fewer risk groups.")
 
 
@@ -53,6 +58,7 @@ def build_report(
     A risk whose horizon is None has a column for each of the sorted `times`, or is `Curves`.
     `other_imputations` holds the outcome, scores and options of each imputation but the first.
     """
+    specify(options)
     surv = as_surv(surv)
     horizons = np.unique(read_horizons(surv.in_own_unit(times)))
     if not scores:
@@ -68,7 +74,7 @@ def build_report(
         _read_cuts(cuts or {}, scores),
     )
     samples = [
-        _sample(as_surv(outcome)._numeric(), named, horizons, own, choices, reverse)
+        _sample(as_surv(outcome), named, horizons, own, choices, reverse)
         for outcome, named, own in [(surv, scores, options), *other_imputations]
     ]
     return Report(**vars(gather(samples, choices, wording)))
@@ -148,9 +154,15 @@ def _sample(
         values = columns.numbers(array, Argument("scores", name), matrix=True)
         values = values[:, 0] if values.shape[1:] == (1,) else values
         if name in choices.risks:
-            check_probabilities(values, Argument("risks", name), "the probability of the event")
+            values = as_probabilities(
+                values, Argument("risks", name), "the probability of the event"
+            )
         oriented[name] = -values if name in reverse else values
-    return Sample(surv, oriented, times, options)
+    if isinstance(landmarks := options.get("landmarks"), Landmarks):
+        at = read_horizons(surv.in_own_unit(landmarks.at, "landmarks"), "landmarks")
+        _LANDMARKS.check(len(at))
+        options = options | {"landmarks": replace(landmarks, at=np.sort(at))}
+    return Sample(surv._numeric(), oriented, times, options)
 
 
 def _risk_horizons(
@@ -181,7 +193,7 @@ def _risk_horizons(
                 raise ValueError(Message("risk_without_horizon", template, **fields))
             found[name] = horizons.tolist()
             continue
-        time = one_horizon(surv.in_own_unit(stated[name], "risks"), Argument("risks", name))
+        time = columns.number(surv.in_own_unit(stated[name], "risks"), Argument("risks", name))
         if time not in horizons:
             template = "The risk {name!r} is for the horizon {time:g}. Add that to {@times}."
             raise ValueError(Message("risk_at_other_horizon", template, name=name, time=time))

@@ -11,7 +11,7 @@ from survroc._results.estimates import Estimates
 from survroc._results.table import Table
 from survroc._workflows.report.cohort import FollowUp
 from survroc._workflows.report.curves import ShownCurve
-from survroc._workflows.report.wording import Value, Wording
+from survroc._workflows.report.wording import Value, Wording, values
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,6 +22,8 @@ _WIDTH, _SQUARE_HEIGHT, _LINE = 3.8, 3.9, 0.19
 _LONGEST_NAME = 20
 # More bands than this hide each other and the lines.
 MOST_BANDS = 3
+# The tables hold every value, so this many figures are enough, and keep the page small.
+MOST_IN_SECTION = 12
 
 
 def roc(curves: Sequence[ShownCurve], areas: dict[str, Value], title: str) -> "Figure":
@@ -62,6 +64,45 @@ def of_risks(result: Any, names: Sequence[str], x_label: str, y_label: str) -> "
     ax.set(xlabel=plots.literal(x_label), ylabel=plots.literal(y_label))
     ax.set_box_aspect(1)
     return _with_legend(figure, ax, names=own)
+
+
+def forest(
+    rows: dict[str, Value], pooled: dict[str, Value], label: str, chance: float | None
+) -> "Figure":
+    """Groups as dots, over the `pooled` estimate as a diamond and any prediction interval."""
+    every = [*rows.values(), *pooled.values()]
+    figure = figures.new_figure((_WIDTH, 0.8 + 0.24 * len(every)))
+    ax = plots.axes(figure.subplots(), label, "")
+    for place, value in enumerate(every):
+        summary = place >= len(rows)
+        colour = plots.COLOURS[summary]
+        ax.plot([value.lower, value.upper], [place] * 2, color=colour, linewidth=1.6)
+        ax.plot(value.estimate, place, "D" if summary else "o", color=colour, markersize=5)
+    names = [*_brief(list(rows)), *pooled]
+    ax.set_yticks(range(len(names)), list(map(plots.literal, names)), fontsize="small")
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    if chance is not None:
+        plots.guide(ax, [chance] * 2, [-0.5, len(names) - 0.5])
+    return figure
+
+
+def over_landmarks(
+    result: Estimates, time: float, names: Sequence[str], label: str, wording: Wording
+) -> "Figure":
+    own = list(dict.fromkeys(result.names))
+    figure = _figure(3.2, len(own))
+    ax = plots.axes(figure.subplots(), _short_axis(wording, "Landmark"), label)
+    for name, brief in zip(own, _brief(own), strict=True):
+        found = values(result, key="landmark", score=name, time=time)
+        estimate, lower, upper = np.array([value[:3] for value in found.values()]).T
+        at = np.array(list(found))
+        colour = plots.series(ax, at, estimate, brief, marker="o", markersize=4)
+        if len(own) <= MOST_BANDS:
+            plots.band(ax, at, lower, upper, colour)
+    if result._chance is not None:
+        plots.guide(ax, at[[0, -1]], [result._chance] * 2)
+    _recolour(ax, [names.index(name) for name in own])
+    return _with_legend(figure, ax)
 
 
 def censoring_fit(table: Table, names: Sequence[str]) -> "Figure":
@@ -111,7 +152,8 @@ def _recolour(ax: "Axes", places: Sequence[int]) -> None:
     for line in ax.lines:
         line.set_color(swap.get(to_hex(line.get_color()), line.get_color()))
     for shapes in ax.collections:
-        shapes.set_color(swap[to_hex(np.ravel(shapes.get_edgecolor()).tolist())])
+        for old in np.reshape(shapes.get_edgecolor(), (-1, 4))[:1].tolist():
+            shapes.set_color(swap.get(to_hex(old), old))
 
 
 def _figure(height: float, legend_lines: int, width: float = _WIDTH) -> "Figure":

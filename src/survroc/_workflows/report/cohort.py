@@ -6,17 +6,40 @@ import numpy as np
 
 from survroc._base.messages import SHOWN
 from survroc._base.types import Floats
+from survroc._data.cohort import Cohort
+from survroc._data.subjects import Subjects
 from survroc._data.surv import CENSORED, COMPETING, EVENT, Surv
 from survroc._workflows.report.page import Cell, PageTable, Section
 from survroc._workflows.report.wording import Wording, and_list, counted, plain
 
 
 class FollowUp(NamedTuple):
-    """The outcome of the rows that have any weight. `clusters` is 0 if there are none."""
+    """The outcome of the subjects who have any weight.
+
+    `clusters` is 0 if there are none, and `rows` unless subjects have several.
+    """
 
     surv: Surv
     wording: Wording
     clusters: int = 0
+    rows: int = 0
+
+    @classmethod
+    def of(cls, subjects: Subjects, wording: Wording) -> "FollowUp":
+        """Visits, and start–stop rows, count once for each subject."""
+        surv, cluster = subjects.surv, subjects.cluster
+        rows = np.arange(len(surv)) if subjects.weight is None else np.flatnonzero(subjects.weight)
+        person = subjects.visits.subject if subjects.visits else None
+        if surv.entry is not None and cluster and not person and Cohort(subjects).is_start_stop:
+            person, cluster = cluster, None
+        clusters = len(np.unique(cluster.codes[rows])) if cluster else 0
+        if not person:
+            return cls(surv[rows], wording, clusters)
+        rows = rows[np.lexsort((surv.time[rows], person.codes[rows]))]
+        starts = np.flatnonzero(np.diff(person.codes[rows], prepend=-1))
+        first, last = surv[rows[starts]], surv[rows[np.append(starts[1:], len(rows)) - 1]]
+        entry = first.entry if first.entry is not None and first.entry.any() else None
+        return cls(Surv._of(vars(last) | {"entry": entry}), wording, clusters, len(rows))
 
     @property
     def has_competing(self) -> bool:
@@ -103,6 +126,8 @@ class FollowUp(NamedTuple):
             for reason, count in (wording.left_out or {"": 0}).items()
         }
         rows["Subjects analysed"] = Cell(f"{len(surv):,}")
+        if self.rows:
+            rows["Rows of those subjects"] = Cell(f"{self.rows:,}")
         if self.clusters:
             rows["Clusters"] = Cell(f"{self.clusters:,}")
         if surv.entry is not None:

@@ -77,11 +77,11 @@ def shown_curves(parts: list[Analysis], sign: int, bootstrap: Bootstrap | None) 
     cutoffs = [cutoff.threshold for *_, cutoff in drawn if cutoff and np.isfinite(cutoff.threshold)]
     curves = []
     for part, (line, band, cutoff) in zip(parts, drawn, strict=True):
-        (name,), (time,) = part.study.scores.names, part.study.times
+        (name,), (time,) = part.names, part.times
         steps = {}
         thresholds = np.union1d(sign * _grid(part.study.scores.at(0).values[0]) + 0.0, cutoffs)
         if cutoff and len(thresholds):
-            steps = accuracy_columns(Analysis(part.study, None), sign * thresholds, "")
+            steps = accuracy_columns(part.using(inference=None), sign * thresholds, "")
             steps["threshold"] = thresholds
         curves.append(ShownCurve(name, float(time), line, band, cutoff, steps))
     return curves

@@ -91,7 +91,7 @@ def _cutoff(report: Results, curve: ShownCurve) -> list[Cell]:
         note = "No threshold does better than calling everyone positive."
         return [Cell(curve.name, note=note), *(Cell("–") for _ in _measures(report))]
     # The horizon's own cautions are said above, and no likelihood ratios are shown.
-    lost = wording.sentence(by_code(table.note).get("lost_replicates", ""))
+    lost = wording.sentence(by_code(table.note).get("replicates_lost", ""))
     cells = [Cell(_rule(report, curve.name, table.threshold), note=lost)]
     if corrected:
         ends = f"{exact(table.threshold_lower)} to {exact(table.threshold_upper)}"

@@ -6,12 +6,14 @@ from platform import python_version
 
 import numpy as np
 
+from survroc._inference.analysis import Specification
 from survroc._inference.bootstrap import Bootstrap
-from survroc._results.definitions import Definitions
+from survroc._results.estimates import Estimates
+from survroc._workflows.report import apart
 from survroc._workflows.report.cohort import FollowUp
 from survroc._workflows.report.page import Section, Text
 from survroc._workflows.report.results import Results
-from survroc._workflows.report.wording import and_list, percent
+from survroc._workflows.report.wording import and_list, counted, defined_times, percent
 
 _REFERENCES = {
     "follow-up": "Schemper M, Smith TL. A note on quantifying follow-up in studies of failure "
@@ -44,6 +46,10 @@ _REFERENCES = {
     "analysis. Scand J Stat. 2007;34:70–85.",
     "imputation": "Rubin DB. Multiple Imputation for Nonresponse in Surveys. Wiley; 1987.",
 }
+
+COMPARED = (
+    "Scores were compared by paired two-sided Wald tests, with no adjustment for multiplicity."
+)
 
 
 class Methods:
@@ -78,11 +84,11 @@ class Methods:
 
 
 def of_report(report: Results) -> Methods:
-    methods = Methods()
-    methods.sentences += on_cohort(report._follow_up, report.auc.names, methods)
-    methods.sentences += on_horizons(report._follow_up, report.auc.times.tolist(), report._defined)
+    methods, follow_up = Methods(), report._follow_up
+    methods.sentences += on_cohort(follow_up, report.auc.names, methods)
+    methods.sentences += on_auc(follow_up, report.auc, report._spec, methods)
     if report._defined:
-        for part in (_auc, _concordance, _risks, _cutoffs, _inference):
+        for part in (_design, _concordance, _risks, _apart, _cutoffs, _inference):
             methods.sentences += part(report, methods)
     return methods
 
@@ -101,23 +107,23 @@ def on_cohort(follow_up: FollowUp, names: tuple[str, ...], methods: Methods) -> 
     )
 
 
-def on_horizons(follow_up: FollowUp, asked: list[float], defined: list[float]) -> Iterator[str]:
+def on_auc(
+    follow_up: FollowUp, area: Estimates, spec: Specification, methods: Methods
+) -> Iterator[str]:
+    stated, defined = area.definitions, defined_times(area)
     if not defined:
         yield "The data supported none of the horizons, so no AUC was estimated."
         return
     yield (
         "Discrimination was measured by the area under the time-dependent ROC curve (AUC) at "
-        f"{follow_up.wording.when(*defined)}."
+        f"{follow_up.wording.when(*defined)}"
+        + ", and by its trapezoidal mean over those horizons" * (len(defined) > 1)
+        + "."
     )
-
-
-def on_cases(
-    follow_up: FollowUp, stated: Definitions, event_free: bool, methods: Methods
-) -> Iterator[str]:
     if stated.kernel:
-        width = "a bandwidth chosen for each horizon"
-        if stated.bandwidth:
-            width = f"bandwidth {follow_up.wording.span(stated.bandwidth)}"
+        widths = np.broadcast_to(np.array(stated.bandwidth, float), area.times.shape)
+        used = dict.fromkeys(float(f"{w:.4g}") for w in widths[np.isin(area.times, defined)])
+        width = f"bandwidth{'s' * (len(used) > 1)} {follow_up.wording.span(*used)}"
         yield (
             f"Cases were incident {methods.cite('incident')}: subjects with {follow_up.event} near "
             f"the horizon, weighted by their distance from it ({stated.kernel.capitalize()} "
@@ -132,45 +138,73 @@ def on_cases(
     if follow_up.has_competing:
         others = (
             "; those with a competing event by then were left out"
-            if event_free
+            if spec.controls == "event_free"
             else ", or had a competing event by then"
         ) + f" {methods.cite('competing')}"
     yield f"Controls were event-free at the horizon{others}."
-
-
-def on_censoring(follow_up: FollowUp, stated: Definitions, methods: Methods) -> Iterator[str]:
     yield (
         f"Censoring was handled by inverse probability of censoring weighting "
         f"{methods.cite('ipcw')} (censoring model: {stated.censoring})."
     )
+    if follow_up.surv.entry is not None:
+        yield "Entry was delayed: subjects counted as at risk only after they had entered."
 
 
-def _auc(report: Results, methods: Methods) -> Iterator[str]:
-    stated, options, follow_up = report.definitions, report._options, report._follow_up
-    event_free = options.get("controls", None) == "event_free" or (
-        bool(stated.kernel) and options.get("controls") is None
-    )
-    yield from on_cases(follow_up, stated, event_free, methods)
-    reverse = report.lower_is_worse
+def _design(report: Results, methods: Methods) -> Iterator[str]:
+    subjects, reverse = report._samples[0].analysis.study.cohort.subjects, report.lower_is_worse
     below = f" (below it for {and_list(reverse)}, where lower is worse)" if reverse else ""
     yield (
         f"A subject was positive if the score was strictly above the threshold{below}, "
         "and tied pairs counted one half."
     )
-    yield from on_censoring(follow_up, stated, methods)
-    if options.get("weights") is not None:
-        yield "Subjects also carried sampling weights."
-    if (folds := options.get("folds")) is not None:
-        count = len(np.unique(folds))
+    if subjects.weight is not None:
+        yield "Estimates were weighted by sampling weights, and counts and follow-up were not."
+    if subjects.folds:
+        count = subjects.folds.count
         yield f"Pairs were compared within each of {count:,} folds, and the folds were averaged."
-    if report.integrated:
-        yield "The time-averaged AUC is the trapezoidal mean over those horizons."
+    if subjects.within:
+        yield (
+            f"Subjects were compared only within {report._wording.strata} "
+            f"({subjects.within.count:,} in all); the AUC averaged these by their cases "
+            f"{methods.cite('within')}, and concordance pooled their pairs."
+        )
+    if len(report._samples) > 1:
+        yield (
+            f"Each of {len(report._samples):,} imputed data sets was analysed on its own, and "
+            f"estimates were pooled by Rubin's rules {methods.cite('imputation')}; curves, risk "
+            "groups and cutoffs are those of the first."
+        )
+
+
+def _apart(report: Results, methods: Methods) -> Iterator[str]:
+    wording, first = report._wording, report._samples[0]
+    measures = (
+        "The AUC, observed / expected and the Brier score were" if report.risks else "The AUC was"
+    )
+    if report.landmarks and first.landmark is not None:
+        visits = first.analysis.study.cohort.subjects.visits
+        score = "last score measured by then" if visits else "baseline score"
+        yield (
+            f"{measures} estimated at landmarks {methods.cite('landmarks')} of "
+            f"{wording.span(*apart.with_result(report.landmarks[0], 'landmark'))}, each taking "
+            f"the subjects still at risk with their {score}. Horizons counted from the landmark, "
+            f"and all other results are for the one at {wording.when(first.landmark)}."
+        )
+    if report.subgroups and (groups := apart.with_result(report.subgroups[0], "group")):
+        column = wording.column_names.get("by")
+        subgroups = counted(len(groups), "subgroup") + (f" of {column}" if column else "")
+        yield f"{measures} also estimated in {subgroups}."
+        if apart.is_pooled(report):
+            yield (
+                "Subgroups were pooled by random-effects meta-analysis, with restricted maximum "
+                f"likelihood and Hartung–Knapp intervals {methods.cite('meta-analysis')}."
+            )
 
 
 def _concordance(report: Results, methods: Methods) -> Iterator[str]:
     uno = report.concordance[0]
     model = uno.definitions.censoring
-    own = "" if model == report.definitions.censoring else f" (censoring model: {model})"
+    own = f" (censoring model: {model})" if report._other_weights_for_c else ""
     yield (
         f"Concordance up to {report._wording.when(uno.times[0])} was measured by Uno's C "
         f"{methods.cite('concordance')}{own} and by Harrell's C."
@@ -206,22 +240,24 @@ def _cutoffs(report: Results, methods: Methods) -> Iterator[str]:
 
 
 def _inference(report: Results, methods: Methods) -> Iterator[str]:
-    if not report._has_limits:
+    analysis = report._samples[0].analysis
+    inference, clustered = analysis.spec.inference, bool(analysis.study.cohort.subjects.cluster)
+    if inference is None:
         yield "No confidence intervals or tests were computed."
         return
-    inference, clustered = report._options.get("inference"), bool(report._follow_up.clusters)
-    source = "influence functions" + ", summed within clusters" * clustered
+    unit = "clusters" if report._follow_up.clusters else "subjects"
+    source = "influence functions" + f", summed within {unit}" * clustered
     if isinstance(inference, Bootstrap):
-        source = (
-            f"{inference.replicates:,} bootstrap resamples of "
-            f"{'clusters' if clustered else 'subjects'} (seed {inference.seed})"
-        )
+        source = f"{inference.replicates:,} bootstrap resamples of {unit} (seed {inference.seed})"
+    fixed = analysis.holds_g_fixed(analysis.study.fit(0))
+    model = "treat the censoring model as known" if fixed else "allow for estimating the weights"
     yield (
-        f"Standard errors came from {source}; {percent(report.auc.level)} confidence "
-        "intervals are pointwise, on the logit scale for quantities between 0 and 1."
+        f"Standard errors came from {source}, and {model}; {percent(report.auc.level)} confidence "
+        "intervals are on the logit scale for quantities between 0 and 1."
     )
+    freedom = report.auc._data_for("methods").freedom[:, np.isin(analysis.times, report._defined)]
+    if (noisy := freedom < np.inf).any():
+        where = "" if noisy.all() else " at some horizons"
+        yield f"Intervals and tests for the AUC used Student's t{where}."
     if report.contrasts:
-        yield (
-            "Scores were compared by paired two-sided Wald tests, with no adjustment for "
-            "multiplicity."
-        )
+        yield COMPARED

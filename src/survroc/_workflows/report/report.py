@@ -5,12 +5,11 @@ from textwrap import fill
 
 import numpy as np
 
-from survroc._api.prepare import one_horizon
 from survroc._data import columns
 from survroc._io.text import Columns, html_lines, printable
 from survroc._results.roc import RocCurve
 from survroc._results.table import Result, Table
-from survroc._workflows.report import checks, cutoffs, methods, sections
+from survroc._workflows.report import apart, checks, cutoffs, methods, sections
 from survroc._workflows.report.page import Page, Section
 from survroc._workflows.report.results import Results
 
@@ -36,6 +35,10 @@ class Report(Results, Page, Result):
     risks : tuple
         For each horizon that has risks: `time`, `brier`, `null_brier`, `ipa`, `calibration`,
         `net_benefit` and the summary table's `threshold`.
+    subgroups, landmarks : tuple of Estimates
+        With `by` or `landmarks`: the AUC in each group or at each landmark, and then observed /
+        expected and the Brier score for each horizon that has risks. The other attributes are
+        for all groups together, at the first landmark.
     diagnostics : Diagnostics
         With the scores in `lower_is_worse` negated.
     findings : tuple of Finding
@@ -52,7 +55,8 @@ class Report(Results, Page, Result):
 
         A score in `lower_is_worse` is negated here, and so are its thresholds.
         """
-        name, horizon = columns.one_of(score, "score", self.auc.names), one_horizon(time)
+        name = columns.one_of(score, "score", self.auc.names)
+        horizon = columns.number(self._samples[0].surv.in_own_unit(time, "time"), "time")
         if horizon not in self.auc.times:
             raise ValueError(f"`time` must be one of {self.definitions.horizons}, got {horizon:g}.")
         return RocCurve._of(self._samples[0].view(name, horizon))
@@ -83,6 +87,7 @@ class Report(Results, Page, Result):
             sections.performance(self),
             *sections.discrimination(self),
             sections.risks(self),
+            *apart.sections(self),
             cutoffs.section(self),
             checks.section(self),
             methods.of_report(self).section(),

@@ -1,5 +1,7 @@
 """The sections of a report that show results, in the order of the page."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from survroc._workflows.report import charts, summary
@@ -31,19 +33,14 @@ def opening(report: Results) -> list[Section]:
         return [Section("answer", "", blocks)]
 
     areas = values(report.auc, time=time)
-    ratios = next(
-        (
-            c.values
-            for c in report._compared
-            if (c.measure, c.time) == ("Observed / expected", time)
-        ),
-        {},
-    )
-    shown = (areas, report._behind_best, ratios)
-    notes = summary.cautions(shown, wording, [each.code for each in ahead])
+    judged = [each.calibration.observed_expected for each in report.risks if each.time == time]
+    ratios = values(judged[0]) if judged else {}
+    notes = summary.cautions((areas, ratios), wording, [each.code for each in ahead])
     blocks += notes
     start = f"At {wording.when(time)}"
-    text = summary.headline(start, "AUC", areas, report._behind_best, report.auc.level, wording)
+    if (landmark := report._samples[0].landmark) is not None:
+        start += f" after the landmark at {wording.when(landmark)}"
+    text = summary.headline(start, report.auc, time, wording)
     if 0 < len(ratios) <= 2:
         each = (f"{with_interval(ratio, report.auc.level)} for {n}" for n, ratio in ratios.items())
         text += f" Observed / expected is {and_list(each)}."
@@ -55,6 +52,7 @@ def opening(report: Results) -> list[Section]:
         among = " among those with predicted risks" if with_risks else ""
         why = f"The headline takes the horizon that the data support best{among}."
         rest.insert(0, Text(why + " These findings concern the others." * bool(rest), "quiet"))
+    rest += (Text(each, "quiet") for each in scope(report))
     if not report.findings and not notes:
         rest.append(
             Text("the checks on sample sizes, weights and censoring passed.", "", "No findings:")
@@ -62,14 +60,33 @@ def opening(report: Results) -> list[Section]:
     return [Section("answer", "", blocks), Section("findings", "", rest)]
 
 
+def scope(report: Results) -> Iterator[str]:
+    """What the sections are about, where that is not simply the whole of one data set."""
+    first, wording = report._samples[0], report._wording
+    if first.landmark is not None:
+        yield (
+            "Horizons count from the landmark. Outside the section on landmarks, results are for "
+            f"the {first.analysis.study.cohort.size:,} subjects at risk at "
+            f"{wording.when(first.landmark)}."
+        )
+    if report.definitions.within:
+        yield (
+            f"ROC curves, the AUC and concordance compare subjects within {wording.strata} only."
+            + " Measures of predicted risks take the whole cohort." * bool(report.risks)
+        )
+    if len(report._samples) > 1:
+        yield (
+            f"Estimates pool {len(report._samples):,} imputations by Rubin's rules. The cohort, "
+            "ROC and calibration curves, risk groups, cutoffs and checks show the first."
+        )
+
+
 def performance(report: Results) -> Section:
     blocks: list[Block] = [
         *summary.table(report._compared, report.auc.names, report._wording, level_of(report))
     ]
-    if (
-        report.concordance
-        and (uno := report.concordance[0]).definitions.censoring != report.definitions.censoring
-    ):
+    if report._other_weights_for_c:
+        uno = report.concordance[0]
         blocks.append(
             Text(
                 f"Uno's C uses another censoring model here ({uno.definitions.censoring}), because "
@@ -88,7 +105,7 @@ def performance(report: Results) -> Section:
 
 def _all_pairs(report: Results) -> PageTable:
     assert report.contrasts
-    wording, width = report._wording, 3 if report._has_limits else 2
+    wording, width = report._wording, 3 if report._spec.inference else 2
     parts = {
         at_horizon(report, time): [
             [
@@ -113,6 +130,8 @@ def discrimination(report: Results) -> list[Section]:
     text = f"The dotted diagonal is chance.{shading}"
     if report.definitions.folds:
         text += " Each curve is the mean of the folds' curves."
+    if len(report._samples) > 1:
+        text += " The curves are those of the first imputation, and the AUCs are pooled."
     if len(defined) < len(report.auc.times):
         text += " Undefined horizons have no curve; the summary says why."
     figures = [
@@ -133,7 +152,7 @@ def discrimination(report: Results) -> list[Section]:
     )
     if report.over_time is report.auc:
         beneath += " Scores or weights were given for these horizons alone."
-    course = charts.over_time(report.over_time, defined, report._follow_up)
+    course = charts.over_time(report.over_time, defined, report._analysed)
     chart = Chart("auc-over-time", "AUC against the horizon", course)
     return [
         Section("roc", "ROC curves", [Text(text), *thin_horizons(report), Gallery(figures)]),
@@ -189,4 +208,4 @@ def at_horizon(report: Results, time: float) -> str:
 
 def level_of(report: Results) -> str:
     """Such as "95%", or "" without limits."""
-    return percent(report.auc.level) if report._has_limits else ""
+    return percent(report.auc.level) if report._spec.inference else ""

@@ -2,17 +2,22 @@
 
 import math
 from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
 from survroc._base.messages import parts
+from survroc._results.estimates import Estimates
 from survroc._workflows.report.page import Cell, PageTable, Text
-from survroc._workflows.report.results import Compared
 from survroc._workflows.report.wording import (
     Value,
     Wording,
     and_list,
+    counted,
+    defined_times,
     number,
     p_value,
+    plain,
     significant,
+    values,
     with_interval,
 )
 
@@ -38,6 +43,54 @@ _EXPLAINED = {
 }
 
 
+class Compared(NamedTuple):
+    """A row of the summary: a measure of each score, and how each differs from the first.
+
+    The first of the `details` continues the measure's name, as in "at 5 years".
+    """
+
+    aspect: str
+    measure: str
+    details: tuple[str, ...]
+    values: dict[str, Value]
+    differences: dict[str, Value]
+
+
+def compare(aspect: str, result: Estimates, *details: str, **where: object) -> Compared:
+    gaps = differences(result, result.names[0], **where)
+    return Compared(aspect, result.measure, details, values(result, **where), gaps)
+
+
+def differences(result: Estimates, reference: str, **where: object) -> dict[str, Value]:
+    """Each other score minus the `reference`."""
+    others = [name for name in dict.fromkeys(result.names) if name != reference]
+    found = values(result.contrasts(reference, between="score"), **where) if others else {}
+    return {name: found[f"{name} - {reference}"] for name in others}
+
+
+def compare_aucs(area: Estimates, wording: Wording) -> list[Compared]:
+    """A row for each horizon, and their mean, which inherits the weakness of any of them."""
+    rows = []
+    for time, cases, controls in zip(area.times, area.n_cases, area.n_controls, strict=True):
+        counts = f"({counted(cases, 'case')}, {counted(controls, 'control')})"
+        rows.append(compare("Discrimination", area, f"at {wording.when(time)}", counts, time=time))
+    return [*rows, *time_average("Discrimination", "Time-averaged AUC", area, wording)]
+
+
+def time_average(aspect: str, measure: str, result: Estimates, wording: Wording) -> list[Compared]:
+    defined = sorted(defined_times(result))
+    if len(defined) < 2:
+        return []
+    span = f"from {plain(defined[0])} to {wording.span(defined[-1])}"
+    row, found = compare(aspect, result.integrated(), span), {}
+    for (name, value), notes in zip(row.values.items(), result.note, strict=True):
+        weak = [t for t, note in zip(result.times, notes, strict=True) if note and t in defined]
+        note = f"includes {wording.when(*weak)}, where the {result.measure} has a caution"
+        found[name] = value._replace(note=note if weak else "")
+    gaps = {name: value._replace(note="") for name, value in row.differences.items()}
+    return [row._replace(measure=measure, values=found, differences=gaps)]
+
+
 def cautions(
     shown: Iterable[dict[str, Value]], wording: Wording, said: Collection[str] = ()
 ) -> list[Text]:
@@ -57,18 +110,13 @@ def cautions(
     ]
 
 
-def headline(
-    start: str,
-    measure: str,
-    found: dict[str, Value],
-    behind_best: dict[str, Value],
-    level: float,
-    wording: Wording,
-) -> str:
+def headline(start: str, area: Estimates, time: float, wording: Wording) -> str:
     """`start` says where, as in "At 5 years". A score leads only if a test bears that out."""
-    best, *others = sorted(found, key=lambda name: (name in behind_best, -found[name].estimate))
+    found, level = values(area, time=time), area.level
+    best, *others = sorted(found, key=lambda name: -found[name].estimate)
+    behind_best = differences(area, best, time=time)
     name, value = wording.label(best), with_interval(found[best], level)
-    opening = f"{start}, {name} has an {measure} of {value}."
+    opening = f"{start}, {name} has an AUC of {value}."
     if not others:
         return opening
 
@@ -80,7 +128,7 @@ def headline(
     close = [other for other in others if not tests[other] < 1 - level]
     if not close:
         return (
-            f"{start}, {name} has the highest {measure}, {value}. Next is {listed(others[:1])}, "
+            f"{start}, {name} has the highest AUC, {value}. Next is {listed(others[:1])}, "
             f"with {p_value(tests[others[0]], 'p ')} for the difference."
         )
     if any(math.isnan(tests[other]) for other in close):
@@ -111,7 +159,7 @@ def table(
 def _rows(compared: Compared, names: Sequence[str], wording: Wording) -> list[list[Cell]]:
     small = compared.measure.startswith(_ON_THE_RISK_SCALE)
     decimals = significant(value.estimate for value in compared.values.values()) if small else 3
-    when, *details = compared.details or (f"at {wording.when(compared.time)}",)
+    when, *details = compared.details
     cells = [wording.cell(compared.values.get(name), decimals) for name in names]
     rows = [with_shared_note([Cell(f"{compared.measure} {when}", tuple(details)), *cells])]
     if not all(math.isnan(each.estimate) for each in compared.differences.values()):

@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from survroc._base.messages import Voice
+from survroc._results.estimates import Estimates
 from survroc._results.table import Result
 from survroc._workflows.diagnostics.findings import Finding
 from survroc._workflows.report.page import Cell, Text
@@ -29,7 +30,7 @@ class Value(NamedTuple):
 
 def values(
     result: Result, column: str = "estimate", *, key: str = "score", **where: object
-) -> dict[str, Value]:
+) -> dict[Any, Value]:
     """A result's rows by their `key`, where its other columns have the given labels."""
     table = result._columns()
     chosen = np.ones(len(table[key]), bool)
@@ -40,6 +41,11 @@ def values(
         table[key][row]: Value(table[column][row], **{name: table[name][row] for name in present})
         for row in np.flatnonzero(chosen)
     }
+
+
+def defined_times(estimates: Estimates) -> list[float]:
+    """The horizons at which every score has an estimate."""
+    return [float(time) for time in estimates.times[~np.isnan(estimates.estimate).any(axis=0)]]
 
 
 @dataclass(frozen=True)
@@ -58,7 +64,12 @@ class Wording(Voice):
     left_out: Mapping[str, int] = field(default_factory=dict)
     column_names: Mapping[str, str] = field(default_factory=dict)
 
-    templates = MappingProxyType({})
+    templates = MappingProxyType(
+        {
+            "in_one_member": "{note} (in one {kind}; others differ)",
+            "g_fixed": "the errors treat the censoring model as known",
+        }
+    )
 
     def argument(self, name: str) -> str:
         return name.replace("_", " ")
@@ -73,6 +84,12 @@ class Wording(Voice):
     def finding(self, finding: Finding) -> Text:
         style = "serious" if finding.serious else "caution"
         return Text(self.say(finding.message), style, f"{style.capitalize()}.")
+
+    @property
+    def strata(self) -> str:
+        """Those of `within`, to follow that word."""
+        column = self.column_names.get("within")
+        return f"each level of {column}" if column else "each stratum"
 
     def label(self, name: str) -> str:
         return f"{name} (lower is worse)" if name in self.lower_is_worse else name
