@@ -120,7 +120,7 @@ def test_the_page_states_the_results(report, page):
     difference = report.auc.contrasts("x")
     assert f"{difference.estimate[0, 1]:.3f} (".replace("-", "−") in page["summary"]
     benefit = sr.net_benefit(Y, DATA["risk"], 1, thresholds=[risks.threshold])
-    assert f"{risks.threshold:.0%} at 1 year {benefit.net_benefit[0]:.3f}" in page["summary"]
+    assert f"a risk of {risks.threshold:.0%} {benefit.net_benefit[0]:.3f}" in page["summary"]
     assert "Undefined" in page["summary"]
     assert "4 rows were dropped." in page["answer"]
     assert f"{report.cutoffs.sensitivity_corrected[0]:.3f}" in page["cutoffs"]

@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from survroc._results.table import Table
-from survroc._workflows.diagnostics.margins import margins
 from survroc._workflows.diagnostics.result import CAVEAT
 from survroc._workflows.report import charts
 from survroc._workflows.report.page import (
@@ -74,14 +73,14 @@ def _sizes(report: Results) -> list[Block]:
 
 def _censoring(report: Results) -> list[Block]:
     diagnostics, wording = report.diagnostics, report._wording
-    table, margin = diagnostics.weighting, margins(diagnostics.weighting)
+    table = diagnostics.weighting
 
     def cells(rows: list[int]) -> list[Cell]:
         j, difference = rows[0], table.difference[rows[0]]
         return [
             Cell(number(table.marginal[j])),
             Cell(number(table.conditional[j]), note=wording.sentence(table.note[j])),
-            wording.cell(Value(difference, difference - margin[j], difference + margin[j])),
+            wording.cell(Value(difference)),
         ]
 
     header = ["Marginal", "Conditional", "Difference"]

@@ -221,9 +221,11 @@ def _risks(report: Results, methods: Methods) -> Iterator[str]:
     which = "; ".join(
         f"{and_list(names)} at {report._wording.when(*times)}" for names, times in horizons.items()
     )
+    model = judged[0].brier.definitions.censoring
+    own = "" if model == report.definitions.censoring else f" (censoring model: {model})"
     yield (
         f"Predicted risks ({which}) were assessed by the Brier score {methods.cite('brier')}, "
-        f"calibration and decision curves {methods.cite('decision')}."
+        f"calibration and decision curves {methods.cite('decision')}{own}."
     )
 
 

@@ -85,8 +85,9 @@ def time_average(aspect: str, measure: str, result: Estimates, wording: Wording)
     row, found = compare(aspect, result.integrated(), span), {}
     for (name, value), notes in zip(row.values.items(), result.note, strict=True):
         weak = [t for t, note in zip(result.times, notes, strict=True) if note and t in defined]
-        note = f"includes {wording.when(*weak)}, where the {result.measure} has a caution"
-        found[name] = value._replace(note=note if weak else "")
+        at = wording.when(*weak) if weak else ""
+        note = at and f"includes {at}, where the {result.measure} has a caution"
+        found[name] = value._replace(note=note)
     gaps = {name: value._replace(note="") for name, value in row.differences.items()}
     return [row._replace(measure=measure, values=found, differences=gaps)]
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from survroc._base.messages import Voice
+from survroc._base.messages import SHOWN, Voice
 from survroc._results.estimates import Estimates
 from survroc._results.table import Result
 from survroc._workflows.diagnostics.findings import Finding
@@ -67,6 +67,18 @@ class Wording(Voice):
     templates = MappingProxyType(
         {
             "in_one_member": "{note} (in one {kind}; others differ)",
+            "reverse_score": (
+                "Higher must mean higher risk, so check whether it should be declared as "
+                "lower-is-worse, or that declaration taken back."
+            ),
+            "use_by_score": "Use the default censoring model, which allows for the score.",
+            "use_cox": "Use a Cox model of censoring on all the scores.",
+            "check_records": (
+                "Check that record (the full diagnostics list it, but this page names no "
+                "subjects), and report the AUC with and without it."
+            ),
+            "ease_weights": "Use an earlier horizon or a simpler censoring model.",
+            "narrow_window": "Prefer a narrower window, and report the table of bandwidths.",
             "g_fixed": "the errors treat the censoring model as known",
         }
     )
@@ -76,6 +88,11 @@ class Wording(Voice):
 
     def rows(self, rows: Sequence[int]) -> str:
         return "rows that this page does not name"
+
+    def horizons(self, times: Sequence[float]) -> str:
+        if len(times) > SHOWN:
+            return f"{len(times)} horizons from {plain(times[0])} to {self.span(times[-1])}"
+        return self.when(*times)
 
     def sentence(self, message: str) -> str:
         text = self.say(message)
