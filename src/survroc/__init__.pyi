@@ -9,6 +9,7 @@ from ._api.discrimination import average_precision as average_precision
 from ._api.discrimination import partial_auc as partial_auc
 from ._api.discrimination import roc as roc
 from ._api.imputations import pool_imputations as pool_imputations
+from ._api.risk_groups import risk_groups as risk_groups
 from ._api.risks import brier as brier
 from ._api.risks import calibration as calibration
 from ._api.risks import net_benefit as net_benefit
@@ -34,6 +35,7 @@ from ._results.estimates import BrierEstimates as BrierEstimates
 from ._results.estimates import Estimates as Estimates
 from ._results.estimates import MetaAnalysis as MetaAnalysis
 from ._results.precision_recall import PrecisionRecall as PrecisionRecall
+from ._results.risk_groups import RiskGroups as RiskGroups
 from ._results.roc import RocCurve as RocCurve
 from ._results.table import Table as Table
 from ._weights.cases import Cumulative as Cumulative

@@ -268,7 +268,8 @@ class Analysis:
             return numbers, Support.swept(study), boxed(self._remarks(study, study.fit(0)))
         horizons = self.each(partial(self._horizon, study, measure), len(study.times))
         numbers = np.array([each[:3] for each in horizons]).transpose(1, 2, 0).copy()
-        support = Support.over([each.support for each in horizons], measure.needs_cases)
+        needs = measure.needs_cases, measure.needs_controls
+        support = Support.over([each.support for each in horizons], needs)
         return numbers, support, np.fromiter((each.remark for each in horizons), object)
 
     def _horizon(self, study: Study, measure: Measure, h: int) -> _Horizon:

@@ -58,7 +58,7 @@ class Measure(ABC):
         "extreme_weights", "undefined: the weights are too extreme; use an earlier horizon"
     )
     compares_scores = True
-    needs_cases = True
+    needs_cases = needs_controls = True
     chance: float | None = None
 
     @abstractmethod

@@ -22,6 +22,9 @@ LEAST_EFFECTIVE_SHARE = 0.5
 NEAR_ZERO_SHARE = 0.02
 CROSSING_SHARE = 0.10
 
+# Whether a measure is undefined without cases, and without controls.
+Needs = tuple[bool, bool]
+
 _TEMPLATES = {
     "no_cases": "undefined: no cases for this horizon; use one with events",
     "past_follow_up": (
@@ -98,9 +101,9 @@ class Support:
         The share of the variance that errors miss, because the weights follow the data closely.
     """
 
-    def __init__(self, table: Floats, ended: Sequence[str], needs_cases: bool = True) -> None:
+    def __init__(self, table: Floats, ended: Sequence[str], needs: Needs = (True, True)) -> None:
         """`ended` says, for each horizon, why follow-up does not reach it, or is empty."""
-        self.table, self._ended, self._needs_cases = table, ended, needs_cases
+        self.table, self._ended, (self._needs_cases, self._needs_controls) = table, ended, needs
         self.cases, self.controls = Tally(*table[:4]), Tally(*table[4:8])
         self.near_zero, self.zero, self.crossed, self.unseen_variance = table[8:]
 
@@ -116,9 +119,9 @@ class Support:
         return cls(table.T[:, :, None], [weights.fit.gap_before(weights.horizon) or ended])
 
     @classmethod
-    def over(cls, horizons: Sequence["Support"], needs_cases: bool = True) -> "Support":
+    def over(cls, horizons: Sequence["Support"], needs: Needs = (True, True)) -> "Support":
         table = np.concatenate([each.table for each in horizons], axis=2)
-        return cls(table, [reason for each in horizons for reason in each._ended], needs_cases)
+        return cls(table, [reason for each in horizons for reason in each._ended], needs)
 
     @classmethod
     def swept(cls, study: Study) -> "Support":
@@ -143,7 +146,8 @@ class Support:
         """Why there is no answer, or an empty string."""
         reasons = np.full(self.zero.shape, "", object)
         reasons[np.isinf(self.cases.total + self.controls.total)] = boxed(_note("never_observed"))
-        reasons[self.controls.size == 0] = boxed(_note("no_controls"))
+        if self._needs_controls:
+            reasons[self.controls.size == 0] = boxed(_note("no_controls"))
         for h, ended in enumerate(self._ended):
             if ended:
                 reasons[:, h] = boxed(ended)

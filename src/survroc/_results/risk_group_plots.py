@@ -1,0 +1,118 @@
+"""Step curves of the risk groups, above their numbers at risk."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from survroc._base.limits import Limit
+from survroc._base.messages import Message
+from survroc._io.text import cell as formatted
+from survroc._results import plots
+from survroc._results.figures import WIDE
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from survroc._results.risk_groups import RiskGroups
+
+PANELS = Limit(12, "subgroups × landmarks in a plot of risk groups", "Plot some of them at a time.")
+_ACROSS = 3
+# With more groups, the bands would hide the curves.
+_MOST_BANDS = 5
+# In points: the height of a row of the table, and the room that the axis takes above it.
+_ROW, _AXIS = 11, 36
+
+
+def draw(result: "RiskGroups", ax: "Axes | None", survival: bool) -> "Axes":
+    split = result._splits[0]
+    competing = bool(split.study.cohort.surv.competing_causes)
+    if survival and competing:
+        text = "With competing events, 1 − risk is not survival. Leave out {@survival}."
+        raise ValueError(Message("survival_with_competing", text))
+    count, own_figure = len(split.whole.cells), ax is None
+    PANELS.check(count)
+    unit, origin = result.definitions.unit, " from the landmark" * ("landmark" in result.labels)
+    x_label = f"Time{origin}" + f" ({unit})" * bool(unit)
+    y_label = "Survival" if survival else "Cumulative incidence" if competing else "Observed risk"
+    panels = [plots.axes(ax, x_label, y_label)]
+    first, down = panels[0], math.ceil(count / _ACROSS)
+    across = math.ceil(count / down)
+    if count > 1:
+        place = first.get_subplotspec()
+        if place is None:
+            raise ValueError("Several panels need `ax` to be a subplot. Leave it out.")
+        grid = place.subgridspec(down, across)
+        first.set_subplotspec(grid[0])
+        for p in range(1, count):
+            panels.append(plots.axes(first.figure.add_subplot(grid[p]), x_label, y_label))
+    if own_figure:
+        height = 3.8 + (split.count + 1) * _ROW / 72
+        first.figure.set_size_inches(max(WIDE[0], 4.2 * across), height * down)  # type: ignore[union-attr]
+    highest = max(_panel(result, p, panel, survival) for p, panel in enumerate(panels))
+    for panel in panels:
+        panel.set_ylim(0, 1.02 if survival else min(1.02, 1.25 * highest or 1))
+    return first
+
+
+def _panel(result: "RiskGroups", place: int, ax: "Axes", survival: bool) -> float:
+    """Returns the highest risk drawn."""
+    from matplotlib.ticker import MaxNLocator
+
+    count = result._splits[0].count
+    colours, end, highest = {}, 0.0, 0.0
+    for row in range(place * count, (place + 1) * count):
+        curve = result._curve(row)
+        if not len(curve["time"]):
+            continue
+        order = curve["time"].argsort()
+        x = curve["time"][order].repeat(2)[1:]
+        y, lower, upper = (curve[n][order].repeat(2)[:-1] for n in ("estimate", "lower", "upper"))
+        end, highest = max(end, x[-1]), max(highest, y.max())
+        if survival:
+            y, lower, upper = 1 - y, 1 - upper, 1 - lower
+        label = f"{result.labels['group'][row]}: {result._ranges[row]}"
+        colours[row] = plots.series(ax, x, y, label)
+        if count <= _MOST_BANDS:
+            plots.band(ax, x, lower, upper, colours[row])
+    test = result.test._columns()
+    names = [name for name in result.labels if name != "group"]
+    ax.set_title(plots.literal(", ".join(_named(n, test[n][place]) for n in names)), loc="left")
+    if not colours:
+        return highest
+    end = end or 1
+    ticks = MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(0, end)
+    ticks = np.array([tick for tick in ticks if 0 <= tick <= end])
+    ax.set_xticks(ticks)
+    ax.set_xlim(-0.04 * end, 1.02 * end)
+
+    def write(text: str, line: int, x: float | None, colour: str = "black") -> None:
+        """In a line of the table: under a tick or, without one, in the margin."""
+        ax.annotate(
+            text,
+            (x or 0, 0),
+            xycoords=("axes fraction" if x is None else "data", "axes fraction"),
+            xytext=(-36 * (x is None), -_AXIS - _ROW * line),
+            textcoords="offset points",
+            ha="left" if x is None else "center",
+            va="top",
+            fontsize="small",
+            color=colour,
+            annotation_clip=False,
+        )
+
+    write("Number at risk", 0, None)
+    for line, (row, colour) in enumerate(colours.items(), 1):
+        write(str(result.labels["group"][row]), line, None, colour)
+        for tick, number in zip(ticks, result._n_at_risk(row, ticks), strict=True):
+            write(f"{number:,}", line, tick, colour)
+    plots.legend(ax, "lower left" if survival else "upper left")
+    if (legend := ax.get_legend()) and not np.isnan(p := test["p_value"][place]):
+        p_value = "< 0.001" if p < 0.001 else f"= {formatted('p_value', float(p))}"
+        legend.set_title(f"p {p_value} ({test['test'][place]})", prop={"size": "small"})
+        legend.set_alignment("left")
+    return highest
+
+
+def _named(label: str, value: object) -> str:
+    return f"landmark {value:g}" if label == "landmark" else str(value)

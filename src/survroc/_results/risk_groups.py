@@ -1,0 +1,283 @@
+"""The observed risk in groups of a score."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from survroc._base.messages import Message
+from survroc._base.types import Array, Floats, boxed, lazy, read_only
+from survroc._data import columns
+from survroc._data.surv import EVENT
+from survroc._hazards.custom import CensoringProbabilities
+from survroc._hazards.group_tests import ChiSquared
+from survroc._inference.chi_squared import pooled_test
+from survroc._inference.combinations import contrasts
+from survroc._inference.ledger import Ledger
+from survroc._inference.pooling import on_scale
+from survroc._inference.risk_groups import (
+    GroupRisk,
+    RiskGroupAnalysis,
+    hazard_ratios,
+    split_behind,
+)
+from survroc._io.text import Columns
+from survroc._results import risk_group_plots
+from survroc._results.definitions import Definitions, define
+from survroc._results.estimates import Estimates, MetaAnalysis
+from survroc._results.table import Result, Table, long_columns
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# More steps than this in one curve are finer than a plot can show.
+_MOST_STEPS = 400
+_NO_TEST = Message(
+    "no_group_test", "undefined: no event happens while two groups are followed; use other {@cuts}"
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RiskGroups(Result):
+    """The observed risk of each risk group. Groups are numbered from 1, in rising order.
+
+    `to_frame()` has a row for each group and horizon. With `by=`, its groups are the `subgroup`.
+
+    Attributes
+    ----------
+    times : ndarray
+    estimate, se, lower, upper, n_at_risk, note : ndarray
+        Shaped (rows, times), with a row for each group, in each subgroup and at each landmark.
+    labels : dict of ndarray
+        Each row's "group", and its "subgroup" and "landmark" if there are any.
+    cuts : ndarray
+        A score equal to a cut is in the lower group. With subgroups or landmarks, `cuts` has a row
+        and `p_value` an entry for each row of `test`. Pooled imputations give their mean cuts.
+    p_value : float
+        That of `test`.
+    test : Table
+        The `test` by name, with its `statistic`, `df` and `p_value`.
+    hazard_ratios : Table
+        Each higher `group` against the lowest: `hazard_ratio`, `lower`, `upper` and `p_value`.
+    """
+
+    times: Floats
+    estimate: Floats
+    se: Floats
+    lower: Floats
+    upper: Floats
+    n_at_risk: Array
+    note: Array
+    labels: dict[str, Array]
+    definitions: Definitions
+    _risks: Estimates
+
+    @classmethod
+    def _of(cls, split: RiskGroupAnalysis, scores: str | None) -> Self:
+        """`scores` says which score made the groups, where there was one for each horizon."""
+        stated = define(split, compares_scores=False)
+        subjects = split.whole.study.cohort.subjects
+        strata = "the test and hazard ratios compare subjects within each of {:,} strata"
+        stated = replace(
+            stated,
+            scores=scores,
+            threshold_rule="a score equal to a cut is in the lower group",
+            within=subjects.within and strata.format(subjects.within.count),
+            groups=subjects.by and f"{subjects.by.count:,} subgroups, each analysed on its own",
+        )
+        return cls._from(split.run(GroupRisk()), stated)
+
+    @classmethod
+    def _from(cls, ledger: Ledger, definitions: Definitions) -> Self:
+        risks = Estimates._from(ledger, GroupRisk.label, definitions)
+        at_risk = [_at_risk(ledger, cell, ledger.times) for cell in range(len(ledger.estimate))]
+        numbers = risks.estimate, risks.se, risks.lower, risks.upper, np.array(at_risk)
+        return cls(risks.times, *numbers, risks.note, risks.labels, definitions, risks)
+
+    @property
+    def cuts(self) -> Floats:
+        return read_only(self._cuts if self._splits[0].whole.labels else self._cuts[0])
+
+    @property
+    def p_value(self) -> Any:
+        return self.test.p_value
+
+    @lazy
+    def test(self) -> Table:
+        split = self._splits[0]
+        found = [
+            [each.test() if each else ChiSquared(np.nan, 0) for each in member.comparisons]
+            for member in self._splits
+        ]
+        statistics, df = np.array(found).transpose(2, 0, 1)
+        statistic, p_value = pooled_test(statistics, df)
+        names = [
+            ("Gray" if study and study.cohort.has_competing else "log-rank")
+            + ", robust" * bool(each and each.robust)
+            for study, each in zip(split.whole.cells, split.comparisons, strict=True)
+        ]
+        data = {
+            **{name: self.labels[name][:: split.count] for name in self.labels if name != "group"},
+            "test": np.array(names, object),
+            "statistic": statistic,
+            "df": df.max(axis=0).astype(int),
+            "p_value": p_value,
+            "note": np.where(np.isnan(p_value), boxed(_NO_TEST), boxed("")),
+        }
+        title = "Test of no difference between the groups"
+        return Table(title, data, self.definitions, not split.whole.labels)
+
+    @lazy
+    def hazard_ratios(self) -> Table:
+        ledger = self._ledger.derive(hazard_ratios)
+        data = long_columns(ledger, "hazard_ratio")
+        logarithm, variance = on_scale(ledger)
+        data["p_value"] = ledger.student.two_sided(logarithm / np.sqrt(variance))[:, 0]
+        data["note"] = data.pop("note")
+        del data["se"]
+        competing = ledger.analysis.study.cohort.surv.competing_causes
+        title = f"{'Cause-specific hazard' if competing else 'Hazard'} ratios against group 1"
+        return Table(title, data, self.definitions, False)
+
+    def contrasts(self, reference: Any = None, *, between: str = "group") -> Estimates:
+        """Differences in risk, first minus second, for all pairs or against one `reference`.
+
+        Parameters
+        ----------
+        between : {"group", "subgroup", "landmark"}
+
+        Returns
+        -------
+        Estimates
+        """
+        between = columns.one_of(between, "between", list(self.labels))
+        difference = self._ledger.derive(partial(contrasts, between=between, reference=reference))
+        title = "Difference in observed risk"
+        return self._risks._derived(title, difference, p_value=difference.p_value(), _chance=0.0)
+
+    def band(self) -> Self:
+        """The same risks, with limits that hold at all of `times` at once in each group."""
+        band = self._risks.band()
+        changes = {name: getattr(band, name) for name in ("lower", "upper", "definitions")}
+        return replace(self, _risks=band, **changes)
+
+    def meta_analysis(self) -> MetaAnalysis:
+        """Each `risk_group`'s risk, pooled over the subgroups as by `Estimates.meta_analysis`."""
+
+        def renamed(labels: dict[str, Any]) -> dict[str, Any]:
+            names = {"group": "risk_group", "subgroup": "group"}
+            return {names.get(name, name): label for name, label in labels.items()}
+
+        ledger = self._ledger
+        analysis = replace(ledger.analysis, labels=renamed(ledger.analysis.labels))
+        ledger = replace(ledger, analysis=analysis, labels=renamed(ledger.labels))
+        return Estimates._from(ledger, GroupRisk.label, self.definitions).meta_analysis()
+
+    def curves(self) -> Table:
+        """The whole step curves: the risk from each event time to the next, with pointwise limits.
+
+        Returns
+        -------
+        Table
+            The labels, `time`, `estimate`, `lower`, `upper` and `n_at_risk`. A group with more
+            than 400 event times keeps 400 of them, evenly spread over its events.
+        """
+        curves = [self._curve(cell) for cell in range(len(self.estimate))]
+        sizes = [len(curve["time"]) for curve in curves]
+        data = {name: values.repeat(sizes) for name, values in self.labels.items()}
+        data |= {name: np.concatenate([curve[name] for curve in curves]) for name in curves[0]}
+        return Table("Observed risk over time", data, self.definitions, False)
+
+    def plot(self, ax: "Axes | None" = None, *, survival: bool = False) -> "Axes":
+        """The whole step curves with their limits, above a table of the numbers at risk.
+
+        Subgroups and landmarks get a panel each in the place of `ax`, which becomes the first.
+
+        Parameters
+        ----------
+        survival : bool
+            Draw 1 − risk, as Kaplan–Meier plots do. Not under competing risks.
+        """
+        return risk_group_plots.draw(self, ax, columns.flag(survival, "survival"))
+
+    def _curve(self, cell: int) -> dict[str, Array]:
+        times = self._steps(cell)
+        ledger = self._ledger.derive(lambda of: split_behind(of)[0].risks_at(cell, times))
+        values = times, *(each[0] for each in (ledger.estimate, *ledger.limits()))
+        curve = dict(zip(("time", "estimate", "lower", "upper"), values, strict=True))
+        curve["n_at_risk"] = self._n_at_risk(cell, times)
+        return {name: column[~np.isnan(curve["estimate"])] for name, column in curve.items()}
+
+    def _steps(self, cell: int) -> Floats:
+        if isinstance(self._splits[0].spec.censoring, CensoringProbabilities):
+            return self.times  # That model has weights at the horizons alone.
+        cohorts = [study.cohort for each in self._splits if (study := each.cells[cell])]
+        if not cohorts:
+            return np.zeros(1)
+        events = np.unique(np.concatenate([c.time[c.status == EVENT] for c in cohorts]))
+        kept = np.linspace(0, len(events) - 1, min(len(events), _MOST_STEPS)).round().astype(int)
+        end = min(np.nextafter(cohort.just_before[-1], np.inf) for cohort in cohorts)
+        return np.unique(np.r_[0, events[kept], end])
+
+    def _n_at_risk(self, cell: int, times: Floats) -> Array:
+        return _at_risk(self._ledger, cell, times)
+
+    @property
+    def _ledger(self) -> Ledger:
+        return self._risks._data_for("risk_groups")
+
+    @property
+    def _splits(self) -> list[RiskGroupAnalysis]:
+        return split_behind(self._ledger)
+
+    @lazy
+    def _cuts(self) -> Floats:
+        cuts = np.array([each.cuts for each in self._splits])
+        return np.where((cuts == cuts[0]).all(axis=0), cuts[0], cuts.mean(axis=0))
+
+    @lazy
+    def _ranges(self) -> Array:
+        """Each row's scores in words."""
+        return np.array([text for own in self._cuts for text in _ranges(own)], object)
+
+    def _data_for(self, method: str) -> Ledger:
+        return self._ledger
+
+    def _with(self, ledger: Ledger, pooling: str) -> Self:
+        return self._from(ledger, replace(self._risks._pointwise(), pooling=pooling))
+
+    def _title(self) -> str:
+        return f"Observed risk by risk group, then {self.hazard_ratios.title.lower()}, and the test"
+
+    def _columns(self) -> Columns:
+        risks, horizons = self._risks._columns(), len(self.times)
+        sizes = [[s.cohort.size if s else 0 for s in each.cells] for each in self._splits]
+        return {
+            **{name: risks[name] for name in ("score", *self.labels)},
+            "range": self._ranges.repeat(horizons),
+            "n": np.mean(sizes, axis=0).round().astype(int).repeat(horizons),
+            **{name: risks[name] for name in ("time", "estimate", "se", "lower", "upper")},
+            "n_events": risks["n_cases"],
+            "n_at_risk": self.n_at_risk.ravel(),
+            "note": risks["note"],
+        }
+
+    def _shown(self) -> list[Columns]:
+        return [self._columns(), self.hazard_ratios._columns(), self.test._columns()]
+
+
+def _at_risk(ledger: Ledger, cell: int, times: Floats) -> Array:
+    counts = [each.at_risk(cell, times) for each in split_behind(ledger)]
+    return np.asarray(np.mean(counts, axis=0).round(), int)
+
+
+def _ranges(cuts: Floats) -> list[str]:
+    used = cuts[~np.isnan(cuts)].tolist()
+    digits = next(d for d in range(4, 18) if len({f"{cut:.{d}g}" for cut in used}) == len(used))
+    shown = [f"{float(f'{cut:.{digits}g}'):.{digits + 4}g}" for cut in used]
+    if not shown:
+        return ["all"] + [""] * len(cuts)
+    middle = [f"> {low} to {high}" for low, high in pairwise(shown)]
+    return [f"≤ {shown[0]}", *middle, f"> {shown[-1]}"] + [""] * (len(cuts) - len(used))
