@@ -57,7 +57,8 @@ def every_measure(
     sample = population.draw(subjects, rng)
     surv = sample.surv
     yield from three_models(truth.auc(population, HORIZON), surv, sample.score)
-    yield from over_time(population, surv, sample.score)
+    if subjects == 300 and population in (INDEPENDENT, DEPENDENT):
+        yield from over_time(population, surv, sample.score)
     yield from contrasts(population, surv, sample)
     # Kaplan–Meier's widths are the yardstick where its own assumption holds.
     for model in (sr.ByScore, sr.KaplanMeier)[: 1 + (population == INDEPENDENT)]:
