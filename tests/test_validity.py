@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from validity import truth
-from validity.parts import find_parts, save
+from validity.parts import find_parts, run, save
 from validity.population import Hazard, Population
 from validity.simulation import Row
 
@@ -73,7 +73,7 @@ def test_the_truth_of_a_changing_marker_matches_an_uncensored_sample():
 
 @pytest.mark.parametrize("part", find_parts())
 def test_every_part_runs_and_labels_each_row_once(part):
-    labels = [row[:5] for row in find_parts()[part](0)]
+    labels = [row[:5] for row in run(part, 0)]
     assert len(set(labels)) == len(labels) > 0
 
 

@@ -4,13 +4,13 @@ import time
 
 import click
 
-from validity.parts import find_parts, save
+from validity.parts import find_parts, run, save
 
 PARTS = find_parts()
 
 
 @click.command()
-@click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
+@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
 @click.option(
     "--effort",
     type=click.FloatRange(min=0),
@@ -21,7 +21,7 @@ def main(parts: tuple[str, ...], effort: float) -> None:
     """Rerun these parts of the validity study, or all, and replace their rows in the results."""
     for part in parts or PARTS:
         start = time.process_time()
-        save(part, PARTS[part](effort))
+        save(part, run(part, effort))
         click.echo(f"{part}: {time.process_time() - start:.0f} s of CPU time")
 
 

@@ -1,8 +1,7 @@
 """The parts of the study, and the one CSV file that holds their rows."""
 
 import importlib
-import pkgutil
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 import polars as pl
@@ -13,10 +12,13 @@ from validity.simulation import Row
 RESULTS = Path(__file__).parents[1] / "docs" / "validity.csv"
 
 
-def find_parts() -> dict[str, Callable[[float], Iterable[Row]]]:
-    names = [each.name for each in pkgutil.iter_modules([str(Path(__file__).parent)])]
-    modules = {n: importlib.import_module(f"validity.{n}") for n in names if n != "__main__"}
-    return {name: module.rows for name, module in modules.items() if hasattr(module, "rows")}
+def find_parts() -> list[str]:
+    files = sorted(Path(__file__).parent.glob("*.py"))
+    return [file.stem for file in files if "\ndef rows(" in file.read_text("utf-8")]
+
+
+def run(part: str, effort: float) -> list[Row]:
+    return list(importlib.import_module(f"validity.{part}").rows(effort))
 
 
 def save(part: str, rows: Iterable[Row], path: Path = RESULTS) -> None:
