@@ -88,6 +88,7 @@ def test_a_row_for_each_treatment():
     long = pl.concat([COHORT, COHORT[:9], COHORT[2:5]]).with_row_index("treatment")
     assert "--id" in refused(long)
     assert "--id" in refused(long.rename({"id": "cases.submitter_id"}))
+    assert "--id" in refused(long.drop("treatment").rename({"id": "name"}))
     assert rows(f"{LINE} --id id", long.write_csv()) == rows(LINE, COHORT.write_csv())
     assert re.search("'S06'.*'score'.*lines 7, 23", refused(sixth("score", "1", long), "--id id"))
     for option in ("--cluster id", "--rows-are-subjects"):
@@ -262,6 +263,19 @@ def test_the_outcome_is_no_marker(tmp_path):
     for line, content in [("- --id id", GENES), ("-", numbered), (f"{file} - --id id", GENES)]:
         assert scanned(line, content) == {"A": AUC, "B": OTHER_AUC}
     assert scanned("- --exclude a", GENES) == {"B": OTHER_AUC}
+
+
+def test_repeated_rows_of_markers_must_agree():
+    long = pl.concat([GENES, GENES[:9]])
+    assert scanned("- --id id", long) == {"A": AUC, "B": OTHER_AUC}
+    assert "differ in 'A'" in refusal(f"scan - --id id {SCAN}", sixth("A", "1", long).write_csv())
+
+
+def test_normal_tissue_is_no_second_subject():
+    tumours = COHORT.with_columns(id="TCGA-AA-0" + pl.col("id") + "-01")
+    normal = tumours[:5].with_columns(pl.col("id").str.replace("01$", "11"), -pl.col("score"))
+    assert "--id" in refused(pl.concat([normal, tumours]))
+    assert auc(pl.concat([normal, tumours]), "--id id") == AUC
 
 
 def test_a_marker_with_a_gap():

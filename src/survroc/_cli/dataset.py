@@ -15,7 +15,7 @@ from survroc._base.types import Array, Floats, lazy
 from survroc._cli import outcome, repeats
 from survroc._cli.predictions import Predictions
 from survroc._cli.settings import Settings
-from survroc._cli.voice import CommandVoice
+from survroc._cli.voice import ALREADY_REVERSED, CommandVoice
 from survroc._io.cells import MISSING_WORDS
 from survroc._io.grid import Grid, ReadOptions
 from survroc._io.named_columns import NamedColumns, read_columns, with_names
@@ -42,7 +42,7 @@ class Dataset:
 
     @lazy
     def surv(self) -> "sr.Surv":
-        return self.endings.surv(self.columns, self._times)
+        return self.endings.surv(self.columns)
 
     @lazy
     def horizons(self) -> list[float]:
@@ -71,10 +71,9 @@ class Dataset:
 
     def worded(self, findings: Sequence["sr.Finding"]) -> list["sr.Finding"]:
         """A score that looks reversed needs other advice if the user reversed it."""
-        advice = "It looks reversed, though you reversed it. Leave it out of --lower-is-worse."
         return [
-            replace(each, message=f"{quoted(each.score)}: {advice}")
-            if each.code == "reversed_score" and each.score in self.reversed
+            replace(each, message=ALREADY_REVERSED.say(each.message))
+            if each.score in self.reversed
             else each
             for each in findings
         ]
@@ -134,16 +133,12 @@ class Dataset:
                 options[argument] = columns.labels(name)
         ids = None if settings.id is None else columns.labels(settings.id)
         if settings.landmark:
-            visits = () if settings.measured is None else (ids, self._times[settings.measured])
+            visits = () if settings.measured is None else (ids, columns.numbers(settings.measured))
             options["landmarks"] = sr.Landmarks(settings.numbers(settings.landmark), *visits)
         # Start-stop rows of one subject are not independent.
         if ids is not None and settings.entry is not None and len(set(ids)) < len(ids):
             options.setdefault("cluster", ids)
         return options
-
-    @lazy
-    def _times(self) -> dict[str, Floats]:
-        return outcome.read_times(self.columns, self.settings)
 
     def _censoring(self) -> Any:
         settings = self.settings
@@ -190,8 +185,9 @@ def read_dataset(
     *,
     grid: Grid | None = None,
     risks_apart: bool = False,
+    every_sample: bool = False,
 ) -> Dataset:
-    """`groupings` are further columns of labels."""
+    """`groupings` are further columns of labels. `every_sample` keeps all of a TCGA patient's."""
     grid = grid or open_file(settings, groupings)[0]
     predictions = Predictions.of(settings, grid.header, keep_apart=risks_apart)
     typed = (*settings.event_value, *settings.censored_value, *settings.competing_value)
@@ -208,9 +204,10 @@ def read_dataset(
     with in_file_terms(settings, columns):
         endings = outcome.Endings.of(columns, settings)
     columns = endings.one_time_for_each(columns).complete(drop=settings.drop_missing)
-    columns = outcome.without_negative_times(columns, settings)
+    columns = outcome.with_times_read(columns, settings)
     if settings.id is not None:
         columns = repeats.one_row_each(columns, settings)
+        columns = columns if every_sample else repeats.one_sample_each(columns, settings.id)
     elif settings.cluster is None and not settings.rows_are_subjects:
         event = pl.Series(endings.status(columns.codes(settings.event)) > 0)
         repeats.refuse_repeated_subjects(grid, columns, settings, predictions.columns, event)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from survroc._base.messages import listing, quoted
-from survroc._base.types import Array, Floats
+from survroc._base.types import Array
 from survroc._cli.settings import Settings
 from survroc._data import event_codes
 from survroc._data.event_codes import CENSORED, COMPETING, EVENT
@@ -59,10 +59,10 @@ class Endings:
         columns = columns.ignoring(settings.time, status <= CENSORED)
         return columns.ignoring(settings.censored_time, status != CENSORED)
 
-    def surv(self, columns: NamedColumns, times: dict[str, Floats]) -> Surv:
+    def surv(self, columns: NamedColumns) -> Surv:
         settings, codes = self.settings, columns.codes(self.settings.event)
-        status, time = self.status(codes), times[settings.time]
-        entry = None if settings.entry is None else times[settings.entry]
+        status, time = self.status(codes), columns.numbers(settings.time)
+        entry = None if settings.entry is None else columns.numbers(settings.entry)
         if not (status == COMPETING).any():
             return Surv.right(time, status == EVENT, entry, unit=settings.known_unit)
         events, censored = (self.codes_for(codes, kind) for kind in (EVENT, CENSORED))
@@ -89,29 +89,23 @@ class Endings:
         return [f"In {quoted(settings.event)}, {'; '.join(meanings)}."]
 
 
-def read_times(columns: NamedColumns, settings: Settings) -> dict[str, Floats]:
-    """Each time column as numbers. That of --time includes those of --censored-time."""
+def with_times_read(columns: NamedColumns, settings: Settings) -> NamedColumns:
+    """The time columns become numbers, and that of --time takes in those of --censored-time."""
     if settings.start is None:
         times = {name: columns.numbers(name) for name in settings.clocks}
     else:
         days = columns.days_since(settings.start, settings.clocks, settings.date_format)
         unit = float(DAYS_IN[known_unit(settings.unit or "") or "days"])
         times = {name: each / unit for name, each in days.items()}
-    if settings.censored_time is not None:
-        times[settings.time] = np.fmax(times[settings.time], times.pop(settings.censored_time))
-    return times
-
-
-def without_negative_times(columns: NamedColumns, settings: Settings) -> NamedColumns:
-    negative = read_times(columns, settings)[settings.time] < 0
+    ends = [name for name in (settings.time, settings.censored_time) if name is not None]
+    time = np.fmax(times[ends[0]], times[ends[-1]])
+    read, negative = columns.with_numbers(times | {settings.time: time}), time < 0
     count, first = int(negative.sum()), int(negative.argmax())
     if not count:
-        return columns
+        return read
     if settings.drop_negative and count < len(columns):
-        return columns.without(negative, "a negative time")
-    name = settings.time
-    if settings.censored_time is not None and columns.values[name].cells[first] is None:
-        name = settings.censored_time
+        return read.without(negative, "a negative time")
+    name = next(name for name in ends if times[name][first] < 0)
     problem = "a negative time" if settings.start is None else "before its start date"
     raise ValueError(
         f"{columns.pointer(name)(first)}, which is {problem}. Correct it, or give "

@@ -46,7 +46,7 @@ def writable(option: str, name: str | None, inputs: Sequence[str]) -> Path | Non
         raise UsageError(f"{option} needs a file's name, got {name!r}.")
     # As the writer will see it: past links, and past `..` after a folder that does not exist.
     target = Path(os.path.realpath(name))
-    if any(_is_same_file(target, source) for source in inputs):
+    if any(is_same_file(target, source) for source in inputs):
         raise UsageError(f"{option} {name!r} is an input file. Choose another name.")
     is_device = os.path.exists(name) and not os.path.isfile(name)
     if not is_device and not (target.parent.is_dir() and os.access(target.parent, os.W_OK)):
@@ -55,7 +55,7 @@ def writable(option: str, name: str | None, inputs: Sequence[str]) -> Path | Non
     return Path(name)
 
 
-def _is_same_file(target: Path, source: str) -> bool:
+def is_same_file(target: Path, source: str) -> bool:
     with suppress(OSError):
         # Standard input may be a file too, as in `- < cohort.csv`.
         read = os.stat(0 if source == "-" else source)

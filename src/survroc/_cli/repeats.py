@@ -7,7 +7,7 @@ import polars as pl
 
 from survroc._base.messages import Message, quoted
 from survroc._cli.settings import Settings
-from survroc._io import header
+from survroc._io import barcodes, header, numerals
 from survroc._io.cells import Values
 from survroc._io.grid import Grid
 from survroc._io.named_columns import NamedColumns
@@ -51,6 +51,19 @@ def one_row_each(columns: NamedColumns, settings: Settings) -> NamedColumns:
     return kept.noting(note)
 
 
+def one_sample_each(columns: NamedColumns, id_column: str) -> NamedColumns:
+    """Where the ids are TCGA samples and patients have several, keep the primary tumour's."""
+    labels = columns.values[id_column].labels()
+    if not barcodes.sample_type(labels[0]):
+        return columns
+    ids = labels.unique().to_list()
+    if len({barcodes.patient_of(each) or each for each in ids}) == len(ids):
+        return columns
+    kept = [ids[at] for at in barcodes.match(ids, ids, ())]
+    kept += [each for each in ids if not barcodes.patient_of(each)]
+    return columns.without(~labels.is_in(kept).to_numpy(), "being replicates or other tissue")
+
+
 def refuse_repeated_subjects(
     grid: Grid, columns: NamedColumns, settings: Settings, scores: list[str], event: pl.Series
 ) -> None:
@@ -58,8 +71,7 @@ def refuse_repeated_subjects(
     if len(columns) > _ROWS_EXAMINED:
         columns, event = columns.take(np.arange(_ROWS_EXAMINED)), event.head(_ROWS_EXAMINED)
     apart = [name for name in (settings.imputation, settings.by) if name is not None]
-    clocks = [name for name in (settings.time, settings.censored_time) if name is not None]
-    outcome = _comparable(columns, [*clocks, settings.event]).hash_rows()
+    outcome = _comparable(columns, [settings.time, settings.event]).hash_rows()
     if outcome.is_unique().all():
         return
     part = _comparable(columns, apart).hash_rows() if apart else pl.lit(0)
@@ -68,8 +80,8 @@ def refuse_repeated_subjects(
         frame = pl.select(id=ids, outcome=outcome, part=part).drop_nulls()
         if subjects := _subjects_if_repeated(frame):
             raise ValueError(
-                f"Column {quoted(name)} has {subjects:,} values on {len(frame):,} rows, "
-                f"and rows that share one share their outcome. {_FIX}"
+                f"Column {quoted(name)} has {subjects:,} subjects on {len(frame):,} rows, "
+                f"each with one outcome. {_FIX}"
             )
         distinct_ids |= not frame.select("id", "part").is_duplicated().any()
     if not (apart or distinct_ids) and _events_repeat(columns, settings.time, scores, event):
@@ -80,14 +92,18 @@ def refuse_repeated_subjects(
 
 
 def _id_columns(grid: Grid, columns: NamedColumns) -> Iterator[tuple[str, pl.Series]]:
-    """The unused columns that are named like ids, for the rows that are left."""
+    """The unused columns that are named like ids, and the first if it is text."""
     used = set(columns.headers.values())
-    alike = [at for at, name in enumerate(grid.header) if header.is_like_an_id(name)]
-    for at in [at for at in alike if grid.header[at] not in used][:_IDS_EXAMINED]:
+    named = [at for at, name in enumerate(grid.header) if header.is_like_an_id(name)]
+    for at in [at for at in sorted({0, *named}) if grid.header[at] not in used][:_IDS_EXAMINED]:
         cells = grid.top(at, int(columns.places.numbers[-1]))
         column = cells.columns[0].gather(cells.places.numbers.searchsorted(columns.places.numbers))
-        if not (column.dtype.is_nested() or column.dtype == pl.Binary):
-            yield grid.header[at], Values.of(column, grid.header[at]).cells
+        if column.dtype.is_nested() or column.dtype == pl.Binary:
+            continue
+        ids = Values.of(column, grid.header[at])
+        if at in named or not numerals.is_quantity(ids):
+            patients = ids.labels().str.extract(barcodes.PATIENT).fill_null(ids.labels())
+            yield grid.header[at], patients
 
 
 def _subjects_if_repeated(frame: pl.DataFrame) -> int:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import survroc as sr
-from survroc._base.messages import listing
+from survroc._base.messages import listing, quoted
 from survroc._base.types import Array
 from survroc._cli.dataset import Dataset, open_file, read_dataset
 from survroc._cli.settings import Settings
@@ -38,10 +38,12 @@ class MatrixSource(NamedTuple):
 def read_markers(settings: Settings, source: MatrixSource) -> tuple[Dataset, Markers, list[str]]:
     """The subjects that have markers, their markers, and notes on what was left out."""
     grid, grids = open_file(settings)
-    everyone = read_dataset(settings, grid=grid)
+    beside = (
+        source.path is None and source.sheet is None and len(grid.annotations) < len(grid.header)
+    )
+    everyone = read_dataset(settings, grid=grid, every_sample=not beside)
     excluded = [*everyone.columns.headers.values(), *source.excluded]
-    has_markers = len(grid.annotations) < len(grid.header)
-    if source.path is None and has_markers and source.sheet is None:
+    if beside:
         markers, skipped = _beside(grid, everyone, excluded)
         notes = [f"Scanned {len(markers.names):,} markers.", *_on_markers(markers, skipped)]
         return everyone, markers, [*everyone.notes, *notes]
@@ -107,12 +109,16 @@ def _keys(columns: Any) -> Iterator[tuple[Any, ...]]:
     return zip(*labels, strict=True)
 
 
+def _blocks(markers: Markers) -> Iterator[tuple[int, Array]]:
+    step = max(1, _VALUES_AT_ONCE // markers.shape[0])
+    return ((at, markers[:, at : at + step]) for at in range(0, markers.shape[1], step))
+
+
 def _by_rows_present(markers: Markers) -> dict[bytes, list[int]]:
     """The markers that have gaps, by a bitmap of the subjects that have a value."""
     patterns = defaultdict(list)
-    step = max(1, _VALUES_AT_ONCE // markers.shape[0])
-    for start in range(0, markers.shape[1] if markers.may_have_gaps else 0, step):
-        present = ~np.isnan(markers[:, start : start + step])
+    for start, block in _blocks(markers) if markers.may_have_gaps else ():
+        present = ~np.isnan(block)
         for at in np.flatnonzero(~present.all(axis=0) & present.any(axis=0)):
             patterns[np.packbits(present[:, at]).tobytes()].append(start + int(at))
     return patterns
@@ -127,7 +133,24 @@ def _beside(grid: Grid, data: Dataset, excluded: list[str]) -> tuple[Markers, li
     ids = [
         name for name in grid.header[:2] if data.settings.id is None and header.is_like_an_id(name)
     ]
-    return markers_beside(matrix, rows, own, [*excluded, *ids], data.settings.decimal)
+    if "collapsed" not in (getattr(note, "code", "") for note in data.columns.notes):
+        return markers_beside(matrix, rows, own, [*excluded, *ids], data.settings.decimal)
+    assert data.settings.id is not None
+    labels = matrix.labels(header.required_position(grid, data.settings.id))
+    kept = {labels[row]: row for row in rows}
+    alike = np.array([row for row, label in enumerate(labels) if label in kept])
+    markers, skipped = markers_beside(matrix, alike, own, excluded, data.settings.decimal)
+    leaders = alike.searchsorted([kept[labels[row]] for row in alike])
+    for start, block in _blocks(markers):
+        differing = np.argwhere(~np.isnan(block) & (block != block[leaders]))
+        for row, at in differing[:1]:
+            raise ValueError(
+                f"The id {quoted(labels[alike[row]])} has rows that differ in "
+                f"{quoted(markers.names[start + at])} "
+                f"({matrix.cells.places.of(alike[leaders[row]], alike[row])}). Keep one row for "
+                "each subject, or give --exclude if it is not a marker."
+            )
+    return replace(markers, subjects=rows), skipped
 
 
 def _first_column(grid: Grid, data: Dataset) -> list[str]:

@@ -54,4 +54,10 @@ class CommandVoice(Voice):
         return self._places(*rows[:SHOWN]) + ", and more" * (len(rows) > SHOWN)
 
 
-COMMAND = CommandVoice()
+class _AlreadyReversed(CommandVoice):
+    templates = MappingProxyType(
+        {**CommandVoice.templates, "reverse_score": "Leave it out of --lower-is-worse."}
+    )
+
+
+COMMAND, ALREADY_REVERSED = CommandVoice(), _AlreadyReversed()

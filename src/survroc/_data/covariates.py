@@ -10,9 +10,9 @@ from survroc._base.messages import Argument, Message
 from survroc._base.types import Array, Floats
 from survroc._data import columns
 
-# A Cox fit holds about five copies of the matrix, at 8 bytes a cell.
+# A Cox fit holds about six copies of the matrix, at 8 bytes a cell.
 _CELLS = limits.Limit(
-    100_000_000,
+    50_000_000,
     "rows × covariate columns",
     "Each level of a text column counts as one: merge rare levels, or give them as {@strata}.",
 )

@@ -5,9 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 # R turns the hyphens of column names into dots.
-_BARCODE = re.compile(
-    r"(?i)(TCGA[-._]\w\w[-._]\w{4}|TARGET[-._]\d\d[-._]\w{6})(?:[-._](\d\d)(.*))?"
-)
+PATIENT = r"(?i)^(TCGA[-._]\w\w[-._]\w{4}|TARGET[-._]\d\d[-._]\w{6})"
+_BARCODE = re.compile(PATIENT + r"(?:[-._](\d\d).*)?")
 # A solid tumour, and a blood cancer from peripheral blood and from bone marrow.
 PRIMARY = ("01", "03", "09")
 _FIRST_NORMAL = "10"

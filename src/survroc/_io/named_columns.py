@@ -43,6 +43,10 @@ class NamedColumns:
         values = self.values | {name: self.values[name].without(rows)}
         return replace(self, values=values, _unneeded=self._unneeded | {name: rows})
 
+    def with_numbers(self, numbers: Mapping[str, Floats]) -> "NamedColumns":
+        read = {name: Values.of(pl.Series(each), name) for name, each in numbers.items()}
+        return replace(self, values=self.values | read)
+
     def gaps(self, name: str) -> Flags:
         missing = self.values[name].cells.is_null().to_numpy()
         return missing & ~self._unneeded[name] if name in self._unneeded else missing

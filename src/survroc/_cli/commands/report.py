@@ -9,7 +9,7 @@ import click
 from survroc._base.messages import Message, quoted
 from survroc._cli import options
 from survroc._cli.options import EXAMPLE, FILE, command, option, section
-from survroc._cli.paths import writable
+from survroc._cli.paths import is_same_file, writable
 from survroc._cli.settings import Settings
 
 if TYPE_CHECKING:
@@ -65,7 +65,8 @@ def report(
     path = writable("-o", output, [settings.file])
     if path and path.suffix.lower() not in ("", ".html", ".htm"):
         raise click.UsageError(f"-o {output!r} must end in .html. For a PDF, print that page.")
-    if export and export.resolve() == Path(settings.file).resolve().parent:
+    at_risk = [*export.glob("*.csv"), *export.glob("*.txt")] if export else []
+    if any(is_same_file(each, settings.file) for each in at_risk):
         raise click.UsageError("--export could replace the input there. Name another folder.")
 
     from survroc._cli.dataset import in_file_terms, read_dataset
