@@ -100,12 +100,12 @@ def reverse() -> click.Option:
     return option("--lower-is-worse COL", "Reverse this score. Repeatable.", multiple=True)
 
 
-def scores(*, required: bool = True) -> list[click.Option]:
+def scores(*, required: bool = True, reversible: bool = True) -> list[click.Option]:
     text = "A score, where higher means higher risk. Repeat it to compare several."
     order = "Rank a score's labels, as in stage=I,II,III,IV. Repeatable."
     return [
         option("--score COL", text, multiple=True, required=required),
-        reverse(),
+        *([reverse()] if reversible else []),
         option("--order COL=LOW,...,HIGH", order, multiple=True),
     ]
 
@@ -173,7 +173,6 @@ def shared(*, without: Collection[str] = ()) -> list[click.Parameter]:
 
 
 CASES = ("cases", "bandwidth", "kernel", "controls")
-CENSORING = ("censoring", "covariate", "categorical", "covariates_only", "common_end", "strata")
 
 _SHARED = [
     *section(

@@ -50,13 +50,13 @@ def deliver_panels(
     destination: Destination,
     data: "Dataset",
     drawn: Sequence[Labelled],
-    printed: Sequence[Labelled],
-    tables: Sequence[tuple[Mapping[str, Any], Columns]],
+    written: Sequence[Labelled],
+    printed: Sequence[Labelled] = (),
 ) -> None:
-    """`printed` are the results in the table form, and `tables` make up CSV and JSON."""
+    """CSV and JSON hold what is `written`, and so does the table form unless it is `printed`."""
 
     def fill(printout: Printout) -> None:
-        for _, result in printed:
+        for _, result in printed or written:
             printout.result(result)
         printout.definitions(drawn[0][1].definitions, data.reversed)
 
@@ -69,4 +69,5 @@ def deliver_panels(
             if "score" in labels:
                 ax.set_title(literal(labels["score"]), fontsize="medium")
 
-    deliver(destination, fill, [with_labels(*each) for each in tables], data.notes, draw)
+    tables = [with_labels(labels, result._columns()) for labels, result in written]
+    deliver(destination, fill, tables, data.notes, draw)

@@ -48,12 +48,14 @@ def calibration(table: str | None, groups: int, **given: Any) -> None:
     destination = Destination.taken_from(given, settings.file)
 
     from survroc._cli.dataset import read_dataset
-    from survroc._cli.panels import deliver_panels
+    from survroc._cli.panels import Labelled, deliver_panels
 
     data = read_dataset(settings)
     if table == "d-calibration":
-        whole = [({}, data.pooled(lambda d: sr.d_calibration(d.surv, d.curves(), **d.options())))]
-        return deliver_panels(destination, data, whole, whole, [({}, whole[0][1]._columns())])
+        whole: list[Labelled] = [
+            ({}, data.pooled(lambda d: sr.d_calibration(d.surv, d.curves(), **d.options())))
+        ]
+        return deliver_panels(destination, data, whole, whole)
 
     def measure(part: "Dataset", at: int) -> "sr.Calibration":
         time = part.horizons[at]
@@ -70,5 +72,4 @@ def calibration(table: str | None, groups: int, **given: Any) -> None:
         )
         for labels, each in drawn
     ]
-    tables = [(labels, each._columns()) for labels, each in chosen]
-    return deliver_panels(destination, data, drawn, chosen if table else drawn, tables)
+    return deliver_panels(destination, data, drawn, chosen, chosen if table else drawn)

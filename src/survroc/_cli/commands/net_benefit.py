@@ -60,5 +60,4 @@ def net_benefit(
     reference = reference and one_of(names, reference, "--reference")
     compared = curves if contrasts or reference else []
     differences = [(labels, each.contrasts(reference)) for labels, each in compared]
-    tables = [(labels, each._columns()) for labels, each in differences or curves]
-    deliver_panels(destination, data, curves, [*curves, *differences], tables)
+    deliver_panels(destination, data, curves, differences or curves, [*curves, *differences])

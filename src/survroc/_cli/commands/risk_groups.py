@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import click
+
 import survroc as sr
 from survroc._cli import options
 from survroc._cli.options import EXAMPLE, FILE, command, option, section
@@ -17,27 +19,37 @@ if TYPE_CHECKING:
 @command(
     [
         FILE,
-        *options.data(*options.scores(), options.horizons()),
+        *options.data(
+            *options.scores(required=False, reversible=False),
+            options.risks(required=False),
+            options.horizons(),
+        ),
         *section(
             "Results",
             options.cuts(),
             option(
+                "--groups N", "The number of quantile groups, 3 by default.", type=click.IntRange(2)
+            ),
+            option(
                 "--table",
-                "What CSV and JSON hold: the observed risks (the default), or the hazard ratios.",
-                type=options.choice("risks", "hazard-ratios"),
+                "One table alone. CSV and JSON hold the observed risks by default.",
+                type=options.choice("hazard-ratios", "test", "curves"),
             ),
         ),
         *options.output("the curves of the groups"),
-        *options.shared(without=(*options.CASES, *options.CENSORING)),
+        *options.shared(without=options.CASES),
     ],
     f"risk-groups {EXAMPLE} --score risk --at 365,1826 --plot groups.pdf",
     f"risk-groups {EXAMPLE} --score risk --cuts 0.1,0.3 --at 1826",
 )
-def risk_groups(cuts: Sequence[str], table: str | None, **given: Any) -> None:
+def risk_groups(cuts: Sequence[str], groups: int | None, table: str | None, **given: Any) -> None:
     """The observed risk in groups of a score, with a test and hazard ratios.
 
-    FILE has one row for each subject, and - is standard input.
+    FILE has one row for each subject, and - is standard input. Group 1 has the lowest scores.
     """
+    options.require_a_prediction(given)
+    if cuts and groups:
+        raise click.UsageError("--cuts and --groups both set the risk groups. Give one of them.")
     settings = Settings.taken_from(given)
     destination = Destination.taken_from(given, settings.file)
 
@@ -45,19 +57,18 @@ def risk_groups(cuts: Sequence[str], table: str | None, **given: Any) -> None:
     from survroc._cli.panels import deliver_panels
     from survroc._cli.predictions import read_cuts
 
-    chosen = read_cuts(cuts, settings.score)
+    data = read_dataset(settings, risks_apart=True)
+    chosen = read_cuts(cuts, list(data.predictions.sources))
 
-    def measure(part: "Dataset", name: str) -> Any:
-        sign = -1 if name in part.reversed else 1
-        own = sorted(sign * each for each in chosen[name]) if name in chosen else None
-        score = {name: part.oriented[name]}
-        return sr.risk_groups(part.surv, score, part.horizons, cuts=own, **part.options())
+    def measure(part: "Dataset", name: str) -> "sr.RiskGroups":
+        arguments = part.surv, {name: part.scores[name]}, part.horizons
+        return sr.risk_groups(*arguments, cuts=chosen.get(name), groups=groups, **part.options())
 
-    data = read_dataset(settings)
+    def shown(result: "sr.RiskGroups") -> Any:
+        if table == "curves":
+            return result.curves()
+        return getattr(result, table.replace("-", "_")) if table else result
+
     names = data.predictions.sources
     results = [({"score": name}, data.pooled(partial(measure, name=name))) for name in names]
-    tables = [
-        (labels, (each.hazard_ratios if table == "hazard-ratios" else each)._columns())
-        for labels, each in results
-    ]
-    deliver_panels(destination, data, results, results, tables)
+    deliver_panels(destination, data, results, [(labels, shown(each)) for labels, each in results])
