@@ -9,6 +9,7 @@ from tests.reference import brute, cohorts
 from tests.reference.samples import assert_close
 
 LUNG_TIMES, YEARS_2_AND_5 = [180, 365, 540], [730, 1826]
+MARGINAL = {"censoring": sr.KaplanMeier()}
 
 
 def assert_digits(actual, expected, digits):
@@ -35,11 +36,11 @@ def test_lung(lung):
     assert_digits(cox.coefficients, [0.0170453318, -0.5132185171], 8)
     auc = [0.641489908, 0.599122772, 0.607371848]
     assert_digits(sr.time_dependent_auc(y, lp, times=LUNG_TIMES), auc, 9)
-    result = sr.auc(y, lp, times=LUNG_TIMES)
+    result = sr.auc(y, lp, times=LUNG_TIMES, **MARGINAL)
     assert_digits(result.estimate, auc, 9)
     assert_digits(result.se, [0.040208, 0.042890, 0.053099], 6)
     assert_digits(sr.concordance(y, lp, method="harrell").estimate, 0.602853003, 9)
-    assert_digits(sr.concordance(y, lp, tau=540).estimate, 0.597572624, 9)
+    assert_digits(sr.concordance(y, lp, tau=540, **MARGINAL).estimate, 0.597572624, 9)
 
 
 def test_squared_case_weights_give_greenwoods_figures(lung):
@@ -74,9 +75,9 @@ def test_gbsg(gbsg):
     def auc(censoring):
         return sr.auc(y, frame["nodes"], YEARS_2_AND_5, censoring=censoring).estimate
 
-    assert_digits(auc(None), [0.675948464, 0.657371564], 9)
+    assert_digits(auc(sr.KaplanMeier()), [0.675948464, 0.657371564], 9)
     assert_digits(auc(sr.KaplanMeier(strata=frame["hormon"])), [0.676169420, 0.657561955], 9)
-    cox = auc(sr.CoxCensoring(frame[["age", "hormon"]]))
+    cox = auc(sr.CoxCensoring(frame[["age", "hormon", "nodes"]], include_scores=False))
     assert cox[0] == pytest.approx([0.6750123, 0.6492091], abs=1e-7)  # R's convergence.
 
 
@@ -84,7 +85,7 @@ def test_gbsg_errors_with_cox_weights_are_the_exact_derivative(gbsg):
     """R gives 0.025092 and 0.028900, for a reason that test_score_in_r.py reproduces."""
     y, frame = gbsg
     nodes = frame["nodes"].to_numpy()
-    censoring = sr.CoxCensoring(frame[["age", "hormon"]].to_numpy())
+    censoring = sr.CoxCensoring(frame[["age", "hormon", "nodes"]].to_numpy(), include_scores=False)
 
     def run(weights, **options):
         return sr.auc(y, nodes, YEARS_2_AND_5, censoring=censoring, weights=weights, **options)
@@ -98,17 +99,17 @@ def test_mgus2():
     data = cohorts.load("mgus2")
     y = sr.Surv.competing(data["time"], data["status"], cause=1)
     assert len(y) == 1373
-    result = sr.auc(y, data["mspike"], [60, 120])
+    result = sr.auc(y, data["mspike"], [60, 120], **MARGINAL)
     assert_digits(result.estimate, [0.672008583, 0.643482637], 9)
     assert_digits(result.se, [0.044142, 0.033507], 6)
-    event_free = sr.auc(y, data["mspike"], [60, 120], controls="event_free")
+    event_free = sr.auc(y, data["mspike"], [60, 120], controls="event_free", **MARGINAL)
     assert_digits(event_free.estimate, [0.670669436, 0.631865249], 9)
 
 
 def test_pbc():
     frame = sr.load_dataset("pbc")
     y = sr.Surv.right(frame["time"], frame["status"] == 2)
-    result = sr.auc(y, frame["bili"], YEARS_2_AND_5, cases=sr.Incident(365))
+    result = sr.auc(y, frame["bili"], YEARS_2_AND_5, cases=sr.Incident(365), **MARGINAL)
     assert_digits(result.estimate, [0.769402997, 0.703464918], 9)
     assert_digits(result.se, [0.032902, 0.056462], 6)
 

@@ -43,7 +43,7 @@ def test_censoring_from_a_training_set():
 
 def test_brier_takes_the_risk_and_not_survival():
     y, risk = structured(UNTIED), 1 - (1 - UNTIED.a[:, None]) ** (np.array(TIMES) / 3)
-    result = sr.brier(y, risk, TIMES)
+    result = sr.brier(y, risk, TIMES, censoring=sr.KaplanMeier())
     assert_close(result.estimate[0], metrics.brier_score(y, y, 1 - risk, TIMES)[1])
     assert_close(
         result.integrated().estimate, metrics.integrated_brier_score(y, y, 1 - risk, TIMES)
@@ -80,8 +80,14 @@ def test_its_uno_leaves_out_an_event_at_tau():
     s, y = UNTIED, structured(UNTIED)
     tau = np.sort(s.time[s.status == 1])[40]
     theirs = metrics.concordance_index_ipcw(y, y, s.a, tau=tau)[0]
-    assert_close(sr.concordance(y, s.a, tau=np.nextafter(tau, 0)).estimate, theirs)
-    assert abs(sr.concordance(y, s.a, tau=tau).estimate.item() - theirs) > 1e-4
+    assert_close(
+        sr.concordance(y, s.a, tau=np.nextafter(tau, 0), censoring=sr.KaplanMeier()).estimate,
+        theirs,
+    )
+    assert (
+        abs(sr.concordance(y, s.a, tau=tau, censoring=sr.KaplanMeier()).estimate.item() - theirs)
+        > 1e-4
+    )
 
 
 def test_a_surv_converts_unless_it_has_competing_events():

@@ -27,7 +27,7 @@ class Case:
         self.time, self.status = self.data["time"], self.data["status"]
         self.surv, self.w = outcome(self.time, self.status), np.ones(len(self.time))
         covariates = {name: self.data[name] for name in self.entry["covariates"]}
-        self.censoring = sr.CoxCensoring(covariates, include_scores=False) if covariates else None
+        self.censoring = sr.CoxCensoring(covariates, False) if covariates else sr.KaplanMeier()
 
     def ours(self, censoring=None):
         scores = {name: self.data[name] for name in self.entry["scores"]}
@@ -204,7 +204,7 @@ def test_scores_cutpoints_take_cox_weights_to_sum_to_n(cohort):
 def test_scores_error_depends_on_the_codes_of_the_causes():
     case, swapped = Case("auc", "untied_competing", "km"), FROZEN["variants"]["swapped_causes"]
     surv = sr.Surv.competing(case.time, np.array([0, 2, 1])[case.status], cause=2)
-    result = sr.auc(surv, case.data["score_a"], 7)
+    result = sr.auc(surv, case.data["score_a"], 7, censoring=case.censoring)
     assert_close(result.estimate, swapped["estimate"], 1e-12)
     assert_close(result.se, case.theirs("se")[0, -1], 1e-8)
     assert swapped["se"] > 2 * result.se.item()

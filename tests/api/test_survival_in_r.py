@@ -28,7 +28,8 @@ def concordance(entry, **options):
 
 @entries("concordance")
 def test_concordance(entry):
-    assert_close(concordance(entry).estimate, entry["estimate"], 1e-12)
+    marginal = sr.KaplanMeier() if entry["method"] == "uno" else None
+    assert_close(concordance(entry, censoring=marginal).estimate, entry["estimate"], 1e-12)
 
 
 @entries("concordance")

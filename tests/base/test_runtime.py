@@ -86,7 +86,7 @@ def test_kernels_compile_when_no_cache_folder_is_writable():
         from numba.core import caching
         caching.CacheImpl._locator_classes = []
         import survroc as sr
-        from survroc._data.ordering_kernels import pack_keys
+        from survroc._data.ordering import pack_keys
         print(sr.time_dependent_auc(sr.Surv.right([1, 2], [1, 1]), [2, 1], 1))
         print(pack_keys.stats.cache_path)
     """
@@ -159,4 +159,6 @@ def test_the_sweep_keeps_its_precision_at_a_late_horizon():
     y, score = cohort(2_000_000)
     late = np.sort(y.time)[-10]
     swept = sr.time_dependent_auc(y, score, [*np.linspace(0.1, 2, 99), late])[-1]
-    assert swept == pytest.approx(sr.auc(y, score, late).estimate.item(), abs=1e-12)
+    assert swept == pytest.approx(
+        sr.auc(y, score, late, censoring=sr.KaplanMeier()).estimate.item(), abs=1e-12
+    )

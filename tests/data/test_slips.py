@@ -100,7 +100,7 @@ def test_a_handful_of_cases_gives_no_false_confidence(cases):
 
 def test_folds_too_small_to_compare_say_so():
     alone = sr.auc(Y, LUNG["age"], 365, folds=range(228))
-    assert "no fold has both a case and a control" in alone.note.item()
+    assert "no fold or stratum has both a case and a control" in alone.note.item()
     y = sr.Surv.right([1, 9] * 4, [1] * 8)
     pairs = sr.auc(y, [1, 0, 1, 0, 1, 0, 0, 1], 5, folds=np.arange(8) // 2)
     assert pairs.estimate == 0.75

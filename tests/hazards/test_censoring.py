@@ -29,11 +29,35 @@ def dependent_censoring(n, yearly=False):
 
 
 @pytest.mark.parametrize("yearly", [False, True])
-def test_marginal_weights_are_biased_and_cox_weights_are_not(yearly):
+def test_marginal_weights_are_biased_and_the_default_and_cox_weights_are_not(yearly):
     y, score, truth = dependent_censoring(200_000, yearly)
-    marginal, cox = (sr.auc(y, score, 3, censoring=c) for c in (None, sr.CoxCensoring()))
+    marginal = sr.auc(y, score, 3, censoring=sr.KaplanMeier())
     assert abs(marginal.estimate - truth) > 5 * marginal.se
-    assert abs(cox.estimate - truth) < 2 * cox.se < 0.003
+    for censoring in (None, sr.CoxCensoring()):
+        result = sr.auc(y, score, 3, censoring=censoring)
+        assert abs(result.estimate - truth) < 2 * result.se < 0.003
+
+
+@pytest.mark.parametrize("censoring", [None, sr.CoxCensoring()], ids=["by_score", "cox"])
+def test_a_hazard_ratio_or_an_outlier_gets_the_weights_of_its_ranks(censoring):
+    y, score, _ = dependent_censoring(500)
+    expected = sr.auc(y, score, 3, censoring=censoring)
+    for top in (999, np.inf):
+        assert_same(
+            sr.auc(y, np.where(score == score.max(), top, score), 3, censoring=censoring), expected
+        )
+    assert_same(sr.auc(y, np.exp(1.5 * score), 3, censoring=censoring), expected)
+
+
+@pytest.mark.parametrize("inference", [None, "influence"])
+def test_weight_that_crosses_between_groups_is_noted(inference):
+    """The score is the date of enrolment, so its highest values are never followed for long."""
+    rng = np.random.default_rng(0)
+    enrolled, event = rng.uniform(0, 10, 1000), rng.exponential(12, 1000)
+    y = sr.Surv.right(np.minimum(event, 11 - enrolled), event <= 11 - enrolled)
+    early, late = sr.auc(y, enrolled, [1, 6], inference=inference).note[0]
+    assert "positivity" not in early
+    assert "passed to subjects with other scores" in late
 
 
 def forest():
@@ -44,7 +68,7 @@ def test_a_forest_removes_most_of_that_bias():
     y, score, truth = dependent_censoring(8000, yearly=True)
     estimator = forest()
     result = sr.auc(y, score, 3, censoring=sr.CrossFitted(estimator, folds=3))
-    assert abs(result.estimate - truth) < abs(sr.auc(y, score, 3).estimate - truth) / 2
+    assert abs(result.estimate - truth) < abs(sr.time_dependent_auc(y, score, 3) - truth) / 2
     assert "RandomSurvivalForest, cross-fitted in 3 folds" in result.definitions.censoring
     assert "G held fixed" in result.definitions.inference
     assert estimator.random_state is None
@@ -84,16 +108,17 @@ def test_scores_join_the_cox_model_unless_left_out():
     def run(*arguments):
         return sr.auc(S.surv, S.scores, 3, censoring=sr.CoxCensoring(*arguments))
 
-    assert_same(run(S.covariates), run(S.covariates | S.scores, False))
-    assert run(S.covariates).definitions.censoring.endswith("age, stage, a, b")
-    assert run(S.covariates, False).definitions.censoring.endswith("age, stage")
+    ranked = {name: brute.normal_scores(x, np.ones(200)) for name, x in S.scores.items()}
+    assert_close(run(S.covariates).estimate, run(S.covariates | ranked, False).estimate)
+    assert "on age, stage, a, b, with" in run(S.covariates).definitions.censoring
+    assert "on age, stage, with" in run(S.covariates, False).definitions.censoring
 
 
-def test_a_score_made_from_the_covariates_is_dropped_and_listed():
-    lp = sr.CoxPH().fit(S.surv, S.covariates).predict()
-    result = sr.auc(S.surv, {"lp": lp}, 3, censoring=sr.CoxCensoring(S.covariates))
-    assert "dropped as aliased: lp" in result.definitions.censoring
-    assert_same(result, sr.auc(S.surv, lp, 3, censoring=sr.CoxCensoring(S.covariates, False)))
+def test_a_score_with_the_ranks_of_another_is_dropped_and_listed():
+    result = sr.auc(S.surv, {"a": S.a, "log": np.log(S.a)}, 3, censoring=sr.CoxCensoring())
+    assert "dropped as aliased: log" in result.definitions.censoring
+    alone = sr.auc(S.surv, S.a, 3, censoring=sr.CoxCensoring())
+    assert_close([result.estimate[1], result.se[1]], [alone.estimate[0], alone.se[0]])
 
 
 @pytest.mark.parametrize("model", [sr.CoxCensoring(S.covariates), sr.CrossFitted(forest())])
@@ -186,9 +211,10 @@ def test_a_window_past_the_end_of_follow_up_is_noted():
     assert "one-sided window: it reaches past the end of follow-up" in note
 
 
-def test_the_default_bandwidth_needs_two_event_times():
-    with pytest.raises(ValueError, match="default `bandwidth` needs events at two"):
-        sr.auc(sr.Surv.right([1, 1, 2], [1, 1, 0]), [3, 2, 1], 1, cases=sr.Incident())
+def test_the_default_bandwidth_serves_events_at_one_time_or_none():
+    for event, expected in ([1, 1, 0], 1), ([0, 0, 0], np.nan):
+        result = sr.auc(sr.Surv.right([1, 1, 2], event), [3, 2, 1], 1, cases=sr.Incident())
+        assert_close(result.estimate, expected)
 
 
 @pytest.mark.parametrize(

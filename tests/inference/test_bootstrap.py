@@ -1,12 +1,13 @@
 """The bootstrap, and limits over many horizons or along a curve."""
 
 from statistics import NormalDist
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 
 import survroc as sr
-from tests.reference import brute, models
+from tests.reference import brute, models, score_groups
 from tests.reference.samples import assert_close, assert_same, draw
 
 TIMES, Z = [2, 4, 6], NormalDist().inv_cdf(0.975)
@@ -49,6 +50,25 @@ def test_each_replicate_refits_g(name, model):
     assert "fixed" not in result.definitions.inference
 
 
+@pytest.mark.parametrize("name", ["auc", "brier", "concordance"])
+def test_each_replicate_passes_weight_on_within_the_groups_of_the_sample(name):
+    s, bootstrap = draw(120, tied=True), sr.Bootstrap(20, seed=4)
+    groups = np.array(score_groups.groups_of(s.a, 5))
+    values = [
+        getattr(brute, name)(s.time, s.status, s.a, w, within_groups(s, groups, w), 3)
+        for w in replicate_weights(s, bootstrap)
+    ]
+    options = {"tau" if name == "concordance" else "times": 3}
+    result = getattr(sr, name)(s.surv, s.a, inference=bootstrap, **options)
+    assert_close(result.se, np.std(values, ddof=1), 1e-9)
+
+
+def within_groups(s, groups, w):
+    fixed = {"groups_of": lambda score, count: groups[w > 0], "group_count": lambda rows: 5}
+    with patch.multiple(score_groups, **fixed):
+        return score_groups.by_score(s.time, s.status, s.a, w)
+
+
 def test_clusters_are_drawn_whole():
     s, cluster = draw(120), np.arange(120) % 40
     counts = replicate_weights(s, sr.Bootstrap(50), cluster=cluster).reshape(50, 3, 40)
@@ -66,7 +86,9 @@ def test_undefined_replicates_are_counted_and_left_out(competing):
     values = [
         brute.auc(s.time, s.status, s.b, w, G, first) for w, G in zip(drawn, fits, strict=True)
     ]
-    result = sr.auc(s.surv, s.b, [first, np.median(s.time)], inference=bootstrap)
+    result = sr.auc(
+        s.surv, s.b, [first, np.median(s.time)], inference=bootstrap, censoring=sr.KaplanMeier()
+    )
     assert f"{np.isnan(values).sum()} of 100 bootstrap replicates undefined" in result.note[0, 0]
     assert "replicates" not in result.note[0, 1]
     assert_close(result.se[0, 0], np.nanstd(values, ddof=1))
@@ -94,7 +116,7 @@ def test_it_agrees_with_the_influence_function(options):
 
 
 @pytest.mark.parametrize("inference", ["influence", sr.Bootstrap(50, seed=3)], ids=str)
-@pytest.mark.parametrize("censoring", [None, sr.CoxCensoring()], ids=["km", "cox"])
+@pytest.mark.parametrize("censoring", [None, sr.CoxCensoring()], ids=["by_score", "cox"])
 def test_threads_change_nothing(inference, censoring):
     s = draw(9000)
     options = {"inference": inference, "censoring": censoring}

@@ -102,7 +102,10 @@ def test_each_horizon_fits_g_on_its_own_scores():
     columns = [s.a, s.b, s.a * s.b]
 
     def fit(w):
-        return [brute.cox_censoring(s.time, s.status, np.c_[s.age, x], w) for x in columns]
+        return [
+            brute.cox_censoring(s.time, s.status, np.c_[s.age, brute.normal_scores(x, w)], w)
+            for x in columns
+        ]
 
     def literal(w, fits):
         each = zip(columns, fits, TIMES, strict=True)
@@ -119,7 +122,7 @@ def test_a_fold_without_pairs_is_noted_and_left_out(run, lacking):
     is_case = (s.time <= 3) & (s.status == 1)
     odd = np.flatnonzero(is_case == (lacking == "controls"))[:5]
     folds = np.where(np.isin(np.arange(120), odd), "odd", "rest")
-    result = run(s.surv, s.a, 3, folds=folds)
+    result = run(s.surv, s.a, 3, folds=folds, censoring=sr.KaplanMeier())
     rest, censoring = s[folds == "rest"], sr.KaplanMeier().fitted_on(s.surv)
     assert_close(result.estimate, run(rest.surv, rest.a, 3, censoring=censoring).estimate)
     assert result.se.item() > 0
@@ -128,20 +131,26 @@ def test_a_fold_without_pairs_is_noted_and_left_out(run, lacking):
 
 def test_brier_pools_the_folds():
     s = draw(N)
-    assert_same(sr.brier(s.surv, s.a, 3, folds=FOLDS), sr.brier(s.surv, s.a, 3))
+    pooled, plain = (
+        sr.brier(s.surv, s.a, 3, folds=f, censoring=sr.KaplanMeier()) for f in (FOLDS, None)
+    )
+    assert_same(pooled, plain)
 
 
 def test_copies_in_one_cluster_add_no_information():
     s, rows = draw(N), np.arange(N).repeat(3)
-    assert_same(sr.auc(s[rows].surv, s.a[rows], TIMES, cluster=rows), sr.auc(s.surv, s.a, TIMES))
+    copies = sr.auc(s[rows].surv, s.a[rows], TIMES, cluster=rows, censoring=sr.KaplanMeier())
+    assert_same(copies, sr.auc(s.surv, s.a, TIMES, censoring=sr.KaplanMeier()))
 
 
 @pytest.mark.parametrize("level", [0.8, 0.95])
 def test_scales_of_the_intervals(level):
     s, z = draw(200), NormalDist().inv_cdf((1 + level) / 2)
-    result = sr.auc(s.surv, s.scores, TIMES, level=level)
+    result = sr.auc(s.surv, s.scores, TIMES, level=level, censoring=sr.KaplanMeier())
     p, difference = result.estimate, result.contrasts()
-    ratio = sr.calibration(s.surv, s.a, 3, level=level).observed_expected
+    ratio = sr.calibration(
+        s.surv, s.a, 3, level=level, censoring=sr.KaplanMeier()
+    ).observed_expected
     for name, reach in {"lower": -z, "upper": z}.items():
         logit = np.log(p / (1 - p)) + reach * result.se / (p * (1 - p))
         assert_close(getattr(result, name), 1 / (1 + np.exp(-logit)))
@@ -164,7 +173,9 @@ def test_contrasts_for_all_pairs_or_against_a_reference():
 def test_contrasts_of_decision_curves():
     s = draw(N, 3, tied=True)
     fit = models.kaplan_meier(s, s.weight, TIMES).fit
-    curve = sr.net_benefit(s.surv, s.scores, 3, thresholds=[0.25, 0.5], weights=s.weight)
+    curve = sr.net_benefit(
+        s.surv, s.scores, 3, thresholds=[0.25, 0.5], weights=s.weight, censoring=sr.KaplanMeier()
+    )
 
     def literal(w):
         rows = [

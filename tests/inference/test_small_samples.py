@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
-from scipy import stats
 
 import survroc as sr
-from survroc._inference.reference import Student
+from survroc._inference.freedom import Student
 
 
 def cohort(rng, size, effect=0.7):
@@ -14,12 +13,11 @@ def cohort(rng, size, effect=0.7):
     return sr.Surv.right(np.minimum(event, censoring), event <= censoring), score, event
 
 
-@pytest.mark.parametrize(("freedom", "excess"), [(2, 0.041), (5, 0.003), (50, 1e-4)])
-def test_the_quantile_is_students_or_a_little_wider(freedom, excess):
-    reference, z = Student(np.array([freedom]), np.ones(1)), stats.norm.ppf(0.975)
-    t = reference.from_normal(z)
-    assert -1e-4 < t.item() / stats.t.ppf(0.975, freedom) - 1 < excess
-    assert reference.to_normal(t).item() == pytest.approx(z)
+@pytest.mark.parametrize(("freedom", "quantile"), [(1, 12.706), (5, 2.571), (np.inf, 1.960)])
+def test_the_quantile_is_students(freedom, quantile):
+    student = Student(np.array([freedom]), np.ones(1))
+    assert student.quantile(0.025).item() == pytest.approx(quantile, abs=5e-4)
+    assert student.two_sided(student.quantile(0.025)).item() == pytest.approx(0.05)
 
 
 @pytest.mark.parametrize(("horizon", "folds"), [(0.08, 5), (0.08, 10), (0.7, 5), (0.7, 10)])

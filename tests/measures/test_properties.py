@@ -13,6 +13,7 @@ from tests.reference.samples import Sample, assert_close, assert_same, draw
 
 QUICK = settings(max_examples=40)
 TIMES = np.array([3, 0, 1.5, 5, 2, 3])
+MARGINAL = {"censoring": sr.KaplanMeier()}
 
 
 @st.composite
@@ -68,7 +69,7 @@ def test_brute_force_agrees_on_values_and_on_what_is_undefined(s, stratified, co
     )
     # Once censoring has ended follow-up, competing events alone cannot stand for the controls.
     last = s.time.max()
-    ended = np.where((last <= TIMES) & (s.status[s.time == last] == 0).any(), np.nan, 0)
+    ended = np.where((last < TIMES) & (s.status[s.time == last] == 0).any(), np.nan, 0)
     auc = sr.auc(s.surv, s.a, TIMES, controls=controls, **options).estimate[0]
     assert_close(auc, [brute.auc(*literal, t, controls=controls) for t in TIMES] + ended)
     brier = sr.brier(s.surv, s.a, TIMES, **options).estimate[0]
@@ -92,7 +93,12 @@ def test_the_sweep_equals_one_horizon_at_a_time(s, halves):
 @pytest.mark.parametrize("count", [1, 2, 63, 64, 65, 300])
 def test_the_sweep_on_grids_around_a_power_of_two(count):
     s, times = draw(500), np.linspace(0.5, 12, count)
-    assert_close(sr.time_dependent_auc(s.surv, s.a, times), sr.auc(s.surv, s.a, times).estimate[0])
+    assert_close(
+        sr.time_dependent_auc(s.surv, s.a, times),
+        sr.auc(s.surv, s.a, times, **MARGINAL).estimate[0],
+    )
+    swept = sr.auc(s.surv, s.scores, times, inference=None)
+    assert_close(swept.estimate, sr.auc(s.surv, s.scores, times).estimate)
 
 
 TRANSFORMS = {
@@ -154,7 +160,11 @@ def test_the_scale_of_weights(s, factor):
 @given(cohorts())
 def test_integer_weights_are_repeated_rows_in_one_cluster(s):
     rows = np.arange(len(s)).repeat(s.weight.astype(int))
-    pairs = zip(measures(s, weights=s.weight), measures(s[rows], cluster=rows), strict=True)
+    counted, copied = (
+        measures(s, weights=s.weight, **MARGINAL),
+        measures(s[rows], cluster=rows, **MARGINAL),
+    )
+    pairs = zip(counted, copied, strict=True)
     for weighted, repeated in pairs:
         assert_close([weighted.estimate, weighted.se], [repeated.estimate, repeated.se])
 
@@ -209,7 +219,9 @@ def test_limits_surround_the_estimate_within_0_and_1(s):
 def test_incident_cases_on_and_beyond_the_edge_of_the_window(s, kernel, bandwidth):
     literal = (s.time, s.status, s.a, s.weight, brute.kaplan_meier(s.time, s.status, s.weight))
     expected = [brute.auc(*literal, t, bandwidth=bandwidth, kernel=kernel) for t in TIMES]
-    result = sr.auc(s.surv, s.a, TIMES, cases=sr.Incident(bandwidth, kernel), weights=s.weight)
+    result = sr.auc(
+        s.surv, s.a, TIMES, cases=sr.Incident(bandwidth, kernel), weights=s.weight, **MARGINAL
+    )
     assert_close(result.estimate[0], expected)
 
 
@@ -219,7 +231,9 @@ def test_partial_areas_that_end_on_a_corner(s, specificity):
     w = np.ones(len(s))
     G = brute.kaplan_meier(s.time, s.status, w)
     area = brute.partial_auc(s.time, s.status, s.a, w, G, 2, specificity, controls="event_free")
-    result = sr.partial_auc(s.surv, s.a, 2, specificity=specificity, controls="event_free")
+    result = sr.partial_auc(
+        s.surv, s.a, 2, specificity=specificity, controls="event_free", **MARGINAL
+    )
     assert_close(result.estimate * np.ptp(specificity), area)
 
 

@@ -12,6 +12,8 @@ TIME = [2, 3, 5, 6, 8, 9, 11, 13, 14, 16]
 EVENT = [1, 0, 1, 0, 0, 1, 1, 0, 1, 0]
 SCORE = np.array([0.9, 0.35, 0.3, 0.55, 0.2, 0.8, 0.45, 0.6, 0.15, 0.4])
 Y, AT_10, NAN = sr.Surv.right(TIME, EVENT), 0.7719594594594595, np.nan
+# The one control has 0.4, so the cases at 2, 9 and 11 outrank it and those at 5 and 14 do not.
+AT_16 = (1 + 2 * 63 / 40) / (1 + 9 / 8 + 2 * 63 / 40 + 189 / 80)
 
 ENDS_AT_12 = sr.Surv.right([*TIME[:6], 12, 12, 12, 12], [*EVENT[:6], 0, 0, 0, 0])
 TIED_AT_5 = sr.Surv.right([2, 5, 5, 5, *TIME[4:]], EVENT)
@@ -20,7 +22,9 @@ ONE_LAST_EVENT = sr.Surv.right(TIME, [0] * 9 + [1])
 
 
 def case(expected, surv=Y, score=SCORE, times=(10,), trained_on=None):
-    censoring = trained_on and sr.KaplanMeier().fitted_on(sr.Surv.right(*trained_on))
+    censoring = sr.KaplanMeier()
+    if trained_on:
+        censoring = censoring.fitted_on(sr.Surv.right(*trained_on))
     return surv, np.array(score), times, censoring, expected
 
 
@@ -35,9 +39,10 @@ CASES = {
         sr.Surv.right([*TIME[:7], 11.5, 12, 11.75], EVENT),
         trained_on=([1, 4, 7, 10.5, 12], [1, 0, 1, 1, 0]),
     ),
-    "horizon at the last time": case([0.6470588235294117, AT_10, NAN], times=[6.5, 10, 16]),
+    "horizon at the last time": case([0.6470588235294117, AT_10, AT_16], times=[6.5, 10, 16]),
+    "horizon past the last time": case([AT_10, NAN], times=[10, 16.001]),
     "horizon before any case": case([NAN, 1 / 3, 0.6875], LATE_FIRST_EVENT, times=[4, 6.5, 10]),
-    "follow-up ends at the horizon": case([AT_10, NAN], ENDS_AT_12, times=[11.99, 12]),
+    "follow-up ends at the horizon": case([AT_10, AT_10], ENDS_AT_12, times=[11.99, 12]),
     "event tied with censorings": case([0.7916666666666667], TIED_AT_5),
     "survival as the score": case([0.22804054054054054], score=1 - SCORE),
     "tied scores": case([0.6849662162162163], score=np.array([3, 1, 1, 2, 1, 3, 2, 3, 1, 1]) / 4),
@@ -83,15 +88,18 @@ def test_auc_on_every_path(name):
 @pytest.mark.parametrize("inference", INFERENCE)
 def test_every_measure_is_undefined_with_a_reason_where_the_auc_is(name, inference):
     surv, score, times, censoring, expected = CASES[name]
-    undefined = np.isnan(expected)
+    # A Brier score needs no case, so it needs only someone who is followed past the horizon.
+    before_any_case = np.array([not surv.event[surv.time <= t].any() for t in times])
     for measure, run in MEASURES.items():
+        undefined = np.isnan(expected) & ~(before_any_case & (measure in ("brier", "null")))
         result = run(surv, score, times, censoring=censoring, inference=INFERENCE[inference])
         assert np.isnan(result.estimate[0]).tolist() == undefined.tolist(), measure
         assert all(note.startswith("undefined: ") for note in result.note[0, undefined]), measure
         for values in (result.se, result.lower, result.upper):
-            assert np.isnan(values[0]).tolist() == (undefined | (inference == "none")).tolist()
-        for weighting in ("time", "events"):
-            assert np.isnan(result.integrated(weighting).estimate.item()) == undefined.all()
+            without = undefined | (inference == "none") | (len(surv) == 1 and inference == "influence")
+            assert np.isnan(values[0]).tolist() == without.tolist()
+        assert np.isnan(result.integrated("time").estimate.item()) == undefined.all()
+        assert np.isnan(result.integrated("events").estimate.item()) == np.isnan(expected).all()
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -113,7 +121,13 @@ def test_everything_at_one_horizon_answers_or_says_why_not(name):
 
 @pytest.mark.parametrize(
     ("surv", "time", "expected"),
-    [(Y, 10, 0.1797625), (ENDS_AT_12, 11.99, 0.1797625), (TIED_AT_5, 10, 0.1756)],
+    [
+        (Y, 10, 0.1797625),
+        (ENDS_AT_12, 11.99, 0.1797625),
+        (TIED_AT_5, 10, 0.1756),
+        (ENDS_AT_12, 12, 0.1797625),
+        (Y, 1, np.mean(SCORE**2)),
+    ],
 )
 def test_brier(surv, time, expected):
     assert_close(sr.brier(surv, SCORE, time).estimate, expected)
@@ -122,11 +136,12 @@ def test_brier(surv, time, expected):
 @pytest.mark.parametrize("run", MEASURES.values(), ids=MEASURES)
 @pytest.mark.parametrize("censoring", [None, sr.KaplanMeier([0, 1] * 5), sr.CoxCensoring()])
 @pytest.mark.parametrize("competing", [False, True])
-def test_the_end_of_follow_up_suggests_an_earlier_horizon(run, censoring, competing):
+def test_a_horizon_past_the_end_of_follow_up_suggests_an_earlier_horizon(run, censoring, competing):
     surv = sr.Surv.competing(ENDS_AT_12.time, [1, 0, 1, 0, 2 * competing, 1, 0, 0, 0, 0], 1)
     result = run(surv, SCORE, [11.99, 12, 13], censoring=censoring)
-    assert np.isnan(result.estimate[0]).tolist() == [False, True, True]
-    assert all("earlier horizon" in note for note in result.note[0, 1:])
+    assert np.isnan(result.estimate[0]).tolist() == [False, False, True]
+    assert_close(result.estimate[0, 1], result.estimate[0, 0])
+    assert "earlier horizon" in result.note[0, 2]
 
 
 def test_the_mean_skips_an_undefined_horizon():
