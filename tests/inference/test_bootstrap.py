@@ -147,7 +147,7 @@ def test_a_band_covers_all_horizons_at_once(copies):
     correlation = np.corrcoef(brute.influence(literal, np.ones(80)).T)
     normal = np.random.default_rng(1).multivariate_normal(np.zeros(5), correlation, 200_000)
     copied = s[np.tile(np.arange(80), copies)]
-    band = sr.auc(copied.surv, copied.a, times).band()
+    band = sr.auc(copied.surv, copied.a, times, censoring=sr.KaplanMeier()).band()
     assert_close(critical_value(band), critical_value(band)[0, 0])
     covered = np.abs(normal).max(axis=1) < critical_value(band)[0, 0]
     assert covered.mean() == pytest.approx(0.95, abs=0.005)

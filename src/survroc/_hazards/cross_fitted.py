@@ -100,6 +100,7 @@ class _CrossFit(InverseChance):
         # The estimator's clock ticks once per censoring time. An event is put at the tick before
         # its own time, so that it leaves the risk set before a censoring tied with it.
         tick = 1 + self._censorings.searchsorted(cohort.time) + censored
+        before = tick - censored
         spread = np.linspace(1, len(self._censorings) + 1, _GRID).astype(np.intp)
         self._grid = np.union1d(spread, self._tick(times))
         outcome = Surv.right(tick, censored).to_sksurv()
@@ -115,7 +116,7 @@ class _CrossFit(InverseChance):
             for rows in np.array_split(test, 1 + len(test) // _ROWS_PER_PREDICTION):
                 for row, curve in zip(rows, model.predict_survival_function(x[rows]), strict=True):
                     steps = np.append(1.0, curve.y)
-                    self.observed_at_exit[row] = steps[curve.x.searchsorted(tick[row], "right")]
+                    self.observed_at_exit[row] = steps[curve.x.searchsorted(before[row], "right")]
                     self._table[:, row] = steps[curve.x.searchsorted(self._grid, "right")]
 
     def observed(self, horizon: float) -> Floats:

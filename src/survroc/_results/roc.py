@@ -81,7 +81,7 @@ class RocCurve(Result):
             elif defined:
                 curve = vertical_average(score, weights)
             else:
-                curve = Points(*np.full((5, 1), np.nan))
+                curve = Points(*np.full((5, 2), np.nan))
         # Predictive values need cumulative cases, and nothing stands at an undefined horizon.
         kept = 1 if not defined else 3 if area.kernel else len(curve)
         curve = Points(*curve[:kept], *(column * np.nan for column in curve[kept:]))
