@@ -31,6 +31,7 @@ from ._results.accuracy import AccuracyTable as AccuracyTable
 from ._results.calibration import Calibration as Calibration
 from ._results.decision_curve import DecisionCurve as DecisionCurve
 from ._results.definitions import Definitions as Definitions
+from ._results.estimate_table import EstimateTable as EstimateTable
 from ._results.estimates import BrierEstimates as BrierEstimates
 from ._results.estimates import Estimates as Estimates
 from ._results.estimates import MetaAnalysis as MetaAnalysis

@@ -44,25 +44,45 @@ def calibration(
     time: Any,
     *,
     groups: int = 10,
-    span: float = 0.4,
+    span: float | None = None,
     **options: Unpack[Options],
 ) -> Calibration:
-    """Observed against predicted risk at one horizon: in groups, smoothed, and as a ratio.
+    """Observed against predicted risk at one horizon: in figures, in groups and as a curve.
+
+    The curve regresses being a case on a restricted cubic spline of z = log(−log(1 − risk)), with
+    that link and the censoring weights. `summary()` gives observed / expected, the intercept, the
+    slope, and the curve's distance from the diagonal (ICI, E50 and E90).
 
     Parameters
     ----------
-    risk : column, or a dict or frame of columns
+    risk : column, Curves, or a dict or frame of those
         The probability of the event by `time`.
     groups : int
         The number of quantile groups. Tied risks stay together, so there may be fewer.
-    span : float
-        The share of subjects in each window of the smooth curve.
+    span : float, optional
+        Draw the curve from moving windows that each hold this share of the subjects, which can
+        follow bends that the spline cannot. The summary stays the same.
     **options
         Those of `auc`.
+
+    Returns
+    -------
+    Calibration
+
+    References
+    ----------
+    Austin, Harrell and van Klaveren (2020). Graphical calibration curves and the integrated
+    calibration index (ICI) for survival models. *Statistics in Medicine* 39, 2714–2742.
+
+    McLernon and others (2023). Assessing performance and clinical usefulness in prediction models
+    with survival outcomes: practical guidance for Cox proportional hazards models. *Annals of
+    Internal Medicine* 176, 105–114.
     """
     limits.THRESHOLDS.check(columns.whole_number(groups, "groups", 1))
     analysis = prepare_risks("Calibration", surv, risk, time, "risk", "time", options)
-    return Calibration._of(analysis, int(groups), columns.share(span, "span"))
+    return Calibration._of(
+        analysis, int(groups), None if span is None else columns.share(span, "span")
+    )
 
 
 def net_benefit(

@@ -99,20 +99,25 @@ class _Cell(NamedTuple):
     n_controls: Array
     freedom: Floats
     stretch: Floats
+    skew: Floats
 
     @classmethod
     def undefined(cls, shape: tuple[int, int], reason: str) -> "_Cell":
         note, counts = np.tile(boxed(reason), shape), np.zeros(shape, int)
         blank = np.full((3, *shape), np.nan)
-        return cls(*blank, note, counts, counts, np.full(shape, np.inf), np.ones(shape))
+        normal = np.full(shape, np.inf), np.ones(shape), np.zeros((*shape, 2))
+        return cls(*blank, note, counts, counts, *normal)
 
 
 class _Horizon(NamedTuple):
     estimate: Floats
     se: Floats
     denominator: Floats
+    skew_below: Floats
+    skew_above: Floats
     support: Support
     remark: str
+    row_notes: Sequence[str] | None
 
 
 @dataclass(frozen=True)
@@ -178,7 +183,8 @@ class Analysis:
             # With one pair in each fold, no variation is left to see.
             smaller = np.minimum(found.n_cases, found.n_controls)
             found.se[(found.se < ROUNDING) & (smaller <= folds.count)] = np.nan
-        return Ledger(self, labels, self.times, scale, *found, sampling)
+        skew = found.skew if found.skew.any() else None
+        return Ledger(self, labels, self.times, scale, *found[:-1], skew, sampling)
 
     @property
     def threads(self) -> int:
@@ -233,7 +239,8 @@ class Analysis:
             return _Cell.undefined(shape, reason)
 
     def _estimate(self, study: Study, measure: Measure, score: Factor) -> _Cell:
-        (estimate, se, denominator), support, remarks = self._every_horizon(study, measure)
+        numbers, support, remarks, row_notes = self._every_horizon(study, measure)
+        (estimate, se, denominator), skew = numbers[:3], np.moveaxis(numbers[3:], 0, -1)
         own_score = score.levels is self.names or tuple(score.levels) == self.names
         # Each estimate has the support of its score's weights, or else that of the first score's.
         own = score.codes * (own_score and len(support.undefined) > 1)
@@ -242,6 +249,11 @@ class Analysis:
         add_note(note, ~undefined & remarks.astype(bool), remarks)
         parted = study.cohort.parts and measure.compares_scores
         note[np.isnan(estimate) & ~undefined] = boxed(_NO_PART if parted else measure.undefined)
+        for h, notes in row_notes.items():
+            said = np.fromiter(notes, object)
+            applies = said.astype(bool) & ~undefined[:, h]
+            note[applies & np.isnan(estimate[:, h]), h] = ""
+            add_note(note[:, h], applies, said)
         if study.scores.absent is not None and own_score:
             absent = study.scores.absent[score.codes]
             estimate[absent], note[absent] = np.nan, boxed(_CURVES_END)
@@ -255,34 +267,47 @@ class Analysis:
             smaller = np.column_stack(units)
         student = student_for(study, smaller, measure.compares_scores, support.unseen_variance)
         counts = (group.size.astype(int)[own] for group in (support.cases, support.controls))
-        return _Cell(estimate, se, denominator, note, *counts, *(each[own] for each in student))
+        return _Cell(
+            estimate, se, denominator, note, *counts, *(each[own] for each in student), skew
+        )
 
-    def _every_horizon(self, study: Study, measure: Measure) -> tuple[Floats, Support, Array]:
+    def _every_horizon(
+        self, study: Study, measure: Measure
+    ) -> tuple[Floats, Support, Array, dict[int, Sequence[str]]]:
         influence = self.spec.inference == "influence"
         if measure.compares_scores:
             self.warm_up(study, ranks=influence)
         elif study.one_censoring_fit:
             study.fit(0)
         if not influence and (swept := measure.at_every_horizon(study)) is not None:
-            numbers = np.array([swept, swept * np.nan, swept * np.nan])
-            return numbers, Support.swept(study), boxed(self._remarks(study, study.fit(0)))
+            numbers = np.array(
+                [swept, swept * np.nan, swept * np.nan, *np.zeros((2, *swept.shape))]
+            )
+            return numbers, Support.swept(study), boxed(self._remarks(study, study.fit(0))), {}
         horizons = self.each(partial(self._horizon, study, measure), len(study.times))
-        numbers = np.array([each[:3] for each in horizons]).transpose(1, 2, 0).copy()
+        numbers = np.array([each[:5] for each in horizons]).transpose(1, 2, 0).copy()
         needs = measure.needs_cases, measure.needs_controls
         support = Support.over([each.support for each in horizons], needs)
-        return numbers, support, np.fromiter((each.remark for each in horizons), object)
+        row_notes = {h: each.row_notes for h, each in enumerate(horizons) if each.row_notes}
+        return numbers, support, np.fromiter((each.remark for each in horizons), object), row_notes
 
     def _horizon(self, study: Study, measure: Measure, h: int) -> _Horizon:
         weights = study.weights(h)
         value = measure.at(study.scores.at(h), weights)
         se, denominator = np.full((2, len(value.estimate)), np.nan)
+        skew = np.zeros((len(se), 2))
         if self.spec.inference == "influence" and not np.isnan(value.estimate).all():
             se = self._influence_errors(study, value)
         if self.spec.inference is not None:
+            if value.skew:
+                scale = correction(study.cohort)
+                skew = value.skew(lambda rows: by_unit(study.cohort, rows) * scale, self.spec.level)
             for row in np.flatnonzero((value.estimate == 0) | (value.estimate == 1)):
                 denominator[row] = value.denominator(int(row)) or np.nan
         remark = self._remarks(study, weights.fit, value.note, measure.caution(study, h, weights))
-        return _Horizon(value.estimate, se, denominator, Support.at(weights), remark)
+        below, above = np.nan_to_num(skew).T
+        numbers = value.estimate, se, denominator, below, above
+        return _Horizon(*numbers, Support.at(weights), remark, value.row_notes)
 
     def _influence_errors(self, study: Study, value: Value) -> Floats:
         rows = list(batches(len(value.estimate), study.cohort.size))

@@ -84,10 +84,25 @@ def differences(of: Ledger, first: Array, second: Array) -> Ledger:
         n_cases=of.n_cases[first] + apart * of.n_cases[second],
         n_controls=of.n_controls[first] + apart * of.n_controls[second],
         scale=np.full(len(first), "plain"),
+        skew=_skew_of_difference(of, first, second, se),
         freedom=np.minimum(of.freedom[first], of.freedom[second]),
         stretch=np.maximum(of.stretch[first], of.stretch[second]),
         sampling=sampling,
     )
+
+
+def _skew_of_difference(of: Ledger, first: Array, second: Array, se: Floats) -> Floats | None:
+    """Zou and Donner's limits: each term's own reach, combined with the terms' correlation."""
+    if of.skew is None:
+        return None
+    quantile = of.student.quantile((1 - of.level) / 2)
+    spread = np.stack(of.reach(), axis=-1) / quantile[..., None]
+    one, other = spread[first], spread[second][..., ::-1]
+    shared = (of.se[first] ** 2 + of.se[second] ** 2 - se**2) / (2 * of.se[first] * of.se[second])
+    shared = np.nan_to_num(shared, posinf=0, neginf=0).clip(-1, 1)[..., None]
+    variance = np.maximum(one**2 + other**2 - 2 * shared * one * other, se[..., None] ** 2)
+    reach = np.sqrt(variance) * quantile[first][..., None]
+    return np.asarray(np.nan_to_num((variance - se[..., None] ** 2) / reach))
 
 
 @np.errstate(all="ignore")
@@ -134,6 +149,7 @@ def integral(of: Ledger, weighting: Any) -> Ledger:
         estimate=mean,
         se=se,
         denominator=denominator,
+        skew=None if of.skew is None else (slope[..., None] * of.skew).sum(axis=1, keepdims=True),
         note=note,
         n_cases=of.n_cases[at_last],
         n_controls=of.n_controls[at_last],

@@ -35,11 +35,14 @@ class Ledger:
     labels : dict of Factor
         What each row is: its score, and its group, landmark, threshold and so on.
     scale : ndarray
-        For each row, where its limits are symmetric: "logit", "log" or "plain".
+        For each row, where its limits are symmetric: "logit", "log", "plain" or "distance".
     denominator : ndarray
         The effective number of observations behind an estimate of exactly 0 or 1.
     freedom, stretch : ndarray
         (estimate − truth) / se is `stretch` times Student's t.
+    skew : ndarray, optional
+        How fast the variance grows as the truth moves below, and above, the estimate: at a
+        distance d it is se² + skew × d. It has a last axis for the two sides.
     sampling : Sampling, optional
         None without inference, and for estimates that are pooled from `members`.
     members, pool
@@ -58,6 +61,7 @@ class Ledger:
     n_controls: Array
     freedom: Floats
     stretch: Floats
+    skew: Floats | None = None
     sampling: Sampling | None = None
     members: tuple["Ledger", ...] = ()
     pool: Callable[[list["Ledger"]], "Ledger"] | None = None
@@ -90,7 +94,8 @@ class Ledger:
                 sampling = sampling.then(picks)
             labels = {name: each.take(rows) for name, each in of.labels.items() if name not in drop}
             fields = {name: getattr(of, name)[rows] for name in (*_BY_ENTRY, "scale")}
-            return replace(of, labels=labels, sampling=sampling, **fields)
+            skew = None if of.skew is None else of.skew[rows]
+            return replace(of, labels=labels, skew=skew, sampling=sampling, **fields)
 
         return self.derive(of_one)
 
@@ -103,26 +108,36 @@ class Ledger:
         _, first, codes = np.unique(key, return_index=True, return_inverse=True)
         return Factor(first.argsort().argsort()[codes], np.sort(first).tolist())
 
+    def reach(self, tail: Floats | None = None) -> tuple[Floats, Floats]:
+        """The d below and the d above the estimate that solve d² = quantile² (se² + skew × d)."""
+        quantile = self.student.quantile((1 - self.level) / 2 if tail is None else tail)
+        wald = self.se * quantile
+        if self.skew is None:
+            return wald, wald
+        half = np.moveaxis(self.skew, -1, 0) * quantile**2 / 2
+        below, above = half + np.hypot(half, wald)
+        return below, above
+
     @np.errstate(all="ignore")
     def limits(self, tail: Floats | None = None) -> tuple[Floats, Floats]:
         """Wald limits on each row's scale. `tail` replaces the chance of passing each limit."""
         estimate, usual = self.estimate, (1 - self.level) / 2
         if np.isnan(self.se).all():
             return self.se.copy(), self.se.copy()
-        reach = self.se * self.student.quantile(usual if tail is None else tail)
-        lower, upper = estimate - reach, estimate + reach
+        below, above = self.reach(tail)
+        lower, upper = estimate - below, estimate + above
         log, logit = (self.scale[:, None] == name for name in ("log", "logit"))
         if log.any():
-            ratio = np.exp(reach / estimate)
-            lower, upper = (
-                np.where(log, estimate / ratio, lower),
-                np.where(log, estimate * ratio, upper),
-            )
+            lower = np.where(log, estimate / np.exp(below / estimate), lower)
+            upper = np.where(log, estimate * np.exp(above / estimate), upper)
+        if self.skew is not None:
+            distance = self.scale == "distance"
+            lower[distance], upper[distance] = lower[distance].clip(0), upper[distance].clip(0, 1)
         # A Brier score can pass 1, as weights from a model need not sum to the number of subjects.
-        logit = logit & ~(estimate > 1)
-        odds_ratio = np.exp(reach / (estimate * (1 - estimate)))
-        lower = np.where(logit, estimate / (estimate + (1 - estimate) * odds_ratio), lower)
-        upper = np.where(logit, estimate / (estimate + (1 - estimate) / odds_ratio), upper)
+        logit, rest = logit & ~(estimate > 1), 1 - estimate
+        fall, rise = np.exp(below / (estimate * rest)), np.exp(above / (estimate * rest))
+        lower = np.where(logit, estimate / (estimate + rest * fall), lower)
+        upper = np.where(logit, estimate / (estimate + rest / rise), upper)
         at_end = self._at_end & ~np.isnan(self.se)
         if at_end.any():  # The logit is infinite, so use the binomial limit for all or none.
             bound, whole = usual ** (1 / self.denominator[at_end]), estimate[at_end] == 1
@@ -144,8 +159,12 @@ class Ledger:
     @np.errstate(all="ignore")
     def p_value(self) -> Floats:
         """The two-sided Wald test of 0. Without variation, only an exact 0 can be judged."""
-        p = self.student.two_sided(self.estimate / self.se)
-        return np.where(self.se == 0, np.where(self.estimate == 0, 1, np.nan), p)
+        se = self.se
+        if self.skew is not None:
+            toward_zero = np.where(self.estimate > 0, self.skew[..., 0], self.skew[..., 1])
+            se = np.sqrt(np.maximum(se**2 + toward_zero * np.abs(self.estimate), (1e-3 * se) ** 2))
+        p = self.student.two_sided(self.estimate / se)
+        return np.where(se == 0, np.where(self.estimate == 0, 1, np.nan), p)
 
     def notes(self) -> Array:
         """`note`, and what there is to say about the error."""

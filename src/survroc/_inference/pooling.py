@@ -97,8 +97,10 @@ def _pooled(
     def mean_count(name: str) -> Array:
         return np.asarray(np.mean([getattr(each, name) for each in members], axis=0).round(), int)
 
+    skews = [each.skew for each in members if each.skew is not None]
     return replace(
         members[0],
+        skew=np.mean(skews, axis=0) if skews else None,
         note=_telling_note(members, kind),
         n_cases=mean_count("n_cases"),
         n_controls=mean_count("n_controls"),
@@ -141,7 +143,9 @@ def random_effects(of: Ledger) -> RandomEffects:
     group, alike = of.labels["group"], of.rows_by("group")
     row = np.empty((group.count, alike.count), np.intp)
     row[group.codes, alike.codes] = np.arange(len(group.codes))
-    value, variance = (each[row] for each in on_scale(of))
+    # Skewed limits know of variation that the error misses, so their width stands for it.
+    widened = np.mean(of.reach(), axis=0) / of.student.quantile((1 - of.level) / 2)
+    value, variance = (each[row] for each in on_scale(replace(of, se=widened)))
     used = np.isfinite(value) & (variance > 0)
     value, variance, k = (
         np.where(used, value, 0),
@@ -170,6 +174,7 @@ def random_effects(of: Ledger) -> RandomEffects:
         first,
         estimate=estimate,
         se=slope * np.sqrt(mean_variance),
+        skew=None,
         note=note,
         n_cases=(of.n_cases[row] * used).sum(axis=0),
         n_controls=(of.n_controls[row] * used).sum(axis=0),

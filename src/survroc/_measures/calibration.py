@@ -1,39 +1,114 @@
-"""Observed against predicted risk: overall, and in windows along the predicted risks."""
+"""Observed against predicted risk: as a ratio, by regression, and in groups along the risks.
+
+The regressions are of being a case on z = log(−log(1 − risk)), with the same link. The intercept
+has z as an offset, the slope is z's coefficient, and the curve has a restricted cubic spline of z.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 
-from survroc._base.messages import Message
+from survroc._base.messages import Message, joined
 from survroc._base.types import Array, Floats
 from survroc._data.factor import Factor
 from survroc._data.scores import Scores
 from survroc._measures.brier import event_share
-from survroc._measures.measure import OneScoreAtATime, Value, rows_for_each
+from survroc._measures.cloglog import Fit, Outcomes, cloglog, risk_slope, to_risk
+from survroc._measures.distances import distances, weighted_quantiles
+from survroc._measures.measure import OneScoreAtATime, Scale, Value, rows_for_each, stack
 from survroc._measures.probabilities import OfProbabilities
 from survroc._measures.sums import Role, Sum, total
 from survroc._weights.weights import Weights
 
-_SMOOTH_POINTS = 41
+SUMMARY: dict[str, Scale] = {
+    "observed_expected": "log",
+    "intercept": "plain",
+    "slope": "plain",
+    "ici": "distance",
+    "e50": "distance",
+    "e90": "distance",
+}
+CURVE_POINTS = 41
+_KNOTS = np.array([0.1, 0.5, 0.9])
+# A risk of exactly 0 or 1 has no z, so it is moved this far in, or to the nearest other risk.
+_MARGIN = 1e-4
+
+_NOTES = {
+    code: Message(code, text)
+    for code, text in {
+        "no_risk": "undefined: the mean predicted risk is 0",
+        "constant_risk": "undefined: all the risks are equal, so they have no slope",
+        "separated": "undefined: one threshold of risk separates the cases from the non-cases",
+        "no_fit": "undefined: the regression on these risks does not converge",
+        "empty_window": "undefined: nobody with this predicted risk was observed to the horizon",
+        "certain_risks": f"risks of exactly 0 or 1 are taken as at most {_MARGIN:g} from them",
+        "straight_curve": "the data cannot support a spline, so the curve is the slope's line",
+    }.items()
+}
+
+
+class Spline:
+    """What the regressions need of one risk. The knots stay put in a bootstrap replicate.
+
+    Attributes
+    ----------
+    terms, grid_terms : ndarray
+        Shaped (terms, subjects) and (terms, `grid`): 1, z and the spline's bend, as far as the
+        risks have distinct values for them. z is centred and divided by `spread`.
+    grid : ndarray
+        Evenly spaced risks, from the lowest to the highest.
+    """
+
+    def __init__(self, risk: Scores, weight: Floats) -> None:
+        values, order = risk.values[0], risk.ordering.order[0]
+        weight = weight.take(order)
+        ascending, passed = values.take(order)[weight > 0], weight[weight > 0].cumsum()
+        self.note = _NOTES["certain_risks"] if ascending[0] == 0 or ascending[-1] == 1 else ""
+        inner = ascending[ascending.searchsorted(0, "right") : ascending.searchsorted(1)]
+        self._range = min([_MARGIN, *inner[:1]]), max([1 - _MARGIN, *inner[-1:]])
+        self.z, self.grid = self._z(values), np.linspace(*ascending[[0, -1]], CURVE_POINTS)
+
+        knots = np.unique(self._z(weighted_quantiles(ascending, passed, _KNOTS)))
+        if len(knots) < len(_KNOTS):  # Many risks are tied, so count each value once.
+            distinct = np.unique(self._z(ascending))
+            knots = np.quantile(distinct, _KNOTS) if len(distinct) >= len(_KNOTS) else distinct
+        self.centre, self.spread = knots.mean(), np.ptp(knots) or 1.0
+        self._knots = (knots - self.centre) / self.spread
+        self.terms, self.grid_terms = self._terms(self.z), self._terms(self._z(self.grid))
+
+    def _z(self, risk: Floats) -> Floats:
+        return cloglog(risk.clip(*self._range))
+
+    def _terms(self, z: Floats) -> Floats:
+        terms = np.ones((len(self._knots), len(z)))
+        terms[1:] = x = (z - self.centre) / self.spread
+        if len(terms) == len(_KNOTS):
+            first, middle, last = self._knots
+            # Up to the last knot this is the usual sum of cubes. Past it, their tangent.
+            early, late = (x.clip(knot, last) - knot for knot in (first, middle))
+            share = (last - first) / (last - middle)
+            tangent = 3 * (last - first) * (middle - first) * np.maximum(x - last, 0)
+            terms[2] = early * early * early - share * late * late * late + tangent
+        return terms
 
 
 class Windows:
-    """Quantile groups of one risk, then overlapping Epanechnikov windows for a smooth curve.
+    """Quantile groups of one risk, then, with a `span`, overlapping Epanechnikov windows.
 
     Windows are set in quantiles, so each holds a like number of subjects. Each is compared with
     its own mean risk, so a calibrated model lies on the diagonal however wide they are.
     """
 
-    def __init__(self, risk: Scores, weight: Floats, groups: int, span: float) -> None:
+    def __init__(self, risk: Scores, weight: Floats, groups: int, span: float | None) -> None:
         self._quantile = risk.quantile(0, weight)
         self._order = risk.ordering.order[0]
         self._ascending = self._quantile[self._order]
         self.groups = groups
-        edges, centres = np.arange(groups + 1) / groups, np.linspace(0, 1, _SMOOTH_POINTS)
-        self._low = np.append(edges[:-1], centres - span / 2)
-        self._high = np.append(edges[1:], centres + span / 2)
+        edges, centres = np.arange(groups + 1) / groups, np.linspace(0, 1, CURVE_POINTS)
+        self._low = np.append(edges[:-1], centres - span / 2 if span else [])
+        self._high = np.append(edges[1:], centres + span / 2 if span else [])
         self._low[0], self._high[groups - 1] = -1, 2
 
     def __len__(self) -> int:
@@ -63,45 +138,128 @@ class Windows:
         return np.asarray(np.maximum((quantile - low) * (high - quantile), 0))
 
 
-@dataclass(frozen=True)
-class ObservedRisk(OfProbabilities, OneScoreAtATime):
-    """For each predicted risk in turn, the observed share of cases in each of its windows."""
+class CalibrationSummary(OfProbabilities, OneScoreAtATime):
+    """Each of `SUMMARY`, for each risk."""
 
-    groups: int
-    span: float
     label = "Calibration"
-    undefined = Message(
-        "empty_window", "undefined: nobody with this predicted risk was observed to the horizon"
-    )
+    undefined = _NOTES["no_fit"]
 
     def rows(self, names: Sequence[str]) -> dict[str, Factor]:
-        return rows_for_each(names, window=range(self.groups + _SMOOTH_POINTS))
+        return rows_for_each(names, measure=list(SUMMARY))
 
-    def windows(self, risk: Scores, weights: Weights) -> Windows:
+    def scales(self, names: Sequence[str]) -> list[Scale]:
+        return list(SUMMARY.values()) * len(names)
+
+    def of_one(self, score: Scores, weights: Weights) -> Value:
+        return stack([_observed_over_expected(score, weights), *_regressions(score, weights)[:-1]])
+
+
+@dataclass(frozen=True)
+class CalibrationTable(CalibrationSummary):
+    """For each risk: the summary, the observed risk in each group, and the points of the curve.
+
+    The spline's points are on the scale of the link. With a `span`, they are windows' risks.
+    """
+
+    groups: int
+    span: float | None
+
+    def rows(self, names: Sequence[str]) -> dict[str, Factor]:
+        return rows_for_each(names, measure=[*SUMMARY, *range(self.groups + CURVE_POINTS)])
+
+    def scales(self, names: Sequence[str]) -> list[Scale]:
+        points: list[Scale] = ["logit"] * self.groups
+        points += ["logit" if self.span else "plain"] * CURVE_POINTS
+        return [*SUMMARY.values(), *points] * len(names)
+
+    def of_one(self, score: Scores, weights: Weights) -> Value:
+        *summary, curve = _regressions(score, weights)
+        windows = self._windows(score, weights)
+
+        def within(role: Role) -> Sum:
+            return Sum.of(role, windows.sums(getattr(weights, role)[0]), windows.membership)
+
+        cases = within("case")
+        observed = _explained((cases / (cases + within("non_case"))).at(weights), "empty_window")
+        ratio = _observed_over_expected(score, weights)
+        return stack([ratio, *summary, observed, *([] if self.span else [curve])])
+
+    def positions(self, risk: Scores, weights: Weights) -> tuple[Array, Floats]:
+        """The number of subjects and the predicted risk of each group, and then of each point."""
+        windows, weight = self._windows(risk, weights), weights.subject[0]
+        n, values = windows.sizes(weights.cohort.weight), risk.values[0]
+        predicted = windows.sums(weight * values) / windows.sums(weight)
+        if self.span:
+            return n, predicted
+        grid = _spline(risk, weights).grid
+        ascending = values.take(risk.ordering.order[0])
+        if weights.cohort.weighted:
+            ascending = ascending[weights.cohort.weight.take(risk.ordering.order[0]) > 0]
+        passed = ascending.searchsorted((grid[1:] + grid[:-1]) / 2, "right")
+        nearest = np.diff(passed, prepend=0, append=len(ascending))
+        grid = np.where(np.diff(grid, prepend=-1) > 0, grid, np.nan)
+        return np.append(n, nearest), np.append(predicted, grid)
+
+    def _windows(self, risk: Scores, weights: Weights) -> Windows:
         """They are set by the sample's own weights, so a bootstrap replicate keeps them."""
         cohort = weights.cohort
         return risk.kept(
             (self, cohort), partial(Windows, risk, cohort.weight, self.groups, self.span)
         )
 
-    def of_one(self, score: Scores, weights: Weights) -> Value:
-        windows = self.windows(score, weights)
 
-        def within(role: Role) -> Sum:
-            return Sum.of(role, windows.sums(getattr(weights, role)[0]), windows.membership)
-
-        cases = within("case")
-        return (cases / (cases + within("non_case"))).at(weights)
+def _spline(risk: Scores, weights: Weights) -> Spline:
+    return risk.kept((Spline, weights.cohort), partial(Spline, risk, weights.cohort.weight))
 
 
-class ObservedOverExpected(OfProbabilities):
-    label = "Observed / expected"
-    scale = "log"
-    chance = 1.0
-    undefined = Message("no_risk", "undefined: the mean predicted risk is 0")
+def _observed_over_expected(risk: Scores, weights: Weights) -> Value:
+    expected = total(weights, "subject", risk.values) / total(weights, "subject")
+    ratio = event_share(weights) / expected
+    ratio.value[np.isinf(ratio.value)] = np.nan
+    return _explained(ratio.at(weights), "no_risk")
 
-    def at(self, scores: Scores, weights: Weights) -> Value:
-        expected = total(weights, "subject", scores.values) / total(weights, "subject")
-        ratio = event_share(weights) / expected
-        ratio.value[np.isinf(ratio.value)] = np.nan
-        return ratio.at(weights)
+
+def _explained(value: Value, code: str) -> Value:
+    return replace(value, row_notes=[_NOTES[code] if x != x else "" for x in value.estimate])
+
+
+def _regressions(risk: Scores, weights: Weights) -> list[Value]:
+    """The intercept, the slope, the three distances, and the curve at the spline's grid."""
+    spline, outcomes, size = _spline(risk, weights), Outcomes(weights), weights.cohort.size
+    terms, z = spline.terms.take(outcomes.rows, axis=1), spline.z.take(outcomes.rows)
+    flat = cloglog(event_share(weights).value)
+    if not np.isfinite(flat).all():
+        return [Value.undefined(n, size, _NOTES["no_fit"]) for n in (1, 1, 3, CURVE_POINTS)]
+
+    def coefficient(fit: Fit | None, place: int, unit: float, reason: str) -> Value:
+        if fit is None:
+            return Value.undefined(1, size, _NOTES[reason])
+        own = slice(place, place + 1)
+        return Value(
+            fit.coefficients[own] / unit,
+            lambda rows: outcomes.influence(fit, own) / unit,
+            row_notes=[spline.note],
+        )
+
+    shifted = outcomes.fit(terms[:1], flat - cloglog(to_risk(z).mean(keepdims=True)), z)
+    line, curve, note = None, None, spline.note
+    if len(terms) == 1:
+        reason, curve = "constant_risk", outcomes.fit(terms, flat)
+    elif not outcomes.overlap(spline.z):
+        reason = "separated"
+    else:
+        reason = "no_fit"
+        line = curve = outcomes.fit(terms[:2], np.append(flat, 0))
+    if line and len(terms) > len(line.coefficients):
+        curve = outcomes.fit(terms, np.append(line.coefficients, 0)) or line
+        note = joined([note, _NOTES["straight_curve"] if curve is line else ""])
+    found = [coefficient(shifted, 0, 1, "no_fit"), coefficient(line, 1, spline.spread, reason)]
+    if curve is None:
+        return found + [Value.undefined(n, size, _NOTES[reason]) for n in (3, CURVE_POINTS)]
+
+    moves, used = cache(partial(outcomes.influence, curve)), len(curve.coefficients)
+    linear, at_grid = curve.coefficients @ spline.terms[:used], spline.grid_terms[:used].T
+    gap, slopes = to_risk(linear) - risk.values[0], spline.terms[:used] * risk_slope(linear)
+    far = distances(gap, slopes, moves, weights, risk.ordering.order[0])
+    points = Value(at_grid @ curve.coefficients, lambda rows: at_grid[rows] @ moves())
+    return found + [replace(each, row_notes=[note] * len(each.estimate)) for each in (far, points)]

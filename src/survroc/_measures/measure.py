@@ -14,7 +14,10 @@ from survroc._data.scores import Scores
 from survroc._weights.study import Study
 from survroc._weights.weights import Weights
 
-Scale = Literal["logit", "log", "plain"]
+# A "distance" is plain, but cannot be negative, and noise adds to it.
+Scale = Literal["logit", "log", "plain", "distance"]
+# Turns influences into rows whose inner products are the covariances of the estimates.
+ByUnit = Callable[[Floats], Floats]
 
 # Short rows are handled several at a time, as many as keep their arrays in the CPU's cache.
 _VALUES_PER_BATCH = 131_072
@@ -30,12 +33,27 @@ class Value:
         For a slice of the estimates, their derivatives in each log subject weight.
     denominator : callable, optional
         For an estimate that is a share, the effective number of subjects that it is a share of.
+    note, row_notes : optional
+        A note on all the estimates, and one for each. Beside a NaN, the latter is its reason.
+    skew : callable, optional
+        For a confidence level, `Ledger.skew` of the estimates, if Wald limits would mislead.
     """
 
     estimate: Floats
     influence: Callable[[slice], Floats]
     denominator: Callable[[int], float | None] = lambda row: None
     note: str = ""
+    row_notes: Sequence[str] | None = None
+    skew: Callable[[ByUnit, float], Floats] | None = None
+
+    @classmethod
+    def undefined(cls, count: int, size: int, reason: str) -> "Value":
+        """`count` estimates that `size` subjects cannot give."""
+
+        def influence(rows: slice) -> Floats:
+            return np.full((rows.stop - rows.start, size), np.nan)
+
+        return cls(np.full(count, np.nan), influence, row_notes=[reason] * count)
 
 
 class Measure(ABC):
@@ -124,5 +142,14 @@ def stack(values: Sequence[Value]) -> Value:
     def denominator(row: int) -> float | None:
         return values[piece_of(row)].denominator(row - starts[piece_of(row)])
 
+    def skew(by_unit: ByUnit, level: float) -> Floats:
+        return np.concatenate(
+            [v.skew(by_unit, level) if v.skew else np.zeros((len(v.estimate), 2)) for v in values]
+        )
+
     estimate = np.concatenate([value.estimate for value in values])
-    return Value(estimate, influence, denominator, joined(value.note for value in values))
+    notes = None
+    if any(value.row_notes for value in values):
+        notes = [note for each in values for note in each.row_notes or [""] * len(each.estimate)]
+    note, skewed = joined(value.note for value in values), any(value.skew for value in values)
+    return Value(estimate, influence, denominator, note, notes, skew if skewed else None)

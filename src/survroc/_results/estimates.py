@@ -29,6 +29,11 @@ _REVERSED = Message(
     "below one half: lower scores go with higher risk, so if this score is a survival time or "
     "probability, or lower is worse, reverse it",
 )
+_DISTANCES = Message(
+    "pooled_distances",
+    "Noise adds to each group's ICI, E50 and E90, and pooling would keep it in. "
+    "Pool observed / expected, the intercept and the slope.",
+)
 _CLEARLY = 2.33
 
 
@@ -186,6 +191,7 @@ class Estimates(Result):
 
         The variance between groups is estimated by REML, and the limits are Hartung and Knapp's.
         All of it is done on the scale of the measure's limits, such as the logit for an AUC.
+        The ICI, E50 and E90 are left out, as each group's noise would stay in their mean.
 
         Returns
         -------
@@ -205,6 +211,12 @@ class Estimates(Result):
         if ledger.analysis.spec.inference is None:
             text = "A meta-analysis needs errors, but {@inference} was None. Use the default."
             raise ValueError(Message("meta_needs_errors", text))
+        groups, unbiased = self, np.flatnonzero(ledger.scale != "distance")
+        if not len(unbiased):
+            raise ValueError(_DISTANCES)
+        if len(unbiased) < len(ledger.scale):
+            ledger = ledger.take(unbiased)
+            groups = self._with(ledger, self.definitions.pooling)
         found = random_effects(ledger)._asdict()
         pooled = found.pop("pooled")
         rule = "random effects over the groups, by REML, with Hartung–Knapp limits"
@@ -213,10 +225,10 @@ class Estimates(Result):
         p_value = None if self.p_value is None else pooled.p_value()
         measure = f"Pooled {_in_sentence(self.measure)}"
         result = MetaAnalysis._from(pooled, measure, stated, self._chance, p_value=p_value, **found)
-        return replace(result, groups=self, _ledger=None)
+        return replace(result, groups=groups, _ledger=None)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Estimates and limits over time, or by row at one horizon. Many become a histogram."""
+        """Lines against the landmark or the horizon, or else a forest. Many become a histogram."""
         return estimate_plots.draw(self, ax)
 
     def _data_for(self, method: str) -> Ledger:
@@ -236,7 +248,7 @@ class Estimates(Result):
         changes |= {"measure": measure, "definitions": self._pointwise()}
         return Estimates(**own | _public(ledger) | changes)
 
-    def _with(self, ledger: Ledger, pooling: str) -> Self:
+    def _with(self, ledger: Ledger, pooling: str | None) -> Self:
         p_value = None if self.p_value is None else ledger.p_value()
         stated = replace(self._pointwise(), pooling=pooling)
         return replace(self, **_public(ledger), definitions=stated, p_value=p_value)
@@ -271,6 +283,10 @@ class BrierEstimates(Estimates):
         """The index of prediction accuracy, 1 − Brier / null Brier. Higher is better."""
         return self._of_same_data(Ipa())
 
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """As for any estimates, with the null model beside them."""
+        return estimate_plots.draw(self, ax, self.null())
+
     def _of_same_data(self, measure: Measure) -> Estimates:
         ledger = self._data_for(measure.label).derive(lambda of: of.analysis.run(measure))
         return self._derived(measure.label, ledger, _chance=measure.chance)
@@ -299,6 +315,10 @@ class MetaAnalysis(Estimates):
     prediction_upper: Floats
     n_groups: Array
     groups: Estimates | None = None
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """A forest of the groups, with the pooled estimate and its prediction interval."""
+        return estimate_plots.draw_pooled(self, ax)
 
     def _columns(self) -> Columns:
         own = ("prediction_lower", "prediction_upper", "i_squared", "tau_squared", "n_groups")
@@ -337,5 +357,5 @@ def _is_among(reference: Any, levels: Any) -> bool:
 
 
 def _in_sentence(measure: str) -> str:
-    proper = measure.startswith(("AUC", "Brier", "Uno", "Harrell", "Antolini"))
+    proper = measure.startswith(("AUC", "ICI", "E50", "E90", "Brier", "Uno", "Harrell", "Antolini"))
     return measure if proper else measure[0].lower() + measure[1:]

@@ -1,6 +1,6 @@
 """Drawing primitives. Each takes axes, and matplotlib is imported only when they are missing."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,13 +19,21 @@ _DASHES = ("-", "--", "-.", ":")
 _GREY = "#777777"
 _MOST_POINTS = 1_500
 _SERIES = "survroc-series"
+# More bands than this are a smear.
+MOST_BANDS = 3
+_MOST_IN_A_CORNER = 5
+_INCHES_PER_ROW = 0.26
 
 
-def axes(ax: "Axes | None", x_label: str, y_label: str, *, square: bool = False) -> "Axes":
+def axes(
+    ax: "Axes | None", x_label: str, y_label: str, *, square: bool = False, rows: int = 0
+) -> "Axes":
+    """A new figure is as tall as the `rows` of a forest need."""
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.subplots(figsize=SQUARE if square else WIDE, layout="constrained")[1]
+        size = (WIDE[0], 1.2 + _INCHES_PER_ROW * rows) if rows else SQUARE if square else WIDE
+        ax = pyplot.subplots(figsize=size, layout="constrained")[1]
     elif not hasattr(ax, "fill_between"):
         raise TypeError(f"`ax` must be matplotlib axes or None, got {type(ax).__name__}.")
     ax.set(xlabel=literal(x_label), ylabel=literal(y_label))
@@ -38,6 +46,24 @@ def axes(ax: "Axes | None", x_label: str, y_label: str, *, square: bool = False)
 def literal(text: str) -> str:
     """Keep `$` from starting a formula, and a leading `_` from hiding a legend entry."""
     return (" " if text.startswith("_") else "") + printable(text).replace("$", r"\$")
+
+
+def time_text(time: float, unit: str | None) -> str:
+    if not unit:
+        return f"{time:g}"
+    return f"{time:g} {unit.removesuffix('s') if time == 1 else unit}"
+
+
+def cell_name(labels: Mapping[str, Array], row: int) -> str:
+    """A row's group, landmark and so on. A bare number would not say which it is."""
+    return ", ".join(
+        f"{name} {each[row]:g}" if each.dtype.kind in "iuf" else str(each[row])
+        for name, each in labels.items()
+    )
+
+
+def row_names(scores: Sequence[str], labels: Mapping[str, Array]) -> list[str]:
+    return [", ".join(filter(None, [name, cell_name(labels, k)])) for k, name in enumerate(scores)]
 
 
 def series(ax: "Axes", x: Array, y: Array, label: str, **style: Any) -> str:
@@ -67,7 +93,15 @@ def guide(ax: "Axes", x: Any, y: Any, label: str | None = None, dashes: str = ":
 
 
 def legend(ax: "Axes", where: Any = "best") -> "Axes":
-    ax.legend(loc=where, frameon=False, fontsize="small")
+    """Many entries get smaller text and, unless they have a corner, room above the lines."""
+    count = len(ax.get_legend_handles_labels()[1])
+    many, columns = count > _MOST_IN_A_CORNER, 1
+    if many and where == "best":
+        where, columns = "upper center", 2
+        low, high = ax.dataLim.intervaly
+        if high > low:
+            ax.set_ylim(top=high + (high - low) * 0.075 * (1 + (count + 1) // columns))
+    ax.legend(loc=where, ncols=columns, frameon=False, fontsize="x-small" if many else "small")
     return ax
 
 
@@ -79,6 +113,7 @@ def forest(
     ax.plot(estimate, places, "o", color=COLOURS[0])
     ax.set_yticks(places, [literal(name) for name in names])
     ax.set_ylim(len(names) - 0.5, -0.5)
+    ax.tick_params(axis="y", length=0)
 
 
 def with_interval(estimate: float, lower: float, upper: float, level: float) -> str:

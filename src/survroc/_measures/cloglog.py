@@ -1,0 +1,102 @@
+"""Weighted regression of being a case, with the link log(−log(1 − risk))."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from survroc._base.types import Array, Floats
+from survroc._weights.weights import Weights
+
+_MOST_STEPS, _MOST_HALVINGS = 60, 40
+# Newton's method squares its error, so a step this small leaves only rounding.
+_CONVERGED = 1e-7
+# The hazard exp(η) neither overflows nor vanishes within this range of η.
+_LARGEST = 600.0
+
+
+def cloglog(risk: Floats) -> Floats:
+    return np.asarray(np.log(-np.log1p(-risk)))
+
+
+def to_risk(linear: Floats) -> Floats:
+    return np.asarray(-np.expm1(-_hazard(linear)))
+
+
+def risk_slope(linear: Floats) -> Floats:
+    """The derivative of `to_risk`."""
+    hazard = _hazard(linear)
+    return np.asarray(hazard * np.exp(-hazard))
+
+
+def _hazard(linear: Floats) -> Floats:
+    return np.asarray(np.exp(linear.clip(-_LARGEST, _LARGEST)))
+
+
+class Fit(NamedTuple):
+    """`scores` is shaped (coefficients, observed subjects), and sums to 0 along each row."""
+
+    coefficients: Floats
+    scores: Floats
+    information: Floats
+
+
+class Outcomes:
+    """The subjects whose outcome by the horizon is known: the cases, and then the non-cases."""
+
+    def __init__(self, weights: Weights) -> None:
+        self._weights = weights
+        case, non_case = weights.case[0], weights.non_case[0]
+        self.cases, self.non_cases = np.flatnonzero(case > 0), np.flatnonzero(non_case > 0)
+        self.rows: Array = np.append(self.cases, self.non_cases)
+        self._weight = np.append(case.take(self.cases), non_case.take(self.non_cases))
+
+    def overlap(self, values: Floats) -> bool:
+        """False if some threshold puts all the cases on one side and the non-cases on the other."""
+        case, non_case = values.take(self.cases), values.take(self.non_cases)
+        both = len(case) > 0 and len(non_case) > 0
+        return both and bool(case.min() < non_case.max() and non_case.min() < case.max())
+
+    def fit(self, terms: Floats, start: Floats, offset: Floats | float = 0.0) -> Fit | None:
+        """Maximise the likelihood by Newton's method. None if it has no maximum.
+
+        `terms` is shaped (coefficients, observed subjects).
+        """
+        coefficients = start
+        likelihood, slope, curvature = self._derivatives(coefficients @ terms + offset)
+        for _ in range(_MOST_STEPS):
+            information = (terms * curvature) @ terms.T
+            try:
+                step = np.linalg.solve(information, terms @ slope)
+            except np.linalg.LinAlgError:
+                return None
+            last = np.abs(step).max() < _CONVERGED
+            for _ in range(_MOST_HALVINGS):
+                found = self._derivatives((coefficients + step) @ terms + offset)
+                if found[0] >= likelihood * (1 + 1e-12):
+                    break
+                step = step / 2
+            else:
+                return None
+            coefficients, (likelihood, slope, curvature) = coefficients + step, found
+            if last:
+                return Fit(coefficients, terms * slope, (terms * curvature) @ terms.T)
+        return None
+
+    def influence(self, fit: Fit, rows: slice = slice(None)) -> Floats:
+        """The derivatives of the coefficients in each log subject weight."""
+        moved, count = np.linalg.pinv(fit.information)[rows] @ fit.scores, len(self.cases)
+        d_case, d_non_case = np.zeros((2, len(moved), self._weights.cohort.size))
+        d_case[:, self.cases], d_non_case[:, self.non_cases] = moved[:, :count], moved[:, count:]
+        return self._weights.influence(d_case, d_non_case)
+
+    def _derivatives(self, linear: Floats) -> tuple[float, Floats, Floats]:
+        """The log likelihood, and each subject's slope and negated curvature in its own η."""
+        count, hazard = len(self.cases), _hazard(linear)
+        # A non-case's log likelihood is −exp(η), and so are both of its derivatives.
+        curvature = self._weight * hazard
+        likelihood, slope = -curvature[count:].sum(), -curvature
+        hazard, weight = hazard[:count], self._weight[:count]
+        risk = -np.expm1(-hazard)
+        ratio = hazard * (1 - risk) / risk
+        slope[:count], curvature[:count] = weight * ratio, weight * ratio * (ratio + hazard - 1)
+        return likelihood + weight @ np.log(risk), slope, curvature
