@@ -1,0 +1,88 @@
+"""Out-of-fold limits and contrasts of `cross_validate`, for stable models and for selection."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+import survroc as sr
+from survroc._base.types import Floats
+from validity.simulation import Reading, Row, against, simulate
+
+HORIZON = 0.7
+Model = Callable[[Floats, sr.Surv, Floats], Floats]
+
+
+def ten_best(X: Floats, surv: sr.Surv, new: Floats) -> Floats:
+    """Keep the ten markers that covary most with an exponential model's residuals."""
+    residual = surv.event - surv.time * surv.event.sum() / surv.time.sum()
+    strength = residual @ X
+    best = np.argsort(-np.abs(strength))[:10]
+    return new[:, best] @ strength[best]
+
+
+def cox(X: Floats, surv: sr.Surv, new: Floats) -> Floats:
+    return sr.CoxPH().fit(surv, X).predict(new)
+
+
+class Setting(NamedTuple):
+    """Two panels of `markers` each. The first few of each panel have these log hazard ratios."""
+
+    model: Model
+    markers: int
+    effects: list[float]
+    subjects: int = 200
+
+
+SETTINGS = {
+    "Cox model of 3 real markers": Setting(cox, 3, [0.5] * 3),
+    "The 10 best of 500 markers, all noise": Setting(ten_best, 500, [0.0]),
+    "The 10 best of 500 markers, 5 real": Setting(ten_best, 500, [0.4] * 5),
+    "The 10 best of 500 markers, 5 real, 400 subjects": Setting(ten_best, 500, [0.4] * 5, 400),
+}
+
+
+def rows(effort: float) -> Iterator[Row]:
+    for name, setting in SETTINGS.items():
+        yield from simulate(partial(trial, setting), name, setting.subjects, 500 * effort)
+
+
+def trial(setting: Setting, subjects: int, rng: np.random.Generator) -> Iterator[Reading]:
+    """The truth is the AUC, on new subjects, of the model fitted on the whole cohort."""
+    effects = np.zeros((2, setting.markers))
+    effects[:, : len(setting.effects)] = setting.effects
+    X = rng.standard_normal((subjects, 2, setting.markers))
+    time = rng.exponential(np.exp(-np.tensordot(X, effects)))
+    censoring = rng.exponential(2, subjects)
+    y = sr.Surv.right(np.minimum(time, censoring), time <= censoring)
+    models = {name: partial(_on_panel, setting.model, k) for k, name in enumerate("ab")}
+
+    unit_vectors = np.eye(setting.markers + 1, setting.markers)
+    *scores, origin = setting.model(X[:, 0], y, unit_vectors)
+    truth = true_auc(np.append(np.subtract(scores, origin), 0 * effects[1]), effects.ravel())
+    seed = int(rng.integers(2**32))
+    for method, options in {"Default": {}, "One repeat": {"repeats": 1}}.items():
+        result = sr.cross_validate(models, X, y, HORIZON, seed=seed, **options)
+        yield from against(truth, result.out_of_fold, method, "Out-of-fold AUC")
+        differ = result.out_of_fold.contrasts().p_value.item() < 0.05
+        yield Reading(method, "Equally good models", "rejected", differ)
+    yield from against(truth, result.apparent, "Default", "Apparent AUC")
+
+
+def _on_panel(model: Model, panel: int, X: Floats, surv: sr.Surv, new: Floats) -> Floats:
+    return model(X[:, panel], surv, new[:, panel])
+
+
+def true_auc(coefficients: Floats, effects: Floats) -> float:
+    """A linear score of normal markers is the true predictor plus independent normal noise."""
+    spread = np.linalg.norm(effects)
+    if spread == 0:
+        return 0.5
+    correlation = coefficients @ effects / np.linalg.norm(coefficients) / spread
+    z = np.linspace(-6, 6, 121)
+    density, free = np.exp(-(z**2) / 2), np.exp(-HORIZON * np.exp(spread * z))
+    cases, controls = density * (1 - free), density * free
+    ordered = ndtr(correlation * (z[:, None] - z) / np.sqrt(2 * (1 - correlation**2)))
+    return float(cases @ ordered @ controls / cases.sum() / controls.sum())
