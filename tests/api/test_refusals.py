@@ -177,7 +177,7 @@ def auc(**options):
         (lambda: sr.Incident(kernel="cosine"), "'epanechnikov'"),
         (lambda: sr.Bootstrap(1), "`replicates`"),
         (lambda: sr.Bootstrap(10**9), "past the limit"),
-        (lambda: sr.CrossFitted(sr.CoxPH()), "`predict_survival_function`"),
+        (lambda: sr.CrossFitted("forest"), "predicts no survival curves"),
         (lambda: sr.Surv.competing(S.time, S.stage, "IV"), "codes 'I', 'II', 'III'"),
         (lambda: sr.Surv.competing(S.time, S.stage, "II"), "Name the censoring code"),
         (lambda: sr.Surv.competing(S.time, S.status, 0), "both name 0"),

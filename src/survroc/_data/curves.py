@@ -193,7 +193,7 @@ def _unpack(times: Any, values: Any, name: str) -> tuple[Array, Array, Any]:
     if _are_step_functions(values):
         if times is not None:
             raise TypeError("Step functions carry their own grid. Leave out `times`.")
-        return *_from_step_functions(list(values), name), None
+        return *on_one_grid(list(values), name), None
     matrix = columns.as_array(values, name, matrix=True)
     is_frame = hasattr(values, "iloc") and matrix.ndim == 2
     if times is None:
@@ -228,13 +228,15 @@ def _same_times(labels: Any, grid: Array) -> bool:
     return comparable and np.allclose(labels, grid, rtol=1e-6, atol=0)
 
 
-def _from_step_functions(functions: list[Any], name: str) -> tuple[Array, Array]:
-    """Put the functions on one grid, which ends where the first of them does."""
+def on_one_grid(
+    functions: list[Any], name: str, end: Callable[..., Any] = min
+) -> tuple[Array, Array]:
+    """The grid and matrix of some step functions. `end` picks among their last times."""
     if not all(map(_is_step_function, functions)):
         raise TypeError(f"`{name}` mixes step functions with other values. Pass one a subject.")
     grids = {id(each.x): each.x for each in functions}.values()
     grid = np.unique(np.concatenate(list(grids)))
-    grid = grid[grid <= min(x[-1] for x in grids)]
+    grid = grid[grid <= end(x[-1] for x in grids)]
     matrix = np.empty((len(functions), len(grid)))
     for row, each in zip(matrix, functions, strict=True):
         values = getattr(each, "a", 1) * np.asarray(each.y) + getattr(each, "b", 0)

@@ -44,6 +44,15 @@ def take(X: Any, rows: Array) -> Any:
     return nw.to_native(frame[rows], pass_through=True)
 
 
+def with_distinct_names(X: Any) -> Any:
+    """Most models refuse a pandas frame that repeats a name, so number the later columns."""
+    if not hasattr(X, "iloc") or X.ndim < 2 or X.columns.is_unique:
+        return X
+    names = X.columns.astype(str).to_series()
+    repeat = names.groupby(level=0).cumcount()
+    return X.set_axis(names.where(repeat == 0, names + " #" + (repeat + 1).astype(str)), axis=1)
+
+
 def is_anndata(X: Any) -> bool:
     return hasattr(type(X), "obs_names") and hasattr(type(X), "var_names")
 

@@ -14,7 +14,7 @@ from survroc._data.adapters import (
     library_of,
     xgboost_objective,
 )
-from survroc._data.curves import CURVE_VALUES, Curves, stacked, subject_labels
+from survroc._data.curves import CURVE_VALUES, Curves, on_one_grid, stacked, subject_labels
 from survroc._data.features import count_rows, read_features, take
 from survroc._data.surv import Surv, as_surv
 
@@ -95,9 +95,9 @@ class Predictor:
         if adapter and adapter.curves_cross and horizons is not None:
             curves = curves or self.curves(np.unique(horizons))
             assert curves is not None
-            return ranking_at(curves, horizons)
+            return held_flat(curves, horizons)
         values = adapter.predict(self._X) if adapter else self.model.predict(self._X)
-        scores = columns.numbers(values, "predictions", matrix=True)
+        scores = columns.numbers(values, "predictions", matrix=True, infinite=True)
         scores = scores[:, 0] if scores.shape[1:] == (1,) else scores
         return -scores if self.gives_time and not adapter else scores
 
@@ -110,7 +110,10 @@ class Predictor:
             if self._adapter:
                 part = self._adapter.curves(X, times)
             else:
-                part = Curves(survival=self.model.predict_survival_function(X))
+                # One model's curves all rest on the same follow-up, wherever their last steps are.
+                functions = list(self.model.predict_survival_function(X))
+                grid, survival = on_one_grid(functions, "survival", max)
+                part = Curves(grid, survival=survival)
             if part is None:
                 return None
             if times is not None:
@@ -145,8 +148,8 @@ def _is_wrapper(model: Any) -> bool:
     )
 
 
-def ranking_at(curves: Curves, horizons: Floats) -> Floats:
-    """Risks as scores. Past the grid a risk is unknown, but its last value still ranks subjects."""
+def held_flat(curves: Curves, horizons: Floats) -> Floats:
+    """The risks, with the last ones standing in past the grid. They still rank the subjects."""
     return curves.risk_at(np.minimum(horizons, curves.times[-1]))
 
 

@@ -8,7 +8,7 @@ from operator import is_
 from typing import Any, TypeVar
 
 from survroc._base.types import Floats
-from survroc._data.adapters import Adapter, adapter_for
+from survroc._data.adapters import Adapter, adapter_for, library_of
 from survroc._data.surv import COMPETING, Surv
 
 T = TypeVar("T")
@@ -47,14 +47,12 @@ class Template:
 
 
 def is_fittable(model: Any) -> bool:
+    if library_of(type(model)) == "lifelines":  # Only its regressions predict from features.
+        return adapter_for(model) is not None
     # Some estimators hide `predict` from `hasattr` until they are fitted, so ask the class too.
-    predicts = any(
-        hasattr(each, method)
-        for each in (model, type(model))
-        for method in ("predict", "predict_survival_function")
-    )
-    univariate = hasattr(model, "fit") and hasattr(type(model), "percentile")  # Of lifelines.
-    return hasattr(model, "fit") and predicts and not univariate
+    methods = "predict", "predict_survival_function"
+    predicts = any(hasattr(each, name) for each in (model, type(model)) for name in methods)
+    return hasattr(model, "fit") and (predicts or adapter_for(model) is not None)
 
 
 def seeded(original: T, seed: int) -> T:

@@ -236,6 +236,12 @@ class Censoring(ABC):
     # Whether the model is given only for everyone, followed from time 0.
     _whole_follow_up = True
     _strata: Any = None
+    _covariates: Any = None
+
+    @property
+    def _has_columns(self) -> bool:
+        """Whether the model holds a value for each subject, and so suits only those subjects."""
+        return self._strata is not None or self._covariates is not None
 
     def _read(self, subjects: Subjects) -> Self:
         """A copy whose columns are checked, once for all cells. `_strata` becomes a `Factor`."""

@@ -1,8 +1,6 @@
-"""Censoring weights from a scikit-survival estimator, predicted out of fold."""
+"""Censoring weights from any survival model, predicted out of fold."""
 
-from copy import deepcopy
 from functools import partial
-from inspect import signature
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +8,11 @@ import numpy as np
 from survroc._base.types import Array, Floats
 from survroc._data import columns
 from survroc._data.cohort import Cohort
+from survroc._data.models import Predictor, held_flat
 from survroc._data.scores import Scores
 from survroc._data.subjects import Subjects
 from survroc._data.surv import CENSORED, Surv
+from survroc._data.templates import Template, is_fittable
 from survroc._hazards.censoring import Censoring, Fitter, InverseChance, refuse_delayed_entry
 from survroc._hazards.predictors import Predictors
 
@@ -22,7 +22,7 @@ _ROWS_PER_PREDICTION = 2_000
 
 
 class CrossFitted(Censoring):
-    """Censoring modelled by a scikit-survival estimator, such as a random survival forest.
+    """Censoring modelled by any survival model, such as a random survival forest.
 
     Each subject's G comes from a fit that left the subject (and its cluster) out, because a
     flexible model would otherwise remember who was censored. Influence-function errors hold G
@@ -31,8 +31,8 @@ class CrossFitted(Censoring):
     Parameters
     ----------
     estimator
-        Anything with `fit(X, y)` and `predict_survival_function(X)`. It is copied, not changed.
-        Its own `random_state` is set from `seed` if it has none.
+        A model with survival curves, as `cross_validate` takes them. It is copied, not changed.
+        Every `random_state` in it that is None is set from `seed`.
     covariates : frame, dict, matrix or column, optional
     include_scores : bool
         Whether the scores are covariates too, through the normal scores of their ranks.
@@ -53,18 +53,13 @@ class CrossFitted(Censoring):
         folds: int = 5,
         seed: int = 0,
     ) -> None:
-        if not hasattr(estimator, "predict_survival_function"):
-            raise TypeError(
-                f"`estimator` ({type(estimator).__name__}) has no `predict_survival_function`. "
-                "Use one that has, such as scikit-survival's RandomSurvivalForest."
-            )
+        if isinstance(estimator, type) or not is_fittable(estimator):
+            raise _no_curves(type(estimator).__name__)
         self._covariates = covariates
         self._uses_scores = columns.flag(include_scores, "include_scores")
         self._folds = columns.whole_number(folds, "folds", 2)
         self._seed = columns.whole_number(seed, "seed", 0)
-        self._estimator = deepcopy(estimator)
-        if getattr(estimator, "random_state", 0) is None:
-            self._estimator.random_state = seed
+        self._template = Template(estimator, self._seed, curves=True)
 
     def _read(self, subjects: Subjects) -> Self:
         read = super()._read(subjects)
@@ -76,7 +71,7 @@ class CrossFitted(Censoring):
         predictors = self._predictors.of(cohort)
         unit = cohort.cluster.codes if cohort.cluster else np.arange(cohort.size)
         fold = np.random.default_rng(self._seed).permutation(unit.max() + 1)[unit] % self._folds
-        return partial(_CrossFit, self._estimator, cohort, predictors, fold, times)
+        return partial(_CrossFit, self._template, cohort, predictors, fold, times)
 
 
 class _CrossFit(InverseChance):
@@ -84,7 +79,7 @@ class _CrossFit(InverseChance):
 
     def __init__(
         self,
-        estimator: Any,
+        template: Template,
         cohort: Cohort,
         predictors: Predictors,
         fold: Array,
@@ -94,7 +89,7 @@ class _CrossFit(InverseChance):
     ) -> None:
         x, _ = predictors.beside(scores, weight)
         self.cohort, self.weight = cohort, weight
-        self.description = f"{type(estimator).__name__}, cross-fitted in {fold.max() + 1} folds"
+        self.description = f"{template.name}, cross-fitted in {fold.max() + 1} folds"
         censored = cohort.status == CENSORED
         self._censorings = np.unique(cohort.time[censored])
         # The estimator's clock ticks once per censoring time. An event is put at the tick before
@@ -103,7 +98,7 @@ class _CrossFit(InverseChance):
         before = tick - censored
         spread = np.linspace(1, len(self._censorings) + 1, _GRID).astype(np.intp)
         self._grid = np.union1d(spread, self._tick(times))
-        outcome = Surv.right(tick, censored).to_sksurv()
+        outcome = Surv.right(tick, censored)
 
         self.observed_at_exit = np.ones(cohort.size)
         self._table = np.ones((len(self._grid), cohort.size))
@@ -111,13 +106,21 @@ class _CrossFit(InverseChance):
             train = np.flatnonzero((fold != held_out) & (weight > 0))
             if not censored[train].any():
                 continue
-            model = _fitted(estimator, x[train], outcome[train], weight[train])
             test = np.flatnonzero(fold == held_out)
-            for rows in np.array_split(test, 1 + len(test) // _ROWS_PER_PREDICTION):
-                for row, curve in zip(rows, model.predict_survival_function(x[rows]), strict=True):
-                    steps = np.append(1.0, curve.y)
-                    self.observed_at_exit[row] = steps[curve.x.searchsorted(before[row], "right")]
-                    self._table[:, row] = steps[curve.x.searchsorted(self._grid, "right")]
+            with template.settings():
+                model = _fitted(template, x[train], outcome[train], weight[train])
+                for rows in np.array_split(test, 1 + len(test) // _ROWS_PER_PREDICTION):
+                    self._fill(rows, before[rows], Predictor(model, x[rows]), template.name)
+
+    def _fill(self, rows: Array, exits: Array, predictor: Predictor, name: str) -> None:
+        ticks = np.union1d(self._grid, exits)
+        curves = predictor.curves(ticks.astype(float))
+        if curves is None:
+            raise _no_curves(name)
+        # After the last follow-up among the training rows, G keeps its last value.
+        observed = 1 - held_flat(curves, ticks)
+        self.observed_at_exit[rows] = observed[np.arange(len(rows)), ticks.searchsorted(exits)]
+        self._table[:, rows] = observed[:, ticks.searchsorted(self._grid)].T
 
     def observed(self, horizon: float) -> Floats:
         place = self._grid.searchsorted(self._tick(horizon), "right") - 1
@@ -127,16 +130,20 @@ class _CrossFit(InverseChance):
         return np.asarray(1 + self._censorings.searchsorted(times, "right"))
 
 
-def _fitted(estimator: Any, x: Floats, outcome: Array, weight: Floats) -> Any:
-    model = deepcopy(estimator)
+def _fitted(template: Template, x: Floats, outcome: Surv, weight: Floats) -> Any:
     if np.array_equal(weight, weight.round()):
         rows = np.arange(len(x)).repeat(weight.astype(np.intp))
-        model.fit(x[rows], outcome[rows])
-    elif "sample_weight" in signature(model.fit).parameters:
-        model.fit(x, outcome, sample_weight=weight / weight.mean())
-    else:
+        return template.fitted(x[rows], outcome[rows], None)
+    if not template.weight_argument:
         raise TypeError(
-            f"{type(model).__name__} takes no `sample_weight`, so it cannot use `weights`. "
+            f"{template.name} takes no `sample_weight`, so it cannot use `weights`. "
             "Use an estimator that does, or `CoxCensoring`."
         )
-    return model
+    return template.fitted(x, outcome, weight / weight.mean())
+
+
+def _no_curves(name: str) -> TypeError:
+    return TypeError(
+        f"`estimator` ({name}) predicts no survival curves. "
+        "Pass a model that does, such as scikit-survival's `RandomSurvivalForest()`."
+    )

@@ -46,6 +46,8 @@ class CensoringProbabilities(Censoring):
         G(t | Z), with one column for each horizon, in the order of `times`.
     """
 
+    _has_columns = True
+
     def __init__(self, at_exit: Any, at_horizons: Any) -> None:
         self._at_exit, self._at_horizons = at_exit, at_horizons
 
@@ -92,6 +94,8 @@ class _Precomputed(InverseChance):
 
 
 class _UsersModel(Censoring):
+    _has_columns = True
+
     def __init__(self, model: CensoringModel) -> None:
         self._model = deepcopy(model)
 

@@ -25,6 +25,7 @@ def second_marker(X, surv, new):
     return sr.CoxPH().fit(surv, X[:, 1]).predict(new[:, 1])
 
 
+MARGINAL = {"censoring": sr.KaplanMeier()}
 MODELS = {"all": sr.CoxPH(), "second": second_marker}
 
 
@@ -61,7 +62,9 @@ def recorded(**arguments):
 
 @pytest.fixture(scope="module")
 def result():
-    return sr.cross_validate(MODELS, X, Y, TIMES, cv=3, repeats=2, bootstrap=sr.Bootstrap(20))
+    return sr.cross_validate(
+        MODELS, X, Y, TIMES, cv=3, repeats=2, bootstrap=sr.Bootstrap(20), **MARGINAL
+    )
 
 
 def test_predictions_come_from_fits_without_the_fold(result):
@@ -85,12 +88,19 @@ def test_estimates_match_the_direct_sums(result):
 @pytest.mark.parametrize(
     "derive", [lambda same: same, sr.Estimates.contrasts, sr.Estimates.integrated]
 )
-def test_variance_is_the_mean_of_the_repeats_variances(result, derive):
+def test_variance_is_that_within_repeats_and_that_between_them(result, derive):
     repeats = [
-        sr.auc(Y, dict(zip(MODELS, result.predictions[:, r], strict=True)), TIMES, folds=folds)
+        sr.auc(
+            Y,
+            dict(zip(MODELS, result.predictions[:, r], strict=True)),
+            TIMES,
+            folds=folds,
+            **MARGINAL,
+        )
         for r, folds in enumerate(result.folds)
     ]
     variance = np.mean([derive(each).se ** 2 for each in repeats], axis=0)
+    variance += 1.5 * np.var([derive(each).estimate for each in repeats], axis=0, ddof=1)
     assert derive(result.out_of_fold).se ** 2 == pytest.approx(variance)
 
 
@@ -130,7 +140,7 @@ def test_options_reach_the_auc():
         "weights": 1 + ROWS % 3,
         "level": 0.9,
     }
-    found = sr.cross_validate(sr.CoxPH(), X, Y, TIMES, groups=PATIENT, **options)
+    found = sr.cross_validate(sr.CoxPH(), X, Y, TIMES, groups=PATIENT, repeats=1, **options)
     scores, folds = found.predictions[0, 0], found.folds[0]
     expected = sr.auc(Y, scores, TIMES, folds=folds, cluster=PATIENT, **options)
     assert found.out_of_fold.lower == pytest.approx(expected.lower)
@@ -171,8 +181,8 @@ def test_folds_are_stratified_and_follow_the_seed():
         assert np.ptp(np.bincount(labels)) <= 1
         assert np.ptp(np.bincount(labels, Y.event)) <= 1
     assert not np.array_equal(folds[0], folds[1])
-    assert np.array_equal(folds[:1], recorded()[0].folds)
-    assert not np.array_equal(folds[:1], recorded(seed=1)[0].folds)
+    assert np.array_equal(folds, recorded()[0].folds[:3])
+    assert not np.array_equal(folds[:1], recorded(seed=1)[0].folds[:1])
 
 
 @pytest.mark.parametrize("argument", ["groups", "cluster"])
@@ -184,7 +194,7 @@ def test_groups_stay_whole_in_folds_and_resamples(argument):
 
 
 def test_leaving_one_site_out_gives_the_error_between_sites():
-    found = recorded(cv=4, groups=ROWS % 4)[0].out_of_fold
+    found = recorded(cv=4, groups=ROWS % 4, **MARGINAL)[0].out_of_fold
     sites = [brute_auc(X[:, 0], 1.0 * (k == ROWS % 4), 0.8, np.ones(N)) for k in range(4)]
     # The two differ by the share of the censoring model, which all sites have in common.
     assert found.se[0, 0] == pytest.approx(np.std(sites, ddof=1) / 2, rel=0.1)
@@ -229,6 +239,8 @@ LOW, HIGH = ROWS[:40], ROWS[40:]
         ({"seed": None}, ValueError, "`seed`"),
         ({"bootstrap": 200}, TypeError, "`bootstrap` must be"),
         ({"cause_specific": "no"}, TypeError, "`cause_specific` must be"),
+        ({"measures": ["auc", "c"]}, ValueError, "`measures` must be one of"),
+        ({"within": LOW}, ValueError, "`within` has 40 rows"),
         ({"level": 95}, ValueError, "`level`"),
         ({"X": X[1:]}, ValueError, "`X` has 79 rows"),
         ({"X": np.array(1.0)}, TypeError, "`X` must hold"),
@@ -257,7 +269,9 @@ def test_corrected_estimate_is_the_632_plus_rule():
         resamples.append((train, test))
         return np.where(np.isin(test, train), -Y.time[test], X[test, 0])
 
-    found = sr.cross_validate(memorise, ROWS, Y, 0.8, cv=2, bootstrap=sr.Bootstrap(20))
+    found = sr.cross_validate(
+        memorise, ROWS, Y, 0.8, cv=2, repeats=1, bootstrap=sr.Bootstrap(20), **MARGINAL
+    )
     for train, test in resamples[3:]:
         assert len(train) == N
         assert np.array_equal(test, np.setdiff1d(ROWS, train))
@@ -299,9 +313,10 @@ def test_result_is_immutable(result):
 
 def test_result_says_what_its_limits_leave_out(result):
     for text in (repr(result), result._repr_html_()):
-        for phrase in ("leave out that of training sets", "cover both fitting", "2 repeats"):
+        for phrase in ("both test subjects and training sets", "cover both fitting", "2 repeats"):
             assert phrase in text
     assert "leave out its optimism" in repr(result.apparent)
+    assert "leave out that of training sets" in repr(recorded(repeats=1)[0])
     frame = result.to_frame()
     assert frame["optimism"].to_list() == result.optimism.ravel().tolist()
     assert frame["corrected_upper"].to_list() == result.corrected.upper.ravel().tolist()
@@ -318,7 +333,7 @@ def test_plot_shows_the_apparent_auc_too(times):
 def test_scikit_learn_is_needed_only_to_clone():
     script = """if True:
         import sys
-        sys.modules["sklearn"] = sys.modules["scipy"] = sys.modules["dask"] = None
+        sys.modules["sklearn"] = sys.modules["dask"] = None
         import survroc as sr
         lung = sr.load_dataset("lung")
         data = lung[["age"]], sr.Surv.right(lung["time"], lung["status"] == 2), 365

@@ -32,7 +32,7 @@ WEIGHTS = ROWS % 4
 
 
 def validate(model, X=X, surv=Y, **arguments):
-    return sr.cross_validate(model, X, surv, HORIZON, **{"cv": 3} | arguments)
+    return sr.cross_validate(model, X, surv, HORIZON, **{"cv": 3, "repeats": 1} | arguments)
 
 
 def residual_strength(X, y):
@@ -158,7 +158,6 @@ def test_an_unseen_level_is_refused_with_its_model_and_fold():
     ("answer", "message"),
     [
         (lambda new: new[:, 0] * np.nan, "missing"),
-        (lambda new: new[:, 0] + np.inf, "infinite"),
         (lambda new: X[:, 0], "120 rows"),
         (lambda new: new, "one score for each row"),
     ],
@@ -209,7 +208,9 @@ def test_weights_reach_the_models_that_take_them():
     assert np.diff(found.predictions[0, 0, test]) == pytest.approx(np.diff(cox.predict(X[test])))
     assert found.predictions[1:3, 0, test] == pytest.approx(mean)
     assert found.predictions[3, 0, test] == pytest.approx(X[~test & (WEIGHTS > 0), 0].mean())
-    assert "for 'unable', sampling weights are used in the AUC but not in training" in repr(found)
+    assert "for 'unable', sampling weights are used in the measures but not in training" in repr(
+        found
+    )
 
 
 def test_weights_follow_metadata_routing():

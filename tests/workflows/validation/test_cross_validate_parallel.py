@@ -38,11 +38,13 @@ def client():
         yield client
 
 
-@pytest.mark.parametrize("backend", ["threading", "loky"])
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded:DeprecationWarning")
+@pytest.mark.parametrize("backend", ["threading", "loky", "multiprocessing"])
 def test_local_backends(backend):
+    models = MODELS | {"age": lambda X, surv, new: new["age"]}
     with joblib.parallel_config(backend=backend):
-        found = numbers(n_jobs=2)
-    assert found == pytest.approx(numbers(), abs=1e-12)
+        found = numbers(models, n_jobs=2)
+    assert found == pytest.approx(numbers(models), abs=1e-12)
 
 
 def test_workers_see_scikit_learns_settings():

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from sklearn import config_context
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -21,6 +22,7 @@ X = RNG.standard_normal((N, 3))
 _EVENT, _CENSORING = RNG.exponential(np.exp(-1.5 * X[:, 0])), RNG.exponential(4, N)
 SURV = sr.Surv.right(np.minimum(_EVENT, _CENSORING), _EVENT <= _CENSORING)
 Y = Surv.from_arrays(SURV.event, SURV.time)
+MARGINAL = {"censoring": sr.KaplanMeier()}
 PIPELINE = make_pipeline(StandardScaler(), CoxPHSurvivalAnalysis())
 
 
@@ -46,7 +48,7 @@ class TakesSurv(BaseEstimator):
 
 @pytest.mark.parametrize("metric", ["auc", "concordance", "brier"])
 def test_fold_scores_match_the_direct_sums(metric):
-    scoring = pickle.loads(pickle.dumps(sr.scorer(TIMES, metric=metric)))
+    scoring = pickle.loads(pickle.dumps(sr.scorer(TIMES, metric=metric, **MARGINAL)))
     found = cross_val_score(PIPELINE, X, Y, cv=3, scoring=scoring)
     model = make_pipeline(StandardScaler(), CoxPHSurvivalAnalysis())
     expected = [direct(metric, model.fit(X[a], Y[a]), b) for a, b in KFold(3).split(X)]
@@ -76,12 +78,15 @@ def test_predicted_times_become_risks():
     assert (cross_val_score(model, X, Y, cv=3, scoring=sr.scorer(TIMES)) > 0.7).all()
 
 
-def test_a_searchs_weights_reach_the_scorer():
+@pytest.mark.parametrize("routing", [False, True])
+def test_a_searchs_weights_reach_the_scorer(routing):
     w, forest = 1.0 + np.arange(N) % 3, RandomSurvivalForest(3, random_state=0)
     train, test = np.arange(60), np.arange(60, N)
-    for scoring in (sr.scorer(TIMES), {"score": sr.scorer(TIMES)}):
-        search = GridSearchCV(forest, {}, scoring=scoring, refit=False, cv=[(train, test)])
-        found = search.fit(X, Y, sample_weight=w).cv_results_["mean_test_score"]
+    for scoring in (sr.scorer(TIMES, **MARGINAL), {"score": sr.scorer(TIMES, **MARGINAL)}):
+        with config_context(enable_metadata_routing=routing):
+            forest = forest.set_fit_request(sample_weight=True) if routing else forest
+            search = GridSearchCV(forest, {}, scoring=scoring, refit=False, cv=[(train, test)])
+            found = search.fit(X, Y, sample_weight=w).cv_results_["mean_test_score"]
         forest.fit(X[train], Y[train], sample_weight=w[train])
         assert found == pytest.approx(direct("auc", forest, test, w))
 
@@ -97,6 +102,17 @@ def test_options_reach_the_measure():
         sr.scorer(TIMES, metric="brier")(model, X, Y)
     )
     assert repr(harrell) == "scorer(None, metric='concordance', method='harrell')"
+
+
+def test_brier_is_defined_before_the_first_event_but_not_past_the_training_times():
+    model = CoxPHSurvivalAnalysis(1).fit(X[SURV.time < 0.8], Y[SURV.time < 0.8])
+    late = SURV.time > 0.35
+    risk = sr.predict(model, X[late]).risk_at(0.3)
+    assert sr.scorer(0.3, metric="brier")(model, X[late], Y[late]) == pytest.approx(
+        -np.mean(risk**2)
+    )
+    with pytest.raises(ValueError, match="curves end before this horizon"):
+        sr.scorer(0.9, metric="brier")(model, X, Y)
 
 
 def test_an_undefined_horizon_is_never_averaged_away():
@@ -124,6 +140,8 @@ class OwnCensoring:
         {"weights": np.ones(N)},
         {"cluster": np.arange(N)},
         {"folds": np.arange(N) % 2},
+        {"within": np.arange(N) % 2},
+        {"censoring": sr.ByScore(strata=np.arange(N) % 2)},
         {"censoring": sr.KaplanMeier(strata=np.arange(N) % 2)},
         {"censoring": sr.CoxCensoring(X)},
         {"censoring": sr.CoxCensoring(strata=np.arange(N) % 2)},
@@ -140,7 +158,9 @@ def test_options_with_rows_are_refused(options):
 def test_censoring_may_be_fitted_beforehand():
     cox, censoring = sr.CoxPH().fit(SURV, X), sr.KaplanMeier().fitted_on(SURV)
     expected = sr.auc(Y[:50], cox.predict(X[:50]), 0.5, censoring=censoring).estimate
-    assert sr.scorer(0.5, censoring=censoring)(cox, X[:50], Y[:50]) == expected
+    assert sr.scorer(0.5, censoring=censoring)(cox, X[:50], Y[:50]) == pytest.approx(
+        expected.item()
+    )
 
 
 @pytest.mark.parametrize(

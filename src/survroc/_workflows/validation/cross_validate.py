@@ -1,30 +1,25 @@
-"""Refit models in folds, and measure their AUC on the rows that each fit did not see."""
+"""Refit models in folds, and judge them on the rows that each fit did not see."""
 
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from survroc._api.prepare import Options, prepare
+from survroc._api.prepare import NO_SCORES, Options, prepare
 from survroc._base import limits
-from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.features import read_features
 from survroc._data.surv import Surv, as_surv
-from survroc._inference.analysis import Analysis, Inference
+from survroc._inference.analysis import Inference
 from survroc._inference.bootstrap import Bootstrap
-from survroc._inference.estimation import Estimation
-from survroc._measures.auc import Auc
-from survroc._results.definitions import Definitions
+from survroc._inference.pooling import over_repeats
+from survroc._results.definitions import define
 from survroc._results.estimates import Estimates
 from survroc._weights.cases import Cumulative, Incident
-from survroc._weights.study import Study
 from survroc._workflows.validation import wording
+from survroc._workflows.validation.measures import Criterion, read_measures
 from survroc._workflows.validation.models import Request, read_models
 from survroc._workflows.validation.optimism import correct
-from survroc._workflows.validation.predictions import Predictions
+from survroc._workflows.validation.predictions import Fits, fit_all, grid_for
 from survroc._workflows.validation.refits import Refitter
-from survroc._workflows.validation.repeats import mean_over_repeats
 from survroc._workflows.validation.result import CrossValidation
 from survroc._workflows.validation.splits import Plan, plan_splits
 
@@ -35,8 +30,9 @@ def cross_validate(
     surv: Any,
     times: Any,
     *,
+    measures: Any = ("auc",),
     cv: Any = 5,
-    repeats: int = 1,
+    repeats: int | None = None,
     seed: int = 0,
     n_jobs: int | None = None,
     groups: Any = None,
@@ -48,24 +44,31 @@ def cross_validate(
     inference: Inference = "influence",
     weights: Any = None,
     cluster: Any = None,
+    within: Any = None,
+    by: Any = None,
     level: float = 0.95,
 ) -> CrossValidation:
-    """The out-of-fold and apparent AUC of one or more models, each refitted in every fold.
+    """Out-of-fold and apparent measures of one or more models, each refitted in every fold.
 
     Parameters
     ----------
     model : estimator, CoxPH, function, or a dict of those
-        A scikit-learn-style estimator or pipeline, which is cloned, or a function
-        `f(X_train, surv_train, X_test)` that returns risk scores. Named models share the splits.
-    X : frame, matrix or dict of columns
-        The models get its rows in the same type.
+        A model of scikit-survival, lifelines or xgboost, alone or in a pipeline or search. It is
+        copied, not changed. A function `f(X_train, surv_train, X_test)` returns risk scores or
+        `Curves`. Named models share the splits.
+    X : frame, matrix, AnnData or dict of columns
+        The models get its rows in the same type, and those of an AnnData as a pandas frame.
     surv, times
         As for `auc`.
+    measures : sequence of {"auc", "concordance", "brier", "calibration"}
+        All come from the same fits, and the AUC is always among them. Concordance is Uno's, with
+        each horizon as `tau`. The last two need a model that predicts risks.
     cv : int, scikit-learn splitter, or (train, test) pairs of row positions
         A number gives folds stratified by event status. Other splits must test each row once,
         or once in each of several consecutive repeats.
-    repeats : int
-        How often to draw the folds anew. The estimates are averaged, with the error of one repeat.
+    repeats : int, optional
+        How often to draw the folds anew, by default 5. The variation between repeats shows how
+        much the fitted model depends on its training set, and enters the errors.
     seed : int
         Seeds the folds, and every `random_state` that is None in an estimator or splitter.
     n_jobs : int, optional
@@ -75,84 +78,123 @@ def cross_validate(
         Labels, such as a patient or site, whose rows stay in one fold. `groups` and `cluster`
         each default to the other.
     bootstrap : Bootstrap, optional
-        Adds `corrected`, the .632+ estimate, at the cost of one refit for each replicate.
+        Adds `corrected`, the .632+ AUC, at the cost of one refit for each replicate.
     cause_specific : bool
-        Censor competing events for training. The AUC still treats them as competing.
+        Censor competing events for training, for models that cannot take them. The AUC and
+        concordance still treat them as competing.
     weights : column, optional
-        Sampling weights. They act in the AUC, and in training where the model takes them.
-    cases, controls, censoring, inference, cluster, level
-        As for `auc`. The censoring model is fitted on all rows.
+        Sampling weights. They act in the measures, and in training where the model takes them.
+    cases, controls, censoring, inference, cluster, within, by, level
+        As for `auc`. `cases` and `controls` act on the AUC alone, and `within` on concordance too.
+        Models are fitted across the groups of `by`, and judged in each.
 
     Returns
     -------
     CrossValidation
+        That of the AUC. `result["brier"]` and so on are those of the other measures.
+
+    References
+    ----------
+    Efron and Tibshirani (1997). Improvements on cross-validation: the .632+ bootstrap method.
+    *Journal of the American Statistical Association* 92, 548–560.
 
     Examples
     --------
     >>> import survroc as sr
     >>> gbsg = sr.load_dataset("gbsg")
     >>> y = sr.Surv.right(gbsg["rfstime"], gbsg["status"])
-    >>> result = sr.cross_validate(sr.CoxPH(), gbsg[["age", "nodes", "pgr"]], y, times=1826)
+    >>> result = sr.cross_validate(sr.CoxPH(), gbsg[["age", "nodes", "pgr"]], y, times=730)
     >>> result.apparent.estimate.round(2), result.out_of_fold.estimate.round(2)
-    (array([[0.7]]), array([[0.68]]))
+    (array([[0.73]]), array([[0.73]]))
     """
     surv, seed = as_surv(surv), columns.whole_number(seed, "seed", 0)
-    surv._origin.check_order(X, "X")
-    surv._origin.check_order(groups, "groups")
-    X, models = read_features(X, len(surv)), read_models(model, seed)
+    criteria, X = read_measures(measures), read_features(X, len(surv))
+    needs_risks = any(each.needs_risks for each in criteria.values())
+    models = read_models(model, seed, curves=needs_risks)
+    surv._origin.check_order(X, "X").check_order(groups, "groups")
     if groups is not None and len(columns.labels(groups, "groups", len(surv))[1]) < 2:
         raise ValueError("`groups` has one value, so no group can be held out. Leave it out.")
-    cause_specific = columns.flag(cause_specific, "cause_specific")
     options = Options(cases=cases, controls=controls, censoring=censoring, inference=inference)
-    options |= Options(weights=weights, level=level, n_jobs=n_jobs)
+    options |= Options(weights=weights, within=within, by=by, level=level, n_jobs=n_jobs)
     options["cluster"] = groups if cluster is None else cluster
-    # A dry run, so that a bad option is refused before any model is fitted.
-    study = prepare(surv, dict.fromkeys(models, np.zeros(len(surv))), times, **options).study
-    _check_bootstrap(bootstrap, study)
-    plan = plan_splits(cv, repeats, seed, X, study.cohort, cluster if groups is None else groups)
+    # A bad option is refused before any model is fitted.
+    design = prepare(surv, NO_SCORES, times, **options)
+    subjects, horizons, surv = design.study.cohort.subjects, design.times, surv._numeric()
+    subjects.origin.check_order(X, "X")
+    _check_bootstrap(bootstrap, len(design.cells) * len(models) * len(horizons))
+    plan = plan_splits(cv, repeats, seed, X, subjects, cluster if groups is None else groups)
 
-    censored = cause_specific and study.cohort.has_competing
-    outcome = Surv.right(surv.time, surv.event) if censored else surv
-    weight = None if weights is None else study.cohort.in_callers_order(study.cohort.weight)
-    refitter = Refitter(models, X, outcome, weight, Request(study.times))
-    predictions = Predictions(refitter, plan, n_jobs)
-    fitting = wording.fitting(refitter, predictions.negated, censored)
+    censored = columns.flag(cause_specific, "cause_specific") and bool(surv.competing_causes)
+    if censored and needs_risks:
+        raise ValueError(
+            "With `cause_specific=True` a model predicts the risk if nobody had a competing event, "
+            "which overstates the real one. For the Brier score and calibration, leave it out and "
+            "use `CoxPH` or a function that gives the cumulative incidence."
+        )
+    outcome = Surv.right(surv.time, surv.event, surv.entry) if censored else surv
+    grid = grid_for(surv, horizons, len(models) * (1 + len(plan.folds))) if needs_risks else None
+    refitter = Refitter(models, X, outcome, subjects.weight, Request(horizons, grid))
+    fits = fit_all(refitter, plan, n_jobs)
+    no_risks = [name for name in models if needs_risks and name not in fits.apparent.curves]
+    if len(no_risks) == len(models):
+        raise ValueError(
+            "The Brier score and calibration need risks, but the model gives only scores. Use a "
+            "model with survival curves, or a function that returns `Curves`."
+        )
+    fitting = wording.fitting(refitter, fits.negated, no_risks, censored)
 
-    whole = prepare(surv, predictions.apparent, times, **options)
-    in_sample = whole.run(Auc())
-    apparent = _estimates("Apparent", whole, in_sample, wording.apparent(whole, fitting))
-    out_of_fold, per_repeat, stated = _out_of_fold(study, predictions, plan, options, fitting)
-    corrected = None
+    results = {
+        name: _judge(name, each, surv, horizons, options, fits, plan, fitting)
+        for name, each in criteria.items()
+    }
     if bootstrap:
-        resampled = Analysis(whole.study, bootstrap, level, n_jobs)
-        estimation = correct(resampled, in_sample, refitter, bootstrap)
-        words = wording.corrected(resampled, fitting)
-        corrected = _estimates("Optimism-corrected", resampled, estimation, words)
-        stated = replace(stated, corrected=words.inference)
-    return CrossValidation(
-        out_of_fold, apparent, corrected, per_repeat, predictions.array(), plan.folds, stated
-    )
+        results["auc"] = _corrected(results["auc"], refitter, bootstrap, fitting)
+    return replace(results["auc"], _by_measure=results)
 
 
-def _out_of_fold(
-    study: Study, predictions: Predictions, plan: Plan, options: Options, fitting: tuple[str, ...]
-) -> tuple[Estimates, Floats, wording.ValidationDefinitions]:
-    analyses = [
-        prepare(study.cohort.surv, scores, study.times, **(options | Options(folds=labels)))
-        for scores, labels in zip(predictions.out_of_fold, plan.folds, strict=True)
+def _judge(
+    name: str,
+    criterion: Criterion,
+    surv: Surv,
+    times: Any,
+    options: Options,
+    fits: Fits,
+    plan: Plan,
+    fitting: tuple[str, ...],
+) -> CrossValidation:
+    def measured(kind: str, given: Any, folds: Any = None) -> Estimates:
+        analysis = criterion.analysis(surv, given, times, options | Options(folds=folds))
+        found = criterion.result._of(analysis, criterion.measure)
+        return replace(found, measure=f"{kind} {criterion.title}")
+
+    risks = criterion.needs_risks
+    apparent = measured("Apparent", fits.apparent.given(risks))
+    stated = wording.stated(apparent.definitions, wording.APPARENT, fitting)
+    apparent = replace(apparent, definitions=stated)
+    repeats = [
+        measured("Out-of-fold", each.given(risks), folds)
+        for each, folds in zip(fits.out_of_fold, plan.folds, strict=True)
     ]
-    repeats = [analysis.run(Auc()) for analysis in analyses]
-    mean = mean_over_repeats(repeats)
-    words = wording.out_of_fold(analyses[0], plan, fitting)
-    per_repeat = np.array([each.estimate for each in repeats])
-    return _estimates("Out-of-fold", analyses[0], mean, words), per_repeat, words
+    stated = wording.out_of_fold(repeats[0].definitions, plan, not risks, fitting)
+    mean = replace(repeats[0], definitions=stated)
+    if len(repeats) > 1:
+        ledgers = [each._data_for("cross_validate") for each in repeats]
+        mean = mean._with(over_repeats(ledgers, plan.between_factor), wording.pooling(plan))
+    return CrossValidation(name, mean, apparent, None, plan.folds, mean.definitions, fits, plan)
 
 
-def _estimates(kind: str, analysis: Analysis, of: Estimation, stated: Definitions) -> Estimates:
-    return Estimates._from(analysis, of, f"{kind} AUC", stated, Auc.chance)
+def _corrected(
+    auc: CrossValidation, refitter: Refitter, bootstrap: Bootstrap, fitting: tuple[str, ...]
+) -> CrossValidation:
+    scores_only = replace(refitter, request=Request(refitter.request.horizons))
+    ledger = correct(auc.apparent._data_for("bootstrap"), scores_only, bootstrap)
+    stated = wording.stated(define(ledger.analysis), wording.CORRECTED, fitting)
+    corrected = Estimates._from(ledger, "Optimism-corrected AUC", stated, auc.apparent._chance)
+    definitions = replace(auc.definitions, corrected=stated.inference)  # type: ignore[call-arg]
+    return replace(auc, corrected=corrected, definitions=definitions)
 
 
-def _check_bootstrap(bootstrap: Any, study: Study) -> None:
+def _check_bootstrap(bootstrap: Any, estimates: int) -> None:
     if bootstrap is None:
         return
     if not isinstance(bootstrap, Bootstrap):
@@ -160,4 +202,4 @@ def _check_bootstrap(bootstrap: Any, study: Study) -> None:
             f"`bootstrap` must be None or a Bootstrap, such as `Bootstrap(200)`, "
             f"got {bootstrap!r:.80}."
         )
-    limits.REPLICATE_CELLS.check(len(study.scores.names) * len(study.times) * bootstrap.replicates)
+    limits.REPLICATE_CELLS.check(estimates * bootstrap.replicates)

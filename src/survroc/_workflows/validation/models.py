@@ -10,7 +10,8 @@ import numpy as np
 from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.curves import ROUNDING, Curves, as_curves
-from survroc._data.models import Predictor, ranking_at
+from survroc._data.features import with_distinct_names
+from survroc._data.models import Predictor, held_flat
 from survroc._data.surv import Surv
 from survroc._data.templates import Template, is_fittable
 
@@ -50,6 +51,7 @@ class _Estimator(Model):
     def fit_predict(
         self, X: Any, surv: Surv, weights: Floats | None, new: Any, request: Request
     ) -> Prediction:
+        X, new = with_distinct_names(X), with_distinct_names(new)
         with self._template.settings():
             predictor = Predictor(self._template.fitted(X, surv, weights), new)
             curves = None if request.grid is None else predictor.curves(request.grid)
@@ -75,8 +77,8 @@ class _Function(Model):
         answer = self._function(X, surv, new, **extra)
         if (curves := as_curves(answer)) is not None:
             kept = None if request.grid is None else curves._thinned(request.grid)
-            return Prediction(ranking_at(curves, request.horizons), kept)
-        scores = columns.numbers(answer, "predictions", matrix=True).copy()
+            return Prediction(held_flat(curves, request.horizons), kept)
+        scores = columns.numbers(answer, "predictions", matrix=True, infinite=True).copy()
         return Prediction(scores, None if request.grid is None else _as_risks(scores, request))
 
 

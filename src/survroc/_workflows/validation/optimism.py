@@ -5,20 +5,19 @@ the subjects that the resample missed. Harrell's correction scores the training 
 so leaves much of the optimism of a model that can memorise them.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 
-from survroc._base.types import Array, Floats
+from survroc._base.messages import Message
+from survroc._base.types import Floats
 from survroc._data.cohort import Cohort
-from survroc._data.scores import read_scores
+from survroc._data.predictions import Predictions
 from survroc._hazards.cox_fit import ConvergenceError
 from survroc._inference.analysis import Analysis
-from survroc._inference.bootstrap import Bootstrap, Replicates, resampled_weights
-from survroc._inference.estimation import Estimation
-from survroc._inference.notes import join_notes
+from survroc._inference.bootstrap import Bootstrap, resample
+from survroc._inference.ledger import Ledger, add_note
+from survroc._inference.sampling import Replicates, Sampling, lengths
 from survroc._measures.auc import Auc
 from survroc._weights.study import Study
 from survroc._workflows.validation.predictions import gather
@@ -26,32 +25,26 @@ from survroc._workflows.validation.refits import Refit, Refitter, Split
 
 # The share of the subjects that a resample holds, 1 − 1/e.
 _IN_BAG = 0.632
+# Resamples go to joblib in batches of about this many rows, which bounds their memory.
+_ROWS_PER_BATCH, _MOST_PER_BATCH = 20_000_000, 100
 
 
-def correct(
-    analysis: Analysis, apparent: Estimation, refitter: Refitter, bootstrap: Bootstrap
-) -> Estimation:
+def correct(apparent: Ledger, refitter: Refitter, bootstrap: Bootstrap) -> Ledger:
     """The corrected AUC. Its error is the spread of the out-of-bag AUC over the replicates."""
-    study, count = analysis.study, bootstrap.replicates
-    values = np.full((*apparent.estimate.shape, count), np.nan)
-    failures: dict[str, str] = {}
-    splits = islice(_resamples(study.cohort, bootstrap.seed), count)
-    for b, refit in enumerate(refitter.run(splits, count, analysis.n_jobs, "Bootstrap")):
-        failures = refit.failures | failures
-        fitted = [name in refit.scores for name in study.scores.names]
-        if refit.scores:
-            values[fitted, :, b] = _out_of_bag(study, refit)
-
-    defined = np.count_nonzero(~np.isnan(values), axis=2)
-    with np.errstate(invalid="ignore"):
-        estimate = blend(apparent.estimate, np.nansum(values, axis=2) / defined)
+    analysis, count = apparent.analysis.using(inference=bootstrap), bootstrap.replicates
+    values, failures = _replicates(apparent, refitter, bootstrap)
+    lost = np.count_nonzero(np.isnan(values), axis=2)
+    draws = Replicates(values)
+    with np.errstate(all="ignore"):
+        estimate = blend(apparent.estimate, np.nansum(values, axis=2) / (count - lost))
+        se = lengths(draws.deviations(values).reshape(-1, count)).reshape(lost.shape)
     # The few replicates that survive are a selected lot, which need not resemble the rest.
-    estimate[2 * defined < count] = np.nan
-    lost = _losses(count - defined, count, [failures.get(name) for name in study.scores.names])
-    note = join_notes(apparent.note, np.where(np.isnan(apparent.estimate), "", lost))
-    sampling = Replicates(values)
-    se = analysis.errors(sampling, len(study.times))
-    return replace(apparent, estimate=estimate, se=se, note=note, sampling=sampling)
+    estimate[2 * lost > count] = np.nan
+    note, names = apparent.note.copy(), apparent.labels["score"].values
+    for row, h in np.argwhere((lost > 0) & ~np.isnan(apparent.estimate)):
+        add_note(note[row, h:][:1], [True], _loss(lost[row, h], count, failures.get(names[row])))
+    changes = {"estimate": estimate, "se": se, "note": note, "sampling": Sampling((draws,))}
+    return replace(apparent, analysis=analysis, **changes)  # type: ignore[arg-type]
 
 
 @np.errstate(all="ignore")
@@ -62,30 +55,60 @@ def blend(apparent: Floats, out_of_bag: Floats) -> Floats:
     return np.asarray(apparent + weight * (out_of_bag - apparent))
 
 
-def _resamples(cohort: Cohort, seed: int) -> Iterator[Split]:
-    present = cohort.in_callers_order(cohort.weight) > 0
-    for b, weight in enumerate(resampled_weights(cohort, np.random.default_rng(seed))):
-        drawn = np.rint(weight / np.where(weight > 0, cohort.weight, 1)).astype(np.intp)
-        drawn = cohort.in_callers_order(drawn)
-        train, test = np.arange(cohort.size).repeat(drawn), np.flatnonzero(present & (drawn == 0))
-        yield Split(train, test, f"bootstrap replicate {b}", may_fail=True)
+def _replicates(
+    apparent: Ledger, refitter: Refitter, bootstrap: Bootstrap
+) -> tuple[Floats, dict[str, str]]:
+    """The out-of-bag AUCs, shaped (rows, horizons, replicates), and each model's first failure."""
+    analysis = apparent.analysis
+    cohort, names = Cohort(analysis.study.cohort.subjects), apparent.labels["score"].values
+    values = np.full((*apparent.estimate.shape, bootstrap.replicates), np.nan)
+    failures: dict[str, str] = {}
+    batch: list[Split] = []
+
+    def visit(b: int, weights: list[Floats]) -> None:
+        batch.append(_resample(cohort, weights[0], b))
+        full = len(batch) >= min(_MOST_PER_BATCH, _ROWS_PER_BATCH / cohort.size)
+        if not full and b + 1 < bootstrap.replicates:
+            return
+        refits = refitter.run(batch, len(batch), analysis.spec.n_jobs, None)
+        for place, refit in enumerate(refits, b + 1 - len(batch)):
+            failures.update(refit.failures | failures)
+            if refit.predictions:
+                fitted = np.isin(names, list(refit.predictions))
+                values[fitted, :, place] = _out_of_bag(analysis, refit)
+        batch.clear()
+
+    resample([cohort], bootstrap, 1, visit)
+    return values, failures
 
 
-def _out_of_bag(study: Study, refit: Refit) -> Floats | float:
-    cohort = study.cohort
-    named = gather([refit], cohort.size)
-    missed = np.bincount(refit.test, minlength=cohort.size)[cohort.order]
-    replicate = study.with_scores(read_scores(named, "predictions", cohort, len(study.times)))
+def _resample(cohort: Cohort, weight: Floats, replicate: int) -> Split:
+    drawn = np.rint(weight / np.where(weight > 0, cohort.weight, 1)).astype(np.intp)
+    missed = cohort.in_callers_order((cohort.weight > 0) & (drawn == 0))
+    train = np.arange(cohort.size).repeat(cohort.in_callers_order(drawn))
+    return Split(train, np.flatnonzero(missed), f"bootstrap replicate {replicate}", may_fail=True)
+
+
+def _out_of_bag(analysis: Analysis, refit: Refit) -> Floats | float:
+    subjects = analysis.study.cohort.subjects
+    scores = gather([refit], subjects.size).scores
+    given = Predictions(scores, "predictions", subjects, analysis.times)
+    missed = np.bincount(refit.test, minlength=subjects.size)
+
+    def on_missed(study: Study | None) -> Study | None:
+        if study is None or not (weight := study.weight * study.cohort.take(missed)).any():
+            return None
+        return study.with_scores(given.of(study.cohort)).reweighted(weight)
+
+    replicate = replace(analysis, cells=list(map(on_missed, analysis.cells)), names=given.names)
     try:
-        return Analysis(replicate.reweighted(cohort.weight * missed), None).run(Auc()).estimate
+        return replicate.using(inference=None).run(Auc()).estimate
     except ConvergenceError:
         return np.nan
 
 
-def _losses(lost: Array, count: int, failures: list[str | None]) -> Array:
-    notes = np.full(lost.shape, "", object)
-    for k, h in np.argwhere(lost):
-        verdict = "undefined: " if 2 * lost[k, h] > count else ""
-        why = f"; the model's first failure was: {failures[k]}" if failures[k] else ""
-        notes[k, h] = f"{verdict}{lost[k, h]:,} of {count:,} bootstrap replicates gave no AUC{why}"
-    return notes
+def _loss(lost: int, count: int, failure: str | None) -> Message:
+    text = "undefined: " * bool(2 * lost > count)
+    text += "{lost:,} of {count:,} bootstrap replicates gave no AUC"
+    text += "; the model's first failure was: {failure}" * bool(failure)
+    return Message("refits_lost", text, lost=int(lost), count=count, failure=failure)

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
+import joblib
 import numpy as np
-from joblib import Parallel, delayed
 
 from survroc._base.threads import with_progress
 from survroc._base.types import Array, Floats
 from survroc._data.features import take
 from survroc._data.surv import COMPETING, Surv
-from survroc._workflows.validation.models import Model, Request, check_shape
+from survroc._workflows.validation.models import Model, Prediction, Request, check_shape
 
 
 class Split(NamedTuple):
@@ -25,12 +25,11 @@ class Split(NamedTuple):
 
 
 class Refit(NamedTuple):
-    """By model name: the scores of the `test` rows, or why there are none."""
+    """By model name: the predictions for the `test` rows, or why there are none."""
 
     test: Array
-    scores: dict[str, Floats]
+    predictions: dict[str, Prediction]
     failures: dict[str, str]
-    negated: list[str]
 
 
 @dataclass(frozen=True)
@@ -44,28 +43,37 @@ class Refitter:
     request: Request
 
     def __post_init__(self) -> None:
-        unable = [name for name, model in self.models.items() if not model.takes_competing_events]
-        if unable and (self.surv.status == COMPETING).any():
-            raise ValueError(
-                f"`surv` has competing events, which the model {unable[0]!r} would take for "
-                "censorings. Pass `cause_specific=True` to fit it that way while the AUC still "
-                "counts them as competing, or pass a function that models them."
-            )
+        for name, model in self.models.items():
+            if not model.takes_competing_events and (self.surv.status == COMPETING).any():
+                raise ValueError(
+                    f"`surv` has competing events, which the model {name!r} would take for "
+                    "censorings. Pass `cause_specific=True` to fit it that way while the AUC still "
+                    "counts them as competing, or use `CoxPH` or a function that models them."
+                )
+            if not model.takes_entry and self.surv.entry is not None:
+                raise ValueError(
+                    f"`surv` has delayed entry, which the model {name!r} would ignore. "
+                    "Use `CoxPH`, a lifelines model, or a function that reads `surv.entry`."
+                )
 
     def run(
-        self, splits: Iterable[Split], count: int, n_jobs: int | None, label: str
+        self, splits: Iterable[Split], count: int, n_jobs: int | None, label: str | None
     ) -> Iterator[Refit]:
         """The refits, in the order of the splits."""
         # The data ride inside each task. As arguments, Dask would scatter them to a worker,
         # and could not recompute them if that worker were lost.
-        tasks = (delayed(partial(self._refit, split))() for split in splits)
-        return with_progress(Parallel(n_jobs, return_as="generator")(tasks), count, label)
+        tasks: Iterable[Any] = (partial(self._refit, split) for split in splits)
+        streams = joblib.parallel.get_active_backend()[0].supports_return_generator
+        if not streams:  # That is multiprocessing, whose plain pickle also refuses lambdas.
+            tasks = (joblib.wrap_non_picklable_objects(task, False) for task in tasks)
+        parallel = joblib.Parallel(n_jobs, return_as="generator" if streams else "list")
+        return with_progress(parallel(joblib.delayed(task)() for task in tasks), count, label)
 
     def _refit(self, split: Split) -> Refit:
-        refit = Refit(split.test, {}, {}, [])
-        for name in self.models if len(split.test) else ():
+        refit = Refit(split.test, {}, {})
+        for name, model in self.models.items() if len(split.test) else ():
             try:
-                self._add(refit, name, split.train)
+                refit.predictions[name] = self._predict(model, split.train, split.test)
             except Exception as error:
                 if not (split.may_fail and isinstance(error, ValueError | ArithmeticError)):
                     error.add_note(
@@ -76,17 +84,14 @@ class Refitter:
                 refit.failures[name] = str(error)
         return refit
 
-    def _add(self, refit: Refit, name: str, train: Array) -> None:
-        model, weights = self.models[name], None
+    def _predict(self, model: Model, train: Array, test: Array) -> Prediction:
+        weights = None
         if self.weights is not None:
             train = train[self.weights[train] > 0]
             # With mean 1, the unit of the weights does not change the strength of a penalty.
             if model.takes_weights:
                 weights = self.weights[train] / np.mean(self.weights[train])
-        X, new = take(self.X, train), take(self.X, refit.test)
-        prediction = model.fit_predict(X, self.surv[train], weights, new, self.request)
-        refit.scores[name] = check_shape(
-            prediction.scores, len(refit.test), len(self.request.horizons)
-        )
-        if prediction.negated:
-            refit.negated.append(name)
+        X, new = take(self.X, train), take(self.X, test)
+        found = model.fit_predict(X, self.surv[train], weights, new, self.request)
+        scores = check_shape(found.scores, len(test), len(self.request.horizons))
+        return found._replace(scores=scores)

@@ -1,29 +1,26 @@
 """A scorer for scikit-learn's model selection. It is a plain callable, so it imports none of it."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from survroc._api.concordance import concordance
 from survroc._api.discrimination import auc
-from survroc._api.prepare import Options
+from survroc._api.prepare import Options, specify
 from survroc._api.risks import brier
 from survroc._base.types import Floats, ReadOnlyArrays
 from survroc._data import columns
 from survroc._data.adapters import weight_request
-from survroc._data.cohort import Cohort
 from survroc._data.curves import Curves
 from survroc._data.models import Predictor, outcome_given_to
-from survroc._data.scores import read_horizons
+from survroc._data.subjects import read_horizons
 from survroc._data.surv import Surv
-from survroc._hazards.censoring import Censoring
-from survroc._hazards.custom import as_censoring
 from survroc._results.estimates import Estimates
-from survroc._weights.cases import Cumulative, Incident, as_cases, require_cumulative
+from survroc._weights.cases import Cumulative, Incident, require_cumulative
 from survroc._workflows.validation.models import check_shape
 
-_BY_ROW = ("weights", "cluster", "folds", "groups")
+_BY_ROW = ("weights", "cluster", "folds", "groups", "within", "by")
 
 
 def scorer(
@@ -47,7 +44,7 @@ def scorer(
     times : number or sequence
         The horizons. For concordance they are values of `tau`, and None counts all events.
     metric : {"auc", "concordance", "brier"}
-        The Brier score is negated, and takes its risks from `predict_survival_function`.
+        The Brier score is negated, and needs a model that predicts survival curves.
     method : {"uno", "harrell"}
         For concordance.
     cases, controls
@@ -56,13 +53,18 @@ def scorer(
         Fitted on each test fold. It cannot hold strata or covariates, as a scorer is not told
         which rows it is given.
 
+    Returns
+    -------
+    callable
+        `scorer(model, X, y)`, for any model that `predict` takes. It uses any `sample_weight`.
+
     Examples
     --------
     >>> import survroc as sr
     >>> gbsg = sr.load_dataset("gbsg")
     >>> X, y = gbsg[["nodes"]], sr.Surv.right(gbsg["rfstime"], gbsg["status"])
     >>> round(sr.scorer(730)(sr.CoxPH().fit(y, X), X, y), 3)
-    0.676
+    0.673
     """
     for name in refused:
         if name in _BY_ROW:
@@ -71,14 +73,13 @@ def scorer(
     columns.one_of(metric, "metric", ("auc", "concordance", "brier"))
     columns.one_of(method, "method", ("uno", "harrell") if metric == "concordance" else ("uno",))
     horizons = None if times is None and metric == "concordance" else read_horizons(times)
-    as_cases(cases)
-    if controls is not None:
-        columns.one_of(controls, "controls", ("non_cases", "event_free"))
+    options = Options(cases=cases, controls=controls, censoring=censoring, inference=None)
+    if specify(options).censoring._has_columns:
+        raise _not_aligned("`censoring` holds a value for each row")
     if metric != "auc":
         require_cumulative(cases, f"The metric {metric!r}", controls)
-    if censoring is not None:
-        _check_censoring(censoring, method)
-    options = Options(cases=cases, controls=controls, censoring=censoring, inference=None)
+    if method == "harrell" and censoring is not None:
+        raise ValueError("Harrell's C uses no `censoring` model. Leave it out, or use Uno's.")
     return Scorer(horizons, metric, method, options)
 
 
@@ -88,6 +89,7 @@ class Scorer(ReadOnlyArrays):
     metric: str
     method: str
     _options: Options
+    _weight_alias: Any = True
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
         values = []
@@ -106,11 +108,7 @@ class Scorer(ReadOnlyArrays):
         predictor = Predictor(estimator, X)
         if self.metric == "brier":
             assert self.times is not None
-            return [
-                brier(
-                    surv, _curves(predictor, self.times).risk_at(self.times), self.times, **options
-                )
-            ]
+            return [brier(surv, _curves(predictor, self.times), self.times, **options)]
         taus = [None] if self.times is None else self.times.tolist()
         scores = check_shape(predictor.scores(self.times), len(surv), len(taus))
         if self.metric == "auc":
@@ -122,7 +120,11 @@ class Scorer(ReadOnlyArrays):
         ]
 
     def get_metadata_routing(self) -> Any:
-        return weight_request(self, "score")
+        return weight_request(self, "score", self._weight_alias)
+
+    def set_score_request(self, *, sample_weight: Any = True) -> Self:
+        """A copy that takes weights under another name or, with False, not at all."""
+        return replace(self, _weight_alias=sample_weight)
 
     def _accept_sample_weight(self) -> bool:
         """scikit-learn asks this of each scorer in a dict, when a search is given weights."""
@@ -146,19 +148,6 @@ def _curves(predictor: Predictor, times: Floats) -> Curves:
             '`fit_baseline_model=True`, or `metric="auc"`.'
         )
     return curves
-
-
-def _check_censoring(censoring: Any, method: str) -> None:
-    if method == "harrell":
-        raise ValueError("Harrell's C uses no `censoring` model. Leave it out, or use Uno's.")
-    model = as_censoring(censoring)
-    if not isinstance(censoring, Censoring):
-        raise _not_aligned("A `censoring` model of your own holds its own rows")
-    try:
-        # Any column that the model holds is too long for a cohort of one.
-        model._bind(Cohort(Surv.right([1], [True])), np.ones(1))
-    except ValueError as error:
-        raise _not_aligned("`censoring` holds a value for each row") from error
 
 
 def _not_aligned(what: str) -> ValueError:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from survroc._base import limits
-from survroc._base.messages import listing
+from survroc._base.messages import Message, listing
 from survroc._base.types import Array, Flags
 from survroc._data import columns
-from survroc._data.cohort import Cohort
+from survroc._data.subjects import Subjects
 from survroc._data.surv import CENSORED, COMPETING, EVENT
 from survroc._data.templates import seeded
 from survroc._workflows.validation.refits import Split
@@ -20,6 +20,7 @@ REPEATS = limits.Limit(1_000, "`repeats`", "A few dozen are enough.")
 PREDICTIONS = limits.Limit(
     100_000_000, "repeats × rows", "A cohort this large needs few repeats, if any."
 )
+_DEFAULT_REPEATS = 5
 _PARTITION = (
     "Each row must be tested exactly once in each repeat, as with KFold or RepeatedKFold. "
     "For a single test set, fit the model yourself and call `auc`."
@@ -31,8 +32,20 @@ class Plan:
     """`folds` is shaped (repeats, subjects). Without `trains`, all other folds train."""
 
     folds: Array
-    description: str
+    description: Message
     trains: list[Array] | None = None
+
+    @property
+    def between_factor(self) -> float:
+        """The multiple of the variance between repeats that their mean's variance lacks.
+
+        Two subjects in different folds each help to fit the other's model. Influences count that
+        once, but it acts twice, while a new split changes only one such pair in K. To second
+        order, what is missing is then (K − 2) / 2 times the variance between repeats. That
+        multiple is capped, because with many folds most of this variance is the noise of small
+        test sets. The luck of the splits adds 1 / repeats.
+        """
+        return float(np.clip((self.folds.max() - 1) / 2, 1, 2) + 1 / len(self.folds))
 
     def __len__(self) -> int:
         return int((self.folds.max(axis=1) + 1).sum())
@@ -46,51 +59,61 @@ class Plan:
                 yield Split(train, np.flatnonzero(labels == fold), label)
 
 
-def plan_splits(cv: Any, repeats: Any, seed: int, X: Any, cohort: Cohort, groups: Any) -> Plan:
-    repeats = columns.whole_number(repeats, "repeats", 1)
-    unit = None if groups is None else columns.labels(groups, "groups", cohort.size)[0]
+def plan_splits(cv: Any, repeats: Any, seed: int, X: Any, subjects: Subjects, groups: Any) -> Plan:
+    repeats = None if repeats is None else columns.whole_number(repeats, "repeats", 1)
+    unit = None if groups is None else columns.labels(groups, "groups", subjects.size)[0]
     if isinstance(cv, Number | str):
-        plan = _drawn(columns.whole_number(cv, "cv", 2), repeats, seed, cohort, unit)
-    elif repeats > 1:
+        plan = _drawn(columns.whole_number(cv, "cv", 2), repeats, seed, subjects, unit)
+    elif repeats not in (None, 1):
         raise ValueError(
             "`repeats` needs `cv` to be a number of folds. Leave it out, and pass a splitter "
             "that repeats, such as RepeatedStratifiedKFold."
         )
     elif hasattr(cv, "split") and not isinstance(cv, type):
-        rows = np.arange(cohort.size) if isinstance(X, Mapping) else X
+        rows = np.arange(subjects.size) if isinstance(X, Mapping) else X
         labels = None if groups is None else columns.as_array(groups, "groups")
-        pairs = seeded(cv, seed).split(rows, cohort.surv.status, labels)
-        plan = _given(pairs, cohort.size, unit, f"from {type(cv).__name__}")
+        pairs = seeded(cv, seed).split(rows, subjects.surv.status, labels)
+        plan = _given(pairs, subjects.size, unit, f"from {type(cv).__name__}")
     else:
-        plan = _given(cv, cohort.size, unit, "as given")
-    _require_pairs(plan.folds[0], cohort.surv.event)
+        plan = _given(cv, subjects.size, unit, "as given")
+    _require_pairs(plan.folds[0], subjects.surv.event)
     return plan
 
 
-def _drawn(count: int, repeats: int, seed: int, cohort: Cohort, unit: Array | None) -> Plan:
+def _drawn(
+    count: int, repeats: int | None, seed: int, subjects: Subjects, unit: Array | None
+) -> Plan:
     limits.FOLDS.check(count)
-    _check_size(repeats, cohort.size)
     grouped = unit is not None
-    unit = np.arange(cohort.size) if unit is None else unit
-    present = cohort.in_callers_order(cohort.weight) > 0
-    status = cohort.surv.status
+    unit = np.arange(subjects.size) if unit is None else unit
+    present = True if subjects.weight is None else subjects.weight > 0
+    status = subjects.surv.status
     tallies = [np.bincount(unit, present & (status == s)) for s in (CENSORED, COMPETING, EVENT)]
+    # NumPy sorts small integer types in linear time.
+    tallies = [each.astype(np.min_scalar_type(int(each.max()))) for each in tallies]
     units = len(tallies[0])
     if units < count:
         kind = "groups, from `groups` or `cluster`" if grouped else "subjects"
         raise ValueError(
             f"`cv` asks for {count} folds, but there are {units} {kind}. Use fewer folds."
         )
+    if repeats is None:  # Leaving out one group at a time gives the same folds in every repeat.
+        repeats = 1 if units == count else _DEFAULT_REPEATS
+    _check_size(repeats, subjects.size)
     rng = np.random.default_rng(seed)
-    folds = np.array([_deal(tallies, count, rng)[unit] for _ in range(repeats)])
-    whole = f", keeping each of {units:,} groups whole" if grouped else ""
-    return Plan(folds, f"{count}, stratified by event status{whole} (seed {seed})")
+    folds = np.array([_deal(tallies, count, rng)[unit] for _ in range(repeats)], np.intp)
+    whole = ", keeping each of {groups:,} groups whole" * grouped
+    text = "{count}, stratified by event status" + whole + " (seed {seed})"
+    groups = units if grouped else None
+    return Plan(folds, Message("drawn_folds", text, count=count, groups=groups, seed=seed))
 
 
 def _deal(tallies: list[Array], count: int, rng: np.random.Generator) -> Array:
     """Rank the units by their events, then deal each run of `count` out at random, one a fold."""
     units = len(tallies[0])
-    ranked = np.lexsort([rng.permutation(units), *tallies])[::-1]
+    shuffled = np.empty(units, np.intp)
+    shuffled[rng.permutation(units)] = np.arange(units)
+    ranked = shuffled[np.lexsort([each[shuffled] for each in tallies])][::-1]
     rounds = rng.permuted(np.tile(np.arange(count), (-(-units // count), 1)), axis=1)
     fold = np.empty(units, np.intp)
     fold[ranked] = rounds.ravel()[:units]
@@ -119,7 +142,8 @@ def _given(pairs: Any, size: int, unit: Array | None, source: str) -> Plan:
     if labels.max() >= 0 or not folds:
         raise ValueError(f"`cv` leaves {_rows(labels < 0)} untested. {_PARTITION}")
     counts = " or ".join(map(str, sorted({each.max() + 1 for each in folds})))
-    return Plan(np.array(folds), f"{counts}, {source}", trains)
+    description = Message("given_folds", "{count}, {source}", count=counts, source=source)
+    return Plan(np.array(folds), description, trains)
 
 
 def _read_pair(pair: Any, place: int, size: int) -> tuple[Array, Array]:

@@ -3,20 +3,24 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from survroc._base.messages import listing
-from survroc._inference.analysis import Analysis
-from survroc._results.definitions import Definitions, define
+from survroc._base.messages import Message
+from survroc._results.definitions import Definitions
 from survroc._workflows.validation.refits import Refitter
 from survroc._workflows.validation.splits import Plan
 
-_OUT_OF_FOLD = (
-    "they cover the sampling of test subjects and leave out that of training sets, "
-    "so they are too narrow for a model that changes much between folds"
-)
-_APPARENT = "they treat the fitted model as given, and leave out its optimism"
-_CORRECTED = (
+APPARENT = Message("apparent", "they treat the fitted model as given, and leave out its optimism")
+CORRECTED = Message(
+    "corrected",
     "each refits the model, then judges it on the subjects left out (.632+), "
-    "so the limits cover both fitting and testing; they leave out choices made before this call"
+    "so the limits cover both fitting and testing; they leave out choices made before this call",
+)
+ONE_REPEAT = Message(
+    "one_repeat",
+    "with one repeat they cover the sampling of test subjects and leave out that of training "
+    "sets, so they are too narrow for a model that changes much between folds",
+)
+_REPEATS = Message(
+    "several_repeats", "they cover the sampling of both test subjects and training sets"
 )
 
 
@@ -32,42 +36,52 @@ class ValidationDefinitions(Definitions):
         return [*super().lines(), *corrected, *(f"Fitting: {each}" for each in self.fitting)]
 
 
-def out_of_fold(analysis: Analysis, plan: Plan, fitting: tuple[str, ...]) -> ValidationDefinitions:
-    repeats = len(plan.folds)
-    folds = f"{plan.description}; pairs are compared within each fold, then averaged"
-    if repeats > 1:
-        folds += f"; the mean of {repeats:,} repeats, with the error of one"
-    return replace(_stated(analysis, _OUT_OF_FOLD, fitting), folds=folds)
+def stated(own: Definitions, scope: Message, fitting: tuple[str, ...]) -> ValidationDefinitions:
+    """`scope` says what the limits cover."""
+    if isinstance(own.inference, Message):
+        inference = Message("scope", "{limits}; {scope}", limits=own.inference, scope=scope)
+        own = replace(own, inference=inference)
+    return ValidationDefinitions(**vars(own), fitting=fitting)
 
 
-def apparent(analysis: Analysis, fitting: tuple[str, ...]) -> ValidationDefinitions:
-    return _stated(analysis, _APPARENT, fitting)
+def out_of_fold(
+    own: Definitions, plan: Plan, compares_scores: bool, fitting: tuple[str, ...]
+) -> ValidationDefinitions:
+    use = "pairs are compared within each, then averaged" if compares_scores else "risks are pooled"
+    own = replace(own, folds=Message("folds", "{splits}; " + use, splits=plan.description))
+    return stated(own, _REPEATS if len(plan.folds) > 1 else ONE_REPEAT, fitting)
 
 
-def corrected(analysis: Analysis, fitting: tuple[str, ...]) -> ValidationDefinitions:
-    return _stated(analysis, _CORRECTED, fitting)
+def pooling(plan: Plan) -> Message:
+    text = (
+        "the mean of {repeats:,} repeats, with {factor:.2g} times the variance between them added"
+    )
+    return Message("repeats", text, repeats=len(plan.folds), factor=plan.between_factor)
 
 
-def fitting(refitter: Refitter, negated: Collection[str], censored: bool) -> tuple[str, ...]:
+def fitting(
+    refitter: Refitter, negated: Collection[str], no_risks: Collection[str], censored: bool
+) -> tuple[Message, ...]:
     """Whatever was done to the models' input or output."""
-    weighted = [name for name, model in refitter.models.items() if model.takes_weights]
-    unweighted = [name for name in refitter.models if name not in weighted]
-    has_weights = refitter.weights is not None
-    done = {
-        "predicted survival times are negated to give risk scores": negated,
-        "competing events are censored in training, but not in the AUC": (
-            refitter.models if censored else ()
+    models = refitter.models if refitter.weights is not None else {}
+    weighted = [name for name, model in models.items() if model.takes_weights]
+    done = [
+        ("negated", negated, "predicted survival times are negated to give risk scores"),
+        ("no_risks", no_risks, "there are scores but no risks, so no Brier score or calibration"),
+        (
+            "cause_specific",
+            list(refitter.models) * censored,
+            "competing events are censored in training, but not in the measures",
         ),
-        "sampling weights are used in training and in the AUC": weighted if has_weights else (),
-        "sampling weights are used in the AUC but not in training, which does not take them": (
-            unweighted if has_weights else ()
+        ("weighted", weighted, "sampling weights are used in training and in the measures"),
+        (
+            "unweighted",
+            [name for name in models if name not in weighted],
+            "sampling weights are used in the measures but not in training, which takes none",
         ),
-    }
-    return tuple(f"for {listing(names)}, {what}" for what, names in done.items() if names)
-
-
-def _stated(analysis: Analysis, scope: str, fitting: tuple[str, ...]) -> ValidationDefinitions:
-    stated = define(analysis)
-    if analysis.inference:
-        stated = replace(stated, inference=f"{stated.inference}; {scope}")
-    return ValidationDefinitions(**vars(stated), fitting=fitting)
+    ]
+    return tuple(
+        Message(code, "for {names:list}, " + what, names=names)
+        for code, names, what in done
+        if names
+    )
