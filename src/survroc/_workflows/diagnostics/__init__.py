@@ -1,1 +1,6 @@
-"""Whether an AUC can be trusted: one file for each table, then the findings read from them."""
+"""Whether an AUC can be trusted.
+
+Each check has one file, with its table, its thresholds and its wording. A check gives each row a
+verdict, and its findings are gathered from those rows, so the two cannot disagree.
+docs/diagnostics.md gives the reason for each threshold.
+"""

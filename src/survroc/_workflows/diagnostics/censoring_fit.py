@@ -1,4 +1,4 @@
-"""Predicted against observed censoring, within groups of subjects.
+"""Predicted against observed censoring, by fifth of each score and in the user's named groups.
 
 Let W be 1 / G for a subject whose outcome at the horizon is known, and 0 for one who was censored.
 Under the right model, W has mean 1 in any group that is set at baseline: the known subjects stand
@@ -6,25 +6,44 @@ for exactly the censored ones. That holds for every censoring model, and with ti
 
 observed  = 1 − Σ w known / Σ w
 predicted = 1 − Σ w known / Σ w W
+
+Late entrants are not there at baseline. With them, the prediction is the log-rank test's instead.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from survroc._base.limits import Limit
+from survroc._base.messages import Argument, Message
 from survroc._base.types import Array, Floats
 from survroc._data import columns
 from survroc._data.cohort import Cohort
-from survroc._data.factor import Factor
+from survroc._data.factor import Factor, crossed
+from survroc._data.subjects import Subjects
+from survroc._hazards.cox_fit import Likelihood
 from survroc._inference.freedom import two_sided
 from survroc._weights.weights import Weights
-from survroc._workflows.diagnostics.horizon import Horizon
+from survroc._workflows.diagnostics.counts import CROSSING
+from survroc._workflows.diagnostics.findings import NEGLIGIBLE, PASSED, Fault, Sign
+from survroc._workflows.diagnostics.follow_up import censored_by, censorings
+from survroc._workflows.diagnostics.inquiry import Inquiry, restoring_weights
 
-_QUANTILES = 5
-_BALANCED = 1e-9
-_GROUPS = Limit(1_000, "distinct values in `groups`", "Cut numbers into a few ranges first.")
+_RANGES = 5
+_GAP, _SERIOUS_GAP = 0.05, 0.15
+_GROUPS = Limit(1_000, "distinct values in {@groups}", "Cut numbers into a few ranges first.")
+
+_MISSES_GROUPS = Fault(
+    "censoring_misfit",
+    "misses_groups",
+    "The censoring model misses how censoring varies with {variable!r}",
+    Message("add_strata", "Add it to the censoring model, as {@strata} or a covariate."),
+)
+USE_BY_SCORE = Message("use_by_score", "Use the default, `ByScore()`, which allows for that.")
+CUT_STRATA = Message(
+    "cut_strata", "Give the censoring model {@strata} cut from the score, such as its thirds."
+)
 
 
 class GroupFit(NamedTuple):
@@ -32,108 +51,169 @@ class GroupFit(NamedTuple):
     kind: str
     by: str
     group: str
+    score: str
     n: int
     observed: float
     predicted: float
     p_value: float
-
-    @property
-    def gap(self) -> float:
-        return abs(self.observed - self.predicted)
+    verdict: str
 
 
-def read_groups(groups: Any, cohort: Cohort) -> dict[str, Factor]:
+def read_groups(groups: Any, subjects: Subjects) -> dict[str, Factor]:
     """One column of labels, or a dict or frame of them."""
     if groups is None:
         return {}
     named = columns.named_columns(groups, "groups")
     if named:
-        found = {
-            key: cohort.factor(cohort.subjects.factor(each, f"groups[{key!r}]"))
-            for key, each in named.items()
-        }
+        read = {key: subjects.factor(each, Argument("groups", key)) for key, each in named.items()}
     else:
-        found = {
-            str(getattr(groups, "name", None) or "groups"): cohort.factor(
-                cohort.subjects.factor(groups, "groups")
-            )
-        }
-    _GROUPS.check(sum(len(each.levels) for each in found.values()))
+        read = {str(getattr(groups, "name", None) or "groups"): subjects.factor(groups, "groups")}
+    found = {name: factor for name, factor in read.items() if factor}
+    _GROUPS.check(sum(factor.count for factor in found.values()))
     return found
 
 
-def censoring_fit(at: Horizon, groupings: dict[str, Factor]) -> Iterator[GroupFit]:
-    ipcw = _ipcw(at.groups.of(0))
-    fifths = [f"{j + 1} of {_QUANTILES}" for j in range(_QUANTILES)]
-    for k, name in enumerate(at.scores.names):
-        place = _QUANTILES * at.scores.quantile(k, at.groups.fit.weight)
-        by_score = Factor(np.minimum(place, _QUANTILES - 1).astype(np.intp), fifths)
-        yield from _compare(at.groups.of(k), _ipcw(at.groups.of(k)), "score", name, by_score)
-    for name, grouping in groupings.items():
-        yield from _compare(at.groups.of(0), ipcw, "groups", name, grouping)
+class FitCheck:
+    def __init__(self, inquiry: Inquiry, named: dict[str, Factor]) -> None:
+        study = inquiry.study
+        self._inquiry = inquiry
+        self._named = {name: factor.take(study.cohort.order) for name, factor in named.items()}
+        self._own_weights = inquiry.follows_scores and study.censoring._weighs_each_score
+        scores, horizons = inquiry.estimate.shape
+        levels = sum(factor.count for factor in self._named.values())
+        tests = _RANGES * scores + levels * (scores if self._own_weights else 1)
+        self._significance = inquiry.significance / (tests * horizons)
+        advice = USE_BY_SCORE if study.cohort.entry is None else CUT_STRATA
+        # Weights from the score's own groups can miss it only where weight has left those groups.
+        self._misses_score = (
+            CROSSING if self._own_weights else _MISSES_GROUPS._replace(advice=advice)
+        )
+
+    def at(self, h: int, weights: Weights) -> Iterator[GroupFit]:
+        """Where each score has its own weights, a named group shows those that fit it worst."""
+        names, shares = self._inquiry.study.scores.names, None
+        named: dict[tuple[str, str], GroupFit] = {}
+        for k in np.flatnonzero(self._inquiry.defined[:, h]).tolist():
+            if shares is None or self._own_weights:
+                late = weights.cohort.entry is not None
+                shares = _LogRank(weights) if late else _Restored(weights.of(k))
+                whose = names[k] if self._own_weights else ""
+                for by, factor in self._named.items():
+                    for row in self._rows(shares, factor, (weights.horizon, "groups", by), whose):
+                        worst = named.setdefault((by, row.group), row)
+                        named[by, row.group] = max(worst, row, key=_misfit)
+            fifths = self._inquiry.ranges(k, h, _RANGES)
+            yield from self._rows(shares, fifths, (weights.horizon, "score", names[k]), names[k])
+        yield from named.values()
+
+    def signs(self, rows: Iterable[GroupFit]) -> Iterator[Sign]:
+        for row in rows:
+            if row.verdict in (PASSED, NEGLIGIBLE):
+                continue
+            of_score, gap = row.kind == "score", abs(row.observed - row.predicted)
+            fault = self._misses_score if of_score else _MISSES_GROUPS
+            figures = Message(
+                f"censored_in_{'fifth' if of_score else 'group'}",
+                "{observed:.0%} of "
+                + ("quantile group {group}" if of_score else "{group!r}")
+                + " are censored, and the model predicts {predicted:.0%}",
+                observed=row.observed,
+                predicted=row.predicted,
+                group=row.group,
+            )
+            serious = gap > _SERIOUS_GAP or fault is CROSSING
+            score, variable = row.by if of_score else None, None if fault is CROSSING else row.by
+            yield Sign(fault, row.time, gap, serious, figures, score, variable)
+
+    def _rows(
+        self, shares: "_Restored | _LogRank", of: Factor, where: tuple[float, str, str], score: str
+    ) -> Iterator[GroupFit]:
+        cohort = self._inquiry.study.cohort
+        fault = self._misses_score if where[1] == "score" else _MISSES_GROUPS
+        size = np.bincount(of.codes, cohort.weight > 0 if cohort.weighted else None, of.count)
+        observed, predicted, z = shares.compare(of)
+        p_value = two_sided(np.where(np.isfinite(z), z, 0))
+        beyond_chance = np.where(np.abs(observed - predicted) > _GAP, fault.code, NEGLIGIBLE)
+        verdict = np.where(p_value < self._significance, beyond_chance, PASSED).tolist()
+        for j in np.flatnonzero(size):
+            values = int(size[j]), observed[j], predicted[j], p_value[j], verdict[j]
+            yield GroupFit(*where, str(of.levels[j]), score, *values)
 
 
-def trend(at: Horizon) -> Floats:
-    """For each score, the p-value for a trend of W in its rank, allowing for the fit of G."""
-    groups, split = at.groups, at.groups.spans.split
-    quantiles = [at.scores.quantile(k, groups.fit.weight) for k in range(len(at.auc))]
-    centred = np.array(quantiles) - 0.5
-    ipcw = _ipcw(groups)
-    d_case = np.zeros(centred.shape)
-    d_case[:, :split] = centred[:, :split] * groups.fit.events[0, :split]
-    influence = groups.influence(d_case, centred * groups.non_case) - centred * groups.fit.weight
-    imbalance = centred @ (ipcw - groups.fit.weight)
-    # Strata of the score itself balance it exactly, which leaves one rounding error over another.
-    balanced = np.abs(imbalance) < _BALANCED * groups.fit.weight.sum()
-    return np.where(balanced, 1, two_sided(imbalance / at.errors(influence)))
+def _misfit(row: GroupFit) -> tuple[bool, bool, float]:
+    raised = row.verdict not in (PASSED, NEGLIGIBLE)
+    return raised, row.verdict == NEGLIGIBLE, abs(row.observed - row.predicted)
 
 
-def _ipcw(groups: Weights) -> Floats:
-    """w W, whatever the definitions of cases and controls."""
-    ipcw = groups.non_case[0].copy()
-    ipcw[: groups.spans.split] += groups.fit.events[0, : groups.spans.split]
-    return ipcw
+class _Restored:
+    """Whether the weights restore each group to its full size."""
+
+    def __init__(self, weights: Weights) -> None:
+        self._weights, self._restoring = weights, restoring_weights(weights)
+        self._censored = np.flatnonzero(censored_by(weights.cohort, weights.horizon))
+        observed = weights.fit.observed(weights.horizon)[0]
+        self._at_horizon = np.broadcast_to(observed, len(self._restoring))[self._censored]
+
+    def compare(self, of: Factor) -> tuple[Floats, Floats, Floats]:
+        """Each group's observed and predicted shares, and a normal statistic for their gap."""
+        fit, restoring = self._weights.fit, self._restoring
+        among_censored = Factor(of.codes[self._censored], of.levels)
+        weight, gone = fit.weight, fit.weight[self._censored]
+        everyone, restored = _totals(of, weight), _totals(of, restoring)
+        lost, lost_squares = _totals(among_censored, gone), _totals(among_censored, gone**2)
+        known = np.where(restored > 0, everyone - lost, 0)
+        mean_g = _totals(among_censored, gone * self._at_horizon) / lost
+        # Where all were censored, none had an event first, so G at the horizon is the prediction.
+        predicted = 1 - np.where(known > 0, known / restored, mean_g)
+
+        # The variance of Σ w W with G held fixed. The empirical one fails where few are known, the
+        # model's Σ w² (1 / G − 1) where few are censored, and both under clustering.
+        excess = restoring - weight
+        model = _totals(of, weight * excess) + np.where(lost > 0, lost_squares / mean_g, 0)
+        variance = np.fmax(_totals(of, excess**2), model)
+        if fit.cohort.cluster:
+            residual = restoring - weight * (restored / everyone)[of.codes]
+            variance = np.fmax(variance, _between_clusters(fit.cohort, residual, of))
+        surplus = restored - everyone
+        if not fit.fixed:  # A model fitted on these subjects restores their total by construction.
+            share, finite = everyone / everyone.sum(), np.isfinite(variance)
+            others = np.maximum(variance[finite].sum() - variance, 0)
+            surplus -= share * surplus[finite].sum()
+            variance = (1 - share) ** 2 * variance + share**2 * others
+        return 1 - known / everyone, predicted, surplus / np.sqrt(variance)
 
 
-def _compare(groups: Weights, ipcw: Floats, kind: str, by: str, of: Factor) -> Iterator[GroupFit]:
-    weight = groups.fit.weight
-    size, everyone = _totals(of, weight > 0), _totals(of, weight)
-    known, restored = _totals(of, weight * (ipcw > 0)), _totals(of, ipcw)
-    mean_g = _totals(of, weight * groups.fit.observed(groups.horizon)[0]) / everyone
-    observed = 1 - known / everyone
-    # Where all were censored, none had an event first, so G at the horizon is the prediction.
-    predicted = 1 - np.where(known > 0, known / restored, mean_g)
-    variance = _variance(groups, ipcw, of, mean_g, restored / everyone)
-    p_value = two_sided(np.where(variance > 0, (restored - everyone) / np.sqrt(variance), 0))
-    for j in np.flatnonzero(size):
-        values = int(size[j]), observed[j], predicted[j], p_value[j]
-        yield GroupFit(groups.horizon, kind, by, str(of.levels[j]), *values)
+class _LogRank:
+    """Censorings, against those that the cumulative hazard of each subject's stratum implies."""
 
+    def __init__(self, weights: Weights) -> None:
+        cohort = self._cohort = weights.cohort
+        process = censorings(cohort, weights.horizon)
+        pooled = Likelihood(process.sets, np.empty((cohort.size, 0)), np.empty(0))
+        self._expected = process.in_cohort_order(pooled.expected.clip(0))
+        self._censored = cohort.weight * censored_by(cohort, weights.horizon)
 
-def _variance(groups: Weights, ipcw: Floats, of: Factor, mean_g: Floats, mean_w: Floats) -> Floats:
-    """Of Σ w W in each group, with G held fixed: the largest of three estimates.
-
-    The empirical one fails where few are known, the model's where few are censored, and both
-    under clustering. The model's is Σ w² (1 / G − 1), with the censored taken at the horizon.
-    """
-    weight, cluster = groups.fit.weight, groups.cohort.cluster
-    excess = ipcw - weight
-    model = _totals(of, weight * excess.clip(0))
-    model += _totals(of, (weight * (ipcw == 0)) ** 2) * (1 / mean_g - 1)
-    variance = np.fmax(_totals(of, excess**2), model)
-    if cluster:
-        residual = ipcw - weight * mean_w[of.codes]
-        variance = np.fmax(variance, _between_clusters(residual, of, cluster))
-    return np.asarray(variance)
+    def compare(self, of: Factor) -> tuple[Floats, Floats, Floats]:
+        cohort, everyone = self._cohort, _totals(of, self._cohort.weight)
+        observed, expected = _totals(of, self._censored), _totals(of, self._expected)
+        variance = np.fmax(
+            *(_totals(of, cohort.weight * v) for v in (self._censored, self._expected))
+        )
+        if cohort.cluster:
+            residual = self._censored - self._expected
+            variance = np.fmax(variance, _between_clusters(cohort, residual, of))
+        predicted = np.minimum(expected / everyone, 1)
+        return observed / everyone, predicted, (observed - expected) / np.sqrt(variance)
 
 
 def _totals(of: Factor, values: Array) -> Floats:
-    return np.bincount(of.codes, values, len(of.levels)).astype(np.float64)
+    return np.bincount(of.codes, values, of.count).astype(np.float64)
 
 
-def _between_clusters(residual: Floats, of: Factor, cluster: Factor) -> Floats:
+def _between_clusters(cohort: Cohort, residual: Floats, of: Factor) -> Floats:
     """For each group, the sum of its clusters' squared totals."""
-    count = len(of.levels)
-    cells, cell = np.unique(cluster.codes * count + of.codes, return_inverse=True)
-    squares = np.bincount(cell, residual) ** 2
-    return np.bincount(cells % count, squares, count).astype(np.float64)
+    pairs = crossed(cohort.cluster, of)
+    assert pairs
+    group = np.zeros(pairs.count, np.intp)
+    group[pairs.codes] = of.codes
+    return _totals(Factor(group, of.levels), _totals(pairs, residual) ** 2)

@@ -1,17 +1,27 @@
-"""The public entry to the diagnostics."""
+"""Run every check in every cell, one horizon at a time, so that memory stays that of one."""
 
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
 
 from survroc._api.prepare import Options, prepare
 from survroc._base.limits import Limit
+from survroc._base.messages import by_code
+from survroc._data.factor import Factor
+from survroc._inference.analysis import Analysis
+from survroc._inference.ledger import Ledger
+from survroc._measures.auc import Auc
 from survroc._results.definitions import define
-from survroc._workflows.diagnostics.censoring_fit import read_groups
-from survroc._workflows.diagnostics.evidence import Evidence
-from survroc._workflows.diagnostics.result import Diagnostics
+from survroc._workflows.diagnostics import balance, bandwidths, counts, influence, weighting
+from survroc._workflows.diagnostics.censoring_fit import FitCheck, read_groups
+from survroc._workflows.diagnostics.dependence import DependenceCheck
+from survroc._workflows.diagnostics.direction import reversed_scores
+from survroc._workflows.diagnostics.findings import gather
+from survroc._workflows.diagnostics.inquiry import SIGNIFICANCE, Inquiry, WeightedAuc
+from survroc._workflows.diagnostics.result import Diagnostics, Evidence
 
-_SCORES = Limit(500, "`scores` to diagnose", "Screen them with `scan`, then diagnose the best.")
+_SCORES = Limit(500, "{@scores} to diagnose", "Screen them with {@scan}, then diagnose the best.")
 
 
 def diagnose(
@@ -20,8 +30,8 @@ def diagnose(
     """Check whether the AUC of these scores at these horizons can be trusted.
 
     No diagnostic can prove that censoring is independent of the outcome. These find what the data
-    can show: thin horizons, extreme weights, subjects who sway the result, censoring that the
-    model misses, and reversed scores.
+    can show: thin horizons, lost positivity, subjects who sway the result, reversed scores, and
+    censoring that depends on something that the weights leave out, such as another score or a site.
 
     Parameters
     ----------
@@ -29,12 +39,14 @@ def diagnose(
         As for `auc`.
     groups : column, or a dict or frame of columns, optional
         Labels known at baseline, such as the site, within which to check the censoring model.
+        To diagnose each site's own AUC instead, use `by`.
     **options
         Those of `auc`. The errors always come from influence functions, whatever `inference` is.
 
     Returns
     -------
     Diagnostics
+        The findings, and the tables behind them. Each row of a table has its own verdict.
 
     Examples
     --------
@@ -46,9 +58,78 @@ def diagnose(
     >>> [finding.code for finding in sr.diagnose(y, gbsg["pgr"], times=730).findings]
     ['reversed_score']
     """
-    given = prepare(surv, scores, times, **options)
-    _SCORES.check(len(given.study.scores.names))
-    groupings = read_groups(groups, given.study.cohort)
-    analysis = given.using(inference="influence")
+    analysis = prepare(surv, scores, times, **options).using(inference="influence")
+    _SCORES.check(len(analysis.names))
+    named = read_groups(groups, analysis.study.cohort.subjects)
+    auc = analysis.run(Auc())
     with np.errstate(all="ignore"):
-        return Diagnostics._of(Evidence(analysis, groupings), define(analysis))
+        cells = analysis.each(lambda cell: _examine(auc, cell, named), len(analysis.cells))
+        reversals = reversed_scores(auc)
+    findings = []
+    for cell, (evidence, signs) in enumerate(zip(cells, reversals, strict=True)):
+        labels = {name: each.levels[each.codes[cell]] for name, each in analysis.labels.items()}
+        findings += gather(signs + evidence.signs, labels)
+    findings.sort(key=lambda finding: not finding.serious)
+    return Diagnostics._of(tuple(findings), cells, analysis, define(analysis))
+
+
+def _examine(auc: Ledger, cell: int, named: dict[str, Factor]) -> Evidence:
+    analysis, found = auc.analysis, Evidence()
+    study, scores = analysis.cells[cell], len(analysis.names)
+    own = slice(cell * scores, (cell + 1) * scores)
+    estimate, note = auc.estimate[own], auc.note[own]
+    if study is None or "cell_failed" in by_code(note[0, 0]):
+        for h, time in enumerate(analysis.times.tolist()):
+            row, signs = counts.without_weights(time, note[:, h])
+            found.horizons.append(row)
+            found.signs += signs
+        return found
+    inquiry = Inquiry(study, estimate, note, SIGNIFICANCE / len(analysis.cells), auc.level)
+    if len(analysis.cells) > 1:  # The other cells have the threads.
+        analysis = replace(analysis, cells=[study]).using(n_jobs=1)
+    return _Checks(inquiry, named, analysis).run()
+
+
+class _Checks:
+    def __init__(self, inquiry: Inquiry, named: dict[str, Factor], analysis: Analysis) -> None:
+        self._inquiry, self._each = inquiry, analysis.each
+        self._counts, self._fit = counts.CountCheck(inquiry), FitCheck(inquiry, named)
+        self._dependence = DependenceCheck(inquiry, analysis.each)
+        self._weighting = weighting.WeightingCheck(inquiry)
+        self._balance = balance.BalanceCheck(inquiry)
+        self._unexplained = np.full(inquiry.estimate.shape, np.nan)
+
+    def run(self) -> Evidence:
+        found = Evidence.joined(self._each(self._at, len(self._inquiry.study.times)))
+        moves = weighting.largest_moves(found.weighting)
+        found.dependence = self._dependence.judged(self._unexplained, moves)
+        found.other_scores = list(self._balance.adjusted(found.other_scores))
+        dependent = list(self._dependence.signs(found.dependence, found.weighting, moves))
+        found.weighting = weighting.beside_findings(found.weighting, dependent)
+        found.signs = [
+            *dependent,
+            *balance.signs(found.other_scores),
+            *self._fit.signs(found.censoring_fit),
+            *found.signs,
+            *influence.signs(found.influence),
+            *bandwidths.signs(found.bandwidths),
+        ]
+        return found
+
+    def _at(self, h: int) -> Evidence:
+        inquiry, study = self._inquiry, self._inquiry.study
+        weights = study.weights(h)
+        row, signs = self._counts.at(h, weights)
+        found = Evidence(signs, [row], censoring_fit=list(self._fit.at(h, weights)))
+        for k, score in enumerate(study.scores.at(h).each):
+            auc = WeightedAuc(score, weights.of(k))
+            found.weighting.append(self._weighting.at(k, h, auc))
+            if inquiry.defined[k, h]:
+                smaller = min(row.n_cases, row.n_controls)
+                found.influence += influence.leave_one_out(study.view([k], [h]), auc, smaller)
+                found.other_scores += self._balance.others(k, h, auc, self._dependence.suspects(h))
+                self._unexplained[k, h] = self._balance.unexplained(k, h, auc.weights)
+            else:
+                auc.estimate = np.nan
+            found.bandwidths += bandwidths.rewindowed(inquiry, auc)
+        return found

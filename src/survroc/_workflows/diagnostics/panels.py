@@ -9,7 +9,6 @@ from survroc._base.types import Array
 from survroc._results import plots
 from survroc._results.table import Table
 from survroc._weights.support import FEW
-from survroc._workflows.diagnostics.margins import margins
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -95,8 +94,7 @@ def dependence(ax: "Axes", table: Table) -> None:
     _say_if_cut(ax, len(shown), len(fitted))
     by_time = len(set(table.time)) > 1
     names = [table.score[j] + f" at {table.time[j]:g}" * by_time for j in shown]
-    estimate, reach = table.log_hazard_ratio[shown], margins(table)[shown]
-    plots.forest(ax, names, estimate, estimate - reach, estimate + reach)
+    plots.forest(ax, names, table.log_hazard_ratio[shown], table.lower[shown], table.upper[shown])
     plots.guide(ax, [0, 0], ax.get_ylim())
 
 
@@ -118,11 +116,10 @@ def weighting(ax: "Axes", table: Table) -> None:
 def bandwidths(ax: "Axes", table: Table) -> None:
     _label(ax, "Sensitivity to the bandwidth", "Bandwidth", "AUC")
     names = table.score + np.array([f" at {time:g}" for time in table.time], object)
-    reach = margins(table)
     for name, own in _series(ax, names):
         width, auc = table.bandwidth[own], table.auc[own]
         colour = plots.series(ax, width, auc, name, marker="o", markersize=4)
-        plots.band(ax, width, (auc - reach[own]).clip(0), (auc + reach[own]).clip(max=1), colour)
+        plots.band(ax, width, table.lower[own], table.upper[own], colour)
     ticks = np.unique(table.bandwidth)
     ax.set_xscale("log")
     ax.set_xticks(ticks, [f"{float(f'{tick:.3g}'):g}" for tick in ticks])

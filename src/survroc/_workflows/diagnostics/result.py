@@ -1,25 +1,27 @@
 """What `diagnose` returns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
 from textwrap import fill
-from typing import TYPE_CHECKING, Any, get_type_hints
+from typing import TYPE_CHECKING, get_type_hints
 
 import numpy as np
 
+from survroc._inference.analysis import Analysis
 from survroc._io.text import Columns, printable
 from survroc._results.definitions import Definitions
 from survroc._results.table import Result, Table
+from survroc._weights.cases import Windows
 from survroc._workflows.diagnostics import panels
+from survroc._workflows.diagnostics.balance import OtherScore
+from survroc._workflows.diagnostics.bandwidths import Rewindowed
 from survroc._workflows.diagnostics.censoring_fit import GroupFit
+from survroc._workflows.diagnostics.counts import Counts
 from survroc._workflows.diagnostics.dependence import Dependence
-from survroc._workflows.diagnostics.evidence import Evidence
-from survroc._workflows.diagnostics.findings import Finding
-from survroc._workflows.diagnostics.leave_one_out import LeftOut
-from survroc._workflows.diagnostics.rules import find
-from survroc._workflows.diagnostics.sensitivity import Reweighted, Rewindowed
-from survroc._workflows.diagnostics.sizes import Sizes
+from survroc._workflows.diagnostics.findings import Finding, Sign
+from survroc._workflows.diagnostics.influence import LeftOut
+from survroc._workflows.diagnostics.weighting import Reweighted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,12 +31,47 @@ CAVEAT = (
     "what happened to those who left."
 )
 _WIDTH = 100
-_COUNTS = ("n_cases", "n_controls", "n_censored", "effective_cases", "effective_controls", "note")
+_TABLES = {
+    "horizons": (Counts, "Cases, controls and weights"),
+    "influence": (LeftOut, "The most influential rows, each left out"),
+    "censoring_fit": (GroupFit, "Share censored by the horizon"),
+    "dependence": (Dependence, "Censoring on each score, per SD of its ranks"),
+    "other_scores": (OtherScore, "Censoring on other scores, under each score's weights"),
+    "weighting": (Reweighted, "AUC under marginal and score-conditional weights"),
+    "bandwidths": (Rewindowed, "AUC across bandwidths"),
+}
+_KEYS = ("group", "landmark", "time")
+_COUNTS = ("n_cases", "n_controls", "n_censored", "effective_cases", "effective_controls")
+
+
+@dataclass
+class Evidence:
+    """One cell's rows of each table, and the signs of faults among them."""
+
+    signs: list[Sign] = field(default_factory=list)
+    horizons: list[Counts] = field(default_factory=list)
+    influence: list[LeftOut] = field(default_factory=list)
+    censoring_fit: list[GroupFit] = field(default_factory=list)
+    dependence: list[Dependence] = field(default_factory=list)
+    other_scores: list[OtherScore] = field(default_factory=list)
+    weighting: list[Reweighted] = field(default_factory=list)
+    bandwidths: list[Rewindowed] = field(default_factory=list)
+
+    @classmethod
+    def joined(cls, pieces: Sequence["Evidence"]) -> "Evidence":
+        whole = cls()
+        for piece in pieces:
+            for name, rows in vars(piece).items():
+                getattr(whole, name).extend(rows)
+        return whole
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Diagnostics(Result):
     """Findings, and the tables behind them. `to_frame()` gives the `horizons` table.
+
+    Every row of a table has a `verdict`: `passed`, `negligible`, `allowed_for`, `not_tested`, or
+    the code of the finding that it led to.
 
     Attributes
     ----------
@@ -47,11 +84,13 @@ class Diagnostics(Result):
     censoring_fit : Table
         Observed and predicted censoring, by fifth of each score and by the user's groups.
     dependence : Table
-        A test of whether censoring depends on each score.
+        A test of whether censoring, and late entry, depend on each score.
     weighting : Table
         The AUC under marginal and score-conditional weights.
     bandwidths : Table or None
         For incident cases, the AUC across a range of bandwidths.
+    other_scores : Table or None
+        With several scores, whether censoring depends on one that another's weights leave out.
     definitions : Definitions
     """
 
@@ -62,29 +101,46 @@ class Diagnostics(Result):
     dependence: Table
     weighting: Table
     bandwidths: Table | None
+    other_scores: Table | None
     definitions: Definitions
 
     @classmethod
-    def _of(cls, evidence: Evidence, definitions: Definitions) -> "Diagnostics":
-        def table(title: str, kind: type, rows: Sequence[Any]) -> Table:
+    def _of(
+        cls,
+        findings: tuple[Finding, ...],
+        cells: Sequence[Evidence],
+        analysis: Analysis,
+        definitions: Definitions,
+    ) -> "Diagnostics":
+        subjects = analysis.study.cohort.subjects
+        late = subjects.surv.entry is not None and subjects.landmarks is None
+        unused = () if late else ("smallest_risk_set", "process")
+
+        def table(name: str) -> Table:
+            (kind, title), by_cell = _TABLES[name], [getattr(cell, name) for cell in cells]
+            rows, sizes = [row for own in by_cell for row in own], list(map(len, by_cell))
+            types = get_type_hints(kind)
+            # In `censoring_fit`, `group` names a fifth of the score or a label in `groups`.
             data = {
-                name: np.array([getattr(row, name) for row in rows], object if of is str else of)
-                for name, of in get_type_hints(kind).items()
+                "subgroup" if key in types else key: label.values.repeat(sizes)
+                for key, label in analysis.labels.items()
             }
+            for place, (key, of) in enumerate(types.items()):
+                if key not in unused:
+                    data[key] = np.fromiter(
+                        (row[place] for row in rows), object if of is str else of
+                    )
             return Table(title, data, definitions, False)
 
         return cls(
-            find(evidence),
-            table("Cases, controls and weights", Sizes, evidence.sizes),
-            table("The most influential rows, each left out", LeftOut, evidence.left_out),
-            table("Share censored by the horizon", GroupFit, evidence.fits),
-            table("Censoring on each score, per SD of its ranks", Dependence, evidence.dependence),
-            table(
-                "AUC under marginal and score-conditional weights", Reweighted, evidence.reweighted
-            ),
-            table("AUC across bandwidths", Rewindowed, evidence.rewindowed)
-            if evidence.rewindowed
-            else None,
+            findings,
+            table("horizons"),
+            table("influence"),
+            table("censoring_fit"),
+            table("dependence"),
+            table("weighting"),
+            table("bandwidths") if isinstance(analysis.study.cases, Windows) else None,
+            table("other_scores") if len(analysis.names) > 1 else None,
             definitions,
         )
 
@@ -103,7 +159,7 @@ class Diagnostics(Result):
         return panels.draw(figure, drawn)
 
     def _title(self) -> str:
-        return "Cases, controls and weights"
+        return self.horizons.title
 
     def _columns(self) -> Columns:
         return self.horizons._columns()
@@ -111,8 +167,11 @@ class Diagnostics(Result):
     def _shown(self) -> list[Columns]:
         # Two tables, as one would be too wide for a terminal.
         every = self._columns()
-        weights = [name for name in every if name not in _COUNTS]
-        return [{name: every[name] for name in names} for names in (("time", *_COUNTS), weights)]
+        counts = (*_COUNTS, "verdict", "note")
+        return [
+            {name: every[name] for name in every if name in _KEYS or (name in counts) == first}
+            for first in (True, False)
+        ]
 
     def _heading(self) -> str:
         count = len(self.findings)

@@ -1,0 +1,132 @@
+"""Whether one score's weights leave too many subjects with high or low values of another.
+
+The *imbalance* of a variable x is Σ w (W − 1) x / Σ w, with W as in `censoring_fit`: how far the
+weighted subjects' mean is from the whole cohort's. It is 0 on average if censoring does not depend
+on x, given what the model allows for.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from survroc._base.messages import Message
+from survroc._base.types import Floats
+from survroc._hazards.cox_censoring import CoxCensoring
+from survroc._hazards.cox_fit import ConvergenceError
+from survroc._inference.freedom import two_sided
+from survroc._weights.study import Study
+from survroc._weights.weights import Weights
+from survroc._workflows.diagnostics.findings import NEGLIGIBLE, PASSED, Fault, Sign
+from survroc._workflows.diagnostics.inquiry import (
+    Inquiry,
+    WeightedAuc,
+    restoring_weights,
+    standard_error,
+)
+from survroc._workflows.diagnostics.weighting import DEPENDS, NOTABLE_BIAS, effect_on_auc, under
+
+_ROUNDING = 1e-9
+_NOTABLE_IMBALANCE = 0.005
+
+_ON_ANOTHER = Fault(
+    DEPENDS,
+    "depends_on_other_score",
+    "Censoring depends on {variable!r}, which the weights for {score!r} leave out",
+    Message("use_cox", "Use a model of all the scores, such as `CoxCensoring()`."),
+)
+
+
+class OtherScore(NamedTuple):
+    score: str
+    other: str
+    time: float
+    imbalance: float
+    p_value: float
+    auc: float
+    adjusted: float
+    verdict: str
+
+
+class BalanceCheck:
+    """With delayed entry the rows are not the whole cohort, so there is nothing to compare with."""
+
+    def __init__(self, inquiry: Inquiry) -> None:
+        self._inquiry, study = inquiry, inquiry.study
+        model, from_start = study.censoring, study.cohort.entry is None
+        self._may_miss_own = from_start and not model._uses_scores
+        self._may_miss_others = from_start and (model._weighs_each_score or not model._uses_scores)
+
+    def unexplained(self, k: int, h: int, weights: Weights) -> float:
+        """The p-value for the imbalance of score k itself, under a model of other variables."""
+        if not self._may_miss_own or weights.fit.marginal:
+            return np.nan
+        return _imbalance(weights, self._inquiry.quantiles(k, h) - 0.5)[1]
+
+    def others(
+        self, k: int, h: int, auc: WeightedAuc, suspects: Sequence[int]
+    ) -> Iterator[OtherScore]:
+        if not self._may_miss_others:
+            return
+        inquiry, weight = self._inquiry, auc.weights.fit.weight
+        for j in suspects:
+            if j == k:
+                continue
+            own, other = (inquiry.quantiles(each, h) - 0.5 for each in (k, j))
+            # Only what is not in score k's own ranks, or a close copy would repeat its finding.
+            other -= own * np.nan_to_num((weight * own) @ other / ((weight * own) @ own))
+            imbalance, p_value = _imbalance(auc.weights, other)
+            verdict = PASSED
+            if p_value < inquiry.significance / (inquiry.estimate.size * len(suspects)):
+                verdict = DEPENDS if abs(imbalance) >= _NOTABLE_IMBALANCE else NEGLIGIBLE
+            names = auc.name, inquiry.study.scores.names[j]
+            yield OtherScore(*names, auc.time, imbalance, p_value, auc.estimate, np.nan, verdict)
+
+    def adjusted(self, rows: Iterable[OtherScore]) -> Iterator[OtherScore]:
+        """For the rows that show dependence, add the AUC under a Cox model on both scores."""
+        study, times = self._inquiry.study, self._inquiry.study.times.tolist()
+        place = {name: k for k, name in enumerate(study.scores.names)}
+        both: Study | None = None
+        for row in sorted(rows, key=lambda row: (place[row.score], place[row.other])):
+            if row.verdict != DEPENDS:
+                yield row
+                continue
+            if both is None or both.scores.names != (row.score, row.other):
+                pair = study.scores.pick([place[row.score], place[row.other]], range(len(times)))
+                both = under(CoxCensoring(), study, study.cohort, pair)
+            h = times.index(row.time)
+            try:
+                auc = WeightedAuc(study.scores.at(h).each[place[row.score]], both.weights(h))
+            except ConvergenceError:
+                yield row
+            else:
+                yield row._replace(adjusted=auc.estimate)
+
+
+def signs(rows: Iterable[OtherScore]) -> Iterator[Sign]:
+    """Only for the other score that matters most to each, since scores often move together."""
+    worst: dict[str, OtherScore] = {}
+    for row in rows:
+        if row.verdict == DEPENDS:
+            worst[row.score] = max(worst.get(row.score, row), row, key=_move)
+    for row in worst.values():
+        figures = effect_on_auc(_move(row))
+        yield Sign(_ON_ANOTHER, None, 0, _move(row) >= NOTABLE_BIAS, figures, row.score, row.other)
+
+
+def _move(row: OtherScore) -> float:
+    return np.inf if np.isnan(row.adjusted) else abs(row.adjusted - row.auc)
+
+
+def _imbalance(weights: Weights, centred: Floats) -> tuple[float, float]:
+    """With its p-value, which allows for the fit of the weights."""
+    weight, split = weights.fit.weight, weights.spans.split
+    imbalance = centred @ (restoring_weights(weights) - weight)
+    # Strata of a variable balance it exactly, which leaves one rounding error over another.
+    if abs(imbalance) < _ROUNDING * weight.sum():
+        return 0.0, 1.0
+    d_case = np.zeros((1, len(weight)))
+    d_case[0, :split] = centred[:split] * weights.fit.events[0, :split]
+    influence = weights.influence(d_case, centred * weights.non_case)[0] - centred * weight
+    p_value = two_sided(imbalance / standard_error(weights.cohort, influence))
+    return imbalance / weight.sum(), float(p_value)

@@ -1,0 +1,262 @@
+"""How much data stands behind each horizon: the cautions in `auc`'s notes, with what to do."""
+
+from collections.abc import Iterator
+from decimal import ROUND_CEILING, Context
+from typing import NamedTuple
+
+import numpy as np
+
+from survroc._base.messages import Message, by_code, joined, parts
+from survroc._base.types import Array
+from survroc._weights.cases import Windows
+from survroc._weights.support import Support
+from survroc._weights.weights import Weights
+from survroc._workflows.diagnostics.findings import PASSED, Fault, Sign
+from survroc._workflows.diagnostics.follow_up import censored_by, early_risk_sets, last_time_used
+from survroc._workflows.diagnostics.inquiry import Inquiry
+
+_VERY_FEW = 5
+_VERY_LARGE_SHARE = 0.25
+_LEAST_PER_FOLD = 2
+_THIN_RISK_SET = 10
+
+_FEW_CASES = Fault(
+    "few_cases",
+    "too_few_cases",
+    "There are too few cases for a reliable AUC",
+    Message("use_later_horizon", "Use a later horizon, by which more events have happened."),
+)
+_EMPTY_WINDOW = _FEW_CASES._replace(
+    advice=Message("widen_window", "Use a wider {@bandwidth} or a horizon with more events nearby.")
+)
+_FEW_CONTROLS = Fault(
+    "few_controls",
+    "too_few_controls",
+    "There are too few controls for a reliable AUC",
+    Message(
+        "use_earlier_horizon", "Use an earlier horizon, at which more subjects are still followed."
+    ),
+)
+_SMALL_PARTS = Fault(
+    "few_cases",
+    "small_parts",
+    "The folds or strata hold too few cases or controls",
+    Message("merge_parts", "Use fewer, larger ones."),
+)
+_NOBODY = Fault(
+    "few_cases",
+    "nobody_at_risk",
+    "There are no subjects",
+    Message("drop_cell", "Use an earlier landmark, or leave this group out."),
+)
+_LARGE_WEIGHTS = Fault(
+    "large_weights",
+    "uneven_weights",
+    "A few subjects carry much of the weight",
+    Message(
+        "ease_weights",
+        "See the `influence` table, and use an earlier horizon or a simpler censoring model.",
+    ),
+)
+_NEVER_OBSERVED = Fault(
+    "positivity",
+    "short_follow_up",
+    "Follow-up is almost never long enough",
+    Message(
+        "restrict_follow_up",
+        "No weight can stand in for subjects who are never observed, so use an earlier horizon, "
+        "or restrict the cohort to those who can be followed that long.",
+    ),
+)
+CROSSING = _NEVER_OBSERVED._replace(
+    name="short_follow_up_of_scores",
+    problem="Subjects with some values of {score!r} are hardly ever still followed",
+)
+_THIN_RISK_SETS = Fault(
+    "thin_risk_sets",
+    "few_at_risk",
+    "Some events happen while few subjects have entered, so each takes much of the weight",
+    Message("start_later", "Start from a later time, with {@landmarks}."),
+)
+_GAP = Fault(
+    "gap",
+    "nobody_entered",
+    "The AUC is undefined",
+    Message("avoid_gap", "Use an earlier horizon, or start after the gap with {@landmarks}."),
+)
+_UNDEFINED = Fault(
+    "undefined",
+    "no_auc",
+    "There is no AUC",
+    Message("settle_cause", "Settle that cause, or leave this part of the analysis out."),
+)
+
+_NONE = Message("none_there", "none, so the AUC is undefined")
+_ZERO = Message("zero_chance", "G is 0 for a subject who is needed, so the AUC is undefined")
+_NO_PAIR = Message("no_pair", "no fold or stratum has both, so the AUC is undefined")
+# By the code of the reason that `auc` gives for a NaN.
+_REASONS = {
+    "no_cases": (_FEW_CASES, _NONE),
+    "no_controls": (_FEW_CONTROLS, _NONE),
+    "past_follow_up": (_FEW_CONTROLS, _NONE),
+    "never_observed": (_NEVER_OBSERVED, _ZERO),
+    "extreme_weights": (_NEVER_OBSERVED, _ZERO),
+    "no_part": (_SMALL_PARTS, _NO_PAIR),
+    "empty_cell": (_NOBODY, Message("none_at_risk", "nobody is at risk")),
+}
+# By the code of a caution, whose fields the figures quote.
+_CAUTIONS = {
+    "few_cases": (_FEW_CASES, "{size:,.0f}, effectively {effective:.1f}"),
+    "few_controls": (_FEW_CONTROLS, "{size:,.0f}, effectively {effective:.1f}"),
+    "large_weights": (
+        _LARGE_WEIGHTS,
+        "{size:,.0f} {role} count as {effective:,.1f}, and one carries {share:.0%} of their weight",
+    ),
+    "positivity": (
+        _NEVER_OBSERVED,
+        "{share:.1%} of subjects have under a {chance:.0%} chance of being observed this long",
+    ),
+    "crossing": (CROSSING, "{share:.0%} of all weight has passed to subjects with other scores"),
+}
+
+
+class Counts(NamedTuple):
+    """Where each score has its own weights, each figure is the worst of theirs."""
+
+    time: float
+    n_cases: int = 0
+    n_controls: int = 0
+    n_censored: int = 0
+    effective_cases: float = 0
+    effective_controls: float = 0
+    smallest_g: float = np.nan
+    largest_weight: float = np.nan
+    largest_case_share: float = np.nan
+    largest_control_share: float = np.nan
+    near_zero_share: float = np.nan
+    crossed_share: float = np.nan
+    smallest_risk_set: float = np.nan
+    verdict: str = ""
+    note: str = ""
+
+
+class CountCheck:
+    def __init__(self, inquiry: Inquiry) -> None:
+        self._inquiry, cohort = inquiry, inquiry.study.cohort
+        self._risk_sets = None if cohort.entry is None else early_risk_sets(cohort)
+
+    def at(self, h: int, weights: Weights) -> tuple[Counts, list[Sign]]:
+        study, support = self._inquiry.study, Support.at(weights)
+        cohort, cases, controls = study.cohort, support.cases, support.controls
+        smallest, thin = self._thin_risk_sets(weights.horizon)
+        row = Counts(
+            weights.horizon,
+            int(cases.size.min()),
+            int(controls.size.min()),
+            int(np.count_nonzero(censored_by(cohort, weights.horizon) & (cohort.weight > 0))),
+            cases.effective.min(),
+            controls.effective.min(),
+            *_extremes(weights),
+            cases.largest_share.max(),
+            controls.largest_share.max(),
+            support.near_zero.max(),
+            support.crossed.max(),
+            smallest,
+        )
+        signs = list(self._from_notes(h))
+        if self._inquiry.defined[:, h].any():
+            signs += [*thin, *self._small_folds(row)]
+        return _judged(row, self._inquiry.note[:, h], signs)
+
+    def _from_notes(self, h: int) -> Iterator[Sign]:
+        study, notes = self._inquiry.study, self._inquiry.note[:, h]
+        time, shared = float(study.times[h]), len(set(notes)) == 1
+        for name, note, defined in zip(
+            study.scores.names, notes, self._inquiry.defined[:, h], strict=True
+        ):
+            for sign in _cautions(time, note) if defined else [_undefined(time, note)]:
+                if sign.fault is _FEW_CASES and isinstance(study.cases, Windows):
+                    yield sign._replace(fault=_EMPTY_WINDOW)
+                elif sign.fault is CROSSING:
+                    yield sign._replace(score=name)
+                elif shared:
+                    yield sign
+                else:
+                    text = "for {score!r}: {figures}"
+                    own = Message("for_score", text, score=name, figures=sign.figures)
+                    yield sign._replace(figures=own)
+
+    def _small_folds(self, row: Counts) -> Iterator[Sign]:
+        """Pairs are compared within folds, which can be too small however large the cohort is."""
+        folds = self._inquiry.study.cohort.folds
+        if folds and (size := min(row.n_cases, row.n_controls) / folds.count) < _LEAST_PER_FOLD:
+            text = "the smaller group has {size:.1f} subjects to a fold"
+            yield Sign(_SMALL_PARTS, row.time, -size, True, Message("per_fold", text, size=size))
+
+    def _thin_risk_sets(self, horizon: float) -> tuple[float, list[Sign]]:
+        """The fewest at risk for an event that comes before some late entrant."""
+        if self._risk_sets is None:
+            return np.nan, []
+        time, next_entry, at_risk = self._risk_sets
+        early = next_entry <= last_time_used(self._inquiry.study, horizon)
+        if not early.any():
+            return np.nan, []
+        fewest = int(at_risk[early].min())
+        if fewest >= _THIN_RISK_SET:
+            return fewest, []
+        # Rounded up, so that it serves as a landmark and is not one subject's own time.
+        last = float(time[early & (at_risk < _THIN_RISK_SET)].max())
+        until = float(Context(2, ROUND_CEILING).create_decimal(repr(last)))
+        text = "as few as {fewest} at risk, and under {enough} until {until:g}"
+        figures = Message("at_risk", text, fewest=fewest, enough=_THIN_RISK_SET, until=until)
+        return fewest, [Sign(_THIN_RISK_SETS, horizon, until, fewest < _VERY_FEW, figures)]
+
+
+def without_weights(time: float, notes: Array) -> tuple[Counts, list[Sign]]:
+    """For a cell that has no subjects, or whose censoring model could not be fitted."""
+    return _judged(Counts(time), notes, [_undefined(time, notes[0])])
+
+
+def _judged(row: Counts, notes: Array, signs: list[Sign]) -> tuple[Counts, list[Sign]]:
+    verdict = ", ".join(dict.fromkeys(sign.fault.code for sign in signs)) or PASSED
+    # Scores with weights of their own have the same cautions with other figures, so one is enough.
+    first: dict[str, str] = {}
+    for note in notes:
+        first = by_code(note) | first
+    return row._replace(verdict=verdict, note=joined(first.values())), signs
+
+
+def _cautions(time: float, note: str) -> Iterator[Sign]:
+    for code, caution in by_code(note).items():
+        if code not in _CAUTIONS:
+            continue
+        (fault, text), fields = _CAUTIONS[code], caution.fields
+        if code in ("few_cases", "few_controls"):
+            severity, serious = -fields["effective"], fields["effective"] < _VERY_FEW
+        else:
+            severity = fields["share"]
+            serious = fault.code == "positivity" or severity > _VERY_LARGE_SHARE
+        yield Sign(fault, time, severity, serious, Message(f"{code}_figures", text, **fields))
+
+
+def _undefined(time: float, note: str) -> Sign:
+    reason = parts(note)[0]
+    assert isinstance(reason, Message)
+    if reason.code == "gap":
+        text = "nobody is at risk just after {time:g}, so survival past it is unknown"
+        return Sign(_GAP, time, np.inf, True, Message("gap_figures", text, **reason.fields))
+    fault, figures = _REASONS.get(reason.code, (_UNDEFINED, reason))
+    return Sign(fault, time, np.inf, True, figures)
+
+
+def _extremes(weights: Weights) -> tuple[float, float]:
+    """The smallest G in any weight, and the largest weight in units of one average subject."""
+    own, (start, _, stop, _) = weights.fit.weight, weights.spans
+    # Not the case weights themselves, in which a kernel would hide how small G is.
+    case = np.where(weights.early_case[:, :stop] > 0, weights.fit.events[:, :stop], 0)
+    roles = (case, own[:stop]), (weights.control[:, start:], own[start:])
+    largest = max(role.max(initial=0) for role, _ in roles)
+    if not largest:
+        return np.nan, np.nan
+    inverse = max(np.fmax.reduce(role / of, axis=None, initial=1) for role, of in roles)
+    return 1 / inverse, largest / (own.sum() / np.count_nonzero(own))

@@ -1,0 +1,133 @@
+"""The AUC under other weights than the user's: marginal ones, and ones that follow the score."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from copy import copy
+from typing import NamedTuple
+
+import numpy as np
+
+from survroc._base.messages import Message
+from survroc._data.cohort import Cohort
+from survroc._data.factor import crossed
+from survroc._data.scores import ScoreSet
+from survroc._hazards.by_score import ByScore
+from survroc._hazards.censoring import Censoring
+from survroc._hazards.kaplan_meier import KaplanMeier
+from survroc._inference.freedom import normal_quantile
+from survroc._weights.study import Study
+from survroc._workflows.diagnostics.findings import (
+    ALLOWED_FOR,
+    NEGLIGIBLE,
+    NOT_TESTED,
+    PASSED,
+    Sign,
+)
+from survroc._workflows.diagnostics.inquiry import Inquiry, WeightedAuc
+
+DEPENDS = "censoring_depends_on_score"
+NOTABLE_BIAS = 0.01
+_RANGES_WITH_ENTRY = 3
+
+_GAP_IN_RANGE = Message(
+    "gap_in_range", "no conditional weights: in a third of the score, at times nobody is at risk"
+)
+
+
+class Reweighted(NamedTuple):
+    score: str
+    time: float
+    auc: float = np.nan
+    marginal: float = np.nan
+    conditional: float = np.nan
+    difference: float = np.nan
+    se: float = np.nan
+    lower: float = np.nan
+    upper: float = np.nan
+    verdict: str = NOT_TESTED
+    note: str = ""
+
+
+def under(model: Censoring, study: Study, cohort: Cohort, scores: ScoreSet) -> Study:
+    """The study's definitions and horizons, with another censoring model."""
+    read = model._read(cohort.subjects)
+    return Study(cohort, scores, study.times, study.cases, study.controls, read)
+
+
+class WeightingCheck:
+    def __init__(self, inquiry: Inquiry) -> None:
+        self._inquiry, study = inquiry, inquiry.study
+        cohort, model = study.cohort, study.censoring
+        self._reach = normal_quantile(1 - inquiry.significance / inquiry.estimate.size)
+        self._marginal = self._conditional = study
+        if type(model) is not KaplanMeier or model._strata:
+            whole = cohort.unstratified() if model._strata else cohort
+            self._marginal = under(KaplanMeier(), study, whole, study.scores)
+        if type(model) is not ByScore and cohort.entry is None:
+            self._conditional = under(ByScore(), study, cohort, study.scores)
+        for other in self._marginal, self._conditional:
+            if other.one_censoring_fit:  # Fit once, before horizons race to do so.
+                other.fit(0)
+
+    def at(self, k: int, h: int, auc: WeightedAuc) -> Reweighted:
+        if not self._inquiry.defined[k, h]:
+            return Reweighted(auc.name, auc.time)
+        marginal, conditional = (
+            self._auc(other, k, h, auc) for other in (self._marginal, self._following(k, h))
+        )
+        difference, se = conditional.minus(marginal)
+        reach = self._reach * se
+        values = marginal.estimate, conditional.estimate, difference, se
+        limits = difference - reach, difference + reach
+        if not abs(difference) > reach:
+            verdict = NOT_TESTED if np.isnan(reach) else PASSED
+        elif self._inquiry.follows_scores or (
+            abs(auc.estimate - conditional.estimate) < abs(auc.estimate - marginal.estimate)
+        ):
+            verdict = ALLOWED_FOR
+        else:
+            notable = abs(auc.estimate - conditional.estimate) >= NOTABLE_BIAS
+            # With delayed entry, the `dependence` table decides whether entry or censoring is why.
+            verdict = DEPENDS if notable and auc.weights.cohort.entry is None else NEGLIGIBLE
+        note = _GAP_IN_RANGE if conditional.weights.fit.gap_before(auc.time) else ""
+        return Reweighted(auc.name, auc.time, auc.estimate, *values, *limits, verdict, note)
+
+    def _following(self, k: int, h: int) -> Study:
+        """With delayed entry `ByScore` has one group, so strata of the score stand in for it."""
+        study = self._inquiry.study
+        if study.cohort.entry is None:
+            return self._conditional
+        cohort, thirds = copy(study.cohort), self._inquiry.ranges(k, h, _RANGES_WITH_ENTRY)
+        cohort.strata = crossed(cohort.strata, thirds.take(np.arange(cohort.size)))
+        return under(KaplanMeier(), study, cohort, study.scores)
+
+    def _auc(self, other: Study, k: int, h: int, own: WeightedAuc) -> WeightedAuc:
+        if other is self._inquiry.study:
+            return own
+        return WeightedAuc(own.score, other.view([k], [h]).weights(0))
+
+
+def largest_moves(rows: Sequence[Reweighted]) -> dict[str, float]:
+    """For each score, the most that conditional weights change its AUC. NaN if it has none."""
+    moves: dict[str, float] = defaultdict(lambda: np.nan)
+    for row in rows:
+        moves[row.score] = float(np.fmax(moves[row.score], abs(row.conditional - row.auc)))
+    return moves
+
+
+def effect_on_auc(moves: float) -> Message:
+    if not np.isfinite(moves):
+        return Message("effect_unknown", "the effect on the AUC cannot be estimated")
+    text = "weights that allow for it move the AUC by up to {moves:.3f}"
+    return Message("auc_moves", text, moves=moves)
+
+
+def beside_findings(rows: Sequence[Reweighted], signs: Iterable[Sign]) -> list[Reweighted]:
+    """Once another test has shown dependence, every notable change here is part of that finding."""
+    code_of = {sign.score: sign.fault.code for sign in signs}
+    return [
+        row._replace(verdict=code_of[row.score])
+        if row.score in code_of and abs(row.conditional - row.auc) >= NOTABLE_BIAS
+        else row
+        for row in rows
+    ]
