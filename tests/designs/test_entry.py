@@ -5,9 +5,10 @@ import polars as pl
 import pytest
 
 import survroc as sr
-from tests.designs.twins import CENTRES, IN_R, assert_matches, each_twin
+from tests.designs.twins import CENTRES, IN_R, TWINS, assert_matches, each_twin
 from tests.reference import brute
 from tests.reference.samples import assert_close, assert_same, draw
+from tests.reference.score_groups import censoring_strata, with_entry
 
 HORIZON = 3.0
 
@@ -22,36 +23,78 @@ def truncated(tied, n=60, seed=3):
     return s, entry, sr.Surv.right(s.time, s.status, entry)
 
 
-@each_twin()
-@pytest.mark.parametrize("tied", [False, True])
-def test_estimates_and_errors(twin, tied):
-    s, entry, surv = truncated(tied)
+def marginal(s, entry, w, strata=None):
+    return brute.delayed_entry(s.time, s.status, entry, w, strata)
+
+
+def in_groups(s, entry, w, strata=None):
+    return with_entry(s.time, s.status, entry, s.a, w, strata)
+
+
+MODELS = pytest.mark.parametrize(
+    ("model", "fit"), [(sr.KaplanMeier, marginal), (sr.ByScore, in_groups)]
+)
+
+
+@MODELS
+@pytest.mark.parametrize("seed", range(12))
+def test_estimates(model, fit, seed):
+    s, entry, surv = truncated(seed % 2, (70, 150, 250)[seed % 3], seed)
+    strata = s.site if seed > 7 else None
+    G, options = fit(s, entry, s.weight, strata), {"weights": s.weight, "censoring": model(strata)}
+    for name, (library, literal) in TWINS.items():
+        for time in 1.0, HORIZON, 5.0:
+            expected = literal(s.time, s.status, s.a, s.weight, G, time)
+            assert_close(library(surv, s.a, time, **options).estimate, expected, message=name)
+
+
+@MODELS
+@each_twin("auc", "incident", "uno", "brier")
+@pytest.mark.parametrize(("tied", "stratified"), [(False, False), (True, False), (True, True)])
+def test_errors(model, fit, twin, tied, stratified):
+    s, entry, surv = truncated(tied, 60 if tied else 40)
+    strata = s.site if stratified else None
 
     def literal(w):
-        G = brute.delayed_entry(s.time, s.status, entry, w)
-        return twin.literal(s.time, s.status, s.a, w, G, HORIZON)
+        return twin.literal(s.time, s.status, s.a, w, fit(s, entry, w, strata), HORIZON)
 
-    assert_matches(twin.library(surv, s.a, HORIZON, weights=s.weight), literal, s.weight)
+    result = twin.library(surv, s.a, HORIZON, weights=s.weight, censoring=model(strata))
+    assert_matches(result, literal, s.weight)
 
 
-@each_twin("auc", "uno", "brier")
-def test_with_strata(twin):
-    s, entry, surv = truncated(tied=True)
+@each_twin("auc", "uno")
+@pytest.mark.parametrize("seed", range(6))
+def test_what_leaves_the_result_unchanged(twin, seed):
+    s, entry, surv = truncated(seed % 2, 200, seed)
+    rng = np.random.default_rng(seed)
+    weight = s.weight * (rng.random(200) < 0.8)
+    result = twin.library(surv, s.a, HORIZON, weights=weight)
+    rows = rng.permutation(np.flatnonzero(weight))
+    fewer = sr.Surv.competing(s.time[rows], s.status[rows], cause=1, entry=entry[rows])
+    assert_same(result, twin.library(fewer, s.a[rows], HORIZON, weights=weight[rows]))
+    beside = twin.library(surv, {"b": s.b, "a": -s.a}, HORIZON, weights=weight)
+    assert_close([1 - beside.estimate[1:], beside.se[1:]], [result.estimate, result.se])
+
+
+@each_twin("auc", "uno")
+def test_within_strata(twin):
+    s, entry, surv = truncated(tied=True, n=80)
 
     def literal(w):
-        G = brute.delayed_entry(s.time, s.status, entry, w, s.site)
-        return twin.literal(s.time, s.status, s.a, w, G, HORIZON)
+        G = in_groups(s, entry, w, censoring_strata(s.site))
+        if twin.literal is brute.concordance:
+            return brute.concordance(s.time, s.status, s.a, w, G, HORIZON, within=s.site)
+        return brute.within_strata(brute.auc, s.time, s.status, s.a, w, G, HORIZON, s.site)
 
-    result = twin.library(surv, s.a, HORIZON, weights=s.weight, censoring=sr.KaplanMeier(s.site))
+    result = twin.library(surv, s.a, HORIZON, weights=s.weight, within=s.site)
     assert_matches(result, literal, s.weight)
 
 
 def test_with_clusters():
-    s, entry, surv = truncated(tied=False)
+    s, entry, surv = truncated(tied=True)
 
     def literal(w):
-        G = brute.delayed_entry(s.time, s.status, entry, w)
-        return brute.auc(s.time, s.status, s.a, w, G, HORIZON)
+        return brute.auc(s.time, s.status, s.a, w, in_groups(s, entry, w), HORIZON)
 
     cluster = np.arange(len(s)) // 3
     assert_matches(sr.auc(surv, s.a, HORIZON, cluster=cluster), literal, np.ones(len(s)), cluster)
@@ -61,8 +104,7 @@ def test_the_observed_risk_over_the_expected():
     s, entry, surv = truncated(tied=True)
 
     def literal(w):
-        G = brute.delayed_entry(s.time, s.status, entry, w)
-        return brute.observed_expected(s.time, s.status, s.a, w, G, HORIZON)
+        return brute.observed_expected(s.time, s.status, s.a, w, in_groups(s, entry, w), HORIZON)
 
     result = sr.calibration(surv, s.a, HORIZON, groups=2, weights=s.weight)
     assert_matches(result.observed_expected, literal, s.weight)
@@ -102,11 +144,19 @@ def test_start_stop_rows_are_refused_over_a_span_of_time(twin):
 
 
 @each_twin("incident", "uno")
-def test_splitting_follow_up_changes_nothing(twin):
+@pytest.mark.parametrize("adjusted", [False, True])
+def test_splitting_follow_up_changes_nothing(twin, adjusted):
     s = draw(80, tied=True)
+    site = s.site if adjusted else np.zeros(80)
     start, stop, status, subject = spells(s, np.array([0, 1, 2.5, 3, 99]))
-    split = twin.library(sr.Surv.right(stop, status, start), s.a[subject], HORIZON, cluster=subject)
-    whole = twin.library(s.surv, s.a, HORIZON, censoring=sr.KaplanMeier())
+    split = twin.library(
+        sr.Surv.right(stop, status, start),
+        s.a[subject],
+        HORIZON,
+        cluster=subject,
+        within=site[subject],
+    )
+    whole = twin.library(s.surv, s.a, HORIZON, within=site, censoring=sr.KaplanMeier())
     assert_close([split.estimate, split.se], [whole.estimate, whole.se])
 
 

@@ -110,9 +110,13 @@ def delayed_entry(time, status, entry, w, strata=None):
         for step, u in enumerate(jumps, 1):
             if events := own @ ((time == u) & (status != 0)):
                 survival *= 1 - events / (own @ ((entry < u) & (u <= time)))
-            if survival > 1e-14:
-                population += own @ (entry == u) / survival
-                values[strata == stratum, step] = own @ ((entry <= u) & (u < time)) / survival
+            if survival < 1e-14:
+                break
+            population += own @ (entry == u) / survival
+            staying = own @ ((entry <= u) & (u < time))
+            values[strata == stratum, step] = staying / survival
+            if population and not staying:
+                break
         values[strata == stratum] /= population
     return Curves(jumps, values, closing(time, status, w, strata), entry)
 

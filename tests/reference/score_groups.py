@@ -67,6 +67,59 @@ def _join(group, count, leaves, stays):
     return group, count
 
 
+def with_entry(time, status, entry, score, w, strata=None):
+    """`ByScore` under delayed entry. `mass` is what each group would have at risk, uncensored."""
+    strata = np.zeros(len(time)) if strata is None else strata
+    jumps = np.unique(np.r_[time, entry])
+    values = np.zeros((len(time), len(jumps) + 1))
+    for stratum in np.unique(strata[w > 0]):
+        rows = np.flatnonzero((strata == stratum) & (w > 0))
+        count = group_count(len(rows))
+        group = np.array(groups_of(score[rows], count))
+        member, own = group == np.arange(count)[:, None], w[rows]
+        start, stop, ended = entry[rows], time[rows], status[rows] != 0
+        mass, survival, population = np.zeros(count), 1.0, 0.0
+        for step, now in enumerate(jumps, 1):
+            at_risk = (start < now) & (now <= stop)
+            if at_risk.any():
+                events = mass * _share(
+                    member @ (own * ended * (stop == now)), member @ (own * at_risk)
+                )
+                survival, mass = survival * (1 - events.sum() / mass.sum()), mass - events
+            if survival < 1e-12:
+                break
+            mass = mass + member @ (own * (start == now))
+            population += own @ (start == now) / survival
+            leaves, stays = (stop == now) & ~ended, (start <= now) & (now < stop)
+            if not stays.any():
+                if population:
+                    break
+                continue
+            kept = mass * _share(member @ (own * stays), member @ (own * (stays | leaves)))
+            pool = _pools(member[:, leaves].sum(axis=1), member[:, stays].sum(axis=1))
+            mass = kept * _share(np.bincount(pool, mass), np.bincount(pool, kept))[pool]
+            observed = _share(member @ (own * stays), mass) * mass.sum() / survival
+            values[rows, step] = observed[group]
+        values[rows] /= population
+    return brute.Curves(jumps, values, brute.closing(time, status, w, strata), entry)
+
+
+def _share(part, whole):
+    return np.divide(part, whole, out=np.zeros(len(part)), where=whole > 0)
+
+
+def _pools(leaving, staying):
+    """A thin group that has a censoring takes in both its neighbours, for this time only."""
+    wall_before = np.arange(len(leaving)) > 0
+    for label in np.flatnonzero(leaving):
+        for reach in range(len(leaving)):
+            window = slice(max(label - reach, 0), label + reach + 1)
+            wall_before[window][1:] = False
+            if staying[window].any() and (leaving + staying)[window].sum() >= LEAST_AT_RISK:
+                break
+    return wall_before.cumsum()
+
+
 def censoring_strata(within, strata=None):
     """With `within=`, small strata share one censoring stratum, and the model's own cross them."""
     _, codes, sizes = np.unique(within, return_inverse=True, return_counts=True)

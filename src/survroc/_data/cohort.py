@@ -23,6 +23,7 @@ class Timeline(NamedTuple):
 
     A late entrant leaves before time 0, comes back at its entry (sign −1), and leaves at its exit.
     So at any step, the signed weights of the later steps add up to the weight at risk.
+    An entry has a second step, of sign 0, at which it dilutes the weights of all the others.
     """
 
     row: Array
@@ -145,9 +146,9 @@ class Cohort:
     def timeline(self) -> Timeline:
         assert self.entry is not None
         late = np.flatnonzero(self.entry > 0)
-        row = np.concatenate([np.arange(self.size), late, late])
-        time = np.concatenate([self.time, self.entry[late], np.full(len(late), -1.0)])
-        sign = np.repeat([1.0, -1.0, 1.0], [self.size, len(late), len(late)])
+        row = np.concatenate([np.arange(self.size), late, late, late])
+        time = np.concatenate([self.time, *[self.entry[late]] * 2, np.full(len(late), -1.0)])
+        sign = np.repeat([1.0, -1.0, 0.0, 1.0], [self.size, *[len(late)] * 3])
         # Entrants come after a tied event, for which they are not at risk. They come before a tied
         # censoring, so that start–stop rows which all change at one time leave no gap.
         place = np.full(len(row), 1, np.int8)

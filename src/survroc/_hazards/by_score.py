@@ -17,6 +17,7 @@ from survroc._data.factor import Factor, crossed
 from survroc._data.scores import Scores
 from survroc._data.surv import CENSORED
 from survroc._hazards.censoring import NEAR_ZERO, Censoring, Fitted, Fitter, Spans, Steps, Tiers
+from survroc._hazards.delayed_entry import DelayedEntryFit, EntryPlan
 from survroc._hazards.kaplan_meier import KaplanMeier, within_strata
 
 LEAST_AT_RISK = 10
@@ -29,7 +30,7 @@ class ByScore(Censoring):
     The n subjects are cut into about n^(1/3) groups by the rank of the score. When a subject is
     censored, its weight passes to those still at risk in its own group. A group with fewer than
     10 at risk first joins its smaller neighbour. Each score has its own groups, so its estimate is
-    the same alone as beside other scores. With delayed entry there is one group in each stratum.
+    the same alone as beside other scores. Start–stop rows have one group in each stratum.
 
     Parameters
     ----------
@@ -45,10 +46,18 @@ class ByScore(Censoring):
         self._strata = strata
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
-        if cohort.entry is not None:
-            # Late entry hides how many subjects each group started with.
+        if cohort.is_start_stop:
+            # A subject whose score changes leaves its group without being censored.
             return KaplanMeier()._bind(cohort, times)
-        return partial(ByScoreFit, _Plan(cohort))
+        plan = _Plan(cohort)
+        if cohort.entry is None:
+            return partial(ByScoreFit, plan)
+        return partial(_with_entry, plan, EntryPlan(cohort, plan.first, plan.description))
+
+
+def _with_entry(plan: "_Plan", entries: EntryPlan, scores: Scores, weight: Floats) -> Fitted:
+    tier, _ = scores.kept(plan, partial(_tiers_of, plan, scores))
+    return DelayedEntryFit(entries, tier, weight, LEAST_AT_RISK)
 
 
 class _Plan:
@@ -62,6 +71,8 @@ class _Plan:
         counts = 2 * (np.cbrt(np.atleast_1d(sizes)) // 2).astype(np.intp) + 1
         self.first = np.append(0, counts.cumsum())
         self.stratum_of_tier = np.arange(len(counts)).repeat(counts)
+        groups = "groups" if len(counts) > 1 else f"up to {counts[0]} groups"
+        self.description = f"Kaplan–Meier in {groups} of the score{within_strata(len(counts))}"
 
         # Subjects without weight are ranked apart, so that they move nobody's tier.
         absent = None if present.all() else Factor((~present).astype(np.intp), (0, 1))
@@ -89,9 +100,7 @@ class ByScoreFit(Fitted):
 
     def __init__(self, plan: _Plan, scores: Scores, weight: Floats) -> None:
         self.cohort, self.weight, self._plan = plan.cohort, weight, plan
-        tiers, strata = int(plan.first[-1]), len(plan.first) - 1
-        groups = "groups of the score" if strata > 1 else f"up to {tiers} groups of the score"
-        self.description = f"Kaplan–Meier in {groups}{within_strata(strata)}"
+        tiers, self.description = int(plan.first[-1]), plan.description
         self._tier, self._edges = scores.kept(plan, partial(_tiers_of, plan, scores))
 
         shape = self._tier.shape

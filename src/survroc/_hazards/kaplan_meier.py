@@ -6,13 +6,12 @@ from typing import Any, Self
 import numpy as np
 
 from survroc._base.compiled import kernel
-from survroc._base.messages import Message
 from survroc._base.types import Array, Floats, Rows, lazy
 from survroc._data.cohort import Cohort
-from survroc._data.factor import Factor, Strata
+from survroc._data.factor import Strata
 from survroc._data.scores import Scores
 from survroc._data.subjects import Subjects
-from survroc._data.surv import CENSORED, EVENT
+from survroc._data.surv import CENSORED
 from survroc._hazards.censoring import (
     Censoring,
     Fitted,
@@ -23,6 +22,7 @@ from survroc._hazards.censoring import (
     Tiers,
     refuse_delayed_entry,
 )
+from survroc._hazards.delayed_entry import EntryPlan
 from survroc._hazards.elsewhere import FittedElsewhere, stratum_in_training, training_cohort
 from survroc._hazards.hazard_influence import hazard_gradient, hazard_influence
 
@@ -56,17 +56,15 @@ class KaplanMeier(Censoring):
         return _Pretrained(fit, self._strata)
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
+        strata = Strata(cohort.size, cohort.strata)
         if cohort.entry is None:
-            return partial(_fit, KaplanMeierFit, cohort, Strata(cohort.size, cohort.strata))
-        row = cohort.timeline.row
-        strata = cohort.strata and Factor(cohort.strata.codes[row], cohort.strata.levels)
-        return partial(_fit, DelayedEntryFit, cohort, Strata(len(row), strata))
+            return partial(_fit, cohort, strata)
+        description = f"Kaplan–Meier{within_strata(strata.count)}"
+        return EntryPlan(cohort, np.arange(strata.count + 1), description).by_stratum
 
 
-def _fit(
-    kind: type["KaplanMeierFit"], cohort: Cohort, strata: Strata, scores: Scores, weight: Floats
-) -> Fitted:
-    return kind(cohort, strata, weight)
+def _fit(cohort: Cohort, strata: Strata, scores: Scores, weight: Floats) -> Fitted:
+    return KaplanMeierFit(cohort, strata, weight)
 
 
 def within_strata(count: int) -> str:
@@ -81,21 +79,16 @@ class KaplanMeierFit(InverseChance):
         self.cohort, self.strata, self.weight = cohort, strata, weight
         self.marginal = strata.count == 1
         self.description = f"Kaplan–Meier{within_strata(strata.count)}"
-        self._time, self._status, self._leaving = self._risk_set_changes()
-        self._later, self._after = np.empty((2, len(self._time)))
-        layout = strata.rows, strata.starts, self._status
-        _product_limit(*layout, self._leaving, self._later, self._after)
+        self._later, self._after = np.empty((2, self.cohort.size))
+        layout = strata.rows, strata.starts, self.cohort.status
+        _product_limit(*layout, self.weight, self._later, self._after)
         self.observed_at_exit = self._after
-
-    def _risk_set_changes(self) -> tuple[Floats, Array, Floats]:
-        """When weight leaves the risk set, with what status, and how much."""
-        return self.cohort.time, self.cohort.status, self.weight
 
     def observed(self, horizon: float) -> Floats:
         return self.strata.each_row(self._after, self.cohort.split(horizon), 1.0)[None]
 
     def predict(self, stratum: Array, times: Floats) -> Floats:
-        split = self._time.searchsorted(times, "right")
+        split = self.cohort.time.searchsorted(times, "right")
         return self.strata.latest(self._after, stratum, split, 1.0)
 
     def tiers(self, horizons: Floats) -> Tiers | None:
@@ -106,7 +99,7 @@ class KaplanMeierFit(InverseChance):
     def influence(self, d_case: Floats, d_non_case: Floats, spans: Spans) -> Floats:
         layout, out = (*self.strata.cut_at(spans.stop), spans.start), np.empty(d_case.shape)
         hazard_gradient(*layout, spans.split, self._equal_risks, d_case, d_non_case, out)
-        hazard_influence(*layout, *self._jumps, self._leaving, d_case, d_non_case, out)
+        hazard_influence(*layout, *self._jumps, self.weight, d_case, d_non_case, out)
         return out
 
     def steps(self) -> Steps:
@@ -116,85 +109,18 @@ class KaplanMeierFit(InverseChance):
         count = len(d_jump)
         out, none = d_jump[None].copy(), np.zeros((1, count))
         layout = *self.strata.cut_at(count), count
-        hazard_influence(*layout, *self._jumps, self._leaving, none, none, out)
+        hazard_influence(*layout, *self._jumps, self.weight, none, none, out)
         return np.asarray(out[0])
 
     @lazy
     def _equal_risks(self) -> Floats:
-        return np.ones(len(self._time))
+        return np.ones(self.cohort.size)
 
     @lazy
     def _jumps(self) -> tuple[Floats, Floats]:
-        own, exposure = np.empty((2, len(self._time)))
-        _product_limit_jumps(self._status, self._leaving, self._later, own, exposure)
+        own, exposure = np.empty((2, self.cohort.size))
+        _product_limit_jumps(self.cohort.status, self.weight, self._later, own, exposure)
         return own, exposure
-
-
-class DelayedEntryFit(KaplanMeierFit):
-    """Weights w S / Y, with S the all-cause survival and Y the weight at risk, up to a constant.
-
-    An event lowers S and Y alike, a censoring lowers Y alone, and an entry raises it. So this is
-    the product-limit G over the cohort's timeline, where an entry is a negative censoring.
-    """
-
-    def __init__(self, cohort: Cohort, strata: Strata, weight: Floats) -> None:
-        super().__init__(cohort, strata, weight)
-        self.description += ", with delayed entry"
-        self.observed_at_exit = self._after[cohort.timeline.exits]
-
-    def _risk_set_changes(self) -> tuple[Floats, Array, Floats]:
-        cohort, strata = self.cohort, self.strata
-        row, sign, time, exits = cohort.timeline
-        stratum = np.broadcast_to(strata.codes, len(row))
-        status = np.full(len(row), CENSORED, np.int8)
-        status[exits] = cohort.status
-
-        # Those who enter before anyone exits are as good as there from the start.
-        first_exit = np.full(strata.count, np.inf)
-        np.minimum.at(first_exit, stratum[exits], np.where(self.weight > 0, cohort.time, np.inf))
-        counts = np.asarray(cohort.entry)[row] >= first_exit[stratum]
-        counts[exits] = True
-        leaving = sign * self.weight[row] * counts
-
-        # Once nobody is at risk, nothing says how many survive until the next entrant.
-        self._gap = np.inf
-        for start, stop in zip(strata.starts[:-1], strata.starts[1:], strict=True):
-            steps = strata.rows[start:stop]
-            steps = steps[leaving[steps] != 0]
-            empty = np.flatnonzero(np.sign(leaving[steps[:0:-1]]).cumsum()[::-1] == 0)
-            if len(empty):
-                self._gap = min(self._gap, float(time[steps[empty[0]]]))
-                status[steps[empty[0] :]] = EVENT
-        return time, status, leaving
-
-    def observed(self, horizon: float) -> Floats:
-        stratum = self.cohort.strata.codes if self.cohort.strata else self.strata.codes
-        return self.predict(np.arange(self.strata.count), np.array([horizon]))[None, stratum]
-
-    def at_risk(self, horizon: float) -> Floats:
-        return np.where(np.asarray(self.cohort.entry) <= horizon, super().at_risk(horizon), 0)
-
-    def tiers(self, horizons: Floats) -> None:
-        return None
-
-    def gap_before(self, horizon: float) -> Message | None:
-        if horizon < self._gap:
-            return None
-        return Message(
-            "gap",
-            "undefined: nobody is at risk just after {time:g}, so survival past it is unknown; "
-            "use an earlier horizon, or start later with {@landmarks}",
-            time=self._gap,
-        )
-
-    def influence(self, d_case: Floats, d_non_case: Floats, spans: Spans) -> Floats:
-        row, _, time, exits = self.cohort.timeline
-        at_steps = np.zeros((2, len(d_case), len(row)))
-        at_steps[0][:, exits[: spans.stop]] = d_case[:, : spans.stop]
-        at_steps[1][:, exits[spans.start :]] = d_non_case[:, spans.start :]
-        split = int(time.searchsorted(spans.horizon, "right"))
-        by_step = super().influence(*at_steps, Spans(0, split, len(row), spans.horizon))
-        return np.array([np.bincount(row, each) for each in by_step])
 
 
 @kernel
