@@ -99,7 +99,9 @@ def scan_markers(
     if "q_value" in columns:
         horizons = len(result.times)
         p_values = columns["p_value"].reshape(-1, horizons)
-        columns["q_value"] = benjamini_hochberg(p_values).ravel()
+        columns["q_value"] = benjamini_hochberg(
+            p_values, len(p_values) // len(markers.names)
+        ).ravel()
     note = f"Markers with missing values use only the subjects that have them ({count:,})."
     return result, columns, [note]
 

@@ -57,6 +57,16 @@ def is_anndata(X: Any) -> bool:
     return hasattr(type(X), "obs_names") and hasattr(type(X), "var_names")
 
 
+def matrix_of(data: Any, name: str) -> Any:
+    """An AnnData's `X`, which may be on disk."""
+    matrix = data.X
+    if matrix is None:
+        raise ValueError(
+            f"`{name}` is an AnnData with no `X`. Pass a layer: `{name}.to_df(layer)`."
+        )
+    return matrix
+
+
 def _indexable(X: Any, name: str) -> Any:
     if isinstance(X, list | tuple) or _is_pandas(X):
         return X
@@ -83,11 +93,7 @@ def _expression(data: Any, name: str) -> Any:
     """AnnData's matrix as a dense pandas frame, since few survival models take a sparse one."""
     import pandas as pd
 
-    matrix = data.X
-    if matrix is None:
-        raise ValueError(
-            f"`{name}` is an AnnData with no `X`. Pass a layer: `{name}.to_df(layer)`."
-        )
+    matrix = matrix_of(data, name)
     matrix = matrix.to_memory() if hasattr(matrix, "to_memory") else matrix
     dense = matrix.toarray() if hasattr(matrix, "toarray") else np.asarray(matrix)
     return pd.DataFrame(dense, index=data.obs_names, columns=data.var_names, copy=False)

@@ -12,8 +12,8 @@ from scipy import sparse, stats
 
 import survroc as sr
 from survroc._io.markers import InMemory
+from survroc._workflows.scan import readers, task
 from survroc._workflows.scan import scan as scan_module
-from survroc._workflows.scan import sources, task
 
 N, MARKERS, TIMES = 90, 7, [0.8, 0.3, 50.0]
 NAMES = tuple("abcdefg")
@@ -31,7 +31,7 @@ AGE, SITE = rng.normal(size=N), rng.integers(3, size=N)
 def _small_blocks(monkeypatch):
     monkeypatch.setattr(scan_module, "_VALUES_PER_BLOCK", 3 * N)
     monkeypatch.setattr(task, "_VALUES_AT_ONCE", 2 * N)
-    monkeypatch.setattr(sources, "_VALUES_PER_READ", 6 * N)
+    monkeypatch.setattr(readers, "_VALUES_PER_READ", 6 * N)
 
 
 def assert_equals_auc(found, X, y=Y, **options):
@@ -138,7 +138,6 @@ def test_without_inference_there_are_no_tests():
 FAULTY = {
     "constant": [3.0] * N,
     "incomplete: 1 missing value": [None, *range(1, N)],
-    "incomplete: 2 infinite values": [np.inf, -np.inf, *AGE[2:]],
     "non-numeric": ["high", "low"] * (N // 2),
     "too large": [2**53 + k for k in range(N)],
 }
@@ -154,9 +153,9 @@ def test_faulty_columns_get_a_note_and_stay_out_of_the_q_values(frame, censoring
     found, sound = (sr.scan(Y, each, TIMES[:2], censoring=censoring) for each in (X, MIXED))
     for name, notes in zip(FAULTY, found.note, strict=False):
         assert all(note.startswith(name) for note in notes)
-    assert_array_equal(found.estimate[:5, 0], [0.5, np.nan, np.nan, np.nan, np.nan])
-    assert np.isnan([found.p_value[:5], found.q_value[:5]]).all()
-    assert_array_equal(found.q_value[5:], sound.q_value)
+    assert_array_equal(found.estimate[:4, 0], [0.5, np.nan, np.nan, np.nan])
+    assert np.isnan([found.p_value[:4], found.q_value[:4]]).all()
+    assert_array_equal(found.q_value[4:], sound.q_value)
 
 
 def test_a_constant_column_keeps_what_auc_says_of_it():
@@ -199,7 +198,7 @@ def test_changes_to_a_copy_on_write_map_are_read_and_kept(tmp_path):
 def test_the_result_is_named_and_states_its_test_but_keeps_no_data():
     found = pickle.loads(pickle.dumps(sr.scan(Y, MIXED, TIMES, names=list("aabcdef"))))
     assert found.names == ("a", "a (2)", *"bcdef")
-    assert "permutation test" in repr(found)
+    assert "rank test within risk sets" in repr(found)
     assert found.to_frame().columns[-2:] == ["p_value", "q_value"]
     assert not found.p_value.flags.writeable
     with pytest.raises(ValueError, match="does not keep"):

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from survroc._workflows.scan.permutation import PermutationTest
 
 import survroc as sr
 from survroc._api.prepare import prepare
-from survroc._workflows.scan.permutation import PermutationTest
 from validity.scan_null import DESIGNS, KINDS, SUBJECTS, cohort, null_p_values
 
 

@@ -1,30 +1,60 @@
-"""A block of columns, as it came, becomes rows of floats in time order and a note for each."""
+"""A block of columns, as it came, becomes rows of floats and the reasons why some are unusable."""
+
+from functools import lru_cache
 
 import numpy as np
 
-from survroc._base.types import Array, Floats
+from survroc._base.messages import Message
+from survroc._base.types import Array, Floats, boxed
 from survroc._data import columns
-from survroc._workflows.scan.sources import Block, unmasked
+from survroc._data.factor import Factor
+from survroc._workflows.scan.readers import Block, unmasked
 
-_NON_NUMERIC = "non-numeric: convert the column to numbers, or leave it out"
+_NON_NUMERIC = Message(
+    "non_numeric_marker", "non-numeric: convert the column to numbers, or leave it out"
+)
+_TOO_LARGE = Message(
+    "marker_too_large", "too large: floats cannot tell integers beyond 2**53 apart; rescale them"
+)
 
 
-def read_block(block: Block, order: Array) -> tuple[Floats, Array]:
-    """A row for each marker, and why it cannot be used, or "" if it can."""
-    values = np.empty((len(block) if isinstance(block, list) else block.shape[1], len(order)))
-    faults = np.full(len(values), "", object)
+def read_block(block: Block, groups: Factor | None) -> tuple[Floats, Array]:
+    """A row for each marker, which may be a view of the input, and faults by group and marker.
+
+    A fault is a note, or "" if there is none. A marker is 0 throughout a group where it has one.
+    """
     if not isinstance(block, list):
         block = np.asarray(unmasked(block.toarray() if hasattr(block, "toarray") else block))
+    count = len(block) if isinstance(block, list) else block.shape[1]
+    faults = np.full((groups.count if groups else 1, count), "", object)
     if isinstance(block, np.ndarray) and _all_numbers(block):
-        values[:] = block[order].T
+        values = block.T
     else:
-        for k, column in enumerate(block if isinstance(block, list) else block.T):
-            values[k], faults[k] = _read_column(column, order)
-    for k in np.flatnonzero(~np.isfinite(values).all(axis=1) & (faults == "")).tolist():
-        missing, infinite = np.isnan(values[k]).sum(), np.isinf(values[k]).sum()
-        count, kind = (missing, "missing") if missing else (infinite, "infinite")
-        faults[k] = f"incomplete: {count:,} {kind} value{'s' * int(count > 1)}"
+        given = block if isinstance(block, list) else block.T
+        values = np.empty((count, len(given[0])))
+        for k, column in enumerate(given):
+            values[k], faults[:, k] = _read_column(column)
+    if values.dtype.kind != "f" or not np.isnan(values.min()):
+        return values, faults
+    values, missing = values.copy(), np.isnan(values)
+    codes = groups.codes if groups else np.zeros(values.shape[1], np.intp)
+    for k in np.flatnonzero(missing.any(axis=1)):
+        gaps = np.bincount(codes[missing[k]], minlength=len(faults))
+        values[k, gaps[codes] > 0] = 0
+        for group in np.flatnonzero(gaps):
+            faults[group, k] = _incomplete(int(gaps[group]))
     return values, faults
+
+
+def in_order(values: Floats, order: Array) -> Floats:
+    """These subjects' values as contiguous floats, gathered along whichever axis is contiguous."""
+    by_subject = abs(values.strides[0]) < abs(values.strides[1])
+    return np.ascontiguousarray(values.T[order].T if by_subject else values.take(order, 1), float)
+
+
+@lru_cache(maxsize=1024)
+def _incomplete(count: int) -> Message:
+    return Message("incomplete_marker", "incomplete: {count:,} missing value{count:s}", count=count)
 
 
 def _all_numbers(matrix: Array) -> bool:
@@ -33,12 +63,12 @@ def _all_numbers(matrix: Array) -> bool:
     return matrix.dtype.kind in "biuf"
 
 
-def _read_column(column: Array, order: Array) -> tuple[Floats | float, str]:
+def _read_column(column: Array) -> tuple[Floats | float, Array | str]:
     if column.ndim > 1:  # A column of structs or arrays.
-        return np.nan, _NON_NUMERIC
+        return 0.0, boxed(_NON_NUMERIC)
     try:
-        return columns.as_floats(column, "X").take(order), ""
+        return columns.as_floats(column, "X"), ""
     except TypeError:
-        return np.nan, _NON_NUMERIC
+        return 0.0, boxed(_NON_NUMERIC)
     except ValueError:
-        return np.nan, "too large: floats cannot tell integers beyond 2**53 apart; rescale them"
+        return 0.0, boxed(_TOO_LARGE)

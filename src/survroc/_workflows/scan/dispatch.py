@@ -1,45 +1,44 @@
 """Blocks go to threads, processes or a cluster, and their results come back in order."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from importlib import import_module
 from itertools import islice
 
 import joblib
 
 from survroc._base.threads import thread_count
-from survroc._workflows.scan.sources import Block
-from survroc._workflows.scan.task import Rows, Scanner, Task
+from survroc._workflows.scan.readers import Block
+from survroc._workflows.scan.task import Scanned, Scanner, Task
 
-Blocks = Iterator[tuple[Sequence[str], Block]]
-
-_BLOCKS_PER_DASK_THREAD = 4
+_WAVE_PER_WORKER = 4
 
 
-def on_joblib(scanner: Scanner, blocks: Blocks, n_jobs: int | None) -> Iterator[Rows]:
+def on_joblib(scanner: Scanner, blocks: Iterator[Block], n_jobs: int | None) -> Iterator[Scanned]:
     """Threads, unless the caller chose a backend. Blocks are read only as workers come free."""
-    configured = joblib.parallel.get_active_backend()[1]
+    backend, configured = joblib.parallel.get_active_backend()
+    streams = backend.supports_return_generator
     parallel = joblib.Parallel(
         n_jobs or configured or thread_count(None),
         prefer="threads",
-        return_as="generator",
+        return_as="generator" if streams else "list",
         batch_size=1,
         max_nbytes=None,
     )
-    yield from parallel(joblib.delayed(Task(scanner, *each))() for each in blocks)
+    yield from parallel(joblib.delayed(Task(scanner, each))() for each in blocks)
 
 
-def on_dask(scanner: Scanner, blocks: Blocks, n_jobs: int | None) -> Iterator[Rows]:
+def on_dask(scanner: Scanner, blocks: Iterator[Block], n_jobs: int | None) -> Iterator[Scanned]:
     """Slices of a Dask array are scanned by Dask's scheduler, where their chunks are.
 
     Given every slice at once, Dask would hold all chunks that span many columns. So go in waves.
     """
     dask = import_module("dask")
     threads = thread_count(n_jobs)
-    wave = _BLOCKS_PER_DASK_THREAD * max(threads, _cluster_threads())
+    wave = _WAVE_PER_WORKER * max(threads, _cluster_threads())
     run = dask.delayed(Scanner.__call__)
     shared = dask.delayed(scanner, traverse=False)
-    while tasks := [run(shared, *each) for each in islice(blocks, wave)]:
+    while tasks := [run(shared, each) for each in islice(blocks, wave)]:
         yield from dask.compute(*tasks, num_workers=threads)
 
 

@@ -1,25 +1,30 @@
-"""The AUC, its error and a test for every column of a wide matrix."""
+"""The AUC or concordance, its error and a test for every column of a wide matrix."""
 
-from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
 
-from survroc._api.prepare import Options, prepare
+from survroc._api.prepare import NO_SCORES, Options, analyse, prepare
 from survroc._base.limits import Limit
+from survroc._base.messages import Message
 from survroc._base.threads import with_progress
 from survroc._data import columns
+from survroc._data.factor import Factor, crossed
 from survroc._data.surv import as_surv
 from survroc._inference.analysis import Analysis
 from survroc._inference.bootstrap import Bootstrap
 from survroc._io.markers import distinct_names
 from survroc._measures.auc import Auc
-from survroc._results.definitions import Definitions, define
-from survroc._results.estimates import Estimates
+from survroc._measures.concordance import Concordance
+from survroc._measures.measure import Measure
+from survroc._results.definitions import define
+from survroc._weights.cases import UpToTau, require_cumulative
 from survroc._workflows.scan import dispatch, significance
-from survroc._workflows.scan.sources import Source, is_dask, open_source
-from survroc._workflows.scan.task import Rows, Scanner
+from survroc._workflows.scan.readers import MarkerReader, open_markers
+from survroc._workflows.scan.result import ScanEstimates, ScanLedger, p_and_q
+from survroc._workflows.scan.task import FIELDS, Scanned, Scanner
 
 SCAN_CELLS = Limit(
     50_000_000, "markers × horizons in a scan", "Use fewer horizons, or scan the markers in parts."
@@ -32,22 +37,38 @@ _REFITS_PER_BLOCK = 32
 
 
 def scan(
-    surv: Any, X: Any, times: Any, *, names: Any = None, **options: Unpack[Options]
-) -> Estimates:
-    """The time-dependent AUC of every column of `X`, with errors, p-values and q-values.
+    surv: Any,
+    X: Any,
+    times: Any = None,
+    *,
+    measure: str = "auc",
+    tau: Any = None,
+    names: Any = None,
+    **options: Unpack[Options],
+) -> ScanEstimates:
+    """The time-dependent AUC, or the concordance, of every column of `X`, with a test of each.
 
-    Each column's estimate, error and limits are those of `auc` on that column alone. Columns are
-    read in blocks, so `X` need not fit in memory. Blocks run on threads, or on the backend chosen
-    with `joblib.parallel_config`.
+    Each column's estimate, error and limits are those of `auc` or `concordance` on that column
+    alone. Columns are read in blocks, so `X` need not fit in memory. Blocks run on threads, or on
+    the backend chosen with `joblib.parallel_config`.
+
+    The test's statistic is Σ weight × (the marker's midrank − its mean in the risk set), summed
+    over events. It stays valid where censoring depends on the marker, and its saddlepoint tail
+    holds with ties and few cases.
 
     Parameters
     ----------
     surv : Surv or scikit-survival array
     X : matrix, frame, dict or path
         A row for each subject and a column for each marker: a NumPy array (memory-mapped too), a
-        pandas, Polars or Arrow frame, a dict of columns, a SciPy sparse matrix, a Dask array, or
-        the path of a Parquet file.
+        pandas, Polars or Arrow frame, a dict of columns, a SciPy sparse matrix, a Dask array, an
+        AnnData, or the path of a Parquet file.
     times : number or sequence
+        The horizons of the AUC. Concordance needs none, and takes any that are given for `tau`.
+    measure : {"auc", "concordance"}
+        Concordance is Uno's.
+    tau : float, optional
+        For concordance, only events at or before this time count. By default all do.
     names : sequence, optional
         The markers' names. By default the columns' own, or else their positions.
     **options
@@ -56,9 +77,17 @@ def scan(
     Returns
     -------
     Estimates
-        `p_value` is two-sided, from a permutation test that stays valid in the far tail with ties
-        and few cases. `q_value` is Benjamini and Hochberg's, within each horizon. A constant,
+        `p_value` is two-sided, under the null that the marker is unrelated to the outcome.
+        `q_value` is Benjamini and Hochberg's, within each horizon, group and landmark. A constant,
         incomplete or non-numeric column has a note, and neither value.
+
+    References
+    ----------
+    Jones and Crowley (1989). A general class of nonparametric tests for survival analysis.
+    *Biometrics* 45, 157–170.
+
+    Benjamini and Hochberg (1995). Controlling the false discovery rate: a practical and powerful
+    approach to multiple testing. *Journal of the Royal Statistical Society B* 57, 289–300.
 
     Examples
     --------
@@ -69,75 +98,105 @@ def scan(
     >>> found.estimate.round(3).ravel(), (found.q_value < 0.01).ravel()
     (array([0.466, 0.676, 0.309]), array([False,  True,  True]))
     """
-    surv = as_surv(surv)
-    # Whatever does not depend on the marker is checked, fitted and described once, on a stand-in.
-    stand_in = {"each marker": np.random.default_rng(0).random(len(surv))}
-    template = prepare(surv, stand_in, times, **options)
-    study = template.study
-    surv._origin.check_order(X, "X")
-    source = open_source(X, len(surv))
-    SCAN_CELLS.check(source.count * len(study.times))
-    labels = _names(names, source)
-    counted = Analysis(study, None, n_jobs=template.n_jobs).run(Auc())
-
-    rows = _scan_blocks(template, source, labels, on_dask=is_dask(X))
-    estimate, se, lower, upper, p = rows.numbers
-    return Estimates(
-        Auc.label,
-        labels,
-        study.times,
-        estimate,
-        se,
-        lower,
-        upper,
-        counted.n_cases,
-        counted.n_controls,
-        rows.note,
-        _definitions(template),
-        p,
-        significance.benjamini_hochberg(p),
-        _chance=Auc.chance,
-    )
+    analysis, formula = _prepare(surv, times, measure, tau, options)
+    subjects = analysis.study.cohort.subjects
+    subjects.origin.check_order(X, "X")
+    reader = open_markers(X, subjects.size)
+    SCAN_CELLS.check(reader.count * len(analysis.times) * len(analysis.cells))
+    analysis = replace(analysis, names=_names(names, reader))
+    scanner = Scanner(analysis, _groups_as_strata(analysis), formula)
+    return _result(analysis, formula, _scan_blocks(analysis, scanner, reader))
 
 
-def _scan_blocks(template: Analysis, source: Source, names: Sequence[str], on_dask: bool) -> Rows:
-    width, study = _block_width(template), template.study
-    blocks = ((names[at : at + width], b) for at, b in source.blocks(width, study.cohort.size))
-    run = dispatch.on_dask if on_dask else dispatch.on_joblib
-    results = run(Scanner(template), blocks, template.n_jobs)
-    rows = Rows.empty(source.count, len(study.times))
-    for k, part in enumerate(with_progress(results, -(-source.count // width), "Markers")):
-        rows.put(slice(k * width, (k + 1) * width), part)
-    return rows
+def _prepare(
+    surv: Any, times: Any, measure: str, tau: Any, options: Options
+) -> tuple[Analysis, Measure]:
+    if columns.one_of(measure, "measure", ("auc", "concordance")) == "auc":
+        if times is None or tau is not None:
+            text = (
+                "The AUC takes {@times} and no {@tau}. With no horizon, use {@measure} concordance."
+            )
+            raise ValueError(Message("scan_needs_times", text))
+        return prepare(surv, NO_SCORES, times, **options), Auc()
+    if times is not None and tau is not None:
+        text = "For concordance, {@times} and {@tau} mean the same. Give one of them."
+        raise ValueError(Message("times_and_tau", text))
+    require_cumulative(options.get("cases"), "Concordance", options.get("controls"))
+    options["cases"], surv = UpToTau(), as_surv(surv)
+    if times is None and tau is None:
+        surv, tau = surv._numeric(), surv.time.max()
+    end, name = (tau, "tau") if times is None else (times, "times")
+    return prepare(surv, NO_SCORES, end, time_name=name, **options), Concordance("Uno's C")
 
 
-def _block_width(template: Analysis) -> int:
-    study, inference = template.study, template.inference
+def _groups_as_strata(analysis: Analysis) -> Analysis | None:
+    """The analysis whose test pools the groups of `by`."""
+    subjects = copy(analysis.study.cohort.subjects)
+    if subjects.by is None or analysis.spec.inference is None:
+        return None
+    subjects.within, subjects.by = crossed(subjects.by, subjects.within), None
+    return analyse(subjects, None, analysis.times, analysis.spec)
+
+
+def _scan_blocks(analysis: Analysis, scanner: Scanner, reader: MarkerReader) -> Scanned:
+    width = _block_width(analysis, scanner)
+    run = dispatch.on_dask if reader.lazy else dispatch.on_joblib
+    blocks = reader.blocks(width, analysis.study.cohort.subjects.size)
+    results, found = run(scanner, blocks, analysis.spec.n_jobs), scanner.blank(reader.count)
+    for k, part in enumerate(with_progress(results, -(-reader.count // width), "Markers")):
+        found.put(slice(k * width, (k + 1) * width), part)
+    return found
+
+
+def _block_width(analysis: Analysis, scanner: Scanner) -> int:
+    inference = analysis.spec.inference
     runs = inference.replicates if isinstance(inference, Bootstrap) else 1
-    if study.censoring_uses_scores:
-        return max(1, min(_REFITS_PER_BLOCK // runs, _VALUES_PER_BLOCK // study.cohort.size))
-    passes = -(-len(study.times) // _HORIZONS_PER_PASS)
-    return max(1, _VALUES_PER_BLOCK // (study.cohort.size * passes * runs))
+    if scanner.one_at_a_time:
+        return max(1, min(_REFITS_PER_BLOCK // runs, _VALUES_PER_BLOCK // scanner.rows))
+    passes = -(-len(analysis.times) // _HORIZONS_PER_PASS)
+    return max(1, _VALUES_PER_BLOCK // (scanner.rows * passes * runs))
 
 
-def _names(names: Any, source: Source) -> tuple[str, ...]:
-    if names is None and source.names is None:
-        return tuple(map(str, range(source.count)))
+def _names(names: Any, reader: MarkerReader) -> tuple[str, ...]:
+    if names is None and reader.names is None:
+        return tuple(map(str, range(reader.count)))
     if names is None:
-        return distinct_names(source.names or ())
+        return distinct_names(reader.names or ())
     if isinstance(names, str) or not hasattr(names, "__len__"):
         raise TypeError(f"`names` must be a list with a name for each marker, got {names!r:.80}.")
-    if len(names) != source.count:
+    if len(names) != reader.count:
         raise ValueError(
-            f"`names` has {len(names):,} values, but `X` has {source.count:,} columns. "
+            f"`names` has {len(names):,} values, but `X` has {reader.count:,} columns. "
             "Pass one name for each column, in the same order."
         )
     return distinct_names([str(name) for name in columns.as_array(names, "names").tolist()])
 
 
-def _definitions(template: Analysis) -> Definitions:
-    definitions = define(template)
-    if template.inference is None:
-        return definitions
-    test = significance.describe(template.study)
-    return replace(definitions, inference=f"{definitions.inference}; {test}")
+def _result(analysis: Analysis, measure: Measure, found: Scanned) -> ScanEstimates:
+    cells, markers, horizons = found.note.shape
+    labels = {
+        name: Factor(f.codes.repeat(markers), f.levels) for name, f in analysis.labels.items()
+    }
+    labels["score"] = Factor(np.tile(np.arange(markers), cells), analysis.names)
+    counts = np.broadcast_to(found.counts, (2, *found.note.shape)).reshape(2, -1, horizons)
+    ledger = ScanLedger(
+        analysis,
+        labels,
+        analysis.times,
+        np.broadcast_to(measure.scale, cells * markers),
+        note=found.note.reshape(-1, horizons),
+        n_cases=counts[0],
+        n_controls=counts[1],
+        deviate=found.deviate,
+        across_groups=found.across_groups,
+        **dict(zip(FIELDS, found.numbers.reshape(len(FIELDS), -1, horizons), strict=True)),
+    )
+    stated = found.definitions or define(analysis)
+    if analysis.spec.inference:
+        test = significance.describe(analysis)
+        inference = Message(
+            "scan_inference", "{limits}; {test}", limits=stated.inference, test=test
+        )
+        stated = replace(stated, inference=inference)
+    p, q = p_and_q(found.deviate)
+    return ScanEstimates._from(ledger, measure.label, stated, measure.chance, p_value=p, q_value=q)

@@ -1,101 +1,158 @@
 """The work on one block of columns, which is the same wherever it runs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from survroc._base.types import Array, Floats
+from survroc._base.messages import Message
+from survroc._base.types import Array, Floats, boxed
 from survroc._data.scores import Scores, ScoreSet
 from survroc._hazards.cox_fit import ConvergenceError
 from survroc._inference.analysis import Analysis
-from survroc._inference.estimation import Estimation
-from survroc._inference.notes import join_notes
-from survroc._measures.auc import Auc
+from survroc._inference.ledger import Ledger, add_note
+from survroc._measures.measure import Measure, batches
+from survroc._results.definitions import Definitions, define
 from survroc._weights.study import Study
-from survroc._workflows.scan.blocks import read_block
-from survroc._workflows.scan.permutation import PermutationTest
-from survroc._workflows.scan.significance import exchangeable, wald
-from survroc._workflows.scan.sources import Block, part_of
+from survroc._workflows.scan.blocks import in_order, read_block
+from survroc._workflows.scan.rank_test import RankTest
+from survroc._workflows.scan.readers import Block
+from survroc._workflows.scan.significance import needs_wald, no_further_than_wald
 
 # The engine takes this many values at a time, which keeps its tables near the CPU.
-_VALUES_AT_ONCE = 262_144
-# Tests are set up once for all markers while they hold no more than this many subjects in all.
-_KEPT_TEST_ROWS = 20_000_000
-_CONSTANT = "constant: it cannot tell cases from controls here, so there is no test"
+_VALUES_AT_ONCE = 131_072
+_CONSTANT = Message(
+    "constant_marker", "constant: it cannot tell cases from controls here, so there is no test"
+)
+# The fields of a `Ledger` that differ from marker to marker, and their values where it has none.
+FIELDS = {"estimate": np.nan, "se": np.nan, "denominator": np.nan, "freedom": np.inf, "stretch": 1}
 
 
-class Rows(NamedTuple):
-    """Results for some markers. `numbers` stacks estimate, se, lower, upper and p-value."""
+@dataclass
+class Scanned:
+    """The results of some markers. Arrays end in the axes (cells, markers, horizons).
+
+    `numbers` stacks the `FIELDS`, and `counts` the cases and controls, which all markers share.
+    """
 
     numbers: Floats
+    deviate: Floats
+    across_groups: Floats
     note: Array
+    counts: Array
+    definitions: Definitions | None = None
+
+    def put(self, markers: slice | Array, part: "Scanned") -> None:
+        for name in ("numbers", "deviate", "across_groups", "note"):
+            getattr(self, name)[..., markers, :] = getattr(part, name)
+        self.counts = np.maximum(self.counts, part.counts)
+        self.definitions = self.definitions or part.definitions
+
+
+class _Tested(NamedTuple):
+    """An analysis without scores, and the test in each of its cells."""
+
+    analysis: Analysis
+    tests: list[RankTest | None]
 
     @classmethod
-    def empty(cls, markers: int, horizons: int) -> "Rows":
-        return cls(
-            np.full((5, markers, horizons), np.nan), np.full((markers, horizons), "", object)
-        )
+    def of(cls, analysis: Analysis) -> "_Tested":
+        tests = [study and RankTest(study) for study in analysis.cells]
+        return cls(analysis.using(n_jobs=1), tests)
 
-    def put(self, where: slice | Array, rows: "Rows") -> None:
-        self.numbers[:, where], self.note[where] = rows
+    def scored(self, values: Floats) -> tuple[Analysis, Floats]:
+        """The analysis of these markers, and their deviates by row of its ledger."""
+        names = ("each marker",) * len(values)
+
+        def with_markers(study: Study) -> Study:
+            scores = Scores(names, in_order(values, study.cohort.order))
+            return study.with_scores(ScoreSet((scores,)))
+
+        analysis = self.analysis.with_studies(with_markers)
+        deviate = np.full((len(self.tests), len(values), len(analysis.times)), np.nan)
+        for place, (study, test) in enumerate(zip(analysis.cells, self.tests, strict=True)):
+            if study and test:
+                deviate[place] = test.deviates(study.scores.at(0))
+        return analysis, deviate.reshape(-1, len(analysis.times))
 
 
 class Scanner:
-    """What all blocks share. `template` is the analysis of a stand-in marker."""
+    """What all blocks share. `together`, if there are groups, has them as `within` strata."""
+
+    def __init__(self, analysis: Analysis, together: Analysis | None, measure: Measure) -> None:
+        self._apart, self._together = _Tested.of(analysis), together and _Tested.of(together)
+        self._measure, self._needs_wald = measure, needs_wald(analysis)
+        self._groups = analysis.study.cohort.subjects.by
+        self.rows = sum(study.cohort.size for study in analysis.studies)
+        censoring = analysis.spec.censoring
+        self.one_at_a_time = censoring._uses_scores and not censoring._weighs_each_score
+
+    def blank(self, markers: int) -> Scanned:
+        analysis = self._apart.analysis
+        shape = len(analysis.cells), markers, len(analysis.times)
+        landmarks = len(self._together.tests) if self._together else 0
+        return Scanned(
+            np.multiply.outer(list(FIELDS.values()), np.ones(shape)),
+            np.full(shape, np.nan),
+            np.full((landmarks, *shape[1:]), np.nan),
+            np.full(shape, "", object),
+            np.zeros((2, shape[0], 1, shape[2]), int),
+        )
 
     @np.errstate(all="ignore")
-    def __init__(self, template: Analysis) -> None:
-        self.template, study = template, template.study
-        self._exchangeable = exchangeable(study)
-        self._tests: list[PermutationTest] = []
-        shared = not study.censoring_uses_scores
-        if shared and study.cohort.size * len(study.times) <= _KEPT_TEST_ROWS:
-            self._tests = [PermutationTest(study.groups(h)) for h in range(len(study.times))]
-        self._width = max(1, _VALUES_AT_ONCE // study.cohort.size) if shared else 1
+    def __call__(self, block: Block) -> Scanned:
+        values, faults = read_block(block, self._groups)
+        found = self.blank(len(values))
+        # A group's cells, one for each landmark, are next to each other.
+        faults = faults.repeat(len(found.note) // len(faults), axis=0)
+        faulty = faults != ""
+        for markers in self._batches(np.flatnonzero(~faulty.all(axis=0))):
+            try:
+                found.put(markers, self._scan(values[markers], found.definitions))
+            except ConvergenceError as error:
+                reason = Message("marker_failed", "undefined: {cause}", cause=error.args[0])
+                found.note[:, markers] = boxed(reason)
+        found.note[faulty] = faults[faulty][:, None]
+        found.numbers[:2, faulty] = np.nan
+        return found
 
-    @np.errstate(all="ignore")
-    def __call__(self, names: Sequence[str], block: Block) -> Rows:
-        study = self.template.study
-        rows = Rows.empty(len(names), len(study.times))
-        for start in range(0, len(names), self._width):
-            stop = start + self._width
-            values, faults = read_block(part_of(block, start, stop), study.cohort.order)
-            rows.note[start:stop] = faults[:, None]
-            usable = np.flatnonzero(faults == "")
-            if len(usable):
-                kept = values if len(usable) == len(values) else values[usable]
-                scores = Scores(tuple(names[start + k] for k in usable.tolist()), kept)
-                rows.put(start + usable, self._measure(scores))
-        return rows
+    def _batches(self, usable: Array) -> Iterator[slice | Array]:
+        rows = self.rows // len(self._apart.tests)
+        for some in batches(len(usable), rows, 1 if self.one_at_a_time else _VALUES_AT_ONCE):
+            first, last = usable[some.start], usable[some.stop - 1]
+            # A slice takes the values without a copy.
+            yield slice(first, last + 1) if last - first < some.stop - some.start else usable[some]
 
-    def _measure(self, scores: Scores) -> Rows:
-        inference, level = self.template.inference, self.template.level
-        study = self.template.study.with_scores(ScoreSet((scores,)))
-        rows = Rows.empty(len(scores.names), len(study.times))
-        try:
-            estimation = Analysis(study, inference, level, n_jobs=1).run(Auc())
-        except ConvergenceError as error:
-            rows.note[:] = f"undefined: {error}"
-            return rows
-        p = self._permutation(study, estimation)
-        note = estimation.notes()
-        constant = np.isnan(p) & ~np.isnan(estimation.estimate)
-        note[constant] = join_notes(_CONSTANT, note[constant])
-        if inference is None:
-            p[:] = np.nan
-        elif not self._exchangeable:
-            p = np.maximum(p, wald(estimation))
-        rows.numbers[:] = estimation.estimate, estimation.se, *estimation.limits(level), p
-        return Rows(rows.numbers, note)
+    def _scan(self, values: Floats, definitions: Definitions | None) -> Scanned:
+        analysis, deviate = self._apart.scored(values)
+        ledger = analysis.run(self._measure)
+        undefined = np.isnan(ledger.estimate)
+        constant = np.isnan(deviate) & ~undefined
+        if constant.any():
+            cautions, ledger.note[constant] = ledger.note.copy(), boxed(_CONSTANT)
+            add_note(ledger.note, constant, cautions)
+        deviate[undefined] = np.nan
+        shape = len(analysis.cells), len(values), len(analysis.times)
+        return Scanned(
+            np.reshape([getattr(ledger, name) for name in FIELDS], (-1, *shape)),
+            self._checked(deviate, ledger).reshape(shape),
+            self._across_groups(values).reshape(-1, *shape[1:]),
+            ledger.note.reshape(shape),
+            np.reshape([ledger.n_cases, ledger.n_controls], (2, *shape)).max(2, keepdims=True),
+            definitions or define(analysis),
+        )
 
-    def _permutation(self, study: Study, estimation: Estimation) -> Floats:
-        p = np.full(estimation.estimate.shape, np.nan)
-        for h in np.flatnonzero(~np.isnan(estimation.estimate).all(axis=0)).tolist():
-            test = self._tests[h] if self._tests else PermutationTest(study.groups(h))
-            p[:, h] = test.p_values(study.scores.at(h), estimation.estimate[:, h])
-        return p
+    def _across_groups(self, values: Floats) -> Floats:
+        if not self._together:
+            return np.empty(0)
+        analysis, deviate = self._together.scored(values)
+        return self._checked(deviate, analysis.run(self._measure)) if self._needs_wald else deviate
+
+    def _checked(self, deviate: Floats, ledger: Ledger) -> Floats:
+        if ledger.analysis.spec.inference is None:
+            return deviate * np.nan
+        return no_further_than_wald(deviate, ledger) if self._needs_wald else deviate
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,8 +164,7 @@ class Task:
     """
 
     scanner: Scanner
-    names: Sequence[str]
     block: Block
 
-    def __call__(self) -> Rows:
-        return self.scanner(self.names, self.block)
+    def __call__(self) -> Scanned:
+        return self.scanner(self.block)

@@ -3,7 +3,7 @@
 import mmap
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 
 from survroc._base.types import Array
 from survroc._data import columns
+from survroc._data.features import is_anndata, matrix_of
 from survroc._io.markers import Markers
 from survroc._io.parquet import Parquet
 from survroc._io.source import _is_parquet
@@ -26,22 +27,26 @@ _MAPPED_ROWS_AT_ONCE, _MAPPED_BYTES_AT_ONCE = 16, 1 << 24
 
 
 @dataclass(frozen=True)
-class Source:
-    """`read(start, stop)` gives those columns. `names` is None if the input has none."""
+class MarkerReader:
+    """`read(start, stop)` gives those columns. `names` is None if the input has none.
+
+    `lazy` blocks are slices of a Dask array.
+    """
 
     count: int
     read: Callable[[int, int], Block]
     names: Sequence[str] | None = None
     on_disk: bool = False
+    lazy: bool = False
 
-    def blocks(self, width: int, subjects: int) -> Iterator[tuple[int, Block]]:
-        """Each block of `width` columns, after the position of its first."""
+    def blocks(self, width: int, subjects: int) -> Iterator[Block]:
+        """The columns, `width` at a time."""
         reach = width * (max(1, _VALUES_PER_READ // (width * subjects)) if self.on_disk else 1)
         for start in range(0, self.count, reach):
             stop = min(start + reach, self.count)
             read = self.read(start, stop)
             for at in range(0, stop - start, width):
-                yield start + at, part_of(read, at, at + width)
+                yield part_of(read, at, at + width)
 
 
 def part_of(block: Block, start: int, stop: int) -> Block:
@@ -52,18 +57,25 @@ def is_dask(X: Any) -> bool:
     return hasattr(X, "__dask_graph__") and hasattr(X, "rechunk")
 
 
-def open_source(X: Any, subjects: int) -> Source:
+def open_markers(X: Any, subjects: int) -> MarkerReader:
     if isinstance(X, str | os.PathLike):
         return _parquet(Path(X), subjects)
     if isinstance(X, Markers):
-        return Source(_count(X.shape, subjects), partial(part_of, X), X.names, on_disk=True)
+        return MarkerReader(_count(X.shape, subjects), partial(part_of, X), X.names, on_disk=True)
+    if is_anndata(X):
+        return replace(_anndata(X, subjects), names=list(map(str, X.var_names)))
+    if hasattr(X, "iloc") and X.ndim == 2:  # narwhals refuses repeated names, such as gene symbols.
+        names = list(map(str, X.columns))
+        return MarkerReader(_count(X.shape, subjects), partial(_read_pandas, X), names)
     if is_dask(X) or hasattr(X, "tocsc"):
         count = _count(X.shape, subjects)
-        return Source(count, partial(part_of, X if is_dask(X) else X.tocsc()))
+        return MarkerReader(
+            count, partial(part_of, X if is_dask(X) else X.tocsc()), lazy=is_dask(X)
+        )
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         count = _count(frame.shape, subjects)
-        return Source(count, partial(_read_frame, frame), list(map(str, frame.columns)))
+        return MarkerReader(count, partial(_read_frame, frame), list(map(str, frame.columns)))
     named = columns.named_columns(X, "X")
     if named is not None:
         return _named(named, subjects)
@@ -73,8 +85,8 @@ def open_source(X: Any, subjects: int) -> Source:
     count = _count(X.shape, subjects)
     # Dropping the pages of a copy-on-write map would undo the caller's changes to it.
     if isinstance(X, np.memmap) and X.mode not in (None, "c") and hasattr(mmap, "MADV_DONTNEED"):
-        return Source(count, partial(_read_mapped, X), on_disk=True)
-    return Source(count, partial(part_of, X))
+        return MarkerReader(count, partial(_read_mapped, X), on_disk=True)
+    return MarkerReader(count, partial(part_of, X))
 
 
 def _count(shape: tuple[Any, ...], subjects: int) -> int:
@@ -89,6 +101,23 @@ def _count(shape: tuple[Any, ...], subjects: int) -> int:
     return int(shape[1])
 
 
+def _anndata(data: Any, subjects: int) -> MarkerReader:
+    matrix = matrix_of(data, "X")
+    if isinstance(matrix, np.ndarray) or is_dask(matrix) or hasattr(matrix, "tocsc"):
+        return open_markers(matrix, subjects)
+    if getattr(matrix, "format", None) == "csr":  # On disk by rows, any column takes a whole read.
+        return open_markers(matrix.to_memory(), subjects)
+    return MarkerReader(_count(matrix.shape, subjects), partial(part_of, matrix), on_disk=True)
+
+
+def _read_pandas(frame: Any, start: int, stop: int) -> Block:
+    part = frame.iloc[:, start:stop]
+    types = set(part.dtypes)
+    if len(types) == 1 and types.pop().kind in "biuf":
+        return np.asarray(part)
+    return [columns.to_numpy(column) for _, column in part.items()]
+
+
 def _read_frame(frame: nw.DataFrame[Any], start: int, stop: int) -> Block:
     part = frame[:, start:stop]
     # One conversion is far faster, but across types it would turn dates into numbers.
@@ -98,13 +127,13 @@ def _read_frame(frame: nw.DataFrame[Any], start: int, stop: int) -> Block:
     return [columns.to_numpy(column.to_native()) for column in part.iter_columns()]
 
 
-def _named(named: dict[str, Any], subjects: int) -> Source:
+def _named(named: dict[str, Any], subjects: int) -> MarkerReader:
     names, values = list(named), list(named.values())
 
     def read(start: int, stop: int) -> Block:
         return [_column(values[j], names[j], subjects) for j in range(start, stop)]
 
-    return Source(len(names), read, names)
+    return MarkerReader(len(names), read, names)
 
 
 def _column(values: Any, name: str, subjects: int) -> Array:
@@ -118,7 +147,7 @@ def unmasked(values: Any) -> Any:
     return np.where(np.ma.getmaskarray(values), np.nan, values.data)
 
 
-def _parquet(path: Path, subjects: int) -> Source:
+def _parquet(path: Path, subjects: int) -> MarkerReader:
     if not _is_parquet(path):
         found = "is not a Parquet file" if path.exists() else "does not exist"
         raise ValueError(
@@ -126,12 +155,14 @@ def _parquet(path: Path, subjects: int) -> Source:
             "or read the data into an array or a frame."
         )
     file = Parquet(path.resolve(), str(path))
-    count = _count((len(file.read([0]).columns[0]), len(file.header)), subjects)
+    # pandas stores its index among the columns.
+    markers = [at for at in range(len(file.header)) if at not in file.annotations]
+    count = _count((file.height, len(markers)), subjects)
 
     def read(start: int, stop: int) -> Block:
-        return [np.asarray(column) for column in file.read(range(start, stop)).columns]
+        return [np.asarray(column) for column in file.read(markers[start:stop]).columns]
 
-    return Source(count, read, file.header, on_disk=True)
+    return MarkerReader(count, read, [file.header[at] for at in markers], on_disk=True)
 
 
 def _read_mapped(X: Any, start: int, stop: int) -> Array:

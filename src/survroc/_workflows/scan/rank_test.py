@@ -1,0 +1,350 @@
+"""The scan's test: is a subject with an event like the others who were at risk at that time?
+
+    U = Σ_events weight × (the subject's midrank − the mean midrank of its risk set)
+
+If the marker is unrelated to the outcome, each event is a random draw from its risk set, however
+censoring has shaped that set. So U has mean 0, and its cumulant generating function is the sum of
+those of the draws. Its variance gives the centre of the distribution, and a saddlepoint the tails.
+Tied events are drawn one by one, from risk sets that lose an equal share of each (Efron's way).
+"""
+
+from collections.abc import Iterator
+from math import exp, log, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from survroc._base.compiled import kernel, summing_kernel
+from survroc._base.types import Array, Flags, Floats, Rows
+from survroc._data.factor import Factor, crossed
+from survroc._data.scores import Scores
+from survroc._measures.measure import batches
+from survroc._weights.study import Study
+from survroc._workflows.scan.risk_sets import EventsInOrder, EventWeights
+
+# Tests are set up once for all markers while they span no more subjects × horizons than this.
+_KEPT_VALUES = 4_000_000
+# Nearer than this many standard deviations (p above 0.13), the normal curve serves.
+_TAIL_FROM = 1.5
+# For the saddlepoint, ranks fall into bins, and events into classes whose weights are alike.
+_BINS = 16
+_CLASS_RATIO, _MOST_CLASSES = 1.5, 8
+_MOST_STEPS, _CONVERGED = 60, 1e-2
+# A variance below this share of the squared weights is rounding.
+_NO_VARIANCE = 1e-13
+
+
+class _Timeline(NamedTuple):
+    """The arrays of `EventsInOrder`, and each event's risk set after the earlier tied draws."""
+
+    row: Rows
+    sign: Floats
+    start: Rows
+    stop: Rows
+    end: Rows
+    share_of_tied: Floats
+    per_subject: Floats  # 1 / the number at risk.
+
+
+class _Horizons(NamedTuple):
+    """The first five have a row for each horizon, and the others one for each class of events."""
+
+    residual: Floats  # U = Σ residual × midrank.
+    squared_weight: Floats
+    typical_weight: Floats
+    sampling_excess: Floats  # The share by which unequal subject weights raise the variance.
+    cluster_excess: Floats  # Likewise for clusters, for each unit of `_shared` of the ranks.
+    first_class: Array
+    draws: Floats
+    weight: Floats
+    chance: Floats  # That each subject is the one drawn.
+
+
+class RankTest:
+    """The test in one cell, at all its horizons. Risk sets lie within folds and `within` strata."""
+
+    @np.errstate(all="ignore")
+    def __init__(self, study: Study) -> None:
+        cohort = self._cohort = study.cohort
+        present = cohort.weight > 0
+        absent = None if present.all() else Factor((~present).astype(np.intp), (0, 1))
+        self._parts = crossed(absent, cohort.parts)
+        starts = self._parts.starts if self._parts else np.array([0, cohort.size])
+        self._starts, self._present = starts[starts <= present.sum()], present * 1.0
+        self._cluster = cohort.cluster.codes if cohort.cluster else np.empty(0, np.intp)
+
+        events = self._events = EventsInOrder(cohort, cohort.parts)
+        self._timeline = _Timeline(
+            events.row.astype(np.uint32),
+            events.sign,
+            *(steps.astype(np.uint32) for steps in (events.start, events.stop, events.end)),
+            (events.stop - events.step) / (events.stop - events.start),
+            1 / events.remaining(self._present, events.step),
+        )
+        self._weights, self._times = EventWeights(study), study.times
+        few = cohort.subjects.size * len(study.times) <= _KEPT_VALUES
+        self._kept = list(self._in_batches()) if few else None
+
+    def deviates(self, scores: Scores) -> Floats:
+        """For each marker and horizon, the normal deviate that has the same tail as U.
+
+        NaN where the marker is constant in every risk set.
+        """
+        parts, n, timeline = self._parts, self._cohort.size, self._timeline
+        ordering = scores.ordering.within(parts.codes, parts.starts) if parts else scores.ordering
+        found = []
+        for horizons in self._kept or self._in_batches():
+            scratch = (
+                np.zeros(n),
+                np.zeros((len(timeline.row) + 1, 2)),
+                np.empty(len(timeline.start)),
+                np.empty(self._cluster.max(initial=-1) + 1),
+                np.empty(n, np.uint8),
+                np.empty((_BINS, 3)),
+                np.empty((2 * _MOST_CLASSES, _BINS + 1)),
+            )
+            out = np.empty((len(ordering.order), len(horizons.residual)))
+            _deviates(*ordering, self._starts, self._cluster, timeline, horizons, scratch, out)
+            found.append(out)
+        return np.hstack(found)
+
+    def _in_batches(self) -> Iterator[_Horizons]:
+        for some in batches(len(self._times), self._cohort.size, _KEPT_VALUES // _MOST_CLASSES):
+            each = [self._at(horizon) for horizon in self._times[some].tolist()]
+            joined = _Horizons(*map(np.concatenate, zip(*each, strict=True)))
+            yield joined._replace(first_class=np.append(0, joined.first_class.cumsum()))
+
+    @np.errstate(all="ignore")
+    def _at(self, horizon: float) -> _Horizons:
+        events, timeline = self._events, self._timeline
+        own = self._weights.at(horizon)[events.subject]
+        residual = events.residuals(own, self._cohort.weight)
+        alike = np.copysign(np.sqrt(events.mean_of_tied(own**2)), own)
+        excess = np.square(residual).sum() / np.square(events.residuals(alike, self._present)).sum()
+        # A draw also moves the mean of those left, and so counts again in the later tied draws.
+        left = events.remaining(self._present, events.stop)
+        weight = alike * left / np.maximum(np.rint(1 / timeline.per_subject) - 1, 1)
+
+        classes = _classes(weight)
+        draws = classes.sum(axis=1) * 1.0
+        chance = np.empty((len(classes), self._cohort.size))
+        for k, member in enumerate(classes):
+            exposure = events.exposure(member * timeline.per_subject, timeline.share_of_tied)
+            chance[k] = np.maximum(exposure, 0) / draws[k]
+        sign = np.sign((classes * weight).sum(axis=1))
+        return _Horizons(
+            residual[None],
+            weight[None] ** 2,
+            np.array([(np.abs(weight) ** 3).sum() / np.square(weight).sum()]),
+            np.fmax([excess - 1], 0),
+            np.array([self._cluster_excess(residual)]),
+            np.array([len(classes)]),
+            draws,
+            sign * np.sqrt((classes * weight**2).sum(axis=1) / draws),
+            chance,
+        )
+
+    def _cluster_excess(self, residual: Floats) -> float:
+        """If ranks within a cluster have correlation r, the variance of U grows by r × `_shared`.
+
+        Every cluster informs r, so this holds with few cases, where a sandwich error does not.
+        """
+        if not len(self._cluster):
+            return 0.0
+        size = np.bincount(self._cluster, self._present)
+        mates = (size * (size - 1)).sum() / size.sum()
+        return _shared(residual, self._cluster, size) / mates if mates else 0.0
+
+
+def _classes(weight: Floats) -> Flags:
+    """A row for each class, which marks the events whose weights have about one size and sign."""
+    size = np.abs(weight)
+    level = np.minimum(np.log(size.max(initial=0) / size) // log(_CLASS_RATIO), _MOST_CLASSES - 1)
+    key = np.where(size > 0, np.sign(weight) * (level + 1), 0)
+    return np.asarray(np.unique(key[key != 0])[:, None] == key)
+
+
+@kernel
+def _deviates(
+    order: Rows,
+    last_of_tie: Flags,
+    starts: Array,
+    cluster: Array,
+    timeline: _Timeline,
+    horizons: _Horizons,
+    scratch: tuple[Floats, Floats, Floats, Floats, Array, Floats, Floats],
+    out: Floats,
+) -> None:
+    rank, sums, spread, by_cluster, bin_of, bins, table = scratch
+    for k in range(len(order)):
+        gap = _midranks(order[k], last_of_tie[k], starts, rank)
+        _risk_set_variances(rank, timeline, sums, spread)
+        shared = _shared(rank, cluster, by_cluster) if len(cluster) else 0.0
+        binned = False
+        for h in range(out.shape[1]):
+            variance = _dot(spread, horizons.squared_weight[h])
+            if not variance > _NO_VARIANCE * len(spread) * horizons.typical_weight[h] ** 2:
+                out[k, h] = np.nan
+                continue
+            # Clusters never make a p-value smaller.
+            u = _dot(rank, horizons.residual[h]) / sqrt(
+                max(1 + horizons.cluster_excess[h] * shared, 1)
+            )
+            # With ties U moves in steps. Half a step back, a smooth curve counts the whole step.
+            span, side = gap * horizons.typical_weight[h], 1.0 if u > 0 else -1.0
+            distance, noise = max(abs(u) - span / 2, 0), variance * horizons.sampling_excess[h]
+            z = distance / sqrt(variance + noise)
+            if z > _TAIL_FROM:
+                if not binned:
+                    _bin(rank, bin_of, bins)
+                    binned = True
+                low, high = horizons.first_class[h], horizons.first_class[h + 1]
+                _tabulate(bin_of, horizons.chance[low:high], bins, table)
+                law = horizons.draws[low:high], horizons.weight[low:high], bins, table
+                z = _saddlepoint(law, side, distance, span, variance, noise)
+            out[k, h] = side * z
+
+
+@summing_kernel
+def _dot(first: Floats, second: Floats) -> float:
+    total = 0.0
+    for i in range(len(first)):
+        total += first[i] * second[i]
+    return total
+
+
+@kernel
+def _midranks(order: Rows, last_of_tie: Flags, starts: Array, rank: Floats) -> float:
+    """Midranks within each part, from −½ to ½. Gives the typical gap between neighbouring values,
+    where each gap counts by its length and by the pairs that straddle it."""
+    gaps = squared_gaps = 0.0
+    for p in range(len(starts) - 1):
+        subjects, last = order[starts[p] : starts[p + 1]], last_of_tie[starts[p] : starts[p + 1]]
+        size, below, previous = len(subjects), 0, 0.0
+        half = 0.5 / size
+        for i in range(size):
+            value = (below + i + 1 - size) * half
+            rank[subjects[i]] = value
+            if last[i]:
+                for j in range(np.uint64(below), np.uint64(i)):
+                    rank[subjects[j]] = value
+                straddled = below * (size - below) * half * (value - previous)
+                gaps += straddled
+                squared_gaps += straddled * (value - previous)
+                below, previous = i + 1, value
+    return squared_gaps / gaps
+
+
+@kernel
+def _risk_set_variances(rank: Floats, timeline: _Timeline, sums: Floats, out: Floats) -> None:
+    row, sign, start, stop, end, share_of_tied, per_subject = timeline
+    total = squares = 0.0
+    for i in range(len(row)):
+        sums[i, 0], sums[i, 1] = total, squares
+        value = rank[row[i]]
+        total += sign[i] * value
+        squares += sign[i] * value * value
+    sums[-1, 0], sums[-1, 1] = total, squares
+    for e in range(len(out)):
+        a, b, c, share = start[e], stop[e], end[e], share_of_tied[e]
+        mean = (sums[c, 0] - sums[b, 0] + share * (sums[b, 0] - sums[a, 0])) * per_subject[e]
+        square = (sums[c, 1] - sums[b, 1] + share * (sums[b, 1] - sums[a, 1])) * per_subject[e]
+        out[e] = square - mean * mean
+
+
+@kernel
+def _shared(values: Floats, cluster: Array, totals: Floats) -> float:
+    """The products of pairs within clusters, over the sum of squares. `totals` is scratch."""
+    totals[:] = 0
+    for i in range(len(values)):
+        totals[cluster[i]] += values[i]
+    return _dot(totals, totals) / _dot(values, values) - 1
+
+
+@kernel
+def _bin(rank: Floats, bin_of: Array, bins: Floats) -> None:
+    """Each subject's bin, and each bin's count, mean and variance.
+
+    Bins narrow towards both ends, since a few cases in a far tail sit at the last ranks.
+    """
+    for i in range(len(rank)):
+        depth = np.int32(sqrt(np.float32(1 - 2 * abs(rank[i]))) * np.float32(0.4999 * _BINS))
+        bin_of[i] = depth if rank[i] < 0 else _BINS - 1 - depth
+    bins[:] = 0
+    for i in range(len(rank)):
+        b, value = bin_of[i], rank[i]
+        bins[b, 0] += 1
+        bins[b, 1] += value
+        bins[b, 2] += value * value
+    for b in range(_BINS):
+        bins[b, 1] /= max(bins[b, 0], 1)
+        bins[b, 2] = max(bins[b, 2] / max(bins[b, 0], 1) - bins[b, 1] ** 2, 0)
+
+
+@kernel
+def _tabulate(bin_of: Array, chance: Floats, bins: Floats, table: Floats) -> None:
+    """For each class: the chance that a draw falls in each bin, and then the mean of a draw."""
+    for c in range(len(chance)):
+        row, own = table[c], chance[c]
+        row[:] = 0
+        for i in range(len(own)):
+            row[bin_of[i]] += own[i]
+        for b in range(_BINS):
+            row[_BINS] += row[b] * bins[b, 1]
+
+
+# Each class's number of draws and their weight, the bins of `_bin` and the table of `_tabulate`.
+_Law = tuple[Floats, Floats, Floats, Floats]
+
+
+@kernel
+def _cumulants(law: _Law, theta: float) -> tuple[float, float, float]:
+    """The generating function K(θ) and two derivatives. Within a bin, ranks count as normal."""
+    draws, weight, bins, table = law
+    value = slope = curvature = 0.0
+    for c in range(len(draws)):
+        tilt, centre = theta * weight[c], table[c, _BINS]
+        top = -np.inf
+        for b in range(_BINS):
+            if table[c, b] > 0:
+                top = max(top, tilt * (bins[b, 1] + tilt * bins[b, 2] / 2))
+        total = first = second = 0.0
+        for b in range(_BINS):
+            if table[c, b] > 0:
+                mass = table[c, b] * exp(tilt * (bins[b, 1] + tilt * bins[b, 2] / 2) - top)
+                mean = bins[b, 1] + tilt * bins[b, 2] - centre
+                total += mass
+                first += mass * mean
+                second += mass * (mean * mean + bins[b, 2])
+        value += draws[c] * (log(total) + top - tilt * centre)
+        slope += draws[c] * weight[c] * first / total
+        curvature += draws[c] * weight[c] ** 2 * (second / total - (first / total) ** 2)
+    return value, slope, curvature
+
+
+@kernel
+def _saddlepoint(
+    law: _Law, side: float, distance: float, span: float, variance: float, noise: float
+) -> float:
+    """Barndorff-Nielsen's r* for `side` × (U + normal noise) at `distance`, on steps of `span`."""
+    # Pooling the draws of a class shifts the variance a little, and this restores it.
+    pooled = _cumulants(law, 0.0)[2]
+    scale = min(sqrt(variance / pooled), 1)
+    noise += max(variance - pooled, 1e-4 * variance)
+    low, high, theta = 0.0, np.inf, distance / (variance + noise)
+    rate = curvature = 0.0
+    for _ in range(_MOST_STEPS):
+        value, slope, curvature = _cumulants(law, side * scale * theta)
+        short = distance - side * scale * slope - noise * theta
+        curvature = scale * scale * curvature + noise
+        step = short / curvature
+        rate = theta * (distance - noise * theta / 2) - value + short * step / 2
+        if abs(step) < _CONVERGED * theta:
+            theta += step
+            break
+        low, high = (theta, high) if short > 0 else (low, theta)
+        theta = min(theta + step, 3 * theta) if low < theta + step < high else (low + high) / 2
+    # The continuity correction puts 2 sinh(θ span / 2) / span in place of θ.
+    x, w = theta * span, sqrt(2 * rate)
+    log_u = x / 2 + log((1 - exp(-x)) / span) + log(curvature) / 2
+    return max(w + (log_u - log(w)) / w, 0)

@@ -1,0 +1,69 @@
+"""A scan's estimates, whose tests can be pooled over groups and over imputations."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from survroc._base.messages import Message
+from survroc._base.types import Floats
+from survroc._inference.freedom import two_sided
+from survroc._inference.ledger import Ledger
+from survroc._results.estimates import Estimates, MetaAnalysis
+from survroc._workflows.scan.significance import benjamini_hochberg, over_imputations
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanLedger(Ledger):
+    """With each test's normal deviate, shaped (cells, markers, horizons).
+
+    `across_groups` is that of all groups together, shaped (landmarks, markers, horizons).
+    """
+
+    deviate: Floats
+    across_groups: Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ScanEstimates(Estimates):
+    """An estimate, a p-value and a q-value for each marker. The markers' values are not kept."""
+
+    def meta_analysis(self) -> MetaAnalysis:
+        """Pool the groups of a `by=` scan, marker by marker.
+
+        Returns
+        -------
+        MetaAnalysis
+            Estimates and limits are those of a random-effects model, as for any result. `p_value`
+            and `q_value` come from one test of all groups, with subjects compared within each.
+            Its null is that the marker is unrelated to the outcome in every group.
+        """
+        pooled, ledger = super().meta_analysis(), self._ledger
+        assert isinstance(ledger, ScanLedger)
+        test = "p-values from one test of all groups, with risk sets within each"
+        stated = replace(pooled.definitions, pooling=f"{pooled.definitions.pooling}; {test}")
+        p_value, q_value = p_and_q(ledger.across_groups)
+        return replace(pooled, definitions=stated, p_value=p_value, q_value=q_value)
+
+    def _with(self, ledger: Ledger, pooling: str) -> Self:
+        tests = {
+            name: over_imputations(np.array([getattr(each, name) for each in ledger.members]))
+            for name in ("deviate", "across_groups")
+        }
+        p_value, q_value = p_and_q(tests["deviate"])
+        pooled = super()._with(replace(ledger, **tests), pooling)  # type: ignore[arg-type]
+        return replace(pooled, p_value=p_value, q_value=q_value)
+
+    def _data_for(self, method: str) -> Ledger:
+        if method not in ("meta_analysis", "pool_imputations"):
+            text = (
+                "`{method}()` needs the markers' values, which a scan does not keep. "
+                "Call it on `auc` or `concordance` of the markers of interest."
+            )
+            raise ValueError(Message("scan_keeps_no_data", text, method=method))
+        return super()._data_for(method)
+
+
+def p_and_q(deviate: Floats) -> tuple[Floats, Floats]:
+    p = two_sided(deviate.reshape(-1, deviate.shape[2]))
+    return p, benjamini_hochberg(p, len(deviate))
