@@ -351,7 +351,7 @@ def _fit_hazard(cohort: Cohort, scale: float, x: Floats, encoding: Encoding) -> 
         sets = LateEntryRiskSets(*follow_up, cohort.entry)
     if not len(sets.failures):
         raise ValueError("`surv` has no events, so there is no Cox model to fit.")
-    return CoxFit(sets, x[cohort.order], encoding.names)
+    return CoxFit(sets, x.T.take(cohort.order, axis=1).T, encoding.names)
 
 
 def _is_outcome(value: Any) -> bool:

@@ -15,6 +15,7 @@ _CONVERGED_STEP = 1e-11
 _DIVERGING_STEP = 1e-3
 _FLAT_GAIN = 1e-11
 _ALIASED_VARIANCE = 1e-10
+_TINY = np.finfo(float).tiny
 
 
 class ConvergenceError(ValueError):
@@ -30,12 +31,13 @@ class Likelihood:
 
     def __init__(self, sets: RiskSets, x: Floats, beta: Floats) -> None:
         self.sets, self.x, self.beta = sets, x, beta
-        predictor = across_columns(x, beta) * (sets.weight > 0)  # An absent row must not overflow.
+        predictor = across_columns(x, beta)
+        predictor[sets.absent] = 0  # A row without weight must not overflow.
         self.risk = np.exp(predictor)
         self.at_risk = sets.weight * self.risk
-        self.denominator = sets.at_risk(self.at_risk, np.ones((len(x), 1)))[:, 0]
+        self.denominator = sets.at_risk(self.at_risk, sets.ones)[:, 0]
         self.jump = sets.mean_weight / self.denominator
-        own = sets.weight[sets.failures] * predictor[sets.failures]
+        own = sets.own_weight * predictor[sets.failures]
         self.value = float(np.sum(own - sets.mean_weight * np.log(self.denominator)))
 
     @lazy
@@ -50,9 +52,7 @@ class Likelihood:
 
     @lazy
     def gradient(self) -> Floats:
-        martingale = -self.expected
-        martingale[self.sets.failures] += self.sets.weight[self.sets.failures]
-        return down_rows(martingale, self.x)
+        return down_rows(self.sets.observed - self.expected, self.x)
 
     @lazy
     def information(self) -> Floats:
@@ -64,12 +64,11 @@ class Likelihood:
         """The derivative of `gradient` in each log subject weight."""
         sets = self.sets
         residual = sets.exposed(self.jump[:, None] * self.means)
-        own_weight = sets.weight[sets.failures]
         # A column at a time, so that no second array of subjects × covariates is needed.
         for column, x, mean in zip(residual.T, self.x.T, self.means.T, strict=True):
             column *= self.at_risk
             column -= self.expected * x
-            column[sets.failures] += own_weight * (x[sets.failures] - sets.tie_mean(mean))
+            column[sets.failures] += sets.own_weight * (x[sets.failures] - sets.tie_mean(mean))
         return residual
 
 
@@ -89,7 +88,7 @@ class CoxFit:
             self.names = [names[j] for j in self.kept]
             self.aliased = [name for j, name in enumerate(names) if j not in self.kept]
             if self.aliased:
-                start = Likelihood(sets, x.take(self.kept, axis=1), np.zeros(len(self.kept)))
+                start = Likelihood(sets, x.T[self.kept].T, np.zeros(len(self.kept)))
             self.null_value = start.value
             self.optimum, self.separated = _maximise(start, self.names)
         self.risk = self.optimum.risk
@@ -130,8 +129,9 @@ class CoxFit:
     def _standardise(self, x: Floats) -> Floats:
         share = self.sets.weight / self.sets.weight.sum()
         # Dividing by the magnitude first keeps the squares of huge or tiny values in range.
-        self._magnitude = np.maximum(np.abs(x).max(axis=0), np.finfo(float).tiny)
-        x = np.divide(x, self._magnitude, order="C")
+        x = np.array(x, order="F")
+        self._magnitude = np.maximum(np.maximum(x.max(axis=0), -x.min(axis=0)), _TINY)
+        x /= self._magnitude
         self._centre = down_rows(share, x)
         x -= self._centre
         spread = np.sqrt(np.einsum("n,np,np->p", share, x, x))

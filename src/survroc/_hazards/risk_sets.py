@@ -8,7 +8,10 @@ from survroc._hazards.risk_set_kernels import sum_over_exposures, sum_over_risk_
 
 
 class RiskSets:
-    """The failures of a cohort in time order. A failure's risk set starts at its first tie."""
+    """The failures of a cohort in time order. A failure's risk set starts at its first tie.
+
+    Matrices have a column for each covariate, and are fastest in column-major order.
+    """
 
     def __init__(self, time: Floats, fails: Flags, weight: Floats, strata: Strata) -> None:
         self.strata = strata
@@ -16,17 +19,26 @@ class RiskSets:
         places = np.flatnonzero((fails & (weight > 0))[strata.rows])
         self.failures = strata.rows[places].astype(np.intp)
         count = len(places)
-        self._slot = np.full(len(time), -1, np.int32)
-        self._slot[self.failures] = np.arange(count)
 
-        stratum = strata.starts.searchsorted(places, "right")
+        stratum = strata.starts.searchsorted(places, "right") - 1 if strata.count > 1 else 0
         opens = np.ones(count, bool)
-        opens[1:] = (np.diff(time[self.failures]) != 0) | (np.diff(stratum) != 0)
+        times = time[self.failures]
+        opens[1:] = times[1:] != times[:-1]
+        if strata.count > 1:
+            opens[1:] |= np.diff(stratum) != 0
         self.first_of_tie = np.flatnonzero(opens)
         self._sizes = np.diff(self.first_of_tie, append=count)
         self.tie_size = self._sizes.repeat(self._sizes)
-        self.removed = (np.arange(count) - self.first_of_tie.repeat(self._sizes)) / self.tie_size
-        self.mean_weight = self.tie_mean(weight[self.failures])
+        opening = self.first_of_tie.repeat(self._sizes)
+        self.removed = (np.arange(count) - opening) / self.tie_size
+        places = (places + stratum).astype(np.uint32)
+        first, after = places[opening], places[opening + self.tie_size - 1] + 1
+        self._layout = strata.rows, strata.starts, first, after
+        self.own_weight = weight[self.failures]
+        self.mean_weight = self.tie_mean(self.own_weight)
+        # Every step of a fit reads these, so they are made once.
+        self.observed, self.absent = weight * fails, np.flatnonzero(weight == 0)
+        self.ones = np.ones((len(time), 1))
 
     def tie_mean(self, values: Floats) -> Floats:
         """For each failure, the mean of `values` over the failures tied with it."""
@@ -37,23 +49,26 @@ class RiskSets:
 
     def at_risk(self, factor: Floats, values: Floats) -> Floats:
         """For each failure, the sum of factor × values (a matrix) over its risk set."""
-        sums = np.empty((len(self.failures), values.shape[1]))
-        scratch = np.empty((2, values.shape[1]))
-        rows, starts = self.strata.rows, self.strata.starts
-        sum_over_risk_sets(rows, starts, self._slot, self.removed, factor, values, scratch, sums)
-        return sums
+        sums, columns = np.empty((values.shape[1], len(self.failures))), _by_column(values)
+        sum_over_risk_sets(self._layout, self.removed, factor, columns, self._scratch(), sums)
+        return sums.T
 
     def exposed(self, values: Floats, *, whole: bool = False) -> Floats:
         """For each subject, the sum of `values` (a matrix) over the failures it was at risk for.
 
         With `whole`, the sum runs over every failure up to the subject's exit, tied ones in full.
         """
-        sums = np.empty((len(self._slot), values.shape[1]))
-        scratch = np.empty((2, values.shape[1]))
+        sums = np.empty((values.shape[1], len(self.weight)))
         removed = np.zeros_like(self.removed) if whole else self.removed
-        rows, starts = self.strata.rows, self.strata.starts
-        sum_over_exposures(rows, starts, self._slot, removed, values, scratch, sums)
-        return sums
+        sum_over_exposures(self._layout, removed, _by_column(values), self._scratch(), sums)
+        return sums.T
+
+    def _scratch(self) -> Floats:
+        return np.empty(len(self.weight) + self.strata.count)
+
+
+def _by_column(values: Floats) -> Floats:
+    return np.ascontiguousarray(values.T)
 
 
 class LateEntryRiskSets(RiskSets):
