@@ -1,4 +1,4 @@
-"""Estimates at one horizon as a table, for results whose rows are measures or thresholds."""
+"""Estimates as a table, for results whose rows are measures or thresholds."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -6,8 +6,6 @@ from typing import Any, Self
 from survroc._inference.ledger import Ledger
 from survroc._results.estimates import Estimates
 from survroc._results.table import Table
-
-_LEFT_OUT = ("time", "n_cases", "n_controls")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,12 +17,14 @@ class EstimateTable(Table):
 
     @classmethod
     def _listing(cls, estimates: Estimates, estimate_name: str = "estimate") -> Self:
+        one_horizon = len(estimates.times) == 1
+        left_out = ["n_cases", "n_controls"] + ["time"] * one_horizon
         data = {
             estimate_name if name == "estimate" else name: column
             for name, column in estimates._columns().items()
-            if name not in _LEFT_OUT
+            if name not in left_out
         }
-        title = f"{estimates.measure} at {estimates.times[0]:g}"
+        title = estimates.measure + f" at {estimates.times[0]:g}" * one_horizon
         return cls(title, data, estimates.definitions, False, estimates, estimate_name)
 
     def contrasts(self, reference: Any = None, *, between: str | None = None) -> "EstimateTable":

@@ -62,6 +62,21 @@ def test_the_brier_score_has_an_integral_a_null_model_and_contrasts(result):
         assert_close(found.se**2, np.mean([e.se**2 for e in each], axis=0) + 1.5 * between)
 
 
+def test_calibration_is_pooled_over_the_repeats(result):
+    found = result["calibration"].out_of_fold
+    repeats = [
+        sr.calibration(S.surv, result.predicted(r), 5, folds=result.folds[r]) for r in (0, 1)
+    ]
+    expected = np.mean([each.summary().estimate for each in repeats], axis=0)
+    summary = found.summary()
+    assert_close(summary.estimate[summary.time == 5], expected)
+    assert_close(found.at(5).summary().upper, summary.upper[summary.time == 5])
+    assert_close(found.at(5).observed, np.mean([each.observed for each in repeats], axis=0))
+    assert set(found.contrasts().labels["measure"]) == set(summary.measure)
+    with pytest.raises(ValueError, match="one of the horizons"):
+        found.at(3)
+
+
 def test_kept_curves_serve_other_measures_and_times(result):
     kept, folds = result.predicted(1), result.folds[1]
     assert_close(kept["all"].risk_at([1.3, 3.7]), by_hand(folds, times=[1.3, 3.7]), 0.02)

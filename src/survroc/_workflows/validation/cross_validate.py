@@ -5,6 +5,7 @@ from typing import Any
 
 from survroc._api.prepare import NO_SCORES, Options, prepare
 from survroc._base import limits
+from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.features import read_features
 from survroc._data.surv import Surv, as_surv
@@ -156,7 +157,7 @@ def _judge(
     name: str,
     criterion: Criterion,
     surv: Surv,
-    times: Any,
+    times: Floats,
     options: Options,
     fits: Fits,
     plan: Plan,
@@ -164,8 +165,7 @@ def _judge(
 ) -> CrossValidation:
     def measured(kind: str, given: Any, folds: Any = None) -> Estimates:
         analysis = criterion.analysis(surv, given, times, options | Options(folds=folds))
-        found = criterion.result._of(analysis, criterion.measure)
-        return replace(found, measure=f"{kind} {criterion.title}")
+        return criterion.measured(kind, analysis)
 
     risks = criterion.needs_risks
     apparent = measured("Apparent", fits.apparent.given(risks))

@@ -1,6 +1,7 @@
 """The measures that `cross_validate` offers, and the options that each of them takes."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from survroc._api.prepare import Options, prepare
@@ -10,11 +11,12 @@ from survroc._data.surv import Surv
 from survroc._inference.analysis import Analysis
 from survroc._measures.auc import Auc
 from survroc._measures.brier import Brier
-from survroc._measures.calibration import ObservedOverExpected
+from survroc._measures.calibration import CalibrationSummary
 from survroc._measures.concordance import Concordance
 from survroc._measures.measure import Measure
 from survroc._results.estimates import BrierEstimates, Estimates
 from survroc._weights.cases import UpToTau
+from survroc._workflows.validation.calibration import CalibrationEstimates
 
 
 class Criterion(NamedTuple):
@@ -37,6 +39,9 @@ class Criterion(NamedTuple):
             surv, predictions, times, "predictions", probabilities=self.needs_risks, **given
         )
 
+    def measured(self, kind: str, analysis: Analysis) -> Estimates:
+        return replace(self.result._of(analysis, self.measure), measure=f"{kind} {self.title}")
+
 
 _OF_RISKS = Options(cases=None, controls=None, within=None)
 _UP_TO_TAU = Options(cases=UpToTau(), controls=None)
@@ -44,7 +49,7 @@ CRITERIA = {
     "auc": Criterion("AUC", Auc(), Estimates, Options()),
     "concordance": Criterion("Uno's C", Concordance("Uno's C"), Estimates, _UP_TO_TAU),
     "brier": Criterion("Brier score", Brier(), BrierEstimates, _OF_RISKS),
-    "calibration": Criterion("calibration", ObservedOverExpected(), Estimates, _OF_RISKS),
+    "calibration": Criterion("calibration", CalibrationSummary(), CalibrationEstimates, _OF_RISKS),
 }
 
 

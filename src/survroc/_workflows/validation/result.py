@@ -1,7 +1,7 @@
 """What `cross_validate` returns."""
 
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -147,8 +147,7 @@ class CrossValidation(Result):
         predicted = self._fits.out_of_fold[place].given(criterion.needs_risks)
         given = Predictions(predicted, "predictions", subjects, whole.times, criterion.needs_risks)
         analysis = analyse(subjects, given, whole.times, whole.spec)
-        found = criterion.result._of(analysis, criterion.measure)
-        return replace(found, measure=f"Out-of-fold {criterion.title}")
+        return criterion.measured("Out-of-fold", analysis)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The out-of-fold values with their limits, and the apparent ones as open circles."""
