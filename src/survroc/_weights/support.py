@@ -11,7 +11,7 @@ from survroc._base.compiled import kernel, summing_kernel
 from survroc._base.messages import Message, joined
 from survroc._base.types import Array, Flags, Floats, Rows, boxed, lazy
 from survroc._hazards.censoring import NEAR_ZERO
-from survroc._weights.cases import Cases, Windows
+from survroc._weights.cases import Windows
 from survroc._weights.study import Study
 from survroc._weights.weights import Weights
 
@@ -20,7 +20,7 @@ FEW = 15
 LARGE_SHARE, LARGE_MULTIPLE = 0.10, 5
 LEAST_EFFECTIVE_SHARE = 0.5
 NEAR_ZERO_SHARE = 0.02
-CROSSING_SHARE = 0.10
+CROSSING_SHARE, CROSSING_NOISE = 0.02, 1.5
 
 # Whether a measure is undefined without cases, and without controls.
 Needs = tuple[bool, bool]
@@ -167,7 +167,7 @@ class Support:
     def notes(self, study: Study) -> Array:
         """The reason for a NaN, or else the cautions that apply."""
         found: dict[tuple[int, int], dict[str, Message]] = defaultdict(dict)
-        for place, caution in self._cautions(study.cases):
+        for place, caution in self._cautions(study):
             found[place][caution.code] = caution
         if isinstance(study.cases, Windows):
             last = study.cohort.time[-1]
@@ -182,7 +182,7 @@ class Support:
             notes[place] = notes[place] or joined(cautions.values())
         return notes
 
-    def _cautions(self, cases: Cases) -> Iterator[tuple[tuple[int, int], Message]]:
+    def _cautions(self, study: Study) -> Iterator[tuple[tuple[int, int], Message]]:
         def each(
             code: str, applies: Flags, **fields: tuple[Floats, int]
         ) -> Iterator[tuple[tuple[int, int], Message]]:
@@ -194,6 +194,7 @@ class Support:
             for k, h, *own in zip(*(axis.tolist() for axis in places), *values, strict=True):
                 yield (k, h), _note(code, **dict(zip(fields, own, strict=True)), **fixed)
 
+        cases = study.cases
         fixed: dict[str, Any]
         for role, group in (("cases", self.cases), ("controls", self.controls)):
             effective, share = group.effective, group.largest_share
@@ -209,7 +210,17 @@ class Support:
         fixed = {"chance": NEAR_ZERO}
         rare = (self.near_zero >= NEAR_ZERO_SHARE) | (self.zero > 0)
         yield from each("positivity", rare, share=(self.near_zero, 3))
-        yield from each("crossing", self.crossed >= CROSSING_SHARE, share=(self.crossed, 2))
+        yield from each("crossing", self._crosses(study), share=(self.crossed, 2))
+
+    @np.errstate(divide="ignore")
+    def _crosses(self, study: Study) -> Flags:
+        """Groups that run low by chance pass on about one survivor's weight in each stratum."""
+        cohort = study.cohort
+        strata = cohort.strata.count if cohort.strata else 1
+        followed = cohort.size - cohort.time.searchsorted(study.times, "right")
+        survivors = np.minimum(self.controls.effective, followed)
+        by_chance = (strata + CROSSING_NOISE * strata**0.5) / survivors
+        return np.asarray(self.crossed >= CROSSING_SHARE + by_chance)
 
 
 @summing_kernel

@@ -32,6 +32,7 @@ from survroc._workflows.diagnostics.weighting import (
 )
 
 _NO_VARIATION = 1e-12
+_CLOSE_ENOUGH = 0.01
 _MOST_SUSPECTS = 5
 
 _FAULTS = {
@@ -174,7 +175,13 @@ def _trend(cohort: Cohort, process: Process, quantiles: Floats) -> _Trend:
     if not null.information[0, 0] > _NO_VARIATION * sets.mean_weight.sum():
         return _Trend(np.nan, np.nan, np.nan, _CONSTANT)
     # The score test, since Wald's fails under separation.
-    p_value = float(two_sided(null.gradient / _error(cohort, process, null))[0])
+    error = _error(cohort, process, null)
+    p_value = float(two_sided(null.gradient / error)[0])
+    # A first Newton step is wrong by about its square, so in a large cohort it is often enough.
+    spread = np.sqrt(np.average(ranks[:, 0] ** 2, weights=sets.weight))
+    step, se = np.array([null.gradient[0], error]) * spread / null.information[0, 0]
+    if step**2 < _CLOSE_ENOUGH * se and se < _CLOSE_ENOUGH:
+        return _Trend(step, se, p_value, "")
     try:
         fit = CoxFit(sets, ranks, ["the score"])
     except ConvergenceError:
