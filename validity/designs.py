@@ -129,8 +129,17 @@ def delayed_entry(
     yield from against(truth.auc(population, HORIZON), sr.auc(surv, score, HORIZON), "entry", "AUC")
     result = sr.concordance(surv, score, tau=HORIZON)
     yield from against(truth.concordance(population, HORIZON), result, "entry", "Uno's C")
-    result = sr.brier(surv, truth.risk_of(population, HORIZON, score), HORIZON)
+    risk = truth.risk_of(population, HORIZON, score)
+    result = sr.brier(surv, risk, HORIZON)
     yield from against(truth.brier(population, HORIZON), result, "entry", "Brier")
+    # A Brier score of risks of 0 is the observed risk.
+    true = truth.DENSITY @ truth.risk(population, HORIZON)
+    result = sr.brier(
+        surv, 0 * risk, HORIZON, censoring=sr.KaplanMeier(np.digitize(score, [-1, 0, 1]))
+    )
+    yield from against(true, result, "entry, strata", "Observed risk")
+    result = sr.auc(surv, score, HORIZON, censoring=sr.KaplanMeier())
+    yield from against(truth.auc(population, HORIZON), result, "KaplanMeier", "AUC")
 
 
 def _at_landmarks(true: list[float], result: sr.Estimates) -> Iterator[Reading]:

@@ -173,6 +173,16 @@ def test_a_marker_that_changes(twin):
     assert_matches(result, literal, np.ones(len(stop)), subject)
 
 
+def test_start_stop_rows_give_the_same_estimate_without_their_ids():
+    s = draw(200)
+    start, stop, status, subject = spells(s, np.array([0, 0.5, 1.5, 3, 99]))
+    surv, marker = sr.Surv.right(stop, status, start), np.random.default_rng(0).normal(status)
+    options = {"tau": 5, "within": s.site[subject]}
+    assert_close(
+        *(sr.concordance(surv, marker, cluster=x, **options).estimate for x in (None, subject))
+    )
+
+
 def test_a_gap_with_nobody_at_risk_is_undefined_from_then_on():
     entry, time = np.repeat([0, 5], 20), np.r_[np.linspace(1, 4, 20), np.linspace(6, 9, 20)]
     result = sr.auc(sr.Surv.right(time, np.arange(40) % 2 == 0, entry), np.sin(time), [3, 7])

@@ -17,7 +17,7 @@ from survroc._data.factor import Factor, crossed
 from survroc._data.scores import Scores
 from survroc._data.surv import CENSORED
 from survroc._hazards.censoring import NEAR_ZERO, Censoring, Fitted, Fitter, Spans, Steps, Tiers
-from survroc._hazards.delayed_entry import DelayedEntryFit, EntryPlan
+from survroc._hazards.delayed_entry import DelayedEntryFit, EntryPlan, continues
 from survroc._hazards.kaplan_meier import KaplanMeier, within_strata
 
 LEAST_AT_RISK = 10
@@ -46,7 +46,7 @@ class ByScore(Censoring):
         self._strata = strata
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
-        if cohort.is_start_stop:
+        if cohort.entry is not None and continues(cohort).any():
             # A subject whose score changes leaves its group without being censored.
             return KaplanMeier()._bind(cohort, times)
         plan = _Plan(cohort)
