@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from survroc._results import plots
 from survroc._results.estimates import Estimates, MetaAnalysis
 from survroc._workflows.report import charts
 from survroc._workflows.report.page import Block, Cell, Chart, Gallery, PageTable, Section, Text
@@ -20,7 +21,7 @@ from survroc._workflows.report.wording import (
     values,
 )
 
-_MOST_GROUPS, _MOST_COMPARED = 30, 6
+_MOST_GROUPS = 30
 # A smaller group's row could describe one person, and its label could name them.
 _LEAST_SUBJECTS = 10
 # Two groups say next to nothing about the spread between groups.
@@ -83,10 +84,10 @@ def _subgroups(report: Results) -> Section:
             label = f"{result.measure} at {wording.when(times[0])}"
             rows = {heading: found[group] for group, heading in groups.items()}
             summary = _pooled_values(pool, name, times[0]) if pool else {}
-            figure = charts.forest(
-                rows, summary, label + (level and f" ({level} CI)"), result._chance
-            )
-            key = f"forest-{_key(result)}-{times[0]:.7g}-{report.auc.names.index(name) + 1}"
+            place = report.auc.names.index(name)
+            axis, colour = label + (level and f" ({level} CI)"), plots.COLOURS[place]
+            figure = charts.forest(rows, summary, name, axis, colour, result._chance)
+            key = f"forest-{_key(result)}-{times[0]:.7g}-{place + 1}"
             figures.append(Chart(key, f"{name}: {label}", figure))
     blocks.append(Gallery(figures[: charts.MOST_IN_SECTION]))
     blocks += _tables(report, report.subgroups, "group", column, groups, pools)
@@ -201,7 +202,7 @@ def _differences(
 ) -> list[PageTable]:
     """At the headline's horizon: between the groups or landmarks, and between the scores."""
     time, wording, (first, *others) = report._main_time, report._wording, report.auc.names
-    if time is None or not shown:
+    if time is None or not shown or len(set(area.labels[label])) > _MOST_GROUPS:
         return []
     reference, tables = next(iter(shown)), []
 
@@ -212,7 +213,7 @@ def _differences(
         caption = f"AUC at {wording.when(time)}: {caption}"
         return PageTable(f"{label}s-{key}", caption, [heading, *names], {"": cells})
 
-    if 1 < len(shown) <= (_MOST_COMPARED if label == "group" else len(shown)):
+    if len(shown) > 1:
         gaps = area.contrasts(reference, between=label)
         rest = [each for each in dict.fromkeys(area.labels[label].tolist()) if each != reference]
         columns = [

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # In inches.
 _WIDTH, _SQUARE_HEIGHT, _LINE = 3.8, 3.9, 0.19
 _LONGEST_NAME = 20
+_POOLED = "#777777"
 # More bands than this hide each other and the lines.
 MOST_BANDS = 3
 # The tables hold every value, so this many figures are enough, and keep the page small.
@@ -67,19 +68,24 @@ def of_risks(result: Any, names: Sequence[str], x_label: str, y_label: str) -> "
 
 
 def forest(
-    rows: dict[str, Value], pooled: dict[str, Value], label: str, chance: float | None
+    rows: dict[str, Value],
+    pooled: dict[str, Value],
+    name: str,
+    label: str,
+    colour: str,
+    chance: float | None,
 ) -> "Figure":
-    """Groups as dots, over the `pooled` estimate as a diamond and any prediction interval."""
+    """Groups as dots, over the `pooled` estimate as a diamond and its prediction interval."""
     every = [*rows.values(), *pooled.values()]
-    figure = figures.new_figure((_WIDTH, 0.8 + 0.24 * len(every)))
-    ax = plots.axes(figure.subplots(), label, "")
+    figure = figures.new_figure((_WIDTH, 1 + 0.26 * len(every)))
+    ax = plots.axes(figure.subplots(), "", "")
+    figure.supxlabel(f"{plots.literal(_short(name))}\n{plots.literal(label)}", fontsize="medium")
     for place, value in enumerate(every):
-        summary = place >= len(rows)
-        colour = plots.COLOURS[summary]
-        ax.plot([value.lower, value.upper], [place] * 2, color=colour, linewidth=1.6)
-        ax.plot(value.estimate, place, "D" if summary else "o", color=colour, markersize=5)
+        own, marker = (colour, "o") if place < len(rows) else (_POOLED, "D")
+        ax.plot([value.lower, value.upper], [place] * 2, color=own, linewidth=1.6)
+        ax.plot(value.estimate, place, marker, color=own, markersize=5)
     names = [*_brief(list(rows)), *pooled]
-    ax.set_yticks(range(len(names)), list(map(plots.literal, names)), fontsize="small")
+    ax.set_yticks(range(len(names)), list(map(plots.literal, names)))
     ax.set_ylim(len(names) - 0.5, -0.5)
     if chance is not None:
         plots.guide(ax, [chance] * 2, [-0.5, len(names) - 0.5])

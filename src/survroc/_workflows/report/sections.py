@@ -69,6 +69,8 @@ def scope(report: Results) -> Iterator[str]:
             f"the {first.analysis.study.cohort.size:,} subjects at risk at "
             f"{wording.when(first.landmark)}."
         )
+    if report.subgroups:
+        yield "Outside the section on subgroups, results and checks are for the whole cohort."
     if report.definitions.within:
         yield (
             f"ROC curves, the AUC and concordance compare subjects within {wording.strata} only."

@@ -122,7 +122,7 @@ def headline(start: str, area: Estimates, time: float, wording: Wording) -> str:
         return opening
 
     def listed(names: Sequence[str]) -> str:
-        return and_list(f"{wording.label(n)} ({number(found[n].estimate)})" for n in names)
+        return and_list(f"{n} ({number(found[n].estimate)})" for n in names)
 
     # Scores that rank alike differ by exactly 0, which needs no test.
     tests = {n: behind_best[n].p_value if behind_best[n].estimate else 1.0 for n in others}
