@@ -65,7 +65,8 @@ class Page(HTMLParser):
             self._section = dict(attrs).get("id", tag)
 
     def handle_data(self, data):
-        self._parts.setdefault(self._section, []).append(data)
+        if not re.fullmatch(r"\[[a-z]+\]", data):  # The mark of a footnote.
+            self._parts.setdefault(self._section, []).append(data)
 
     def __getitem__(self, section):
         return " ".join(" ".join(self._parts[section]).split())
@@ -149,7 +150,7 @@ def test_the_headline_takes_a_sound_horizon_and_bears_no_others_fault(times):
     assert "At 730 days, nodes has an AUC" in page["answer"]
     assert not re.search("Serious|Caution", page["answer"])
     assert "Serious" in page["findings"]
-    assert ("Includes 2500 days, where the AUC has a caution" in page["summary"]) == (2500 in times)
+    assert ("Includes 2500 days, where there is a caution" in page["summary"]) == (2500 in times)
 
 
 def test_the_cohort():

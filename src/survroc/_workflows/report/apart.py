@@ -100,7 +100,7 @@ def _landmarks(report: Results) -> Section:
         "Each landmark takes the subjects still at risk just after it, with what was known of "
         "them by then. Horizons count from the landmark."
     )
-    if level and len(report.auc.names) <= charts.MOST_BANDS:
+    if level and len(report.auc.names) <= plots.MOST_BANDS:
         text += f" Shading is a pointwise {level} band."
     figures = []
     for result in report.landmarks:

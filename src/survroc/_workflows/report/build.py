@@ -27,8 +27,8 @@ Names = str | Iterable[str]
 Risks = Names | Mapping[str, Any]
 
 # Past these, figures cannot be read, and the page could outgrow 2 MB.
-SCORES = Limit(8, "scores in a report", "Split them among reports, or use {@auc} or {@scan}.")
-HORIZONS = Limit(12, "horizons in a report", "Keep the main ones: it draws the AUC between them.")
+_SCORES = Limit(8, "scores in a report", "Split them among reports, or use {@auc} or {@scan}.")
+_HORIZONS = Limit(12, "horizons in a report", "Keep the main ones: it draws the AUC between them.")
 _CURVES = Limit(48, "scores × horizons in a report", "Use fewer, or split them among reports.")
 _LANDMARKS = Limit(24, "landmarks in a report", "Use a coarser grid, or {@auc} for a fine one.")
 IMPUTATIONS = Limit(1_000, "imputations", "{@imputation} must number whole copies of the cohort.")
@@ -63,9 +63,7 @@ def build_report(
     horizons = np.unique(read_horizons(surv.in_own_unit(times)))
     if not scores:
         raise ValueError("`scores` is empty. Name at least one column.")
-    SCORES.check(len(scores))
-    HORIZONS.check(len(horizons))
-    _CURVES.check(len(scores) * len(horizons))
+    check_size(len(scores), len(horizons))
     reverse = _among(lower_is_worse, "lower_is_worse", scores)
     wording = read_wording(surv, title, unit, notes, causes, left_out, reverse, column_names)
     choices = Choices(
@@ -78,6 +76,12 @@ def build_report(
         for outcome, named, own in [(surv, scores, options), *other_imputations]
     ]
     return Report(**vars(gather(samples, choices, wording)))
+
+
+def check_size(scores: int, horizons: int) -> None:
+    _SCORES.check(scores)
+    _HORIZONS.check(horizons)
+    _CURVES.check(scores * horizons)
 
 
 def read_wording(
@@ -151,7 +155,7 @@ def _sample(
         if array.dtype == np.float32:
             # The page's round thresholds must split the scores as they read.
             array = as_written(pl.Series(array.ravel())).to_numpy().reshape(array.shape)
-        values = columns.numbers(array, Argument("scores", name), matrix=True)
+        values = columns.numbers(array, Argument("scores", name), matrix=True, infinite=True)
         values = values[:, 0] if values.shape[1:] == (1,) else values
         if name in choices.risks:
             values = as_probabilities(

@@ -8,9 +8,11 @@ import numpy as np
 from survroc._base.types import Floats
 from survroc._results import figures, plots
 from survroc._results.estimates import Estimates
+from survroc._results.risk_groups import RiskGroups
 from survroc._results.table import Table
 from survroc._workflows.report.cohort import FollowUp
 from survroc._workflows.report.curves import ShownCurve
+from survroc._workflows.report.page import Chart
 from survroc._workflows.report.wording import Value, Wording, values
 
 if TYPE_CHECKING:
@@ -21,8 +23,6 @@ if TYPE_CHECKING:
 _WIDTH, _SQUARE_HEIGHT, _LINE = 3.8, 3.9, 0.19
 _LONGEST_NAME = 20
 _POOLED = "#777777"
-# More bands than this hide each other and the lines.
-MOST_BANDS = 3
 # The tables hold every value, so this many figures are enough, and keep the page small.
 MOST_IN_SECTION = 12
 
@@ -33,7 +33,7 @@ def roc(curves: Sequence[ShownCurve], areas: dict[str, Value], title: str) -> "F
     for curve, name in zip(curves, _brief(list(areas)), strict=True):
         label = f"{name}: {Wording().cell(areas[curve.name])}"
         colour = plots.series(ax, curve.line[0], curve.line[1], label)
-        if curve.band is not None and len(curves) <= MOST_BANDS:
+        if curve.band is not None and len(curves) <= plots.MOST_BANDS:
             plots.band(ax, curve.band[0], curve.band[1], curve.band[2], colour)
     plots.guide(ax, [0, 1], [0, 1])
     return _with_legend(figure, ax, title)
@@ -49,14 +49,26 @@ def over_time(result: Estimates, marked: Sequence[float], follow_up: FollowUp) -
     marks = {"marker": "o", "markersize": 4, "markevery": np.isin(times, marked).tolist()}
     for k, name in enumerate(_brief(result.names)):
         colour = plots.series(ax, times, result.estimate[k, order], name, **marks)
-        if len(result.names) <= MOST_BANDS:
+        if len(result.names) <= plots.MOST_BANDS:
             plots.band(ax, times, result.lower[k, order], result.upper[k, order], colour)
     plots.guide(ax, [0, last], [0.5, 0.5])
     ax.set_ylim(max(0, min(0.45, ax.get_ylim()[0])), 1.01)
     return _with_legend(figure, ax)
 
 
-def of_risks(result: Any, names: Sequence[str], x_label: str, y_label: str) -> "Figure":
+def calibration(result: Table, time: float, names: Sequence[str], wording: Wording) -> Chart:
+    by = f"risk by {wording.when(time)}"
+    figure = _of_risks(result, names, f"Predicted {by}", f"Observed {by}")
+    return Chart(f"calibration-{time:.7g}", f"Calibration of the {by}", figure)
+
+
+def decision_curve(result: Table, time: float, names: Sequence[str], wording: Wording) -> Chart:
+    by = f"risk by {wording.when(time)}"
+    figure = _of_risks(result, names, f"Threshold of {by}", "Net benefit")
+    return Chart(f"decision-curve-{time:.7g}", f"Decision curve for the {by}", figure)
+
+
+def _of_risks(result: Any, names: Sequence[str], x_label: str, y_label: str) -> "Figure":
     """A result's own plot, in the colours that these `names` have in the other figures."""
     own = list(dict.fromkeys(result.score))
     figure = _figure(_SQUARE_HEIGHT, len(own) + 2 * ("treat_all" in result.columns))
@@ -65,6 +77,19 @@ def of_risks(result: Any, names: Sequence[str], x_label: str, y_label: str) -> "
     ax.set(xlabel=plots.literal(x_label), ylabel=plots.literal(y_label))
     ax.set_box_aspect(1)
     return _with_legend(figure, ax, names=own)
+
+
+def risk_groups(groups: RiskGroups, ranges: Sequence[str], name: str, wording: Wording) -> "Figure":
+    figure = _figure(3.6 + 0.16 * len(ranges), len(ranges), 1.1 * _WIDTH)
+    ax = groups.plot(figure.subplots())
+    ax.set_title("", loc="left")
+    start = "Time from the landmark" if "landmark" in groups.labels else "Time"
+    ax.set_xlabel(plots.literal(_short_axis(wording, start)))
+    for line in ax.lines:
+        group = str(line.get_label()).partition(":")[0]
+        if group.isdecimal():
+            line.set_label(f"{group}: {ranges[int(group) - 1]}")
+    return _with_legend(figure, ax, _short(name))
 
 
 def forest(
@@ -103,7 +128,7 @@ def over_landmarks(
         estimate, lower, upper = np.array([value[:3] for value in found.values()]).T
         at = np.array(list(found))
         colour = plots.series(ax, at, estimate, brief, marker="o", markersize=4)
-        if len(own) <= MOST_BANDS:
+        if len(own) <= plots.MOST_BANDS:
             plots.band(ax, at, lower, upper, colour)
     if result._chance is not None:
         plots.guide(ax, at[[0, -1]], [result._chance] * 2)
@@ -157,7 +182,7 @@ def _recolour(ax: "Axes", places: Sequence[int]) -> None:
     swap = {plots.COLOURS[k].lower(): plots.COLOURS[place] for k, place in enumerate(places)}
     for line in ax.lines:
         line.set_color(swap.get(to_hex(line.get_color()), line.get_color()))
-    for shapes in ax.collections:
+    for shapes in (*ax.collections, *ax.patches):
         for old in np.reshape(shapes.get_edgecolor(), (-1, 4))[:1].tolist():
             shapes.set_color(swap.get(to_hex(old), old))
 

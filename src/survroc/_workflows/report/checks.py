@@ -1,6 +1,7 @@
 """The diagnostics, each with its verdict. The table of influential rows is never shown."""
 
 from collections.abc import Callable, Collection
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,17 @@ from survroc._workflows.report.page import (
 )
 from survroc._workflows.report.results import Results
 from survroc._workflows.report.sections import at_horizon
-from survroc._workflows.report.wording import Value, number
+from survroc._workflows.report.wording import Value, number, p_value
+
+_CENSORING = ("censoring_depends_on_score", "censoring_misfit", "entry_depends_on_score")
+_BANDWIDTH = "bandwidth_sensitive"
+# Any other verdict is the code of a finding.
+_VERDICTS = {
+    "passed": "Within chance",
+    "negligible": "Too small to matter",
+    "allowed_for": "Allowed for",
+    "not_tested": "Not tested",
+}
 
 
 def section(report: Results) -> Section:
@@ -56,7 +67,7 @@ def _sizes(report: Results) -> list[Block]:
         for j in np.unique(table.time, return_index=True)[1]
     ]
     header = ["Horizon", "Effective cases", "Effective controls", "Smallest G", "Largest share"]
-    codes = ("few_cases", "few_controls", "large_weights", "positivity", "influential_subject")
+    codes = {each.code for each in report.findings} - {*_CENSORING, _BANDWIDTH, "reversed_score"}
     return [
         Heading("Does enough data stand behind each horizon?"),
         *_verdict(
@@ -73,44 +84,77 @@ def _sizes(report: Results) -> list[Block]:
 
 def _censoring(report: Results) -> list[Block]:
     diagnostics, wording = report.diagnostics, report._wording
-    table = diagnostics.weighting
+    weighting, dependence = diagnostics.weighting, diagnostics.dependence
+    passed = "Any dependence on the scores is within chance, or too small to matter."
+    if "allowed_for" in (*weighting.verdict, *dependence.verdict):
+        passed = "Censoring depends on a score, and the weights in use allow for that."
+    elif set(dependence.verdict) <= {"not_tested"}:
+        passed = "There was nothing to test, as where nobody is censored before the horizons."
 
-    def cells(rows: list[int]) -> list[Cell]:
-        j, difference = rows[0], table.difference[rows[0]]
+    def reweighted(rows: Any) -> list[Cell]:
+        j = rows[0]
+        note = wording.sentence(weighting.note[j])
         return [
-            Cell(number(table.marginal[j])),
-            Cell(number(table.conditional[j]), note=wording.sentence(table.note[j])),
-            wording.cell(Value(difference)),
+            *(Cell(number(weighting[name][j])) for name in ("marginal", "conditional")),
+            Cell(number(weighting.difference[j]), note=note),
+            _row_verdict(weighting, j),
         ]
 
-    header = ["Marginal", "Conditional", "Difference"]
-    fit = charts.censoring_fit(diagnostics.censoring_fit, report.auc.names)
-    return [
+    def trend(j: int) -> list[Cell]:
+        with np.errstate(over="ignore"):
+            ratio = np.exp(dependence.log_hazard_ratio[j])
+        what = f"({dependence.process[j]} by {wording.when(dependence.time[j])})"
+        return [
+            Cell(dependence.score[j], (what,)),
+            wording.cell(Value(ratio, note=dependence.note[j])),
+            Cell(p_value(dependence.p_value[j])),
+            _row_verdict(dependence, j),
+        ]
+
+    header = ["Score", "Hazard ratio", "p-value", "Verdict"]
+    trends = {"": [trend(j) for j in range(len(dependence.score))]}
+    compared = ["Kaplan–Meier", "By score", "Difference", "Verdict"]
+    caption = "AUC with weights that ignore the score, and that follow it"
+    blocks: list[Block] = [
         Heading("Does the censoring model miss a dependence on the scores?"),
-        *_verdict(
-            report,
-            ("censoring_depends_on_score", "censoring_misfit"),
-            "No dependence stands out, given the number of tests.",
+        *_verdict(report, _CENSORING, passed),
+        PageTable("dependence", "Dependence on each score", header, trends),
+        Text(
+            "The hazard ratio is for a score that ranks one standard deviation (about 29 "
+            "percentiles) worse. A verdict allows for the number of tests, and a p-value does not.",
+            "quiet",
         ),
-        _by_horizon(report, "weighting", "AUC under other weights", table, header, cells),
-        Gallery([Chart("censoring-fit", "Censoring, by fifths of each score", fit)]),
+        _by_horizon(report, "weighting", caption, weighting, compared, reweighted),
     ]
+    if len(diagnostics.censoring_fit.by):
+        fit = charts.censoring_fit(diagnostics.censoring_fit, report.auc.names)
+        blocks += [
+            Text(
+                "Each point is a fifth of the subjects, by score, at one horizon. Under the right "
+                "censoring model the points scatter about the diagonal.",
+                "quiet",
+            ),
+            Gallery([Chart("censoring-fit", "Observed against predicted censoring", fit)]),
+        ]
+    return blocks
+
+
+def _row_verdict(table: Table, row: int) -> Cell:
+    return Cell(_VERDICTS.get(table.verdict[row], "See the finding"))
 
 
 def _bandwidths(report: Results, table: Table) -> list[Block]:
     multiples = (0.25, 0.5, 1, 2, 4)
 
-    def cells(rows: list[int]) -> list[Cell]:
-        by_multiple = {table.multiple[j]: table.auc[j] for j in rows}
-        return [Cell(number(by_multiple[multiple])) for multiple in multiples]
+    def cells(rows: Any) -> list[Cell]:
+        by_multiple = dict(zip(table.multiple[rows], table.auc[rows], strict=True))
+        return [Cell(number(by_multiple.get(multiple, np.nan))) for multiple in multiples]
 
     header = [f"× {multiple:g}" for multiple in multiples]
     caption = "AUC at multiples of the bandwidth in use"
     return [
         Heading("Does the AUC depend on the bandwidth?"),
-        *_verdict(
-            report, ("bandwidth_sensitive",), "Other bandwidths differ by little or by chance."
-        ),
+        *_verdict(report, [_BANDWIDTH], "Other bandwidths differ by little, or by chance."),
         _by_horizon(report, "bandwidths", caption, table, header, cells),
     ]
 
@@ -121,16 +165,14 @@ def _by_horizon(
     caption: str,
     table: Table,
     header: list[str],
-    cells: Callable[[list[int]], list[Cell]],
+    cells: Callable[[Any], list[Cell]],
 ) -> PageTable:
     """A row for each score at each defined horizon, made from its rows in `table`."""
     parts = {
         at_horizon(report, time): [
-            [
-                Cell(name),
-                *cells(np.flatnonzero((table.time == time) & (table.score == name)).tolist()),
-            ]
+            [Cell(name), *cells(rows)]
             for name in report.auc.names
+            if len(rows := np.flatnonzero((table.time == time) & (table.score == name)))
         ]
         for time in report._defined
     }

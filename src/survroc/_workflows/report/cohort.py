@@ -9,7 +9,7 @@ from survroc._base.types import Floats
 from survroc._data.cohort import Cohort
 from survroc._data.subjects import Subjects
 from survroc._data.surv import CENSORED, COMPETING, EVENT, Surv
-from survroc._workflows.report.page import Cell, PageTable, Section
+from survroc._workflows.report.page import Cell, PageTable, Section, Text
 from survroc._workflows.report.wording import Wording, and_list, counted, plain
 
 
@@ -112,6 +112,12 @@ class FollowUp(NamedTuple):
             f"{reason and f' for {self.wording.say(reason)}'}."
             for reason, count in self.wording.left_out.items()
         ]
+
+    def opening(self) -> list[Text]:
+        """The cohort in a line, and the user's notes."""
+        about = [f"{self.subjects()}. Median follow-up: {self.median()}.", *self.left_out()]
+        notes = (Text(self.wording.say(note), "note") for note in self.wording.notes)
+        return [Text(" ".join(about), "quiet"), *notes]
 
     def section(self) -> Section:
         surv, wording = self.surv, self.wording

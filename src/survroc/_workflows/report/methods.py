@@ -6,14 +6,14 @@ from platform import python_version
 
 import numpy as np
 
-from survroc._inference.analysis import Specification
+from survroc._inference.analysis import Analysis, Specification
 from survroc._inference.bootstrap import Bootstrap
 from survroc._results.estimates import Estimates
-from survroc._workflows.report import apart
+from survroc._workflows.report import apart, sections
 from survroc._workflows.report.cohort import FollowUp
 from survroc._workflows.report.page import Section, Text
 from survroc._workflows.report.results import Results
-from survroc._workflows.report.wording import and_list, counted, defined_times, percent
+from survroc._workflows.report.wording import Wording, and_list, counted, defined_times, percent
 
 _REFERENCES = {
     "follow-up": "Schemper M, Smith TL. A note on quantifying follow-up in studies of failure "
@@ -46,10 +46,6 @@ _REFERENCES = {
     "analysis. Scand J Stat. 2007;34:70–85.",
     "imputation": "Rubin DB. Multiple Imputation for Nonresponse in Surveys. Wiley; 1987.",
 }
-
-COMPARED = (
-    "Scores were compared by paired two-sided Wald tests, with no adjustment for multiplicity."
-)
 
 
 class Methods:
@@ -88,8 +84,9 @@ def of_report(report: Results) -> Methods:
     methods.sentences += on_cohort(follow_up, report.auc.names, methods)
     methods.sentences += on_auc(follow_up, report.auc, report._spec, methods)
     if report._defined:
-        for part in (_design, _concordance, _risks, _apart, _cutoffs, _inference):
+        for part in (_design, _concordance, _risks, _risk_groups, _apart, _cutoffs):
             methods.sentences += part(report, methods)
+        methods.sentences += on_inference(report._samples[0].analysis, follow_up, report.auc)
     return methods
 
 
@@ -151,12 +148,23 @@ def on_auc(
 
 
 def _design(report: Results, methods: Methods) -> Iterator[str]:
-    subjects, reverse = report._samples[0].analysis.study.cohort.subjects, report.lower_is_worse
+    reverse = report.lower_is_worse
     below = f" (below it for {and_list(reverse)}, where lower is worse)" if reverse else ""
     yield (
         f"A subject was positive if the score was strictly above the threshold{below}, "
         "and tied pairs counted one half."
     )
+    yield from on_design(report._samples[0].analysis, report._wording, methods)
+    if len(report._samples) > 1:
+        yield (
+            f"Each of {len(report._samples):,} imputed data sets was analysed on its own, and "
+            f"estimates were pooled by Rubin's rules {methods.cite('imputation')}; ROC curves "
+            "and cutoffs are those of the first."
+        )
+
+
+def on_design(analysis: Analysis, wording: Wording, methods: Methods) -> Iterator[str]:
+    subjects = analysis.study.cohort.subjects
     if subjects.weight is not None:
         yield "Estimates were weighted by sampling weights, and counts and follow-up were not."
     if subjects.folds:
@@ -164,15 +172,9 @@ def _design(report: Results, methods: Methods) -> Iterator[str]:
         yield f"Pairs were compared within each of {count:,} folds, and the folds were averaged."
     if subjects.within:
         yield (
-            f"Subjects were compared only within {report._wording.strata} "
+            f"Subjects were compared only within {wording.strata} "
             f"({subjects.within.count:,} in all); the AUC averaged these by their cases "
-            f"{methods.cite('within')}, and concordance pooled their pairs."
-        )
-    if len(report._samples) > 1:
-        yield (
-            f"Each of {len(report._samples):,} imputed data sets was analysed on its own, and "
-            f"estimates were pooled by Rubin's rules {methods.cite('imputation')}; curves, risk "
-            "groups and cutoffs are those of the first."
+            f"{methods.cite('within')}, while concordance pools their pairs."
         )
 
 
@@ -223,10 +225,35 @@ def _risks(report: Results, methods: Methods) -> Iterator[str]:
     )
     model = judged[0].brier.definitions.censoring
     own = "" if model == report.definitions.censoring else f" (censoring model: {model})"
+    thresholds = and_list(dict.fromkeys(percent(each.threshold) for each in judged))
     yield (
-        f"Predicted risks ({which}) were assessed by the Brier score {methods.cite('brier')}, "
-        f"calibration and decision curves {methods.cite('decision')}{own}."
+        f"Predicted risks ({which}) were assessed by the Brier score {methods.cite('brier')}, by "
+        f"calibration, and by decision curves {methods.cite('decision')} with net benefit "
+        f"reported at a risk of {thresholds}{own}."
     )
+    yield on_calibration(methods)
+
+
+def on_calibration(methods: Methods) -> str:
+    return (
+        "The calibration intercept and slope came from censoring-weighted regressions of the "
+        "outcome on the complementary log-log of the risk, and the ICI, E50 and E90 "
+        f"{methods.cite('ici')} from a restricted cubic spline of it."
+    )
+
+
+def _risk_groups(report: Results, methods: Methods) -> Iterator[str]:
+    if not report.risk_groups:
+        return
+    yield sections.cut_rule(report)
+    curve, test, ratios = "the Kaplan–Meier estimate", "the log-rank test", "Cox regression"
+    if report._analysed.has_competing:
+        curve, test, ratios = "cumulative incidence", "Gray's test", "cause-specific Cox regression"
+    ratios += ", within strata" * bool(report.definitions.within)
+    spec = report._spec
+    ratios += ", without the bootstrap" * isinstance(spec.inference, Bootstrap)
+    compared = f"{test} and {ratios}" if spec.inference else ratios
+    yield f"They were described by {curve}, and compared by {compared}."
 
 
 def _cutoffs(report: Results, methods: Methods) -> Iterator[str]:
@@ -241,25 +268,27 @@ def _cutoffs(report: Results, methods: Methods) -> Iterator[str]:
     yield f"Cutoffs maximised Youden's index {methods.cite('youden')}; their accuracy {correction}."
 
 
-def _inference(report: Results, methods: Methods) -> Iterator[str]:
-    analysis = report._samples[0].analysis
+def on_inference(analysis: Analysis, follow_up: FollowUp, area: Estimates) -> Iterator[str]:
     inference, clustered = analysis.spec.inference, bool(analysis.study.cohort.subjects.cluster)
     if inference is None:
         yield "No confidence intervals or tests were computed."
         return
-    unit = "clusters" if report._follow_up.clusters else "subjects"
+    unit = "clusters" if follow_up.clusters else "subjects"
     source = "influence functions" + f", summed within {unit}" * clustered
     if isinstance(inference, Bootstrap):
         source = f"{inference.replicates:,} bootstrap resamples of {unit} (seed {inference.seed})"
     fixed = analysis.holds_g_fixed(analysis.study.fit(0))
     model = "treat the censoring model as known" if fixed else "allow for estimating the weights"
     yield (
-        f"Standard errors came from {source}, and {model}; {percent(report.auc.level)} confidence "
+        f"Standard errors came from {source}, and {model}; {percent(area.level)} confidence "
         "intervals are on the logit scale for quantities between 0 and 1."
     )
-    freedom = report.auc._data_for("methods").freedom[:, np.isin(analysis.times, report._defined)]
+    freedom = area._data_for("methods").freedom[:, np.isin(area.times, defined_times(area))]
     if (noisy := freedom < np.inf).any():
         where = "" if noisy.all() else " at some horizons"
         yield f"Intervals and tests for the AUC used Student's t{where}."
-    if report.contrasts:
-        yield COMPARED
+    if len(area.names) > 1:
+        yield (
+            "Scores were compared by paired two-sided Wald tests, with no adjustment for "
+            "multiplicity."
+        )

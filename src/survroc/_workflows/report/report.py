@@ -35,6 +35,8 @@ class Report(Results, Page, Result):
     risks : tuple
         For each horizon that has risks: `time`, `brier`, `null_brier`, `ipa`, `calibration`,
         `net_benefit` and the summary table's `threshold`.
+    risk_groups : dict of RiskGroups
+        By score, with those in `lower_is_worse` negated.
     subgroups, landmarks : tuple of Estimates
         With `by` or `landmarks`: the AUC in each group or at each landmark, and then observed /
         expected and the Brier score for each horizon that has risks. The other attributes are
@@ -87,6 +89,7 @@ class Report(Results, Page, Result):
             sections.performance(self),
             *sections.discrimination(self),
             sections.risks(self),
+            sections.risk_groups(self),
             *apart.sections(self),
             cutoffs.section(self),
             checks.section(self),

@@ -9,6 +9,7 @@ import numpy as np
 from survroc._api.concordance import concordance
 from survroc._api.discrimination import auc
 from survroc._api.prepare import prepare_risks
+from survroc._api.risk_groups import risk_groups
 from survroc._api.risks import brier, calibration, net_benefit
 from survroc._base.types import Floats
 from survroc._data.surv import EVENT, Surv
@@ -24,14 +25,21 @@ from survroc._results.calibration import Calibration
 from survroc._results.decision_curve import DecisionCurve
 from survroc._results.definitions import Definitions
 from survroc._results.estimates import BrierEstimates, Estimates
+from survroc._results.risk_groups import RiskGroups
 from survroc._weights.support import FEW
 from survroc._workflows.diagnostics.diagnose import diagnose
 from survroc._workflows.diagnostics.findings import Finding
 from survroc._workflows.diagnostics.result import Diagnostics
 from survroc._workflows.report.cohort import FollowUp
-from survroc._workflows.report.curves import ShownCurve, cutoff_bootstrap, roundest, shown_curves
+from survroc._workflows.report.curves import (
+    ShownCurve,
+    cutoff_bootstrap,
+    round_equivalent,
+    roundest,
+    shown_curves,
+)
 from survroc._workflows.report.sample import R, Sample, pooled
-from survroc._workflows.report.summary import Compared, compare, compare_aucs
+from survroc._workflows.report.summary import CALIBRATION, Compared, compare, compare_aucs
 from survroc._workflows.report.wording import Value, Wording, defined_times, percent, values
 
 # With more scores than this, each is compared with the first alone.
@@ -79,6 +87,7 @@ class Results:
     over_time: Estimates | None
     concordance: tuple[Estimates, ...]
     risks: tuple[RiskResults, ...]
+    risk_groups: dict[str, RiskGroups]
     subgroups: tuple[Estimates, ...]
     landmarks: tuple[Estimates, ...]
     diagnostics: Diagnostics
@@ -160,6 +169,7 @@ def gather(samples: Sequence[Sample], choices: Choices, wording: Wording) -> Res
         over_time=_over_time(samples, defined, area) if defined else None,
         concordance=tuple(concordances),
         risks=tuple(risks),
+        risk_groups=_risk_groups(samples, defined, choices, wording) if defined else {},
         subgroups=_apart(samples, "by", choices),
         landmarks=landmarks,
         diagnostics=diagnostics,
@@ -243,7 +253,7 @@ def _judge_risks(
         score,
         score.null(),
         score.ipa(),
-        of_each(calibration, groups=groups)[0],
+        pooled(of_each(calibration, groups=groups)),
         pooled(of_each(net_benefit, thresholds=thresholds[thresholds < 1])),
         threshold,
     )
@@ -263,13 +273,48 @@ def _compare_risks(risks: RiskResults, wording: Wording) -> list[Compared]:
     benefit = values(curve, "net_benefit", threshold=risks.threshold)
     treated = f"{at}, treating above a risk of {percent(risks.threshold)}"
     return [
-        row("Calibration", "Observed / expected", values(risks.calibration.observed_expected)),
+        *(
+            row("Calibration", title, values(risks.calibration.summary(), measure=measure))
+            for measure, title in CALIBRATION.items()
+        ),
         compare("Overall accuracy", risks.brier, at),
         row("Overall accuracy", "Brier score of one risk for all", dict.fromkeys(names, null)),
         row("Overall accuracy", "IPA", values(risks.ipa)),
         Compared("Clinical use", "Net benefit", (treated,), benefit, benefit_against(names[0])),
         row("Clinical use", "Gain over treating all", benefit_against("treat all")),
     ]
+
+
+def _risk_groups(
+    samples: Sequence[Sample], times: list[float], choices: Choices, wording: Wording
+) -> dict[str, RiskGroups]:
+    """For each score that varies. Across folds, only risks are on one scale."""
+    first, found = samples[0], {}
+    cohort = first.analysis.study.cohort
+    if cohort.is_start_stop:
+        return {}
+
+    def of(sample: Sample, name: str, cuts: Any) -> RiskGroups:
+        options = sample.options("cases", "controls", "censoring", "folds")
+        if options.get("inference", "influence") is not None:
+            options["inference"] = "influence"  # A bootstrap of every step would take minutes.
+        return risk_groups(sample.surv, sample.at(times[-1], [name]), times, cuts=cuts, **options)
+
+    for name in choices.risks if cohort.folds else first.scores:
+        score = first.view(name, times[-1]).study.scores.at(0).values[0]
+        distinct = np.unique(score[cohort.weight > 0])
+        if name in choices.cuts:
+            cuts = choices.cuts[name] * (-1 if name in wording.lower_is_worse else 1)
+        elif len(distinct) > 1:
+            tertiles = of(first, name, None).cuts.ravel()
+            cuts = np.array(
+                [round_equivalent(c, distinct) for c in tertiles[np.isfinite(tertiles)]]
+            )
+        else:
+            continue
+        if len(cuts):
+            found[name] = pooled([of(each, name, cuts) for each in samples])
+    return found
 
 
 def _concordance(sample: Sample, tau: float, method: str) -> Estimates:

@@ -1,16 +1,22 @@
 """The sections of a report that show results, in the order of the page."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
+from survroc._base.types import Floats
+from survroc._results import plots
 from survroc._workflows.report import charts, summary
 from survroc._workflows.report.page import Block, Cell, Chart, Gallery, PageTable, Section, Text
 from survroc._workflows.report.results import Results, holds_at
 from survroc._workflows.report.wording import (
     and_list,
+    counted,
+    exact,
     p_value,
     percent,
+    significant,
     values,
     with_interval,
 )
@@ -20,17 +26,11 @@ NO_HORIZON = Text("Not shown: the data support none of the horizons.", "quiet")
 
 def opening(report: Results) -> list[Section]:
     """Whatever touches the headline comes ahead of it, and other findings ahead of any table."""
-    wording, follow_up, time = report._wording, report._follow_up, report._main_time
-    about = f"{follow_up.subjects()}. Median follow-up: {follow_up.median()}."
-    blocks = [Text(" ".join([about, *follow_up.left_out()]), "quiet")]
-    blocks += [Text(wording.say(note), "note") for note in wording.notes]
+    wording, time, blocks = report._wording, report._main_time, report._follow_up.opening()
     ahead = [each for each in report.findings if time is None or holds_at(each, time)]
     blocks += map(wording.finding, ahead)
     if time is None:
-        blocks.append(
-            Text("The data support none of these horizons, so there is no AUC.", "headline")
-        )
-        return [Section("answer", "", blocks)]
+        return [Section("answer", "", [*blocks, Text(summary.NO_AUC, "headline")])]
 
     areas = values(report.auc, time=time)
     judged = [each.calibration.observed_expected for each in report.risks if each.time == time]
@@ -79,7 +79,7 @@ def scope(report: Results) -> Iterator[str]:
     if len(report._samples) > 1:
         yield (
             f"Estimates pool {len(report._samples):,} imputations by Rubin's rules. The cohort, "
-            "ROC and calibration curves, risk groups, cutoffs and checks show the first."
+            "ROC curves, cutoffs and checks show the first."
         )
 
 
@@ -128,7 +128,7 @@ def discrimination(report: Results) -> list[Section]:
         return [Section("roc", "ROC curves", [NO_HORIZON])]
     wording, level, defined = report._wording, level_of(report), report._defined
     shading = f" Shading is a pointwise {level} band."
-    shading *= bool(level) and len(report.auc.names) <= charts.MOST_BANDS
+    shading *= bool(level) and len(report.auc.names) <= plots.MOST_BANDS
     text = f"The dotted diagonal is chance.{shading}"
     if report.definitions.folds:
         text += " Each curve is the mean of the folds' curves."
@@ -170,21 +170,20 @@ def risks(report: Results) -> Section:
         if each.time not in report._defined:
             blocks.append(Text(f"No curves for the risk {by}: that horizon is undefined.", "quiet"))
             continue
-        fit = charts.of_risks(
-            each.calibration, names, f"Predicted risk {by}", f"Observed risk {by}"
+        blocks.append(
+            Gallery(
+                [
+                    charts.calibration(each.calibration, each.time, names, wording),
+                    charts.decision_curve(each.net_benefit, each.time, names, wording),
+                ]
+            )
         )
-        use = charts.of_risks(each.net_benefit, names, f"Threshold of risk {by}", "Net benefit")
-        figures = [
-            Chart(f"calibration-{each.time:.7g}", f"Calibration of the risk {by}", fit),
-            Chart(f"decision-curve-{each.time:.7g}", f"Decision curve for the risk {by}", use),
-        ]
-        blocks.append(Gallery(figures))
     about = Text(
         "Each risk is judged at the horizon that it predicts"
         + ", against all events up to then" * bool(report.definitions.kernel)
         + ". In calibration, dots are groups of subjects by predicted risk, the line is a smooth, "
-        "and the diagonal is perfect. Acting on a risk pays at the thresholds where its decision "
-        "curve is above both grey lines."
+        "the diagonal is perfect, and the histogram shows the risks. Acting on a risk pays at the "
+        "thresholds where its decision curve is above both grey lines."
     )
     if not blocks:
         about = Text(
@@ -193,6 +192,78 @@ def risks(report: Results) -> Section:
             "quiet",
         )
     return Section("risks", "Calibration and net benefit", [about, *blocks])
+
+
+def risk_groups(report: Results) -> Section:
+    if not report.risk_groups:
+        reason = (
+            "Not shown: risk groups need a defined horizon, and a score that varies between "
+            "subjects, on one scale and with one value for each."
+        )
+        return Section("risk-groups", "Risk groups", [Text(reason, "quiet")])
+    wording, level, defined = report._wording, level_of(report), report._defined
+    competing = report._follow_up.has_competing
+    parts, figures = {}, []
+    for name, groups in report.risk_groups.items():
+        ranges = _ranges(groups.cuts.ravel(), name in report.lower_is_worse)
+        table = groups.test._columns()
+        test = f"{table['test'][0]} test"
+        test += (
+            f", {p_value(table['p_value'][0], 'p ')}" if table["p_value"][0] >= 0 else " undefined"
+        )
+        sizes = values(groups, "n", key="group")
+        ratios = values(groups.hazard_ratios, "hazard_ratio", key="group")
+        risks = [values(groups, key="group", time=time) for time in defined]
+        decimals = significant(groups.estimate.flat)
+        parts[f"{name} ({test})" if level else name] = [
+            summary.with_shared_note(
+                [
+                    Cell(text, (f"({counted(int(sizes[group].estimate), 'subject')})",)),
+                    *(wording.cell(each[group], decimals) for each in risks),
+                    wording.cell(ratios[group], 2) if group in ratios else Cell("1"),
+                ]
+            )
+            for group, text in enumerate(ranges, 1)
+        ]
+        figure = charts.risk_groups(groups, ranges, name, wording)
+        key = f"risk-groups-{report.auc.names.index(name) + 1}"
+        figures.append(Chart(key, f"Observed risk by {name}", figure))
+    curve = "the cumulative incidence" if competing else "1 − the Kaplan–Meier estimate"
+    about = (
+        f"{cut_rule(report)} Each group's risk is {curve}. The test and the "
+        f"{'cause-specific ' * competing}hazard ratios use all of follow-up."
+    )
+    header = ["Group", *(f"Risk by {wording.when(time)}" for time in defined), "Hazard ratio"]
+    caption = "Observed risk in each group" + (level and f", with {level} intervals")
+    blocks: list[Block] = [
+        Text(about),
+        Gallery(figures),
+        PageTable("risk-groups", caption, header, parts, "Score"),
+    ]
+    return Section("risk-groups", "Risk groups", blocks)
+
+
+def cut_rule(report: Results) -> str:
+    given = [name for name in report.risk_groups if name in report._choices.cuts]
+    rest = [name for name in report.risk_groups if name not in given]
+    rules = [f"at given values of {and_list(given)}"] if given else []
+    rules += [f"at the tertiles of {and_list(rest)}, as far as ties allow"] if rest else []
+    scores = report._samples[0].scores
+    changing = [name for name in report.risk_groups if getattr(scores[name], "ndim", 2) == 2]
+    at = (
+        f" ({and_list(changing)} as predicted for {report._wording.when(report._defined[-1])})"
+        if changing
+        else ""
+    )
+    return f"Risk groups were cut {', and '.join(rules)}{at}."
+
+
+def _ranges(cuts: Floats, reverse: bool) -> list[str]:
+    """Each group's scores on the user's scale. `cuts` are on the scale where higher is worse."""
+    shown = [exact(-cut if reverse else cut) for cut in cuts]
+    within, beyond = ("≥", "<") if reverse else ("≤", ">")
+    middle = [f"{beyond} {last}, {within} {own}" for last, own in pairwise(shown)]
+    return [f"{within} {shown[0]}", *middle, f"{beyond} {shown[-1]}"]
 
 
 def thin_horizons(report: Results) -> list[Text]:

@@ -22,6 +22,15 @@ from survroc._workflows.report.wording import (
 )
 
 ASPECTS = ("Discrimination", "Calibration", "Overall accuracy", "Clinical use")
+NO_AUC = "The data support none of these horizons, so there is no AUC."
+CALIBRATION = {
+    "observed_expected": "Observed / expected",
+    "intercept": "Calibration intercept",
+    "slope": "Calibration slope",
+    "ici": "ICI",
+    "e50": "E50",
+    "e90": "E90",
+}
 # These are small when the event is rare, so they get significant digits.
 _ON_THE_RISK_SCALE = ("Brier", "Integrated Brier", "ICI", "E50", "E90", "Net benefit", "Gain")
 _EXPLAINED = {
@@ -34,7 +43,7 @@ _EXPLAINED = {
     "Calibration slope": "The ideal intercept is 0 and the ideal slope 1; a lower slope means "
     "that the risks are too extreme.",
     "ICI": "ICI, E50 and E90 are the mean, median and 90th percentile of the gap between "
-    "predicted and smoothed observed risk.",
+    "predicted and smoothed observed risk; a lower limit of 0 fits perfect calibration.",
     "Brier score": "The Brier score is the mean squared error, so lower is better.",
     "IPA": "The index of prediction accuracy (IPA) is the share of that error saved against "
     "giving everyone one risk.",
@@ -86,7 +95,7 @@ def time_average(aspect: str, measure: str, result: Estimates, wording: Wording)
     for (name, value), notes in zip(row.values.items(), result.note, strict=True):
         weak = [t for t, note in zip(result.times, notes, strict=True) if note and t in defined]
         at = wording.when(*weak) if weak else ""
-        note = at and f"includes {at}, where the {result.measure} has a caution"
+        note = at and f"includes {at}, where there is a caution"
         found[name] = value._replace(note=note)
     gaps = {name: value._replace(note="") for name, value in row.differences.items()}
     return [row._replace(measure=measure, values=found, differences=gaps)]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from survroc._base.messages import SHOWN, Voice
+from survroc._base.messages import SHOWN, Message, Voice
 from survroc._results.estimates import Estimates
 from survroc._results.table import Result
 from survroc._workflows.diagnostics.findings import Finding
@@ -68,9 +68,10 @@ class Wording(Voice):
         {
             "in_one_member": "{note} (in one {kind}; others differ)",
             "reverse_score": (
-                "Higher must mean higher risk, so check whether it should be declared as "
-                "lower-is-worse, or that declaration taken back."
+                "Higher must mean higher risk: if this is a survival probability or a protective "
+                "marker, declare it as lower-is-worse."
             ),
+            "at_landmark": "",
             "use_by_score": "Use the default censoring model, which allows for the score.",
             "use_cox": "Use a Cox model of censoring on all the scores.",
             "check_records": (
@@ -100,7 +101,12 @@ class Wording(Voice):
 
     def finding(self, finding: Finding) -> Text:
         style = "serious" if finding.serious else "caution"
-        return Text(self.say(finding.message), style, f"{style.capitalize()}.")
+        message = finding.message
+        if finding.code == "reversed_score" and finding.score in self.lower_is_worse:
+            assert isinstance(message, Message)
+            advice = {"advice": "Here it was declared as lower-is-worse, so take that back."}
+            message = Message(message.code, message.template, **message.fields | advice)
+        return Text(self.say(message), style, f"{style.capitalize()}.")
 
     @property
     def strata(self) -> str:

@@ -25,6 +25,8 @@ from survroc._workflows.validation.splits import Plan
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from survroc._workflows.report.validation import ValidationReport
+
 _LIMITS = ("se", "lower", "upper", "note")
 _MOST_PLOTTED, _MOST_FOLDS_SHOWN = 12, 10
 _LEGEND_ROW = 0.06
@@ -148,6 +150,26 @@ class CrossValidation(Result):
         given = Predictions(predicted, "predictions", subjects, whole.times, criterion.needs_risks)
         analysis = analyse(subjects, given, whole.times, whole.spec)
         return criterion.measured("Out-of-fold", analysis)
+
+    def report(
+        self,
+        *,
+        title: str | None = None,
+        unit: str | None = None,
+        notes: Any = (),
+        causes: Any = None,
+        left_out: Any = 0,
+    ) -> "ValidationReport":
+        """A page of every measure of this result. The arguments are those of `evaluate`.
+
+        Returns
+        -------
+        ValidationReport
+            With `save`, `to_html`, `export` and `methods`, as a `Report` has.
+        """
+        from survroc._workflows.report.validation import ValidationReport
+
+        return ValidationReport._of(self, title, unit, notes, causes, left_out)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The out-of-fold values with their limits, and the apparent ones as open circles."""
