@@ -26,7 +26,6 @@ _MOST_GROUPS = 30
 _LEAST_SUBJECTS = 10
 # Two groups say next to nothing about the spread between groups.
 _LEAST_TO_POOL = 3
-_KEYS = {"AUC": "auc", "Brier score": "brier"}
 
 
 def sections(report: Results) -> list[Section]:
@@ -64,6 +63,8 @@ def _subgroups(report: Results) -> Section:
             "the variation between subgroups that is not chance, and the prediction interval is "
             "for the true value in a new one."
         )
+    if report.risks and not report.subgroups[1:]:
+        text += " With this many, they get the AUC alone."
     if hidden := len(sizes) - len(groups):
         text += (
             f" The page leaves out {counted(hidden, 'subgroup')}: it lists at most {_MOST_GROUPS}, "
@@ -237,7 +238,7 @@ def _decimals(result: Estimates) -> int:
 
 
 def _key(result: Estimates) -> str:
-    return _KEYS.get(result.measure, "observed-expected")
+    return "-".join(filter(str.isalpha, result.measure.lower().split()))
 
 
 def _name(group: Any) -> str:

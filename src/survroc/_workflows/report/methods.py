@@ -180,14 +180,15 @@ def on_design(analysis: Analysis, wording: Wording, methods: Methods) -> Iterato
 
 def _apart(report: Results, methods: Methods) -> Iterator[str]:
     wording, first = report._wording, report._samples[0]
-    measures = (
-        "The AUC, observed / expected and the Brier score were" if report.risks else "The AUC was"
-    )
+
+    def measures(results: tuple[Estimates, ...]) -> str:
+        return "The AUC, calibration and the Brier score were" if results[1:] else "The AUC was"
+
     if report.landmarks and first.landmark is not None:
         visits = first.analysis.study.cohort.subjects.visits
         score = "last score measured by then" if visits else "baseline score"
         yield (
-            f"{measures} estimated at landmarks {methods.cite('landmarks')} of "
+            f"{measures(report.landmarks)} estimated at landmarks {methods.cite('landmarks')} of "
             f"{wording.span(*apart.with_result(report.landmarks[0], 'landmark'))}, each taking "
             f"the subjects still at risk with their {score}. Horizons counted from the landmark, "
             f"and all other results are for the one at {wording.when(first.landmark)}."
@@ -195,7 +196,7 @@ def _apart(report: Results, methods: Methods) -> Iterator[str]:
     if report.subgroups and (groups := apart.with_result(report.subgroups[0], "group")):
         column = wording.column_names.get("by")
         subgroups = counted(len(groups), "subgroup") + (f" of {column}" if column else "")
-        yield f"{measures} also estimated in {subgroups}."
+        yield f"{measures(report.subgroups)} also estimated in {subgroups}."
         if apart.is_pooled(report):
             yield (
                 "Subgroups were pooled by random-effects meta-analysis, with restricted maximum "

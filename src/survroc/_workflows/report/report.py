@@ -39,8 +39,8 @@ class Report(Results, Page, Result):
         By score, with those in `lower_is_worse` negated.
     subgroups, landmarks : tuple of Estimates
         With `by` or `landmarks`: the AUC in each group or at each landmark, and then observed /
-        expected and the Brier score for each horizon that has risks. The other attributes are
-        for all groups together, at the first landmark.
+        expected, the slope and the Brier score for each horizon that has risks. The other
+        attributes are for all groups together, at the first landmark.
     diagnostics : Diagnostics
         With the scores in `lower_is_worse` negated.
     findings : tuple of Finding

@@ -8,7 +8,6 @@ import numpy as np
 
 from survroc._api.concordance import concordance
 from survroc._api.discrimination import auc
-from survroc._api.prepare import prepare_risks
 from survroc._api.risk_groups import risk_groups
 from survroc._api.risks import brier, calibration, net_benefit
 from survroc._base.types import Floats
@@ -19,8 +18,6 @@ from survroc._hazards.kaplan_meier import KaplanMeier
 from survroc._inference.analysis import Specification
 from survroc._inference.bootstrap import Bootstrap
 from survroc._measures.auc import Auc
-from survroc._measures.brier import Brier
-from survroc._measures.calibration import ObservedOverExpected
 from survroc._results.calibration import Calibration
 from survroc._results.decision_curve import DecisionCurve
 from survroc._results.definitions import Definitions
@@ -52,6 +49,8 @@ _CONCORDANCE_WORK, _ROWS_PER_PASS = 100_000_000, 3_000
 _FEW_STRATA, _PASSES_PER_STRATUM = 20, 30
 _MOST_GROUPS, _LEAST_PER_GROUP = 10, 20
 _DECISION_STEPS = 40
+# More subgroups than this get the AUC alone, as each would need regressions of its own.
+_MOST_CALIBRATED = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,18 +209,19 @@ def _risks_by_time(times: Floats, choices: Choices) -> dict[float, list[str]]:
 
 
 def _apart(samples: Sequence[Sample], option: str, choices: Choices) -> tuple[Estimates, ...]:
-    """For each group or landmark: the AUC, then for each horizon's risks, O/E and Brier."""
+    """For each group or landmark: the AUC, then each horizon's O/E, slope and Brier score."""
     if samples[0].given_options.get(option) is None:
         return ()
-    found: list[list[Estimates]] = []
-    for each in samples:
-        found.append([auc(each.surv, each.scores, each.times, **each.options(apart=option))])
-        for time, names in _risks_by_time(each.times, choices).items():
-            given, options = (each.surv, each.at(time, names), time), each.risk_options(option)
-            analysis = prepare_risks("Calibration", *given, "risks", "times", options)
-            found[-1].append(Estimates._of(analysis, ObservedOverExpected()))
-            found[-1].append(BrierEstimates._of(analysis, Brier()))
-    return tuple(map(pooled, zip(*found, strict=True)))
+    areas = [auc(s.surv, s.scores, s.times, **s.options(apart=option)) for s in samples]
+    found = [pooled(areas)]
+    if len(areas[0].names) > _MOST_CALIBRATED * len(samples[0].scores):
+        return tuple(found)
+    for time, names in _risks_by_time(samples[0].times, choices).items():
+        given = [((s.surv, s.at(time, names), time), s.risk_options(option)) for s in samples]
+        fit = pooled([calibration(*data, groups=1, **options) for data, options in given])
+        errors = pooled([brier(*data, **options) for data, options in given])
+        found += [fit.observed_expected, fit.slope, errors]
+    return tuple(found)
 
 
 def _main_landmark(area: Estimates) -> float:
