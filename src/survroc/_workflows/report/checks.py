@@ -103,7 +103,8 @@ def _censoring(report: Results) -> list[Block]:
     def trend(j: int) -> list[Cell]:
         with np.errstate(over="ignore"):
             ratio = np.exp(dependence.log_hazard_ratio[j])
-        what = f"({dependence.process[j]} by {wording.when(dependence.time[j])})"
+        process = dependence.process[j] if "process" in dependence.columns else "censoring"
+        what = f"({process} by {wording.when(dependence.time[j])})"
         return [
             Cell(dependence.score[j], (what,)),
             wording.cell(Value(ratio, note=dependence.note[j])),
