@@ -1,26 +1,22 @@
-"""Null p-values and power of `scan`. `python -m validity.scan_null` prints the tables in its docs.
+"""The level and power of `scan`'s test.
 
-Every cohort has 200 subjects and 20,000 markers that are unrelated to the outcome. A cell is the
-number of p-values at or below a level, divided by the number that the level allows.
+A "ratio" is the share of unrelated markers with a p-value at or below a level, divided by that
+level: 1 is exact, and less is conservative.
 """
 
-import argparse
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 import survroc as sr
-from survroc._base.types import Array, Floats
-from survroc._inference.estimation import two_sided
+from validity.simulation import Reading, simulate
 
-SUBJECTS, MARKERS = 200, 20_000
-LEVELS = (0.05, 1e-2, 1e-3, 1e-4, 1e-5)
-POWER_LEVEL, NULL_MARKERS = 1e-3, 100_000
+SUBJECTS, MARKERS = 200, 5_000
+LEVELS, POWER_LEVEL = (0.05, 1e-3, 1e-4, 1e-5), 1e-3
 
-Rng = np.random.Generator
 # Each draws a matrix of the given shape, in which `shift` raises each subject's values.
-KINDS: dict[str, Callable[[Rng, tuple[int, int], Any], Array]] = {
+KINDS = {
     "Normal": lambda rng, shape, shift: rng.normal(shift, size=shape),
     "Poisson, mean 1": lambda rng, shape, shift: rng.poisson(np.exp(0.7 * shift), shape),
     "80% zeros": lambda rng, shape, shift: np.maximum(rng.normal(shift - 0.84, size=shape), 0),
@@ -29,114 +25,123 @@ KINDS: dict[str, Callable[[Rng, tuple[int, int], Any], Array]] = {
 
 
 class Design(NamedTuple):
-    """`rate` is the rate of censoring over that of the event. `size` is that of a cluster."""
+    """`rate` is that of censoring over that of the event, and a late batch has `late` times it.
+
+    `size` is that of a cluster.
+    """
 
     cases: int
     rate: float = 1.0
     option: str = ""
+    late: float = 1.0
     size: int = 1
 
 
 DESIGNS = {
     "5 cases": Design(5),
-    "10 cases": Design(10),
     "20 cases": Design(20),
     "10 cases, heavy censoring": Design(10, rate=15),
-    "Incident, 20 events before": Design(20, option="incident"),
-    "20 cases, 4 folds": Design(20, option="folds"),
-    "20 cases, strata": Design(20, rate=4, option="strata"),
-    "20 cases, weights": Design(20, option="weights"),
-    "20 cases, clusters of 2": Design(20, option="cluster", size=2),
-    "60 cases, clusters of 4": Design(60, option="cluster", size=4),
+    "10 controls": Design(190, rate=0.001),
+    "10 cases, late batch": Design(10, late=20),
+    "60 cases, late batch": Design(60, rate=0.3, late=10),
+    "Concordance, late batch": Design(20, rate=3, option="concordance", late=10),
+    "Competing events, late batch": Design(40, rate=0.5, option="competing", late=10),
+    "Yearly visits": Design(60, option="visits"),
+    "Delayed entry": Design(20, option="entry"),
+    "Incident cases": Design(20, option="incident"),
+    "4 folds": Design(20, option="folds"),
+    "40 strata": Design(40, option="within"),
+    "5 cohorts pooled, late batch": Design(40, option="by", late=10),
+    "Sampling weights": Design(20, option="weights"),
+    "Clusters of 2": Design(20, option="cluster", size=2),
 }
 
 
-def cohort(design: Design, rng: Rng) -> tuple[Any, float, dict[str, Any]]:
-    """Outcomes, the horizon that gives the design its cases, and the options."""
-    cluster = np.arange(SUBJECTS) // design.size
-    site = np.arange(SUBJECTS) % 4
+def cohort(design, rng, subjects=SUBJECTS):
+    """Outcomes, and the arguments of `scan`. The horizon gives the design its cases."""
+    row = np.arange(subjects)
     while True:
-        event = rng.exponential(size=SUBJECTS)[cluster] * rng.uniform(0.8, 1.2, SUBJECTS)
-        censoring = rng.exponential(1 / design.rate, SUBJECTS)
-        censoring *= (0.4 + 0.6 * site) if design.option == "strata" else 1
+        event = rng.exponential(size=subjects)[row // design.size] * rng.uniform(0.8, 1.2, subjects)
+        rate = design.rate * np.where(rng.random(subjects) < 0.5, design.late, 1)
+        censoring = rng.exponential(1 / rate)
+        if design.option == "visits":
+            event, censoring = np.ceil(4 * event), np.ceil(4 * censoring)
         time, seen = np.minimum(event, censoring), event <= censoring
         horizons = np.sort(time[seen])[design.cases - 1 :]
-        if len(horizons) and (time > horizons[0]).sum() >= 10:
+        if len(horizons) and (time > horizons[0]).sum() >= 9:
             break
+    y = sr.Surv.right(time, seen)
+    if design.option == "competing":
+        y = sr.Surv.competing(time, seen * rng.integers(1, 3, subjects), cause=1)
+    if design.option == "entry":
+        y = sr.Surv.right(time, seen, entry=time * rng.uniform(-1, 1, subjects).clip(0))
     options = {
+        "concordance": {"measure": "concordance", "times": None},
         "incident": {"cases": sr.Incident(horizons[0] / 2)},
-        "folds": {"folds": site},
-        "strata": {"censoring": sr.KaplanMeier(strata=site)},
-        "weights": {"weights": np.where(seen, 1, rng.uniform(1, 5, SUBJECTS))},
-        "cluster": {"cluster": cluster},
+        "folds": {"folds": row % 4},
+        "within": {"within": row % 40},
+        "by": {"by": row % 5},
+        "weights": {"weights": np.where(seen, 1, rng.uniform(1, 5, subjects))},
+        "cluster": {"cluster": row // design.size},
     }
-    return sr.Surv.right(time, seen), horizons[0], options.get(design.option, {})
+    return y, {"times": horizons[0], **options.get(design.option, {})}
 
 
-def null_p_values(design: Design, kind: str, rng: Rng, markers: int = MARKERS) -> Floats:
-    """The p-values of one cohort, above those of a Wald test on the logit scale."""
-    y, horizon, options = cohort(design, rng)
-    X = KINDS[kind](rng, (SUBJECTS, markers), 0.0)
+def null_p_values(design, kind, rng, markers=MARKERS):
+    """Each marker is raised in a late batch of its own, so that the tests are nearly independent.
+
+    That batch is drawn from its distribution given each subject's follow-up.
+    """
+    y, options = cohort(design, rng)
+    shape, shift = (SUBJECTS, markers), 0.0
+    if design.late > 1:
+        odds = design.late ** (y.status == 0) * np.exp(-design.rate * (design.late - 1) * y.time)
+        shift = 2.0 * (rng.random(shape) < (odds / (1 + odds))[:, None]) - 1
+    X = KINDS[kind](rng, shape, shift)
     if design.size > 1:  # Most rows repeat a value that their cluster shares.
-        shared = KINDS[kind](rng, X.shape, 0.0)[options["cluster"]]
-        X = np.where(rng.random(X.shape) < 0.7, shared, X)
-    found = sr.scan(y, X, horizon, **options)
-    assert found.p_value is not None
-    auc = found.estimate[:, 0]
-    with np.errstate(all="ignore"):
-        wald = two_sided(np.log(auc / (1 - auc)) * auc * (1 - auc) / found.se[:, 0])
-    return np.stack([found.p_value[:, 0], wald])
+        X = np.where(rng.random(shape) < 0.7, KINDS[kind](rng, shape, 0.0)[options["cluster"]], X)
+    found = sr.scan(y, X, **options)
+    return (found.meta_analysis() if "by" in options else found).p_value[:, 0]
 
 
-def level_rows(cohorts: int) -> Iterator[list[str]]:
-    yield ["Design", "Markers", *(f"{level:g}" for level in LEVELS), f"Wald, {LEVELS[-1]:g}"]
-    pooled: dict[str, list[Floats]] = {kind: [] for kind in KINDS}
-    for seed, (name, design) in enumerate(DESIGNS.items()):
-        rng = np.random.default_rng(seed)
-        for kind in KINDS:
-            ratios = np.mean(
-                [_ratios(*null_p_values(design, kind, rng)) for _ in range(cohorts)], 0
-            )
-            pooled[kind].append(ratios)
-            yield [name, kind, *_cells(ratios)]
-    for kind, rows in pooled.items():
-        yield ["All designs", kind, *_cells(np.mean(rows, axis=0))]
+def level_trial(design, markers, subjects, rng):
+    for kind in KINDS:
+        p = null_p_values(design, kind, rng, markers)
+        for level in LEVELS:
+            yield Reading("scan", kind, f"ratio at {level:g}", np.mean(p <= level) / level)
 
 
-def _ratios(p: Floats, wald: Floats) -> list[float]:
-    pairs = [*((p, level) for level in LEVELS), (wald, LEVELS[-1])]
-    return [np.count_nonzero(values <= level) / len(values) / level for values, level in pairs]
+def power_trial(design, markers, subjects, rng):
+    """Markers are raised in those with the event by the horizon. The comparison knows the markers'
+    distribution, and rejects where Kaplan–Meier's AUC passes its simulated null quantile."""
+    y, options = cohort(design, rng)
+    horizon = options["times"]
+    unseen = (y.status == 0) & (y.time + rng.exponential(size=subjects) <= horizon)
+    case = unseen | ((y.status == 1) & (y.time <= horizon))
+    marginal = {"times": horizon, "censoring": sr.KaplanMeier(), "inference": None}
+    for kind, draw in KINDS.items():
+        null = sr.scan(y, draw(rng, (subjects, 4 * markers), 0.0), **marginal).estimate
+        X = draw(rng, (subjects, markers // 5), case[:, None] * 4 / np.sqrt(design.cases))
+        known = sr.scan(y, X, **marginal).estimate > np.quantile(null, 1 - POWER_LEVEL / 2)
+        yield Reading("scan", kind, "power", np.mean(sr.scan(y, X, horizon).p_value <= POWER_LEVEL))
+        yield Reading("Known null", kind, "power", np.mean(known))
 
 
-def _cells(ratios: Floats) -> list[str]:
-    return [*(f"{ratio:.2f}" for ratio in ratios[:-1]), f"{ratios[-1]:,.0f}"]
+def batch_trial(markers, subjects, rng):
+    """One later batch raises half the genes, and is followed for less time."""
+    late = np.arange(subjects) % 2
+    event, end = rng.exponential(5, subjects), rng.uniform(0, np.where(late, 4, 12))
+    X = rng.normal(size=(subjects, markers)) + np.outer(late, np.arange(markers) % 2)
+    found = sr.scan(sr.Surv.right(np.minimum(event, end), event <= end), X, 3)
+    yield Reading("scan", "Normal", "ratio at 0.05", np.mean(found.p_value <= 0.05) / 0.05)
+    yield Reading("scan", "Normal", "any q below 0.05", np.any(found.q_value < 0.05))
 
 
-def power_rows(rng: Rng) -> Iterator[list[str]]:
-    """Against the AUC itself, with critical values simulated from the true null distribution."""
-    yield ["Design", "Markers", "Power of `scan`", "With the null known"]
-    for name, design in list(DESIGNS.items())[:3:2]:
-        y, horizon, _ = cohort(design, rng)
-        shift = ((y.time <= horizon) & (y.status == 1))[:, None] * 4 / np.sqrt(design.cases)
-        for kind, draw in KINDS.items():
-            null = sr.scan(y, draw(rng, (SUBJECTS, NULL_MARKERS), 0.0), horizon, inference=None)
-            critical = np.quantile(null.estimate, 1 - POWER_LEVEL / 2)
-            found = sr.scan(y, draw(rng, (SUBJECTS, MARKERS), shift), horizon)
-            assert found.p_value is not None
-            powers = np.mean(found.p_value <= POWER_LEVEL), np.mean(found.estimate > critical)
-            yield [name, kind, *(f"{power:.2f}" for power in powers)]
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cohorts", type=int, default=10, help="cohorts in each row")
-    cohorts = parser.parse_args().cohorts
-    for rows in level_rows(cohorts), power_rows(np.random.default_rng(1)):
-        header = next(rows)
-        print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
-        for row in rows:
-            print(f"| {' | '.join(row)} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+def rows(effort):
+    markers = MARKERS if effort else 10
+    for name, design in DESIGNS.items():
+        yield from simulate(partial(level_trial, design, markers), name, SUBJECTS, 40 * effort)
+    for name in ("5 cases", "20 cases", "10 cases, heavy censoring"):
+        trial = partial(power_trial, DESIGNS[name], markers)
+        yield from simulate(trial, name, SUBJECTS, 5 * effort)
+    yield from simulate(partial(batch_trial, markers // 5), "One late batch", 500, 300 * effort)

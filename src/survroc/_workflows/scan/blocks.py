@@ -19,7 +19,7 @@ _TOO_LARGE = Message(
 
 
 def read_block(block: Block, groups: Factor | None) -> tuple[Floats, Array]:
-    """A row for each marker, which may be a view of the input, and faults by group and marker.
+    """A row of floats for each marker, and the faults by group and marker.
 
     A fault is a note, or "" if there is none. A marker is 0 throughout a group where it has one.
     """
@@ -28,15 +28,15 @@ def read_block(block: Block, groups: Factor | None) -> tuple[Floats, Array]:
     count = len(block) if isinstance(block, list) else block.shape[1]
     faults = np.full((groups.count if groups else 1, count), "", object)
     if isinstance(block, np.ndarray) and _all_numbers(block):
-        values = block.T
+        values = np.array(block.T, float, order="C")
     else:
         given = block if isinstance(block, list) else block.T
         values = np.empty((count, len(given[0])))
         for k, column in enumerate(given):
             values[k], faults[:, k] = _read_column(column)
-    if values.dtype.kind != "f" or not np.isnan(values.min()):
+    if not np.isnan(values.min()):
         return values, faults
-    values, missing = values.copy(), np.isnan(values)
+    missing = np.isnan(values)
     codes = groups.codes if groups else np.zeros(values.shape[1], np.intp)
     for k in np.flatnonzero(missing.any(axis=1)):
         gaps = np.bincount(codes[missing[k]], minlength=len(faults))
@@ -44,12 +44,6 @@ def read_block(block: Block, groups: Factor | None) -> tuple[Floats, Array]:
         for group in np.flatnonzero(gaps):
             faults[group, k] = _incomplete(int(gaps[group]))
     return values, faults
-
-
-def in_order(values: Floats, order: Array) -> Floats:
-    """These subjects' values as contiguous floats, gathered along whichever axis is contiguous."""
-    by_subject = abs(values.strides[0]) < abs(values.strides[1])
-    return np.ascontiguousarray(values.T[order].T if by_subject else values.take(order, 1), float)
 
 
 @lru_cache(maxsize=1024)

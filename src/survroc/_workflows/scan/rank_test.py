@@ -47,11 +47,12 @@ class _Timeline(NamedTuple):
 
 
 class _Horizons(NamedTuple):
-    """The first five have a row for each horizon, and the others one for each class of events."""
+    """The last three have a row for each class of events, and the others one for each horizon."""
 
     residual: Floats  # U = Σ residual × midrank.
     squared_weight: Floats
     typical_weight: Floats
+    least_gap: Floats  # Between the ranks in a typical risk set, even without ties.
     sampling_excess: Floats  # The share by which unequal subject weights raise the variance.
     cluster_excess: Floats  # Likewise for clusters, for each unit of `_shared` of the ranks.
     first_class: Array
@@ -131,11 +132,13 @@ class RankTest:
         for k, member in enumerate(classes):
             exposure = events.exposure(member * timeline.per_subject, timeline.share_of_tied)
             chance[k] = np.maximum(exposure, 0) / draws[k]
+        cubes = np.abs(weight) ** 3
         sign = np.sign((classes * weight).sum(axis=1))
         return _Horizons(
             residual[None],
             weight[None] ** 2,
-            np.array([(np.abs(weight) ** 3).sum() / np.square(weight).sum()]),
+            np.array([cubes.sum() / np.square(weight).sum()]),
+            np.array([(cubes * timeline.per_subject).sum() / cubes.sum()]),
             np.fmax([excess - 1], 0),
             np.array([self._cluster_excess(residual)]),
             np.array([len(classes)]),
@@ -190,8 +193,9 @@ def _deviates(
             u = _dot(rank, horizons.residual[h]) / sqrt(
                 max(1 + horizons.cluster_excess[h] * shared, 1)
             )
-            # With ties U moves in steps. Half a step back, a smooth curve counts the whole step.
-            span, side = gap * horizons.typical_weight[h], 1.0 if u > 0 else -1.0
+            # U moves in steps. Half a step back, a smooth curve counts the whole step.
+            span = max(gap, horizons.least_gap[h]) * horizons.typical_weight[h]
+            side = 1.0 if u > 0 else -1.0
             distance, noise = max(abs(u) - span / 2, 0), variance * horizons.sampling_excess[h]
             z = distance / sqrt(variance + noise)
             if z > _TAIL_FROM:

@@ -31,7 +31,7 @@ SCAN_CELLS = Limit(
 )
 
 # A block is some tens of milliseconds of work: enough to send, and soon done after Ctrl-C.
-_VALUES_PER_BLOCK = 524_288
+_VALUES_PER_BLOCK = 2_097_152
 _HORIZONS_PER_PASS = 4
 _REFITS_PER_BLOCK = 32
 

@@ -15,7 +15,7 @@ from survroc._inference.ledger import Ledger, add_note
 from survroc._measures.measure import Measure, batches
 from survroc._results.definitions import Definitions, define
 from survroc._weights.study import Study
-from survroc._workflows.scan.blocks import in_order, read_block
+from survroc._workflows.scan.blocks import read_block
 from survroc._workflows.scan.rank_test import RankTest
 from survroc._workflows.scan.readers import Block
 from survroc._workflows.scan.significance import needs_wald, no_further_than_wald
@@ -66,7 +66,7 @@ class _Tested(NamedTuple):
         names = ("each marker",) * len(values)
 
         def with_markers(study: Study) -> Study:
-            scores = Scores(names, in_order(values, study.cohort.order))
+            scores = Scores(names, values.take(study.cohort.order, axis=1))
             return study.with_scores(ScoreSet((scores,)))
 
         analysis = self.analysis.with_studies(with_markers)
