@@ -2,10 +2,13 @@
 
 The *imbalance* of a variable x is Σ w (W − 1) x / Σ w, with W as in `censoring_fit`: how far the
 weighted subjects' mean is from the whole cohort's. It is 0 on average if censoring does not depend
-on x, given what the model allows for.
+on x, given what the model allows for. With delayed entry, where no whole cohort is seen, the
+expected censorings less the observed ones stand in for w (W − 1).
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +27,13 @@ from survroc._workflows.diagnostics.inquiry import (
     restoring_weights,
     standard_error,
 )
-from survroc._workflows.diagnostics.weighting import DEPENDS, NOTABLE_BIAS, effect_on_auc, under
+from survroc._workflows.diagnostics.weighting import (
+    DEPENDS,
+    NOTABLE_BIAS,
+    effect_on_auc,
+    under,
+    within_thirds,
+)
 
 _ROUNDING = 1e-9
 _NOTABLE_IMBALANCE = 0.005
@@ -34,6 +43,9 @@ _ON_ANOTHER = Fault(
     "depends_on_other_score",
     "Censoring depends on {variable!r}, which the weights for {score!r} leave out",
     Message("use_cox", "Use a model of all the scores, such as `CoxCensoring()`."),
+)
+_CUT_OTHER = Message(
+    "cut_other_score", "Give the censoring model {@strata} cut from the first, such as its thirds."
 )
 
 
@@ -49,13 +61,12 @@ class OtherScore(NamedTuple):
 
 
 class BalanceCheck:
-    """With delayed entry the rows are not the whole cohort, so there is nothing to compare with."""
-
     def __init__(self, inquiry: Inquiry) -> None:
         self._inquiry, study = inquiry, inquiry.study
-        model, from_start = study.censoring, study.cohort.entry is None
-        self._may_miss_own = from_start and not model._uses_scores
-        self._may_miss_others = from_start and (model._weighs_each_score or not model._uses_scores)
+        model = study.censoring
+        # With delayed entry, the test of dependence is itself within the model's strata.
+        self._may_miss_own = not (model._uses_scores or inquiry.late_entry)
+        self._may_miss_others = model._weighs_each_score or not model._uses_scores
 
     def unexplained(self, k: int, h: int, weights: Weights) -> float:
         """The p-value for the imbalance of score k itself, under a model of other variables."""
@@ -75,7 +86,12 @@ class BalanceCheck:
             own, other = (inquiry.quantiles(each, h) - 0.5 for each in (k, j))
             # Only what is not in score k's own ranks, or a close copy would repeat its finding.
             other -= own * np.nan_to_num((weight * own) @ other / ((weight * own) @ own))
-            imbalance, p_value = _imbalance(auc.weights, other)
+            if inquiry.late_entry:
+                censored, expected = inquiry.censoring_with_entry(k, h)
+                terms = (expected - censored) * other
+                imbalance, p_value = _tested(auc.weights, terms.sum(), terms)
+            else:
+                imbalance, p_value = _imbalance(auc.weights, other)
             verdict = PASSED
             if p_value < inquiry.significance / (inquiry.estimate.size * len(suspects)):
                 verdict = DEPENDS if abs(imbalance) >= _NOTABLE_IMBALANCE else NEGLIGIBLE
@@ -83,35 +99,36 @@ class BalanceCheck:
             yield OtherScore(*names, auc.time, imbalance, p_value, auc.estimate, np.nan, verdict)
 
     def adjusted(self, rows: Iterable[OtherScore]) -> Iterator[OtherScore]:
-        """For the rows that show dependence, add the AUC under a Cox model on both scores."""
-        study, times = self._inquiry.study, self._inquiry.study.times.tolist()
+        """To the rows that show dependence, add the AUC under weights that allow for both."""
+        inquiry, study = self._inquiry, self._inquiry.study
         place = {name: k for k, name in enumerate(study.scores.names)}
-        both: Study | None = None
+        horizon = {time: h for h, time in enumerate(study.times.tolist())}
+
+        @lru_cache(maxsize=1)
+        def on_both(k: int, j: int) -> Study:
+            pair = study.scores.pick([k, j], range(len(study.times)))
+            return under(CoxCensoring(), study, study.cohort, pair)
+
         for row in sorted(rows, key=lambda row: (place[row.score], place[row.other])):
-            if row.verdict != DEPENDS:
-                yield row
-                continue
-            if both is None or both.scores.names != (row.score, row.other):
-                pair = study.scores.pick([place[row.score], place[row.other]], range(len(times)))
-                both = under(CoxCensoring(), study, study.cohort, pair)
-            h = times.index(row.time)
-            try:
-                auc = WeightedAuc(study.scores.at(h).each[place[row.score]], both.weights(h))
-            except ConvergenceError:
-                yield row
-            else:
-                yield row._replace(adjusted=auc.estimate)
+            k, j, h, auc = place[row.score], place[row.other], horizon[row.time], np.nan
+            if row.verdict == DEPENDS and inquiry.late_entry:
+                auc = within_thirds(inquiry, k, h, of=j)
+            elif row.verdict == DEPENDS:
+                with suppress(ConvergenceError):
+                    auc = WeightedAuc(study.scores.at(h).each[k], on_both(k, j).weights(h)).estimate
+            yield row._replace(adjusted=auc)
 
-
-def signs(rows: Iterable[OtherScore]) -> Iterator[Sign]:
-    """Only for the other score that matters most to each, since scores often move together."""
-    worst: dict[str, OtherScore] = {}
-    for row in rows:
-        if row.verdict == DEPENDS:
-            worst[row.score] = max(worst.get(row.score, row), row, key=_move)
-    for row in worst.values():
-        figures = effect_on_auc(_move(row))
-        yield Sign(_ON_ANOTHER, None, 0, _move(row) >= NOTABLE_BIAS, figures, row.score, row.other)
+    def signs(self, rows: Iterable[OtherScore]) -> Iterator[Sign]:
+        """Only for the other score that matters most to each, since scores often move together."""
+        fault = _ON_ANOTHER._replace(advice=_CUT_OTHER) if self._inquiry.late_entry else _ON_ANOTHER
+        worst: dict[str, OtherScore] = {}
+        for row in rows:
+            if row.verdict == DEPENDS:
+                worst[row.score] = max(worst.get(row.score, row), row, key=_move)
+        for row in worst.values():
+            moves = _move(row)
+            serious = moves >= NOTABLE_BIAS
+            yield Sign(fault, None, 0, serious, effect_on_auc(moves), row.score, row.other)
 
 
 def _move(row: OtherScore) -> float:
@@ -121,12 +138,15 @@ def _move(row: OtherScore) -> float:
 def _imbalance(weights: Weights, centred: Floats) -> tuple[float, float]:
     """With its p-value, which allows for the fit of the weights."""
     weight, split = weights.fit.weight, weights.spans.split
-    imbalance = centred @ (restoring_weights(weights) - weight)
-    # Strata of a variable balance it exactly, which leaves one rounding error over another.
-    if abs(imbalance) < _ROUNDING * weight.sum():
-        return 0.0, 1.0
     d_case = np.zeros((1, len(weight)))
     d_case[0, :split] = centred[:split] * weights.fit.events[0, :split]
     influence = weights.influence(d_case, centred * weights.non_case)[0] - centred * weight
-    p_value = two_sided(imbalance / standard_error(weights.cohort, influence))
-    return imbalance / weight.sum(), float(p_value)
+    return _tested(weights, centred @ (restoring_weights(weights) - weight), influence)
+
+
+def _tested(weights: Weights, total: float, influence: Floats) -> tuple[float, float]:
+    imbalance = total / weights.fit.weight.sum()
+    # Strata of a variable balance it exactly, which leaves one rounding error over another.
+    if abs(imbalance) < _ROUNDING:
+        return 0.0, 1.0
+    return imbalance, float(two_sided(total / standard_error(weights.cohort, influence)))

@@ -22,15 +22,14 @@ from survroc._data import columns
 from survroc._data.cohort import Cohort
 from survroc._data.factor import Factor, crossed
 from survroc._data.subjects import Subjects
-from survroc._hazards.cox_fit import Likelihood
 from survroc._inference.freedom import two_sided
 from survroc._weights.weights import Weights
 from survroc._workflows.diagnostics.counts import CROSSING
 from survroc._workflows.diagnostics.findings import NEGLIGIBLE, PASSED, Fault, Sign
-from survroc._workflows.diagnostics.follow_up import censored_by, censorings
-from survroc._workflows.diagnostics.inquiry import Inquiry, restoring_weights
+from survroc._workflows.diagnostics.follow_up import censored_by
+from survroc._workflows.diagnostics.inquiry import FIFTHS, Inquiry, restoring_weights
+from survroc._workflows.diagnostics.weighting import to_follow_score
 
-_RANGES = 5
 _GAP, _SERIOUS_GAP = 0.05, 0.15
 _GROUPS = Limit(1_000, "distinct values in {@groups}", "Cut numbers into a few ranges first.")
 
@@ -39,10 +38,6 @@ _MISSES_GROUPS = Fault(
     "misses_groups",
     "The censoring model misses how censoring varies with {variable!r}",
     Message("add_strata", "Add it to the censoring model, as {@strata} or a covariate."),
-)
-USE_BY_SCORE = Message("use_by_score", "Use the default, `ByScore()`, which allows for that.")
-CUT_STRATA = Message(
-    "cut_strata", "Give the censoring model {@strata} cut from the score, such as its thirds."
 )
 
 
@@ -81,9 +76,9 @@ class FitCheck:
         self._own_weights = inquiry.follows_scores and study.censoring._weighs_each_score
         scores, horizons = inquiry.estimate.shape
         levels = sum(factor.count for factor in self._named.values())
-        tests = _RANGES * scores + levels * (scores if self._own_weights else 1)
+        tests = FIFTHS * scores + levels * (scores if self._own_weights else 1)
         self._significance = inquiry.significance / (tests * horizons)
-        advice = USE_BY_SCORE if study.cohort.entry is None else CUT_STRATA
+        advice = to_follow_score(study.cohort)
         # Weights from the score's own groups can miss it only where weight has left those groups.
         self._misses_score = (
             CROSSING if self._own_weights else _MISSES_GROUPS._replace(advice=advice)
@@ -95,14 +90,17 @@ class FitCheck:
         named: dict[tuple[str, str], GroupFit] = {}
         for k in np.flatnonzero(self._inquiry.defined[:, h]).tolist():
             if shares is None or self._own_weights:
-                late = weights.cohort.entry is not None
-                shares = _LogRank(weights) if late else _Restored(weights.of(k))
+                shares = (
+                    _LogRank(weights.cohort, *self._inquiry.censoring_with_entry(k, h))
+                    if self._inquiry.late_entry
+                    else _Restored(weights.of(k))
+                )
                 whose = names[k] if self._own_weights else ""
                 for by, factor in self._named.items():
                     for row in self._rows(shares, factor, (weights.horizon, "groups", by), whose):
                         worst = named.setdefault((by, row.group), row)
                         named[by, row.group] = max(worst, row, key=_misfit)
-            fifths = self._inquiry.ranges(k, h, _RANGES)
+            fifths = self._inquiry.ranges(k, h, FIFTHS)
             yield from self._rows(shares, fifths, (weights.horizon, "score", names[k]), names[k])
         yield from named.values()
 
@@ -184,14 +182,10 @@ class _Restored:
 
 
 class _LogRank:
-    """Censorings, against those that the cumulative hazard of each subject's stratum implies."""
+    """Censorings, against those that the cumulative hazard among similar subjects implies."""
 
-    def __init__(self, weights: Weights) -> None:
-        cohort = self._cohort = weights.cohort
-        process = censorings(cohort, weights.horizon)
-        pooled = Likelihood(process.sets, np.empty((cohort.size, 0)), np.empty(0))
-        self._expected = process.in_cohort_order(pooled.expected.clip(0))
-        self._censored = cohort.weight * censored_by(cohort, weights.horizon)
+    def __init__(self, cohort: Cohort, censored: Floats, expected: Floats) -> None:
+        self._cohort, self._censored, self._expected = cohort, censored, expected
 
     def compare(self, of: Factor) -> tuple[Floats, Floats, Floats]:
         cohort, everyone = self._cohort, _totals(of, self._cohort.weight)

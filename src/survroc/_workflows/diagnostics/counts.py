@@ -12,7 +12,7 @@ from survroc._weights.cases import Windows
 from survroc._weights.support import Support
 from survroc._weights.weights import Weights
 from survroc._workflows.diagnostics.findings import PASSED, Fault, Sign
-from survroc._workflows.diagnostics.follow_up import censored_by, early_risk_sets, last_time_used
+from survroc._workflows.diagnostics.follow_up import censored_by, last_time_used
 from survroc._workflows.diagnostics.inquiry import Inquiry
 
 _VERY_FEW = 5
@@ -142,8 +142,7 @@ class Counts(NamedTuple):
 
 class CountCheck:
     def __init__(self, inquiry: Inquiry) -> None:
-        self._inquiry, cohort = inquiry, inquiry.study.cohort
-        self._risk_sets = None if cohort.entry is None else early_risk_sets(cohort)
+        self._inquiry = inquiry
 
     def at(self, h: int, weights: Weights) -> tuple[Counts, list[Sign]]:
         study, support = self._inquiry.study, Support.at(weights)
@@ -195,9 +194,9 @@ class CountCheck:
 
     def _thin_risk_sets(self, horizon: float) -> tuple[float, list[Sign]]:
         """The fewest at risk for an event that comes before some late entrant."""
-        if self._risk_sets is None:
+        if self._inquiry.late_entry is None:
             return np.nan, []
-        time, next_entry, at_risk = self._risk_sets
+        time, next_entry, at_risk = self._inquiry.late_entry.events
         early = next_entry <= last_time_used(self._inquiry.study, horizon)
         if not early.any():
             return np.nan, []

@@ -13,7 +13,6 @@ from survroc._base.types import Floats
 from survroc._data.cohort import Cohort
 from survroc._hazards.cox_fit import ConvergenceError, CoxFit, Likelihood
 from survroc._inference.freedom import normal_quantile, two_sided
-from survroc._workflows.diagnostics.censoring_fit import CUT_STRATA, USE_BY_SCORE
 from survroc._workflows.diagnostics.findings import (
     ALLOWED_FOR,
     NEGLIGIBLE,
@@ -22,33 +21,30 @@ from survroc._workflows.diagnostics.findings import (
     Fault,
     Sign,
 )
-from survroc._workflows.diagnostics.follow_up import Process, censorings, entries, last_time_used
+from survroc._workflows.diagnostics.follow_up import Process, censorings, last_time_used
 from survroc._workflows.diagnostics.inquiry import SIGNIFICANCE, Inquiry, standard_error
 from survroc._workflows.diagnostics.weighting import (
     DEPENDS,
     NOTABLE_BIAS,
     Reweighted,
     effect_on_auc,
+    largest_moves,
+    to_follow_score,
+    within_thirds,
 )
 
 _NO_VARIATION = 1e-12
 _CLOSE_ENOUGH = 0.01
 _MOST_SUSPECTS = 5
 
-_FAULTS = {
-    "censoring": Fault(
-        DEPENDS,
-        "depends_on_own_score",
-        "Censoring depends on {score!r}, which the censoring model leaves out",
-        USE_BY_SCORE,
+_ON_ENTRY = Fault(
+    "entry_depends_on_score",
+    "entry_on_score",
+    "The time of entry depends on {score!r}, which the weights leave out",
+    Message(
+        "cut_strata", "Give the censoring model {@strata} cut from the score, such as its thirds."
     ),
-    "entry": Fault(
-        "entry_depends_on_score",
-        "entry_on_score",
-        "The time of entry depends on {score!r}, which the weights leave out",
-        CUT_STRATA,
-    ),
-}
+)
 _NOBODY = Message("nobody_counts", "not tested: nobody is censored, or enters late, by this time")
 _DIVERGES = Message("ratio_diverges", "no hazard ratio: the Cox model does not converge")
 _CONSTANT = Message("ratio_aliased", "no hazard ratio: the score does not vary among those at risk")
@@ -79,9 +75,8 @@ class DependenceCheck:
         self._once = len(study.scores.layers) == 1
         if self._once and len(horizons):
             horizons = horizons[[study.times[horizons].argmax()]]
-        self._processes = {"censoring": censorings}
-        if study.cohort.entry is not None and not study.cohort.is_start_stop:
-            self._processes["entry"] = entries
+        enters = inquiry.late_entry and not study.cohort.is_start_stop
+        self._processes = ("censoring", "entry") if enters else ("censoring",)
         tests = len(horizons) * len(study.scores.names) * len(self._processes)
         self._significance = inquiry.significance / max(tests, 1)
         self._rows = {h: list(self._tests(h, each)) for h in horizons.tolist()}
@@ -93,53 +88,63 @@ class DependenceCheck:
         clearest = p_values.argsort(kind="stable")[:_MOST_SUSPECTS].tolist()
         return [k for k in clearest if p_values[k] < self._significance]
 
-    def judged(self, unexplained: Floats, moves: dict[str, float]) -> list[Dependence]:
-        """`unexplained` holds p-values for what the weights leave, by score and horizon.
-
-        `moves` is the most that weights which follow each score change its AUC.
-        """
+    def judged(
+        self, unexplained: Floats, reweighted: Sequence[Reweighted]
+    ) -> tuple[list[Dependence], list[Sign]]:
+        """`unexplained` holds p-values for what the weights leave, by score and horizon."""
+        inquiry, names = self._inquiry, self._inquiry.study.scores.names
         if self._once:
             least = np.fmin.reduce(unexplained, axis=1, keepdims=True)
-            tests = self._inquiry.defined.sum(axis=1, keepdims=True)
+            tests = inquiry.defined.sum(axis=1, keepdims=True)
             unexplained = np.broadcast_to(np.minimum(tests * least, 1), unexplained.shape)
-        judged = []
-        for h, rows in self._rows.items():
-            for place, row in enumerate(rows):
-                own = row._replace(p_after_weighting=unexplained[place % len(unexplained), h])
-                judged.append(own._replace(verdict=self._verdict(own, moves[row.score])))
-        return judged
-
-    def signs(
-        self, rows: Sequence[Dependence], reweighted: Sequence[Reweighted], moves: dict[str, float]
-    ) -> Iterator[Sign]:
-        faults = dict(_FAULTS)
-        if self._inquiry.study.cohort.entry is not None:
-            faults["censoring"] = faults["censoring"]._replace(advice=CUT_STRATA)
+        on_censoring = Fault(
+            DEPENDS,
+            "depends_on_own_score",
+            "Censoring depends on {score!r}, which the censoring model leaves out",
+            to_follow_score(inquiry.study.cohort),
+        )
+        moves, rows = largest_moves(reweighted), []
         # Dependence that rises and falls with the score has no trend, but it moves the AUC.
-        found = {("censoring", row.score): np.nan for row in reweighted if row.verdict == DEPENDS}
-        for row in sorted(rows, key=lambda row: -np.nan_to_num(row.p_value)):
-            if row.verdict == faults[row.process].code:
-                found[row.process, row.score] = row.log_hazard_ratio
-        for (process, score), effect in found.items():
-            serious, figures = not moves[score] < NOTABLE_BIAS, _figures(effect, moves[score])
-            yield Sign(faults[process], None, 0, serious, figures, score)
+        shown = dict.fromkeys(row.score for row in reweighted if row.verdict == DEPENDS)
+        signs = [_sign(on_censoring, name, np.nan, moves[name]) for name in shown]
+        for h, own in self._rows.items():
+            for place, row in enumerate(own):
+                k, verdict = place % len(names), NOT_TESTED if np.isnan(row.p_value) else PASSED
+                entry = row.process == "entry"
+                if row.p_value < self._significance:
+                    verdict = ALLOWED_FOR
+                    if entry or not (inquiry.follows_scores or unexplained[k, h] > SIGNIFICANCE):
+                        move = self._moved_by_entry(k, h) if entry else moves[row.score]
+                        fault = _ON_ENTRY if entry else on_censoring
+                        verdict = NEGLIGIBLE if self._remedied(move) else fault.code
+                        if verdict == fault.code:
+                            signs.append(_sign(fault, row.score, row.log_hazard_ratio, move))
+                rows.append(row._replace(p_after_weighting=unexplained[k, h], verdict=verdict))
+        return rows, signs
 
-    def _verdict(self, row: Dependence, moves: float) -> str:
-        if not row.p_value < self._significance:
-            return NOT_TESTED if np.isnan(row.p_value) else PASSED
-        if self._inquiry.follows_scores or row.p_after_weighting > SIGNIFICANCE:
-            return ALLOWED_FOR
-        # Strata are the only remedy with delayed entry, and some trend always remains within them.
+    def _remedied(self, move: float) -> bool:
+        """With delayed entry the tests are within strata, where some trend always remains."""
         cohort = self._inquiry.study.cohort
-        if cohort.entry is not None and cohort.strata and moves < NOTABLE_BIAS:
-            return NEGLIGIBLE
-        return _FAULTS[row.process].code
+        return bool(cohort.entry is not None and cohort.strata and move < NOTABLE_BIAS)
+
+    def _moved_by_entry(self, k: int, h: int) -> float:
+        inquiry = self._inquiry
+        horizons = np.flatnonzero(inquiry.defined[k]).tolist() if self._once else [h]
+        moves = [within_thirds(inquiry, k, j, of=k) - inquiry.estimate[k, j] for j in horizons]
+        return float(np.fmax.reduce(np.abs(moves), initial=np.nan))
+
+    def _process(self, name: str, horizon: float) -> Process:
+        study, late = self._inquiry.study, self._inquiry.late_entry
+        time = last_time_used(study, horizon)
+        if not late:
+            return censorings(study.cohort, time)
+        return late.entries(time) if name == "entry" else late.censorings(time, study.cohort.strata)
 
     def _tests(self, h: int, each: Callable[..., Any]) -> Iterator[Dependence]:
         study = self._inquiry.study
         time, reach = float(study.times[h]), normal_quantile(1 - self._significance)
-        for name, find in self._processes.items():
-            process = find(study.cohort, last_time_used(study, time))
+        for name in self._processes:
+            process = self._process(name, time)
 
             def test(k: int, process: Process = process) -> _Trend:
                 return _trend(study.cohort, process, self._inquiry.quantiles(k, h))
@@ -150,12 +155,13 @@ class DependenceCheck:
                 yield Dependence(score, time, name, len(process.sets.failures), *values, "", note)
 
 
-def _figures(log_hazard_ratio: float, moves: float) -> Message:
-    if np.isnan(log_hazard_ratio):
-        return effect_on_auc(moves)
-    text = "hazard ratio {ratio:.3g} per SD of its ranks; {effect}"
-    ratio = float(np.exp(log_hazard_ratio))
-    return Message("hazard_ratio", text, ratio=ratio, effect=effect_on_auc(moves))
+def _sign(fault: Fault, score: str, log_hazard_ratio: float, move: float) -> Sign:
+    figures, strength = effect_on_auc(move), 0.0
+    if not np.isnan(log_hazard_ratio):
+        text = "hazard ratio {ratio:.3g} per SD of its ranks; {effect}"
+        ratio, strength = float(np.exp(log_hazard_ratio)), abs(log_hazard_ratio)
+        figures = Message("hazard_ratio", text, ratio=ratio, effect=figures)
+    return Sign(fault, None, strength, not move < NOTABLE_BIAS, figures, score)
 
 
 class _Trend(NamedTuple):

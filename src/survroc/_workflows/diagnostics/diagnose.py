@@ -101,14 +101,12 @@ class _Checks:
 
     def run(self) -> Evidence:
         found = Evidence.joined(self._each(self._at, len(self._inquiry.study.times)))
-        moves = weighting.largest_moves(found.weighting)
-        found.dependence = self._dependence.judged(self._unexplained, moves)
+        found.dependence, dependent = self._dependence.judged(self._unexplained, found.weighting)
         found.other_scores = list(self._balance.adjusted(found.other_scores))
-        dependent = list(self._dependence.signs(found.dependence, found.weighting, moves))
         found.weighting = weighting.beside_findings(found.weighting, dependent)
         found.signs = [
             *dependent,
-            *balance.signs(found.other_scores),
+            *self._balance.signs(found.other_scores),
             *self._fit.signs(found.censoring_fit),
             *found.signs,
             *influence.signs(found.influence),

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from survroc._base.types import Array, Flags, Floats
+from survroc._base.types import Array, Flags, Floats, lazy
 from survroc._data.cohort import Cohort
-from survroc._data.factor import Strata
+from survroc._data.factor import Factor, Strata
 from survroc._data.surv import CENSORED, EVENT
+from survroc._hazards.cox_fit import Likelihood
 from survroc._hazards.risk_sets import LateEntryRiskSets, RiskSets
 from survroc._weights.cases import Windows
 from survroc._weights.study import Study
@@ -45,50 +46,56 @@ def censored_by(cohort: Cohort, time: float) -> Flags:
 
 
 def censorings(cohort: Cohort, time: float) -> Process:
-    """Those up to this time. With delayed entry, they are compared within the model's strata."""
-    censored = censored_by(cohort, time)
-    if cohort.entry is None:
-        sets = RiskSets(cohort.time, censored, cohort.weight, Strata(cohort.size))
-        return Process(sets, slice(None))
-    return _within_strata(cohort, _start(cohort), cohort.time, censored)
+    """Those up to this time, where everyone is followed from time 0."""
+    sets = RiskSets(cohort.time, censored_by(cohort, time), cohort.weight, Strata(cohort.size))
+    return Process(sets, slice(None))
 
 
-def entries(cohort: Cohort, time: float) -> Process:
-    """With time run backwards, an entry is an event among all who are then under observation."""
-    entry = np.asarray(cohort.entry)
-    return _within_strata(cohort, -cohort.time, -entry, (entry > 0) & (entry <= time))
+class LateEntry:
+    """Each subject's interval at risk. Subjects are compared only within a stratum."""
 
+    def __init__(self, cohort: Cohort) -> None:
+        self._cohort, self._entry = cohort, np.asarray(cohort.entry)
+        start = np.where(self._entry > 0, self._entry, -1)  # So as to be at risk for an exit at 0.
+        times, ticks = np.unique(np.append(start, cohort.time), return_inverse=True)
+        self._ticks, self._period = ticks.reshape(2, -1) + 1.0, len(times)
 
-def early_risk_sets(cohort: Cohort) -> tuple[Floats, Floats, Array]:
-    """For each event: its time, the next entry to its stratum, and the number then at risk."""
-    present = cohort.weight > 0
-    entry = _start(cohort)
-    start, stop = (each[present] for each in _end_to_end(cohort, entry, cohort.time))
-    stratum = cohort.strata.codes[present] if cohort.strata else np.zeros(len(start), np.intp)
-    event, by_entry = cohort.status[present] != CENSORED, start.argsort()
-    entered = start[by_entry].searchsorted(stop[event])
-    at_risk = entered - np.sort(stop).searchsorted(stop[event])
-    following = by_entry[np.minimum(entered, len(start) - 1)]
-    follows = (entered < len(start)) & (stratum[following] == stratum[event])
-    next_entry = np.where(follows, entry[present][following], np.inf)
-    return cohort.time[present][event], next_entry, at_risk
+    def censorings(self, time: float, strata: Factor | None) -> Process:
+        order = strata.rows.astype(np.intp) if strata else slice(None)
+        return self._process(*self._clock(strata), censored_by(self._cohort, time), order)
 
+    def expected_censorings(self, time: float, strata: Factor | None) -> Floats:
+        """Each subject's weight times the cumulative hazard of censoring that it went through."""
+        process = self.censorings(time, strata)
+        pooled = Likelihood(process.sets, np.empty((self._cohort.size, 0)), np.empty(0))
+        return process.in_cohort_order(pooled.expected.clip(0))
 
-def _start(cohort: Cohort) -> Floats:
-    """An entry at 0 is at risk for an exit at 0."""
-    entry = np.asarray(cohort.entry)
-    return np.where(entry > 0, entry, -1)
+    def entries(self, time: float) -> Process:
+        """With time run backwards, an entry is an event among all who are then observed."""
+        ticks = self._clock(self._cohort.strata)
+        stop, start = ticks.max() + 1 - ticks
+        enters = (self._entry > 0) & (self._entry <= time)
+        return self._process(start, stop, enters, stop.argsort())
 
+    @lazy
+    def events(self) -> tuple[Floats, Floats, Array]:
+        """For each event: its time, the next entry to its stratum, and the number then at risk."""
+        cohort = self._cohort
+        present = np.flatnonzero(cohort.weight > 0)
+        start, stop = self._clock(cohort.strata)[:, present]
+        event, by_entry = cohort.status[present] != CENSORED, start.argsort()
+        entered = start[by_entry].searchsorted(stop[event])
+        at_risk = entered - np.sort(stop).searchsorted(stop[event])
+        following = by_entry[np.minimum(entered, len(start) - 1)]
+        same_stratum = (start[following] - 1) // self._period == (stop[event] - 1) // self._period
+        follows = (entered < len(start)) & same_stratum
+        next_entry = np.where(follows, self._entry[present[following]], np.inf)
+        return cohort.time[present[event]], next_entry, at_risk
 
-def _within_strata(cohort: Cohort, start: Floats, stop: Floats, fails: Flags) -> Process:
-    start, stop = _end_to_end(cohort, start, stop)
-    order = stop.argsort(kind="stable")
-    sets = LateEntryRiskSets(stop[order], fails[order], cohort.weight[order], start[order])
-    return Process(sets, order)
+    def _clock(self, strata: Factor | None) -> Floats:
+        """Entries and exits, on a positive clock that gives each stratum a period of its own."""
+        return np.asarray(self._ticks + strata.codes * self._period if strata else self._ticks)
 
-
-def _end_to_end(cohort: Cohort, start: Floats, stop: Floats) -> tuple[Floats, Floats]:
-    """The same intervals on a positive clock that gives each stratum a period of its own."""
-    times, ticks = np.unique(np.append(start, stop), return_inverse=True)
-    period = cohort.strata.codes * len(times) if cohort.strata else 0
-    return ticks[: cohort.size] + (period + 1.0), ticks[cohort.size :] + (period + 1.0)
+    def _process(self, start: Floats, stop: Floats, fails: Flags, order: Array | slice) -> Process:
+        weight = self._cohort.weight[order]
+        return Process(LateEntryRiskSets(stop[order], fails[order], weight, start[order]), order)

@@ -6,16 +6,18 @@ import numpy as np
 
 from survroc._base.types import Array, Flags, Floats, lazy
 from survroc._data.cohort import Cohort
-from survroc._data.factor import Factor
+from survroc._data.factor import Factor, crossed
 from survroc._data.scores import Scores
 from survroc._inference.ledger import ROUNDING
 from survroc._inference.sampling import by_unit, correction, lengths
 from survroc._measures.auc import Auc
 from survroc._weights.study import Study
 from survroc._weights.weights import Weights
+from survroc._workflows.diagnostics.follow_up import LateEntry, censored_by
 
 # For each table, over all its cells, scores, horizons and groups together.
 SIGNIFICANCE = 0.01
+FIFTHS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +39,20 @@ class Inquiry:
 
     @property
     def follows_scores(self) -> bool:
-        """Whether the weights allow for the score. With delayed entry, even the default cannot."""
-        return self.study.censoring._uses_scores and self.study.cohort.entry is None
+        """Whether the weights allow for censoring that depends on the score."""
+        return self.study.censoring._uses_scores and not self.study.cohort.is_start_stop
+
+    @lazy
+    def late_entry(self) -> LateEntry | None:
+        return None if self.study.cohort.entry is None else LateEntry(self.study.cohort)
+
+    def censoring_with_entry(self, k: int, h: int) -> tuple[Floats, Floats]:
+        """Each subject's weight as a censoring, and what score k's weights lead one to expect."""
+        assert self.late_entry
+        cohort, time = self.study.cohort, float(self.study.times[h])
+        strata = crossed(cohort.strata, self.ranges(k, h, FIFTHS) if self.follows_scores else None)
+        expected = self.late_entry.expected_censorings(time, strata)
+        return cohort.weight * censored_by(cohort, time), expected
 
     def quantiles(self, k: int, h: int) -> Floats:
         """Each subject's mid-rank in score k, from 0 to 1."""

@@ -1,6 +1,6 @@
 """The panels of the diagnostic figure. Each draws one table."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from survroc._base.types import Array
 from survroc._results import plots
 from survroc._results.table import Table
 from survroc._weights.support import FEW
+from survroc._workflows.diagnostics.findings import ALLOWED_FOR
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,19 +45,33 @@ def draw(figure: "Figure | None", drawn: Sequence[tuple[Panel, Table]]) -> "Figu
 
 def sizes(ax: "Axes", table: Table) -> None:
     _label(ax, "Effective sample size", "Horizon", "Subjects")
-    _over_time(ax, table.time, table.effective_cases, "cases")
-    _over_time(ax, table.time, table.effective_controls, "controls")
+    if any(cells := _names(table)):
+        ax.set_ylabel("Cases or controls, whichever are fewer")
+        fewer = np.minimum(table.effective_cases, table.effective_controls)
+        for name, own in _series(ax, cells):
+            _over_time(ax, table.time[own], fewer[own], name)
+    else:
+        _over_time(ax, table.time, table.effective_cases, "cases")
+        _over_time(ax, table.time, table.effective_controls, "controls")
     _level(ax, table.time, FEW, f"few ({FEW})")
     ax.set_ylim(bottom=0)
 
 
 def weights(ax: "Axes", table: Table) -> None:
-    _label(ax, "Extreme weights", "Horizon", "Probability or share")
+    of_cells = ", at their worst" if any(_names(table)) else ""
+    _label(ax, f"Extreme weights{of_cells}", "Horizon", "Probability or share")
+    times, place = np.unique(table.time, return_inverse=True)
     largest = np.fmax(table.largest_case_share, table.largest_control_share)
-    _over_time(ax, table.time, table.smallest_g, "smallest G")
-    _over_time(ax, table.time, largest, "largest share of weight")
-    _over_time(ax, table.time, table.near_zero_share, "share with G near 0")
-    ax.set(ylim=(-0.03, 1.4), yticks=np.linspace(0, 1, 6))  # The top is for the legend.
+    for name, values, worse in (
+        ("smallest G", table.smallest_g, np.fmin),
+        ("largest share of weight", largest, np.fmax),
+        ("share with G near 0", table.near_zero_share, np.fmax),
+        ("share passed to other scores", table.crossed_share, np.fmax),
+    ):
+        worst = np.full(len(times), np.nan)
+        worse.at(worst, place, values)
+        _over_time(ax, times, worst, name)
+    ax.set(ylim=(-0.03, 1.5), yticks=np.linspace(0, 1, 6))  # The top is for the legend.
 
 
 def influence(ax: "Axes", table: Table) -> None:
@@ -69,15 +84,8 @@ def influence(ax: "Axes", table: Table) -> None:
 def censoring_fit(ax: "Axes", table: Table) -> None:
     _title(ax, "Fit of the censoring model")
     names = "by " + table.by + np.where(table.kind == "score", " fifths", "").astype(object)
-    observed_against_predicted(ax, table, _series(ax, names))
-
-
-def observed_against_predicted(
-    ax: "Axes", table: Table, series: Iterable[tuple[str, Array]]
-) -> None:
-    """The shares censored. Each of `series` is a label and its rows of `table`."""
     plots.axes(ax, "Predicted share censored", "Observed share censored")
-    for place, (name, own) in enumerate(series):
+    for place, (name, own) in enumerate(_series(ax, names)):
         _points(ax, table.predicted[own], table.observed[own], name, place)
     top = np.nanmax([*table.predicted, *table.observed, 0.05])
     plots.guide(ax, [0, top], [0, top])
@@ -92,15 +100,18 @@ def dependence(ax: "Axes", table: Table) -> None:
         return
     shown = np.sort(fitted[table.p_value[fitted].argsort()[:_MOST_IN_FOREST]])
     _say_if_cut(ax, len(shown), len(fitted))
-    by_time = len(set(table.time)) > 1
-    names = [table.score[j] + f" at {table.time[j]:g}" * by_time for j in shown]
+    names = _names(table, table.score, by_time=len(set(table.time)) > 1)[shown]
+    if "process" in table.columns:
+        names = np.where(table.process[shown] == "entry", names + ": entry", names)
+    allowed = np.where(table.verdict[shown] == ALLOWED_FOR, " (allowed for)", "")
+    names = (names + allowed.astype(object)).tolist()
     plots.forest(ax, names, table.log_hazard_ratio[shown], table.lower[shown], table.upper[shown])
     plots.guide(ax, [0, 0], ax.get_ylim())
 
 
 def weighting(ax: "Axes", table: Table) -> None:
     _label(ax, "Marginal and conditional weights", "Horizon", "AUC")
-    for place, (name, own) in enumerate(_series(ax, table.score)):
+    for place, (name, own) in enumerate(_series(ax, _names(table, table.score))):
         time, colour = table.time[own], plots.COLOURS[place]
         _over_time(ax, time, table.marginal[own], name, color=colour, linestyle="-")
         hollow = {"color": colour, "linestyle": "--", "markerfacecolor": "white"}
@@ -114,17 +125,17 @@ def weighting(ax: "Axes", table: Table) -> None:
 
 
 def bandwidths(ax: "Axes", table: Table) -> None:
-    _label(ax, "Sensitivity to the bandwidth", "Bandwidth", "AUC")
-    names = table.score + np.array([f" at {time:g}" for time in table.time], object)
+    _label(ax, "Sensitivity to the bandwidth", "Multiple of the bandwidth in use", "AUC")
+    names = _names(table, table.score, by_time=True)
     for name, own in _series(ax, names):
-        width, auc = table.bandwidth[own], table.auc[own]
+        width, auc = table.multiple[own], table.auc[own]
         colour = plots.series(ax, width, auc, name, marker="o", markersize=4)
         plots.band(ax, width, table.lower[own], table.upper[own], colour)
-    ticks = np.unique(table.bandwidth)
+    ticks = np.unique(table.multiple)
     ax.set_xscale("log")
-    ax.set_xticks(ticks, [f"{float(f'{tick:.3g}'):g}" for tick in ticks])
+    ax.set_xticks(ticks, [f"{tick:.2g}" for tick in ticks])
     ax.minorticks_off()
-    plots.guide(ax, [table.definitions.bandwidth] * 2, ax.get_ylim(), "bandwidth in use")
+    plots.guide(ax, [1, 1], ax.get_ylim())
 
 
 def _label(ax: "Axes", title: str, x_label: str, y_label: str) -> None:
@@ -138,6 +149,19 @@ def _title(ax: "Axes", title: str) -> None:
 def _say_if_cut(ax: "Axes", shown: int, count: int) -> None:
     if shown < count:
         _title(ax, f"{ax.get_title('left')} ({shown} of {count:,})")
+
+
+def _names(table: Table, scores: Array | None = None, *, by_time: bool = False) -> Array:
+    """For each row, its score and its cell in words."""
+    parts = [] if scores is None else [scores.tolist()]
+    if "group" in table.columns:
+        parts.append(list(map(str, table.group)))
+    if "landmark" in table.columns:
+        parts.append([f"from {landmark:g}" for landmark in table.landmark])
+    names = np.full(len(table.time), "", object)
+    if parts:
+        names[:] = list(map(", ".join, zip(*parts, strict=True)))
+    return names + np.array([f" at {time:g}" for time in table.time], object) if by_time else names
 
 
 def _series(ax: "Axes", names: Array) -> Iterator[tuple[str, Array]]:

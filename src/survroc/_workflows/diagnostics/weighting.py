@@ -9,8 +9,8 @@ import numpy as np
 
 from survroc._base.messages import Message
 from survroc._data.cohort import Cohort
-from survroc._data.factor import crossed
-from survroc._data.scores import ScoreSet
+from survroc._data.factor import Factor, crossed
+from survroc._data.scores import Scores, ScoreSet
 from survroc._hazards.by_score import ByScore
 from survroc._hazards.censoring import Censoring
 from survroc._hazards.kaplan_meier import KaplanMeier
@@ -27,11 +27,9 @@ from survroc._workflows.diagnostics.inquiry import Inquiry, WeightedAuc
 
 DEPENDS = "censoring_depends_on_score"
 NOTABLE_BIAS = 0.01
-_RANGES_WITH_ENTRY = 3
+_THIRDS = 3
 
-_GAP_IN_RANGE = Message(
-    "gap_in_range", "no conditional weights: in a third of the score, at times nobody is at risk"
-)
+_NO_GROUPS = Message("no_score_groups", "no conditional weights: start–stop rows change groups")
 
 
 class Reweighted(NamedTuple):
@@ -46,6 +44,24 @@ class Reweighted(NamedTuple):
     upper: float = np.nan
     verdict: str = NOT_TESTED
     note: str = ""
+
+
+def to_follow_score(cohort: Cohort) -> Message:
+    """The advice for weights that miss how censoring varies with the score."""
+    if cohort.is_start_stop:
+        return Message("use_landmarks", "Give the visits to {@landmarks}, which allow for that.")
+    return Message("use_by_score", "Use the default, `ByScore()`, which allows for that.")
+
+
+def within_thirds(inquiry: Inquiry, k: int, h: int, of: int) -> float:
+    """Score k's AUC under `ByScore`, with the thirds of score `of` as further strata."""
+    study, cohort = inquiry.study, copy(inquiry.study.cohort)
+    thirds = Factor.of_codes(inquiry.ranges(of, h, _THIRDS).codes, _THIRDS)
+    cohort.strata = crossed(cohort.strata, thirds)
+    score = study.scores.at(h).each[k]
+    # A copy, or the score would keep its groups under these strata for as long as it lives.
+    other = under(ByScore(), study, cohort, ScoreSet((Scores(score.names, score.values),)))
+    return float(WeightedAuc(score, other.weights(h)).estimate)
 
 
 def under(model: Censoring, study: Study, cohort: Cohort, scores: ScoreSet) -> Study:
@@ -63,7 +79,7 @@ class WeightingCheck:
         if type(model) is not KaplanMeier or model._strata:
             whole = cohort.unstratified() if model._strata else cohort
             self._marginal = under(KaplanMeier(), study, whole, study.scores)
-        if type(model) is not ByScore and cohort.entry is None:
+        if type(model) is not ByScore:
             self._conditional = under(ByScore(), study, cohort, study.scores)
         for other in self._marginal, self._conditional:
             if other.one_censoring_fit:  # Fit once, before horizons race to do so.
@@ -73,8 +89,10 @@ class WeightingCheck:
         if not self._inquiry.defined[k, h]:
             return Reweighted(auc.name, auc.time)
         marginal, conditional = (
-            self._auc(other, k, h, auc) for other in (self._marginal, self._following(k, h))
+            self._auc(other, k, h, auc) for other in (self._marginal, self._conditional)
         )
+        if auc.weights.cohort.is_start_stop:
+            return Reweighted(auc.name, auc.time, auc.estimate, marginal.estimate, note=_NO_GROUPS)
         difference, se = conditional.minus(marginal)
         reach = self._reach * se
         values = marginal.estimate, conditional.estimate, difference, se
@@ -87,19 +105,8 @@ class WeightingCheck:
             verdict = ALLOWED_FOR
         else:
             notable = abs(auc.estimate - conditional.estimate) >= NOTABLE_BIAS
-            # With delayed entry, the `dependence` table decides whether entry or censoring is why.
-            verdict = DEPENDS if notable and auc.weights.cohort.entry is None else NEGLIGIBLE
-        note = _GAP_IN_RANGE if conditional.weights.fit.gap_before(auc.time) else ""
-        return Reweighted(auc.name, auc.time, auc.estimate, *values, *limits, verdict, note)
-
-    def _following(self, k: int, h: int) -> Study:
-        """With delayed entry `ByScore` has one group, so strata of the score stand in for it."""
-        study = self._inquiry.study
-        if study.cohort.entry is None:
-            return self._conditional
-        cohort, thirds = copy(study.cohort), self._inquiry.ranges(k, h, _RANGES_WITH_ENTRY)
-        cohort.strata = crossed(cohort.strata, thirds.take(np.arange(cohort.size)))
-        return under(KaplanMeier(), study, cohort, study.scores)
+            verdict = DEPENDS if notable else NEGLIGIBLE
+        return Reweighted(auc.name, auc.time, auc.estimate, *values, *limits, verdict)
 
     def _auc(self, other: Study, k: int, h: int, own: WeightedAuc) -> WeightedAuc:
         if other is self._inquiry.study:
@@ -124,10 +131,10 @@ def effect_on_auc(moves: float) -> Message:
 
 def beside_findings(rows: Sequence[Reweighted], signs: Iterable[Sign]) -> list[Reweighted]:
     """Once another test has shown dependence, every notable change here is part of that finding."""
-    code_of = {sign.score: sign.fault.code for sign in signs}
+    found = {sign.score for sign in signs if sign.fault.code == DEPENDS}
     return [
-        row._replace(verdict=code_of[row.score])
-        if row.score in code_of and abs(row.conditional - row.auc) >= NOTABLE_BIAS
+        row._replace(verdict=DEPENDS)
+        if row.score in found and abs(row.conditional - row.auc) >= NOTABLE_BIAS
         else row
         for row in rows
     ]
