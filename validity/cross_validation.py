@@ -1,8 +1,8 @@
 """Out-of-fold limits and contrasts of `cross_validate`, for stable models and for selection."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
-from typing import NamedTuple
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
@@ -15,10 +15,13 @@ HORIZON = 0.7
 Model = Callable[[Floats, sr.Surv, Floats], Floats]
 
 
+def _strength(X: Floats, surv: sr.Surv) -> Floats:
+    """How much each marker covaries with an exponential model's residuals."""
+    return (surv.event - surv.time * surv.event.sum() / surv.time.sum()) @ X
+
+
 def ten_best(X: Floats, surv: sr.Surv, new: Floats) -> Floats:
-    """Keep the ten markers that covary most with an exponential model's residuals."""
-    residual = surv.event - surv.time * surv.event.sum() / surv.time.sum()
-    strength = residual @ X
+    strength = _strength(X, surv)
     best = np.argsort(-np.abs(strength))[:10]
     return new[:, best] @ strength[best]
 
@@ -47,6 +50,11 @@ SETTINGS = {
 def rows(effort: float) -> Iterator[Row]:
     for name, setting in SETTINGS.items():
         yield from simulate(partial(trial, setting), name, setting.subjects, 500 * effort)
+    for name, markers in {
+        "Cox model of 5 real markers": 5,
+        "Cox model of the 5 best of 100": 100,
+    }.items():
+        yield from simulate(partial(trial_of_risks, markers), name, 300, 300 * effort)
 
 
 def trial(setting: Setting, subjects: int, rng: np.random.Generator) -> Iterator[Reading]:
@@ -69,6 +77,41 @@ def trial(setting: Setting, subjects: int, rng: np.random.Generator) -> Iterator
         differ = result.out_of_fold.contrasts().p_value.item() < 0.05
         yield Reading(method, "Equally good models", "rejected", differ)
     yield from against(truth, result.apparent, "Default", "Apparent AUC")
+
+
+def cox_of_five_best(X: Floats, surv: sr.Surv, new: Floats) -> sr.Curves:
+    best = np.argsort(-np.abs(_strength(X, surv)))[:5]
+    return sr.CoxPH().fit(surv, X[:, best]).predict_curves(new[:, best])
+
+
+def trial_of_risks(markers: int, subjects: int, rng: np.random.Generator) -> Iterator[Reading]:
+    """The truth is the value of the whole cohort's model in a large sample with no censoring."""
+    X = rng.standard_normal((subjects, markers))
+    time, censoring = rng.exponential(np.exp(-0.4 * X[:, :5].sum(1))), rng.exponential(2, subjects)
+    y = sr.Surv.right(np.minimum(time, censoring), time <= censoring)
+    new, uncensored = _large_sample(markers)
+    risk = cox_of_five_best(X, y, new).risk_at(HORIZON)[:, 0]
+    plain: Any = {"censoring": sr.KaplanMeier(), "inference": None}
+    fit = sr.calibration(uncensored, risk, HORIZON, **plain)
+    truths = [
+        ("concordance", "Uno's C", 0, sr.concordance(uncensored, risk, tau=HORIZON, **plain)),
+        ("brier", "Brier score", 0, sr.brier(uncensored, risk, HORIZON, **plain)),
+        ("calibration", "observed / expected", 0, fit.observed_expected),
+        ("calibration", "calibration slope", 2, fit.slope),
+    ]
+    measures = [name for name, *_ in truths]
+    result = sr.cross_validate(cox_of_five_best, X, y, HORIZON, measures=measures)
+    for name, title, row, truth in truths:
+        found = result[name].out_of_fold
+        yield from against(float(truth), found, "Default", f"Out-of-fold {title}", row)
+
+
+@cache
+def _large_sample(markers: int) -> tuple[Floats, sr.Surv]:
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((30_000, markers))
+    time = rng.exponential(np.exp(-0.4 * X[:, :5].sum(1)))
+    return X, sr.Surv.right(time, np.ones(len(X), bool))
 
 
 def _on_panel(model: Model, panel: int, X: Floats, surv: sr.Surv, new: Floats) -> Floats:

@@ -314,7 +314,7 @@ class CoxPH:
         fit = self._fitted()
         lines = [f"{heading}{len(fit.sets.failures):,} events in {self._cohort.size:,} rows"]
         if self.names:
-            lines += [text_table(self._columns()), f"Against no covariates: {self.compare()}"]
+            lines += [text_table(self._columns()), f"{self.compare()}, against no covariates"]
         if self.aliased:
             lines.append(f"Dropped as aliased: {printable(', '.join(self.aliased))}")
         if fit.separated:
