@@ -14,8 +14,8 @@ def held(times, horizon):
 
 @pytest.mark.parametrize(
     ("horizon", "events"),
-    [(500.3, 100), (40.3, 60), (2.3, 15), (980.3, 40), (999.3, 15), (0, 15)],
-    ids=["middle", "early", "first", "late", "last", "zero"],
+    [(500.3, 100), (40.3, 60), (2.3, 15), (980.3, 40), (999.3, 15), (0, 15), (1020, 0)],
+    ids=["middle", "early", "first", "late", "last", "zero", "far past the last"],
 )
 def test_events_in_the_window(horizon, events):
     assert held(EVENLY, horizon) == events
@@ -39,6 +39,6 @@ def test_a_well_attended_visit_has_a_window_to_itself(visit, size):
 def test_every_window_holds_enough_events(seed):
     rng = np.random.default_rng(seed)
     times = np.sort(rng.exponential(size=rng.integers(1, 80)).round(seed % 3))
-    for horizon in 0, times[0], times[-1], *rng.exponential(size=5):
+    for horizon in times[0], times[-1], *rng.uniform(times[0], times[-1], 5):
         assert held(times, horizon) >= min(15, len(times) / 2)
         assert 0.78 * default_half_width(times, horizon) > np.abs(times - horizon).min()

@@ -27,6 +27,9 @@ def default_half_width(event_times: Floats, horizon: float) -> float:
     too_far = min(distances[min(most, len(near) - 1)], _SHARE_OF_HORIZON * horizon)
     held = max(int(distances.searchsorted(too_far / _SAME_DISTANCE)), least)
     edge = _halfway_to_next_event(event_times, horizon, distances[held - 1])
+    if 2 * distances[0] >= edge and not event_times[0] <= horizon <= event_times[-1]:
+        # Far beyond all events, an empty window says so, where a wide one would extrapolate.
+        return float(distances[0] / 2)
     return float(max(edge, _PAST_NEAREST * distances[0]))
 
 
