@@ -38,6 +38,7 @@ from ._results.estimates import MetaAnalysis as MetaAnalysis
 from ._results.precision_recall import PrecisionRecall as PrecisionRecall
 from ._results.risk_groups import RiskGroups as RiskGroups
 from ._results.roc import RocCurve as RocCurve
+from ._results.roc_curves import RocCurves as RocCurves
 from ._results.table import Table as Table
 from ._weights.cases import Cumulative as Cumulative
 from ._weights.cases import Incident as Incident

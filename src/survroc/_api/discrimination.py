@@ -2,13 +2,14 @@
 
 from typing import Any, Unpack
 
-from survroc._api.prepare import Options, prepare, require_one_score
+from survroc._api.prepare import Options, prepare
 from survroc._data.subjects import Landmarks
 from survroc._inference.analysis import Inference
 from survroc._measures.auc import Auc
 from survroc._measures.curve import AveragePrecision, PartialAuc
 from survroc._results.estimates import Estimates
 from survroc._results.roc import RocCurve
+from survroc._results.roc_curves import RocCurves
 from survroc._weights.cases import Cumulative, Incident, require_cumulative
 
 
@@ -108,8 +109,26 @@ def auc(
     return Estimates._of(analysis, Auc())
 
 
-def roc(surv: Any, score: Any, time: Any, **options: Unpack[Options]) -> RocCurve:
-    """The ROC curve of one score at one horizon. The options are those of `auc`.
+def roc(surv: Any, score: Any, time: Any, **options: Unpack[Options]) -> Any:
+    """The time-dependent ROC curve of each score at each horizon.
+
+    With scores R, case weights a and control weights b, a threshold c has the sensitivity
+    Σ aᵢ 1{Rᵢ > c} / Σ a and the specificity Σ bⱼ 1{Rⱼ ≤ c} / Σ b.
+
+    Parameters
+    ----------
+    score, time, **options
+        As the `scores`, `times` and options of `auc`.
+
+    Returns
+    -------
+    RocCurve or RocCurves
+        The first for one score at one horizon, without `by` or `landmarks`.
+
+    References
+    ----------
+    Heagerty, Lumley and Pepe (2000). Time-dependent ROC curves for censored survival data and a
+    diagnostic marker. *Biometrics* 56, 337–344.
 
     Examples
     --------
@@ -119,10 +138,12 @@ def roc(surv: Any, score: Any, time: Any, **options: Unpack[Options]) -> RocCurv
     >>> curve = sr.roc(y, gbsg["nodes"], time=730)
     >>> round(curve.auc, 3), curve.cutoff().threshold
     (0.676, 3.0)
+    >>> [round(curve.auc, 2) for curve in sr.roc(y, gbsg["nodes"], [730, 1826])]
+    [0.68, 0.65]
     """
-    analysis = prepare(surv, score, time, "score", time_name="time", **options)
-    require_one_score(analysis, "score")
-    return RocCurve._of(analysis)
+    analysis = prepare(surv, score, time, "score", time_name="time", several=True, **options)
+    alone = len(analysis.names) * len(analysis.times) == 1 and not analysis.labels
+    return RocCurve._of(analysis) if alone else RocCurves._of(analysis)
 
 
 def partial_auc(
@@ -135,12 +156,41 @@ def partial_auc(
 ) -> Estimates:
     """The area under the ROC curve over a range of specificity, divided by the range's width.
 
-    That is the mean sensitivity in the range. The options are those of `auc`.
+    That is the mean sensitivity in the range: ∫ sensitivity(s) ds / (s₁ − s₀), from s₀ to s₁.
+
+    Parameters
+    ----------
+    specificity : pair of float
+        The ends of the range, from 0 to 1.
+    **options
+        Those of `auc`.
+
+    Returns
+    -------
+    Estimates
+
+    References
+    ----------
+    Dodd and Pepe (2003). Partial AUC estimation and regression. *Biometrics* 59, 614–623.
     """
     return Estimates._of(prepare(surv, scores, times, **options), PartialAuc.over(specificity))
 
 
 def average_precision(surv: Any, scores: Any, times: Any, **options: Unpack[Options]) -> Estimates:
-    """The area under the precision–recall curve. The options are those of `auc`."""
+    """The area under the precision–recall curve: the mean PPV at each case's own score.
+
+    With scores R, case weights a and non-case weights b, it is
+    Σᵢ aᵢ (Σₖ aₖ 1{Rₖ ≥ Rᵢ} / Σₖ (aₖ + bₖ) 1{Rₖ ≥ Rᵢ}) / Σ a. A score that knows nothing gets the
+    observed risk. The options are those of `auc`.
+
+    Returns
+    -------
+    Estimates
+
+    References
+    ----------
+    Yuan and others (2018). A threshold-free summary index of prediction accuracy for censored time
+    to event data. *Statistics in Medicine* 37, 1671–1681.
+    """
     require_cumulative(options.get("cases"), "Average precision", options.get("controls"))
     return Estimates._of(prepare(surv, scores, times, **options), AveragePrecision())

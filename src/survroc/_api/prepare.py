@@ -52,16 +52,18 @@ def prepare(
     *,
     probabilities: bool = False,
     time_name: str = "times",
+    several: bool = False,
     **options: Unpack[Options],
 ) -> Analysis:
-    """`name` and `time_name` are what errors call the scores and the horizons.
+    """`name` and `time_name` are what errors call the scores and the horizons. Under another
+    name than "times" there is one horizon, unless `several`.
 
     With `NO_SCORES`, the rest is checked and sorted, ready for `Study.with_scores`.
     """
     specification = specify(options)
     subjects = Subjects(surv, *map(options.get, _DESIGN))
     horizons = subjects.times(times, time_name)
-    if time_name != "times" and len(horizons) > 1:
+    if time_name != "times" and not several and len(horizons) > 1:
         text = "{name:argument} has {count:,} values. Give one horizon in each call."
         raise ValueError(Message("one_horizon", text, name=time_name, count=len(horizons)))
     given = None

@@ -7,26 +7,43 @@ import numpy as np
 from survroc._api.prepare import Options, prepare_risks
 from survroc._base import limits
 from survroc._base.messages import Message
+from survroc._base.types import Floats
 from survroc._data import columns
+from survroc._data.surv import EVENT
+from survroc._inference.analysis import Analysis
 from survroc._measures.brier import Brier
+from survroc._measures.thresholds import NetBenefit
 from survroc._results.accuracy import read_thresholds
 from survroc._results.calibration import Calibration
 from survroc._results.decision_curve import DecisionCurve
 from survroc._results.estimates import BrierEstimates
 
-_THRESHOLDS = np.arange(1, 100) / 100
+# With a smaller share of cases than this, the default thresholds gain a finer grid near 0.
+_RARE, _FINEST = 0.05, 5
 
 
 def brier(surv: Any, risks: Any, times: Any, **options: Unpack[Options]) -> BrierEstimates:
     """The weighted mean of (outcome − risk)², with `null()`, `ipa()` and `integrated()`.
 
+    With risks p, case weights a, non-case weights b and subject weights w, it is
+    (Σ aᵢ (1 − pᵢ)² + Σ bⱼ pⱼ²) / Σ w.
+
     Parameters
     ----------
-    risks : column, matrix, or a dict or frame of those
+    risks : column, matrix, Curves, or a dict or frame of those
         The probability of the event by the horizon, not of survival. A matrix has one column for
         each horizon.
     **options
         Those of `auc`.
+
+    Returns
+    -------
+    BrierEstimates
+
+    References
+    ----------
+    Gerds and Schumacher (2006). Consistent estimation of the expected Brier score in general
+    survival models with right-censored event times. *Biometrical Journal* 48, 1029–1040.
 
     Examples
     --------
@@ -86,24 +103,65 @@ def calibration(
 
 
 def net_benefit(
-    surv: Any, risk: Any, time: Any, *, thresholds: Any = None, **options: Unpack[Options]
+    surv: Any,
+    risk: Any,
+    time: Any,
+    *,
+    thresholds: Any = None,
+    standardised: bool = False,
+    **options: Unpack[Options],
 ) -> DecisionCurve:
     """The decision curve: the net benefit of treating those whose risk is above each threshold.
 
+    With risks p, case weights a and non-case weights b, a threshold c has the net benefit
+    (Σ aᵢ 1{pᵢ > c} − Σ bⱼ 1{pⱼ > c} c / (1 − c)) / (Σ a + Σ b).
+
     Parameters
     ----------
-    risk : column, or a dict or frame of columns
+    risk : column, Curves, or a dict or frame of those
         The probability of the event by `time`.
     thresholds : sequence, optional
-        From 0 up to, but not including, 1. By default 0.01 to 0.99.
+        From 0 up to, but not including, 1. By default 0.01 to 0.99, with finer steps near 0 if
+        under 5% of subjects are cases.
+    standardised : bool
+        Divide by the observed risk, so that a perfect model has 1.
     **options
         Those of `auc`.
+
+    Returns
+    -------
+    DecisionCurve
+
+    References
+    ----------
+    Vickers, Cronin, Elkin and Gonen (2008). Extensions to decision curve analysis, a novel method
+    for evaluating diagnostic tests, prediction models and molecular markers. *BMC Medical
+    Informatics and Decision Making* 8, 53.
     """
-    grid = _THRESHOLDS if thresholds is None else read_thresholds(thresholds)
+    if not isinstance(standardised, bool | np.bool_):
+        raise TypeError(f"`standardised` must be True or False, got {columns.brief(standardised)}.")
+    grid = None if thresholds is None else _read_risk_thresholds(thresholds)
+    analysis = prepare_risks("Net benefit", surv, risk, time, "risk", "time", options)
+    measure = NetBenefit(_default_thresholds(analysis) if grid is None else grid, standardised)
+    return DecisionCurve._of(analysis, measure, zoomed=grid is None)
+
+
+def _read_risk_thresholds(thresholds: Any) -> Floats:
+    grid = read_thresholds(thresholds)
     outside = (grid < 0) | (grid >= 1)
     if outside.any():
         text = "{@thresholds} has {fault}. Give probabilities from 0 up to, but not including, 1."
         fault = columns.at_fault(outside, "out-of-range")
         raise ValueError(Message("bad_thresholds", text, fault=fault))
-    analysis = prepare_risks("Net benefit", surv, risk, time, "risk", "time", options)
-    return DecisionCurve._of(analysis, grid)
+    return grid
+
+
+def _default_thresholds(analysis: Analysis) -> Floats:
+    """They follow the outcomes and not the risks, so that imputed data sets share them."""
+    cases = everyone = 0.0
+    for cohort in (study.cohort for study in analysis.studies):
+        early = slice(cohort.split(analysis.times[0]))
+        cases += cohort.weight[early] @ (cohort.status[early] == EVENT)
+        everyone += cohort.weight.sum()
+    powers = [p for p in range(3, _FINEST + 1) if 0 < cases < everyone * _RARE / 10 ** (p - 3)]
+    return np.unique([np.arange(1, 100) / 10**power for power in (2, *powers)])

@@ -86,9 +86,14 @@ class Scores:
 
     @lazy
     def thresholds(self) -> Floats:
-        """−inf, then the first score's distinct values, ascending."""
+        """−inf, then the first score's distinct values, ascending.
+
+        At −inf everyone is positive, so a score of −inf has the lowest finite threshold.
+        """
         order, last_of_tie = self.ordering
-        return np.append(-np.inf, self.values[0].take(order[0][last_of_tie[0]]))
+        thresholds = np.append(-np.inf, self.values[0].take(order[0][last_of_tie[0]]))
+        thresholds[1] = max(thresholds[1], np.finfo(float).min)
+        return thresholds
 
 
 @dataclass(frozen=True)

@@ -157,6 +157,9 @@ def random_effects(of: Ledger) -> RandomEffects:
     weight = 1 / (variance + tau_squared)
     mean = np.where(k > 1, (weight * value).sum(axis=0) / weight.sum(axis=0), np.nan)
     mean_variance = (weight * (value - mean) ** 2).sum(axis=0) / (k - 1) / weight.sum(axis=0)
+    if of.skew is not None:  # Groups that all lack a rare kind of subject agree only by chance.
+        skewed = of.skew[row].any(axis=(0, -1))
+        mean_variance = np.maximum(mean_variance, skewed / weight.sum(axis=0))
     precision = 1 / variance
     total = precision.sum(axis=0)
     typical = (k - 1) * total / (total**2 - (precision**2).sum(axis=0))

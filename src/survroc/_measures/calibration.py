@@ -19,7 +19,7 @@ from survroc._measures.cloglog import Fit, Outcomes, cloglog, risk_slope, to_ris
 from survroc._measures.distances import distances, weighted_quantiles
 from survroc._measures.measure import OneScoreAtATime, Scale, Value, rows_for_each, stack
 from survroc._measures.probabilities import OfProbabilities
-from survroc._measures.sums import Role, Sum, total
+from survroc._measures.sums import Role, Sum, total, typical_weight
 from survroc._weights.weights import Weights
 
 SUMMARY: dict[str, Scale] = {
@@ -58,7 +58,7 @@ class Spline:
         Shaped (terms, subjects) and (terms, `grid`): 1, z and the spline's bend, as far as the
         risks have distinct values for them. z is centred and divided by `spread`.
     grid : ndarray
-        Evenly spaced risks, from the lowest to the highest.
+        Risks from the lowest to the highest, closer together where there are more subjects.
     """
 
     def __init__(self, risk: Scores, weight: Floats) -> None:
@@ -68,7 +68,12 @@ class Spline:
         self.note = _NOTES["certain_risks"] if ascending[0] == 0 or ascending[-1] == 1 else ""
         inner = ascending[ascending.searchsorted(0, "right") : ascending.searchsorted(1)]
         self._range = min([_MARGIN, *inner[:1]]), max([1 - _MARGIN, *inner[-1:]])
-        self.z, self.grid = self._z(values), np.linspace(*ascending[[0, -1]], CURVE_POINTS)
+        shares = np.linspace(0, 1, CURVE_POINTS)
+        quantiles, first = np.unique(
+            weighted_quantiles(ascending, passed, shares), return_index=True
+        )
+        along = shares[first] + (quantiles - quantiles[0]) / (np.ptp(quantiles) or 1)
+        self.z, self.grid = self._z(values), np.interp(shares * along[-1], along, quantiles)
 
         knots = np.unique(self._z(weighted_quantiles(ascending, passed, _KNOTS)))
         if len(knots) < len(_KNOTS):  # Many risks are tied, so count each value once.
@@ -109,6 +114,8 @@ class Windows:
         edges, centres = np.arange(groups + 1) / groups, np.linspace(0, 1, CURVE_POINTS)
         self._low = np.append(edges[:-1], centres - span / 2 if span else [])
         self._high = np.append(edges[1:], centres + span / 2 if span else [])
+        middles = self._ascending.searchsorted((self._low + self._high) / 2)
+        self.middles = risk.values[0, self._order.take(middles, mode="clip")]
         self._low[0], self._high[groups - 1] = -1, 2
 
     def __len__(self) -> int:
@@ -180,7 +187,11 @@ class CalibrationTable(CalibrationSummary):
             return Sum.of(role, windows.sums(getattr(weights, role)[0]), windows.membership)
 
         cases = within("case")
-        observed = _explained((cases / (cases + within("non_case"))).at(weights), "empty_window")
+        share = cases / (cases + within("non_case"))
+        typical = cache(partial(typical_weight, weights, score=score, thresholds=windows.middles))
+        observed = _explained(
+            share.share_at(weights, ("case", "non_case"), typical), "empty_window"
+        )
         ratio = _observed_over_expected(score, weights)
         return stack([ratio, *summary, observed, *([] if self.span else [curve])])
 

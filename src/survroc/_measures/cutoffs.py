@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from survroc._base.messages import Message
+from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.scores import Scores
 from survroc._measures.measure import Measure, Value, no_influence
@@ -53,16 +54,14 @@ class Rule:
         return "Youden's index"
 
     @np.errstate(all="ignore")
-    def choose(self, curve: Points | Tails, weights: Weights) -> int:
+    def choose(self, curve: Tails) -> int:
         sensitivity, specificity = curve.sensitivity, curve.specificity
         if self.sensitivity:
             merit = np.where(sensitivity >= self.sensitivity - _ROUNDING, specificity, -1)
         elif self.specificity:
             merit = np.where(specificity >= self.specificity - _ROUNDING, sensitivity, -1)
         else:
-            odds = 1.0
-            if self.cost_ratio:
-                odds = self.cost_ratio * weights.case.sum() / weights.control.sum()
+            odds = self.cost_ratio * curve.odds if self.cost_ratio else 1.0
             merit = specificity + (sensitivity - specificity) / (1 + 1 / odds)
         best = np.flatnonzero(merit >= merit.max() - _ROUNDING)
         return int(best[specificity[best].argmax() if self.specificity else 0])
@@ -78,11 +77,13 @@ class Optimism(Measure):
     label = "Optimism"
 
     def at(self, scores: Scores, weights: Weights) -> Value:
-        tails = Tails(scores, weights)
+        return Value(self.of(Tails.of(scores, weights)), no_influence)
+
+    def of(self, tails: Tails) -> Floats:
         if not tails.defined:
-            return Value(np.full(len(self.original), np.nan), no_influence)
-        chosen = tails.point(self.rule.choose(tails, weights))
-        place = self.original.thresholds.searchsorted(chosen.thresholds)
+            return np.full(len(self.original), np.nan)
+        chosen = tails.point(self.rule.choose(tails))
+        place = self.original.place(chosen.thresholds)
         gains = [own - true[place] for own, true in zip(chosen[1:], self.original[1:], strict=True)]
         # The place stands for the threshold, which may be infinite.
-        return Value(np.array([place, *gains]), no_influence)
+        return np.array([place, *gains])

@@ -1,6 +1,6 @@
 """The points of one score's ROC curve."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,10 @@ class Points(NamedTuple):
     def of(cls, thresholds: Floats, table: Classified) -> "Points":
         return cls(thresholds, table.sensitivity, table.specificity, table.ppv, table.npv)
 
+    def place(self, threshold: Any) -> int:
+        """That of the point which splits the subjects as this threshold does."""
+        return int(self.thresholds.searchsorted(threshold, "right")) - 1
+
 
 def above(mass: Floats) -> Floats:
     """The weight above each threshold: −inf, then each distinct score."""
@@ -38,33 +42,45 @@ def at_or_below(mass: Floats) -> Floats:
 
 
 class Tails:
-    """The weight on either side of each threshold: −inf, then every score of the cohort."""
+    """The weight on either side of each threshold, from each role's weight between them."""
 
-    def __init__(self, score: Scores, weights: Weights) -> None:
-        self._score, self._weights = score, weights
-        case, control = weight_by_rank(score, weights, weights.control)[0].T
-        self._masses = case, control, control
-        if weights.non_case is not weights.control:
-            self._masses = case, control, weight_by_rank(score, weights, weights.non_case)[0, :, 1]
+    def __init__(
+        self, thresholds: Floats, case: Floats, control: Floats, non_case: Floats | None = None
+    ) -> None:
+        self.thresholds = thresholds
+        self._masses = case, control, control if non_case is None else non_case
         true_positive, true_negative = above(case), at_or_below(control)
+        self.odds = true_positive[0] / true_negative[-1]
         self.sensitivity = true_positive / true_positive[0]
         self.specificity = true_negative / true_negative[-1]
         self.defined = not np.isnan(self.sensitivity[0] + self.specificity[-1])
 
-    def points(self) -> Points:
-        """At the scores of subjects who have any weight."""
-        score, weight = self._score, self._weights.fit.weight
-        table = Classified(*((above(mass), at_or_below(mass)) for mass in self._masses))
-        every = Points(score.thresholds, self.sensitivity, self.specificity, table.ppv, table.npv)
-        if weight.all():
-            return every
-        present = np.append(True, np.bincount(score.ranks().rank[0], weight) > 0)
-        return Points(*(column[present] for column in every))
+    @classmethod
+    def of(cls, score: Scores, weights: Weights) -> "Tails":
+        """At −inf, and then at every score of the cohort."""
+        case, control = weight_by_rank(score, weights, weights.control)[0].T
+        non_case = None
+        if weights.non_case is not weights.control:
+            non_case = weight_by_rank(score, weights, weights.non_case)[0, :, 1]
+        return cls(score.thresholds, case, control, non_case)
 
     def point(self, place: int) -> Points:
         """At one threshold, for the price of sums rather than cumulative sums."""
         table = Classified(*((mass[place:].sum(), mass[:place].sum()) for mass in self._masses))
-        return Points.of(self._score.thresholds[place], table)
+        return Points.of(self.thresholds[place], table)
+
+    def points(self) -> Points:
+        table = Classified(*((above(mass), at_or_below(mass)) for mass in self._masses))
+        return Points(self.thresholds, self.sensitivity, self.specificity, table.ppv, table.npv)
+
+
+def curve_points(score: Scores, weights: Weights) -> Points:
+    """At the scores of subjects who have any weight."""
+    every, weight = Tails.of(score, weights).points(), weights.fit.weight
+    if weight.all():
+        return every
+    present = np.append(True, np.bincount(score.ranks().rank[0], weight) > 0)
+    return Points(*(column[present] for column in every))
 
 
 def vertical_average(score: Scores, weights: Weights) -> Points:

@@ -1,6 +1,7 @@
 """Arithmetic on weighted sums that keeps track of derivatives, so a formula is written once."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from survroc._weights.weights import Weights
 Role = Literal["case", "control", "non_case", "subject"]
 # For a slice of the estimates, what each subject's weight is multiplied by.
 Summand = Callable[[slice], Array | float]
+
+_NEIGHBOURS = 10
 
 
 class _Term(NamedTuple):
@@ -76,6 +79,23 @@ class Sum:
 
         return Value(self.value, influence, denominator)
 
+    def share_at(
+        self, weights: Weights, roles: tuple[Role, Role], typical: Callable[[Role], Floats]
+    ) -> Value:
+        """`at`, for the share of the first role among both. `typical` gives a subject's weight.
+
+        A share of 0 or 1 lacks one role, whose members may weigh far more than those who are seen.
+        Its limits then rest on how many such members the denominator would hold.
+        """
+        value, whole = self.at(weights), self._whole
+        assert whole
+
+        def denominator(row: int) -> float:
+            unseen = typical(roles[int(self.value[row])])[row]
+            return float(np.fmin(value.denominator(row) or np.nan, whole.value[row] / unseen))
+
+        return replace(value, denominator=denominator)
+
     def _scaled(self, factor: Floats | float) -> list[_Term]:
         return [term._replace(slope=term.slope * factor) for term in self._terms]
 
@@ -98,14 +118,39 @@ def total(weights: Weights, role: Role, summands: Floats | None = None) -> Sum:
 
 def either_side(weights: Weights, role: Role, score: Scores, thresholds: Floats) -> tuple[Sum, Sum]:
     """The role's weight with one score above each threshold, and at or below it."""
-    values, order = score.values[0], score.ordering.order[0]
-    thresholds = score.comparable(0, thresholds)
-    cuts, place = np.unique(values.searchsorted(thresholds, "right", order), return_inverse=True)
+    order, passed = score.ordering.order[0], count_negative(score, thresholds)
+    cuts, place = np.unique(passed, return_inverse=True)
     # A zero at each end keeps the pieces before the first cut and after the last one non-empty.
     ordered = np.pad(getattr(weights, role)[0].take(order), 1)
     pieces = np.add.reduceat(ordered, np.append(0, cuts + 1))
     above, below = pieces[::-1].cumsum()[::-1][1:], pieces.cumsum()[:-1]
+    values = score.values[0]
+    # Nothing is at or below NaN, which is as wanted where nobody is negative.
+    highest = np.where(passed > 0, values[order[passed - 1]], np.nan)[:, None]
     return (
-        Sum.of(role, above[place], lambda rows: values > thresholds[rows, None]),
-        Sum.of(role, below[place], lambda rows: values <= thresholds[rows, None]),
+        Sum.of(role, above[place], lambda rows: ~(values <= highest[rows])),
+        Sum.of(role, below[place], lambda rows: values <= highest[rows]),
     )
+
+
+def count_negative(score: Scores, thresholds: Floats) -> Array:
+    """How many subjects are at or below each threshold. None is at −inf, whatever its score."""
+    comparable, order = score.comparable(0, thresholds), score.ordering.order[0]
+    return np.asarray(
+        score.values[0].searchsorted(comparable, "right", order) * (thresholds > -np.inf)
+    )
+
+
+def typical_weight(weights: Weights, role: Role, score: Scores, thresholds: Floats) -> Floats:
+    """The weight that one more subject in this role would have, with a score at each threshold.
+
+    It is that of the role's nearest members, since censoring can weigh far more in a tail.
+    """
+    ordered = getattr(weights, role)[0].take(score.ordering.order[0])
+    members = np.flatnonzero(ordered)
+    if not len(members):
+        return np.full(len(thresholds), np.nan)
+    count = min(_NEIGHBOURS, len(members))
+    first = members.searchsorted(count_negative(score, thresholds)) - count // 2
+    nearest = ordered[members[first.clip(0, len(members) - count)[:, None] + np.arange(count)]]
+    return np.asarray(np.square(nearest).sum(axis=1) / nearest.sum(axis=1))

@@ -1,15 +1,18 @@
 """Accuracy of the rule "positive if the score is above the threshold"."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
+
+import numpy as np
 
 from survroc._base.types import Floats
 from survroc._data.factor import Factor
 from survroc._data.scores import Scores
-from survroc._measures.measure import OneScoreAtATime, Scale, Value, rows_for_each, stack
+from survroc._measures.measure import ByUnit, OneScoreAtATime, Scale, Value, rows_for_each, stack
 from survroc._measures.probabilities import OfProbabilities
-from survroc._measures.sums import Role, Sum, either_side, total
+from survroc._measures.sums import Role, Sum, either_side, total, typical_weight
 from survroc._weights.weights import Weights
 
 MEASURES: dict[str, Scale] = {
@@ -19,6 +22,13 @@ MEASURES: dict[str, Scale] = {
     "npv": "logit",
     "lr_positive": "log",
     "lr_negative": "log",
+}
+# The roles of those whom each share counts, and of the rest of its denominator.
+_KINDS: dict[str, tuple[Role, Role]] = {
+    "sensitivity": ("case", "case"),
+    "specificity": ("control", "control"),
+    "ppv": ("case", "non_case"),
+    "npv": ("non_case", "case"),
 }
 RULES = ("model", "treat all")
 
@@ -80,19 +90,35 @@ class Accuracy(OneScoreAtATime):
     def of_one(self, score: Scores, weights: Weights) -> Value:
         roles: tuple[Role, ...] = ("case", "control", "non_case")
         table = Classified(*(either_side(weights, role, score, self.thresholds) for role in roles))
-        return stack([getattr(table, name).at(weights) for name in MEASURES])
+        typical = cache(partial(typical_weight, weights, score=score, thresholds=self.thresholds))
+
+        def value(name: str) -> Value:
+            ratio: Sum = getattr(table, name)
+            return (
+                ratio.share_at(weights, _KINDS[name], typical)
+                if name in _KINDS
+                else ratio.at(weights)
+            )
+
+        return stack(list(map(value, MEASURES)))
 
 
 @dataclass(frozen=True)
 class NetBenefit(OfProbabilities, OneScoreAtATime):
     """(true positives − false positives × p / (1 − p)) / everyone, at each risk threshold p.
 
-    Each score's rows are followed by those of treating everyone, under the same weights.
+    `standardised` divides by the cases, in place of everyone. Each score's rows are followed by
+    those of treating everyone, under the same weights. A model's `skew` is what one more false
+    positive would take away, and what one more true positive would add.
     """
 
     thresholds: Floats
-    label = "Net benefit"
+    standardised: bool = False
     scale = "plain"
+
+    def __post_init__(self) -> None:
+        label = "Standardised net benefit" if self.standardised else "Net benefit"
+        object.__setattr__(self, "label", label)
 
     def rows(self, names: Sequence[str]) -> dict[str, Factor]:
         return rows_for_each(names, rule=RULES, threshold=self.thresholds.tolist())
@@ -100,11 +126,19 @@ class NetBenefit(OfProbabilities, OneScoreAtATime):
     def of_one(self, score: Scores, weights: Weights) -> Value:
         odds = self.thresholds / (1 - self.thresholds)
         cases, non_cases = total(weights, "case"), total(weights, "non_case")
+        whole = cases if self.standardised else cases + non_cases
 
         def benefit(true_positive: Sum, false_positive: Sum) -> Value:
-            return ((true_positive - false_positive * odds) / (cases + non_cases)).at(weights)
+            return ((true_positive - false_positive * odds) / whole).at(weights)
 
         def treated(role: Role) -> Sum:
             return either_side(weights, role, score, self.thresholds)[0]
 
-        return stack([benefit(treated("case"), treated("non_case")), benefit(cases, non_cases)])
+        def steps(by_unit: ByUnit, level: float) -> Floats:
+            case, non_case = (
+                typical_weight(weights, role, score, self.thresholds) for role in _KINDS["ppv"]
+            )
+            return np.column_stack([non_case * odds, case]) / whole.value
+
+        model = replace(benefit(treated("case"), treated("non_case")), skew=steps)
+        return stack([model, benefit(cases, non_cases)])

@@ -1,26 +1,30 @@
 """Accuracy at given thresholds, and at a cutoff chosen from the data."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from survroc._base import limits
 from survroc._base.messages import Message
-from survroc._base.types import Array, Floats, boxed
+from survroc._base.types import Array, Floats
 from survroc._data import columns
 from survroc._inference.analysis import Analysis, lost_replicates
-from survroc._inference.bootstrap import Bootstrap, replicate
+from survroc._inference.bootstrap import Bootstrap
 from survroc._inference.freedom import effective_units, student_for
-from survroc._inference.ledger import add_note
+from survroc._inference.ledger import Ledger, add_note
+from survroc._inference.optimism import cutoff_replicates
 from survroc._io.text import Columns
-from survroc._measures.cutoffs import Optimism, Rule
+from survroc._measures.cutoffs import Rule
 from survroc._measures.points import Points
 from survroc._measures.thresholds import MEASURES, Accuracy
+from survroc._results.estimate_table import EstimateTable
+from survroc._results.estimates import Estimates
 from survroc._results.table import Table
 from survroc._weights.cases import Windows
 
 _PARTS = ("se", "lower", "upper", "corrected")
+_LABELS = ("score", "group", "landmark", "time")
 _REASONS = {
     "no_prevalence": "PPV and NPV exist for cumulative cases only",
     "nobody_positive": "nobody is positive, so PPV and LR+ are undefined",
@@ -31,20 +35,50 @@ _REASONS = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AccuracyTable(Table):
-    """A row for each `threshold`.
+    """A row for each `threshold`, and for each curve if there are several.
 
     The measures are `sensitivity`, `specificity`, `ppv`, `npv`, `lr_positive` and `lr_negative`.
     Each has columns like `ppv_se`, `ppv_lower` and `ppv_upper`. A chosen cutoff also has
     `threshold_lower`, `threshold_upper` and columns like `ppv_corrected`.
     """
 
+    # None for chosen cutoffs, which differ from one curve or data set to the next.
+    _ledger: Ledger | None = None
+
+    def contrasts(self, reference: Any = None, *, between: str | None = None) -> EstimateTable:
+        """Differences in each measure at each threshold, as in `Estimates.contrasts`."""
+        return self._long("contrasts").contrasts(reference, between=between)
+
+    def meta_analysis(self) -> EstimateTable:
+        """Each measure pooled over the groups of `by=`, as in `Estimates.meta_analysis`."""
+        return self._long("meta_analysis").meta_analysis()
+
+    def _long(self, method: str) -> EstimateTable:
+        ledger = self._data_for(method).derive(_with_binomial_skew)
+        return EstimateTable._listing(Estimates._from(ledger, Accuracy.label, self.definitions))
+
+    def _data_for(self, method: str) -> Ledger:
+        if self._ledger is None:
+            text = (
+                "Each curve and data set chooses its own cutoff, so cutoffs cannot be compared or "
+                "pooled. Fix a threshold, and take the accuracy at it."
+            )
+            raise ValueError(Message("chosen_cutoffs", text))
+        return self._ledger
+
+    def _with(self, ledger: Ledger, pooling: str) -> Self:
+        stated = replace(self.definitions, pooling=pooling)
+        return replace(self, _data=wide_columns(ledger), definitions=stated, _ledger=ledger)
+
     def _shown(self) -> list[Columns]:
         data, count = self._data, len(self._data["threshold"])
+        labels = {name: data[name] for name in _LABELS if name in data}
 
         def long(suffix: str) -> Array:
             return np.column_stack([data[name + suffix] for name in MEASURES]).ravel()
 
         table = {
+            **{name: column.repeat(len(MEASURES)) for name, column in labels.items()},
             "threshold": data["threshold"].repeat(len(MEASURES)),
             "measure": np.tile(list(MEASURES), count),
             "estimate": long(""),
@@ -52,7 +86,15 @@ class AccuracyTable(Table):
             "note": data["note"].repeat(len(MEASURES)),
         }
         spread = {name: data[name] for name in data if name.startswith("threshold")}
-        return [table, spread] if len(spread) > 1 else [table]
+        return [table, labels | spread] if len(spread) > 1 else [table]
+
+
+def _with_binomial_skew(of: Ledger) -> Ledger:
+    """A share of 0 or 1 has no error, so its binomial limit must enter differences as skew."""
+    lower, upper = of.limits()
+    reach = np.nan_to_num(np.stack([of.estimate - lower, upper - of.estimate], axis=-1))
+    per_reach = (of.se == 0) / of.student.quantile((1 - of.level) / 2) ** 2
+    return replace(of, skew=reach * per_reach[..., None])
 
 
 def read_thresholds(threshold: Any) -> Floats:
@@ -66,32 +108,62 @@ def read_thresholds(threshold: Any) -> Floats:
     return thresholds
 
 
-def accuracy_columns(analysis: Analysis, thresholds: Floats, note: str) -> dict[str, Array]:
-    """`note` is the horizon's own, which every row repeats."""
-    ledger, count, study = analysis.run(Accuracy(thresholds)), len(thresholds), analysis.study
-    incident = isinstance(study.cases, Windows)
-    # Sensitivity rests on the cases alone, and specificity on the controls.
-    cases, controls = effective_units(study.weights(0))[:, 0]
-    sizes = {"sensitivity": cases, "specificity": controls}
-    size = np.repeat([sizes.get(name, min(cases, controls)) for name in MEASURES], count)
-    student = student_for(study, size[:, None], True, study.fit(0).unseen_variance(study.times))
-    bounds = replace(ledger, **student._asdict()).limits()
-    data: dict[str, Array] = {"threshold": thresholds}
+def accuracy(analysis: Analysis, thresholds: Floats, notes: Array | None = None) -> Ledger:
+    """`notes` are the AUC's, for each curve. Every row of a curve repeats its note."""
+    per_curve = len(MEASURES) * len(thresholds)
+    limits.CELLS.check(len(analysis.cells) * len(analysis.names) * len(analysis.times) * per_curve)
+    ledger = analysis.run(Accuracy(thresholds))
+    shape = len(analysis.cells), len(analysis.names), len(MEASURES), len(thresholds), -1
+    freedom, stretch = ledger.freedom.reshape(shape), ledger.stretch.reshape(shape)
+    for cell, h in np.ndindex(len(analysis.cells), len(analysis.times)):
+        if analysis.spec.inference and ledger.n_cases.reshape(shape)[cell, ..., h].any():
+            study = analysis.cells[cell]
+            assert study
+            # Sensitivity rests on the cases alone, and specificity on the controls.
+            size = effective_units(study.weights(h)).T[..., None]
+            unseen = np.reshape(study.fit(h).unseen_variance(study.times[[h]]), (-1, 1, 1))
+            own = np.s_[cell, :, :2, :, h]
+            freedom[own], stretch[own] = student_for(study, size, True, unseen)
+    if isinstance(analysis.study.cases, Windows):
+        predictive = np.isin(ledger.labels["measure"].values, ("ppv", "npv"))
+        ledger.estimate[predictive] = np.nan
+    note = ledger.note if notes is None else notes.repeat(per_curve, axis=0)
+    return replace(
+        ledger,
+        note=note,
+        freedom=freedom.reshape(note.shape),
+        stretch=stretch.reshape(note.shape),
+    )
+
+
+def wide_columns(ledger: Ledger) -> dict[str, Array]:
+    """A row for each curve and threshold, with the measures side by side."""
+    count, horizons = ledger.labels["threshold"].count, len(ledger.times)
+
+    def by_measure(values: Array) -> Array:
+        every = np.broadcast_to(values, ledger.estimate.shape)
+        every = every.reshape(-1, len(MEASURES), count, horizons)
+        return every.transpose(1, 0, 3, 2).reshape(len(MEASURES), -1)
+
+    labels = {name: label.values[:, None] for name, label in ledger.labels.items()}
+    labels["time"] = ledger.times
+    several = len(ledger.estimate) * horizons > len(MEASURES) * count or ledger.analysis.labels
+    shown = [name for name in _LABELS if name in labels and several]
+    data = {name: by_measure(labels[name])[0] for name in (*shown, "threshold")}
+    parts = [by_measure(each) for each in (ledger.estimate, ledger.se, *ledger.limits())]
     for place, name in enumerate(MEASURES):
-        blank = np.nan if incident and name in ("ppv", "npv") else 0
-        parts = (ledger.estimate, ledger.se, *bounds)
         for suffix, values in zip(("", "_se", "_lower", "_upper"), parts, strict=True):
-            data[name + suffix] = values[place * count : (place + 1) * count, 0] + blank
+            data[name + suffix] = values[place]
 
     sensitivity, specificity = data["sensitivity"], data["specificity"]
     at_end = np.isin(sensitivity, (0, 1)) | np.isin(specificity, (0, 1))
     applies = {
-        "no_prevalence": np.full(count, incident),
+        "no_prevalence": np.full(len(at_end), isinstance(ledger.analysis.study.cases, Windows)),
         "nobody_positive": (sensitivity == 0) & (specificity == 1),
         "nobody_negative": (sensitivity == 1) & (specificity == 0),
         "extreme_ratio": at_end & (sensitivity + specificity != 1),
     }
-    data["note"] = np.tile(boxed(note), count)
+    data["note"] = by_measure(ledger.note)[0].copy()
     for code, where in applies.items():
         add_note(data["note"], where, Message(code, _REASONS[code]))
     return data
@@ -102,8 +174,7 @@ def corrected_columns(
     analysis: Analysis, curve: Points, rule: Rule, apparent: dict[str, Array], bootstrap: Bootstrap
 ) -> dict[str, Array]:
     """Choose the cutoff again in each replicate, and subtract the mean optimism."""
-    optimism = Optimism(rule, curve)
-    draws = replicate([analysis.study], optimism, len(curve), bootstrap, analysis.threads)[0, :, 0]
+    draws = cutoff_replicates(analysis, curve, rule, bootstrap)
     defined = ~np.isnan(draws)
     mean = np.nansum(draws, axis=1) / defined.sum(axis=1)
     gains = zip(Points._fields[1:], mean[1:], strict=True)

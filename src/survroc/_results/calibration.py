@@ -32,6 +32,8 @@ _MEASURES = {
 }
 # The histogram's depth, as a share of the highest risk shown, and its bins.
 _DEPTH, _BINS = 0.14, 40
+# The axes reach no further than this multiple of the highest group's mean risk.
+_PAST_GROUPS = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -124,7 +126,10 @@ class Calibration(Table):
         by = f"risk by {plots.time_text(ratio.times[0], self.definitions.unit)}"
         ax = plots.axes(ax, f"Predicted {by}", f"Observed {by}", square=True)
         few = len(ratio.names) <= plots.MOST_BANDS
-        highest = [*smooth.predicted, *smooth.observed, *(self.upper if few else ()), 1e-6]
+        # A few outlying risks must not squeeze the rest into a corner.
+        farthest = _PAST_GROUPS * np.nanmax([0, *self.predicted])
+        near = smooth.predicted.clip(max=farthest), smooth.observed[smooth.predicted <= farthest]
+        highest = [*near[0], *near[1], *(self.upper if few else ()), 1e-6]
         top = min(1, 1.05 * np.nanmax(highest))
         for k, name in enumerate(plots.row_names(ratio.names, ratio.labels)):
             on, own = (_rows_of(table, ratio, k) for table in (smooth, self))

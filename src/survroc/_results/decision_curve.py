@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from survroc._base.types import Floats
+from survroc._data import columns
 from survroc._data.factor import Factor
 from survroc._inference.analysis import Analysis
 from survroc._inference.combinations import choose_pairs, differences
@@ -14,10 +15,20 @@ from survroc._inference.ledger import Ledger
 from survroc._measures.thresholds import RULES, NetBenefit
 from survroc._results import plots
 from survroc._results.definitions import Definitions, define
-from survroc._results.table import Table, long_columns
+from survroc._results.estimate_table import EstimateTable
+from survroc._results.estimates import Estimates
+from survroc._results.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+# Where no subject of a kind is seen, limits allow for this many times z² of them. At 95% that is
+# 2.7, which a count of 0 hides 7% of the time.
+_UNSEEN = 0.7
+# That allowance is halved once the error is as large as this many subjects would make it.
+_FADES_AT = 4
+# The plot ends where every curve has fallen below this share of the greatest benefit.
+_NEGLIGIBLE = 0.03
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,52 +36,120 @@ class DecisionCurve(Table):
     """A row for each risk and threshold. Treating nobody has a net benefit of 0.
 
     The columns are `score`, `threshold`, `net_benefit`, `se`, `lower`, `upper`, `note` and
-    `treat_all`, which is the net benefit of treating everyone.
+    `treat_all`, which is the net benefit of treating everyone. Where few subjects lie beyond a
+    threshold, the limits allow for the false and true positives that chance may have left out.
     """
 
+    # Its `skew` holds what one more subject would take away or add, before `_allowing_for_unseen`.
     _ledger: Ledger
+    _estimates: Estimates
+    _zoomed: bool
 
     @classmethod
-    def _of(cls, analysis: Analysis, thresholds: Floats) -> Self:
-        ledger = analysis.run(NetBenefit(thresholds))
-        return cls._from(ledger, define(analysis, compares_scores=False))
+    def _of(cls, analysis: Analysis, measure: NetBenefit, zoomed: bool) -> Self:
+        stated = define(analysis, compares_scores=False)
+        return cls._from(analysis.run(measure), measure.label, stated, zoomed)
 
     @classmethod
-    def _from(cls, ledger: Ledger, definitions: Definitions) -> Self:
+    def _from(cls, ledger: Ledger, measure: str, stated: Definitions, zoomed: bool) -> Self:
         of_model = ledger.labels["rule"].codes == 0
-        every = long_columns(ledger, "net_benefit", drop=("rule",))
-        data = {name: column[of_model] for name, column in every.items()}
-        data["treat_all"] = every["net_benefit"][~of_model]
-        return cls(f"Net benefit at {ledger.times[0]:g}", data, definitions, False, ledger)
+        models = ledger.take(np.flatnonzero(of_model), drop=("rule",))
+        estimates = Estimates._from(models.derive(_allowing_for_unseen), measure, stated)
+        table = EstimateTable._listing(estimates, "net_benefit")
+        data = table._data | {"treat_all": ledger.estimate[~of_model, 0]}
+        return cls(table.title, data, stated, False, ledger, estimates, zoomed)
 
-    def contrasts(self, reference: str | None = None) -> Table:
-        """Paired differences at each threshold, among the risks and "treat all"."""
-        difference = self._ledger.derive(partial(_contrasts, reference=reference))
-        data = long_columns(difference, "net_benefit", drop=("rule",))
-        data["p_value"] = difference.p_value()[:, 0]
-        return Table(f"Difference in {self.title.lower()}", data, self.definitions, False)
+    def contrasts(self, reference: Any = None, *, between: str | None = None) -> EstimateTable:
+        """Differences at each threshold, first minus second, for all pairs or against one.
+
+        Parameters
+        ----------
+        reference : optional
+            The risk, "treat all", group or landmark to subtract from each of the others.
+        between : {"score", "group", "landmark"}, optional
+            By default the risks and "treat all", unless `reference` is a group or a landmark.
+
+        Returns
+        -------
+        EstimateTable
+            With `p_value`. After `by=`, its `meta_analysis()` pools the groups' differences.
+        """
+        own = self._estimates
+        among_scores = reference is None or (
+            columns.is_single(reference) and reference in (*own.names, RULES[1])
+        )
+        if between is None and (among_scores or not self._ledger.analysis.labels):
+            between = "score"
+        if between != "score":
+            return EstimateTable._listing(own.contrasts(reference, between=between), "net_benefit")
+        ledger = self._ledger.derive(partial(_contrasts, reference=reference))
+        title = f"Difference in {own.measure.lower()}"
+        return EstimateTable._listing(
+            own._derived(title, ledger, p_value=ledger.p_value()), "net_benefit"
+        )
+
+    def meta_analysis(self) -> EstimateTable:
+        """Each threshold pooled over the groups of `by=`, as in `Estimates.meta_analysis`."""
+        return EstimateTable._listing(self._estimates.meta_analysis(), "net_benefit")
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """The curves, with bands for up to three. Default thresholds end where the benefit does."""
+        own, stated = self._estimates, self.definitions
+        time = plots.time_text(own.times[0], stated.unit)
+        ax = plots.axes(ax, f"Threshold of risk by {time}", own.measure)
+        count = self._ledger.labels["threshold"].count
+        order = self.threshold[:count].argsort()
+        x, cells = self.threshold[order], {name: self[name][::count] for name in self._cell_labels}
+        benefit, lower, upper, everyone = (
+            self[name].reshape(-1, count)[:, order]
+            for name in ("net_benefit", "lower", "upper", "treat_all")
+        )
+        top = np.nanmax([*benefit.flat, *everyone.flat, 1e-6])
+        shown = slice(_span(x, benefit, top) if self._zoomed else None)
+        names = plots.row_names(own.names[::count], cells)
+        for k, name in enumerate(names):
+            colour = plots.series(ax, x[shown], benefit[k, shown], name)
+            if len(names) <= plots.MOST_BANDS:
+                treats = np.where(benefit[k] == 0, np.nan, x)
+                plots.band(ax, treats[shown], lower[k, shown], upper[k, shown], colour)
+            if cells:  # Each group has its own observed risk.
+                ax.plot(x[shown], everyone[k, shown], color=colour, linewidth=0.6, alpha=0.7)
+        if cells:
+            plots.guide(ax, [], [], "Treat all (thin lines)", "-")
+        else:
+            plots.guide(ax, x[shown], everyone[:, shown].mean(axis=0), "Treat all", "--")
+        plots.guide(ax, x[shown], 0 * x[shown], "Treat none")
+        # Treating everyone falls without bound, and only the part near or above 0 matters.
+        ax.set_ylim(-0.15 * top, 1.2 * top)
+        return plots.legend(ax, "upper right")
+
+    @property
+    def _cell_labels(self) -> list[str]:
+        return list(self._ledger.analysis.labels)
 
     def _data_for(self, method: str) -> Ledger:
         return self._ledger
 
     def _with(self, ledger: Ledger, pooling: str) -> Self:
-        return self._from(ledger, replace(self.definitions, pooling=pooling))
+        stated = replace(self.definitions, pooling=pooling)
+        return self._from(ledger, self._estimates.measure, stated, self._zoomed)
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        ax = plots.axes(ax, "Risk threshold", self.title)
-        thresholds = np.array(self._ledger.labels["threshold"].levels)
-        order = thresholds.argsort()
-        x = thresholds[order]
-        for k, name in enumerate(self.score[:: len(x)]):
-            rows = k * len(order) + order
-            colour = plots.series(ax, x, self.net_benefit[rows], name)
-            plots.band(ax, x, self.lower[rows], self.upper[rows], colour)
-        plots.guide(ax, x, self.treat_all[order], "Treat all", "--")
-        plots.guide(ax, x, 0 * x, "Treat none")
-        # Treating everyone falls without bound, and only the part near or above 0 matters.
-        top = np.nanmax([*self.net_benefit, *self.upper, *self.treat_all, 0.01])
-        ax.set_ylim(-0.25 * top, 1.1 * top)
-        return plots.legend(ax, "upper right")
+
+def _span(thresholds: Floats, benefit: Floats, top: float) -> int:
+    """How many of the ascending thresholds to show: a little past the last with any benefit."""
+    useful = thresholds[(benefit > _NEGLIGIBLE * top).any(axis=0)]
+    end = 1.25 * useful[-1] if len(useful) else np.inf
+    return max(int(thresholds.searchsorted(end, "right")), 5)
+
+
+@np.errstate(all="ignore")
+def _allowing_for_unseen(of: Ledger) -> Ledger:
+    """A count's variance grows with the count, so that of a rare kind of subject is too small
+    whenever chance has left some out. With many subjects this fades, and Wald's limits remain."""
+    if of.skew is None:
+        return of
+    few = _FADES_AT * of.skew**2
+    return replace(of, skew=np.nan_to_num(_UNSEEN * of.skew * few / (few + of.se[..., None] ** 2)))
 
 
 def _contrasts(of: Ledger, reference: str | None) -> Ledger:
@@ -78,11 +157,18 @@ def _contrasts(of: Ledger, reference: str | None) -> Ledger:
     names, thresholds = of.labels["score"].levels, of.labels["threshold"].count
     row = np.arange(len(of.estimate)).reshape(-1, len(names), len(RULES), thresholds)
     choices = Factor.distinct([*names, RULES[1]])
-    first, second, pairs = choose_pairs(choices, "score", reference, len(row) * thresholds)
-    sides = [
+    *ends, pairs = choose_pairs(choices, "score", reference, len(row) * thresholds)
+    first, second = (
         row[:, np.where(own < len(names), own, other), 1 * (own == len(names))].ravel()
-        for own, other in ((first, second), (second, first))
-    ]
-    difference = differences(of, *sides)
+        for own, other in (ends, ends[::-1])
+    )
+    difference, steps = differences(replace(of, skew=None), first, second), None
+    if of.skew is not None:
+        # Only subjects whom one rule treats and the other does not move a difference.
+        steps = np.maximum(of.skew[first], of.skew[second][..., ::-1])
+        with_all = of.labels["rule"].codes[first] + of.labels["rule"].codes[second] > 0
+        steps[with_all] = steps[with_all][..., ::-1]
     pair = np.tile(np.arange(len(pairs)).repeat(thresholds), len(row))
-    return replace(difference, labels=difference.labels | {"score": Factor(pair, pairs)})
+    labels = difference.labels | {"score": Factor(pair, pairs)}
+    del labels["rule"]
+    return _allowing_for_unseen(replace(difference, labels=labels, skew=steps))

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 
     from survroc._results.estimates import Estimates, MetaAnalysis
 
-_MOST_LINES, _MOST_IN_FOREST, _MOST_MARKED = 12, 60, 12
+_MOST_LINES, _MOST_IN_FOREST, _MOST_MARKED = len(plots.COLOURS), 120, 12
+# A forest of several horizons shows this many, spread over this share of a row's height.
+_HORIZONS_IN_FOREST, _ROW_SHARE = 4, 0.6
 # Estimates at one time are set apart by this share of the axis, so that their limits show.
 _DODGE = 0.008
 
@@ -27,9 +29,9 @@ def draw(result: "Estimates", ax: "Axes | None", null: "Estimates | None" = None
             several = len(result.times) > 1
             ax = plots.axes(ax, _axis("Landmark", result), _title(result, with_horizon=not several))
             return _lines(result, ax, lines, _by_landmark(null) if null else [])
-    if len(result.names) > (_MOST_IN_FOREST if len(result.times) == 1 else _MOST_LINES):
+    if len(result.names) > _MOST_IN_FOREST:
         return _histogram(result, plots.axes(ax, result.measure, "Number of estimates"))
-    if len(result.times) == 1:
+    if len(result.times) == 1 or len(result.names) > _MOST_LINES:
         return _forest([result, null] if null else [result], ax)
     ax = plots.axes(ax, _axis("Horizon", result), result.measure)
     return _lines(result, ax, _by_horizon(result), _by_horizon(null) if null else [])
@@ -68,9 +70,7 @@ def draw_pooled(pooled: "MetaAnalysis", ax: "Axes | None") -> "Axes":
         if pooled.estimate.size > 1:
             ax.get_yticklabels()[place - count - 1].set_fontweight("bold")
     _mark_chance(pooled, ax)
-    ax.set_ylim(len(names) + 0.9, -0.5)  # Room for the legend.
-    ax.legend(loc="lower center", ncols=2, frameon=False, fontsize="small", borderaxespad=0)
-    return ax
+    return _legend_below(ax, len(names))
 
 
 Line = tuple[str, Floats, Floats]
@@ -119,24 +119,42 @@ def _lines(result: "Estimates", ax: "Axes", lines: list[Line], null: list[Line])
 
 
 def _forest(results: list["Estimates"], ax: "Axes | None") -> "Axes":
-    """With groups, each score's groups lie together under its name."""
+    """With groups, each score's groups lie together under its name. Horizons are colours."""
     first, names, values, headings = results[0], [], [], []
     for result in results:
         scores = np.array(result.names, object)
         if "group" not in result.labels:
             names += plots.row_names(result.names, result.labels)
-            values.append(_values(result)[..., 0])
+            values.append(_values(result))
             continue
         for score in dict.fromkeys(result.names):
             own = np.flatnonzero(scores == score)
             headings.append(len(names))
             names += [score, *(plots.cell_name(result.labels, k) for k in own)]
-            values += [np.full((3, 1), np.nan), _values(result)[:, own, 0]]
-    ax = plots.axes(ax, _title(first, with_horizon=True), "", rows=len(names))
-    plots.forest(ax, names, *np.concatenate(values, axis=1))
+            values += [np.full((3, 1, len(first.times)), np.nan), _values(result)[:, own]]
+    horizons, every = _spread(first.times, _HORIZONS_IN_FOREST), np.concatenate(values, axis=1)
+    several = len(horizons) > 1
+    ax = plots.axes(ax, _title(first, not several), "", rows=len(names))
+    for k, h in enumerate(horizons):
+        shift = _ROW_SHARE * (k / (len(horizons) - 1) - 0.5) if several else 0
+        label = f"at {_time(first, h)}" * several
+        plots.forest(ax, names, *every[..., h], colour=plots.COLOURS[k], shift=shift, label=label)
+    if several:
+        _legend_below(ax, len(names))
     for place in headings:
         ax.get_yticklabels()[place].set_fontweight("bold")
     return _mark_chance(first, ax)
+
+
+def _legend_below(ax: "Axes", rows: int) -> "Axes":
+    ax.set_ylim(rows + max(0.9, rows / 15), -0.5)
+    ax.legend(loc="lower center", ncols=4, frameon=False, fontsize="small", borderaxespad=0)
+    return ax
+
+
+def _spread(times: Floats, most: int) -> Array:
+    """The places of up to `most` of the horizons, from the first to the last."""
+    return times.argsort()[np.unique(np.linspace(0, len(times) - 1, most).round().astype(int))]
 
 
 def _mark_chance(result: "Estimates", ax: "Axes") -> "Axes":
@@ -147,7 +165,7 @@ def _mark_chance(result: "Estimates", ax: "Axes") -> "Axes":
 
 def _histogram(result: "Estimates", ax: "Axes") -> "Axes":
     edges = np.histogram_bin_edges(result.estimate[np.isfinite(result.estimate)], 50)
-    for h in np.unique(np.linspace(0, len(result.times) - 1, len(plots.COLOURS)).astype(int)):
+    for h in _spread(result.times, len(plots.COLOURS)):
         counts = np.histogram(result.estimate[:, h], edges)[0]
         plots.series(ax, edges.repeat(2)[1:-1], counts.repeat(2), f"at {_time(result, h)}")
     return plots.legend(ax)

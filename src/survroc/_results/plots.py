@@ -106,11 +106,20 @@ def legend(ax: "Axes", where: Any = "best") -> "Axes":
 
 
 def forest(
-    ax: "Axes", names: Sequence[str], estimate: Floats, lower: Floats, upper: Floats
+    ax: "Axes",
+    names: Sequence[str],
+    estimate: Floats,
+    lower: Floats,
+    upper: Floats,
+    *,
+    colour: str = COLOURS[0],
+    shift: float = 0,
+    label: str = "",
 ) -> None:
-    places = np.arange(len(names))
-    ax.hlines(places, lower, upper, color=COLOURS[0], linewidth=1.6)
-    ax.plot(estimate, places, "o", color=COLOURS[0])
+    """Labelled estimates share their rows, so they are smaller, and are moved by `shift`."""
+    places, size = np.arange(len(names)), 0.6 if label else 1
+    ax.hlines(places + shift, lower, upper, color=colour, linewidth=1.6 * size)
+    ax.plot(estimate, places + shift, "o", color=colour, markersize=6 * size, label=literal(label))
     ax.set_yticks(places, [literal(name) for name in names])
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)

@@ -24,7 +24,8 @@ class PrecisionRecall(Table):
         value = plots.with_interval(
             area.estimate.item(), area.lower.item(), area.upper.item(), area.level
         )
-        label = f"{area.names[0]} at {area.times[0]:g}: area {value}"
+        time = plots.time_text(area.times[0], self.definitions.unit)
+        label = f"{area.names[0]} at {time}: area {value}"
         # Each threshold's precision holds until recall falls to that of the next.
         plots.series(ax, self.recall.repeat(2)[1:-1], self.precision[:-1].repeat(2), label)
         plots.guide(ax, [0, 1], [self.precision[0]] * 2)

@@ -1,7 +1,9 @@
 """One score's ROC curve at one horizon."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,13 +17,14 @@ from survroc._io.text import Columns
 from survroc._measures.auc import Auc
 from survroc._measures.curve import AveragePrecision, PartialAuc, SensitivityAt
 from survroc._measures.cutoffs import Rule
-from survroc._measures.points import Points, Tails, vertical_average
+from survroc._measures.points import Points, Tails, curve_points, vertical_average
 from survroc._results import plots
 from survroc._results.accuracy import (
     AccuracyTable,
-    accuracy_columns,
+    accuracy,
     corrected_columns,
     read_thresholds,
+    wide_columns,
 )
 from survroc._results.definitions import Definitions
 from survroc._results.estimates import Estimates
@@ -35,7 +38,9 @@ if TYPE_CHECKING:
 # Closer together at the ends, where a curve bends.
 _BAND_SPECIFICITIES = np.sin(np.linspace(0, np.pi / 2, 31)[1:-1]) ** 2
 _CONTROLS_BEYOND = 3
-_CUTOFF_BOOTSTRAP = Bootstrap(200)
+# The width of a band's smoothing window in probits, for one subject, and the points that it needs.
+_SMOOTHING, _LEAST_SMOOTHED = 1.0, 5
+CUTOFF_BOOTSTRAP = Bootstrap(200)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,6 +56,8 @@ class RocCurve(Result):
     auc, auc_se, auc_lower, auc_upper : float
     name : str
     time : float
+    labels : mapping
+        The "group" and "landmark" of a curve that is one of `RocCurves`.
     note : str
     definitions : Definitions
     """
@@ -69,15 +76,16 @@ class RocCurve(Result):
     note: str
     definitions: Definitions
     _area: Estimates
+    _labels: Mapping[str, Any]
 
     @classmethod
-    def _of(cls, analysis: Analysis) -> "RocCurve":
+    def _of(cls, analysis: Analysis, labels: Mapping[str, Any] | None = None) -> "RocCurve":
         study, area = analysis.study, Estimates._of(analysis, Auc())
         score, weights = study.scores.at(0), study.weights(0)
         defined = not np.isnan(area.estimate.item())
         with np.errstate(all="ignore"):
             if not study.cohort.parts:
-                curve = Tails(score, weights).points()
+                curve = curve_points(score, weights)
             elif defined:
                 curve = vertical_average(score, weights)
             else:
@@ -87,7 +95,12 @@ class RocCurve(Result):
         curve = Points(*curve[:kept], *(column * np.nan for column in curve[kept:]))
         auc, se, lower, upper = (x.item() for x in (area.estimate, area.se, area.lower, area.upper))
         name, time, note = area.names[0], area.times.item(), area.note.item()
-        return cls(name, time, *curve, auc, se, lower, upper, note, area.definitions, area)
+        stated = area.definitions
+        return cls(name, time, *curve, auc, se, lower, upper, note, stated, area, labels or {})
+
+    @property
+    def labels(self) -> Mapping[str, Any]:
+        return MappingProxyType(self._labels)
 
     @property
     def kernel(self) -> str | None:
@@ -100,12 +113,13 @@ class RocCurve(Result):
     def at(self, threshold: Any) -> AccuracyTable:
         """Sensitivity, specificity, predictive values and likelihood ratios, with intervals.
 
-        One threshold gives single values, and several give arrays.
+        Returns
+        -------
+        AccuracyTable
+            One threshold gives single values, and several give arrays.
         """
-        self._refuse_parts()
-        data = accuracy_columns(self._analysis, read_thresholds(threshold), self._horizon_note)
         title = f"Accuracy of {self.name} at {self.time:g}"
-        return AccuracyTable(title, data, self.definitions, columns.is_single(threshold))
+        return accuracy_table(self._area, threshold, title, columns.is_single(threshold))
 
     def cutoff(
         self,
@@ -114,7 +128,7 @@ class RocCurve(Result):
         sensitivity: float | None = None,
         specificity: float | None = None,
         cost_ratio: float | None = None,
-        bootstrap: Bootstrap | None = _CUTOFF_BOOTSTRAP,
+        bootstrap: Bootstrap | None = CUTOFF_BOOTSTRAP,
     ) -> AccuracyTable:
         """Choose a threshold, and give its accuracy as it appears and corrected for the choice.
 
@@ -127,9 +141,15 @@ class RocCurve(Result):
         cost_ratio : float, optional
             Minimise the cost, where a false negative costs this many false positives.
         bootstrap : Bootstrap or None
-            The replicates that correct for the choice. None leaves the correction out.
+            The replicates that correct for the choice. None leaves the correction out. From
+            10,000 subjects on, they resample random bundles of subjects and keep their weights.
+
+        Returns
+        -------
+        AccuracyTable
+            Its `threshold_lower` and `threshold_upper` are percentiles of the replicates' cutoffs.
         """
-        self._refuse_parts()
+        _refuse_parts(self.definitions)
         columns.one_of(method, "method", ("youden",))
         if not isinstance(bootstrap, Bootstrap | None):
             raise TypeError(f"`bootstrap` must be `Bootstrap(...)` or None, got {bootstrap!r:.80}.")
@@ -139,8 +159,9 @@ class RocCurve(Result):
         curve = Points(self.thresholds, self.sensitivity, self.specificity, self.ppv, self.npv)
         chosen = np.array([np.nan])
         if not np.isnan(self.auc):
-            chosen = self.thresholds[[rule.choose(curve, analysis.study.weights(0))]]
-        data = accuracy_columns(analysis, chosen, self._horizon_note)
+            tails = Tails.of(analysis.study.scores.at(0), analysis.study.weights(0))
+            chosen = self.thresholds[[curve.place(tails.thresholds[rule.choose(tails)])]]
+        data = wide_columns(accuracy(analysis, chosen, self._area._data_for("roc").note))
         if bootstrap:
             data |= corrected_columns(analysis, curve, rule, data, bootstrap)
         title = f"Cutoff for {self.name} at {self.time:g}, by {rule}"
@@ -149,9 +170,16 @@ class RocCurve(Result):
     def band(self, specificity: Any = None) -> Table:
         """Pointwise limits for the sensitivity at each of these specificities.
 
-        The default grid stops where too few controls lie beyond a threshold to say how sure it is.
+        The limits fall as the specificity rises, as the true curve does. The default grid stops
+        where too few controls lie beyond a threshold, and its limits are smoothed along the curve.
+
+        Returns
+        -------
+        Table
+            With columns `specificity`, `sensitivity`, `se`, `lower`, `upper` and `note`.
         """
-        if specificity is None:
+        smoothed = specificity is None
+        if smoothed:
             edge = min(0.5, _CONTROLS_BEYOND / max(1, self._area.n_controls.item()))
             specificity = np.unique(_BAND_SPECIFICITIES.clip(edge, 1 - edge))
         single = columns.is_single(specificity)
@@ -160,24 +188,25 @@ class RocCurve(Result):
         for end in (wanted.min(), wanted.max(), 1 - wanted.min()):
             columns.share(float(end), "specificity")
         height = self._analysis.run(SensitivityAt(1 - wanted))
-        values = (
-            height.estimate,
-            height.se,
-            *height.limits_of_interpolated(),
-            height.note,
-        )
-        names = ("sensitivity", "se", "lower", "upper", "note")
-        data = {"specificity": wanted} | {n: v[:, 0] for n, v in zip(names, values, strict=True)}
+        estimate, falling = height.estimate[:, 0], wanted.argsort()[::-1]
+        data = {"specificity": wanted, "sensitivity": estimate, "se": height.se[:, 0]}
+        for name, limit in zip(("lower", "upper"), height.limits_of_interpolated(), strict=True):
+            data[name] = limit = limit[:, 0]
+            if smoothed:
+                limit[:] = _smoothed(wanted, estimate, limit, height.denominator.min())
+            if not np.isnan(limit).any():  # A monotone band still holds any true curve that it did.
+                limit[falling] = np.sort(limit)
+        data["note"] = height.note[:, 0]
         title = f"Pointwise limits for the ROC curve of {self.name} at {self.time:g}"
         return Table(title, data, self.definitions, single)
 
     def partial_auc(self, specificity: tuple[float, float] = (0.8, 1.0)) -> Estimates:
-        """The area over a range of specificity, divided by the range's width."""
+        """The area over a range of specificity, divided by its width, as in `partial_auc`."""
         return Estimates._of(self._analysis, PartialAuc.over(specificity))
 
     def precision_recall(self) -> PrecisionRecall:
         """PPV against sensitivity, with the area under it."""
-        self._refuse_parts()
+        _refuse_parts(self.definitions)
         require_cumulative(self._analysis.spec.cases, "The precision–recall curve")
         area = Estimates._of(self._analysis, AveragePrecision())
         data = {"threshold": self.thresholds, "recall": self.sensitivity, "precision": self.ppv}
@@ -188,7 +217,8 @@ class RocCurve(Result):
         """Draw the curve and its pointwise band. Pass the same axes again to add another."""
         ax = plots.axes(ax, "1 − specificity", "Sensitivity", square=True)
         area = plots.with_interval(self.auc, self.auc_lower, self.auc_upper, self.definitions.level)
-        label = f"{label or f'{self.name} at {self.time:g}'}: AUC {area}"
+        time = plots.time_text(self.time, self.definitions.unit)
+        label = f"{label or f'{self.name} at {time}'}: AUC {area}"
         colour = plots.series(ax, 1 - self.specificity, self.sensitivity, label)
         if band and not np.isnan(self.auc_se):
             around = self.band()
@@ -200,19 +230,6 @@ class RocCurve(Result):
     def _analysis(self) -> Analysis:
         return self._area._data_for("roc").analysis
 
-    @property
-    def _horizon_note(self) -> str:
-        return cast(str, self._area._data_for("roc").note.item())
-
-    def _refuse_parts(self) -> None:
-        if self.definitions.folds or self.definitions.within:
-            text = (
-                "The parts of {name:argument} share no thresholds, as subjects are compared only "
-                "within each. If the scores are on one scale, as predicted risks are, leave it out."
-            )
-            name = "folds" if self.definitions.folds else "within"
-            raise ValueError(Message("no_common_thresholds", text, name=name))
-
     def _title(self) -> str:
         return f"ROC curve with {len(self.thresholds):,} points, and its AUC"
 
@@ -222,3 +239,42 @@ class RocCurve(Result):
     def _columns(self) -> Columns:
         measures = {name: getattr(self, name) for name in Points._fields[1:]}
         return {"threshold": self.thresholds, **measures}
+
+
+def accuracy_table(areas: Estimates, threshold: Any, title: str, one_value: bool) -> AccuracyTable:
+    """The accuracy of each curve that has one of these areas."""
+    _refuse_parts(areas.definitions)
+    of_areas = areas._data_for("roc")
+    ledger = accuracy(of_areas.analysis, read_thresholds(threshold), of_areas.note)
+    return AccuracyTable(title, wide_columns(ledger), areas.definitions, one_value, ledger)
+
+
+def _refuse_parts(stated: Definitions) -> None:
+    if stated.folds or stated.within:
+        text = (
+            "The parts of {name:argument} share no thresholds, as subjects are compared only "
+            "within each. If the scores are on one scale, as predicted risks are, leave it out."
+        )
+        name = "folds" if stated.folds else "within"
+        raise ValueError(Message("no_common_thresholds", text, name=name))
+
+
+@np.errstate(all="ignore")
+def _smoothed(specificity: Floats, estimate: Floats, limit: Floats, size: float) -> Floats:
+    """A limit's local line on probit scales, where a ROC curve is nearly straight.
+
+    The window narrows as `size` grows. No limit moves by more than half its distance from the
+    estimate, so a curve's real corners stay inside its band.
+    """
+    from scipy import special
+
+    if len(limit) < _LEAST_SMOOTHED:
+        return limit
+    x, y = special.ndtri(specificity), special.ndtri(limit.clip(1e-4, 1 - 1e-4))
+    apart = x - x[:, None]
+    width = max(_SMOOTHING * size ** (-1 / 3), np.diff(x).max() / 4)
+    weight = np.exp(-((apart / width) ** 2) / 2)
+    first, second = ((weight * apart**power).sum(axis=1, keepdims=True) for power in (1, 2))
+    weight *= second - first * apart
+    line, most = special.ndtr(weight @ y / weight.sum(axis=1)), np.abs(limit - estimate) / 2
+    return np.asarray(line.clip(limit - most, limit + most).clip(0, 1))

@@ -14,7 +14,7 @@ from survroc._base.types import Array, Floats, ReadOnlyArrays
 from survroc._inference.analysis import Analysis
 from survroc._inference.bootstrap import Bootstrap
 from survroc._results import plots
-from survroc._results.accuracy import AccuracyTable, accuracy_columns
+from survroc._results.accuracy import AccuracyTable, accuracy, wide_columns
 from survroc._results.roc import RocCurve
 
 _LINE_POINTS = 400
@@ -81,7 +81,7 @@ def shown_curves(parts: list[Analysis], sign: int, bootstrap: Bootstrap | None) 
         steps = {}
         thresholds = np.union1d(sign * _grid(part.study.scores.at(0).values[0]) + 0.0, cutoffs)
         if cutoff and len(thresholds):
-            steps = accuracy_columns(part.using(inference=None), sign * thresholds, "")
+            steps = wide_columns(accuracy(part.using(inference=None), sign * thresholds))
             steps["threshold"] = thresholds
         curves.append(ShownCurve(name, float(time), line, band, cutoff, steps))
     return curves
