@@ -24,7 +24,7 @@ class Limit:
 
 ROWS = Limit(100_000_000, "rows", "Use a random sample of the subjects.")
 HORIZONS = Limit(100_000, "horizons in {@times}", "Use a coarser grid.")
-CELLS = Limit(1_000_000, "scores × horizons", "Use fewer horizons, or `scan` for many markers.")
+CELLS = Limit(1_000_000, "scores × horizons", "Use fewer horizons, or {@scan} for many markers.")
 CONTRASTS = Limit(20_000, "contrasts", "Name a {@reference} score, or compare fewer scores.")
 BAND_CELLS = Limit(20_000, "scores × horizons in a band", "Use a coarser grid.")
 REPLICATES = Limit(100_000, "bootstrap {@replicates}", "A few thousand are enough.")
@@ -38,7 +38,7 @@ FOLDS = Limit(1_000, "{@folds}", "Pairs are compared within a fold, so use few l
 ANALYSES = Limit(10_000, "groups × landmarks", "Merge small groups, or use fewer landmarks.")
 LANDMARK_ROWS = Limit(50_000_000, "subjects at risk, over all landmarks", "Use fewer landmarks.")
 THREADS = Limit(4_096, "threads in {@n_jobs}", "Leave it out to use every core.")
-THRESHOLDS = Limit(10_000, "thresholds", "Read the whole curve from `to_frame()`.")
+THRESHOLDS = Limit(10_000, "thresholds", "Use fewer: the whole curve needs none.")
 STRATIFIED_PAIRS = Limit(
     100_000_000,
     "subjects × censoring {@strata} for concordance",

@@ -62,9 +62,6 @@ class Dataset:
         """The scores, with higher meaning higher risk in all of them."""
         return {name: -x if name in self.reversed else x for name, x in self.scores.items()}
 
-    def risks_at(self, horizon: int) -> dict[str, Floats]:
-        return {name: x if x.ndim == 1 else x[:, horizon] for name, x in self.scores.items()}
-
     def curves(self) -> dict[str, "sr.Curves"]:
         grid, size = self.horizons, len(self.columns)
         return {k: sr.Curves(times=grid, risk=x.reshape(size, -1)) for k, x in self.scores.items()}

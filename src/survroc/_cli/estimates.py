@@ -26,9 +26,10 @@ class Wanted:
     integrated: bool = False
     integrate_by: str | None = None
 
-    def check(self, settings: Settings) -> None:
+    def check(self, settings: Settings, *, has_own_rival: bool = False) -> None:
+        """A measure `has_own_rival` if one score can be compared, as a risk with treating all."""
         parts = settings.by is not None or len(settings.landmark) > 1
-        several = parts or len({*settings.score, *settings.risk}) > 1
+        several = has_own_rival or parts or len({*settings.score, *settings.risk}) > 1
         if (self.contrasts or self.reference) and not several:
             again = "--score" if settings.score else "--risk"
             raise UsageError(f"Contrasts need two or more scores. Give {again} again.")
@@ -42,26 +43,25 @@ class Wanted:
         if self.meta_analysis and (self.band or self.differences == "group"):
             raise UsageError("--meta-analysis goes with neither --band nor --differences group.")
 
-    def derive(self, result: "Estimates") -> list[list["Estimates"]]:
+    def derive(self, result: Any) -> tuple[list[Any], list[Any]]:
         """The results over time, then their integrals. Each builds on the one before it."""
         steps = [result]
         between, reference = _reference(self.reference, result)
         if self.contrasts or (between and between != self.differences):
-            own = between != self.differences
-            steps.append(result.contrasts(reference if own else None))
+            steps.append(result.contrasts(None if between == self.differences else reference))
         if self.differences:
-            own = between == self.differences
-            steps.append(steps[-1].contrasts(reference if own else None, between=self.differences))
+            own = reference if between == self.differences else None
+            steps.append(steps[-1].contrasts(own, between=self.differences))
         over_time = [each.band() if self.band else each for each in steps]
         weighting = self.integrate_by or ("time" if self.integrated else None)
         integrals = [each.integrated(weighting) for each in steps] if weighting else []
         if self.meta_analysis:
             for results in filter(None, (over_time, integrals)):
                 results.append(results[-1].meta_analysis())
-        return [over_time, integrals]
+        return over_time, integrals
 
 
-def _reference(typed: str | None, result: "Estimates") -> tuple[str | None, Any]:
+def _reference(typed: str | None, result: Any) -> tuple[str | None, Any]:
     """Whether --reference names a score, a group or a landmark, and which."""
     from survroc._cli.predictions import one_of
     from survroc._io.header import key
@@ -69,11 +69,13 @@ def _reference(typed: str | None, result: "Estimates") -> tuple[str | None, Any]
 
     if typed is None:
         return None, None
-    for between, values in {"score": result.names, **result.labels}.items():
-        spelt = {cell(between, value): value for value in dict.fromkeys(values)}
-        if key(typed) in map(key, spelt):
+    columns = result._columns()
+    scores = [*dict.fromkeys(columns["score"]), *(["treat all"] if "treat_all" in columns else [])]
+    for between in ("group", "landmark"):
+        spelt = {cell(between, value): value for value in dict.fromkeys(columns.get(between, ()))}
+        if key(typed) in map(key, spelt) and key(typed) not in map(key, scores):
             return between, spelt[one_of(list(spelt), typed, "--reference")]
-    return "score", one_of(list(dict.fromkeys(result.names)), typed, "--reference")
+    return "score", one_of(scores, typed, "--reference")
 
 
 def run(given: dict[str, Any], measure: Callable[["Dataset"], "Estimates"]) -> None:

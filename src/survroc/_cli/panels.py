@@ -1,7 +1,9 @@
 """Results that hold one horizon or one score each, as one table and as panels of one figure."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -46,19 +48,30 @@ def grid_shape(count: int) -> tuple[int, int]:
     return down, math.ceil(count / down)
 
 
-def deliver_panels(
+def at_each_horizon(
+    data: "Dataset", measure: Callable[["Dataset", Any, float], Any]
+) -> list[Labelled]:
+    """For a measure that takes one horizon, and the risks for it."""
+
+    def at(h: int, part: "Dataset") -> Any:
+        risks = {name: x if x.ndim == 1 else x[:, h] for name, x in part.scores.items()}
+        return measure(part, risks, part.horizons[h])
+
+    return [({"time": time}, data.pooled(partial(at, h))) for h, time in enumerate(data.horizons)]
+
+
+def deliver_derived(
     destination: Destination,
     data: "Dataset",
     drawn: Sequence[Labelled],
-    written: Sequence[Labelled],
-    printed: Sequence[Labelled] = (),
+    derived: Sequence[Sequence[Any]],
 ) -> None:
-    """CSV and JSON hold what is `written`, and so does the table form unless it is `printed`."""
+    """Each result has its panel, and tables `derived` from it. CSV and JSON hold the last."""
 
     def fill(printout: Printout) -> None:
-        for _, result in printed or written:
-            printout.result(result)
-        printout.definitions(drawn[0][1].definitions, data.reversed)
+        for table in chain(*derived):
+            printout.result(table)
+        printout.definitions(derived[0][-1].definitions, data.reversed)
 
     def draw(figure: "Figure") -> None:
         PANELS.check(len(drawn))
@@ -69,5 +82,6 @@ def deliver_panels(
             if "score" in labels:
                 ax.set_title(literal(labels["score"]), fontsize="medium")
 
-    tables = [with_labels(labels, result._columns()) for labels, result in written]
+    pairs = zip(drawn, derived, strict=True)
+    tables = [with_labels(labels, steps[-1]._columns()) for (labels, _), steps in pairs]
     deliver(destination, fill, tables, data.notes, draw)

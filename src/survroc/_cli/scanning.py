@@ -69,13 +69,22 @@ def read_markers(settings: Settings, source: MatrixSource) -> tuple[Dataset, Mar
 
 
 def scan_markers(
-    data: Dataset, markers: Markers, measure: str
+    data: Dataset, markers: Markers, measure: str, pool_groups: bool
 ) -> tuple["sr.Estimates", dict[str, Array], list[str]]:
     """The result, its columns and notes. With --drop-missing, each marker keeps its own rows."""
 
-    def scan(part: Dataset, some: Markers) -> "sr.Estimates":
-        times, own = part.horizons or None, {} if measure == "auc" else {"measure": measure}
-        return part.pooled(lambda d: sr.scan(d.surv, some, times, **own, **d.options()))
+    def scan(rows: Dataset, some: Markers) -> "sr.Estimates":
+        def one(part: Dataset) -> "sr.Estimates":
+            own = rows.columns.places.numbers.searchsorted(part.columns.places.numbers)
+            values = replace(some, subjects=some.subjects[own])
+            times = part.horizons or None
+            return sr.scan(part.surv, values, times, measure=measure, **part.options())
+
+        return rows.pooled(one).meta_analysis() if pool_groups else rows.pooled(one)
+
+    def keys(columns: Any) -> Iterator[tuple[Any, ...]]:
+        names = ("score", "group", "landmark", *(["time"] if measure == "auc" else []))
+        return zip(*(columns[name] for name in names if name in columns), strict=True)
 
     result = scan(data, markers)
     columns = {name: np.array(values) for name, values in result._columns().items()}
@@ -86,14 +95,14 @@ def scan_markers(
     if not data.settings.drop_missing:
         note = f"Markers with missing values have no result ({count:,}). --drop-missing gives one."
         return result, columns, [note]
-    place = {key: at for at, key in enumerate(_keys(columns))}
+    place = {key: at for at, key in enumerate(keys(columns))}
     for pattern, chosen in patterns.items():
         rows = np.flatnonzero(np.unpackbits(np.frombuffer(pattern, np.uint8)))
         try:
             own = scan(data.take(rows), markers.subset(rows, np.array(chosen)))._columns()
         except ValueError:  # Too few rows are left, so the markers keep their note.
             continue
-        at = [place[key] for key in _keys(own)]
+        at = [place[key] for key in keys(own)]
         for name, values in own.items():
             columns[name][at] = values
     if "q_value" in columns:
@@ -104,11 +113,6 @@ def scan_markers(
         ).ravel()
     note = f"Markers with missing values use only the subjects that have them ({count:,})."
     return result, columns, [note]
-
-
-def _keys(columns: Any) -> Iterator[tuple[Any, ...]]:
-    labels = [columns[name] for name in ("score", "group", "landmark", "time") if name in columns]
-    return zip(*labels, strict=True)
 
 
 def _blocks(markers: Markers) -> Iterator[tuple[int, Array]]:
@@ -139,6 +143,9 @@ def _beside(grid: Grid, data: Dataset, excluded: list[str]) -> tuple[Markers, li
         return markers_beside(matrix, rows, own, [*excluded, *ids], data.settings.decimal)
     assert data.settings.id is not None
     labels = matrix.labels(header.required_position(grid, data.settings.id))
+    if data.settings.imputation is not None:
+        sets = matrix.labels(header.required_position(grid, data.settings.imputation))
+        labels = [f"{label} in imputation {k}" for label, k in zip(labels, sets, strict=True)]
     kept = {labels[row]: row for row in rows}
     alike = np.array([row for row, label in enumerate(labels) if label in kept])
     markers, skipped = markers_beside(matrix, alike, own, excluded, data.settings.decimal)

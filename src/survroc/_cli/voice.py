@@ -19,7 +19,7 @@ _TERMS = {
     "landmarks": "--landmark",
     "causes": "--cause",
     "X": "the matrix",
-    **{name: f"`survroc {name}`" for name in ("auc", "roc", "scan", "diagnose", "concordance")},
+    **{name: f"`survroc {name}`" for name in ("auc", "scan", "calibration")},
 }
 
 
@@ -31,6 +31,15 @@ class CommandVoice(Voice):
         {
             "numbers_as_text": "{name:column} holds numbers as text, such as {example!r}. "
             "Correct it, or give it with --categorical.",
+            "reverse_score": "If lower is worse, name it with --lower-is-worse.",
+            "use_by_score": "Use the default, --censoring by-score, which allows for that.",
+            "use_cox": "Use a model of all the scores, such as --censoring cox.",
+            "check_records": "Check the lines that `survroc diagnose --table influence` lists, and "
+            "report the AUC with and without that subject.",
+            "ease_weights": "See `survroc diagnose --table influence`, and use an earlier horizon "
+            "or a simpler censoring model.",
+            "narrow_window": "It changes quickly over time there: prefer a narrower window, and "
+            "report the table of bandwidths with it.",
         }
     )
 

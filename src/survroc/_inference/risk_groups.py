@@ -20,7 +20,7 @@ from survroc._measures.measure import Measure, Value
 from survroc._weights.study import Study
 from survroc._weights.weights import Weights
 
-RISK_GROUPS = Limit(20, "risk groups", "For risk along the whole score, use `calibration`.")
+RISK_GROUPS = Limit(20, "risk groups", "For risk along the whole score, use {@calibration}.")
 
 _NO_RATIO = Message(
     "no_hazard_ratio",

@@ -1,13 +1,14 @@
 """`survroc calibration`."""
 
-from functools import partial
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import survroc as sr
 from survroc._cli import options
-from survroc._cli.options import EXAMPLE, FILE, command, option, section
+from survroc._cli.estimates import Wanted
+from survroc._cli.options import EXAMPLE, FILE, command, option
 from survroc._cli.paths import Destination
 from survroc._cli.settings import Settings
 
@@ -19,11 +20,10 @@ if TYPE_CHECKING:
     [
         FILE,
         *options.data(options.risks(), options.horizons()),
-        *section(
-            "Results",
+        *options.comparisons(
             option(
                 "--table",
-                "One table alone. CSV and JSON hold the summary by default.",
+                "The summary (the default), or another table.",
                 type=options.choice("summary", "groups", "smooth", "d-calibration"),
             ),
             option(
@@ -45,31 +45,26 @@ def calibration(table: str | None, groups: int, **given: Any) -> None:
     FILE has one row for each subject, and - is standard input.
     """
     settings = Settings.taken_from(given)
-    destination = Destination.taken_from(given, settings.file)
+    destination, wanted = Destination.taken_from(given, settings.file), Wanted(**given)
+    wanted.check(settings)
+    if table not in (None, "summary") and wanted != Wanted():
+        raise click.UsageError("Only the summary can be compared or pooled. Leave out --table.")
 
     from survroc._cli.dataset import read_dataset
-    from survroc._cli.panels import Labelled, deliver_panels
+    from survroc._cli.panels import at_each_horizon, deliver_derived
+
+    def measure(part: "Dataset", risks: Any, time: float) -> "sr.Calibration":
+        return sr.calibration(part.surv, risks, time, groups=groups, **part.options())
+
+    def steps(result: Any) -> list[Any]:
+        if table in (None, "summary"):
+            return wanted.derive(result.summary())[0]
+        return [result.smooth if table == "smooth" else result]
 
     data = read_dataset(settings)
     if table == "d-calibration":
-        whole: list[Labelled] = [
-            ({}, data.pooled(lambda d: sr.d_calibration(d.surv, d.curves(), **d.options())))
-        ]
-        return deliver_panels(destination, data, whole, whole)
-
-    def measure(part: "Dataset", at: int) -> "sr.Calibration":
-        time = part.horizons[at]
-        return sr.calibration(part.surv, part.risks_at(at), time, groups=groups, **part.options())
-
-    drawn = [
-        ({"time": time}, data.pooled(partial(measure, at=at)))
-        for at, time in enumerate(data.horizons)
-    ]
-    chosen = [
-        (
-            labels,
-            each if table == "groups" else each.smooth if table == "smooth" else each.summary(),
-        )
-        for labels, each in drawn
-    ]
-    return deliver_panels(destination, data, drawn, chosen, chosen if table else drawn)
+        whole = data.pooled(lambda d: sr.d_calibration(d.surv, d.curves(), **d.options()))
+        results: list[tuple[Mapping[str, Any], Any]] = [({}, whole)]
+    else:
+        results = at_each_horizon(data, measure)
+    deliver_derived(destination, data, results, [steps(each) for _, each in results])

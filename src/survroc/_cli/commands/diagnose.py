@@ -19,7 +19,15 @@ if TYPE_CHECKING:
     from survroc._io.text import Columns
 
 _SERIOUS_FINDING = 3
-_TABLES = ("horizons", "influence", "censoring-fit", "dependence", "weighting", "bandwidths")
+_TABLES = (
+    "horizons",
+    "influence",
+    "censoring-fit",
+    "dependence",
+    "weighting",
+    "other-scores",
+    "bandwidths",
+)
 _ROWS_SHOWN = 40
 _FIGURE_INCHES = (12, 3.6)
 
@@ -72,7 +80,9 @@ def diagnose(group: Sequence[str], strict: bool, table: str | None, **given: Any
         found = sr.diagnose(
             data.surv, data.oriented, data.horizons, groups=groups, **data.options()
         )
-    tables = _tables(found, data)
+    tables, findings = _tables(found, data), data.worded(found.findings)
+    if table not in (None, "findings", *tables):
+        raise click.UsageError(f"There is no table {table} here. It needs two or more scores.")
 
     def fill(printout: Printout) -> None:
         if table is None:
@@ -83,7 +93,7 @@ def diagnose(group: Sequence[str], strict: bool, table: str | None, **given: Any
         printout.definitions(found.definitions, data.reversed)
         if table in (None, "findings"):  # Last, where a terminal leaves them in view.
             printout.paragraph([found._heading()], "bold")
-            printout.findings(data.worded(found.findings))
+            printout.findings(findings)
             printout.paragraph([CAVEAT], "dim", wrap=True)
 
     def draw(figure: "Figure") -> None:
@@ -91,18 +101,20 @@ def diagnose(group: Sequence[str], strict: bool, table: str | None, **given: Any
         figure.set_size_inches(width, height * (3 if found.bandwidths else 2))
         found.plot(figure=figure)
 
-    columns = tables[table]._columns() if table in tables else _columns(data.worded(found.findings))
+    columns = tables[table]._columns() if table in tables else _columns(findings, settings)
     deliver(destination, fill, [columns], notes, draw)
     if strict and any(each.serious for each in found.findings):
         click.echo("At least one finding is serious.", err=True)
         raise click.exceptions.Exit(_SERIOUS_FINDING)
 
 
-def _columns(findings: Sequence["sr.Finding"]) -> "Columns":
+def _columns(findings: Sequence["sr.Finding"], settings: Settings) -> "Columns":
     import numpy as np
 
-    fields = ("code", "serious", "score", "time", "message")
-    return {name: np.array([getattr(each, name) for each in findings], object) for name in fields}
+    fields = ("code", "serious", "score", "time", "group", "landmark", "message")
+    every = {name: np.array([getattr(each, name) for each in findings], object) for name in fields}
+    absent = {"group": settings.by is None, "landmark": not settings.landmark}
+    return {name: column for name, column in every.items() if not absent.get(name)}
 
 
 def _tables(found: "sr.Diagnostics", data: "Dataset") -> dict[str, "sr.Table"]:

@@ -54,7 +54,7 @@ def risk_groups(cuts: Sequence[str], groups: int | None, table: str | None, **gi
     destination = Destination.taken_from(given, settings.file)
 
     from survroc._cli.dataset import read_dataset
-    from survroc._cli.panels import deliver_panels
+    from survroc._cli.panels import deliver_derived
     from survroc._cli.predictions import read_cuts
 
     data = read_dataset(settings, risks_apart=True)
@@ -71,4 +71,4 @@ def risk_groups(cuts: Sequence[str], groups: int | None, table: str | None, **gi
 
     names = data.predictions.sources
     results = [({"score": name}, data.pooled(partial(measure, name=name))) for name in names]
-    deliver_panels(destination, data, results, [(labels, shown(each)) for labels, each in results])
+    deliver_derived(destination, data, results, [[shown(each)] for _, each in results])

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from survroc._cli import options
+from survroc._cli.estimates import Wanted
 from survroc._cli.options import command, option, section
 from survroc._cli.paths import Destination
 from survroc._cli.settings import Settings
@@ -27,6 +28,7 @@ _TOP = 20
                 type=options.choice("auc", "concordance"),
                 default="auc",
             ),
+            option("--meta-analysis", "Pool each marker's estimates and tests over --by."),
             option("--exclude NAME", "This is not a marker. Repeatable.", multiple=True),
             option("--matrix-id COL", "MATRIX's ids or marker names, if not its first text."),
             option("--matrix-sheet NAME", "MATRIX's sheet, if it is a workbook."),
@@ -42,7 +44,7 @@ _TOP = 20
             ),
         ),
         *options.output("the estimates"),
-        *options.shared(without=("imputation", "measured")),
+        *options.shared(without=("measured",)),
     ],
     "scan clinical.tsv genes.tsv.gz --id patient --time months --event died --at 36",
     "scan cohort.csv --time days --event died --measure concordance --within batch -o all.csv",
@@ -50,6 +52,7 @@ _TOP = 20
 def scan(
     matrix: str | None,
     measure: str,
+    meta_analysis: bool,
     exclude: Sequence[str],
     matrix_id: str | None,
     matrix_sheet: str | None,
@@ -70,6 +73,9 @@ def scan(
         raise click.UsageError("Only one of OUTCOMES and MATRIX can be standard input.")
     if matrix is not None and settings.id is None:
         raise click.UsageError("MATRIX is joined by id. Name the ids of OUTCOMES with --id.")
+    if matrix is not None and settings.imputation is not None:
+        raise click.UsageError("--imputation needs the markers in the same file as the outcome.")
+    Wanted(meta_analysis=meta_analysis).check(settings)
     if measure == "auc" and not settings.at:
         raise click.UsageError("The AUC needs horizons. Give --at, or --measure concordance.")
 
@@ -85,7 +91,7 @@ def scan(
     data, markers, notes = scanning.read_markers(settings, source)
     reverse = [one_of(markers.names, name, "--lower-is-worse") for name in reverse]
     markers = replace(markers, negated=frozenset(reverse))
-    result, columns, on_gaps = scanning.scan_markers(data, markers, measure)
+    result, columns, on_gaps = scanning.scan_markers(data, markers, measure, meta_analysis)
 
     # Without p-values, the distance from chance orders the markers.
     distance = -np.abs(columns["estimate"] - 0.5)
