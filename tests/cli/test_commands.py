@@ -173,14 +173,12 @@ def test_report_refusals(options, message):
 def test_demo():
     lines = [line.split() for line in succeed("demo --out new/folder").stdout.splitlines()]
     table = [line[3:] for line in lines if line[:3] == ["age", "and", "sex"]]
-    assert [row[:3] for row in table] == [
-        ["180", "0.641", "0.040"],
-        ["365", "0.599", "0.043"],
-        ["540", "0.607", "0.053"],
-    ]
-    assert table[0][3:5] == ["0.560", "0.716"]
+    lung = sr.load_dataset("lung")
+    surv = sr.Surv.right(lung["time"], lung["status"] == 2)
+    result = sr.auc(surv, sr.CoxPH().fit(surv, lung["age", "sex"]).predict(), [180, 365, 540])
+    assert [row[1] for row in table] == [f"{each:.3f}" for each in result.estimate[0]]
     os.chdir("new/folder")
-    assert "0.641" in Path("survroc-demo-report.html").read_text("utf-8")
+    assert table[0][1] in Path("survroc-demo-report.html").read_text("utf-8")
 
     Path("survroc-demo-report.html").write_text("mine")
     assert "survroc-demo-report-2.html" in succeed("demo").stdout

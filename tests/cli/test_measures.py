@@ -101,6 +101,14 @@ PARTS = {
     "net-benefit --risk p1,p2 --threshold 0.2 --contrasts": lambda d, t: sr.net_benefit(
         y(d), d[f"p{t}"], t, thresholds=[0.2]
     ).contrasts(),
+    "net-benefit --risk p1,p2 --threshold 0.2 --standardised --by site --meta-analysis": lambda d, t: (
+        sr.net_benefit(
+            y(d), d[f"p{t}"], t, thresholds=[0.2], standardised=True, by=d["site"]
+        ).meta_analysis()
+    ),
+    "calibration --risk p1,p2 --risk q1,q2 --contrasts": lambda d, t: (
+        sr.calibration(y(d), d[f"p{t}", f"q{t}"], t).summary().contrasts()
+    ),
     "risk-groups --score x --cuts=-0.5,1": lambda d, t: sr.risk_groups(
         y(d), d["x"], t, cuts=[-0.5, 1]
     ),
@@ -136,6 +144,10 @@ def test_imputations_are_pooled(d, with_original):
     line = f"{FILE} --score x --score z --at 1"
     assert_gives(f"auc {line} --imputation imp --contrasts", pooled.contrasts())
     assert "--id" in refusal(f"auc {FILE} --score z --at 1")
+    stacked = pl.concat(sets).select("imp", "days", "died", "x", "z").write_csv()
+    pooled = sr.pool_imputations([sr.scan(y(d), each["x", "z"], 1) for each in sets])
+    found = rows("scan - --time days --event died --at 1 --imputation imp", stacked)
+    assert column(found, "p_value") == pytest.approx(pooled.p_value.ravel())
 
 
 def test_visits_reach_the_landmarks():
@@ -169,6 +181,8 @@ def test_a_scan_by_concordance_needs_no_horizon(d):
     expected = sr.scan(y(d), d["x", "z"], measure="concordance", within=d["site"])
     assert_gives(f"scan {FILE} --measure concordance --within site", expected)
     assert "--at" in refusal(f"scan {FILE}")
+    pooled = sr.scan(y(d), d["x", "z"], 1, by=d["site"]).meta_analysis()
+    assert_gives(f"scan {FILE} --at 1 --by site --meta-analysis", pooled)
 
 
 def test_a_report_names_causes_and_exports(d):

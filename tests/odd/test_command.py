@@ -4,6 +4,7 @@ import datetime
 import gzip
 import io
 import json
+import re
 import traceback
 import zipfile
 from pathlib import Path
@@ -39,12 +40,26 @@ SHARED = [
     *("--bootstrap 4", "--seed 1", "--no-intervals", "--level 0.5", "--weights p", "--cluster g"),
     *("--folds g", "--jobs 2", "--decimal .", "--sheet 1", "--encoding cp1252", "--event-value 1"),
     *("--censored-value 0", "--lower-is-worse x", "--drop-missing"),
+    *("--by g", "--within g", "--landmark 1", "--entry p", "--imputation g", "--unit days"),
+    *("--drop-negative", "--censored-time p", "--start p", "--competing-value 2"),
 ]
 OWN = {
     "auc": ["--score y", "--reference x", "--contrasts", "--band", "--integrate-by events"],
     "roc": ["--score y", "--threshold 0", "--sensitivity 0.9", "--cost-ratio 2"],
     "diagnose": ["--score y", "--group g", "--table influence", "--table dependence"],
-    "scan": ["--top 2", "--matrix-id id", "--matrix-sheet 1"],
+    "concordance": ["--score y", "--tau 9", "--method harrell", "--contrasts", "--order x=a,b"],
+    "brier": ["--ipa", "--integrated", "--meta-analysis", "--differences group", "--risk p=1"],
+    "calibration": ["--groups 2", "--table smooth", "--table d-calibration", "--id id"],
+    "net-benefit": ["--threshold 0.2", "--standardised", "--reference p", "--date-format %Y"],
+    "risk-groups": ["--cuts 0", "--groups 2", "--table test", "--table curves"],
+    "scan": [
+        "--measure concordance",
+        "--exclude x",
+        "--sample-type 06",
+        "--top 2",
+        "--matrix-id id",
+        "--matrix-sheet 1",
+    ],
     "report": ["--score y", "--risk p", "--title x", "--unit days"],
 }
 
@@ -134,16 +149,20 @@ def command_line(d, name, chance):
     """Each option is given with this chance."""
     line = ["--time", "t", "--event", "e", "--at", repr(float(np.sort(d.time)[d.size // 2]))]
     line += ["--id", "id"] if name == "scan" else ["--score", "x"]
+    if name in ("brier", "calibration", "net-benefit"):
+        line[-2:] = ["--risk", "p"]
     if set(d.status) == {0, 1, 2}:
         line += ["--event-value", "1", "--censored-value", "0"]
-    for option in (*SHARED, *OWN[name], *OWN[name]):
+    for option in (*SHARED, *OWN[name]):
         line += option.split() if d.rng.random() < chance else []
     return line
 
 
 def choose_command(d):
     """Pages and plots are slow, so they are rare."""
-    return "report" if d.rng.random() < 0.03 else d.pick("auc", "roc", "diagnose", "scan")
+    return (
+        "report" if d.rng.random() < 0.03 else d.pick(*(name for name in OWN if name != "report"))
+    )
 
 
 def odd_table(d):
@@ -159,6 +178,8 @@ def odd_option(d):
     name, frame = choose_command(d), cohort(d, odd=False)
     line, write = command_line(d, name, 0.08), d.pick(as_csv, as_csv, as_xlsx)
     option, *value = d.pick(*SHARED, *OWN[name], *OWN[name], "--at 1", "--at 1").split()
+    if option in line[6:] or option == "--at":  # A single value given twice is refused.
+        del line[line.index(option) : line.index(option) + 1 + len(value)]
     line += [option, *(d.pick(*d.pick(NUMBERS, NUMBERS, WORDS, NAMES)) for _ in value)]
     return name, [write(frame), write(markers(d, frame))], line
 
@@ -207,7 +228,7 @@ def check_refusal(result):
     assert not result.stdout
     assert message.isprintable(), message
     assert len(message) < 1_000, message
-    assert "`" not in message.replace("`survroc auc`", "").replace("`survroc scan`", ""), message
+    assert "`" not in re.sub("`survroc .*?`", "", message), message
     # Another library's words may not reach the user, however often they are raised again.
     while error := error.__cause__:
         origin = traceback.extract_tb(error.__traceback__)[-1]

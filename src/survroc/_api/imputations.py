@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
+from survroc._base.messages import Message
 from survroc._inference.ledger import Ledger
 from survroc._inference.pooling import rubin
 from survroc._results.table import Result
@@ -53,9 +54,8 @@ def pool_imputations(results: Iterable[R]) -> R:
         strict=True,
     ):
         if any(each != first for each in rest):
-            raise ValueError(
-                f"The `results` have different {what}. Make the same call on each data set."
-            )
+            text = "The {@results} have different {what}. Make the same call on each data set."
+            raise ValueError(Message("unlike_results", text, what=what))
     rule = f"{len(given)} imputations, by Rubin's rules"
     return given[0]._with(rubin(ledgers), rule)
 

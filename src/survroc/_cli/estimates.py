@@ -49,12 +49,14 @@ class Wanted:
         between, reference = _reference(self.reference, result)
         if self.contrasts or (between and between != self.differences):
             steps.append(result.contrasts(None if between == self.differences else reference))
+        weighting = self.integrate_by or ("time" if self.integrated else None)
+        # Each group has its own events to weight by, so integrals come before its differences.
+        integrals = [each.integrated(weighting) for each in steps] if weighting else []
         if self.differences:
             own = reference if between == self.differences else None
-            steps.append(steps[-1].contrasts(own, between=self.differences))
+            for results in filter(None, (steps, integrals)):
+                results.append(results[-1].contrasts(own, between=self.differences))
         over_time = [each.band() if self.band else each for each in steps]
-        weighting = self.integrate_by or ("time" if self.integrated else None)
-        integrals = [each.integrated(weighting) for each in steps] if weighting else []
         if self.meta_analysis:
             for results in filter(None, (over_time, integrals)):
                 results.append(results[-1].meta_analysis())

@@ -31,6 +31,8 @@ class CommandVoice(Voice):
         {
             "numbers_as_text": "{name:column} holds numbers as text, such as {example!r}. "
             "Correct it, or give it with --categorical.",
+            "unlike_results": "The data sets of --imputation have different {what}. Each must "
+            "be a copy of the same cohort.",
             "reverse_score": "If lower is worse, name it with --lower-is-worse.",
             "use_by_score": "Use the default, --censoring by-score, which allows for that.",
             "use_cox": "Use a model of all the scores, such as --censoring cox.",
