@@ -26,9 +26,9 @@ from survroc._workflows.scan.risk_sets import EventsInOrder, EventWeights
 _KEPT_VALUES = 4_000_000
 # Nearer than this many standard deviations (p above 0.13), the normal curve serves.
 _TAIL_FROM = 1.5
-# For the saddlepoint, ranks fall into bins, and events into classes whose weights are alike.
+# For the saddlepoint, ranks fall into bins, and events into classes that are alike.
 _BINS = 16
-_CLASS_RATIO, _MOST_CLASSES = 1.5, 8
+_WEIGHT_RATIO, _WEIGHT_LEVELS, _MOST_HALVINGS = 1.5, 8, 4
 _MOST_STEPS, _CONVERGED = 60, 1e-2
 # A variance below this share of the squared weights is rounding.
 _NO_VARIANCE = 1e-13
@@ -58,7 +58,7 @@ class _Horizons(NamedTuple):
     first_class: Array
     draws: Floats
     weight: Floats
-    chance: Floats  # That each subject is the one drawn.
+    chance: Array  # That each subject is the one drawn.
 
 
 class RankTest:
@@ -82,6 +82,8 @@ class RankTest:
             (events.stop - events.step) / (events.stop - events.start),
             1 / events.remaining(self._present, events.step),
         )
+        exits = cohort.time[present]
+        self._later = len(exits) - exits.searchsorted(cohort.time[events.subject])
         self._weights, self._times = EventWeights(study), study.times
         few = cohort.subjects.size * len(study.times) <= _KEPT_VALUES
         self._kept = list(self._in_batches()) if few else None
@@ -102,7 +104,7 @@ class RankTest:
                 np.empty(self._cluster.max(initial=-1) + 1),
                 np.empty(n, np.uint8),
                 np.empty((_BINS, 3)),
-                np.empty((2 * _MOST_CLASSES, _BINS + 1)),
+                np.empty((len(horizons.draws), _BINS + 1)),
             )
             out = np.empty((len(ordering.order), len(horizons.residual)))
             _deviates(*ordering, self._starts, self._cluster, timeline, horizons, scratch, out)
@@ -110,7 +112,7 @@ class RankTest:
         return np.hstack(found)
 
     def _in_batches(self) -> Iterator[_Horizons]:
-        for some in batches(len(self._times), self._cohort.size, _KEPT_VALUES // _MOST_CLASSES):
+        for some in batches(len(self._times), self._cohort.size, _KEPT_VALUES // _WEIGHT_LEVELS):
             each = [self._at(horizon) for horizon in self._times[some].tolist()]
             joined = _Horizons(*map(np.concatenate, zip(*each, strict=True)))
             yield joined._replace(first_class=np.append(0, joined.first_class.cumsum()))
@@ -126,14 +128,15 @@ class RankTest:
         left = events.remaining(self._present, events.stop)
         weight = alike * left / np.maximum(np.rint(1 / timeline.per_subject) - 1, 1)
 
-        classes = _classes(weight)
-        draws = classes.sum(axis=1) * 1.0
-        chance = np.empty((len(classes), self._cohort.size))
-        for k, member in enumerate(classes):
-            exposure = events.exposure(member * timeline.per_subject, timeline.share_of_tied)
-            chance[k] = np.maximum(exposure, 0) / draws[k]
+        # A class stands for its events with the same sum of weights, and of squared weights.
+        members = _classes(weight, self._later) * weight
+        total, squares = members.sum(axis=1), np.square(members).sum(axis=1)
+        chance = np.empty((len(members), self._cohort.size), np.float32)
+        for k, share in enumerate(members / total[:, None]):
+            chance[k] = events.exposure(share * timeline.per_subject, timeline.share_of_tied).clip(
+                0
+            )
         cubes = np.abs(weight) ** 3
-        sign = np.sign((classes * weight).sum(axis=1))
         return _Horizons(
             residual[None],
             weight[None] ** 2,
@@ -141,9 +144,9 @@ class RankTest:
             np.array([(cubes * timeline.per_subject).sum() / cubes.sum()]),
             np.fmax([excess - 1], 0),
             np.array([self._cluster_excess(residual)]),
-            np.array([len(classes)]),
-            draws,
-            sign * np.sqrt((classes * weight**2).sum(axis=1) / draws),
+            np.array([len(members)]),
+            total**2 / squares,
+            squares / total,
             chance,
         )
 
@@ -159,12 +162,18 @@ class RankTest:
         return _shared(residual, self._cluster, size) / mates if mates else 0.0
 
 
-def _classes(weight: Floats) -> Flags:
-    """A row for each class, which marks the events whose weights have about one size and sign."""
-    size = np.abs(weight)
-    level = np.minimum(np.log(size.max(initial=0) / size) // log(_CLASS_RATIO), _MOST_CLASSES - 1)
+def _classes(weight: Floats, later: Array) -> Flags:
+    """A row for each class, which marks events with like weights and like numbers of `later` exits.
+
+    The second keeps early risk sets apart from late ones, which censoring has reshaped.
+    """
+    size, classes = np.abs(weight), []
+    level = np.minimum(np.log(size.max(initial=0) / size) // log(_WEIGHT_RATIO), _WEIGHT_LEVELS - 1)
     key = np.where(size > 0, np.sign(weight) * (level + 1), 0)
-    return np.asarray(np.unique(key[key != 0])[:, None] == key)
+    for alike in np.unique(key[key != 0])[:, None] == key:
+        halvings = np.minimum(np.log2(later[alike].max() / later) // 1, _MOST_HALVINGS)
+        classes += [alike & (halvings == count) for count in np.unique(halvings[alike])]
+    return np.array(classes, bool).reshape(len(classes), len(weight))
 
 
 @kernel
@@ -286,14 +295,18 @@ def _bin(rank: Floats, bin_of: Array, bins: Floats) -> None:
 
 
 @kernel
-def _tabulate(bin_of: Array, chance: Floats, bins: Floats, table: Floats) -> None:
+def _tabulate(bin_of: Array, chance: Array, bins: Floats, table: Floats) -> None:
     """For each class: the chance that a draw falls in each bin, and then the mean of a draw."""
     for c in range(len(chance)):
         row, own = table[c], chance[c]
         row[:] = 0
         for i in range(len(own)):
             row[bin_of[i]] += own[i]
+        total = 0.0  # It is 1, but for rounding.
         for b in range(_BINS):
+            total += row[b]
+        for b in range(_BINS):
+            row[b] /= total
             row[_BINS] += row[b] * bins[b, 1]
 
 
@@ -331,18 +344,19 @@ def _saddlepoint(
     law: _Law, side: float, distance: float, span: float, variance: float, noise: float
 ) -> float:
     """Barndorff-Nielsen's r* for `side` × (U + normal noise) at `distance`, on steps of `span`."""
-    # Pooling the draws of a class shifts the variance a little, and this restores it.
+    # Pooling the risk sets of a class adds the spread between them to the variance. More draws
+    # of less weight take that away, and unlike a change of scale they keep U within reach.
     pooled = _cumulants(law, 0.0)[2]
-    scale = min(sqrt(variance / pooled), 1)
+    scale = min(variance / pooled, 1)
     noise += max(variance - pooled, 1e-4 * variance)
     low, high, theta = 0.0, np.inf, distance / (variance + noise)
     rate = curvature = 0.0
     for _ in range(_MOST_STEPS):
         value, slope, curvature = _cumulants(law, side * scale * theta)
-        short = distance - side * scale * slope - noise * theta
-        curvature = scale * scale * curvature + noise
+        short = distance - side * slope - noise * theta
+        curvature = scale * curvature + noise
         step = short / curvature
-        rate = theta * (distance - noise * theta / 2) - value + short * step / 2
+        rate = theta * (distance - noise * theta / 2) - value / scale + short * step / 2
         if abs(step) < _CONVERGED * theta:
             theta += step
             break
