@@ -4,6 +4,7 @@ from ._api.bare import integrated_auc as integrated_auc
 from ._api.bare import time_dependent_auc as time_dependent_auc
 from ._api.concordance import concordance as concordance
 from ._api.cox import CoxPH as CoxPH
+from ._api.d_calibration import d_calibration as d_calibration
 from ._api.discrimination import auc as auc
 from ._api.discrimination import average_precision as average_precision
 from ._api.discrimination import partial_auc as partial_auc
@@ -29,6 +30,8 @@ from ._hazards.kaplan_meier import KaplanMeier as KaplanMeier
 from ._inference.bootstrap import Bootstrap as Bootstrap
 from ._results.accuracy import AccuracyTable as AccuracyTable
 from ._results.calibration import Calibration as Calibration
+from ._results.concordance import ConcordanceEstimates as ConcordanceEstimates
+from ._results.d_calibration import DCalibration as DCalibration
 from ._results.decision_curve import DecisionCurve as DecisionCurve
 from ._results.definitions import Definitions as Definitions
 from ._results.estimate_table import EstimateTable as EstimateTable

@@ -10,6 +10,7 @@ from survroc._base import limits
 from survroc._base.messages import Argument, Message
 from survroc._base.types import Array, Floats
 from survroc._data import columns
+from survroc._data.cell_curves import CellCurves
 from survroc._data.cohort import Cohort
 from survroc._data.curves import Curves, as_curves
 from survroc._data.scores import Scores, ScoreSet
@@ -53,28 +54,13 @@ class Predictions:
         values, absent = np.empty((depth, len(given), cohort.size)), None
         for k, each in enumerate(given):
             if isinstance(each, Curves):
-                values[:, k] = self._risks(each, cohort).T
+                values[:, k] = CellCurves(each, cohort).at(self._times).T
                 absent = np.zeros((len(given), depth), bool) if absent is None else absent
                 absent[k] = np.isnan(values[:, k, 0])
                 values[absent[k], k] = 0
             else:
                 _gather(each, cohort.order, values[:, k])
         return ScoreSet(tuple(Scores(self.names, layer, self._single) for layer in values), absent)
-
-    def _risks(self, curves: Curves, cohort: Cohort) -> Floats:
-        """A visit's curve starts at the landmark. A baseline one is conditioned on reaching it."""
-        subjects = self._subjects
-        start = 0.0 if subjects.visits else cohort.landmark
-        times = np.append(start, start + self._times) if start else self._times
-        if cohort.size == subjects.size:
-            risk = cohort.take(curves.risk_at(times))
-        else:
-            risk = curves[cohort.order].risk_at(times)
-        if not start:
-            return risk
-        before, by_horizon = risk[:, :1], risk[:, 1:]
-        with np.errstate(all="ignore"):
-            return np.where(before < 1, (by_horizon - before) / (1 - before), by_horizon)
 
     def _read(self, key: str, values: Any, name: str) -> Floats | Curves:
         subjects, horizons = self._subjects, len(self._times)

@@ -23,3 +23,13 @@ def pooled_test(statistics: Floats, df: Floats) -> tuple[Floats, Floats]:
     settled = freedom > 1e9
     p = np.where(settled, special.chdtrc(df, ratio * df), special.fdtrc(df, freedom, ratio))
     return ratio * df, p
+
+
+def rao_scott(squares: float, deviations: Floats) -> tuple[float, float]:
+    """A sum of squares as chi-squared, and its degrees of freedom, by matching two moments.
+
+    The inner products of `deviations` are the covariances of the terms that were squared.
+    """
+    covariance = deviations @ deviations.T
+    mean, half_variance = np.trace(covariance), np.square(covariance).sum()
+    return squares * mean / half_variance, mean**2 / half_variance

@@ -125,6 +125,10 @@ def forest(
     ax.tick_params(axis="y", length=0)
 
 
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+
+
 def with_interval(estimate: float, lower: float, upper: float, level: float) -> str:
     if np.isnan(estimate):
         return "undefined"

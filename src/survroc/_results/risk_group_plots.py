@@ -7,7 +7,6 @@ import numpy as np
 
 from survroc._base.limits import Limit
 from survroc._base.messages import Message
-from survroc._io.text import cell as formatted
 from survroc._results import plots
 from survroc._results.figures import WIDE
 
@@ -76,12 +75,12 @@ def _panel(result: "RiskGroups", place: int, ax: "Axes", survival: bool) -> floa
         if count <= _MOST_BANDS:
             plots.band(ax, x, lower, upper, colours[row])
     test = result.test._columns()
-    names = [name for name in result.labels if name != "group"]
-    ax.set_title(plots.literal(", ".join(_named(n, test[n][place]) for n in names)), loc="left")
+    labels = {name: test[name] for name in result.labels if name != "group"}
+    ax.set_title(plots.literal(plots.cell_name(labels, place)), loc="left", fontsize="medium")
     if not colours:
         return highest
     end = end or 1
-    ticks = MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(0, end)
+    ticks = MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]).tick_values(0, end)
     ticks = np.array([tick for tick in ticks if 0 <= tick <= end])
     ax.set_xticks(ticks)
     ax.set_xlim(-0.04 * end, 1.02 * end)
@@ -108,11 +107,6 @@ def _panel(result: "RiskGroups", place: int, ax: "Axes", survival: bool) -> floa
             write(f"{number:,}", line, tick, colour)
     plots.legend(ax, "lower left" if survival else "upper left")
     if (legend := ax.get_legend()) and not np.isnan(p := test["p_value"][place]):
-        p_value = "< 0.001" if p < 0.001 else f"= {formatted('p_value', float(p))}"
-        legend.set_title(f"p {p_value} ({test['test'][place]})", prop={"size": "small"})
+        legend.set_title(f"{plots.p_value(p)} ({test['test'][place]})", prop={"size": "small"})
         legend.set_alignment("left")
     return highest
-
-
-def _named(label: str, value: object) -> str:
-    return f"landmark {value:g}" if label == "landmark" else str(value)

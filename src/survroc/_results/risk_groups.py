@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 # More steps than this in one curve are finer than a plot can show.
 _MOST_STEPS = 400
+_OF_A_CURVE = ("time", "estimate", "lower", "upper")
 _NO_TEST = Message(
     "no_group_test", "undefined: no event happens while two groups are followed; use other {@cuts}"
 )
@@ -203,10 +204,12 @@ class RiskGroups(Result):
         return risk_group_plots.draw(self, ax, columns.flag(survival, "survival"))
 
     def _curve(self, cell: int) -> dict[str, Array]:
+        if not all(each.cells[cell] for each in self._splits):
+            return {**dict.fromkeys(_OF_A_CURVE, np.empty(0)), "n_at_risk": np.empty(0, int)}
         times = self._steps(cell)
         ledger = self._ledger.derive(lambda of: split_behind(of)[0].risks_at(cell, times))
         values = times, *(each[0] for each in (ledger.estimate, *ledger.limits()))
-        curve = dict(zip(("time", "estimate", "lower", "upper"), values, strict=True))
+        curve = dict(zip(_OF_A_CURVE, values, strict=True))
         curve["n_at_risk"] = self._n_at_risk(cell, times)
         return {name: column[~np.isnan(curve["estimate"])] for name, column in curve.items()}
 
@@ -214,8 +217,6 @@ class RiskGroups(Result):
         if isinstance(self._splits[0].spec.censoring, CensoringProbabilities):
             return self.times  # That model has weights at the horizons alone.
         cohorts = [study.cohort for each in self._splits if (study := each.cells[cell])]
-        if not cohorts:
-            return np.zeros(1)
         events = np.unique(np.concatenate([c.time[c.status == EVENT] for c in cohorts]))
         kept = np.linspace(0, len(events) - 1, min(len(events), _MOST_STEPS)).round().astype(int)
         end = min(np.nextafter(cohort.just_before[-1], np.inf) for cohort in cohorts)

@@ -1,0 +1,102 @@
+"""Whether predicted curves are right at all times at once."""
+
+from typing import Any, Unpack
+
+import numpy as np
+
+from survroc._api.prepare import Options, prepare_risks
+from survroc._api.whole_curves import curves_end, curves_in, named_as
+from survroc._base.limits import Limit
+from survroc._base.messages import Message
+from survroc._data import columns
+from survroc._data.subjects import Landmarks, read_horizons
+from survroc._data.surv import Surv, as_surv
+from survroc._hazards.censoring import Unweighted
+from survroc._measures.d_calibration import Histogram
+from survroc._results.d_calibration import DCalibration
+from survroc._weights.cases import UpToTau, require_cumulative
+
+BINS = Limit(100, "{@bins} of D-calibration", "Ten are usual.")
+# Censoring weights need a horizon that enough subjects outlast.
+_OUTLASTING = 0.2
+
+
+def d_calibration(
+    surv: Any, curves: Any, *, bins: int = 10, tau: Any = None, **options: Unpack[Options]
+) -> DCalibration:
+    """Haider's histogram of each subject's predicted risk at its own event time, and its test.
+
+    If the curves F are right, Fᵢ(Tᵢ) is uniform. A subject who is censored at c, or who outlasts
+    the curves, is spread evenly from Fᵢ(c) to 1. Between two times of their grid, step curves say
+    nothing, so an event there is spread from the risk at one to the risk at the other.
+
+    With shares pₖ in B bins, Pearson's statistic is n B Σ (pₖ − 1/B)². Spreading makes it smaller
+    than chi-squared on B − 1 degrees of freedom, so its p-value has Rao and Scott's correction. A
+    model that ignores every covariate is D-calibrated too: judge discrimination apart.
+
+    Parameters
+    ----------
+    curves : Curves, or a dict of them
+    bins : int
+    tau : float, optional
+        Follow-up counts up to this time, which is by default the end of the curves.
+    **options
+        Those of `auc`. Censoring may depend on whatever the curves depend on, and needs no model.
+        With competing events, where one cause's curve cannot say what becomes of the censored, or
+        with a `censoring` model, weights take their place. `tau` is then by default no later than
+        the time that a fifth of the subjects outlast.
+
+    Returns
+    -------
+    DCalibration
+
+    References
+    ----------
+    Haider, Hoehn, Davis and Greiner (2020). Effective ways to build and evaluate individual
+    survival distributions. *Journal of Machine Learning Research* 21(85), 1–63.
+
+    Rao and Scott (1981). The analysis of categorical data from complex sample surveys. *Journal of
+    the American Statistical Association* 76, 221–230.
+
+    Examples
+    --------
+    >>> import survroc as sr
+    >>> gbsg = sr.load_dataset("gbsg")
+    >>> y = sr.Surv.right(gbsg["rfstime"], gbsg["status"])
+    >>> model = sr.CoxPH().fit(y[:343], gbsg[:343, ["nodes", "grade"]])
+    >>> curves = sr.predict(model, gbsg[343:, ["nodes", "grade"]])
+    >>> sr.d_calibration(y[343:], curves, bins=4).share.round(2)
+    array([0.25, 0.25, 0.25, 0.25])
+    """
+    BINS.check(columns.whole_number(bins, "bins", 2))
+    surv, (curves, found) = as_surv(surv), curves_in(curves)
+    if not found or not all(found):
+        text = (
+            "D-calibration reads each subject's risk at its own time, so {@curves} must be "
+            "`Curves`, as `predict` gives. For the risk by one horizon, use `calibration`."
+        )
+        raise ValueError(Message("d_calibration_needs_curves", text))
+    weighted = bool(surv.competing_causes) or options.get("censoring") is not None
+    if tau is None:
+        surv, tau = surv._numeric(), curves_end(found, surv, options)
+        if weighted:
+            followed = _well_followed(surv, options.get("landmarks"))
+            # On a time of the grid, the risk at tau needs no interpolation.
+            grid = next(filter(None, found)).times
+            tau = min(tau, grid.max(initial=0, where=grid <= followed) or followed)
+    if not weighted:
+        # As in Harrell's C, everyone counts for as long as they are followed.
+        require_cumulative(options.get("cases"), "D-calibration")
+        options["censoring"], options["cases"] = Unweighted(), UpToTau()
+    analysis = prepare_risks("D-calibration", surv, curves, tau, "curves", "tau", options)
+    return DCalibration._of(analysis, Histogram(named_as(analysis, found), int(bins), weighted))
+
+
+def _well_followed(surv: Surv, landmarks: Any) -> float:
+    """The time that enough subjects outlast, counted from the last landmark that any reach."""
+    time = surv.time
+    if isinstance(landmarks, Landmarks):
+        starts = read_horizons(surv.in_own_unit(landmarks.at, "landmarks"), "landmarks")
+        start = starts.max(initial=0, where=starts < time.max())
+        time = time[time >= start] - start
+    return float(np.quantile(time, 1 - _OUTLASTING, method="lower"))

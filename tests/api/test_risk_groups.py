@@ -1,0 +1,231 @@
+"""`risk_groups` against R, against literal sums, and as users call it."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import survroc as sr
+from survroc._inference.chi_squared import pooled_test
+from survroc._results.figures import new_figure, to_bytes
+from tests.reference import brute, cohorts, models
+from tests.reference.samples import assert_close, assert_same, draw, outcome
+
+FROZEN = json.loads((Path(__file__).parent / "groups_in_r" / "frozen.json").read_text())
+
+
+def as_in_r(name):
+    if name.startswith("entry"):
+        d = sr.load_dataset("myeloma")
+        y = sr.Surv.right(d["futime"], d["death"], d["entry"])
+        within = d["id"] % 3 if name == "entry_within" else None
+        return sr.risk_groups(y, d["year"], [365, 1826], cuts=[75, 85], within=within)
+    if name.startswith("competing"):
+        d = cohorts.load("mgus2")
+        within = d["sex"] if name == "competing_within" else None
+        y = outcome(d["time"], d["status"])
+        return sr.risk_groups(y, d["mspike"], [60, 240], cuts=[1, 1.5], within=within)
+    d = cohorts.load("gbsg")
+    options = {"within": d["grade"], "weights": d["weight"], "cluster": d["pid"] % 90}
+    own = {name: options[name]} if name in options else {}
+    y = outcome(d["time"], d["status"])
+    return sr.risk_groups(y, d["nodes"], [730, 1826], cuts=[3, 9], **own)
+
+
+@pytest.mark.parametrize("name", [name for name in FROZEN if name != "pairs"])
+def test_agrees_with_survival_and_cmprsk(name):
+    result = as_in_r(name)
+    ratios, n = result.hazard_ratios, result.to_frame()["n"].to_numpy()[::2, None]
+    found = {
+        "risk": result.estimate,
+        "se": result.se * np.sqrt((n - 1) / n),
+        "at_risk": result.n_at_risk,
+        "ratios": np.c_[ratios.hazard_ratio, ratios.lower, ratios.upper],
+        "p": ratios.p_value,
+        "statistic": result.test.statistic,
+    }
+    for key, expected in FROZEN[name].items():
+        assert_close(found[key], expected, 1e-7, key)
+
+
+def test_several_statistics_pool_as_in_mitml():
+    statistic, p = pooled_test(np.array([[7.1], [9.4], [4.2], [8]]), np.full((4, 1), 2))
+    assert_close(p, [0.085629822647], 1e-9)
+    assert_close(statistic, [2 * 2.585178], 1e-6)
+
+
+def entering(s):
+    entry = np.floor(s.time * np.random.default_rng(1).uniform(size=len(s))) * (s.weight > 2)
+    return entry, sr.Surv.competing(s.time, s.status, cause=1, entry=entry)
+
+
+@pytest.mark.parametrize("tied", [False, True])
+@pytest.mark.parametrize("model", [*models.FITTED[:2], models.by_score, models.cox_by_rank, "late"])
+def test_each_group_is_the_literal_share_under_its_own_weights(model, tied):
+    s = draw(56, 3, tied=tied, competing=True)
+    entry, surv = entering(s) if model == "late" else (None, s.surv)
+    censoring = None if model == "late" else model(s, s.weight, [3]).censoring
+    result = sr.risk_groups(surv, s.a, 3, cuts=0.4, weights=s.weight, censoring=censoring)
+    for g, rows in enumerate([s.a <= 0.4, s.a > 0.4]):
+        own = s[rows]
+
+        def literal(w, own=own, rows=rows):
+            if model == "late":
+                G = brute.delayed_entry(own.time, own.status, entry[rows], w)
+            else:
+                G = model(own, w, [3]).fit(w)
+            return brute.event_share(own.time, own.status, w, G, 3)
+
+        assert_close(result.estimate[g, 0], literal(own.weight))
+        assert_close(
+            result.se[g, 0], brute.standard_error(brute.influence(literal, own.weight)), 1e-7
+        )
+
+
+def test_log_rank_with_delayed_entry_is_the_literal_sum():
+    s = draw(150, 4, tied=True)
+    entry, high = np.floor(s.time * s.b), s.a > 0.5
+    difference = variance = 0.0
+    for u in np.unique(s.time[s.status == 1]):
+        at_risk, fails = (entry < u) & (u <= s.time), (s.time == u) & (s.status == 1)
+        y, d, share = at_risk.sum(), fails.sum(), high[at_risk].mean()
+        difference += (fails & high).sum() - d * share
+        variance += d * share * (1 - share) * (y - d) / (y - 1)
+    result = sr.risk_groups(sr.Surv.right(s.time, s.status, entry), s.a, 3, cuts=0.5)
+    assert_close(result.test.statistic, difference**2 / variance)
+    assert result.n_at_risk[1] == np.sum(high & (entry < 3) & (s.time >= 3))
+
+
+def test_the_robust_gray_test_approaches_the_classical_one():
+    s = draw(6000, 5, competing=True)
+    plain = sr.risk_groups(s.surv, s.age, 3).test
+    robust = sr.risk_groups(s.surv, s.age, 3, weights=np.ones(6000)).test
+    assert (plain.test, robust.test) == ("Gray", "Gray, robust")
+    assert robust.statistic == pytest.approx(plain.statistic, rel=0.03)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(0, 10**6), st.booleans(), st.booleans())
+def test_row_order_time_unit_and_score_scale_change_nothing(seed, tied, competing):
+    s = draw(60, seed, tied=tied, competing=competing)
+    t = s[np.random.default_rng(seed).permutation(60)]
+    one = sr.risk_groups(s.surv, s.a, [1, 3], within=s.site)
+    other = sr.risk_groups(outcome(4 * t.time, t.status), np.exp(t.a), [4, 12], within=t.site)
+    assert_same(one, other)
+    assert_close(one.p_value, other.p_value)
+    assert_close(one.hazard_ratios.hazard_ratio, other.hazard_ratios.hazard_ratio, 1e-7)
+
+
+@pytest.mark.parametrize(
+    ("score", "groups", "cuts"),
+    [
+        (range(1, 13), None, [4, 8]),
+        (range(1, 13), 4, [3, 6, 9]),
+        ([0] + [1] * 11, None, [0]),
+        ([0] * 10 + [1, 2], None, [0, 1]),
+        ([0] * 9 + [1, 2, 3], None, [0]),
+        ([0, 1, 2] + [3] * 9, None, [2]),
+    ],
+)
+def test_quantile_cuts_keep_ties_together(score, groups, cuts):
+    y = sr.Surv.right(np.arange(1, 13), np.ones(12))
+    assert sr.risk_groups(y, list(score), 3, groups=groups).cuts.tolist() == cuts
+
+
+def test_groups_that_are_empty_all_dead_or_without_events():
+    y = sr.Surv.right([5, 6, 7, 8, 2, 3, 9, 1, 1.5, 2.5], [0, 1, 0, 1, 0, 0, 0, 1, 1, 1])
+    result = sr.risk_groups(y, [1, 1, 1, 1, 2, 2, 2, 4, 4, 4], 4, cuts=[1, 2, 3])
+    assert_close(result.estimate[:, 0], [0, 0, np.nan, 1])
+    assert "no subject" in result.note[2, 0]
+    assert result.upper[0, 0] > 0.5 > result.lower[3, 0]
+    assert result.test.df == 2
+    assert np.isnan(result.hazard_ratios.hazard_ratio).all()
+    assert all("no events" in note for note in result.hazard_ratios.note)
+    assert to_bytes(result.plot(new_figure().subplots()).figure, "svg")
+
+
+def test_subgroups_and_landmarks_are_analyses_of_their_own():
+    s = draw(400, 6, competing=True)
+    result = sr.risk_groups(s.surv, s.a, 2, by=s.site, landmarks=sr.Landmarks([0, 1]))
+    assert result.to_frame().columns[:4] == ["score", "subgroup", "landmark", "group"]
+    own = s[(s.site == "south") & (s.time > 1)]
+    alone = sr.risk_groups(outcome(own.time - 1, own.status), own.a, 2)
+    assert_close(result.upper[-3:], alone.upper)
+    assert_close(result.cuts[-1], alone.cuts)
+    assert_close(result.p_value[-1], alone.p_value)
+    assert_close(result.hazard_ratios.lower[-2:], alone.hazard_ratios.lower)
+    assert result.meta_analysis().labels["risk_group"].tolist() == [1, 2, 3] * 2
+    between = result.contrasts("north", between="subgroup")
+    assert_close(between.estimate, result.estimate[6:] - result.estimate[:6])
+    assert len(result.plot(new_figure((9, 9)).subplots()).figure.axes) == 4
+
+
+def test_contrasts_bands_and_the_bootstrap():
+    s = draw(500, 7)
+    result = sr.risk_groups(s.surv, s.a, [1, 2, 4])
+    assert_close(result.contrasts(1).estimate, result.estimate[1:] - result.estimate[0])
+    assert_close(result.contrasts(1).se, np.hypot(result.se[1:], result.se[0]))
+    assert (result.band().upper > result.upper).all()
+    resampled = sr.risk_groups(s.surv, s.a, [1, 2, 4], inference=sr.Bootstrap(300))
+    np.testing.assert_allclose(resampled.se, result.se, rtol=0.15)
+    assert repr(pickle.loads(pickle.dumps(result))) == repr(result)
+
+
+def test_imputations_pool_the_risks_the_ratios_and_the_test():
+    s = draw(300, 8)
+    noise = np.random.default_rng(0).normal(0, 0.1, (4, 300))
+    each = [sr.risk_groups(s.surv, s.a + own, 3, cuts=0.4) for own in noise]
+    pooled = sr.pool_imputations(each)
+    logs = np.log([one.hazard_ratios.hazard_ratio for one in each])
+    assert_close(np.log(pooled.hazard_ratios.hazard_ratio), logs.mean(axis=0))
+    assert pooled.p_value > min(one.p_value for one in each)
+    curve = pooled.curves()
+    assert_close(curve.estimate[(curve.group == 2) & (curve.time <= 3)][-1], pooled.estimate[1, 0])
+    assert_close(sr.pool_imputations([each[0]] * 2).p_value, each[0].p_value)
+
+
+def test_the_plot_shows_the_whole_curves_and_the_numbers_at_risk():
+    s = draw(200, 9)
+    result = sr.risk_groups(s.surv, s.a, 1, cuts=0.5)
+    ax = result.plot(new_figure().subplots(), survival=True)
+    low = s[s.a <= 0.5]
+    x, y = ax.lines[0].get_data()
+    events = np.sort(low.time[low.status == 1])
+    assert set(x) == {0, *events, low.time.max()}
+    steps = np.cumprod([1 - 1 / (low.time >= u).sum() for u in events])
+    assert_close(np.unique(y.round(12)), np.unique([1, *steps]))
+    texts = [text.get_text() for text in ax.texts]
+    ticks = ax.get_xticks()
+    assert texts[2 : 2 + len(ticks)] == [str((low.time >= tick).sum()) for tick in ticks]
+
+
+def test_curves_are_read_at_the_latest_horizon():
+    s = draw(100, 10)
+    curves = sr.Curves(times=[1, 3], risk=np.c_[s.b * s.a, s.a])
+    assert_same(sr.risk_groups(s.surv, curves, [3, 1]), sr.risk_groups(s.surv, s.a, [3, 1]))
+    with pytest.raises(ValueError, match="curves end before"):
+        sr.risk_groups(s.surv, curves, 4)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"cuts": [0.5, 0.5]}, "repeats a value"),
+        ({"cuts": [0.5, np.nan]}, "`cuts`"),
+        ({"cuts": []}, "`cuts`"),
+        ({"cuts": 0.5, "groups": 2}, "Give one of them"),
+        ({"groups": 1}, "`groups`"),
+        ({"groups": 21}, "past the limit"),
+        ({"score": np.ones(50)}, "one value"),
+        ({"score": draw(50).scores}, "several columns"),
+        ({"cases": sr.Incident()}, "incident"),
+    ],
+)
+def test_refusals(changes, message):
+    s = draw(50)
+    with pytest.raises(ValueError, match=message):
+        sr.risk_groups(**{"surv": s.surv, "score": s.a, "times": 2} | changes)
