@@ -27,34 +27,35 @@ LANDMARKS, LANDMARK_HORIZON = (0, 1, 2), 2
 
 def rows(effort: float) -> Iterator[Row]:
     for name, trial, sizes in [
-        ("Within 3 sites", partial(within, 3), (300, 2000)),
+        ("Within 3 sites", partial(within, 3), (300,)),
         ("Within 30 sites", partial(within, 30), (300,)),
         ("Two groups", two_groups, (300,)),
         ("5 centres", partial(meta_analysis, 5, 0.3), (1000,)),
         ("5 centres alike", partial(meta_analysis, 5, 0), (300,)),
         ("10 centres", partial(meta_analysis, 10, 0.3), (1000,)),
         ("30% imputed", imputations, (300,)),
-        ("Delayed entry", partial(delayed_entry, INDEPENDENT), (300, 2000)),
+        ("Delayed entry", partial(delayed_entry, INDEPENDENT), (300,)),
         ("Delayed entry, high scores leave", partial(delayed_entry, DEPENDENT), (300, 2000)),
         ("Landmarks of a baseline score", baseline_landmarks, (300,)),
-        ("Yearly measurements", changing_marker, (300, 2000)),
+        ("Yearly measurements", changing_marker, (300,)),
     ]:
         for subjects in sizes:
             yield from simulate(trial, name, subjects, 1000 * effort)
 
 
 def stacked(
-    populations: list[Population], subjects: int, rng: np.random.Generator
+    populations: list[Population], size: Array | int, rng: np.random.Generator
 ) -> tuple[Sample, Array]:
-    """Equal samples of each population, and the number of each row's own."""
-    size = subjects // len(populations)
-    samples = [population.draw(size, rng) for population in populations]
+    """A sample of each population, and the number of each row's own."""
+    sizes = np.broadcast_to(size, len(populations))
+    samples = [each.draw(own, rng) for each, own in zip(populations, sizes, strict=True)]
     sample = Sample(*(np.hstack(column) for column in zip(*samples, strict=True)))
     return sample, np.arange(len(populations)).repeat(size)
 
 
 def within(sites: int, subjects: int, rng: np.random.Generator) -> Iterator[Reading]:
-    sample, site = stacked(list(SITES) * (sites // len(SITES)), subjects, rng)
+    sizes = rng.multinomial(subjects, np.full(sites, 1 / sites))
+    sample, site = stacked(list(SITES) * (sites // len(SITES)), sizes, rng)
     score = sample.score - site % len(SITES)  # A batch effect that follows the sites' risks.
     cases = [truth.DENSITY @ truth.risk(each, HORIZON) for each in SITES]
     true = np.average([truth.auc(each, HORIZON) for each in SITES], weights=cases)
@@ -65,7 +66,7 @@ def within(sites: int, subjects: int, rng: np.random.Generator) -> Iterator[Read
 
 
 def two_groups(subjects: int, rng: np.random.Generator) -> Iterator[Reading]:
-    sample, group = stacked(list(SITES[:2]), subjects, rng)
+    sample, group = stacked(list(SITES[:2]), subjects // 2, rng)
     first, second = (truth.auc(each, HORIZON) for each in SITES[:2])
     result = sr.auc(sample.surv, sample.score, HORIZON, by=group)
     yield from against(second, result, "by", "AUC", 1)
@@ -88,7 +89,7 @@ def meta_analysis(
     """The logits of the centres' AUCs are normal, with this spread."""
     *logits, new = rng.normal(MEAN_LOGIT, spread, centres + 1)
     populations = [_centre(effect) for effect in np.interp(logits, *_logits_by_effect())]
-    sample, centre = stacked(populations, subjects, rng)
+    sample, centre = stacked(populations, subjects // centres, rng)
     result = sr.auc(sample.surv, sample.score, HORIZON, by=centre).meta_analysis()
     yield from against(expit(MEAN_LOGIT), result, "meta_analysis", "Pooled AUC")
     predicted = Interval(result.estimate, result.prediction_lower, result.prediction_upper)
