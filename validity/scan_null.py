@@ -4,15 +4,16 @@ A "ratio" is the share of unrelated markers with a p-value at or below a level, 
 level: 1 is exact, and less is conservative.
 """
 
+from collections import defaultdict
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 import survroc as sr
-from validity.simulation import Reading, simulate
+from validity.simulation import Reading, Row, simulate
 
-SUBJECTS, MARKERS = 200, 5_000
+SUBJECTS, MARKERS = 200, 4_000
 LEVELS, POWER_LEVEL = (0.05, 1e-3, 1e-4, 1e-5), 1e-3
 
 # Each draws a matrix of the given shape, in which `shift` raises each subject's values.
@@ -139,8 +140,15 @@ def batch_trial(markers, subjects, rng):
 
 def rows(effort):
     markers = MARKERS if effort else 10
+    alike = defaultdict(list)
     for name, design in DESIGNS.items():
-        yield from simulate(partial(level_trial, design, markers), name, SUBJECTS, 40 * effort)
+        for row in simulate(partial(level_trial, design, markers), name, SUBJECTS, 25 * effort):
+            alike[row.measure, row.statistic].append(row)
+            yield row
+    for each in alike.values():
+        value, error, cohorts = np.transpose([row[-3:] for row in each])
+        pooled = value.mean(), np.linalg.norm(error) / len(each), int(cohorts.sum())
+        yield Row("All designs", *each[0][1:5], *pooled)
     for name in ("5 cases", "20 cases", "10 cases, heavy censoring"):
         trial = partial(power_trial, DESIGNS[name], markers)
         yield from simulate(trial, name, SUBJECTS, 5 * effort)

@@ -62,6 +62,23 @@ def parquet(X, folder):
     return folder / "x.parquet"
 
 
+def parquet_from_pandas(X, folder):
+    pd.DataFrame(named(X), index=rng.permutation(N)).to_parquet(folder / "x.parquet")
+    return folder / "x.parquet"
+
+
+def annotated(X, _=None):
+    rows, genes = (pd.Index(each, dtype=object) for each in ([f"s{i}" for i in range(N)], NAMES))
+    return pytest.importorskip("anndata").AnnData(
+        X, obs=pd.DataFrame(index=rows), var=pd.DataFrame(index=genes)
+    )
+
+
+def backed(X, folder):
+    annotated(X).write_h5ad(folder / "x.h5ad")
+    return pytest.importorskip("anndata").read_h5ad(folder / "x.h5ad", backed="r")
+
+
 def dask_array(X, chunks):
     return pytest.importorskip("dask.array").from_array(X, chunks=chunks)
 
@@ -85,8 +102,14 @@ INPUTS = {
     "csr": lambda X, _: sparse.csr_matrix(X),
     "coo": lambda X, _: sparse.coo_array(X),
     "parquet": parquet,
+    "parquet with pandas' index": parquet_from_pandas,
+    "anndata": annotated,
+    "anndata, sparse": lambda X, _: annotated(sparse.csr_matrix(X)),
+    "anndata, backed": backed,
+    "anndata, backed by rows": lambda X, folder: backed(sparse.csr_matrix(X), folder),
+    "anndata, backed by columns": lambda X, folder: backed(sparse.csc_matrix(X), folder),
     "parquet by name": lambda X, folder: str(parquet(X, folder)),
-    "markers": lambda X, _: InMemory(NAMES, N, X.astype(float)),
+    "markers": lambda X, _: InMemory(NAMES, np.arange(N), np.arange(MARKERS), X.T.astype(float)),
     "dask by rows": lambda X, _: dask_array(X, (25, -1)),
     "dask in tiles": lambda X, _: dask_array(X, (40, 2)),
     "dask, sparse": lambda X, _: dask_array(X, (-1, 3)).map_blocks(sparse.csr_matrix),
@@ -114,6 +137,8 @@ OPTIONS = {
     "clusters": {"cluster": np.arange(N) // 2},
     "clusters and folds": {"cluster": np.arange(N) // 2, "folds": SITE},
     "folds": {"folds": SITE},
+    "marginal": {"censoring": sr.KaplanMeier()},
+    "within": {"within": SITE},
     "bootstrap": {"inference": sr.Bootstrap(12)},
 }
 
@@ -156,6 +181,26 @@ def test_faulty_columns_get_a_note_and_stay_out_of_the_q_values(frame, censoring
     assert_array_equal(found.estimate[:4, 0], [0.5, np.nan, np.nan, np.nan])
     assert np.isnan([found.p_value[:4], found.q_value[:4]]).all()
     assert_array_equal(found.q_value[4:], sound.q_value)
+
+
+def test_infinite_values_are_ranked():
+    infinite, finite = (np.r_[end, -end, end, AGE[3:]] for end in (np.inf, 99))
+    assert_same(sr.scan(Y, infinite, TIMES), sr.scan(Y, finite, TIMES))
+
+
+def test_repeated_column_names_are_numbered():
+    found = sr.scan(Y, pd.DataFrame(MIXED, columns=list("aabcdef")), TIMES)
+    assert found.names[:3] == ("a", "a (2)", "b")
+    assert_same(found, sr.scan(Y, MIXED, TIMES))
+
+
+@pytest.mark.parametrize("wrap", [lambda data: data.to_df(), lambda data: data])
+def test_row_labels_that_disagree_are_refused(wrap):
+    data = annotated(MIXED)
+    y = sr.Surv.right(pd.Series(TIME, data.obs_names), STATUS > 0)
+    assert_same(sr.scan(y, wrap(data), TIMES), sr.scan(Y, MIXED, TIMES))
+    with pytest.raises(ValueError, match="in another order"):
+        sr.scan(y, wrap(data[::-1]), TIMES)
 
 
 def test_a_constant_column_keeps_what_auc_says_of_it():
@@ -219,6 +264,10 @@ def test_the_result_is_named_and_states_its_test_but_keeps_no_data():
         (__file__, {}, ValueError, "not a Parquet file"),
         (MIXED, {"names": ["a"]}, ValueError, "1 values, but `X` has 7 columns"),
         (MIXED, {"names": "abcdefg"}, TypeError, "`names` must be a list"),
+        (MIXED, {"measure": "brier"}, ValueError, "'auc'"),
+        (MIXED, {"tau": 1}, ValueError, "takes no `tau`"),
+        (MIXED, {"tau": 1, "measure": "concordance"}, ValueError, "Give one of them"),
+        (MIXED, {"measure": "concordance", "cases": sr.Incident()}, ValueError, "not defined"),
         (MIXED, {"jobs": 2}, TypeError, "no argument `jobs`"),
         (np.broadcast_to(0.0, (N, 10**9)), {}, ValueError, "past the limit of 50,000,000"),
     ],

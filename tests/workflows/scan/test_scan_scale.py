@@ -52,8 +52,10 @@ class DieOnce(WorkerPlugin):
             os._exit(1)
 
 
-def test_processes_give_the_same_result(expected):
-    with joblib.parallel_config(backend="loky", n_jobs=2):
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("backend", ["loky", "multiprocessing"])
+def test_processes_give_the_same_result(expected, backend):
+    with joblib.parallel_config(backend=backend, n_jobs=2):
         assert_same(sr.scan(Y, X, TIMES), expected)
 
 

@@ -30,6 +30,10 @@ _TAIL_FROM = 1.5
 _BINS = 16
 _WEIGHT_RATIO, _WEIGHT_LEVELS, _MOST_HALVINGS = 1.5, 8, 4
 _MOST_STEPS, _CONVERGED = 60, 1e-2
+# A tail is long if tilting towards it raises the variance by this share.
+_LONG_TAIL = 0.5
+# This share of the variance is added as noise, so that a saddlepoint always exists.
+_LEAST_NOISE = 1e-4
 # A variance below this share of the squared weights is rounding.
 _NO_VARIANCE = 1e-13
 
@@ -315,6 +319,19 @@ _Law = tuple[Floats, Floats, Floats, Floats]
 
 
 @kernel
+def _moments(law: _Law) -> tuple[float, float]:
+    """The second and third central moments of U."""
+    draws, weight, bins, table = law
+    second = third = 0.0
+    for c in range(len(draws)):
+        for b in range(_BINS):
+            count, mean = draws[c] * table[c, b], bins[b, 1] - table[c, _BINS]
+            second += count * weight[c] ** 2 * (mean * mean + bins[b, 2])
+            third += count * (weight[c] * mean) ** 3
+    return second, third
+
+
+@kernel
 def _cumulants(law: _Law, theta: float) -> tuple[float, float, float]:
     """The generating function K(θ) and two derivatives. Within a bin, ranks count as normal."""
     draws, weight, bins, table = law
@@ -344,19 +361,23 @@ def _saddlepoint(
     law: _Law, side: float, distance: float, span: float, variance: float, noise: float
 ) -> float:
     """Barndorff-Nielsen's r* for `side` × (U + normal noise) at `distance`, on steps of `span`."""
-    # Pooling the risk sets of a class adds the spread between them to the variance. More draws
-    # of less weight take that away, and unlike a change of scale they keep U within reach.
-    pooled = _cumulants(law, 0.0)[2]
-    scale = min(variance / pooled, 1)
-    noise += max(variance - pooled, 1e-4 * variance)
-    low, high, theta = 0.0, np.inf, distance / (variance + noise)
+    pooled, third = _moments(law)
+    # Pooling the risk sets of a class adds the spread between them to the variance. Taking it away
+    # must not thin the tail: a long tail keeps the draws' weights, and a short one its end.
+    kept = min(variance / pooled, 1)
+    long_tail = side * third * distance > _LONG_TAIL * pooled * variance
+    scale = side * (1 if long_tail else kept)
+    times = kept / scale**2
+    noise += max(variance - pooled, _LEAST_NOISE * variance)
+
+    low, high, theta = 0.0, np.inf, distance / (kept * pooled + noise)
     rate = curvature = 0.0
     for _ in range(_MOST_STEPS):
-        value, slope, curvature = _cumulants(law, side * scale * theta)
-        short = distance - side * slope - noise * theta
-        curvature = scale * curvature + noise
+        value, slope, curvature = _cumulants(law, scale * theta)
+        short = distance - times * scale * slope - noise * theta
+        curvature = kept * curvature + noise
         step = short / curvature
-        rate = theta * (distance - noise * theta / 2) - value / scale + short * step / 2
+        rate = theta * (distance - noise * theta / 2) - times * value + short * step / 2
         if abs(step) < _CONVERGED * theta:
             theta += step
             break

@@ -9,7 +9,7 @@ import numpy as np
 from survroc._api.prepare import NO_SCORES, Options, analyse, prepare
 from survroc._base.limits import Limit
 from survroc._base.messages import Message
-from survroc._base.threads import with_progress
+from survroc._base.threads import thread_count, with_progress
 from survroc._data import columns
 from survroc._data.factor import Factor, crossed
 from survroc._data.surv import as_surv
@@ -30,8 +30,9 @@ SCAN_CELLS = Limit(
     50_000_000, "markers × horizons in a scan", "Use fewer horizons, or scan the markers in parts."
 )
 
-# A block is some tens of milliseconds of work: enough to send, and soon done after Ctrl-C.
-_VALUES_PER_BLOCK = 2_097_152
+# A block is a fraction of a second's work: enough to send, and soon done after Ctrl-C.
+_VALUES_PER_BLOCK = 3_500_000
+_MOST_SPLITS = 16
 _HORIZONS_PER_PASS = 4
 _REFITS_PER_BLOCK = 32
 
@@ -139,7 +140,7 @@ def _groups_as_strata(analysis: Analysis) -> Analysis | None:
 
 
 def _scan_blocks(analysis: Analysis, scanner: Scanner, reader: MarkerReader) -> Scanned:
-    width = _block_width(analysis, scanner)
+    width = _block_width(analysis, scanner, reader.count)
     run = dispatch.on_dask if reader.lazy else dispatch.on_joblib
     blocks = reader.blocks(width, analysis.study.cohort.subjects.size)
     results, found = run(scanner, blocks, analysis.spec.n_jobs), scanner.blank(reader.count)
@@ -148,13 +149,17 @@ def _scan_blocks(analysis: Analysis, scanner: Scanner, reader: MarkerReader) -> 
     return found
 
 
-def _block_width(analysis: Analysis, scanner: Scanner) -> int:
+def _block_width(analysis: Analysis, scanner: Scanner, markers: int) -> int:
     inference = analysis.spec.inference
     runs = inference.replicates if isinstance(inference, Bootstrap) else 1
-    if scanner.one_at_a_time:
-        return max(1, min(_REFITS_PER_BLOCK // runs, _VALUES_PER_BLOCK // scanner.rows))
     passes = -(-len(analysis.times) // _HORIZONS_PER_PASS)
-    return max(1, _VALUES_PER_BLOCK // (scanner.rows * passes * runs))
+    widest = _VALUES_PER_BLOCK // (scanner.rows * passes * runs)
+    if scanner.one_at_a_time:
+        widest = min(widest, _REFITS_PER_BLOCK // runs)
+    # Equal blocks, as many for each thread, let the threads finish together.
+    threads = thread_count(analysis.spec.n_jobs)
+    turns = -(-markers // (max(widest, 1) * threads))
+    return max(-(-markers // (turns * threads)), widest // _MOST_SPLITS)
 
 
 def _names(names: Any, reader: MarkerReader) -> tuple[str, ...]:
