@@ -16,32 +16,38 @@ from validity.simulation import Interval, Reading, Row, against, simulate
 DEFAULT = "ByScore"
 YEARS, HORIZON = (1, 2, 3, 4, 5), 5
 CUTOFF, SPECIFICITY, RISK_THRESHOLDS = 0.5, 0.9, (0.2, 0.5, 0.8)
-COHORTS = {300: 2000, 2000: 1000}
 FURTHER = {
     "Light": replace(INDEPENDENT, dropout=Hazard(30), end=6),
     "Closing at the horizon": replace(DEPENDENT, end=HORIZON),
     "Yearly visits": replace(DEPENDENT, rounding="visits"),
     "Competing cause": replace(DEPENDENT, competing=SECOND_CAUSE),
 }
+# Subjects, settings, and the numbers of cohorts for the AUC and for the other measures.
+PLAN = [
+    (100, CENSORING, 500, 0),
+    (300, CENSORING, 2000, 1000),
+    (300, FURTHER, 500, 300),
+    (2000, CENSORING, 1000, 300),
+]
 
 
 def rows(effort: float) -> Iterator[Row]:
-    for subjects, cohorts in COHORTS.items():
-        for name, population in CENSORING.items():
+    for subjects, settings, auc_cohorts, other_cohorts in PLAN:
+        for name, population in settings.items():
+            trial = partial(auc, population, name == HAZARD_RATIO)
+            yield from simulate(trial, name, subjects, auc_cohorts * effort)
             # A rising transform of the score can change only the Cox model.
-            trial = hazard_ratio if name == HAZARD_RATIO else every_measure
-            yield from simulate(partial(trial, population), name, subjects, cohorts * effort)
-    for name, population in FURTHER.items():
-        yield from simulate(partial(every_measure, population), name, 300, 1000 * effort)
-    for name in "Independent", "High scores leave":
-        yield from simulate(partial(every_measure, CENSORING[name]), name, 100, 1000 * effort)
+            if other_cohorts and name != HAZARD_RATIO:
+                trial = partial(other_measures, population)
+                yield from simulate(trial, name, subjects, other_cohorts * effort)
 
 
-def hazard_ratio(
-    population: Population, subjects: int, rng: np.random.Generator
+def auc(
+    population: Population, as_hazard_ratio: bool, subjects: int, rng: np.random.Generator
 ) -> Iterator[Reading]:
     sample = population.draw(subjects, rng)
-    yield from three_models(truth.auc(population, HORIZON), sample.surv, np.exp(1.5 * sample.score))
+    score = np.exp(1.5 * sample.score) if as_hazard_ratio else sample.score
+    yield from three_models(truth.auc(population, HORIZON), sample.surv, score)
 
 
 def three_models(true: float, surv: sr.Surv, score: Floats) -> Iterator[Reading]:
@@ -51,12 +57,11 @@ def three_models(true: float, surv: sr.Surv, score: Floats) -> Iterator[Reading]
         yield Reading(model.__name__, "AUC", "noted", bool(result.note.item()))
 
 
-def every_measure(
+def other_measures(
     population: Population, subjects: int, rng: np.random.Generator
 ) -> Iterator[Reading]:
     sample = population.draw(subjects, rng)
     surv = sample.surv
-    yield from three_models(truth.auc(population, HORIZON), surv, sample.score)
     if subjects == 300 and population in (INDEPENDENT, DEPENDENT):
         yield from over_time(population, surv, sample.score)
     yield from contrasts(population, surv, sample)

@@ -8,8 +8,8 @@ import numpy as np
 
 import survroc as sr
 from validity import truth
-from validity.censoring import HORIZON, three_models
-from validity.population import Hazard, Population
+from validity.censoring import HORIZON, auc, three_models
+from validity.population import Hazard
 from validity.settings import DEPENDENT, INDEPENDENT
 from validity.simulation import Reading, Row, against, simulate
 
@@ -22,12 +22,12 @@ BROKEN = {
 def rows(effort: float) -> Iterator[Row]:
     trials = {
         "Censoring depends on more than the score": noisy_score,
-        **{name: partial(true_score, population) for name, population in BROKEN.items()},
+        **{name: partial(auc, population, False) for name, population in BROKEN.items()},
     }
     for name, trial in trials.items():
         for subjects in 300, 2000:
-            yield from simulate(trial, name, subjects, 1000 * effort)
-    yield from simulate(squared_weights, "Independent", 2000, 1000 * effort)
+            yield from simulate(trial, name, subjects, 500 * effort)
+    yield from simulate(squared_weights, "Independent", 2000, 500 * effort)
 
 
 def noisy_score(subjects: int, rng: np.random.Generator) -> Iterator[Reading]:
@@ -36,13 +36,6 @@ def noisy_score(subjects: int, rng: np.random.Generator) -> Iterator[Reading]:
     yield from three_models(true, sample.surv, score)
     result = sr.auc(sample.surv, score, HORIZON, censoring=sr.CoxCensoring(sample.score))
     yield from against(true, result, "CoxCensoring(R)", "AUC")
-
-
-def true_score(
-    population: Population, subjects: int, rng: np.random.Generator
-) -> Iterator[Reading]:
-    sample = population.draw(subjects, rng)
-    yield from three_models(truth.auc(population, HORIZON), sample.surv, sample.score)
 
 
 def squared_weights(subjects: int, rng: np.random.Generator) -> Iterator[Reading]:

@@ -114,7 +114,7 @@ class Support:
         _tally(weights.early_case, 0, stop, table, 0)
         _tally(weights.control, start, weights.cohort.size, table, 4)
         table[:, 8:11] = weights.fit.positivity(weights.controls_after)
-        table[:, 11:] = weights.fit.unseen_variance(np.array([weights.horizon]))
+        table[:, 11:] = weights.fit.unseen_variance(np.array([weights.controls_after]))
         ended = _note("past_follow_up") if weights.past_follow_up else ""
         return cls(table.T[:, :, None], [weights.fit.gap_before(weights.horizon) or ended])
 
