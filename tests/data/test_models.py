@@ -64,6 +64,7 @@ def test_scikit_survivals_other_models():
         (wrap(linear.CoxnetSurvivalAnalysis()), False),
         (linear.CoxnetSurvivalAnalysis(fit_baseline_model=True), True),
         (trees.RandomSurvivalForest(5, min_samples_leaf=15, max_features=2, random_state=0), True),
+        (trees.RandomSurvivalForest(9, max_depth=3, low_memory=True, random_state=0), False),
         (trees.GradientBoostingSurvivalAnalysis(n_estimators=10), True),
         (trees.GradientBoostingSurvivalAnalysis(n_estimators=10, loss="squared"), False),
         (meta.Stacking(meta.MeanEstimator(), times), False),
@@ -122,6 +123,20 @@ def test_lifelines_takes_weights_and_late_entry():
     late, weights = sr.Surv.right(SURV.time, SURV.event, SURV.time / 3), RNG.uniform(1, 2, N)
     fitted = Template(library("lifelines").CoxPHFitter(), 0).fitted(X, late, weights)
     assert_close(fitted.model.params_, sr.CoxPH().fit(late, X, weights=weights).coefficients, 1e-4)
+
+
+def test_other_libraries_models_that_cannot_predict():
+    lifelines, xgboost = library("lifelines"), library("xgboost")
+    for model, message in [
+        (lifelines.CoxPHFitter(), "not fitted"),
+        (lifelines.WeibullAFTFitter(), "not fitted"),
+        (lifelines.KaplanMeierFitter().fit(SURV.time), "predicts nothing from features"),
+        (GridSearchCV(booster("cox"), {}), "no fitted model"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            sr.predict(model, X)
+    with pytest.raises(ValueError, match="ignores censoring"):
+        Template(xgboost.XGBRegressor(), 0)
 
 
 def test_xgboost():

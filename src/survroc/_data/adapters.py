@@ -4,6 +4,7 @@ Libraries are recognised by their classes' modules, so none is imported until it
 """
 
 import json
+import warnings
 from copy import deepcopy
 from functools import partial
 from inspect import signature
@@ -114,12 +115,12 @@ class _Lifelines(Adapter):
         given |= {"weights": weights, "entry": surv.entry}
         outcome = {role: values for role, values in given.items() if values is not None}
         arguments: dict[str, Any] = {f"{role}_col": f"_survroc_{role}" for role in outcome}
-        if weights is not None and "robust" in signature(self.model.fit).parameters:
-            arguments["robust"] = True  # Or lifelines warns of weights that are not counts.
         if getattr(self.model, "formula", None):  # A model that was fitted before keeps its own.
             arguments["formula"] = self.model.formula
         added = {f"_survroc_{role}": values for role, values in outcome.items()}
-        self.model.fit(frame.assign(**added), **arguments)
+        with warnings.catch_warnings():  # The warning is about its errors, which are not used.
+            warnings.filterwarnings("ignore", "It appears your weights are not integers")
+            self.model.fit(frame.assign(**added), **arguments)
 
     def predict(self, X: Any) -> Any:
         if self.curves_cross and (curves := self.curves(X)):
@@ -128,6 +129,10 @@ class _Lifelines(Adapter):
         return np.asarray(self.model.predict_log_partial_hazard(self._features(X)))
 
     def curves(self, X: Any, times: Floats | None = None) -> Curves | None:
+        if not hasattr(self.model, "event_observed"):
+            raise ValueError(
+                f"This {type(self.model).__name__} is not fitted. Call its `fit` first."
+            )
         if not hasattr(self.model, "predict_survival_function"):
             return None
         if type(self.model).__name__ == "AalenAdditiveFitter":  # Its hazard can be negative.

@@ -75,7 +75,8 @@ class Predictor:
         for each in transformers:
             X = each.transform(X)
         self.model, self._X, self._adapter = model, X, adapter_for(model)
-        if self._adapter is None and not hasattr(model, "predict") and not self._has_functions:
+        predicts = hasattr(model, "predict") or self._has_functions
+        if self._adapter is None and (not predicts or library_of(type(model)) == "lifelines"):
             raise TypeError(
                 f"`model` is a {type(model).__name__}, which predicts nothing from features. "
                 "Pass a fitted regression model, such as `CoxPH().fit(surv, X)`."
@@ -134,11 +135,12 @@ class Predictor:
 
     @property
     def _has_functions(self) -> bool:
-        """Coxnet and boosting have the method even when they were fitted without a baseline."""
+        """Coxnet, boosting and forests have the method even when their settings rule it out."""
         inner = self.model
         while library_of(type(inner)) == "sksurv" and _is_wrapper(inner):
             inner = final_model(getattr(inner, "final_estimator_", None) or inner.estimator_)
         lacking = not getattr(inner, "fit_baseline_model", True) or _gives_time(inner)
+        lacking = lacking or getattr(inner, "low_memory", False)
         return hasattr(self.model, "predict_survival_function") and not lacking
 
 
@@ -167,8 +169,16 @@ def _steps(model: Any) -> Iterator[Any]:
     elif hasattr(model, "best_estimator_"):
         _refuse_blind_search(model)
         yield from _steps(model.best_estimator_)
+    elif is_search(model):
+        raise ValueError(
+            f"This {type(model).__name__} has no fitted model. Fit it with `refit=True`."
+        )
     else:
         yield model
+
+
+def is_search(model: Any) -> bool:
+    return all(hasattr(model, name) for name in ("estimator", "refit", "cv"))
 
 
 def final_model(model: Any) -> Any:

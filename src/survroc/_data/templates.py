@@ -8,7 +8,8 @@ from operator import is_
 from typing import Any, TypeVar
 
 from survroc._base.types import Floats
-from survroc._data.adapters import Adapter, adapter_for, library_of
+from survroc._data.adapters import Adapter, adapter_for, library_of, xgboost_objective
+from survroc._data.models import is_search
 from survroc._data.surv import COMPETING, Surv
 
 T = TypeVar("T")
@@ -29,6 +30,11 @@ class Template:
         if self.weight_argument and self._settings.get("enable_metadata_routing"):
             self.weight_argument = "sample_weight"
         last = _last(model)
+        if objective := xgboost_objective(last):
+            raise ValueError(
+                f"This xgboost model has the objective {objective!r:.40}, which ignores censoring. "
+                'Use `XGBRegressor(objective="survival:cox")` or "survival:aft".'
+            )
         self.takes_entry = isinstance(last, Adapter) and last.takes_entry
         self.takes_competing_events = isinstance(last, Adapter) and last.takes_competing_events
         self.name = type(last.model if isinstance(last, Adapter) else last).__name__
@@ -94,7 +100,7 @@ def _last(model: Any) -> Any:
     """The model at the end of unfitted pipelines and searches."""
     if hasattr(model, "steps"):
         return _last(model.steps[-1][1])
-    return _last(model.estimator) if hasattr(model, "refit") and hasattr(model, "cv") else model
+    return _last(model.estimator) if is_search(model) else model
 
 
 def _weight_argument(model: Any) -> str:

@@ -113,8 +113,8 @@ class _CrossFit(InverseChance):
                     self._fill(rows, before[rows], Predictor(model, x[rows]), template.name)
 
     def _fill(self, rows: Array, exits: Array, predictor: Predictor, name: str) -> None:
-        ticks = np.union1d(self._grid, exits)
-        curves = predictor.curves(ticks.astype(float))
+        ticks = np.union1d(self._grid, exits).astype(np.float64)
+        curves = predictor.curves(ticks)
         if curves is None:
             raise _no_curves(name)
         # After the last follow-up among the training rows, G keeps its last value.

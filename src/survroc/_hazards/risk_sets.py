@@ -31,8 +31,8 @@ class RiskSets:
         self.tie_size = self._sizes.repeat(self._sizes)
         opening = self.first_of_tie.repeat(self._sizes)
         self.removed = (np.arange(count) - opening) / self.tie_size
-        places = (places + stratum).astype(np.uint32)
-        first, after = places[opening], places[opening + self.tie_size - 1] + 1
+        spaced = (places + stratum).astype(np.uint32)
+        first, after = spaced[opening], spaced[opening + self.tie_size - 1] + np.uint32(1)
         self._layout = strata.rows, strata.starts, first, after
         self.own_weight = weight[self.failures]
         self.mean_weight = self.tie_mean(self.own_weight)

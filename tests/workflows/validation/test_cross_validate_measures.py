@@ -130,6 +130,19 @@ def test_models_with_scores_alone_sit_out_the_measures_of_risks():
         sr.cross_validate(scores, X, S.surv, TIMES, measures=ALL)
 
 
+def test_a_functions_frame_is_read_by_its_labels():
+    def as_frame(X, surv, new):
+        curves = sr.CoxPH().fit(surv, X).predict_curves(new)
+        return pd.DataFrame(curves.survival.T, curves.times, new.index)
+
+    data = pd.DataFrame(X), S.surv, TIMES
+    found = sr.cross_validate({"a": as_frame, "b": sr.CoxPH()}, *data, measures="brier", repeats=1)
+    assert not found["brier"].out_of_fold.contrasts().estimate.any()
+    for shuffled in (lambda *a: as_frame(*a).iloc[:, ::-1], lambda X, y, new: new[0].sort_values()):
+        with pytest.raises(ValueError, match="in another order"):
+            sr.cross_validate(shuffled, *data)
+
+
 def test_risks_are_not_carried_past_a_training_set():
     last = np.sort(S.time)[-2:].mean()
     found = sr.cross_validate(sr.CoxPH(), X, S.surv, [5, last], measures="brier", repeats=1)

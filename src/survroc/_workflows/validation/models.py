@@ -10,8 +10,9 @@ import numpy as np
 from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.curves import ROUNDING, Curves, as_curves
-from survroc._data.features import with_distinct_names
+from survroc._data.features import count_rows, with_distinct_names
 from survroc._data.models import Predictor, held_flat
+from survroc._data.origin import Origin, pandas_index
 from survroc._data.surv import Surv
 from survroc._data.templates import Template, is_fittable
 
@@ -75,11 +76,19 @@ class _Function(Model):
     ) -> Prediction:
         extra = {} if weights is None else {"weights": weights}
         answer = self._function(X, surv, new, **extra)
+        if _is_times_by_subjects(answer, count_rows(new)):
+            answer = Curves(survival=answer)
+        Origin(pandas_index(new)).check_order(answer, "predictions")
         if (curves := as_curves(answer)) is not None:
             kept = None if request.grid is None else curves._thinned(request.grid)
             return Prediction(held_flat(curves, request.horizons), kept)
         scores = columns.numbers(answer, "predictions", matrix=True, infinite=True).copy()
         return Prediction(scores, None if request.grid is None else _as_risks(scores, request))
+
+
+def _is_times_by_subjects(answer: Any, rows: int) -> bool:
+    """As the survival functions of lifelines and pycox are."""
+    return hasattr(answer, "iloc") and answer.shape[1:] == (rows,) and len(answer) != rows
 
 
 def _as_risks(scores: Floats, request: Request) -> Curves | None:

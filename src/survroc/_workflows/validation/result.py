@@ -209,7 +209,8 @@ class CrossValidation(Result):
         """A fold's number, once for each cluster that has rows in it."""
         cluster = self._repeats[repeat].analysis.study.cohort.subjects.cluster
         assert cluster
-        return np.unique(self.folds[repeat] * cluster.count + cluster.codes) // cluster.count
+        pairs = np.unique(self.folds[repeat] * cluster.count + cluster.codes)
+        return np.asarray(pairs // cluster.count)
 
     def _title(self) -> str:
         titles = [CRITERIA[name].title for name in self.measures]
