@@ -144,6 +144,9 @@ def test_imputations_are_pooled(d, with_original):
     line = f"{FILE} --score x --score z --at 1"
     assert_gives(f"auc {line} --imputation imp --contrasts", pooled.contrasts())
     assert "--id" in refusal(f"auc {FILE} --score z --at 1")
+    accuracy = sr.pool_imputations([sr.roc(y(d), each["x"], 1).at([0.5]) for each in sets])
+    (found,) = rows(f"roc {FILE} --score x --at 1 --imputation imp --threshold 0.5")
+    assert found["sensitivity_lower"] == pytest.approx(accuracy.sensitivity_lower[0])
     stacked = pl.concat(sets).select("imp", "days", "died", "x", "z").write_csv()
     pooled = sr.pool_imputations([sr.scan(y(d), each["x", "z"], 1) for each in sets])
     found = rows("scan - --time days --event died --at 1 --imputation imp", stacked)

@@ -106,8 +106,7 @@ class Dataset:
         return results
 
     def pooled(self, analyse: Callable[["Dataset"], T]) -> T:
-        results = self.each(analyse)
-        return results[0] if len(results) == 1 else sr.pool_imputations(results)
+        return pool(self.each(analyse))
 
     def options(self) -> dict[str, Any]:
         """The keyword arguments that the library's functions share."""
@@ -166,6 +165,11 @@ class Dataset:
             return columns[0] if columns else None
         # Quoting keeps the pairs ("a, b", "c") and ("a", "b, c") apart.
         return [", ".join(map(repr, labels)) for labels in zip(*columns, strict=True)]
+
+
+def pool(results: list[T]) -> T:
+    """The one result, or those of the imputations as one."""
+    return results[0] if len(results) == 1 else sr.pool_imputations(results)  # type: ignore[type-var]
 
 
 def open_file(settings: Settings, others: Sequence[str] = ()) -> tuple[Grid, Sequence[Grid]]:

@@ -46,7 +46,7 @@ _CUTOFF_REPLICATES = 200
             ),
         ),
         *options.output("the curves"),
-        *options.shared(without=("imputation",)),
+        *options.shared(),
     ],
     f"roc {EXAMPLE} --score risk --at 365 --plot roc.svg -o points.csv",
     f"roc {EXAMPLE} --score risk --at 365 --threshold 0.2",
@@ -65,6 +65,11 @@ def roc(threshold: Sequence[float], cutoff: bool, **given: Any) -> None:
         raise click.UsageError(
             "Give one of --threshold, --cutoff, --sensitivity, --specificity and --cost-ratio."
         )
+    if settings.imputation is not None and (destination.plot or not threshold):
+        raise click.UsageError(
+            "Each imputation has its own curve and cutoff, so only the accuracy at a --threshold "
+            "can be pooled, and not plotted."
+        )
     rule = criteria if cutoff or criteria else None
     _CURVES.check(len(settings.score) * len(settings.at))
     _LINES.check(len(settings.score) if destination.plot else 0)
@@ -72,7 +77,7 @@ def roc(threshold: Sequence[float], cutoff: bool, **given: Any) -> None:
     import numpy as np
 
     from survroc._cli.curves import draw_curves
-    from survroc._cli.dataset import read_dataset
+    from survroc._cli.dataset import pool, read_dataset
     from survroc._cli.output import deliver
     from survroc._cli.panels import PANELS, in_words, with_labels
     from survroc._cli.printout import Printout
@@ -80,28 +85,29 @@ def roc(threshold: Sequence[float], cutoff: bool, **given: Any) -> None:
     PANELS.check(len(settings.at) if destination.plot else 0)
     data = read_dataset(settings)
 
-    def tables() -> Iterator[tuple[dict[str, Any], "sr.RocCurve", "sr.Table"]]:
+    def tables() -> Iterator[tuple[dict[str, Any], "sr.Estimates", "sr.Table"]]:
         """One at a time, since a hundred curves of a large cohort would not fit in memory."""
-        for cell, curve in _curves(data):
-            side = "below" if curve.name in data.reversed else "above"
-            labels = {"score": curve.name, **cell, "time": curve.time, "positive_if": side}
-            yield labels, curve, _table(data, curve, threshold, rule)
+        for cell, curves in _curves(data):
+            name, time = curves[0].name, curves[0].time
+            side = "below" if name in data.reversed else "above"
+            labels = {"score": name, **cell, "time": time, "positive_if": side}
+            yield labels, pool([c._area for c in curves]), _table(data, curves, threshold, rule)
 
     def fill(printout: Printout) -> None:
         areas, details = [], Printout()
-        for labels, curve, table in tables():
+        for labels, area, table in tables():
             cell = {name: labels[name] for name in ("group", "landmark") if name in labels}
-            areas.append(with_labels(cell, curve._area._columns()))
-            title = f"positive if {curve.name} is {labels['positive_if']} the threshold"
+            areas.append(with_labels(cell, area._columns()))
+            title = f"positive if {labels['score']} is {labels['positive_if']} the threshold"
             most_rows = None if isinstance(table, sr.AccuracyTable) else _POINTS_SHOWN
             details.result(table, f"{table.title}{in_words(cell)}: {title}", most_rows)
         printout.table("AUC", {name: np.concatenate([a[name] for a in areas]) for name in areas[0]})
         printout.extend(details)
-        printout.definitions(curve.definitions, data.reversed)
+        printout.definitions(area.definitions, data.reversed)
 
     def draw(figure: Any) -> None:
         lines = defaultdict(list)
-        for cell, curve in _curves(data):
+        for cell, (curve,) in _curves(data):
             name = curve.name + " (reversed)" * (curve.name in data.reversed) + in_words(cell)
             lines[name].append(curve)
             _LINES.check(len(lines))
@@ -111,32 +117,37 @@ def roc(threshold: Sequence[float], cutoff: bool, **given: Any) -> None:
     deliver(destination, fill, columns, data.notes, draw)
 
 
-def _curves(data: "Dataset") -> Iterator[tuple[dict[str, Any], "sr.RocCurve"]]:
-    """Each curve, with its group and landmark. All have the censoring model of `auc`."""
+def _curves(data: "Dataset") -> Iterator[tuple[dict[str, Any], list["sr.RocCurve"]]]:
+    """A curve's group and landmark, and that curve in each imputation, weighted as in `auc`."""
     from survroc._api.prepare import prepare
 
-    whole = data.pooled(lambda d: prepare(d.surv, d.oriented, d.horizons, **d.options()))
-    cells = [cell for cell, study in enumerate(whole.cells) if study]
+    every = data.each(lambda d: prepare(d.surv, d.oriented, d.horizons, **d.options()))
+    whole = every[0]
+    each_cell = zip(*(each.cells for each in every), strict=False)
+    cells = [cell for cell, studies in enumerate(each_cell) if all(studies)]
     _CURVES.check(len(cells) * len(whole.names) * len(whole.times))
     for k, cell, h in product(range(len(whole.names)), cells, range(len(whole.times))):
         labels = {name: label.values[cell] for name, label in whole.labels.items()}
-        yield labels, sr.RocCurve._of(whole.view([k], [h], cell))
+        yield labels, [sr.RocCurve._of(each.view([k], [h], cell)) for each in every]
 
 
 def _table(
     data: "Dataset",
-    curve: "sr.RocCurve",
+    curves: Sequence["sr.RocCurve"],
     thresholds: Sequence[float],
     rule: Mapping[str, Any] | None,
 ) -> "sr.Table":
     """`rule` holds the arguments of `RocCurve.cutoff`, or is None if no cutoff is wanted."""
+    from survroc._cli.dataset import pool
+
+    curve = curves[0]
     settings, reverse = data.settings, curve.name in data.reversed
     table: sr.Table
     if rule is not None:
         bootstrap = sr.Bootstrap(settings.bootstrap or _CUTOFF_REPLICATES, settings.seed)
         table = curve.cutoff(bootstrap=None if settings.no_intervals else bootstrap, **rule)
     elif thresholds:
-        table = curve.at([-each if reverse else each for each in thresholds])
+        table = pool([c.at([-x if reverse else x for x in thresholds]) for c in curves])
     else:
         title = f"ROC curve of {curve.name} at {curve.time:g}"
         table = sr.Table(title, dict(curve._columns()), curve.definitions, False)
