@@ -32,7 +32,7 @@ from survroc._workflows.diagnostics.weighting import (
     NOTABLE_BIAS,
     effect_on_auc,
     under,
-    within_thirds,
+    within_ranges,
 )
 
 _ROUNDING = 1e-9
@@ -45,7 +45,8 @@ _ON_ANOTHER = Fault(
     Message("use_cox", "Use a model of all the scores, such as `CoxCensoring()`."),
 )
 _CUT_OTHER = Message(
-    "cut_other_score", "Give the censoring model {@strata} cut from the first, such as its thirds."
+    "cut_other_score",
+    "Give the censoring model {@strata} cut from the score that censoring depends on.",
 )
 
 
@@ -112,7 +113,7 @@ class BalanceCheck:
         for row in sorted(rows, key=lambda row: (place[row.score], place[row.other])):
             k, j, h, auc = place[row.score], place[row.other], horizon[row.time], np.nan
             if row.verdict == DEPENDS and inquiry.late_entry:
-                auc = within_thirds(inquiry, k, h, of=j)
+                auc = within_ranges(inquiry, k, h, of=j)
             elif row.verdict == DEPENDS:
                 with suppress(ConvergenceError):
                     auc = WeightedAuc(study.scores.at(h).each[k], on_both(k, j).weights(h)).estimate
@@ -141,7 +142,7 @@ def _imbalance(weights: Weights, centred: Floats) -> tuple[float, float]:
     d_case = np.zeros((1, len(weight)))
     d_case[0, :split] = centred[:split] * weights.fit.events[0, :split]
     influence = weights.influence(d_case, centred * weights.non_case)[0] - centred * weight
-    return _tested(weights, centred @ (restoring_weights(weights) - weight), influence)
+    return _tested(weights, centred @ (restoring_weights(weights)[0] - weight), influence)
 
 
 def _tested(weights: Weights, total: float, influence: Floats) -> tuple[float, float]:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from survroc._base.limits import Limit
-from survroc._base.messages import Argument, Message
+from survroc._base.messages import Argument, Message, by_code
 from survroc._base.types import Array, Floats
 from survroc._data import columns
 from survroc._data.cohort import Cohort
@@ -52,6 +52,10 @@ class GroupFit(NamedTuple):
     predicted: float
     p_value: float
     verdict: str
+
+    @property
+    def gap(self) -> float:
+        return abs(self.observed - self.predicted)
 
 
 def read_groups(groups: Any, subjects: Subjects) -> dict[str, Factor]:
@@ -101,14 +105,18 @@ class FitCheck:
                         worst = named.setdefault((by, row.group), row)
                         named[by, row.group] = max(worst, row, key=_misfit)
             fifths = self._inquiry.ranges(k, h, FIFTHS)
-            yield from self._rows(shares, fifths, (weights.horizon, "score", names[k]), names[k])
+            crosses = "crossing" in by_code(self._inquiry.note[k, h])
+            for row in self._rows(shares, fifths, (weights.horizon, "score", names[k]), names[k]):
+                # Where G is near 0 the test has no power, but the weights show what happened.
+                lost = crosses and row.gap > _GAP
+                yield row._replace(verdict=CROSSING.code) if lost else row
         yield from named.values()
 
     def signs(self, rows: Iterable[GroupFit]) -> Iterator[Sign]:
         for row in rows:
             if row.verdict in (PASSED, NEGLIGIBLE):
                 continue
-            of_score, gap = row.kind == "score", abs(row.observed - row.predicted)
+            of_score, gap = row.kind == "score", row.gap
             fault = self._misses_score if of_score else _MISSES_GROUPS
             figures = Message(
                 f"censored_in_{'fifth' if of_score else 'group'}",
@@ -140,14 +148,14 @@ class FitCheck:
 
 def _misfit(row: GroupFit) -> tuple[bool, bool, float]:
     raised = row.verdict not in (PASSED, NEGLIGIBLE)
-    return raised, row.verdict == NEGLIGIBLE, abs(row.observed - row.predicted)
+    return raised, row.verdict == NEGLIGIBLE, row.gap
 
 
 class _Restored:
     """Whether the weights restore each group to its full size."""
 
     def __init__(self, weights: Weights) -> None:
-        self._weights, self._restoring = weights, restoring_weights(weights)
+        self._weights, self._restoring = weights, restoring_weights(weights)[0]
         self._censored = np.flatnonzero(censored_by(weights.cohort, weights.horizon))
         observed = weights.fit.observed(weights.horizon)[0]
         self._at_horizon = np.broadcast_to(observed, len(self._restoring))[self._censored]

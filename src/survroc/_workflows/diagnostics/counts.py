@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from survroc._base.messages import Message, by_code, joined, parts
-from survroc._base.types import Array
+from survroc._base.types import Array, Floats
 from survroc._weights.cases import Windows
 from survroc._weights.support import Support
 from survroc._weights.weights import Weights
 from survroc._workflows.diagnostics.findings import PASSED, Fault, Sign
 from survroc._workflows.diagnostics.follow_up import censored_by, last_time_used
-from survroc._workflows.diagnostics.inquiry import Inquiry
+from survroc._workflows.diagnostics.inquiry import Inquiry, restoring_weights
 
 _VERY_FEW = 5
 _VERY_LARGE_SHARE = 0.25
@@ -226,9 +226,11 @@ def _judged(row: Counts, notes: Array, signs: list[Sign]) -> tuple[Counts, list[
 
 
 def _cautions(time: float, note: str) -> Iterator[Sign]:
-    for code, caution in by_code(note).items():
-        if code not in _CAUTIONS:
-            continue
+    cautions = {code: each for code, each in by_code(note).items() if code in _CAUTIONS}
+    # Both say that follow-up is too short, and the first says for whom.
+    if "crossing" in cautions:
+        cautions.pop("positivity", None)
+    for code, caution in cautions.items():
         (fault, text), fields = _CAUTIONS[code], caution.fields
         if code in ("few_cases", "few_controls"):
             severity, serious = -fields["effective"], fields["effective"] < _VERY_FEW
@@ -253,7 +255,11 @@ def _extremes(weights: Weights) -> tuple[float, float]:
     own, (start, _, stop, _) = weights.fit.weight, weights.spans
     # Not the case weights themselves, in which a kernel would hide how small G is.
     case = np.where(weights.early_case[:, :stop] > 0, weights.fit.events[:, :stop], 0)
+    roles: tuple[tuple[Floats, Floats], ...]
     roles = (case, own[:stop]), (weights.control[:, start:], own[start:])
+    if weights.cohort.entry is not None:  # These weights also stand for those who never entered.
+        entered = own.sum() / restoring_weights(weights).sum(axis=1, keepdims=True)
+        roles = tuple((role * entered, of) for role, of in roles)
     largest = max(role.max(initial=0) for role, _ in roles)
     if not largest:
         return np.nan, np.nan

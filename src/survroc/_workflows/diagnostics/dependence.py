@@ -4,6 +4,7 @@ Like the AUC, ranks ignore the score's scale, and they give no outlier leverage.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ from survroc._workflows.diagnostics.weighting import (
     effect_on_auc,
     largest_moves,
     to_follow_score,
-    within_thirds,
+    within_ranges,
 )
 
 _NO_VARIATION = 1e-12
@@ -42,7 +43,7 @@ _ON_ENTRY = Fault(
     "entry_on_score",
     "The time of entry depends on {score!r}, which the weights leave out",
     Message(
-        "cut_strata", "Give the censoring model {@strata} cut from the score, such as its thirds."
+        "cut_strata", "Give the censoring model {@strata} cut from the score, such as its fifths."
     ),
 )
 _NOBODY = Message("nobody_counts", "not tested: nobody is censored, or enters late, by this time")
@@ -75,8 +76,10 @@ class DependenceCheck:
         self._once = len(study.scores.layers) == 1
         if self._once and len(horizons):
             horizons = horizons[[study.times[horizons].argmax()]]
-        enters = inquiry.late_entry and not study.cohort.is_start_stop
-        self._processes = ("censoring", "entry") if enters else ("censoring",)
+        self._processes, entry = ["censoring"], study.cohort.entry
+        if entry is not None and not study.cohort.is_start_stop:
+            # Who enters late and how late they enter can pull in opposite directions.
+            self._processes += ["entry"] if entry.all() else ["entry", "late_entry"]
         tests = len(horizons) * len(study.scores.names) * len(self._processes)
         self._significance = inquiry.significance / max(tests, 1)
         self._rows = {h: list(self._tests(h, each)) for h in horizons.tolist()}
@@ -107,30 +110,30 @@ class DependenceCheck:
         # Dependence that rises and falls with the score has no trend, but it moves the AUC.
         shown = dict.fromkeys(row.score for row in reweighted if row.verdict == DEPENDS)
         signs = [_sign(on_censoring, name, np.nan, moves[name]) for name in shown]
+        moved_by_entry = cache(self._moved_by_entry)
         for h, own in self._rows.items():
             for place, row in enumerate(own):
-                k, verdict = place % len(names), NOT_TESTED if np.isnan(row.p_value) else PASSED
-                entry = row.process == "entry"
-                if row.p_value < self._significance:
-                    verdict = ALLOWED_FOR
-                    if entry or not (inquiry.follows_scores or unexplained[k, h] > SIGNIFICANCE):
-                        move = self._moved_by_entry(k, h) if entry else moves[row.score]
-                        fault = _ON_ENTRY if entry else on_censoring
-                        verdict = NEGLIGIBLE if self._remedied(move) else fault.code
-                        if verdict == fault.code:
-                            signs.append(_sign(fault, row.score, row.log_hazard_ratio, move))
+                k, fault = place % len(names), None
+                if not row.p_value < self._significance:
+                    verdict = NOT_TESTED if np.isnan(row.p_value) else PASSED
+                elif row.process != "censoring":
+                    # Censoring on the score alone leaves a slight trend here, which is harmless.
+                    move = moved_by_entry(k, h)
+                    verdict, fault = NEGLIGIBLE, None if move < NOTABLE_BIAS else _ON_ENTRY
+                else:
+                    allowed = inquiry.follows_scores or unexplained[k, h] > SIGNIFICANCE
+                    move = moves[row.score]
+                    verdict, fault = ALLOWED_FOR, None if allowed else on_censoring
+                if fault:
+                    verdict = fault.code
+                    signs.append(_sign(fault, row.score, row.log_hazard_ratio, move))
                 rows.append(row._replace(p_after_weighting=unexplained[k, h], verdict=verdict))
         return rows, signs
-
-    def _remedied(self, move: float) -> bool:
-        """With delayed entry the tests are within strata, where some trend always remains."""
-        cohort = self._inquiry.study.cohort
-        return bool(cohort.entry is not None and cohort.strata and move < NOTABLE_BIAS)
 
     def _moved_by_entry(self, k: int, h: int) -> float:
         inquiry = self._inquiry
         horizons = np.flatnonzero(inquiry.defined[k]).tolist() if self._once else [h]
-        moves = [within_thirds(inquiry, k, j, of=k) - inquiry.estimate[k, j] for j in horizons]
+        moves = [within_ranges(inquiry, k, j, of=k) - inquiry.estimate[k, j] for j in horizons]
         return float(np.fmax.reduce(np.abs(moves), initial=np.nan))
 
     def _process(self, name: str, horizon: float) -> Process:
@@ -138,7 +141,9 @@ class DependenceCheck:
         time = last_time_used(study, horizon)
         if not late:
             return censorings(study.cohort, time)
-        return late.entries(time) if name == "entry" else late.censorings(time, study.cohort.strata)
+        if name == "censoring":
+            return late.censorings(time, study.cohort.strata)
+        return late.entries(time, late_only=name == "late_entry")
 
     def _tests(self, h: int, each: Callable[..., Any]) -> Iterator[Dependence]:
         study = self._inquiry.study
@@ -151,7 +156,9 @@ class DependenceCheck:
 
             trends = each(test, len(study.scores.names))
             for score, (effect, se, p_value, note) in zip(study.scores.names, trends, strict=True):
-                values = effect, se, effect - reach * se, effect + reach * se, p_value, np.nan
+                # Wide enough that the limits exclude 0 only if the test does.
+                margin = reach * np.fmax(se, np.divide(abs(effect), normal_quantile(1 - p_value)))
+                values = effect, se, effect - margin, effect + margin, p_value, np.nan
                 yield Dependence(score, time, name, len(process.sets.failures), *values, "", note)
 
 
@@ -184,7 +191,8 @@ def _trend(cohort: Cohort, process: Process, quantiles: Floats) -> _Trend:
     error = _error(cohort, process, null)
     p_value = float(two_sided(null.gradient / error)[0])
     # A first Newton step is wrong by about its square, so in a large cohort it is often enough.
-    spread = np.sqrt(np.average(ranks[:, 0] ** 2, weights=sets.weight))
+    mean, square = (np.average(ranks[:, 0] ** power, weights=sets.weight) for power in (1, 2))
+    spread = np.sqrt(square - mean**2)
     step, se = np.array([null.gradient[0], error]) * spread / null.information[0, 0]
     if step**2 < _CLOSE_ENOUGH * se and se < _CLOSE_ENOUGH:
         return _Trend(step, se, p_value, "")

@@ -62,7 +62,8 @@ class LateEntry:
 
     def censorings(self, time: float, strata: Factor | None) -> Process:
         order = strata.rows.astype(np.intp) if strata else slice(None)
-        return self._process(*self._clock(strata), censored_by(self._cohort, time), order)
+        start, stop = self._clock(strata)
+        return _process(start, stop, censored_by(self._cohort, time), self._cohort.weight, order)
 
     def expected_censorings(self, time: float, strata: Factor | None) -> Floats:
         """Each subject's weight times the cumulative hazard of censoring that it went through."""
@@ -70,12 +71,13 @@ class LateEntry:
         pooled = Likelihood(process.sets, np.empty((self._cohort.size, 0)), np.empty(0))
         return process.in_cohort_order(pooled.expected.clip(0))
 
-    def entries(self, time: float) -> Process:
+    def entries(self, time: float, *, late_only: bool) -> Process:
         """With time run backwards, an entry is an event among all who are then observed."""
         ticks = self._clock(self._cohort.strata)
         stop, start = ticks.max() + 1 - ticks
         enters = (self._entry > 0) & (self._entry <= time)
-        return self._process(start, stop, enters, stop.argsort())
+        weight = self._cohort.weight * (self._entry > 0 if late_only else 1)
+        return _process(start, stop, enters, weight, stop.argsort())
 
     @lazy
     def events(self) -> tuple[Floats, Floats, Array]:
@@ -96,6 +98,8 @@ class LateEntry:
         """Entries and exits, on a positive clock that gives each stratum a period of its own."""
         return np.asarray(self._ticks + strata.codes * self._period if strata else self._ticks)
 
-    def _process(self, start: Floats, stop: Floats, fails: Flags, order: Array | slice) -> Process:
-        weight = self._cohort.weight[order]
-        return Process(LateEntryRiskSets(stop[order], fails[order], weight, start[order]), order)
+
+def _process(
+    start: Floats, stop: Floats, fails: Flags, weight: Floats, order: Array | slice
+) -> Process:
+    return Process(LateEntryRiskSets(stop[order], fails[order], weight[order], start[order]), order)

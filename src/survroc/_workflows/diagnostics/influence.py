@@ -21,7 +21,7 @@ from survroc._workflows.diagnostics.inquiry import WeightedAuc
 _TOP = 5
 # A heavy subject with a middling score bends the curve without moving its area.
 _HEAVY_SHARE = 0.05
-# In more rows than this, one row seldom moves G enough to be worth a refit.
+# Among more rows than this, one row moves G too little to be worth a refit.
 _REFIT_UP_TO_ROWS = 20_000
 _AUC_SHIFT, _AUC_SHIFT_IN_ERRORS, _CURVE_SHIFT = 0.02, 0.75, 0.1
 
@@ -117,7 +117,7 @@ class _Omissions:
 
     def row(self, i: int) -> tuple[float, float, str]:
         """The AUC without row i, the curve's shift, and a note."""
-        if not self._auc.weights.fit.fixed and self._view.cohort.subjects.size <= _REFIT_UP_TO_ROWS:
+        if not self._auc.weights.fit.fixed and self._view.cohort.size <= _REFIT_UP_TO_ROWS:
             with suppress(ConvergenceError):
                 return *self._refitted(i), ""
         return *self._with_g_held(i), _HELD

@@ -100,6 +100,6 @@ def standard_error(cohort: Cohort, influence: Floats) -> np.float64:
 
 def restoring_weights(weights: Weights) -> Floats:
     """The weights of all whose outcome at the horizon is known, whoever counts as a case."""
-    split, restoring = weights.spans.split, weights.non_case[0].copy()
-    restoring[:split] += weights.fit.events[0, :split]
-    return np.asarray(restoring)
+    split, restoring = weights.spans.split, weights.non_case.copy()
+    restoring[:, :split] += weights.fit.events[:, :split]
+    return restoring

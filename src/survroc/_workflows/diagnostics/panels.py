@@ -18,9 +18,10 @@ if TYPE_CHECKING:
 Panel = Callable[["Axes", Table], None]
 
 _COLUMNS = 3
-_MOST_SERIES, _MOST_MARKED, _MOST_IN_FOREST = 6, 12, 15
+_MOST_SERIES, _MOST_WITH_BANDS, _MOST_MARKED, _MOST_IN_FOREST = 6, 3, 12, 15
+_MOST_PAIRS = 4  # Of lines, in one panel.
 _MARKERS = "os^Dv<>p"
-_LEAST_AUC_SPAN = 0.1
+_LEAST_AUC_SPAN, _LEGEND_ROOM = 0.1, 0.5
 
 
 def draw(figure: "Figure | None", drawn: Sequence[tuple[Panel, Table]]) -> "Figure":
@@ -44,7 +45,7 @@ def draw(figure: "Figure | None", drawn: Sequence[tuple[Panel, Table]]) -> "Figu
 
 
 def sizes(ax: "Axes", table: Table) -> None:
-    _label(ax, "Effective sample size", "Horizon", "Subjects")
+    _label(ax, "Effective sample size", _horizon(table), "Subjects")
     if any(cells := _names(table)):
         ax.set_ylabel("Cases or controls, whichever are fewer")
         fewer = np.minimum(table.effective_cases, table.effective_controls)
@@ -59,7 +60,7 @@ def sizes(ax: "Axes", table: Table) -> None:
 
 def weights(ax: "Axes", table: Table) -> None:
     of_cells = ", at their worst" if any(_names(table)) else ""
-    _label(ax, f"Extreme weights{of_cells}", "Horizon", "Probability or share")
+    _label(ax, f"Extreme weights{of_cells}", _horizon(table), "Probability or share")
     times, place = np.unique(table.time, return_inverse=True)
     largest = np.fmax(table.largest_case_share, table.largest_control_share)
     for name, values, worse in (
@@ -75,7 +76,7 @@ def weights(ax: "Axes", table: Table) -> None:
 
 
 def influence(ax: "Axes", table: Table) -> None:
-    _label(ax, "Most influential rows", "Horizon", "Change in AUC when left out")
+    _label(ax, "Most influential rows", _horizon(table), "Change in AUC when left out")
     for place, (name, own) in enumerate(_series(ax, table.score)):
         _points(ax, table.time[own], table.auc_shift[own], name, place)
     _level(ax, table.time, 0)
@@ -92,7 +93,7 @@ def censoring_fit(ax: "Axes", table: Table) -> None:
 
 
 def dependence(ax: "Axes", table: Table) -> None:
-    _label(ax, "Censoring on the score", "Log hazard ratio per SD of ranks", "")
+    _label(ax, "Dependence on the score", "Log hazard ratio per SD of ranks", "")
     fitted = np.flatnonzero(~np.isnan(table.log_hazard_ratio))
     if not len(fitted):
         ax.text(0.5, 0.5, "no estimate", ha="center", va="center", transform=ax.transAxes)
@@ -102,16 +103,20 @@ def dependence(ax: "Axes", table: Table) -> None:
     _say_if_cut(ax, len(shown), len(fitted))
     names = _names(table, table.score, by_time=len(set(table.time)) > 1)[shown]
     if "process" in table.columns:
-        names = np.where(table.process[shown] == "entry", names + ": entry", names)
-    allowed = np.where(table.verdict[shown] == ALLOWED_FOR, " (allowed for)", "")
+        names += [f": {process.replace('_', ' ')}" for process in table.process[shown]]
+    allowed = np.where(table.verdict[shown] == ALLOWED_FOR, ", allowed for", "")
     names = (names + allowed.astype(object)).tolist()
     plots.forest(ax, names, table.log_hazard_ratio[shown], table.lower[shown], table.upper[shown])
     plots.guide(ax, [0, 0], ax.get_ylim())
 
 
 def weighting(ax: "Axes", table: Table) -> None:
-    _label(ax, "Marginal and conditional weights", "Horizon", "AUC")
-    for place, (name, own) in enumerate(_series(ax, _names(table, table.score))):
+    _label(ax, "AUC under other weights", _horizon(table), "AUC")
+    defined = np.flatnonzero(~np.isnan(table.auc))
+    for place, (name, rows) in enumerate(
+        _series(ax, _names(table, table.score)[defined], _MOST_PAIRS)
+    ):
+        own = defined[rows]
         time, colour = table.time[own], plots.COLOURS[place]
         _over_time(ax, time, table.marginal[own], name, color=colour, linestyle="-")
         hollow = {"color": colour, "linestyle": "--", "markerfacecolor": "white"}
@@ -121,7 +126,8 @@ def weighting(ax: "Axes", table: Table) -> None:
     # Or a difference in the third decimal would fill the panel.
     low, high = ax.get_ylim()
     spare = max(0, _LEAST_AUC_SPAN - (high - low)) / 2
-    ax.set_ylim(low - spare, high + spare)
+    low, high = low - spare, high + spare
+    ax.set_ylim(low, high + _LEGEND_ROOM * (high - low))
 
 
 def bandwidths(ax: "Axes", table: Table) -> None:
@@ -130,7 +136,8 @@ def bandwidths(ax: "Axes", table: Table) -> None:
     for name, own in _series(ax, names):
         width, auc = table.multiple[own], table.auc[own]
         colour = plots.series(ax, width, auc, name, marker="o", markersize=4)
-        plots.band(ax, width, table.lower[own], table.upper[own], colour)
+        if len(set(names)) <= _MOST_WITH_BANDS:
+            plots.band(ax, width, table.lower[own], table.upper[own], colour)
     ticks = np.unique(table.multiple)
     ax.set_xscale("log")
     ax.set_xticks(ticks, [f"{tick:.2g}" for tick in ticks])
@@ -140,6 +147,11 @@ def bandwidths(ax: "Axes", table: Table) -> None:
 
 def _label(ax: "Axes", title: str, x_label: str, y_label: str) -> None:
     _title(plots.axes(ax, x_label, y_label), title)
+
+
+def _horizon(table: Table) -> str:
+    unit = table.definitions.unit
+    return f"Horizon ({unit})" if unit else "Horizon"
 
 
 def _title(ax: "Axes", title: str) -> None:
@@ -153,21 +165,23 @@ def _say_if_cut(ax: "Axes", shown: int, count: int) -> None:
 
 def _names(table: Table, scores: Array | None = None, *, by_time: bool = False) -> Array:
     """For each row, its score and its cell in words."""
-    parts = [] if scores is None else [scores.tolist()]
+    parts = []
     if "group" in table.columns:
         parts.append(list(map(str, table.group)))
     if "landmark" in table.columns:
         parts.append([f"from {landmark:g}" for landmark in table.landmark])
+    if scores is not None and (len(set(scores)) > 1 or not parts):
+        parts.insert(0, scores.tolist())
     names = np.full(len(table.time), "", object)
     if parts:
         names[:] = list(map(", ".join, zip(*parts, strict=True)))
     return names + np.array([f" at {time:g}" for time in table.time], object) if by_time else names
 
 
-def _series(ax: "Axes", names: Array) -> Iterator[tuple[str, Array]]:
+def _series(ax: "Axes", names: Array, most: int = _MOST_SERIES) -> Iterator[tuple[str, Array]]:
     """Each distinct name with its rows. Of many names, a few that are evenly spread."""
     distinct = list(dict.fromkeys(names))
-    shown = min(len(distinct), _MOST_SERIES)
+    shown = min(len(distinct), most)
     _say_if_cut(ax, shown, len(distinct))
     for place in np.linspace(0, len(distinct) - 1, shown).round().astype(int):
         yield distinct[place], names == distinct[place]

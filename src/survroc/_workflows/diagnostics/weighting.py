@@ -27,7 +27,7 @@ from survroc._workflows.diagnostics.inquiry import Inquiry, WeightedAuc
 
 DEPENDS = "censoring_depends_on_score"
 NOTABLE_BIAS = 0.01
-_THIRDS = 3
+_FEWEST_RANGES = 3
 
 _NO_GROUPS = Message("no_score_groups", "no conditional weights: start–stop rows change groups")
 
@@ -53,11 +53,13 @@ def to_follow_score(cohort: Cohort) -> Message:
     return Message("use_by_score", "Use the default, `ByScore()`, which allows for that.")
 
 
-def within_thirds(inquiry: Inquiry, k: int, h: int, of: int) -> float:
-    """Score k's AUC under `ByScore`, with the thirds of score `of` as further strata."""
+def within_ranges(inquiry: Inquiry, k: int, h: int, of: int) -> float:
+    """Score k's AUC under `ByScore`, with ranges of score `of` as further strata."""
     study, cohort = inquiry.study, copy(inquiry.study.cohort)
-    thirds = Factor.of_codes(inquiry.ranges(of, h, _THIRDS).codes, _THIRDS)
-    cohort.strata = crossed(cohort.strata, thirds)
+    # Half as many as `ByScore` has groups, since strata cannot join when they run low.
+    count = max(_FEWEST_RANGES, int(np.cbrt(cohort.size) / 2))
+    ranges = Factor.of_codes(inquiry.ranges(of, h, count).codes, count)
+    cohort.strata = crossed(cohort.strata, ranges)
     score = study.scores.at(h).each[k]
     # A copy, or the score would keep its groups under these strata for as long as it lives.
     other = under(ByScore(), study, cohort, ScoreSet((Scores(score.names, score.values),)))

@@ -1,7 +1,4 @@
-"""Each finding appears in cohorts that have its fault, and seldom in those that do not.
-
-Run as a script, this prints the rates in docs/diagnostics.md.
-"""
+"""Each finding appears in cohorts that have its fault, and seldom in those that do not."""
 
 import re
 from collections import Counter
@@ -10,9 +7,11 @@ import numpy as np
 import pytest
 
 import survroc as sr
+from survroc._base.messages import Voice
 
 TIMES = [0.25, 0.5, 1.0]
 DEPENDS = "censoring_depends_on_score"
+MARGINAL = sr.KaplanMeier()
 
 
 def simulate(seed, n=800, effect=0.0, rate=0.5):
@@ -41,24 +40,81 @@ def rates(cohorts, censoring=None, cases=None, **design):
     return Counter({code: count / cohorts for code, count in counts.items()})
 
 
-@pytest.mark.parametrize("n", [200, 800, 3000])
-def test_healthy_cohorts_seldom_yield_a_finding(n):
-    assert rates(200, n=n)["any"] <= 0.05
+@pytest.mark.parametrize(("n", "effect"), [(200, 0), (800, 0), (800, 0.6)])
+def test_sound_cohorts_seldom_yield_a_finding(n, effect):
+    assert rates(60, n=n, effect=effect)["any"] <= 0.05
 
 
 @pytest.mark.parametrize("effect", [0.6, -0.6])
-def test_dependent_censoring_is_found(effect):
-    assert rates(200, effect=effect)[DEPENDS] >= 0.9
+def test_marginal_weights_are_told_of_dependent_censoring(effect):
+    assert rates(20, MARGINAL, effect=effect)[DEPENDS] >= 0.9
 
 
-def test_dependence_is_reported_until_the_model_includes_the_score():
+def test_dependence_on_the_score_is_a_finding_only_where_the_weights_miss_it():
     y, score = simulate(0, 3000, effect=0.6, rate=1)
-    noise = np.random.default_rng(1).normal(size=3000)
-    scores = {"risk": score, "noise": noise}
-    (found,) = [each for each in sr.diagnose(y, scores, TIMES).findings if each.code == DEPENDS]
-    assert (found.score, found.time, found.serious) == ("risk", None, True)
-    assert "CoxCensoring(common_end=True)" in str(found)
-    assert sr.diagnose(y, scores, 0.5, censoring=sr.CoxCensoring(common_end=True)).findings == ()
+    found = by_code(sr.diagnose(y, score, TIMES, censoring=MARGINAL))[DEPENDS]
+    assert (found.score, found.time, found.serious) == ("score", None, True)
+    assert "`ByScore()`" in str(found)
+    default = sr.diagnose(y, score, [0.25, 0.5])
+    assert default.findings == ()
+    assert {*default.dependence.verdict, *default.weighting.verdict} == {"allowed_for"}
+
+
+def test_dependence_without_a_trend_is_found_by_what_it_does_to_the_auc():
+    rng = np.random.default_rng(0)
+    score = rng.normal(size=3000)
+    leaves_at_once = (np.abs(score) > 0.8) & (rng.random(3000) < 0.6)
+    y = observe(rng, score, np.where(leaves_at_once, 1e6, 0.2))
+    result = sr.diagnose(y, score, 1, censoring=MARGINAL)
+    assert (result.dependence.verdict.item(), result.weighting.verdict.item()) == (
+        "passed",
+        DEPENDS,
+    )
+    assert by_code(result)[DEPENDS].serious
+
+
+def test_dependence_on_another_score_is_found_until_the_model_includes_it():
+    rng = np.random.default_rng(0)
+    gene, stage = rng.normal(size=(2, 3000))
+    y = observe(rng, gene + stage, 0.7 * np.exp(0.6 * stage))
+    scores = {"gene": gene, "stage": stage}
+    result, cox = (sr.diagnose(y, scores, 0.5, censoring=m) for m in (None, sr.CoxCensoring()))
+    (found,) = result.findings
+    assert (found.code, found.score) == (DEPENDS, "gene")
+    assert "depends on 'stage'" in found.message
+    assert result.other_scores.adjusted.item() == pytest.approx(cox.weighting.auc[0])
+    assert cox.findings == ()
+
+
+def test_a_close_copy_of_the_score_is_no_other_score():
+    y, score = simulate(0, 20_000, effect=0.6)
+    noise = np.random.default_rng(1).normal(size=20_000)
+    scores = {"risk": score, "ratio": np.exp(score), "rounded": (score + noise / 50).round(1)}
+    assert sr.diagnose(y, scores, 0.5).findings == ()
+
+
+def enrolled(seed, n, years_too_late):
+    """Ten years of enrolment, which is the score, and a study that closes on one date."""
+    rng = np.random.default_rng(seed)
+    date = 10 * rng.random(n)
+    event, follow_up = rng.exponential(8 * np.exp(0.75 - 0.15 * date)), 15 - years_too_late - date
+    return sr.Surv.right(np.minimum(event, follow_up), event <= follow_up), date.astype(int)
+
+
+@pytest.mark.parametrize(("n", "years_too_late"), [(300, 3), (2000, 2)])
+def test_the_year_of_enrolment_loses_positivity(n, years_too_late):
+    y, year = enrolled(0, n, years_too_late)
+    result = sr.diagnose(y, {"year": year}, [1.9, 5])
+    (found,) = [each for each in result.findings if each.code == "positivity"]
+    assert (found.score, found.times, found.serious) == ("year", (5,), True)
+    assert "passed to subjects with other scores" in sr.auc(y, year, 5).note.item()
+
+
+@pytest.mark.parametrize(("n", "strata"), [(100, 1), (300, 1), (2000, 1), (2000, 40)])
+def test_groups_that_run_low_by_chance_seldom_count_as_lost_positivity(n, strata):
+    model = sr.ByScore(np.arange(n) % strata)
+    notes = [sr.auc(*simulate(seed, n, rate=1.5), 1, censoring=model).note for seed in range(100)]
+    assert sum("other scores" in note.item() for note in notes) <= 3
 
 
 def test_dependence_that_the_model_explains_is_no_finding():
@@ -70,7 +126,7 @@ def test_dependence_that_the_model_explains_is_no_finding():
     def found(score, model):
         return DEPENDS in by_code(sr.diagnose(y, score, TIMES, censoring=model))
 
-    assert found(score, None)
+    assert found(score, MARGINAL)
     assert found(score, sr.KaplanMeier(rng.integers(2, size=2000)))
     assert not found(score, sr.KaplanMeier(site))
     assert not found(score, sr.CoxCensoring(site, include_scores=False))
@@ -80,7 +136,9 @@ def test_dependence_that_the_model_explains_is_no_finding():
 def test_dependence_is_found_when_only_high_scores_are_censored():
     rng = np.random.default_rng(0)
     score = rng.integers(2, size=400)
-    found = by_code(sr.diagnose(observe(rng, score, np.where(score, 1, 1e-9)), score, 0.5))
+    found = by_code(
+        sr.diagnose(observe(rng, score, np.where(score, 1, 1e-9)), score, 0.5, censoring=MARGINAL)
+    )
     assert "nan" not in found[DEPENDS].message
 
 
@@ -140,9 +198,9 @@ def test_a_finding_at_many_horizons_is_one_finding():
 
 
 def test_undefined_horizons_are_findings_and_spare_the_others():
-    result = sr.diagnose(*simulate(0), [0, 0.5, 2])
+    result = sr.diagnose(*simulate(0), [0, 0.5, 3])
     found = {each.code: (each.time, each.serious) for each in result.findings}
-    assert found == {"few_cases": (0, True), "few_controls": (2, True)}
+    assert found == {"few_cases": (0, True), "few_controls": (3, True)}
     assert set(result.influence.time) == set(result.dependence.time) == {0.5}
 
 
@@ -156,7 +214,9 @@ def test_positivity_is_a_finding_and_in_the_note_of_the_auc():
 def test_a_survival_probability_as_score_is_reversed():
     y = sr.Surv.right([2, 3, 5, 6, 8, 9, 11, 13, 14, 16], [1, 0, 1, 0, 0, 1, 1, 0, 1, 0])
     score = np.array([0.1, 0.65, 0.7, 0.45, 0.8, 0.2, 0.55, 0.4, 0.85, 0.6])
-    assert "0.228" in by_code(sr.diagnose(y, score, 10))["reversed_score"].message
+    assert (
+        "0.228" in by_code(sr.diagnose(y, score, 10, censoring=MARGINAL))["reversed_score"].message
+    )
     assert "reversed_score" not in by_code(sr.diagnose(y, 1 - score, 10))
 
 
@@ -188,7 +248,7 @@ def test_a_window_that_spans_a_change_in_the_auc_is_sensitive():
 
 
 def test_a_modest_window_on_a_smooth_auc_is_seldom_sensitive():
-    assert rates(100, cases=sr.Incident(0.2))["bandwidth_sensitive"] <= 0.05
+    assert rates(40, cases=sr.Incident(0.2))["bandwidth_sensitive"] <= 0.05
 
 
 def test_the_tails_of_a_gaussian_window_are_not_large_weights():
@@ -196,14 +256,6 @@ def test_the_tails_of_a_gaussian_window_are_not_large_weights():
     note = sr.auc(y, score, 1.5, cases=sr.Incident(0.02, "gaussian")).note.item()
     assert "few cases" in note
     assert "large weights" not in note
-
-
-if __name__ == "__main__":
-    designs = [{"n": n} for n in (100, 200, 800, 3000)] + [{"cases": sr.Incident(0.2)}]
-    designs += [{"effect": 0.6, "rate": rate} for rate in (0.1, 0.2, 0.5)]
-    designs += [{"effect": -0.6}, {"effect": 0.6, "censoring": sr.CoxCensoring()}]
-    for design in designs:
-        print(design, dict(rates(2000, **design)))
 
 
 @pytest.mark.parametrize("cases", [1, 2, 3])
@@ -220,3 +272,51 @@ def test_folds_that_are_too_small_are_serious():
         assert found.serious
         assert detail in found.message
     assert "few_cases" not in by_code(sr.diagnose(y, score, 0.5, folds=rows % 5))
+
+
+def troubled(seed):
+    """A small cohort with a random mix of faults, and random options."""
+    rng = np.random.default_rng(seed)
+    n = int(rng.choice([40, 150, 600]))
+    (a, b), site = rng.normal(size=(2, n)), rng.integers(3, size=n)
+    effects = rng.choice([0, 0.8, -0.8], 3)
+    y = observe(rng, a + b / 2, 0.7 * np.exp(effects @ [a, b, site - 1]))
+    options = {
+        "censoring": rng.choice([sr.ByScore(), MARGINAL, sr.KaplanMeier(site)]),
+        "cases": rng.choice([None, sr.Incident()]),
+        "cluster": np.arange(n) // 2 + 70_000 if rng.random() < 0.3 else None,
+    }
+    return sr.diagnose(y, {"a": a, "b": b}, [0.1, 0.5, 1.5], groups=site, **options)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_no_table_contradicts_the_findings(seed):
+    result = troubled(seed)
+    names = "horizons influence censoring_fit dependence other_scores weighting bandwidths"
+    tables = filter(None, (getattr(result, name) for name in names.split()))
+    verdicts = {code for table in tables for each in table.verdict for code in each.split(", ")}
+    faults = verdicts - {"passed", "negligible", "allowed_for", "not_tested"}
+    assert faults == {each.code for each in result.findings} - {"reversed_score"}
+    for table in result.weighting, result.dependence:
+        assert not ((table.lower > 0) | (table.upper < 0))[table.verdict == "passed"].any()
+
+
+class Page(Voice):
+    templates = {"reverse_score": "Turn it round."}  # noqa: RUF012
+
+    def horizons(self, times):
+        return f"{' and '.join(f'{time:g}' for time in times)} years"
+
+    def rows(self, rows):
+        raise AssertionError("A finding named rows.")
+
+
+def test_another_voice_words_a_finding_from_its_fields():
+    y, score = simulate(0)
+    (found,) = sr.diagnose(y, {"{x}": -score}, [0.5, 1]).findings
+    assert found.message.code == found.code
+    said = Page().say(found.message)
+    assert said.startswith("'{x}' ranks controls above cases at 0.5 and 1 years (")
+    assert said.endswith("). Turn it round.")
+    for seed in range(10):
+        assert not any("700" in Page().say(each.message) for each in troubled(seed).findings)

@@ -14,6 +14,7 @@ from sksurv.linear_model import CoxPHSurvivalAnalysis
 
 import survroc as sr
 from tests.reference import brute
+from tests.reference.score_groups import by_score
 
 TIMES = [1.0, 0.4]
 N = 120
@@ -44,18 +45,23 @@ def diagnose(cohort, times=TIMES, **options):
     return sr.diagnose(outcome(cohort), cohort["score"], times, **options)
 
 
-def direct_weights(cohort, horizon, **options):
+def direct_weights(cohort, horizon, model, **options):
     data = cohort["time"], cohort["status"], cohort["weight"]
-    return brute.ipcw(*data, brute.kaplan_meier(*data), horizon, **options)[:2]
+    if model is sr.ByScore:
+        curves = by_score(*data[:2], cohort["score"], data[2])
+    else:
+        curves = brute.kaplan_meier(*data)
+    return brute.ipcw(*data, curves, horizon, **options)[:2]
 
 
 @pytest.mark.parametrize("bandwidth", [None, 0.3])
-def test_horizons_match_direct_sums(cohort, bandwidth):
+@pytest.mark.parametrize("model", [sr.ByScore, sr.KaplanMeier])
+def test_horizons_match_direct_sums(cohort, bandwidth, model):
     weight, cases = cohort["weight"], sr.Incident(bandwidth) if bandwidth else None
-    table = diagnose(cohort, weights=weight, cases=cases).horizons
+    table = diagnose(cohort, weights=weight, cases=cases, censoring=model()).horizons
     assert table.time.tolist() == TIMES
     for h, time in enumerate(TIMES):
-        case, control = direct_weights(cohort, time, bandwidth=bandwidth)
+        case, control = direct_weights(cohort, time, model, bandwidth=bandwidth)
         assert table.n_cases[h] == np.count_nonzero(case)
         assert table.n_controls[h] == np.count_nonzero(control)
         assert table.n_censored[h] == np.sum((cohort["status"] == 0) & (cohort["time"] <= time))
@@ -65,7 +71,7 @@ def test_horizons_match_direct_sums(cohort, bandwidth):
         )
         assert table.largest_case_share[h] == pytest.approx(case.max() / case.sum())
         assert table.largest_control_share[h] == pytest.approx(control.max() / control.sum())
-        ipcw = np.maximum(direct_weights(cohort, np.inf)[0] * (case > 0), control)
+        ipcw = np.maximum(direct_weights(cohort, np.inf, model)[0] * (case > 0), control)
         assert table.smallest_g[h] == pytest.approx(1 / (ipcw / weight).max())
         assert table.largest_weight[h] == pytest.approx(ipcw.max() / weight.mean())
 
@@ -77,7 +83,7 @@ def test_positivity_counts_subjects_who_were_not_observed():
     assert (table.near_zero_share[0], table.smallest_g[0]) == (0.25, 1)
 
 
-@pytest.mark.parametrize("censoring", [None, sr.CoxCensoring()])
+@pytest.mark.parametrize("censoring", [sr.KaplanMeier(), sr.CoxCensoring()])
 @pytest.mark.parametrize("cases", [None, sr.Incident(0.4)])
 def test_leaving_a_row_out_equals_deleting_it(cohort, censoring, cases):
     options, score = {"censoring": censoring, "cases": cases}, cohort["score"]
@@ -98,13 +104,41 @@ def test_leaving_a_row_out_equals_deleting_it(cohort, censoring, cases):
     assert table.row[:3].tolist() == np.argsort(-np.abs(shifts[:, 0]))[:3].tolist()
 
 
-def test_leaving_a_row_out_keeps_folds_and_weights(cohort):
-    weight, options = cohort["weight"], {"folds": cohort["site"], "inference": None}
+@pytest.mark.parametrize("design", ["folds", "within"])
+def test_leaving_a_row_out_keeps_the_design_and_the_weights(cohort, design):
+    weight = cohort["weight"]
+    options = {design: np.arange(N) % 3, "inference": None, "censoring": sr.KaplanMeier()}
     table = diagnose(cohort, 1.0, weights=weight, **options).influence
     for row, without in zip(table.row, table.auc_without, strict=True):
         rest = weight * (np.arange(N) != row)
         expected = sr.auc(outcome(cohort), cohort["score"], 1.0, weights=rest, **options)
         assert without == pytest.approx(expected.estimate.item())
+
+
+def test_leaving_a_row_out_refits_the_groups_of_the_score_as_they_are(cohort):
+    table = diagnose(cohort, 1.0).influence
+    for row, without in zip(table.row, table.auc_without, strict=True):
+        data = cohort["time"], cohort["status"]
+        weight = 1.0 * (np.arange(N) != row)
+        curves = by_score(*data, cohort["score"], weight)
+        case, control = brute.ipcw(*data, weight, curves, 1.0)[:2]
+        higher = np.greater.outer(cohort["score"], cohort["score"])
+        assert without == pytest.approx(case @ higher @ control / case.sum() / control.sum())
+
+
+@pytest.mark.parametrize("design", [{}, {"folds": np.arange(N) % 4}, {"within": np.arange(N) % 25}])
+@pytest.mark.parametrize("cases", [None, sr.Incident(0.4)])
+def test_without_censoring_holding_g_fixed_equals_a_refit(cohort, design, cases):
+    y, score = sr.Surv.right(cohort["time"], np.ones(N)), cohort["score"].round(1)
+    options = {"weights": cohort["weight"], "cases": cases, **design}
+    held, refitted = (
+        sr.diagnose(y, score, 0.5, censoring=model, **options).influence
+        for model in (sr.CensoringProbabilities(np.ones(N), np.ones(N)), sr.KaplanMeier())
+    )
+    assert (set(held.note), set(refitted.note)) == ({"G held fixed"}, {""})
+    first, second = held.row.argsort(), refitted.row.argsort()
+    for column in ("row", "auc_without", "curve_shift"):
+        assert held[column][first] == pytest.approx(refitted[column][second])
 
 
 def test_censoring_fit_worked_example():
@@ -164,7 +198,8 @@ def test_weighting_matches_auc_under_each_model(cohort):
     y, scores = outcome(cohort), {"a": cohort["score"], "b": cohort["weight"]}
     own = sr.KaplanMeier(cohort["site"])
     table = sr.diagnose(y, scores, TIMES, censoring=own).weighting
-    for column, model in {"auc": own, "marginal": None, "conditional": sr.CoxCensoring()}.items():
+    models = {"auc": own, "marginal": sr.KaplanMeier(), "conditional": sr.ByScore(cohort["site"])}
+    for column, model in models.items():
         expected = sr.auc(y, scores, TIMES, censoring=model).estimate
         assert table[column] == pytest.approx(expected.T.ravel())
 
@@ -172,17 +207,17 @@ def test_weighting_matches_auc_under_each_model(cohort):
 def test_a_common_end_of_follow_up_does_not_dilute_the_checks(cohort):
     time, status = cohort["time"], cohort["status"]
     closed = cohort | {"time": time.clip(max=0.5), "status": np.where(time < 0.5, status, 0)}
-    result, model = diagnose(closed, [0.4, 0.5]), sr.CoxCensoring(common_end=True)
-    expected = sr.auc(outcome(closed), cohort["score"], 0.4, censoring=model)
-    assert result.weighting.conditional[0] == pytest.approx(expected.estimate.item())
-    assert result.dependence.p_value == pytest.approx(diagnose(cohort, 0.4).dependence.p_value)
+    result, still_open = diagnose(closed, 0.5), diagnose(cohort, 0.5)
+    assert result.findings == ()
+    assert result.dependence.p_value == pytest.approx(still_open.dependence.p_value)
+    assert result.censoring_fit.observed == pytest.approx(still_open.censoring_fit.observed)
 
 
 def test_the_difference_between_weightings_has_a_paired_error(cohort):
     y, score = outcome(cohort), cohort["score"]
 
     def difference(weights):
-        models = (sr.CoxCensoring(), None)
+        models = (sr.ByScore(), sr.KaplanMeier())
         both = [sr.auc(y, score, 1, censoring=m, weights=weights, inference=None) for m in models]
         return both[0].estimate.item() - both[1].estimate.item()
 
@@ -214,7 +249,9 @@ def test_each_horizon_of_a_matrix_uses_its_own_scores(cohort):
         for name in TABLES:
             frame = getattr(both, name).to_frame("pandas").query(f"time == {time}")
             expected = getattr(alone, name).to_frame("pandas")
-            pd.testing.assert_frame_equal(frame.reset_index(drop=True), expected)
+            # Limits and verdicts allow for the number of tests.
+            same = expected.columns.difference(["lower", "upper", "verdict"])
+            pd.testing.assert_frame_equal(frame.reset_index(drop=True)[same], expected[same])
 
 
 class Exponential:
@@ -273,11 +310,55 @@ def test_a_failed_cox_fit_becomes_a_note():
     y = sr.Surv.right(time, time % 2)
     with pytest.raises(sr.ConvergenceError):
         sr.auc(y, -time, 100, censoring=sr.CoxCensoring())
-    result = sr.diagnose(y, -time, 100)
-    assert "does not converge" in result.weighting.note[0]
-    assert np.isnan(result.weighting.conditional[0])
-    assert result.weighting.marginal[0] == 1
-    assert "no hazard ratio" in result.dependence.note[0]
+    assert "no hazard ratio" in sr.diagnose(y, -time, 100).dependence.note[0]
+
+
+def test_a_large_cohort_gets_the_hazard_ratio_of_the_full_fit():
+    rng, n = np.random.default_rng(3), 40_000
+    score, time, censored = rng.normal(size=n), rng.exponential(size=n), rng.random(n) < 0.6
+    table = sr.diagnose(sr.Surv.right(time, ~censored), score, 3).dependence
+    fit = sr.CoxPH().fit(
+        sr.Surv.right(time, censored & (time <= 3)), stats.zscore(stats.rankdata(score))
+    )
+    assert table.log_hazard_ratio == pytest.approx(fit.coef_, abs=table.se.item() / 100)
+
+
+def test_the_imbalance_of_another_score_and_its_test_match_direct_sums(cohort):
+    time, status, driver = (
+        cohort["time"],
+        cohort["status"],
+        -cohort["time"] * (cohort["status"] == 0),
+    )
+    driver = driver - 3 * (status != 0)
+    table = sr.diagnose(outcome(cohort), {"a": cohort["score"], "b": driver}, 1).other_scores
+    own, other = ((stats.rankdata(each) - 0.5) / N - 0.5 for each in (cohort["score"], driver))
+    other -= own * (own @ other) / (own @ own)
+
+    def total(w):
+        case, control = brute.ipcw(time, status, w, by_score(time, status, cohort["score"], w), 1)[
+            :2
+        ]
+        return other @ (case + control - w)
+
+    steps = np.exp(1e-6 * np.eye(N))
+    influence = np.array([total(up) - total(1 / up) for up in steps]) / 2e-6
+    z = total(np.ones(N)) / np.sqrt(influence @ influence * N / (N - 1))
+    row = table.score == "a"
+    assert table.imbalance[row].item() == pytest.approx(total(np.ones(N)) / N)
+    assert stats.norm.isf(table.p_value[row].item() / 2) == pytest.approx(abs(z), rel=1e-4)
+
+
+def test_several_scores_keep_one_row_for_each_horizon_and_named_group(cohort):
+    y, scores = outcome(cohort), {"a": cohort["score"], "b": cohort["weight"]}
+    both = sr.diagnose(y, scores, TIMES, groups=cohort["site"])
+    alone = [sr.diagnose(y, {name: scores[name]}, TIMES, groups=cohort["site"]) for name in scores]
+    assert both.horizons.effective_cases == pytest.approx(
+        np.minimum(*(each.horizons.effective_cases for each in alone))
+    )
+    assert np.count_nonzero(both.censoring_fit.kind == "groups") == 6
+    for each, name in zip(alone, scores, strict=True):
+        own = both.influence.score == name
+        assert both.influence.auc_without[own] == pytest.approx(each.influence.auc_without)
 
 
 @pytest.mark.parametrize("n", [1, 2, 3])
