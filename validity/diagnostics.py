@@ -61,7 +61,7 @@ SETTINGS = {
     "A third of the scores never followed": Setting(
         lambda r, other, site: 1 / 30, unfollowed=1 / 3
     ),
-    "Entry on the score": Setting(entry=0.6),
+    "Entry on the score": Setting(entry=-0.6),
 }
 
 

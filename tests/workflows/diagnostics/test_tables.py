@@ -115,15 +115,12 @@ def test_leaving_a_row_out_keeps_the_design_and_the_weights(cohort, design):
         assert without == pytest.approx(expected.estimate.item())
 
 
-def test_leaving_a_row_out_refits_the_groups_of_the_score_as_they_are(cohort):
-    table = diagnose(cohort, 1.0).influence
+def test_leaving_a_row_out_passes_on_the_weights_again_within_the_groups_of_the_score(cohort):
+    score = np.digitize(cohort["score"], [-0.5, 0.5])  # So that no row can move a boundary.
+    table = sr.diagnose(outcome(cohort), score, 1.0).influence
     for row, without in zip(table.row, table.auc_without, strict=True):
-        data = cohort["time"], cohort["status"]
-        weight = 1.0 * (np.arange(N) != row)
-        curves = by_score(*data, cohort["score"], weight)
-        case, control = brute.ipcw(*data, weight, curves, 1.0)[:2]
-        higher = np.greater.outer(cohort["score"], cohort["score"])
-        assert without == pytest.approx(case @ higher @ control / case.sum() / control.sum())
+        data = cohort["time"], cohort["status"], score, 1.0 * (np.arange(N) != row)
+        assert without == pytest.approx(brute.auc(*data, by_score(*data), 1.0))
 
 
 @pytest.mark.parametrize("design", [{}, {"folds": np.arange(N) % 4}, {"within": np.arange(N) % 25}])
@@ -320,7 +317,7 @@ def test_a_large_cohort_gets_the_hazard_ratio_of_the_full_fit():
     fit = sr.CoxPH().fit(
         sr.Surv.right(time, censored & (time <= 3)), stats.zscore(stats.rankdata(score))
     )
-    assert table.log_hazard_ratio == pytest.approx(fit.coef_, abs=table.se.item() / 100)
+    assert table.log_hazard_ratio == pytest.approx(fit.coefficients, abs=table.se.item() / 100)
 
 
 def test_the_imbalance_of_another_score_and_its_test_match_direct_sums(cohort):
