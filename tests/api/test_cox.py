@@ -165,6 +165,13 @@ def test_cumulative_incidence_against_a_plain_sum(n):
     assert_close(curves.risk_at(times[[-1, 0]])[rows], expected[:, [-1, 0]])
 
 
+def test_equal_subjects_have_equal_incidence_wherever_they_stand():
+    s = draw(5_000, competing=True)
+    x = np.sort(s.a).round(2)
+    risk = sr.CoxPH().fit(s.surv, s.a).predict(x, "risk", 8)
+    assert len(np.unique(risk)) == len(np.unique(x))
+
+
 def test_nesting_goes_by_what_the_columns_span():
     larger, combined = fit(), {"sum": S.a + 0.1 * S.age}
     gain = larger.log_likelihood - fit(combined).log_likelihood

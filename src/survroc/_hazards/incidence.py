@@ -50,17 +50,22 @@ def _accumulate(
                 total[i] = risk[w - 1, start + i]
             for step in range(wanted[w - 1] + 1 if w else 0, wanted[w] + 1):
                 a, b = jumps[step, 0], jumps[step, 1]
-                # The series has no call in it, so that this loop runs on several subjects at once.
+                # Both loops give the same bits, so that equal subjects tie. This one has no call
+                # in it, and so runs on several subjects at once.
                 if a * top_first + b * top_second < _SMALL_STEP:
                     for i in range(len(left)):
                         x = a * first[i] + b * second[i]
-                        share = 1 - x * (1 / 2 - x * (1 / 6 - x * (1 / 24 - x * (1 / 120))))
-                        total[i] += left[i] * a * first[i] * share
-                        left[i] -= left[i] * x * share
+                        share = left[i] * _series(x)
+                        total[i] += share * a * first[i]
+                        left[i] -= share * x
                     continue
                 for i in range(len(left)):
                     x = a * first[i] + b * second[i]
-                    if x > 0:
-                        leaving = -left[i] * math.expm1(-x)
-                        total[i] += leaving * a * first[i] / x
-                        left[i] -= leaving
+                    share = left[i] * (_series(x) if x < _SMALL_STEP else -math.expm1(-x) / x)
+                    total[i] += share * a * first[i]
+                    left[i] -= share * x
+
+
+@kernel
+def _series(x: float) -> float:
+    return 1 - x * (1 / 2 - x * (1 / 6 - x * (1 / 24 - x * (1 / 120))))
