@@ -1,5 +1,6 @@
 """The AUC as plain numbers, with as little around it as can be."""
 
+import math
 import warnings
 from copy import copy
 from functools import partial
@@ -9,16 +10,19 @@ import numpy as np
 
 from survroc._api.prepare import prepare, require_one_score
 from survroc._base.types import Floats
-from survroc._data.cohort import Cohort
+from survroc._data.cohort import Cohort, by_time
+from survroc._data.ordering import Ordering
 from survroc._data.scores import Scores
-from survroc._data.subjects import Subjects
+from survroc._data.subjects import Subjects, read_horizons
+from survroc._data.surv import Surv
 from survroc._hazards.censoring import Censoring, Fitted, Fitter
 from survroc._hazards.custom import as_censoring
-from survroc._hazards.kaplan_meier import KaplanMeier
-from survroc._inference.analysis import Analysis
+from survroc._hazards.kaplan_meier import KaplanMeier, event_weights
+from survroc._inference.analysis import THREADS_FROM_WORK, Analysis
 from survroc._inference.combinations import integral
 from survroc._inference.ledger import Ledger
 from survroc._measures.auc import Auc
+from survroc._measures.sweep import ALL_ONE, sweep
 
 _REASONS_SHOWN = 3
 
@@ -68,6 +72,15 @@ def time_dependent_auc(
     >>> time_dependent_auc(Surv.right([1, 2, 3, 4], [1, 1, 0, 1]), [4, 2, 3, 1], times=[1, 2])
     array([1.  , 0.75])
     """
+    if (
+        censoring is None
+        and n_jobs is None
+        and type(case_weight_power) is int
+        and case_weight_power == 1
+    ):
+        found = _without_a_study(surv, marker, times)
+        if found is not None:
+            return found
     analysis = _prepare(surv, marker, times, censoring, case_weight_power, n_jobs)
     study = analysis.study
     analysis.warm_up(study, ranks=False)
@@ -104,6 +117,29 @@ def integrated_auc(
 
 
 _AUC, _MARGINAL = Auc(), KaplanMeier()
+
+
+def _without_a_study(surv: Any, marker: Any, times: Any) -> Floats | None:
+    """The plainest call, straight to the kernels, or None where anything needs a closer look.
+
+    On a small cohort, building a study takes longer than the AUC does.
+    """
+    if type(surv) is not Surv or surv.entry is not None or surv.competing_causes:
+        return None
+    plain = type(marker) is np.ndarray and marker.shape == surv.shape and marker.dtype == float
+    if not (plain and 0 < len(marker) < THREADS_FROM_WORK) or surv._origin.single:
+        return None
+    horizons = read_horizons(surv.in_own_unit(times))
+    if math.isnan(marker[marker.argmax()]):
+        return None
+    rows, time = by_time(surv.time, surv.status)
+    order, last_of_tie = Ordering.of(marker.take(rows)[None])
+    subjects = order[0], last_of_tie[0], event_weights(surv.status.take(rows)), ALL_ONE
+    ascending, auc = horizons.argsort(), np.empty(len(horizons))
+    stops = time.searchsorted(horizons.take(ascending), "right")
+    # All controls share one G, which cancels.
+    auc[ascending] = sweep(subjects, stops, np.array([0, len(rows)]), np.ones((len(stops), 1)))
+    return None if math.isnan(auc[auc.argmax()]) else auc
 
 
 def _prepare(

@@ -1,17 +1,20 @@
 """From a caller's arguments to an analysis."""
 
+from functools import partial
+from operator import call
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
 from survroc._base import limits
 from survroc._base.messages import Message
+from survroc._base.threads import thread_count, thread_map
 from survroc._base.types import Floats
 from survroc._data.cohort import Cohort
 from survroc._data.predictions import Predictions
-from survroc._data.scores import Scores, ScoreSet
+from survroc._data.scores import MovedScores, Scores, ScoreSet
 from survroc._data.subjects import Cell, Landmarks, Subjects
-from survroc._inference.analysis import Analysis, Inference, Specification
+from survroc._inference.analysis import THREADS_FROM_WORK, Analysis, Inference, Specification
 from survroc._weights.cases import Cumulative, Incident, UpToTau, require_cumulative
 from survroc._weights.study import Study
 
@@ -38,7 +41,8 @@ class Options(TypedDict, total=False):
 
 def specify(options: Options) -> Specification:
     """Check every option that is not a column."""
-    if unknown := options.keys() - Options.__optional_keys__:
+    if not Options.__optional_keys__.issuperset(options):
+        unknown = options.keys() - Options.__optional_keys__
         known = ", ".join(Options.__annotations__)
         raise TypeError(f"There is no argument `{min(unknown)}`. The shared options are {known}.")
     return Specification.of(**{name: value for name, value in options.items() if name in _CHOICES})
@@ -80,14 +84,24 @@ def analyse(
 ) -> Analysis:
     """Make a study of each cell."""
     censoring, (cells, labels) = options.censoring._read(subjects), subjects.cells()
-    names = given.names if given else ()
+    names, ranks = given.names if given else (), not (given and given.probabilities)
     limits.CELLS.check(len(cells) * len(names) * len(horizons))
 
     def study(cell: Cell) -> Study | None:
         if cell.rows is not None and not len(cell.rows):
             return None
-        cohort = Cohort(subjects, cell, horizons, censoring._strata)
-        scores = given.of(cohort) if given else ScoreSet((Scores((), np.empty((0, cohort.size))),))
+        sort_by_time = partial(Cohort, subjects, cell, horizons, censoring._strata)
+        large = cell.rows is None and subjects.size >= THREADS_FROM_WORK
+        if given is None:
+            cohort = sort_by_time()
+            scores = ScoreSet((Scores((), np.empty((0, cohort.size))),))
+        elif large and given.same_at_every_horizon and (ranks or censoring._uses_scores):
+            sorts: list[Any] = [sort_by_time, given.sorted]
+            cohort, by_score = thread_map(call, sorts, thread_count(options.n_jobs))
+            scores = ScoreSet((MovedScores(by_score, cohort.order),))
+        else:
+            cohort = sort_by_time()
+            scores = given.of(cohort)
         return Study(cohort, scores, horizons, options.cases, options.controls, censoring)
 
     studies = list(map(study, cells))

@@ -41,6 +41,13 @@ class ReadOnlyArrays:
         ReadOnlyArrays.__post_init__(self)
 
 
+def shallow_copy(original: T, **changes: object) -> T:
+    """`copy.copy` for a plain object, in a tenth of the time, with some attributes changed."""
+    other = object.__new__(type(original))
+    vars(other).update(vars(original), **changes)
+    return other
+
+
 def boxed(value: object) -> Array:
     """One object as an array, since NumPy would turn a bare `Message` into plain text."""
     box = np.empty(1, object)

@@ -18,6 +18,12 @@ OWN_CENSORING_FROM = 30
 _ALL = Cell()
 
 
+def by_time(time: Floats, status: Array) -> tuple[Array, Floats]:
+    """The subjects in the order in which they leave, and their times."""
+    order, ascending = sort_rows(time[None], _PLACE_OF_STATUS.take(status))
+    return order[0].astype(np.intp), ascending[0]
+
+
 class Timeline(NamedTuple):
     """Every change to the risk set, in order, as the weight `sign` × that of `row` leaving it.
 
@@ -57,9 +63,9 @@ class Cohort:
         time, status = self.surv.time, self.surv.status
         if cell.rows is not None:
             time, status = time.take(cell.rows), status.take(cell.rows)
-        order, time = sort_rows(time[None], _PLACE_OF_STATUS.take(status))
-        self.order = order[0].astype(np.intp) if cell.rows is None else cell.rows.take(order[0])
-        self.size, self.time = len(self.order), time[0]
+        order, self.time = by_time(time, status)
+        self.order = order if cell.rows is None else cell.rows.take(order)
+        self.size = len(order)
         self.status = self.surv.status.take(self.order)
         self.weighted = subjects.weight is not None
         self.weight = np.ones(self.size) if subjects.weight is None else self.take(subjects.weight)

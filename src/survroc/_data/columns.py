@@ -90,6 +90,9 @@ def ordered_as_numbers(values: Any) -> Any:
 
 def as_array(values: Any, name: str, length: int | None = None, *, matrix: bool = False) -> Array:
     """One column or, with `matrix`, also a 2-D array, of the expected length."""
+    plain = type(values) is np.ndarray and values.ndim == 1
+    if plain and 0 < len(values) <= limits.ROWS.most and length in (None, len(values)):
+        return values  # type: ignore[no-any-return]
     if isinstance(values, np.ma.MaskedArray):
         refuse_missing(np.atleast_1d(values.mask), name)
     if isinstance(values, range):
@@ -144,7 +147,7 @@ def numbers(
 ) -> Floats:
     """Float64 values, finite unless `infinite`. May share the input's memory: never write to it."""
     array = as_floats(as_array(values, name, length, matrix=matrix), name)
-    if not np.isfinite(array).all():
+    if np.count_nonzero(np.isfinite(array)) < array.size:
         refuse_missing(np.isnan(array), name)
         if not infinite:
             fix = "Replace them with finite numbers, or drop those subjects from every column."
@@ -153,8 +156,9 @@ def numbers(
 
 
 def non_negative(values: Any, name: str, length: int | None = None) -> Floats:
-    array = numbers(values, name, length)
-    if array.min() < 0:
+    array = as_floats(as_array(values, name, length), name)
+    if not (array[array.argmin()] >= 0 and array[array.argmax()] < np.inf):  # Both stop at a NaN.
+        numbers(array, name)
         raise _bad_values("negative", array < 0, name, "Correct them: they must be 0 or more.")
     return array
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from survroc._base.compiled import kernel
-from survroc._base.types import Array, Flags, Floats, Rows
+from survroc._base.types import Array, Flags, Floats, Rows, read_only
 
 _MAGNITUDE = (1 << 63) - 1
 _MOVES_PER_VALUE = 8
@@ -34,6 +34,12 @@ class Ordering(NamedTuple):
         _nest(*self, codes, starts, np.empty((2, len(starts)), np.intp), *nested)
         return nested
 
+    def moved(self, rows: Array) -> "Ordering":
+        """The same order, once subject `rows[i]` has become subject i."""
+        order = np.empty_like(self.order)
+        _renumber(self.order, rows, np.empty(len(rows), np.uint32), order)
+        return Ordering(order, self.last_of_tie)
+
     def ranks(self, starts: Array) -> tuple[Rows, int]:
         """Number the distinct values, afresh from each of `starts`. Also the highest, plus 1."""
         rank = np.empty(self.order.shape, np.uint32)
@@ -45,7 +51,8 @@ def sort_rows(values: Floats, tiebreak: Array | None = None) -> tuple[Rows, Floa
 
     Equal values are ordered by `tiebreak`, an int8 from 0 to 3 for each column.
     """
-    n = values.shape[1]
+    # One compiled version then serves the caller's read-only arrays and our own.
+    values, n = read_only(values), values.shape[1]
     if tiebreak is None:
         tiebreak = np.zeros(n, np.int8)
     index_bits = n.bit_length()
@@ -94,6 +101,15 @@ def _unpack_keys(keys: Array, values: Floats, index_bits: int, order: Rows, rank
             if moves < 0:
                 return False
     return True
+
+
+@kernel
+def _renumber(order: Rows, rows: Array, place: Rows, out: Rows) -> None:
+    for i in range(len(rows)):
+        place[np.uint64(rows[i])] = i
+    for k in range(len(order)):
+        for i in range(len(rows)):
+            out[k, i] = place[order[k, i]]
 
 
 @kernel

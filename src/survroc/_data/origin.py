@@ -25,6 +25,8 @@ class Origin:
 
         Returns a copy that has the labels of `values`, if we had none.
         """
+        if values is None or type(values) is np.ndarray:
+            return self
         if isinstance(values, Mapping):
             known = self
             for key, column in values.items():

@@ -34,7 +34,7 @@ class Predictions:
     def __init__(
         self, scores: Any, name: str, subjects: Subjects, times: Floats, probabilities: bool = False
     ) -> None:
-        self._subjects, self._times, self._probabilities = subjects, times, probabilities
+        self._subjects, self._times, self.probabilities = subjects, times, probabilities
         subjects.origin = subjects.origin.check_order(scores, name)
         named = columns.named_columns(scores, name)
         if named and not isinstance(scores, dict) and self._is_one_score(list(named)):
@@ -46,6 +46,17 @@ class Predictions:
         self._single: list[str] = []
         pairs = zip(named.items(), arguments, strict=True)
         self.given = {key: self._read(key, values, argument) for (key, values), argument in pairs}
+
+    @property
+    def same_at_every_horizon(self) -> bool:
+        return all(not isinstance(g, Curves) and g.shape[1] == 1 for g in self.given.values())
+
+    def sorted(self) -> Scores:
+        """Scores that are the same at every horizon, with their order, in the caller's rows."""
+        values = np.array([np.asarray(each)[:, 0] for each in self.given.values()])
+        scores = Scores(self.names, values, self._single)
+        _ = scores.ordering
+        return scores
 
     def of(self, cohort: Cohort) -> ScoreSet:
         """The scores of one cell, in its time order."""
@@ -70,7 +81,7 @@ class Predictions:
             values = columns.ordered_as_numbers(self._by_label(values, name))
         array = columns.as_array(values, name, subjects.size, matrix=True)
         self._single += [key] * (array.dtype == np.float32)
-        array = columns.numbers(array, name, matrix=True, infinite=not self._probabilities)
+        array = columns.numbers(array, name, matrix=True, infinite=not self.probabilities)
         array = array.reshape(subjects.size, -1)
         if array.shape[1] not in (1, horizons):
             raise ValueError(
@@ -78,7 +89,7 @@ class Predictions:
                 f"horizon: ({subjects.size}, {horizons}). Pass one score as a 1-D column, several "
                 "as a dict, and predictions on a grid of times as `Curves`."
             )
-        if self._probabilities:
+        if self.probabilities:
             return as_probabilities(array, name, "the probability of the event by the horizon")
         return array
 
@@ -102,7 +113,7 @@ class Predictions:
         times = _as_times(labels, whole=True)
         if times is None or len(labels) == 1:
             return False
-        return self._probabilities or bool(np.isin(self._times, times).any())
+        return self.probabilities or bool(np.isin(self._times, times).any())
 
     def _by_label(self, values: Any, name: str) -> Any:
         """A frame that is labelled with times gives the columns of the horizons, in their order."""

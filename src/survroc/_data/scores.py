@@ -54,7 +54,7 @@ class Scores:
     def ranks(self, parts: Factor | None = None) -> Ranks:
         def compute() -> Ranks:
             ordering = self.ordering.within(parts.codes, parts.starts) if parts else self.ordering
-            starts = parts.starts if parts else np.array([0, self.values.shape[1]])
+            starts = parts.starts if parts else np.array([0, ordering.order.shape[1]])
             rank, width = ordering.ranks(starts)
             return Ranks(rank, np.append(starts[:-1], width))
 
@@ -94,6 +94,22 @@ class Scores:
         thresholds = np.append(-np.inf, self.values[0].take(order[0][last_of_tie[0]]))
         thresholds[1] = max(thresholds[1], np.finfo(float).min)
         return thresholds
+
+
+class MovedScores(Scores):
+    """Scores that were sorted in the caller's order, and whose row i is `rows[i]` of those."""
+
+    def __init__(self, given: Scores, rows: Array) -> None:
+        self.names, self.single, self._kept = given.names, given.single, {}
+        self._values, self._ordering, self._rows = given.values, given.ordering, rows
+
+    @lazy
+    def values(self) -> Floats:  # type: ignore[override]
+        return self._values.take(self._rows, axis=1)
+
+    @lazy
+    def ordering(self) -> Ordering:
+        return self._ordering.moved(self._rows)
 
 
 @dataclass(frozen=True)

@@ -155,7 +155,10 @@ class Surv(ReadOnlyArrays):
         Timedeltas as numbers, and numbers as they came. A mix that could mean two things is
         refused.
         """
-        if values is None or (type(values) in (float, int) and not self._needs_durations):
+        numeric = type(values) is np.ndarray and values.dtype.kind in "iuf"
+        if values is None or (
+            (numeric or type(values) in (float, int)) and not self._needs_durations
+        ):
             return values
         single = columns.is_single(values)
         array = columns.as_array([values] if single else values, name)

@@ -4,14 +4,13 @@ The code calls those groups *tiers*. A tier that runs low joins a neighbour, and
 joined form a *pool*. A subject's current weight is its own weight times its tier's multiplier.
 """
 
-from copy import copy
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from survroc._base.compiled import kernel
-from survroc._base.types import Array, Flags, Floats, Rows, lazy
+from survroc._base.types import Array, Flags, Floats, Rows, lazy, shallow_copy
 from survroc._data.cohort import Cohort
 from survroc._data.factor import Factor, crossed
 from survroc._data.scores import Scores
@@ -49,7 +48,7 @@ class ByScore(Censoring):
         if cohort.entry is not None and continues(cohort).any():
             # A subject whose score changes leaves its group without being censored.
             return KaplanMeier()._bind(cohort, times)
-        plan = _Plan(cohort)
+        plan = _Plan(cohort, times)
         if cohort.entry is None:
             return partial(ByScoreFit, plan)
         return partial(_with_entry, plan, EntryPlan(cohort, plan.first, plan.description))
@@ -63,8 +62,9 @@ def _with_entry(plan: "_Plan", entries: EntryPlan, scores: Scores, weight: Float
 class _Plan:
     """All that the scores do not decide: who is ranked with whom, and into how many tiers."""
 
-    def __init__(self, cohort: Cohort) -> None:
+    def __init__(self, cohort: Cohort, times: Floats) -> None:
         self.cohort, strata, n = cohort, cohort.strata, cohort.size
+        self.splits = cohort.time.searchsorted(np.sort(times), "right")
         present = cohort.weight > 0
         sizes = np.bincount(strata.codes, present) if strata else np.count_nonzero(present)
         # An odd count puts no boundary at the median, so reversing a score mirrors its tiers.
@@ -85,13 +85,17 @@ class _Plan:
         self.tied = np.empty(n, np.uint32)
         _count_tied_censorings(cohort.time, cohort.status, self.tied)
 
+    def exits(self, horizons: Floats) -> tuple[Array, Array]:
+        """How many subjects with weight are censored by each horizon, and how many outlast it."""
+        splits = self.cohort.time.searchsorted(horizons, "right")
+        censored, absent = self._censored_and_absent
+        later = self.cohort.size - splits - (len(absent) - absent.searchsorted(splits))
+        return censored.searchsorted(splits), later
+
     @lazy
-    def exits(self) -> tuple[Floats, Floats]:
-        """The times of all subjects with weight, and of the censored among them."""
-        time, status = self.cohort.time, self.cohort.status
-        if self.cohort.weighted:
-            time, status = (each[self.cohort.weight > 0] for each in (time, status))
-        return time, time[status == CENSORED]
+    def _censored_and_absent(self) -> tuple[Array, Array]:
+        present = self.cohort.weight > 0
+        return np.flatnonzero((self.cohort.status == CENSORED) & present), np.flatnonzero(~present)
 
 
 class ByScoreFit(Fitted):
@@ -114,18 +118,20 @@ class ByScoreFit(Fitted):
             (np.empty((6, tiers + 1), np.intp), np.empty((3, tiers))),
             (self.at_exit, self._rest, self._crossed, self._size),
         )
-        self._latest: tuple[int, Floats] | None = None
+        self._at_horizons = np.empty(0, np.intp), np.empty((shape[0], 0, tiers))
+        if 0 < len(plan.splits) * tiers <= plan.cohort.size:  # One pass then serves every horizon.
+            self._multipliers(plan.splits)
 
     def of(self, scores: slice) -> Self:
         if scores.stop - scores.start >= len(self._tier) or len(self._tier) == 1:
             return self
-        part = copy(self)
+        part = shallow_copy(self)
         vars(part).update(
             (name, value[scores])
             for name, value in vars(self).items()
             if isinstance(value, np.ndarray) and value.ndim > 1
         )
-        part._latest = self._latest and (self._latest[0], self._latest[1][scores])
+        part._at_horizons = self._at_horizons[0], self._at_horizons[1][scores]
         return part
 
     def at_risk(self, horizon: float) -> Floats:
@@ -134,19 +140,24 @@ class ByScoreFit(Fitted):
         return out
 
     def observed(self, horizon: float) -> Floats:
-        return np.take_along_axis(self._observed_by_tier(horizon), self._tier, axis=1)
+        return np.take_along_axis(
+            self._observed_by_tier(np.array([horizon]))[:, 0], self._tier, axis=1
+        )
 
-    def positivity(self, horizon: float) -> Floats:
-        split = self.cohort.split(horizon)
-        return self._positivity(self._observed_by_tier(horizon)[:, None], np.array([split]))[
-            ..., 0
-        ].T
+    def positivity(self, horizons: Floats) -> Floats:
+        observed, splits = self._observed_by_tier(horizons), self._splits(horizons)
+        shares = np.zeros((3, *observed.shape[:2]))
+        if observed.min() < NEAR_ZERO:
+            share = self._size[:, None] / max(1, self._size[0].sum())
+            shares[:2] = (np.array([observed < NEAR_ZERO, observed == 0]) * share).sum(axis=3)
+        shares[2] = self._crossed[:, splits - 1] * (splits > 0)
+        return shares
 
     def unseen_variance(self, horizons: Floats) -> Floats:
         """Each further pool uses up one subject at risk, to the extent that it is censored."""
-        present, censored = (times.searchsorted(horizons, "right") for times in self._plan.exits)
-        at_risk = np.maximum(len(self._plan.exits[0]) - present, 1)
-        pools = np.minimum(np.count_nonzero(self._size, axis=1)[:, None], at_risk / LEAST_AT_RISK)
+        censored, at_risk = self._plan.exits(horizons)
+        at_risk = np.maximum(at_risk, 1)
+        pools = np.minimum((self._size > 0).sum(axis=1, keepdims=True), at_risk / LEAST_AT_RISK)
         further = np.maximum(pools - (len(self._plan.first) - 1), 0)
         return np.asarray(further * censored / (censored + at_risk) / at_risk)
 
@@ -163,18 +174,7 @@ class ByScoreFit(Fitted):
     def tiers(self, horizons: Floats) -> Tiers | None:
         if self._plan.blocks:
             return None
-        splits = self.cohort.time.searchsorted(horizons, "right")
-        multiplier = self._replayed(splits)
-        return Tiers(self._edges, multiplier, self._tier, self._positivity(1 / multiplier, splits))
-
-    def _positivity(self, observed: Floats, splits: Array) -> Floats:
-        """From G by score, horizon and tier."""
-        shares = np.zeros((3, *observed.shape[:2]))
-        if observed.min() < NEAR_ZERO:
-            share = self._size[:, None] / max(1, self._size[0].sum())
-            shares[:2] = (np.array([observed < NEAR_ZERO, observed == 0]) * share).sum(axis=3)
-        shares[2] = self._crossed[:, splits - 1] * (splits > 0)
-        return shares
+        return Tiers(self._edges, 1 / self._multipliers(self._splits(horizons)), self._tier)
 
     def _carry_back(
         self, d_case: Floats, d_non_case: Floats, d_jump: Floats, spans: Spans
@@ -190,25 +190,32 @@ class ByScoreFit(Fitted):
         )
         return out
 
-    def _observed_by_tier(self, horizon: float) -> Floats:
-        cohort = self.cohort
-        observed = 1 / self._multiplier(cohort.split(horizon))
-        if cohort.strata:  # A stratum whose follow-up has closed is observed no longer.
-            closed = np.arange(cohort.size)[cohort.closing][cohort.time[cohort.closing] <= horizon]
-            observed[:, np.isin(self._plan.stratum_of_tier, cohort.strata.codes[closed])] = 0
-        return observed * (horizon < self.censored_from)
+    def _splits(self, horizons: Floats) -> Array:
+        return self.cohort.time.searchsorted(horizons, "right")
+
+    def _observed_by_tier(self, horizons: Floats) -> Floats:
+        """Shaped (scores, horizons, tiers). A stratum that has closed is observed no longer."""
+        cohort, closes = self.cohort, np.array([self.censored_from])
+        if cohort.strata:
+            ends = np.full(cohort.strata.count, np.inf)
+            ends[cohort.strata.codes[cohort.closing]] = cohort.time[cohort.closing]
+            closes = ends[self._plan.stratum_of_tier]
+        return np.asarray((horizons[:, None] < closes) / self._multipliers(self._splits(horizons)))
 
     def _multiplier(self, split: int) -> Floats:
-        """Each tier's multiplier once this many subjects have left."""
-        latest = self._latest
-        if latest is None or latest[0] != split:
-            latest = self._latest = split, self._replayed(np.array([split]))[:, 0]
-        return latest[1]
+        return self._multipliers(np.array([split])).reshape(len(self._tier), -1)
 
-    def _replayed(self, splits: Array) -> Floats:
-        out = np.empty((len(self._tier), len(splits), self._size.shape[1]))
-        _replay((self._tier, self._jump, self._reach), splits, out)
-        return out
+    def _multipliers(self, splits: Array) -> Floats:
+        """Each tier's multiplier once each of these ascending numbers of subjects has left."""
+        known, table = self._at_horizons
+        place = known.searchsorted(splits)
+        if place[-1] < len(known) and (known[place] == splits).all():
+            return table.take(place, axis=1)
+        table = np.empty((len(self._tier), len(splits), self._size.shape[1]))
+        _replay((self._tier, self._jump, self._reach), splits, table)
+        if not len(known):
+            self._at_horizons = splits, table
+        return table
 
 
 def _tiers_of(plan: _Plan, scores: Scores) -> tuple[Rows, Array]:

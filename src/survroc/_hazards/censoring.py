@@ -2,14 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from copy import copy
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from survroc._base.compiled import kernel
 from survroc._base.messages import Message
-from survroc._base.types import Array, Floats, Rows, lazy
+from survroc._base.types import Array, Floats, Rows, lazy, shallow_copy
 from survroc._data.cohort import Cohort
 from survroc._data.factor import Factor
 from survroc._data.scores import Scores
@@ -53,25 +52,20 @@ class Steps(NamedTuple):
 
 
 class Tiers(NamedTuple):
-    """Runs of the score order within which controls share a multiplier, at ascending horizons.
+    """Runs of the score order within which controls share one G, at ascending horizons.
 
-    Tier t of score k is `order[k, edges[k, t]:edges[k, t + 1]]`, and has `multiplier[k, h, t]`.
-    `tier` is each subject's, and `positivity` is that of `Fitted`, shaped (3, scores, horizons).
+    Tier t of score k is `order[k, edges[k, t]:edges[k, t + 1]]`, and has `observed[k, h, t]`.
+    `tier` is each subject's, or None if there is only one.
     """
 
     edges: Array
-    multiplier: Floats
-    tier: Rows
-    positivity: Floats
+    observed: Floats
+    tier: Rows | None
 
     @classmethod
-    @np.errstate(divide="ignore")
     def single(cls, size: int, observed: Floats) -> "Tiers":
         """All subjects share G, which is `observed` at the horizons."""
-        positivity = np.zeros((3, 1, len(observed)))
-        positivity[0], positivity[1] = observed < NEAR_ZERO, observed == 0
-        tier = np.zeros((1, size), np.uint32)
-        return cls(np.array([[0, size]]), 1 / observed[None, :, None], tier, positivity)
+        return cls(np.array([[0, size]]), observed[None, :, None], None)
 
 
 class Fitted(ABC):
@@ -142,14 +136,21 @@ class Fitted(ABC):
         """For ascending horizons. None if the weights cannot be put that way."""
         return None
 
-    def positivity(self, horizon: float) -> Floats:
-        """For each row of weights: the shares of subjects whose G is near 0, and exactly 0, and
-        the share of all weight that has passed to subjects with other scores."""
-        observed = self.observed(horizon)
-        if observed.shape[1] > 1:
-            observed = observed[:, self.weight > 0]
-        counts = np.count_nonzero(observed < NEAR_ZERO), np.count_nonzero(observed == 0), 0
-        return np.array([counts]) / observed.shape[1]
+    def positivity(self, horizons: Floats) -> Floats:
+        """The shares of subjects whose G is near 0, and exactly 0, and the share of all weight
+        that has passed to subjects with other scores. Shaped (3, 1 or scores, horizons), for
+        ascending horizons."""
+        shares = np.zeros((3, len(self.at_exit), len(horizons)))
+        if tiers := self.tiers(horizons):
+            shares[0], shares[1] = tiers.observed[..., 0] < NEAR_ZERO, tiers.observed[..., 0] == 0
+            return shares
+        for h, horizon in enumerate(horizons.tolist()):
+            observed = self.observed(horizon)
+            if observed.shape[1] > 1 and not self.weight.all():
+                observed = observed[:, self.weight > 0]
+            for share, rare in zip(shares, (observed < NEAR_ZERO, observed == 0), strict=False):
+                share[:, h] = [np.count_nonzero(row) / len(row) for row in rare]
+        return shares
 
     def unseen_variance(self, horizons: Floats) -> Floats:
         """The share of the variance that errors miss, shaped (1 or scores, horizons)."""
@@ -191,7 +192,7 @@ class InverseChance(Fitted):
     @lazy
     def at_exit(self) -> Floats:  # type: ignore[override]
         out = np.empty((1, self.cohort.size))
-        _weigh_events(self.cohort.status, self.weight, self.observed_at_exit, out[0])
+        weigh_events(self.cohort.status, self.weight, self.observed_at_exit, out[0])
         return out
 
     def at_risk(self, horizon: float) -> Floats:
@@ -204,7 +205,7 @@ class InverseChance(Fitted):
 
 
 @kernel
-def _weigh_events(status: Array, weight: Floats, observed: Floats, out: Floats) -> None:
+def weigh_events(status: Array, weight: Floats, observed: Floats, out: Floats) -> None:
     """A subject without weight keeps 0 even where G is 0."""
     for i in range(len(status)):
         ipcw = weight[i] / observed[i]
@@ -251,9 +252,7 @@ class Censoring(ABC):
                 "Use the default, Kaplan–Meier or a Cox model, which are fitted at each landmark."
             )
             raise ValueError(Message("censoring_with_landmarks", text))
-        read = copy(self)
-        read._strata = subjects.factor(self._strata, "strata")
-        return read
+        return shallow_copy(self, _strata=subjects.factor(self._strata, "strata"))
 
     @abstractmethod
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
@@ -287,9 +286,7 @@ class _EveryoneObserved(InverseChance):
         self.cohort, self.observed_at_exit = cohort, np.ones(cohort.size)
 
     def under(self, scores: Scores, weight: Floats) -> Fitted:
-        fit = copy(self)
-        fit.weight = weight
-        return fit
+        return shallow_copy(self, weight=weight)
 
     def observed(self, horizon: float) -> Floats:
         return np.ones((1, 1))

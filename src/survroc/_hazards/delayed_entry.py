@@ -21,7 +21,7 @@ from survroc._base.types import Array, Flags, Floats, Rows
 from survroc._data.cohort import Cohort
 from survroc._data.scores import Scores
 from survroc._data.surv import CENSORED
-from survroc._hazards.censoring import NEAR_ZERO, Fitted, Spans, Steps
+from survroc._hazards.censoring import Fitted, Spans, Steps
 
 # What happens at a step. A return starts a subject's next start–stop row, and undoes a censoring.
 _NOTHING, _ENTRY, _RETURN, _EVENT, _CENSORING = range(5)
@@ -116,10 +116,6 @@ class DelayedEntryFit(Fitted):
         followed = np.bincount(stratum, self.weight * (horizon < self.cohort.time)) > 0
         scale = self._population.sum(axis=1, keepdims=True) / self.weight.sum()
         return np.asarray(followed[stratum] * scale / self._multiplier(horizon))
-
-    def positivity(self, horizon: float) -> Floats:
-        observed = self.observed(horizon)[:, self.weight > 0]
-        return np.array([observed < NEAR_ZERO, observed == 0, 0 * observed]).mean(axis=2).T
 
     def gap_before(self, horizon: float) -> Message | None:
         if horizon < self._gap:

@@ -21,6 +21,7 @@ from survroc._hazards.censoring import (
     Steps,
     Tiers,
     refuse_delayed_entry,
+    weigh_events,
 )
 from survroc._hazards.delayed_entry import EntryPlan
 from survroc._hazards.elsewhere import FittedElsewhere, stratum_in_training, training_cohort
@@ -67,6 +68,17 @@ def _fit(cohort: Cohort, strata: Strata, scores: Scores, weight: Floats) -> Fitt
     return KaplanMeierFit(cohort, strata, weight)
 
 
+def event_weights(status: Array) -> Floats:
+    """1 / G(U−) of unweighted subjects in time order, and 0 for those who are censored."""
+    n = len(status)
+    later, observed = np.empty(n), np.empty(n)
+    ones = np.empty(n)
+    ones.fill(1)
+    _product_limit(np.arange(n, dtype=np.uint32), np.array([0, n]), status, ones, later, observed)
+    weigh_events(status, ones, observed, later)
+    return later
+
+
 def within_strata(count: int) -> str:
     return f" within {count:,} strata" if count > 1 else ""
 
@@ -85,7 +97,10 @@ class KaplanMeierFit(InverseChance):
         self.observed_at_exit = self._after
 
     def observed(self, horizon: float) -> Floats:
-        return self.strata.each_row(self._after, self.cohort.split(horizon), 1.0)[None]
+        split = self.cohort.split(horizon)
+        if self.marginal:
+            return self._after[None, split - 1 : split] if split else np.ones((1, 1))
+        return self.strata.each_row(self._after, split, 1.0)[None]
 
     def predict(self, stratum: Array, times: Floats) -> Floats:
         split = self.cohort.time.searchsorted(times, "right")
@@ -94,7 +109,8 @@ class KaplanMeierFit(InverseChance):
     def tiers(self, horizons: Floats) -> Tiers | None:
         if not self.marginal:
             return None
-        return Tiers.single(self.cohort.size, self.predict(self.strata.codes[:1], horizons))
+        splits = self.cohort.time.searchsorted(horizons, "right")
+        return Tiers.single(self.cohort.size, np.where(splits, self._after.take(splits - 1), 1))
 
     def influence(self, d_case: Floats, d_non_case: Floats, spans: Spans) -> Floats:
         layout, out = (*self.strata.cut_at(spans.stop), spans.start), np.empty(d_case.shape)

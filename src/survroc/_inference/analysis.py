@@ -30,14 +30,14 @@ from survroc._inference.sampling import (
 from survroc._measures.measure import Measure, Value, batches
 from survroc._weights.cases import Cases, as_cases
 from survroc._weights.study import Study
-from survroc._weights.support import Support
+from survroc._weights.support import Support, of_shared_fit
 
 Inference = Literal["influence"] | Bootstrap | None
 
 # Below this many rows, threads spend longer waiting for the GIL than they save.
 _THREADS_FROM_ROWS = 4_000
 # Below this many rows in all, starting the threads costs more than they save.
-_THREADS_FROM_WORK = 150_000
+THREADS_FROM_WORK = 150_000
 # Each thread holds a dozen arrays of one horizon, so this bounds their memory.
 _ROWS_IN_FLIGHT = 2_000_000
 
@@ -168,11 +168,10 @@ class Analysis:
         shape = len(rows["score"].codes), len(self.times)
         cells = self.each(partial(self._cell, measure, rows["score"], shape), count)
         found = cells[0] if count == 1 else _Cell(*map(np.concatenate, zip(*cells, strict=True)))
-        labels = {
-            **{name: Factor(f.codes.repeat(shape[0]), f.levels) for name, f in self.labels.items()},
-            **{name: Factor(np.tile(f.codes, count), f.levels) for name, f in rows.items()},
-        }
-        scale = np.tile(np.broadcast_to(measure.scales(self.names), shape[0]), count)
+        cell, row = np.divmod(np.arange(count * shape[0]), shape[0])
+        labels = {name: Factor(f.codes[cell], f.levels) for name, f in self.labels.items()}
+        labels |= {name: Factor(f.codes[row], f.levels) for name, f in rows.items()}
+        scale = np.array(measure.scales(self.names), ndmin=1).take(row, mode="clip")
         sampling = None
         if isinstance(self.spec.inference, Bootstrap):
             sampling = self._bootstrap(measure, shape, found, self.spec.inference)
@@ -202,7 +201,9 @@ class Analysis:
             with np.errstate(all="ignore"):
                 return function(place)
 
-        worthwhile = count > 1 and count * self.study.cohort.size >= _THREADS_FROM_WORK
+        if count == 1:
+            return [quietly(0)]
+        worthwhile = count * self.study.cohort.size >= THREADS_FROM_WORK
         return thread_map(quietly, range(count), self.threads if worthwhile else 1, "Estimating")
 
     def holds_g_fixed(self, fit: Fitted) -> bool:
@@ -214,7 +215,7 @@ class Analysis:
         """Fit the weights and rank the scores side by side, before horizons race to do so."""
         if not study.one_censoring_fit:
             return
-        if study.cohort.size >= _THREADS_FROM_WORK and len(study.scores.layers) == 1:
+        if study.cohort.size >= THREADS_FROM_WORK and len(study.scores.layers) == 1:
             scores = study.scores.at(0)
             if study.censoring._uses_scores:
                 _ = scores.ordering
@@ -240,13 +241,14 @@ class Analysis:
 
     def _estimate(self, study: Study, measure: Measure, score: Factor) -> _Cell:
         numbers, support, remarks, row_notes = self._every_horizon(study, measure)
-        (estimate, se, denominator), skew = numbers[:3], np.moveaxis(numbers[3:], 0, -1)
+        (estimate, se, denominator), skew = numbers[:3], numbers[3:].transpose(1, 2, 0)
         own_score = score.levels is self.names or tuple(score.levels) == self.names
         # Each estimate has the support of its score's weights, or else that of the first score's.
         own = score.codes * (own_score and len(support.undefined) > 1)
         undefined, note = support.undefined[own], support.notes(study)[own]
         estimate[undefined] = np.nan
-        add_note(note, ~undefined & remarks.astype(bool), remarks)
+        if any(remarks):
+            add_note(note, ~undefined & remarks.astype(bool), remarks)
         parted = study.cohort.parts and measure.compares_scores
         note[np.isnan(estimate) & ~undefined] = boxed(_NO_PART if parted else measure.undefined)
         for h, notes in row_notes.items():
@@ -284,14 +286,16 @@ class Analysis:
                 [swept, swept * np.nan, swept * np.nan, *np.zeros((2, *swept.shape))]
             )
             return numbers, Support.swept(study), boxed(self._remarks(study, study.fit(0))), {}
-        horizons = self.each(partial(self._horizon, study, measure), len(study.times))
+        horizons = self.each(
+            partial(self._horizon, study, measure, of_shared_fit(study)), len(study.times)
+        )
         numbers = np.array([each[:5] for each in horizons]).transpose(1, 2, 0).copy()
         needs = measure.needs_cases, measure.needs_controls
         support = Support.over([each.support for each in horizons], needs)
         row_notes = {h: each.row_notes for h, each in enumerate(horizons) if each.row_notes}
         return numbers, support, np.fromiter((each.remark for each in horizons), object), row_notes
 
-    def _horizon(self, study: Study, measure: Measure, h: int) -> _Horizon:
+    def _horizon(self, study: Study, measure: Measure, of_fit: Floats | None, h: int) -> _Horizon:
         weights = study.weights(h)
         value = measure.at(study.scores.at(h), weights)
         se, denominator = np.full((2, len(value.estimate)), np.nan)
@@ -302,12 +306,13 @@ class Analysis:
             if value.skew:
                 scale = correction(study.cohort)
                 skew = value.skew(lambda rows: by_unit(study.cohort, rows) * scale, self.spec.level)
+                skew = np.nan_to_num(skew)
             for row in np.flatnonzero((value.estimate == 0) | (value.estimate == 1)):
                 denominator[row] = value.denominator(int(row)) or np.nan
         remark = self._remarks(study, weights.fit, value.note, measure.caution(study, h, weights))
-        below, above = np.nan_to_num(skew).T
-        numbers = value.estimate, se, denominator, below, above
-        return _Horizon(*numbers, Support.at(weights), remark, value.row_notes)
+        numbers = value.estimate, se, denominator, skew[:, 0], skew[:, 1]
+        support = Support.at(weights, None if of_fit is None else of_fit[..., h])
+        return _Horizon(*numbers, support, remark, value.row_notes)
 
     def _influence_errors(self, study: Study, value: Value) -> Floats:
         rows = list(batches(len(value.estimate), study.cohort.size))

@@ -169,12 +169,11 @@ class Ledger:
     def notes(self) -> Array:
         """`note`, and what there is to say about the error."""
         notes = self.note.copy()
-        if (self.se > 0).all():
+        if self.analysis.spec.inference is None or (self.se > 0).all():
             return notes
         add_note(notes, (self.se == 0) & ~self._at_end, _NO_VARIATION)
         add_note(notes, (self.se == 0) & self._at_end, _BINOMIAL)
-        if self.analysis.spec.inference:
-            add_note(notes, np.isnan(self.se) & ~np.isnan(self.estimate), _NO_ERROR)
+        add_note(notes, np.isnan(self.se) & ~np.isnan(self.estimate), _NO_ERROR)
         return notes
 
     @property

@@ -5,7 +5,7 @@ b > a form a pair at horizons a to b − 1. In a binary tree over the bins, a an
 level, where a lies in a left node and b in its right sibling. So at each level a subject acts as a
 case if its node is a left one and as a control otherwise, and meets only its sibling node.
 
-Each tier of the score is swept on its own, since its controls share a multiplier at each horizon.
+Each tier of the score is swept on its own, since its controls share one G at each horizon.
 Pairs between two tiers need only the tiers' totals.
 
 Nothing is ever subtracted, so a late horizon with few pairs keeps its full precision.
@@ -17,42 +17,64 @@ from survroc._base.compiled import kernel
 from survroc._base.types import Array, Flags, Floats, Rows
 from survroc._weights.study import Study
 
+# The score order, which of its places end a tie, and the weights as a case and as a control.
+_Subjects = tuple[Rows, Flags, Floats, Floats]
+# Stands for control weights that are all 1, which saves a miss of the cache for each subject.
+ALL_ONE = np.empty(0)
+# For each entry: its bin, its (case, control) weight and whether it ends a tie. Then each bin's
+# latest entry.
+_Entries = tuple[Rows, Floats, Flags, Array]
+
 
 def auc_at_every_horizon(study: Study) -> Floats:
     tiers, events, ascending = study.tiers, study.fit(0).events, study.times.argsort()
     assert tiers
-    n, horizons = study.cohort.size, len(ascending)
-    levels = horizons.bit_length()
-    bin_of, bins = np.empty((2, n), np.uint32)
-    _number_bins(study.cohort.time.searchsorted(study.times[ascending], "right"), bin_of)
-    entries = bins, np.empty((n, 2)), np.empty(n, bool)
-    trees = np.empty((2, 2 << levels)), np.empty((2, 1 << levels, levels))
-    sums = np.empty((4, 1 << levels, 2))
+    stops = study.cohort.time.searchsorted(study.times[ascending], "right")
+    unweighted = study.weight is study.cohort.weight and not study.cohort.weighted
+    control = ALL_ONE if unweighted else study.weight
     order, last_of_tie = study.scores.at(0).ordering
-    auc = np.empty((len(order), horizons))
+    auc = np.empty((len(order), len(stops)))
     for k in range(len(order)):
         own = min(k, len(events) - 1)
-        subjects = order[k], last_of_tie[k], bin_of, events[own], study.weight
-        _sweep(subjects, tiers.edges[own], tiers.multiplier[own], entries, trees, sums)
-        auc[k, ascending] = sums[0, :horizons, 0]
+        subjects = order[k], last_of_tie[k], events[own], control
+        auc[k, ascending] = sweep(subjects, stops, tiers.edges[own], tiers.observed[own])
     return auc
+
+
+def sweep(subjects: _Subjects, stops: Array, edges: Array, observed: Floats) -> Floats:
+    """One score's AUC at ascending horizons, each given as the number of exits up to it."""
+    n, levels = len(subjects[0]), len(stops).bit_length()
+    entries = (
+        np.empty(n, np.uint32),
+        np.empty((n, 2)),
+        np.empty(n, bool),
+        np.empty(len(stops) + 1, np.intp),
+    )
+    trees = np.empty((2, 2 << levels)), np.empty((2, 1 << levels, levels))
+    sums = np.empty((4, 1 << levels, 2))
+    _sweep(subjects, stops, edges, observed, np.empty(n, np.uint32), entries, trees, sums)
+    return sums[0, : len(stops), 0]
 
 
 @kernel
 def _sweep(
-    subjects: tuple[Rows, Flags, Rows, Floats, Floats],
+    subjects: _Subjects,
+    stops: Array,
     edges: Array,
-    multiplier: Floats,
-    entries: tuple[Rows, Floats, Flags],
+    observed: Floats,
+    bin_of: Rows,
+    entries: _Entries,
     trees: tuple[Floats, Floats],
     sums: Floats,
 ) -> None:
     """Leaves the AUC at each horizon in `sums[0, :, 0]`."""
-    order, last_of_tie, bin_of, case, control = subjects
-    bins, roles, ends_tie = entries
+    order, last_of_tie, case, control = subjects
+    bins, roles, ends_tie = entries[0], entries[1], entries[2]
     # By horizon: (concordant, discordant) pairs, and the (case, control) weight of some tiers.
     pairs, own_pairs, own, lower = sums[0], sums[1], sums[2], sums[3]
-    horizons = len(multiplier)
+    horizons = len(observed)
+    for h in range(horizons + 1):
+        bin_of[stops[h - 1] if h else 0 : stops[h] if h < horizons else len(order)] = h
     sums[:] = 0
     for t in range(len(edges) - 1):
         start, stop = edges[t], edges[t + 1]
@@ -69,25 +91,16 @@ def _sweep(
             own[bins[i], 1] += roles[i, 1]
         later = own[horizons, 1]
         for h in range(horizons - 1, -1, -1):
-            own[h, 1], later = later * multiplier[h, t], later + own[h, 1]
+            own[h, 1], later = later / observed[h, t], later + own[h, 1]
         cases = 0.0
         for h in range(horizons):
             cases += own[h, 0]
-            pairs[h, 0] += own_pairs[h, 0] * multiplier[h, t] + cases * lower[h, 1]
-            pairs[h, 1] += own_pairs[h, 1] * multiplier[h, t] + own[h, 1] * lower[h, 0]
+            pairs[h, 0] += own_pairs[h, 0] / observed[h, t] + cases * lower[h, 1]
+            pairs[h, 1] += own_pairs[h, 1] / observed[h, t] + own[h, 1] * lower[h, 0]
             lower[h, 0] += cases
             lower[h, 1] += own[h, 1]
     for h in range(horizons):
         pairs[h, 0] /= pairs[h, 0] + pairs[h, 1]
-
-
-@kernel
-def _number_bins(stops: Array, bin_of: Rows) -> None:
-    start = 0
-    for h in range(len(stops)):
-        bin_of[start : stops[h]] = h
-        start = stops[h]
-    bin_of[start:] = len(stops)
 
 
 @kernel
@@ -97,24 +110,31 @@ def _arrange(
     bin_of: Rows,
     case: Floats,
     control: Floats,
-    entries: tuple[Rows, Floats, Flags],
+    entries: _Entries,
 ) -> int:
     """List bins and (case, control) weights in score order, and return the list's length.
 
-    Tied scores are in time order, so those that share a bin are neighbours, and become one entry.
+    Tied scores that share a bin become one entry.
     """
-    bins, roles, ends_tie = entries
-    count, previous, closed = 0, bin_of[0], True
-    as_case = as_control = 0.0
+    bins, roles, ends_tie, latest = entries
+    for b in range(len(latest)):
+        latest[b] = -1
+    count = first_of_tie = 0
     for i in range(len(order)):
-        j = order[i]
-        if closed or bin_of[j] != previous:
+        j, at = order[i], np.uint64(count)
+        own, weight = bin_of[j], control[j] if len(control) else 1.0
+        if last_of_tie[i] and first_of_tie == count:
+            bins[at], roles[at, 0], roles[at, 1], ends_tie[at] = own, case[j], weight, True
+            first_of_tie = count = count + (weight > 0)
+            continue
+        if latest[own] < first_of_tie:
+            bins[at], roles[at, 0], roles[at, 1], ends_tie[at] = own, 0, 0, False
+            latest[own] = count
             count += 1
-            as_case = as_control = 0.0
-        as_case += case[j]
-        as_control += control[j]
-        previous, closed, at = bin_of[j], last_of_tie[i], np.uint64(count - 1)
-        bins[at], roles[at, 0], roles[at, 1], ends_tie[at] = previous, as_case, as_control, closed
+        roles[np.uint64(latest[own]), 0] += case[j]
+        roles[np.uint64(latest[own]), 1] += weight
+        if last_of_tie[i]:
+            ends_tie[count - 1], first_of_tie = True, count
     return count
 
 

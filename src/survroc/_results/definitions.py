@@ -1,12 +1,13 @@
 """What a result means, in words."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from survroc._base.messages import Message, listing
 from survroc._hazards.cox_fit import ConvergenceError
-from survroc._inference.analysis import Analysis
+from survroc._inference.analysis import Analysis, Inference
 from survroc._inference.bootstrap import Bootstrap
 from survroc._inference.freedom import uses_student
 from survroc._weights.cases import UpToTau, Windows
@@ -178,7 +179,12 @@ def _controls(study: Study) -> str:
 
 
 def _inference(analysis: Analysis, compares_scores: bool, fixed: bool) -> str:
-    inference = analysis.spec.inference
+    student = uses_student(analysis.study, compares_scores)
+    return _stated_inference(analysis.spec.inference, analysis.spec.level, student, fixed)
+
+
+@lru_cache(maxsize=64)
+def _stated_inference(inference: Inference, level: float, student: bool, fixed: bool) -> str:
     if inference is None:
         return "none"
     source = "influence functions"
@@ -187,9 +193,9 @@ def _inference(analysis: Analysis, compares_scores: bool, fixed: bool) -> str:
     return Message(
         "inference",
         "{percent:g}% {kind}{student} from {source}{fixed}",
-        percent=100 * analysis.spec.level,
+        percent=100 * level,
         kind="limits",
-        student=" (Student's t)" * uses_student(analysis.study, compares_scores),
+        student=" (Student's t)" * student,
         source=source,
         fixed=", with G held fixed" * fixed,
     )

@@ -1,9 +1,10 @@
 """One cell: a cohort, its scores and its horizons, under one set of definitions."""
 
 from collections.abc import Sequence
-from copy import copy
 
-from survroc._base.types import Floats, lazy
+import numpy as np
+
+from survroc._base.types import Floats, lazy, shallow_copy
 from survroc._data.cohort import Cohort
 from survroc._data.scores import ScoreSet
 from survroc._hazards.censoring import Censoring, Fitted, Tiers
@@ -46,7 +47,7 @@ class Study:
         nested = type(self.cases) is Cumulative and len(self.scores.layers) == 1
         if not nested or cohort.parts or (cohort.has_competing and self.controls != "event_free"):
             return None
-        return self.fit(0).tiers(self.times[self.times.argsort()])
+        return self.fit(0).tiers(np.sort(self.times))
 
     def reweighted(self, weight: Floats) -> "Study":
         """The same study with other subject weights, such as a bootstrap replicate's."""
@@ -61,8 +62,7 @@ class Study:
         return _View(self, picked, scores, horizons)
 
     def _changed(self, refit: bool, **changes: object) -> "Study":
-        other = copy(self)
-        vars(other).update(changes)
+        other = shallow_copy(self, **changes)
         vars(other).pop("tiers", None)
         if refit:
             vars(other).pop("_shared_fit", None)

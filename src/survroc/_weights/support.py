@@ -10,8 +10,8 @@ import numpy as np
 from survroc._base.compiled import kernel, summing_kernel
 from survroc._base.messages import Message, joined
 from survroc._base.types import Array, Flags, Floats, Rows, boxed, lazy
-from survroc._hazards.censoring import NEAR_ZERO
-from survroc._weights.cases import Windows
+from survroc._hazards.censoring import NEAR_ZERO, Fitted
+from survroc._weights.cases import Cases, UpToTau, Windows
 from survroc._weights.study import Study
 from survroc._weights.weights import Weights
 
@@ -21,6 +21,7 @@ LARGE_SHARE, LARGE_MULTIPLE = 0.10, 5
 LEAST_EFFECTIVE_SHARE = 0.5
 NEAR_ZERO_SHARE = 0.02
 CROSSING_SHARE, CROSSING_NOISE = 0.02, 1.5
+_SOUND_POSITIVITY = np.array([0, 0, CROSSING_SHARE])[:, None, None]
 
 # Whether a measure is undefined without cases, and without controls.
 Needs = tuple[bool, bool]
@@ -104,17 +105,23 @@ class Support:
     def __init__(self, table: Floats, ended: Sequence[str], needs: Needs = (True, True)) -> None:
         """`ended` says, for each horizon, why follow-up does not reach it, or is empty."""
         self.table, self._ended, (self._needs_cases, self._needs_controls) = table, ended, needs
-        self.cases, self.controls = Tally(*table[:4]), Tally(*table[4:8])
-        self.near_zero, self.zero, self.crossed, self.unseen_variance = table[8:]
+
+    cases = property(lambda self: Tally(*self.table[:4]))
+    controls = property(lambda self: Tally(*self.table[4:8]))
+    near_zero = property(lambda self: self.table[8])
+    zero = property(lambda self: self.table[9])
+    crossed = property(lambda self: self.table[10])
+    unseen_variance = property(lambda self: self.table[11])
 
     @classmethod
-    def at(cls, weights: Weights) -> "Support":
-        """At one horizon."""
+    def at(cls, weights: Weights, of_fit: Floats | None = None) -> "Support":
+        """At one horizon. `of_fit` is its column of `of_shared_fit`, if there is one."""
         table, (start, _, stop, _) = np.empty((len(weights.early_case), 12)), weights.spans
         _tally(weights.early_case, 0, stop, table, 0)
         _tally(weights.control, start, weights.cohort.size, table, 4)
-        table[:, 8:11] = weights.fit.positivity(weights.controls_after)
-        table[:, 11:] = weights.fit.unseen_variance(np.array([weights.controls_after]))
+        if of_fit is None:
+            of_fit = _of_fit(weights.fit, weights.cases, np.array([weights.horizon]))[..., 0]
+        table[:, 8:] = of_fit.T
         ended = _note("past_follow_up") if weights.past_follow_up else ""
         return cls(table.T[:, :, None], [weights.fit.gap_before(weights.horizon) or ended])
 
@@ -128,16 +135,14 @@ class Support:
         """At every horizon in one pass, where the study has `tiers`."""
         assert study.tiers
         fit, ascending = study.fit(0), study.times.argsort()
-        times = study.times[ascending]
-        stops = study.cohort.time.searchsorted(times, "right")
-        table = np.empty((12, len(fit.events), len(times)))
-        for k, multiplier in enumerate(study.tiers.multiplier):
-            out, scratch = np.zeros((len(times), 8)), np.zeros((multiplier.shape[1], 4))
-            tier = study.tiers.tier[k]
-            _tally_swept(fit.events[k], study.weight, tier, multiplier, stops, scratch, out)
+        stops = study.cohort.time.searchsorted(study.times[ascending], "right")
+        table = np.empty((12, len(fit.events), len(stops)))
+        for k, observed in enumerate(study.tiers.observed):
+            out, scratch = np.zeros((len(stops), 8)), np.zeros((observed.shape[1], 4))
+            tier = np.empty(0, np.uint32) if study.tiers.tier is None else study.tiers.tier[k]
+            _tally_swept(fit.events[k], study.weight, tier, observed, stops, scratch, out)
             table[:8, k, ascending] = out.T
-        table[8:11, :, ascending] = study.tiers.positivity
-        table[11] = fit.unseen_variance(study.times)
+        table[8:] = _of_fit(fit, study.cases, study.times)
         ended = _note("past_follow_up")
         return cls(table, [ended if late else "" for late in study.times >= fit.censored_from])
 
@@ -145,6 +150,8 @@ class Support:
     def reasons(self) -> Array:
         """Why there is no answer, or an empty string."""
         reasons = np.full(self.zero.shape, "", object)
+        if self._effective.all() and not any(self._ended):
+            return reasons
         reasons[np.isinf(self.cases.total + self.controls.total)] = boxed(_note("never_observed"))
         if self._needs_controls:
             reasons[self.controls.size == 0] = boxed(_note("no_controls"))
@@ -162,12 +169,24 @@ class Support:
     @lazy
     def smaller(self) -> Floats:
         """The effective number of the cases or of the controls, whichever is less."""
-        return np.minimum(self.cases.effective, self.controls.effective)
+        return np.asarray(np.minimum(self._effective[0], self._effective[1]))
+
+    @lazy
+    def _effective(self) -> Floats:
+        """The effective sizes of the cases and of the controls."""
+        return effective_size(self.table[1:6:4], self.table[2:7:4])
+
+    def _is_sound(self) -> bool:
+        """A quick test, which most results pass, that no caution applies."""
+        size, total, largest = self.table[0:5:4], self.table[1:6:4], self.table[3:8:4]
+        ample = self._effective >= np.maximum(FEW, LEAST_EFFECTIVE_SHARE * size)
+        even = largest <= LARGE_SHARE * total
+        return bool((ample & even).all() and (self.table[8:11] <= _SOUND_POSITIVITY).all())
 
     def notes(self, study: Study) -> Array:
         """The reason for a NaN, or else the cautions that apply."""
         found: dict[tuple[int, int], dict[str, Message]] = defaultdict(dict)
-        for place, caution in self._cautions(study):
+        for place, caution in () if self._is_sound() else self._cautions(study):
             found[place][caution.code] = caution
         if isinstance(study.cases, Windows):
             last = study.cohort.time[-1]
@@ -223,6 +242,21 @@ class Support:
         return np.asarray(self.crossed >= CROSSING_SHARE + by_chance)
 
 
+def of_shared_fit(study: Study) -> Floats | None:
+    """What the fit alone says of all horizons, where asking for them together is cheaper."""
+    together = study.one_censoring_fit and not study.censoring._regresses
+    return _of_fit(study.fit(0), study.cases, study.times) if together else None
+
+
+def _of_fit(fit: Fitted, cases: Cases, times: Floats) -> Floats:
+    after = times
+    if isinstance(cases, UpToTau):
+        after = np.full(len(times), cases._controls_after(fit.cohort, np.inf))
+    table, ascending = np.empty((4, len(fit.at_exit), len(times))), after.argsort()
+    table[:3, :, ascending], table[3] = fit.positivity(after[ascending]), fit.unseen_variance(after)
+    return table
+
+
 @summing_kernel
 def _tally(weights: Floats, start: int, stop: int, out: Floats, column: int) -> None:
     """For each row: the count, sum, sum of squares and maximum of its positive weights."""
@@ -246,7 +280,7 @@ def _tally_swept(
     case: Floats,
     weight: Floats,
     tier: Rows,
-    multiplier: Floats,
+    observed: Floats,
     stops: Array,
     later: Floats,
     out: Floats,
@@ -261,7 +295,7 @@ def _tally_swept(
     for h in range(len(stops) - 1, -1, -1):
         stop = stops[h + 1] if h + 1 < len(stops) else len(weight)
         for i in range(np.uint64(stops[h]), np.uint64(stop)):
-            w, t = weight[i], tier[i]
+            w, t = weight[i], tier[i] if len(tier) else np.uint32(0)
             later[t, 0] += w > 0
             later[t, 1] += w
             later[t, 2] += w * w
@@ -269,6 +303,6 @@ def _tally_swept(
         for t in range(len(later)):
             if later[t, 0]:
                 out[h, 4] += later[t, 0]
-                out[h, 5] += later[t, 1] * multiplier[h, t]
-                out[h, 6] += later[t, 2] * multiplier[h, t] ** 2
-                out[h, 7] = max(out[h, 7], later[t, 3] * multiplier[h, t])
+                out[h, 5] += later[t, 1] / observed[h, t]
+                out[h, 6] += later[t, 2] / observed[h, t] ** 2
+                out[h, 7] = max(out[h, 7], later[t, 3] / observed[h, t])

@@ -8,11 +8,9 @@
 The censoring model gives those weights, which are w / G(U−) and w / G(t) in the plain case.
 """
 
-from copy import copy
-
 import numpy as np
 
-from survroc._base.types import Floats, lazy
+from survroc._base.types import Floats, lazy, shallow_copy
 from survroc._hazards.censoring import Fitted, Spans
 from survroc._weights.cases import Cases, UpToTau
 
@@ -81,8 +79,7 @@ class Weights:
         scores = scores if isinstance(scores, slice) else slice(scores, scores + 1)
         if count == 1 or scores.stop - scores.start == count:
             return self
-        part = copy(self)
-        part.fit = self.fit.of(scores)
+        part = shallow_copy(self, fit=self.fit.of(scores))
         for name, value in list(vars(self).items()):
             if isinstance(value, np.ndarray) and len(value) == count:
                 vars(part)[name] = value[scores]
