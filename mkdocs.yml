@@ -35,6 +35,8 @@ nav:
       - examples/external-validation.md
       - examples/competing-risks.md
       - examples/incident.md
+      - examples/dynamic-prediction.md
+      - examples/multi-centre.md
       - examples/gene-expression.md
   - Reference:
       - methods.md

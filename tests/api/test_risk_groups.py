@@ -229,3 +229,13 @@ def test_refusals(changes, message):
     s = draw(50)
     with pytest.raises(ValueError, match=message):
         sr.risk_groups(**{"surv": s.surv, "score": s.a, "times": 2} | changes)
+
+
+def test_censoring_that_follows_the_score_inside_a_group_is_noted():
+    rng = np.random.default_rng(0)
+    score = rng.normal(size=10_000)
+    event = rng.exponential(8 / np.exp(score))
+    for effect, noted in ((0, False), (0.6, True)):
+        censored = rng.exponential(6 / np.exp(effect * score))
+        y = sr.Surv.right(np.minimum(event, censored), event <= censored)
+        assert ("ByScore" in sr.risk_groups(y, score, 3).note[2, 0]) == noted

@@ -6,21 +6,25 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from survroc._base.limits import ANALYSES, Limit
-from survroc._base.messages import Message
+from survroc._base.messages import Message, joined
 from survroc._base.types import Array, Floats, boxed, lazy
 from survroc._data.cohort import Cohort
 from survroc._data.factor import Factor
 from survroc._data.scores import Scores, ScoreSet
 from survroc._data.subjects import Cell
+from survroc._hazards.by_score import ByScore
 from survroc._hazards.group_tests import GroupComparison
+from survroc._hazards.kaplan_meier import KaplanMeier
 from survroc._inference.analysis import Analysis
-from survroc._inference.ledger import Ledger
+from survroc._inference.ledger import ROUNDING, Ledger
 from survroc._measures.brier import event_share
 from survroc._measures.measure import Measure, Value
 from survroc._weights.study import Study
 from survroc._weights.weights import Weights
 
 RISK_GROUPS = Limit(20, "risk groups", "For risk along the whole score, use {@calibration}.")
+# A bias of this many errors takes the coverage of 95% limits under 90%.
+_SHIFT_IN_ERRORS = 0.7
 
 _NO_RATIO = Message(
     "no_hazard_ratio",
@@ -97,6 +101,25 @@ class RiskGroupAnalysis(Analysis):
             study and GroupComparison(study.cohort, _group_of_each(study, own), self.count)
             for study, own in zip(self.whole.cells, self.cuts, strict=True)
         ]
+
+    def risks(self) -> Ledger:
+        """With a note where censoring seems to follow the score inside a group."""
+        ledger = self.run(GroupRisk())
+        if type(self.spec.censoring) is KaplanMeier and not self.study.censoring._strata:
+
+            def by_score(of: Study) -> Study:
+                return Study(of.cohort, of.scores, of.times, of.cases, of.controls, ByScore())
+
+            other = self.with_studies(by_score).using(inference=None).run(GroupRisk()).estimate
+            shifted = np.abs(other - ledger.estimate) > _SHIFT_IN_ERRORS * ledger.se + ROUNDING
+            for place in map(tuple, np.argwhere(shifted)):
+                text = (
+                    "censoring seems to follow the score inside this group: allowing for that by "
+                    "the {@censoring} model ByScore gives {risk:.3g}"
+                )
+                note = Message("censoring_inside_group", text, risk=other[place])
+                ledger.note[place] = joined([ledger.note[place], note])
+        return ledger
 
     def at_risk(self, cell: int, times: Floats) -> Array:
         """The number of subjects with entry < time ≤ exit."""

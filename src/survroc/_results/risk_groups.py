@@ -88,7 +88,7 @@ class RiskGroups(Result):
             within=subjects.within and strata.format(subjects.within.count),
             groups=subjects.by and f"{subjects.by.count:,} subgroups, each analysed on its own",
         )
-        return cls._from(split.run(GroupRisk()), stated)
+        return cls._from(split.risks(), stated)
 
     @classmethod
     def _from(cls, ledger: Ledger, definitions: Definitions) -> Self:
