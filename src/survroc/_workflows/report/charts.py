@@ -75,7 +75,8 @@ def _of_risks(result: Any, names: Sequence[str], x_label: str, y_label: str) -> 
     ax = result.plot(figure.subplots())
     _recolour(ax, [names.index(name) for name in own])
     ax.set(xlabel=plots.literal(x_label), ylabel=plots.literal(y_label))
-    ax.set_box_aspect(1)
+    if ax.get_aspect() == "auto":
+        ax.set_box_aspect(1)
     return _with_legend(figure, ax, names=own)
 
 
