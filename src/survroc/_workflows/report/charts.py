@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # In inches.
-_WIDTH, _SQUARE_HEIGHT, _LINE = 3.8, 3.9, 0.19
-_LONGEST_NAME = 20
+_WIDTH, _SQUARE_HEIGHT, _LINE = 3.8, 3.9, 0.21
+_LONGEST_NAME, _FULL_SIZE_LABEL = 20, 38
 _POOLED = "#777777"
 # The tables hold every value, so this many figures are enough, and keep the page small.
 MOST_IN_SECTION = 12
@@ -184,8 +184,9 @@ def _recolour(ax: "Axes", places: Sequence[int]) -> None:
     for line in ax.lines:
         line.set_color(swap.get(to_hex(line.get_color()), line.get_color()))
     for shapes in (*ax.collections, *ax.patches):
-        for old in np.reshape(shapes.get_edgecolor(), (-1, 4))[:1].tolist():
-            shapes.set_color(swap.get(to_hex(old), old))
+        both = np.r_[np.ravel(shapes.get_facecolor()), np.ravel(shapes.get_edgecolor())]
+        if own := [swap[old] for old in map(to_hex, both.reshape(-1, 4).tolist()) if old in swap]:
+            shapes.set_color(own[0])
 
 
 def _figure(height: float, legend_lines: int, width: float = _WIDTH) -> "Figure":
@@ -200,7 +201,8 @@ def _with_legend(
     labels[: len(names)] = map(plots.literal, _brief(names))
     if own := ax.get_legend():
         own.remove()
-    style: dict[str, Any] = {"fontsize": 9, "title_fontsize": 9, "alignment": "left"}
+    size = 10 if max(map(len, [*labels, title])) <= _FULL_SIZE_LABEL else 8.5
+    style: dict[str, Any] = {"fontsize": size, "title_fontsize": size, "alignment": "left"}
     title = plots.literal(title)
     figure.legend(lines, labels, loc="outside lower center", title=title, frameon=False, **style)
     return figure

@@ -7,10 +7,13 @@ import numpy as np
 
 from survroc._base.types import Floats
 from survroc._results import plots
+from survroc._results.risk_groups import RiskGroups
+from survroc._weights.support import FEW
 from survroc._workflows.report import charts, summary
 from survroc._workflows.report.page import Block, Cell, Chart, Gallery, PageTable, Section, Text
 from survroc._workflows.report.results import Results, holds_at
 from survroc._workflows.report.wording import (
+    Value,
     and_list,
     counted,
     exact,
@@ -213,7 +216,7 @@ def risk_groups(report: Results) -> Section:
         )
         sizes = values(groups, "n", key="group")
         ratios = values(groups.hazard_ratios, "hazard_ratio", key="group")
-        risks = [values(groups, key="group", time=time) for time in defined]
+        risks = [_observed(groups, time) for time in defined]
         decimals = significant(groups.estimate.flat)
         parts[f"{name} ({test})" if level else name] = [
             summary.with_shared_note(
@@ -241,6 +244,16 @@ def risk_groups(report: Results) -> Section:
         PageTable("risk-groups", caption, header, parts, "Score"),
     ]
     return Section("risk-groups", "Risk groups", blocks)
+
+
+def _observed(groups: RiskGroups, time: float) -> dict[int, Value]:
+    """A risk's cautions come down to few being followed, which a reader knows from such curves."""
+    found = values(groups, key="group", time=time)
+    for group, at_risk in values(groups, "n_at_risk", key="group", time=time).items():
+        if not np.isnan(found[group].estimate):
+            few = f"fewer than {FEW} subjects of this group are still at risk"
+            found[group] = found[group]._replace(note=few if at_risk.estimate < FEW else "")
+    return found
 
 
 def cut_rule(report: Results) -> str:

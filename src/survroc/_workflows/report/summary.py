@@ -80,21 +80,23 @@ def differences(result: Estimates, reference: str, **where: object) -> dict[str,
 def compare_aucs(area: Estimates, wording: Wording) -> list[Compared]:
     """A row for each horizon, and their mean, which inherits the weakness of any of them."""
     rows = []
-    for time, cases, controls in zip(area.times, area.n_cases, area.n_controls, strict=True):
+    for time, cases, controls in sorted(
+        zip(area.times, area.n_cases, area.n_controls, strict=True)
+    ):
         counts = f"({counted(cases, 'case')}, {counted(controls, 'control')})"
         rows.append(compare("Discrimination", area, f"at {wording.when(time)}", counts, time=time))
     return [*rows, *time_average("Discrimination", "Time-averaged AUC", area, wording)]
 
 
 def time_average(aspect: str, measure: str, result: Estimates, wording: Wording) -> list[Compared]:
-    defined = sorted(defined_times(result))
+    defined = defined_times(result)
     if len(defined) < 2:
         return []
     span = f"from {plain(defined[0])} to {wording.span(defined[-1])}"
     row, found = compare(aspect, result.integrated(), span), {}
     for (name, value), notes in zip(row.values.items(), result.note, strict=True):
         weak = [t for t, note in zip(result.times, notes, strict=True) if note and t in defined]
-        at = wording.when(*weak) if weak else ""
+        at = wording.when(*sorted(weak)) if weak else ""
         note = at and f"includes {at}, where there is a caution"
         found[name] = value._replace(note=note)
     gaps = {name: value._replace(note="") for name, value in row.differences.items()}

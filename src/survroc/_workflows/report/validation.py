@@ -8,11 +8,11 @@ import numpy as np
 
 from survroc._base.messages import Message
 from survroc._inference.analysis import Analysis
-from survroc._results.calibration import Calibration
 from survroc._results.estimates import BrierEstimates, Estimates
 from survroc._workflows.report import build, charts, methods, summary
 from survroc._workflows.report.cohort import FollowUp
 from survroc._workflows.report.curves import shown_curves
+from survroc._workflows.report.methods import Methods
 from survroc._workflows.report.page import (
     Block,
     Cell,
@@ -33,13 +33,13 @@ from survroc._workflows.report.wording import (
     percent,
     values,
 )
+from survroc._workflows.validation.calibration import CalibrationEstimates
 
 if TYPE_CHECKING:
     from survroc._workflows.validation.result import CrossValidation
 
 # More folds than this are too small to be judged one by one, and could describe single subjects.
 _MOST_FOLDS, _LEAST_PER_FOLD = 20, 10
-_CALIBRATION_GROUPS = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -212,20 +212,21 @@ class ValidationReport(Page):
     def _calibration(self) -> list[Section]:
         if "calibration" not in self._result:
             return []
-        analysis, figures = _first_repeat(self._result["calibration"]), []
-        for time in defined_times(self._area):
-            view = analysis.view(horizons=[analysis.times.tolist().index(time)])
-            curve = Calibration._of(view, _CALIBRATION_GROUPS, None)
-            figures.append(charts.calibration(curve, time, self._area.names, self._wording))
+        fits = self._result["calibration"].out_of_fold
+        assert isinstance(fits, CalibrationEstimates)
+        figures = [
+            charts.calibration(fits.at(time), time, self._area.names, self._wording)
+            for time in defined_times(self._area)
+        ]
         about = (
-            f"The out-of-fold risks{self._of_first_repeat}. Dots are groups of subjects by "
+            "These are the out-of-fold risks. Dots are groups of subjects by "
             "predicted risk, the line is a smooth, and the diagonal is perfect."
         )
         blocks: list[Block] = [Text(about), Gallery(figures)]
         return [Section("risks", "Calibration", blocks)]
 
-    def _methods(self) -> methods.Methods:
-        result, wording, text = self._result, self._wording, methods.Methods()
+    def _methods(self) -> Methods:
+        result, wording, text = self._result, self._wording, Methods()
         analysis, repeats = _first_repeat(result), len(result.folds)
         text.sentences += methods.on_cohort(self._follow_up, self._area.names, text)
         text.sentences.append(

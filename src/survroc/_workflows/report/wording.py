@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from survroc._base.messages import SHOWN, Message, Voice
+from survroc._base.messages import SHOWN, Message, Voice, joined, parts
 from survroc._results.estimates import Estimates
 from survroc._results.table import Result
 from survroc._workflows.diagnostics.findings import Finding
@@ -44,8 +44,8 @@ def values(
 
 
 def defined_times(estimates: Estimates) -> list[float]:
-    """The horizons at which every score has an estimate."""
-    return [float(time) for time in estimates.times[~np.isnan(estimates.estimate).any(axis=0)]]
+    """The horizons at which every score has an estimate, in ascending order."""
+    return sorted(estimates.times[~np.isnan(estimates.estimate).any(axis=0)].tolist())
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,10 @@ class Wording(Voice):
         limits = interval(value, decimals)
         test = "" if math.isnan(value.p_value) else p_value(value.p_value, "p ")
         details = (limits and f"({limits})", test)
-        return Cell(number(value.estimate, decimals), details, self.sentence(value.note))
+        # A difference has the cautions of both its sides, and one of each kind is enough.
+        kinds = {getattr(part, "code", part): part for part in reversed(parts(value.note))}
+        note = joined(reversed(kinds.values()))
+        return Cell(number(value.estimate, decimals), details, self.sentence(note))
 
 
 def number(value: float, decimals: int = 3) -> str:

@@ -1,0 +1,53 @@
+"""The page of a cross-validation."""
+
+import re
+
+import numpy as np
+import pytest
+
+import survroc as sr
+from tests.workflows.report.test_designs import cell
+from tests.workflows.report.test_report import DATA, Page, Y
+
+pytest.importorskip("sklearn")
+
+X = np.c_[DATA["x"], DATA["albumin"]]
+
+
+def test_the_page_has_every_measure_out_of_fold(tmp_path):
+    measures = ["auc", "concordance", "brier", "calibration"]
+    result = sr.cross_validate(
+        {"cox": sr.CoxPH()}, X, Y, [1, 0.5, 99], measures=measures, repeats=2
+    )
+    report = result.report(title="Two markers", unit="years", causes="relapse")
+    page = Page(report)
+    for name in measures:
+        assert cell(result[name].out_of_fold) in page["summary"]
+    assert cell(result["brier"].out_of_fold.integrated()) in page["summary"]
+    assert (
+        f"Out of fold at 0.5 years, cox has an AUC of {result.out_of_fold.estimate[0, 1]:.3f}"
+        in page["answer"]
+    )
+    assert cell(result.apparent) in page["optimism"]
+    assert cell(result.per_fold(), 4, 1) in page["folds"]
+    for phrase in (
+        "5-fold cross-validation, repeated 2 times",
+        "with relapse",
+        "at 0.5 and 1 years",
+    ):
+        assert phrase in report.methods()
+    assert not re.search(r"\b(nan|NaN|None)\b", page.html)
+    exported = {path.name for path in report.export(tmp_path)}
+    assert {"summary.csv", "roc-1.svg", "calibration-0.5.png"} <= exported
+
+
+def test_the_methods_and_cautions_follow_what_was_run():
+    page = Page(sr.cross_validate(sr.CoxPH(), X, Y, 1, repeats=1).report())
+    assert page["answer"].index("With one repeat") < page["answer"].index("has an AUC")
+    assert not re.search("repeat|Brier|calibration", page["methods"])
+
+
+def test_a_result_by_group_has_no_page():
+    result = sr.cross_validate(sr.CoxPH(), X, Y, 1, repeats=1, by=DATA["weight"] > 1)
+    with pytest.raises(ValueError, match="Leave out `by`"):
+        result.report()
