@@ -113,7 +113,9 @@ def test_results_are_those_of_the_public_functions(report):
 def test_the_page_states_the_results(report, page):
     (risks,) = report.risks
     shown = (report.auc, report.integrated, *report.concordance, risks.brier, risks.ipa)
-    for result in (*shown, risks.calibration.observed_expected):
+    fit = sr.calibration(Y, DATA["risk"], 1)
+    assert f"ICI at 1 year {float(fit.ici):.4f}" in page["summary"]
+    for result in (*shown, fit.observed_expected, fit.slope):
         for estimate, lower, upper in np.c_[
             result.estimate[:, 0], result.lower[:, 0], result.upper[:, 0]
         ]:
@@ -151,6 +153,38 @@ def test_the_headline_takes_a_sound_horizon_and_bears_no_others_fault(times):
     assert not re.search("Serious|Caution", page["answer"])
     assert "Serious" in page["findings"]
     assert ("Includes 2500 days, where there is a caution" in page["summary"]) == (2500 in times)
+
+
+def test_risk_groups_are_the_librarys_on_the_users_scale(report, page):
+    groups = sr.risk_groups(Y, DATA["x"], [0.5, 1])
+    np.testing.assert_allclose(report.risk_groups["x"].estimate, groups.estimate)
+    assert f"{groups.hazard_ratios.hazard_ratio[1]:.2f} (" in page["risk-groups"]
+    given = evaluate(scores="albumin", lower_is_worse="albumin", cuts={"albumin": [4.2, 3.8]})
+    albumin, text = DATA["albumin"], Page(given)["risk-groups"]
+    members = {
+        "≥ 4.2": albumin >= 4.2,
+        "< 4.2, ≥ 3.8": (albumin < 4.2) & (albumin >= 3.8),
+        "< 3.8": albumin < 3.8,
+    }
+    for name, rows in members.items():
+        time, event = DATA["time"][rows], DATA["event"][rows]
+        survival = np.prod([1 - 1 / (time >= t).sum() for t in time[event & (time <= 1)]])
+        assert f"{name} ({rows.sum()} subjects) {1 - survival:.3f}" in text
+    assert "cut at given values of albumin" in given.methods()
+
+
+def test_each_check_states_its_own_verdict():
+    frame = cohort(1_500)
+    leaves = np.random.default_rng(1).exponential(np.exp(-frame["x"]))
+    frame |= {"time": np.minimum(frame["time"], leaves)}
+    frame["event"] = frame["event"] & (frame["time"] < leaves)
+    default = Page(evaluate(frame, times=0.2))
+    assert "the weights in use allow for that" in default["diagnostics"]
+    assert "See the finding" not in default["diagnostics"]
+    marginal = Page(evaluate(frame, times=0.2, censoring=sr.KaplanMeier()))
+    assert "Use the default censoring model" in marginal["answer"]
+    assert "See the finding" in marginal["diagnostics"]
+    assert not re.search("No findings|`", marginal["findings"] + marginal["diagnostics"])
 
 
 def test_the_cohort():
@@ -296,7 +330,7 @@ VARIANTS = {
     ),
     "reversed by mistake": (
         {"lower_is_worse": "x"},
-        {"answer": "ranks controls above cases"},
+        {"answer": "take that back"},
     ),
     "constant score": (
         {"frame": DATA | {"x": np.ones(300)}},
@@ -381,9 +415,11 @@ def test_the_largest_report_fits_in_an_email(monkeypatch):
     # Past a few hundred subjects, the page's curves and thresholds are at their bounds.
     monkeypatch.setattr(curves, "_CUTOFF_WORK", 0)
     frame, rng = cohort(3_000), np.random.default_rng(1)
-    scores = {f"score {k}": frame["x"] + rng.normal(size=3_000) for k in range(8)}
-    page = Page(evaluate(frame | scores, scores=list(scores), times=np.linspace(0.3, 2, 6)))
-    assert len(page.html.encode()) < 1_200_000
+    risks = {f"score {k}": frame["risk"] ** rng.uniform(0.5, 2, 3_000) for k in range(8)}
+    grid = np.linspace(0.3, 2, 6)
+    models = {n: sr.Curves(grid, survival=(1 - p[:, None]) ** grid) for n, p in risks.items()}
+    page = Page(evaluate(frame, scores=[], risks=models, times=grid, by="site"))
+    assert len(page.html.encode()) < 1_600_000  # Leaves room for landmarks.
     assert "correction for that is left out" in page["cutoffs"]
     assert "was not corrected" in page["methods"]
     assert "Difference from score 0" in page["summary"]

@@ -22,6 +22,9 @@ from survroc._workflows.report.wording import (
 )
 
 _MOST_GROUPS = 30
+# Past this many cells in a table, it is given at one horizon, which keeps the page under 2 MB.
+_MOST_CELLS = 200
+_ABRIDGED = " With this many estimates, the page gives those at the headline's horizon alone."
 # A smaller group's row could describe one person, and its label could name them.
 _LEAST_SUBJECTS = 10
 # Two groups say next to nothing about the spread between groups.
@@ -70,25 +73,25 @@ def _subgroups(report: Results) -> Section:
             f" The page leaves out {counted(hidden, 'subgroup')}: it lists at most {_MOST_GROUPS}, "
             f"and none with under {_LEAST_SUBJECTS} cases and controls."
         )
-    blocks: list[Block] = [Text(text)]
+    blocks: list[Block] = [Text(text + _ABRIDGED * _is_abridged(report.subgroups))]
     if not groups and not is_pooled(report):
         return Section("subgroups", "Subgroups", blocks)
 
     pools = [each.meta_analysis() if is_pooled(report) else None for each in report.subgroups]
     figures = []
     for result, pool in zip(report.subgroups, pools, strict=True):
-        times = [report._main_time] if result is area else result.times.tolist()
-        if result.measure == "Brier score" or times[0] not in report._defined:
+        time = report._main_time
+        if result.measure == "Brier score" or time is None or time not in result.times:
             continue
         for name in dict.fromkeys(result.names):
-            found = values(result, key="group", score=name, time=times[0])
-            label = f"{result.measure} at {wording.when(times[0])}"
+            found = values(result, key="group", score=name, time=time)
+            label = f"{result.measure} at {wording.when(time)}"
             rows = {heading: found[group] for group, heading in groups.items()}
-            summary = _pooled_values(pool, name, times[0]) if pool else {}
+            summary = _pooled_values(pool, name, time) if pool else {}
             place = report.auc.names.index(name)
             axis, colour = label + (level and f" ({level} CI)"), plots.COLOURS[place]
             figure = charts.forest(rows, summary, name, axis, colour, result._chance)
-            key = f"forest-{_key(result)}-{times[0]:.7g}-{place + 1}"
+            key = f"forest-{_key(result)}-{time:.7g}-{place + 1}"
             figures.append(Chart(key, f"{name}: {label}", figure))
     blocks.append(Gallery(figures[: charts.MOST_IN_SECTION]))
     blocks += _tables(report, report.subgroups, "group", column, groups, pools)
@@ -103,9 +106,10 @@ def _landmarks(report: Results) -> Section:
     )
     if level and len(report.auc.names) <= plots.MOST_BANDS:
         text += f" Shading is a pointwise {level} band."
+    text += _ABRIDGED * _is_abridged(report.landmarks)
     figures = []
     for result in report.landmarks:
-        for time in result.times[~np.isnan(result.estimate).all(axis=0)].tolist():
+        for time in _times(report, report.landmarks, result):
             label = f"{result.measure} over the next {wording.span(time)}"
             figure = charts.over_landmarks(result, time, report.auc.names, label, wording)
             figures.append(Chart(f"landmarks-{_key(result)}-{time:.7g}", label, figure))
@@ -114,6 +118,19 @@ def _landmarks(report: Results) -> Section:
     tables = _tables(report, report.landmarks, "landmark", "Landmark", at, none)
     gallery = Gallery(figures[: charts.MOST_IN_SECTION])
     return Section("landmarks", "Landmarks", [Text(text), gallery, *tables])
+
+
+def _is_abridged(results: tuple[Estimates, ...]) -> bool:
+    area = results[0]
+    scores = len(set(area.names))
+    cells = min(len(area.names), _MOST_GROUPS * scores) * len(area.times)
+    return len(area.times) > 1 and cells > _MOST_CELLS
+
+
+def _times(report: Results, results: tuple[Estimates, ...], result: Estimates) -> list[float]:
+    """The horizons of one of the `results` that the page shows."""
+    times = result.times[~np.isnan(result.estimate).all(axis=0)].tolist()
+    return [time for time in times if time == report._main_time or not _is_abridged(results)]
 
 
 def _tables(
@@ -136,7 +153,7 @@ def _tables(
         caption = f"{result.measure} for each {label}{level and f', with {level} intervals'}"
         header = [heading, *map(report._wording.label, names)]
         table = tables.setdefault(key, PageTable(key, caption, header, {}, "Horizon"))
-        for time in result.times[~np.isnan(result.estimate).all(axis=0)].tolist():
+        for time in _times(report, results, result):
             rows = _rows(report, result, names, label, shown, time)
             if pool:
                 rows += _pooled_rows(report, pool, names, time)

@@ -31,8 +31,10 @@ _SCORES = Limit(8, "scores in a report", "Split them among reports, or use {@auc
 _HORIZONS = Limit(12, "horizons in a report", "Keep the main ones: it draws the AUC between them.")
 _CURVES = Limit(48, "scores × horizons in a report", "Use fewer, or split them among reports.")
 _LANDMARKS = Limit(24, "landmarks in a report", "Use a coarser grid, or {@auc} for a fine one.")
-IMPUTATIONS = Limit(1_000, "imputations", "{@imputation} must number whole copies of the cohort.")
-_CUTS = Limit(7, "{@cuts} for one score", "Use fewer risk groups.")
+IMPUTATIONS = Limit(
+    1_000, "imputations in a report", "{@imputation} must number whole copies of the cohort."
+)
+_CUTS = Limit(7, "{@cuts} of one score in a report", "Use fewer risk groups.")
 
 
 def build_report(

@@ -22,9 +22,10 @@ if TYPE_CHECKING:
 # In inches.
 _WIDTH, _SQUARE_HEIGHT, _LINE = 3.8, 3.9, 0.21
 _LONGEST_NAME, _FULL_SIZE_LABEL = 20, 38
+_STEPS = 120
 _POOLED = "#777777"
 # The tables hold every value, so this many figures are enough, and keep the page small.
-MOST_IN_SECTION = 12
+MOST_IN_SECTION = 8
 
 
 def roc(curves: Sequence[ShownCurve], areas: dict[str, Value], title: str) -> "Figure":
@@ -80,16 +81,33 @@ def _of_risks(result: Any, names: Sequence[str], x_label: str, y_label: str) -> 
     return _with_legend(figure, ax, names=own)
 
 
-def risk_groups(groups: RiskGroups, ranges: Sequence[str], name: str, wording: Wording) -> "Figure":
-    figure = _figure(3.6 + 0.16 * len(ranges), len(ranges), 1.1 * _WIDTH)
-    ax = groups.plot(figure.subplots())
-    ax.set_title("", loc="left")
+def risk_groups(
+    groups: RiskGroups, ranges: Sequence[str], name: str, label: str, wording: Wording
+) -> "Figure":
+    """Unlike the result's own plot, this has the user's scale, and fewer points in its bands."""
+    curves = groups.curves()
+    last = float(np.max(curves.time, initial=0)) or 1.0
+    counts = {
+        f"At risk {row + 1}": groups._n_at_risk(row, ticks(last)).tolist()
+        for row in range(len(ranges))
+    }
+    figure, ax = _above_counts(last, counts, len(ranges) + 1)
     start = "Time from the landmark" if "landmark" in groups.labels else "Time"
-    ax.set_xlabel(plots.literal(_short_axis(wording, start)))
-    for line in ax.lines:
-        group = str(line.get_label()).partition(":")[0]
-        if group.isdecimal():
-            line.set_label(f"{group}: {ranges[int(group) - 1]}")
+    plots.axes(ax, _short_axis(wording, start), label)
+    for group, text in enumerate(ranges, 1):
+        time, risk, lower, upper = (
+            curves[column][curves.group == group]
+            for column in ("time", "estimate", "lower", "upper")
+        )
+        shown = plots.thinned(time, risk, _STEPS)
+        colour = plots.series(
+            ax, time[shown], risk[shown], f"{group}: {text}", drawstyle="steps-post"
+        )
+        if len(ranges) <= plots.MOST_BANDS:
+            shown = plots.thinned(time, risk, _STEPS // 2)
+            low, high = (each[shown].repeat(2)[:-1] for each in (lower, upper))
+            plots.band(ax, time[shown].repeat(2)[1:], low, high, colour)
+    ax.set_ylim(bottom=0)
     return _with_legend(figure, ax, _short(name))
 
 

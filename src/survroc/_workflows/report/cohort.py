@@ -1,5 +1,6 @@
 """Who was analysed, and for how long they were followed."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,8 @@ class FollowUp(NamedTuple):
         """Visits, and start–stop rows, count once for each subject."""
         surv, cluster = subjects.surv, subjects.cluster
         rows = np.arange(len(surv)) if subjects.weight is None else np.flatnonzero(subjects.weight)
+        if weightless := len(surv) - len(rows):
+            wording = replace(wording, left_out={**wording.left_out, "a weight of 0": weightless})
         person = subjects.visits.subject if subjects.visits else None
         if surv.entry is not None and cluster and not person and Cohort(subjects).is_start_stop:
             person, cluster = cluster, None
@@ -145,9 +148,10 @@ class FollowUp(NamedTuple):
         rows["Censored"] = share(censored)
         first, _, third = (plain(_four_digits(each)) for each in self.quartiles())
         spread = "" if "nan" in (first, third) else f"(quartiles {first} and {third})"
-        rows["Median follow-up, by reverse Kaplan–Meier"] = Cell(self.median(), (spread,))
+        rows["Median follow-up"] = Cell(self.median(), (spread,))
         lines = [[Cell(name), cell] for name, cell in rows.items()]
-        table = PageTable("cohort", "Subjects and follow-up", ["Cohort", "Number"], {"": lines})
+        caption = "Subjects, and follow-up by reverse Kaplan–Meier"
+        table = PageTable("cohort", caption, ["Cohort", "Number"], {"": lines})
         return Section("cohort", "Cohort", [table])
 
 

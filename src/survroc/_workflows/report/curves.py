@@ -17,7 +17,7 @@ from survroc._results import plots
 from survroc._results.accuracy import AccuracyTable, accuracy, wide_columns
 from survroc._results.roc import RocCurve
 
-_LINE_POINTS = 400
+_LINE_POINTS = 300
 _MOST_STEPS, _LEAST_SUBJECTS_PER_STEP = 100, 5
 CUTOFF_REPLICATES, _LEAST_REPLICATES = 200, 50
 # Subjects × curves × replicates for the cutoffs' correction: about ten seconds' work.

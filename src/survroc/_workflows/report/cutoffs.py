@@ -14,7 +14,7 @@ from survroc._workflows.report.sections import NO_HORIZON, at_horizon, level_of,
 from survroc._workflows.report.wording import Value, exact, number, percent, significant
 
 _MEASURES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "ppv": "PPV", "npv": "NPV"}
-_LISTED_STEPS = 9
+_LISTED_STEPS, _LINE_POINTS = 9, 120
 
 
 def section(report: Results) -> Section:
@@ -131,12 +131,13 @@ def _slider(report: Results, curves: list[ShownCurve]) -> Slider:
         assert curve.cutoff
         thresholds, formatted = curve.steps["threshold"].tolist(), _formatted(report, curve)
         chosen = curve.cutoff.threshold
+        line = curve.line[:, plots.thinned(curve.line[0], curve.line[1], _LINE_POINTS)]
         return formatted | {
             "rules": list(map(printable, formatted["rules"])),
             "thresholds": thresholds,
             "cutoff": thresholds.index(chosen) if chosen in thresholds else None,
             "colour": plots.COLOURS[report.auc.names.index(curve.name)],
-            "line": " ".join(f"{100 * x:.1f},{100 * (1 - y):.1f}" for x, y in curve.line.T),
+            "line": " ".join(f"{100 * x:.1f},{100 * (1 - y):.1f}" for x, y in line.T),
         }
 
     assert report._main_time is not None

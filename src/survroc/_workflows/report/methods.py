@@ -282,7 +282,7 @@ def on_inference(analysis: Analysis, follow_up: FollowUp, area: Estimates) -> It
     model = "treat the censoring model as known" if fixed else "allow for estimating the weights"
     yield (
         f"Standard errors came from {source}, and {model}; {percent(area.level)} confidence "
-        "intervals are on the logit scale for quantities between 0 and 1."
+        "intervals for the AUC are on the logit scale."
     )
     freedom = area._data_for("methods").freedom[:, np.isin(area.times, defined_times(area))]
     if (noisy := freedom < np.inf).any():

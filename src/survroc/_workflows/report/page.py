@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 _LONGEST_WORD = 16
 _PIECE = re.compile(rf"[^_.]{{1,{_LONGEST_WORD}}}[_.]?|.")
-_FINER_THAN_VISIBLE = re.compile(r"(\.\d\d)\d+")
+_FINER_THAN_VISIBLE = re.compile(r"(\.\d)\d+")
 
 
 class Text(NamedTuple):
@@ -198,7 +198,7 @@ def _default_style() -> Iterator[None]:
     """The user's own matplotlib style might be dark, or call LaTeX."""
     from matplotlib import style  # It takes a while to import, and only figures need it.
 
-    with style.context(["default", {"font.sans-serif": ["DejaVu Sans", "Arial"]}]):
+    with style.context(["default", {"font.sans-serif": ["DejaVu Sans"]}]):
         yield
 
 
@@ -253,4 +253,6 @@ def _compact(name: str, value: str, key: str) -> str:
         return f"{key}-{value}"
     if name in ("href", "clip-path"):
         return value.replace("#", f"#{key}-")
-    return _FINER_THAN_VISIBLE.sub(r"\1", " ".join(value.split())) if name == "d" else value
+    if name == "d":
+        return _FINER_THAN_VISIBLE.sub(r"\1", " ".join(value.split())).replace(" L ", "L")
+    return value

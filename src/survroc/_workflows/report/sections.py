@@ -206,6 +206,7 @@ def risk_groups(report: Results) -> Section:
         return Section("risk-groups", "Risk groups", [Text(reason, "quiet")])
     wording, level, defined = report._wording, level_of(report), report._defined
     competing = report._follow_up.has_competing
+    axis = "Cumulative incidence" if competing else "Observed risk"
     parts, figures = {}, []
     for name, groups in report.risk_groups.items():
         ranges = _ranges(groups.cuts.ravel(), name in report.lower_is_worse)
@@ -221,14 +222,17 @@ def risk_groups(report: Results) -> Section:
         parts[f"{name} ({test})" if level else name] = [
             summary.with_shared_note(
                 [
-                    Cell(text, (f"({counted(int(sizes[group].estimate), 'subject')})",)),
+                    Cell(
+                        f"Group {group}: {text}",
+                        (f"({counted(int(sizes[group].estimate), 'subject')})",),
+                    ),
                     *(wording.cell(each[group], decimals) for each in risks),
                     wording.cell(ratios[group], 2) if group in ratios else Cell("1"),
                 ]
             )
             for group, text in enumerate(ranges, 1)
         ]
-        figure = charts.risk_groups(groups, ranges, name, wording)
+        figure = charts.risk_groups(groups, ranges, name, axis, wording)
         key = f"risk-groups-{report.auc.names.index(name) + 1}"
         figures.append(Chart(key, f"Observed risk by {name}", figure))
     curve = "the cumulative incidence" if competing else "1 − the Kaplan–Meier estimate"

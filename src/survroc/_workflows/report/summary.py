@@ -80,9 +80,8 @@ def differences(result: Estimates, reference: str, **where: object) -> dict[str,
 def compare_aucs(area: Estimates, wording: Wording) -> list[Compared]:
     """A row for each horizon, and their mean, which inherits the weakness of any of them."""
     rows = []
-    for time, cases, controls in sorted(
-        zip(area.times, area.n_cases, area.n_controls, strict=True)
-    ):
+    horizons = zip(area.times, area.n_cases, area.n_controls, strict=True)
+    for time, cases, controls in sorted(horizons):
         counts = f"({counted(cases, 'case')}, {counted(controls, 'control')})"
         rows.append(compare("Discrimination", area, f"at {wording.when(time)}", counts, time=time))
     return [*rows, *time_average("Discrimination", "Time-averaged AUC", area, wording)]

@@ -181,9 +181,9 @@ class ValidationReport(Page):
         found = [values(per_fold, key="group", score=name, time=time) for name in names]
         rows = [
             summary.with_shared_note(
-                [Cell(f"Fold {place}"), *(wording.cell(each[fold]) for each in found)]
+                [Cell(f"Fold {fold}"), *(wording.cell(each[fold]) for each in found)]
             )
-            for place, fold in enumerate(found[0], 1)
+            for fold in found[0]
         ]
         caption = f"AUC at {wording.when(time)} in each fold{self._of_first_repeat}"
         return [
@@ -229,10 +229,16 @@ class ValidationReport(Page):
         result, wording, text = self._result, self._wording, Methods()
         analysis, repeats = _first_repeat(result), len(result.folds)
         text.sentences += methods.on_cohort(self._follow_up, self._area.names, text)
+        splits = result._plan.description
+        count, groups, seed = map(splits.fields.get, ("count", "groups", "seed"))
+        drawn = "given beforehand"
+        if splits.code == "drawn_folds":
+            whole = f", with each of {groups:,} groups kept whole" if groups else ""
+            drawn = f"stratified by event status{whole} (seed {seed})"
         text.sentences.append(
-            f"Each model was refitted in cross-validation (folds: {result._plan.description}), "
-            + (f"repeated {repeats:,} times" if repeats > 1 else "done once")
-            + ", and judged on the subjects held out."
+            f"Each model was refitted in {count}-fold cross-validation"
+            f"{f', repeated {repeats:,} times,' * (repeats > 1)} and judged on the subjects held "
+            f"out. Folds were {drawn}."
         )
         text.sentences += map(wording.sentence, getattr(self._area.definitions, "fitting", ()))
         text.sentences += methods.on_auc(self._follow_up, self._area, analysis.spec, text)
@@ -245,9 +251,12 @@ class ValidationReport(Page):
         if "calibration" in result:
             text.sentences.append(methods.on_calibration(text))
         text.sentences += methods.on_inference(analysis, self._follow_up, self._area)
-        if pooling := self._area.definitions.pooling:
-            between = pooling if analysis.spec.inference else f"the mean of {repeats:,} repeats"
-            text.sentences.append(f"Each estimate is {wording.say(between)}.")
+        if repeats > 1:
+            factor = result._plan.between_factor
+            added = f", and their variances added {factor:.2g} times that between repeats"
+            text.sentences.append(
+                f"Estimates were averaged over the repeats{added * bool(self._level)}."
+            )
         if result.corrected:
             text.sentences.append("The apparent AUC was also corrected by the .632+ bootstrap.")
         return text

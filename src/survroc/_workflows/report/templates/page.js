@@ -15,7 +15,10 @@ async function png(svg) {
   const canvas = document.createElement("canvas");
   canvas.width = svg.viewBox.baseVal.width * DOTS_PER_POINT;
   canvas.height = svg.viewBox.baseVal.height * DOTS_PER_POINT;
-  canvas.getContext("2d").drawImage(image, 0, 0, canvas.width, canvas.height);
+  const context = canvas.getContext("2d");
+  context.fillStyle = "white";
+  context.fillRect(0, 0, canvas.width, canvas.height);
+  context.drawImage(image, 0, 0, canvas.width, canvas.height);
   return new Promise((resolve) => canvas.toBlob(resolve));
 }
 
