@@ -400,7 +400,7 @@ def test_the_page_holds_no_subjects_and_no_other_columns(page):
     for column in ("x", "risk", "time"):
         assert not any(f"{abs(value):.9f}"[:-1] in page.html for value in DATA[column])
     steps = json.loads(page["steps"])[0][0]
-    assert len(steps["rules"]) <= 300 // 5 + 2  # With the cutoff of each horizon.
+    assert len(steps["thresholds"]) <= 300 // 5 + 2  # With the cutoff of each horizon.
 
 
 def test_the_page_needs_nothing_else(page):

@@ -80,8 +80,9 @@ def _decimals(measure: str, value: float) -> int:
     return significant([value]) if measure == "ppv" and value < 0.01 else 3
 
 
-def _rule(report: Results, name: str, threshold: float) -> str:
-    return f"{name} {'<' if name in report.lower_is_worse else '>'} {exact(threshold)}"
+def _rule(report: Results, name: str) -> str:
+    """Who is positive, up to the threshold itself."""
+    return f"{name} {'<' if name in report.lower_is_worse else '>'} "
 
 
 def _cutoff(report: Results, curve: ShownCurve) -> list[Cell]:
@@ -92,7 +93,7 @@ def _cutoff(report: Results, curve: ShownCurve) -> list[Cell]:
         return [Cell(curve.name, note=note), *(Cell("–") for _ in _measures(report))]
     # The horizon's own cautions are said above, and no likelihood ratios are shown.
     lost = wording.sentence(by_code(table.note).get("replicates_lost", ""))
-    cells = [Cell(_rule(report, curve.name, table.threshold), note=lost)]
+    cells = [Cell(_rule(report, curve.name) + exact(table.threshold), note=lost)]
     if corrected:
         ends = f"{exact(table.threshold_lower)} to {exact(table.threshold_upper)}"
         cells[0] = cells[0]._replace(details=(f"(resampled: {ends})",))
@@ -109,17 +110,15 @@ def _cutoff(report: Results, curve: ShownCurve) -> list[Cell]:
 
 def _formatted(report: Results, curve: ShownCurve) -> dict[str, list[str]]:
     return {
-        "rules": [_rule(report, curve.name, each) for each in curve.steps["threshold"]],
-        **{
-            name: [number(value, _decimals(name, value)) for value in curve.steps[name]]
-            for name in _measures(report)
-        },
+        name: [number(value, _decimals(name, value)) for value in curve.steps[name]]
+        for name in _measures(report)
     }
 
 
 def _some_steps(report: Results, curve: ShownCurve) -> list[list[Cell]]:
     """Some of the slider's thresholds, for readers who cannot use it."""
-    rows = list(zip(*_formatted(report, curve).values(), strict=True))
+    rules = (_rule(report, curve.name) + exact(each) for each in curve.steps["threshold"])
+    rows = list(zip(rules, *_formatted(report, curve).values(), strict=True))
     places = np.linspace(0, len(rows), _LISTED_STEPS + 2)[1:-1].astype(int)
     return [list(map(Cell, rows[place])) for place in np.unique(places)]
 
@@ -133,7 +132,7 @@ def _slider(report: Results, curves: list[ShownCurve]) -> Slider:
         chosen = curve.cutoff.threshold
         line = curve.line[:, plots.thinned(curve.line[0], curve.line[1], _LINE_POINTS)]
         return formatted | {
-            "rules": list(map(printable, formatted["rules"])),
+            "rule": printable(_rule(report, curve.name)),
             "thresholds": thresholds,
             "cutoff": thresholds.index(chosen) if chosen in thresholds else None,
             "colour": plots.COLOURS[report.auc.names.index(curve.name)],

@@ -148,6 +148,7 @@ class Page(ABC):
             finalize=_printable,
             trim_blocks=True,
         )
+        environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
         script = _asset("page.js")
         with _default_style():
             return environment.get_template("page.html").render(

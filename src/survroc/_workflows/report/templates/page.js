@@ -79,8 +79,8 @@ function explore(curves) {
     const remark = step === at.cutoff ? "Youden's cutoff" : "";
     slider.max = at.thresholds.length - 1;
     slider.value = step;
-    slider.setAttribute("aria-valuetext", at.rules[step]);
-    element("rule").textContent = at.rules[step];
+    element("rule").textContent = at.rule + String(at.thresholds[step]).replace("-", "−");
+    slider.setAttribute("aria-valuetext", element("rule").textContent);
     element("remark").textContent = distances[step] ? "the nearest that this page holds" : remark;
     for (const output of document.querySelectorAll("#explorer output")) {
       output.textContent = at[output.id][step];
