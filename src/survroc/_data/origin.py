@@ -54,7 +54,11 @@ class Origin:
 
 
 def pandas_index(values: Any) -> Any:
-    """The row labels of a pandas object, or of curves that came from one."""
+    """The row labels of a pandas object or an AnnData, or of curves that came from one."""
+    if hasattr(type(values), "obs_names"):
+        # An AnnData without labels has its row numbers as text.
+        labels = values.obs_names
+        return None if labels.tolist() == list(map(str, range(len(labels)))) else labels
     return values.index if hasattr(values, "iloc") or hasattr(values, "risk_at") else None
 
 

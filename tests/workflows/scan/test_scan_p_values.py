@@ -1,15 +1,17 @@
-"""The scan's p-values against exact tests, against shuffling, and under the null."""
+"""The scan's p-values against exact tests, against sums over risk sets, and under the null."""
 
-from itertools import permutations
+from functools import reduce
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
-from survroc._workflows.scan.permutation import PermutationTest
+from scipy import optimize, stats
 
 import survroc as sr
 from survroc._api.prepare import prepare
+from survroc._workflows.scan.rank_test import RankTest
 from validity.scan_null import DESIGNS, KINDS, SUBJECTS, cohort, null_p_values
 
 
@@ -18,25 +20,40 @@ def uncensored_p(X, cases):
     return sr.scan(y, X, cases - 0.5).p_value[:, 0]
 
 
-@pytest.mark.parametrize("cases", [5, 10, 20])
-def test_without_censoring_or_ties_it_is_the_exact_mann_whitney_test(cases):
-    X = np.random.default_rng(cases).normal(size=(200, 40))
-    X[:cases] += np.linspace(-2.5, 2.5, 40)
-    exact = stats.mannwhitneyu(X[:cases], X[cases:], method="exact").pvalue
-    ratio = uncensored_p(X, cases) / exact
-    assert exact.min() < 1e-5
-    assert_allclose(ratio[exact > 1e-5], 1, atol=0.1)
-    assert ratio.min() > 0.9
+def test_without_ties_it_is_the_tail_of_all_draws_from_the_risk_sets():
+    X = np.random.default_rng(0).normal(size=(100, 40))
+    X[:3] += np.linspace(-2.5, 2.5, 40)
+    exact = []
+    for rank in stats.rankdata(X, axis=0).T:
+        sums = reduce(np.add.outer, [rank[i:] / (99 - i) for i in range(3)])
+        exact.append(2 * min(np.mean(sums >= sums[0, 0, 0]), np.mean(sums <= sums[0, 0, 0])))
+    tail = np.array(exact) < 0.1
+    assert min(exact) < 1e-4
+    print(uncensored_p(X, 3)[tail] / np.array(exact)[tail])
+    assert_allclose(uncensored_p(X, 3)[tail], np.array(exact)[tail], rtol=0.3)
 
 
-@pytest.mark.parametrize("ones", [3, 10, 100])
+@pytest.mark.parametrize("ones", [10, 100])
 @pytest.mark.parametrize("cases", [5, 20])
-def test_a_binary_marker_gets_fishers_exact_tail(cases, ones):
-    hits = np.arange(min(cases, ones) + 1)
-    X = np.vstack([np.arange(cases)[:, None] < hits, np.arange(200 - cases)[:, None] < ones - hits])
-    null = stats.hypergeom(200, ones, cases)
-    exact = 2 * np.minimum(null.cdf(hits), null.sf(hits - 1))
+def test_a_binary_marker_gets_the_exact_tail_of_its_count_of_events(cases, ones):
+    hits = np.arange(min(cases, ones - 3) + 1)
+    early = np.diff(np.outer(np.arange(cases + 1), hits / cases).round(), axis=0)
+    X = np.vstack([early, np.arange(200 - cases)[:, None] < ones - hits])
+    exact = np.empty(len(hits))
+    for k, marker in enumerate(X.T):
+        shares = [marker[i:].mean() for i in range(cases)]
+        chance = reduce(np.convolve, [[1 - share, share] for share in shares])
+        exact[k] = 2 * min(chance[: k + 1].sum(), chance[k:].sum())
     assert_allclose(uncensored_p(X, cases)[exact < 0.1], exact[exact < 0.1], rtol=0.3)
+
+
+@pytest.mark.parametrize("name", ["10 cases, heavy censoring", "4 folds"])
+def test_shuffled_continuous_markers_use_up_the_whole_level(name):
+    rng = np.random.default_rng(1)
+    y, options = cohort(DESIGNS[name], rng)
+    p = sr.scan(y, rng.normal(size=(SUBJECTS, 30_000)), **options).p_value
+    for count in (300, 3000):
+        assert_allclose(np.sum(p <= count / len(p)), count, rtol=3 / np.sqrt(count))
 
 
 def test_perfect_separation_of_large_groups_has_a_tiny_p_value():
@@ -44,46 +61,124 @@ def test_perfect_separation_of_large_groups_has_a_tiny_p_value():
     assert ((p >= 0) & (p < 1e-300)).all()
 
 
-@pytest.mark.parametrize("cases", [None, sr.Incident(3.5)])
-def test_the_variance_is_that_of_all_permutations(cases):
-    y, marker = sr.Surv.right(np.arange(7), [1, 0, 1, 1, 1, 0, 1]), [0, 0, 0, 1, 2, 2, 3]
-    options = {"cases": cases, "weights": [1, 2, 3, 1, 5, 2, 1]}
-    shuffles = np.array(list(permutations(marker))).T
-    # The censored subject takes no part, so it keeps its value.
-    aucs = sr.scan(y, shuffles[:, shuffles[1] == 0], 3, **options).estimate
-    study = prepare(y, marker, 3, **options).study
-    test = PermutationTest(study.groups(0))
-    variance, _ = test._variance_and_span(test._tally(study.scores.at(0))[0])
-    assert_allclose([aucs.mean(), aucs.var()], [0.5, variance[0]])
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.integers(0, 10_000), st.sampled_from(["non_cases", "event_free"]))
+def test_without_censoring_the_statistic_is_the_auc(seed, controls):
+    rng = np.random.default_rng(seed)
+    time, cause = np.r_[0, 9, rng.integers(8, size=28)], np.r_[1, 1, 2, rng.integers(1, 3, 27)]
+    y, X = sr.Surv.competing(time, cause, cause=1), rng.poisson(2, (30, 6))
+    study = prepare(y, X[:, 0], 4, controls=controls).study
+    residual = RankTest(study)._at(4).residual[0]
+    statistic = residual @ stats.rankdata(X[study.cohort.order], axis=0)
+    if controls == "non_cases":
+        auc = sr.scan(y, X, 4).estimate[:, 0]
+        assert_allclose(statistic / 30 / residual.clip(0).sum(), auc - 0.5, atol=1e-9)
+    control = (time > 4) | ((cause == 2) & (controls == "non_cases"))
+    case = (time <= 4) & (cause == 1)
+    contrast = (case / case.sum() - control / control.sum())[study.cohort.order]
+    assert_allclose(residual / residual.clip(0).sum(), contrast, atol=1e-9)
 
 
-@pytest.mark.parametrize("name", ["10 cases, heavy censoring", "20 cases, 4 folds"])
-def test_with_censoring_it_matches_the_share_of_shuffles_as_far_out(name):
+def draw_by_draw(y, marker, horizon, stratum, pairwise):
+    """The saddlepoint of every event's own risk set, with no bins or classes. Times are untied."""
+    entry = np.zeros(len(marker)) if y.entry is None else y.entry
+    rank = np.empty(len(marker))
+    for label in set(stratum):
+        own = stratum == label
+        rank[own] = (stats.rankdata(marker[own]) - 0.5) / own.sum()
+    u, survival, draws = 0, 1, []
+    for i in sorted(np.flatnonzero((y.status == 1) & (y.time <= horizon)), key=y.time.__getitem__):
+        at_risk = (entry < y.time[i]) & (y.time >= y.time[i])
+        survival *= 1 - 1 / at_risk.sum()
+        weight = survival if pairwise else 1 / (at_risk.sum() - 1)
+        others = rank[at_risk & (stratum == stratum[i])]
+        u += weight * (rank[i] - others.mean())
+        draws.append(weight * (others - others.mean()))
+
+    def cumulants(theta):
+        tilted = [(np.exp(theta * z), z) for z in draws]
+        means = np.array([[e.mean(), e @ z / e.sum(), e @ z**2 / e.sum()] for e, z in tilted]).T
+        return np.log(means[0]).sum(), means[1].sum(), (means[2] - means[1] ** 2).sum()
+
+    theta = optimize.newton(lambda at: cumulants(at)[1] - u, 0, lambda at: cumulants(at)[2])
+    value, _, curvature = cumulants(theta)
+    w = np.sqrt(2 * (theta * u - value))
+    return w + np.log(abs(theta) * np.sqrt(curvature) / w) / w
+
+
+@pytest.mark.parametrize("measure", ["auc", "concordance"])
+@pytest.mark.parametrize("name", ["10 cases, heavy censoring", "Delayed entry", "4 folds"])
+def test_it_agrees_with_a_sum_over_risk_sets(name, measure):
     rng = np.random.default_rng(1)
-    y, horizon, options = cohort(DESIGNS[name], rng)
-    found = sr.scan(y, rng.normal(size=(SUBJECTS, 30_000)), horizon, **options)
-    order = found.estimate[:, 0].argsort()
-    for count in (150, 1500):
-        p = found.p_value[order[[count, -count]], 0]
-        assert_allclose(p, 2 * count / len(order), rtol=3 / np.sqrt(count))
+    y, options = cohort(DESIGNS[name], rng)
+    horizon, stratum = options["times"], options.get("folds", np.zeros(SUBJECTS))
+    case = (y.status == 1) & (y.time <= horizon)
+    X = rng.normal(size=(SUBJECTS, 8)) + np.outer(case, [-1.2, 1.2] * 4)
+    found = stats.norm.isf(sr.scan(y, X, measure=measure, **options).p_value[:, 0] / 2)
+    expected = [draw_by_draw(y, x, horizon, stratum, measure != "auc") for x in X.T]
+    assert max(expected) > 3.5
+    # The continuity correction takes off a few hundredths.
+    assert_allclose(found, expected, rtol=0.03, atol=0.03)
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("name", ["5 cases", "20 cases, weights", "20 cases, clusters of 2"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "5 cases",
+        "60 cases, late batch",
+        "Concordance, late batch",
+        "Competing events, late batch",
+        "5 cohorts pooled, late batch",
+        "Yearly visits",
+        "Sampling weights",
+        "Clusters of 2",
+    ],
+)
 def test_null_p_values_hold(name, kind):
-    p, _ = null_p_values(DESIGNS[name], kind, np.random.default_rng(2), 10_000)
-    for level in (1e-2, 1e-3, 1e-4):
+    rng = np.random.default_rng(2)
+    p = np.concatenate([null_p_values(DESIGNS[name], kind, rng, 500) for _ in range(4)])
+    for level in (0.05, 1e-2, 1e-3, 1e-5):
         assert np.count_nonzero(p <= level) <= stats.binom.isf(1e-3, len(p), level)
 
 
-def test_only_ranks_within_folds_matter_and_not_their_direction():
+def test_a_later_batch_with_shorter_follow_up_gives_no_hits():
+    rng, late = np.random.default_rng(0), np.arange(600) % 2
+    event, end = rng.exponential(5, 600), rng.uniform(0, np.where(late, 3, 12))
+    y = sr.Surv.right(np.minimum(event, end), event <= end)
+    X = rng.normal(size=(600, 400)) + 2 * late[:, None]
+    marginal = sr.scan(y, X, 4, censoring=sr.KaplanMeier())
+    assert np.mean(marginal.upper < 0.5) + np.mean(marginal.lower > 0.5) > 0.9
+    assert sr.scan(y, X, 4).q_value.min() > 0.05
+
+
+def test_a_sparse_marker_that_no_event_has_is_not_past_the_end_of_its_distribution():
+    rng = np.random.default_rng(1)
+    design = DESIGNS["Concordance, late batch"]
+    smallest = min(np.nanmin(null_p_values(design, "80% zeros", rng, 1000)) for _ in range(10))
+    assert smallest > 1e-7
+
+
+def test_only_ranks_within_folds_matter_and_not_their_direction_or_the_order_of_rows():
     rng = np.random.default_rng(3)
-    y, horizon, options = cohort(DESIGNS["20 cases, 4 folds"], rng)
-    X = rng.poisson(2, (SUBJECTS, 200))
-    options["cluster"] = np.arange(SUBJECTS) // 8
-    p = sr.scan(y, X, horizon, **options).p_value
-    assert_array_equal(sr.scan(y, X + 3 * options["folds"][:, None], horizon, **options).p_value, p)
-    assert_allclose(sr.scan(y, -X, horizon, **options).p_value, p, rtol=1e-3)
+    y, options = cohort(DESIGNS["Yearly visits"], rng)
+    X, row = rng.poisson(2, (SUBJECTS, 200)), np.arange(SUBJECTS)
+
+    def p(X, row=row):
+        design = {"folds": row % 4, "cluster": row // 8}
+        return sr.scan(y[row], X[row], **options, **design).p_value
+
+    assert_array_equal(p(X + 3 * (row % 4)[:, None]), p(X))
+    assert_allclose(p(-X), p(X), rtol=1e-3)
+    assert_allclose(p(X, rng.permutation(row)), p(X), rtol=1e-6)
+
+
+def test_subjects_without_weight_take_no_part():
+    rng = np.random.default_rng(4)
+    y, options = cohort(DESIGNS["20 cases"], rng)
+    X, kept = rng.normal(size=(SUBJECTS, 100)), rng.random(SUBJECTS) < 0.7
+    weighted, dropped = sr.scan(y, X, weights=kept, **options), sr.scan(y[kept], X[kept], **options)
+    assert_allclose(weighted.p_value, dropped.p_value, rtol=1e-6)
 
 
 def test_a_fold_whose_one_subject_is_both_case_and_control_leaves_a_test():

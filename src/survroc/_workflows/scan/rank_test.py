@@ -27,7 +27,7 @@ _KEPT_VALUES = 4_000_000
 # Nearer than this many standard deviations (p above 0.13), the normal curve serves.
 _TAIL_FROM = 1.5
 # For the saddlepoint, ranks fall into bins, and events into classes that are alike.
-_BINS = 16
+_BINS = 17
 _WEIGHT_RATIO, _WEIGHT_LEVELS, _MOST_HALVINGS = 1.5, 8, 4
 _MOST_STEPS, _CONVERGED = 60, 1e-2
 # A tail is long if tilting towards it raises the variance by this share.
@@ -41,6 +41,7 @@ _NO_VARIANCE = 1e-13
 class _Timeline(NamedTuple):
     """The arrays of `EventsInOrder`, and each event's risk set after the earlier tied draws."""
 
+    present: Floats  # 1 for each subject who has any weight.
     row: Rows
     sign: Floats
     start: Rows
@@ -80,6 +81,7 @@ class RankTest:
 
         events = self._events = EventsInOrder(cohort, cohort.parts)
         self._timeline = _Timeline(
+            self._present,
             events.row.astype(np.uint32),
             events.sign,
             *(steps.astype(np.uint32) for steps in (events.start, events.stop, events.end)),
@@ -213,7 +215,7 @@ def _deviates(
             z = distance / sqrt(variance + noise)
             if z > _TAIL_FROM:
                 if not binned:
-                    _bin(rank, bin_of, bins)
+                    _bin(rank, timeline.present, bin_of, bins)
                     binned = True
                 low, high = horizons.first_class[h], horizons.first_class[h + 1]
                 _tabulate(bin_of, horizons.chance[low:high], bins, table)
@@ -254,7 +256,7 @@ def _midranks(order: Rows, last_of_tie: Flags, starts: Array, rank: Floats) -> f
 
 @kernel
 def _risk_set_variances(rank: Floats, timeline: _Timeline, sums: Floats, out: Floats) -> None:
-    row, sign, start, stop, end, share_of_tied, per_subject = timeline
+    _, row, sign, start, stop, end, share_of_tied, per_subject = timeline
     total = squares = 0.0
     for i in range(len(row)):
         sums[i, 0], sums[i, 1] = total, squares
@@ -279,18 +281,18 @@ def _shared(values: Floats, cluster: Array, totals: Floats) -> float:
 
 
 @kernel
-def _bin(rank: Floats, bin_of: Array, bins: Floats) -> None:
+def _bin(rank: Floats, present: Floats, bin_of: Array, bins: Floats) -> None:
     """Each subject's bin, and each bin's count, mean and variance.
 
     Bins narrow towards both ends, since a few cases in a far tail sit at the last ranks.
     """
     for i in range(len(rank)):
-        depth = np.int32(sqrt(np.float32(1 - 2 * abs(rank[i]))) * np.float32(0.4999 * _BINS))
+        depth = np.int32(sqrt(np.float32(1 - 2 * abs(rank[i]))) * np.float32(_BINS / 2))
         bin_of[i] = depth if rank[i] < 0 else _BINS - 1 - depth
     bins[:] = 0
     for i in range(len(rank)):
         b, value = bin_of[i], rank[i]
-        bins[b, 0] += 1
+        bins[b, 0] += present[i]
         bins[b, 1] += value
         bins[b, 2] += value * value
     for b in range(_BINS):

@@ -114,9 +114,7 @@ def _prepare(
 ) -> tuple[Analysis, Measure]:
     if columns.one_of(measure, "measure", ("auc", "concordance")) == "auc":
         if times is None or tau is not None:
-            text = (
-                "The AUC takes {@times} and no {@tau}. With no horizon, use {@measure} concordance."
-            )
+            text = "The AUC needs {@times}, and takes no {@tau}. Concordance needs no horizon."
             raise ValueError(Message("scan_needs_times", text))
         return prepare(surv, NO_SCORES, times, **options), Auc()
     if times is not None and tau is not None:
@@ -183,18 +181,19 @@ def _result(analysis: Analysis, measure: Measure, found: Scanned) -> ScanEstimat
         name: Factor(f.codes.repeat(markers), f.levels) for name, f in analysis.labels.items()
     }
     labels["score"] = Factor(np.tile(np.arange(markers), cells), analysis.names)
-    counts = np.broadcast_to(found.counts, (2, *found.note.shape)).reshape(2, -1, horizons)
+    numbers: dict[str, Any] = dict(zip(FIELDS, found.numbers, strict=True))
+    for name in ("n_cases", "n_controls"):  # An unusable marker takes the counts of the others.
+        own = numbers[name]
+        numbers[name] = np.where(own > 0, own, own.max(axis=1, keepdims=True)).astype(int)
     ledger = ScanLedger(
         analysis,
         labels,
         analysis.times,
         np.broadcast_to(measure.scale, cells * markers),
         note=found.note.reshape(-1, horizons),
-        n_cases=counts[0],
-        n_controls=counts[1],
         deviate=found.deviate,
         across_groups=found.across_groups,
-        **dict(zip(FIELDS, found.numbers.reshape(len(FIELDS), -1, horizons), strict=True)),
+        **{name: values.reshape(-1, horizons) for name, values in numbers.items()},
     )
     stated = found.definitions or define(analysis)
     if analysis.spec.inference:

@@ -26,27 +26,33 @@ _CONSTANT = Message(
     "constant_marker", "constant: it cannot tell cases from controls here, so there is no test"
 )
 # The fields of a `Ledger` that differ from marker to marker, and their values where it has none.
-FIELDS = {"estimate": np.nan, "se": np.nan, "denominator": np.nan, "freedom": np.inf, "stretch": 1}
+FIELDS = {
+    "estimate": np.nan,
+    "se": np.nan,
+    "denominator": np.nan,
+    "freedom": np.inf,
+    "stretch": 1,
+    "n_cases": 0,
+    "n_controls": 0,
+}
 
 
 @dataclass
 class Scanned:
     """The results of some markers. Arrays end in the axes (cells, markers, horizons).
 
-    `numbers` stacks the `FIELDS`, and `counts` the cases and controls, which all markers share.
+    `numbers` stacks the `FIELDS`.
     """
 
     numbers: Floats
     deviate: Floats
     across_groups: Floats
     note: Array
-    counts: Array
     definitions: Definitions | None = None
 
     def put(self, markers: slice | Array, part: "Scanned") -> None:
         for name in ("numbers", "deviate", "across_groups", "note"):
             getattr(self, name)[..., markers, :] = getattr(part, name)
-        self.counts = np.maximum(self.counts, part.counts)
         self.definitions = self.definitions or part.definitions
 
 
@@ -97,7 +103,6 @@ class Scanner:
             np.full(shape, np.nan),
             np.full((landmarks, *shape[1:]), np.nan),
             np.full(shape, "", object),
-            np.zeros((2, shape[0], 1, shape[2]), int),
         )
 
     @np.errstate(all="ignore")
@@ -139,7 +144,6 @@ class Scanner:
             self._checked(deviate, ledger).reshape(shape),
             self._across_groups(values).reshape(-1, *shape[1:]),
             ledger.note.reshape(shape),
-            np.reshape([ledger.n_cases, ledger.n_controls], (2, *shape)).max(2, keepdims=True),
             definitions or define(analysis),
         )
 

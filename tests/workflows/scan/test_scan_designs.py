@@ -1,0 +1,114 @@
+"""Scans of concordance, and with strata, groups, landmarks, delayed entry and imputations."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+import survroc as sr
+
+N = 240
+rng = np.random.default_rng(0)
+SITE, X = np.arange(N) % 3, rng.normal(size=(N, 5)).round(1)
+EVENT, END = rng.exponential(np.exp(-X[:, 0])), rng.exponential(2, N)
+TIME = np.minimum(EVENT, END)
+Y = sr.Surv.right(TIME, EVENT <= END)
+LATE = sr.Surv.right(TIME, EVENT <= END, entry=TIME * rng.uniform(-1, 1, N).clip(0))
+NAMED = {str(j): column for j, column in enumerate(X.T)}
+
+DESIGNS = {
+    "plain": (Y, {}),
+    "within": (Y, {"within": SITE}),
+    "by": (Y, {"by": SITE}),
+    "by, with a bootstrap": (Y, {"by": SITE, "inference": sr.Bootstrap(8)}),
+    "by, with clusters": (Y, {"by": SITE, "cluster": np.arange(N) // 6}),
+    "by and landmarks": (Y, {"by": SITE, "landmarks": sr.Landmarks([0.1, 0.3, 99])}),
+    "entry": (LATE, {}),
+    "entry, by and within": (LATE, {"by": SITE, "within": np.arange(N) % 2}),
+}
+
+
+def assert_same_estimates(found, expected):
+    for field in ("estimate", "se", "lower", "upper"):
+        assert_allclose(getattr(found, field), getattr(expected, field), rtol=1e-10)
+    assert_array_equal([found.n_cases, found.n_controls], [expected.n_cases, expected.n_controls])
+    assert (found.measure, found.names) == (expected.measure, expected.names)
+    assert found.labels.keys() == expected.labels.keys()
+    for name, values in expected.labels.items():
+        assert_array_equal(found.labels[name], values)
+
+
+@pytest.mark.parametrize("measure", ["auc", "concordance"])
+@pytest.mark.parametrize("name", DESIGNS)
+def test_each_design_gives_the_estimates_of_its_measure(name, measure):
+    y, options = DESIGNS[name]
+    options = options | ({"times": [0.5, 1]} if measure == "auc" else {})
+    found = sr.scan(y, X, measure=measure, **options)
+    expected = getattr(sr, measure)(y, NAMED, **options)
+    assert_same_estimates(found, expected)
+    assert_array_equal(np.isnan(found.p_value), np.isnan(found.estimate))
+    if "by" in options:
+        found = found.meta_analysis()
+        assert_same_estimates(found, expected.meta_analysis())
+        assert_array_equal(np.isnan(found.p_value), np.isnan(found.estimate))
+    assert found.q_value[0].max() < 1e-4 < found.q_value[1:5].min()
+
+
+def test_concordance_stops_at_tau():
+    found = sr.scan(Y, X, measure="concordance", tau=0.5)
+    assert_same_estimates(found, sr.concordance(Y, NAMED, tau=0.5))
+    assert_array_equal(sr.scan(Y, X, [0.5, 1], measure="concordance").p_value[:, :1], found.p_value)
+    with pytest.raises(ValueError, match="The AUC needs `times`"):
+        sr.scan(Y, X)
+
+
+def test_a_group_or_landmark_has_the_tests_of_its_own_subjects():
+    found = sr.scan(Y, X, 0.5, by=SITE, landmarks=sr.Landmarks([0.1, 0.2]))
+    rows = (SITE == 1) & (TIME > 0.2)
+    alone = sr.scan(sr.Surv.right(TIME[rows] - 0.2, Y.status[rows]), X[rows], 0.5)
+    own = (found.labels["group"] == 1) & (found.labels["landmark"] == 0.2)
+    assert_allclose([found.p_value[own], found.q_value[own]], [alone.p_value, alone.q_value])
+
+
+def test_genes_shuffled_within_cancer_type_give_no_hits():
+    rng = np.random.default_rng(1)
+    y = sr.Surv.right(rng.exponential(3.0**-SITE), rng.random(N) < 0.7)
+    genes = rng.normal(size=(N, 500)) + SITE[:, None]
+    assert np.mean(sr.scan(y, genes, 0.3).q_value < 0.05) > 0.9
+    assert sr.scan(y, genes, 0.3, within=SITE).q_value.min() > 0.05
+
+
+def test_the_pooled_test_compares_subjects_within_groups():
+    pooled = sr.scan(Y, X, [0.5, 1], by=SITE).meta_analysis()
+    assert_array_equal(pooled.p_value, sr.scan(Y, X, [0.5, 1], within=SITE).p_value)
+    assert_allclose(pooled.q_value, stats.false_discovery_control(pooled.p_value))
+    assert {"i_squared", "p_value", "q_value"} <= set(pooled.to_frame().columns)
+
+
+def test_a_marker_that_one_cohort_lacks_is_pooled_over_the_others():
+    gaps = X.copy()
+    gaps[SITE == 2, 0] = np.nan
+    found = sr.scan(Y, gaps, 0.5, by=SITE)
+    assert found.note[10, 0] == "incomplete: 80 missing values"
+    assert np.isnan([found.estimate[10], found.p_value[10]]).all()
+    assert_array_equal(found.p_value[:10], sr.scan(Y, X, 0.5, by=SITE).p_value[:10])
+    pooled = found.meta_analysis()
+    assert pooled.n_groups[:, 0].tolist() == [2, 3, 3, 3, 3]
+    assert pooled.p_value[0, 0] < 1e-4
+    assert np.isnan(gaps).sum() == 80
+
+
+def test_imputations_pool_their_estimates_and_their_tests():
+    rng = np.random.default_rng(2)
+    sets = [np.where((np.arange(N) < 60)[:, None], rng.normal(size=X.shape), X) for _ in range(4)]
+    scans = [sr.scan(Y, each, 0.5, by=SITE) for each in sets]
+    aucs = [sr.auc(Y, dict(zip(NAMED, each.T, strict=True)), 0.5, by=SITE) for each in sets]
+    pooled = sr.pool_imputations(scans)
+    assert_same_estimates(pooled, sr.pool_imputations(aucs))
+
+    z = stats.norm.isf([each.meta_analysis().p_value[0, 0] / 2 for each in scans])
+    between = 1.25 * z.var(ddof=1)
+    expected = 2 * stats.t.sf(z.mean() / np.sqrt(1 + between), 3 * (1 + 1 / between) ** 2)
+    assert_allclose(pooled.meta_analysis().p_value[0, 0], expected)
+    same = sr.pool_imputations([scans[0]] * 3)
+    assert_allclose([same.p_value, same.q_value], [scans[0].p_value, scans[0].q_value])
