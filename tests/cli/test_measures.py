@@ -69,6 +69,7 @@ LINES = {
     "concordance --risk m=p1,p2 --at 1,2 --method antolini": lambda d: sr.concordance(
         y(d), {"m": sr.Curves(times=TIMES, risk=model(d, "p"))}, method="antolini"
     ),
+    "concordance --score x --pairs": lambda d: sr.concordance(y(d), d["x"]).pairs(),
     "brier --risk p1 --at 1 --ipa": lambda d: sr.brier(y(d), d["p1"], 1).ipa(),
     "brier --risk p1,p2 --at 1,2 --integrated": lambda d: sr.brier(
         y(d), {"p1/p2": model(d, "p")}, TIMES

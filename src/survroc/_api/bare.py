@@ -127,7 +127,7 @@ def _without_a_study(surv: Any, marker: Any, times: Any) -> Floats | None:
     if type(surv) is not Surv or surv.entry is not None or surv.competing_causes:
         return None
     plain = type(marker) is np.ndarray and marker.shape == surv.shape and marker.dtype == float
-    if not (plain and 0 < len(marker) < THREADS_FROM_WORK) or surv._origin.single:
+    if not (plain and 0 < len(marker) < THREADS_FROM_WORK) or surv._time_column.single:
         return None
     horizons = read_horizons(surv.in_own_unit(times))
     if math.isnan(marker[marker.argmax()]):

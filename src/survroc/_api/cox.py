@@ -119,7 +119,7 @@ class CoxPH:
             surv, X = X, surv
         cohort = Cohort.of(surv, weights, cluster)
         X = read_features(X) if is_anndata(X) else X
-        cohort.subjects.origin.check_order(X, "X")
+        cohort.subjects.time_column.check_order(X, "X")
         encoding = Encoding.learn(X, "X")
         x = encoding.matrix(X, "X", cohort.size)
         # R's likelihood depends on the scale of the weights, so restore it.

@@ -185,11 +185,11 @@ class Cohort:
 
     def _count_from_landmark(self, horizons: Floats) -> None:
         """Start the clock. A time that stands for a horizon, but for rounding, is made equal."""
-        origin = self.subjects.origin
-        if not (self.landmark or origin.single):
+        time_column = self.subjects.time_column
+        if not (self.landmark or time_column.single):
             return
         horizons = np.unique(horizons)
-        ends = origin.comparable(self.landmark + horizons)
+        ends = time_column.comparable(self.landmark + horizons)
         first = self.time.searchsorted(ends * (1 - 1e-15 * bool(self.landmark)))
         stop = self.time.searchsorted(ends * (1 + 1e-15 * bool(self.landmark)), "right")
         self.time = self.time - self.landmark

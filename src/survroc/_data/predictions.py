@@ -35,7 +35,7 @@ class Predictions:
         self, scores: Any, name: str, subjects: Subjects, times: Floats, probabilities: bool = False
     ) -> None:
         self._subjects, self._times, self.probabilities = subjects, times, probabilities
-        subjects.origin = subjects.origin.check_order(scores, name)
+        subjects.time_column = subjects.time_column.check_order(scores, name)
         named = columns.named_columns(scores, name)
         if named and not isinstance(scores, dict) and self._is_one_score(list(named)):
             named = None

@@ -69,7 +69,7 @@ class Subjects:
         landmarks: Any = None,
     ) -> None:
         self.surv: Surv = as_surv(surv)
-        self.size, self.origin = len(self.surv), self.surv._origin
+        self.size, self.time_column = len(self.surv), self.surv._time_column
         self.weight = None if weights is None else self._weights(weights)
         self.cluster, self.folds = self.factor(cluster, "cluster"), self.factor(folds, "folds")
         self.within, self.by = self.factor(within, "within"), self.factor(by, "by")
@@ -86,7 +86,7 @@ class Subjects:
     def factor(self, values: Any, name: str) -> Factor | None:
         if values is None:
             return None
-        self.origin = self.origin.check_order(values, name)
+        self.time_column = self.time_column.check_order(values, name)
         return Factor(*columns.labels(values, name, self.size))
 
     def times(self, values: Any, name: str) -> Floats:
@@ -123,7 +123,7 @@ class Subjects:
             return
         held = 0
         for landmark in self.landmarks:
-            chosen = present & (surv.time > self.origin.comparable(landmark))
+            chosen = present & (surv.time > self.time_column.comparable(landmark))
             if surv.entry is not None:
                 chosen &= surv.entry <= landmark
             if self.visits:
@@ -152,7 +152,7 @@ class Subjects:
             self.visits = _Visits(self, subject, landmarks.measured)
 
     def _weights(self, weights: Any) -> Floats:
-        self.origin = self.origin.check_order(weights, "weights")
+        self.time_column = self.time_column.check_order(weights, "weights")
         weight = columns.non_negative(weights, "weights", self.size)
         largest = weight.max()
         if largest == 0:
@@ -175,7 +175,7 @@ class _Visits:
 
     def __init__(self, subjects: Subjects, subject: Factor, measured: Any) -> None:
         surv, self.subject = subjects.surv, subject
-        subjects.origin.check_order(measured, "measured")
+        subjects.time_column.check_order(measured, "measured")
         given = columns.as_array(surv.in_own_unit(measured, "measured"), "measured", subjects.size)
         self._precision = np.float32 if given.dtype == np.float32 else np.float64
         self._from = columns.numbers(given, "measured").copy()

@@ -11,7 +11,7 @@ from survroc._data import columns, durations, event_codes
 from survroc._data.event_codes import CENSORED as CENSORED
 from survroc._data.event_codes import COMPETING as COMPETING
 from survroc._data.event_codes import EVENT as EVENT
-from survroc._data.origin import Origin
+from survroc._data.time_column import TimeColumn
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -36,7 +36,7 @@ class Surv(ReadOnlyArrays):
 
     time: Floats
     status: Array
-    _origin: Origin
+    _time_column: TimeColumn
     cause: Any = None
     competing_causes: tuple[Any, ...] = ()
     entry: Floats | None = None
@@ -215,7 +215,7 @@ class Surv(ReadOnlyArrays):
         """The subjects picked by a slice, positions or a mask."""
         fields = vars(self)
         arrays = {k: np.atleast_1d(v[rows]) for k, v in fields.items() if isinstance(v, np.ndarray)}
-        return self._of(fields | arrays | {"_origin": self._origin.take(rows)})
+        return self._of(fields | arrays | {"_time_column": self._time_column.take(rows)})
 
     def __repr__(self) -> str:
         censored, events, competing = np.bincount(self.status, minlength=3)
@@ -281,9 +281,9 @@ def _read_times(
         template = "{@unit} must be a word such as 'days', got {got}."
         raise TypeError(Message("wrong_unit", template, got=columns.brief(unit)))
     arrays = {"time": columns.as_array(time, "time")}
-    size, origin = len(arrays["time"]), Origin(single=arrays["time"].dtype == np.float32)
+    size, known = len(arrays["time"]), TimeColumn(single=arrays["time"].dtype == np.float32)
     for name, column in {"time": time, **ending, "entry": entry, "start": start}.items():
-        origin = origin.check_order(column, name)
+        known = known.check_order(column, name)
     if entry is not None:
         arrays["entry"] = columns.as_array(entry, "entry", size)
     if start is not None:
@@ -299,7 +299,11 @@ def _read_times(
         name: columns.non_negative(clock.in_own_unit(array, name), name).copy()
         for name, array in arrays.items()
     }
-    return vars(clock) | {"time": numbers["time"], "entry": _entry(**numbers), "_origin": origin}
+    return vars(clock) | {
+        "time": numbers["time"],
+        "entry": _entry(**numbers),
+        "_time_column": known,
+    }
 
 
 def _entry(time: Floats, entry: Floats | None = None) -> Floats | None:

@@ -124,7 +124,7 @@ class _UsersFit(InverseChance):
 
 
 def _probabilities(values: Any, name: str, subjects: Subjects, *, matrix: bool = False) -> Floats:
-    subjects.origin.check_order(values, name)
+    subjects.time_column.check_order(values, name)
     array = columns.numbers(values, name, subjects.size, matrix=matrix)
     return as_probabilities(array, name, "the probability of still being observed")
 

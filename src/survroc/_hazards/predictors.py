@@ -36,7 +36,7 @@ class Predictors:
         self.uses_scores, self.encoding = uses_scores, encoding
         self.covariates: Floats = np.empty((subjects.size, 0))
         if covariates is not None:
-            subjects.origin.check_order(covariates, "covariates")
+            subjects.time_column.check_order(covariates, "covariates")
             self.encoding = encoding or Encoding.learn(covariates, "covariates")
             self.covariates = self.encoding.matrix(covariates, "covariates", subjects.size)
 

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
         *options.comparisons(
             option(
                 "--table",
-                "The summary (the default), or another table.",
-                type=options.choice("summary", "groups", "smooth", "d-calibration"),
+                "The summary (the default), or another table. d-test is the test of D-calibration.",
+                type=options.choice("summary", "groups", "smooth", "d-calibration", "d-test"),
             ),
             option(
                 "--groups N",
@@ -59,10 +59,12 @@ def calibration(table: str | None, groups: int, **given: Any) -> None:
     def steps(result: Any) -> list[Any]:
         if table in (None, "summary"):
             return wanted.derive(result.summary())[0]
+        if table == "d-test":
+            return [result.test]
         return [result.smooth if table == "smooth" else result]
 
     data = read_dataset(settings)
-    if table == "d-calibration":
+    if table in ("d-calibration", "d-test"):
         whole = data.pooled(lambda d: sr.d_calibration(d.surv, d.curves(), **d.options()))
         results: list[tuple[Mapping[str, Any], Any]] = [({}, whole)]
     else:

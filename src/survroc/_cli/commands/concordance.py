@@ -28,6 +28,7 @@ if TYPE_CHECKING:
                 type=options.choice("uno", "harrell", "antolini"),
                 default="uno",
             ),
+            option("--pairs", "The counts of concordant, discordant and tied pairs instead."),
             options.times("--tau TIME", "Count events up to this time. By default the last --at."),
         ),
         *options.output("the estimates and their limits"),
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
     f"concordance {EXAMPLE} --score risk --tau 1826",
     f"concordance {EXAMPLE} --risk p1,p3,p5 --at 365,1096,1826 --method antolini",
 )
-def concordance(method: str, tau: list[TypedTime], **given: Any) -> None:
+def concordance(method: str, tau: list[TypedTime], pairs: bool, **given: Any) -> None:
     """The concordance of each score over all of follow-up, with intervals.
 
     FILE has one row for each subject, and - is standard input.
@@ -49,11 +50,16 @@ def concordance(method: str, tau: list[TypedTime], **given: Any) -> None:
     if method == "antolini" and given["score"]:
         raise click.UsageError("--method antolini compares risks over time. Give them with --risk.")
 
-    def measure(data: "Dataset") -> "sr.Estimates":
+    others = ("plot", "imputation", "contrasts", "reference", "differences", "meta_analysis")
+    if pairs and any(given[name] for name in others):
+        raise click.UsageError("--pairs gives counts, which are not plotted, compared or pooled.")
+
+    def measure(data: "Dataset") -> Any:
         end = max(data.settings.numbers(tau or data.settings.at), default=None)
         if method != "antolini" and any(each.ndim > 1 for each in data.scores.values()):
             raise ValueError("Risks at several horizons need --method antolini. Or give one.")
         scores = data.curves() if method == "antolini" else data.oriented
-        return sr.concordance(data.surv, scores, tau=end, method=method, **data.options())
+        result = sr.concordance(data.surv, scores, tau=end, method=method, **data.options())
+        return result.pairs() if pairs else result
 
     estimates.run(given, measure)

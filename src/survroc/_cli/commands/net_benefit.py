@@ -43,7 +43,7 @@ def net_benefit(threshold: Sequence[float], standardised: bool, **given: Any) ->
     from survroc._cli.panels import at_each_horizon, deliver_derived
 
     def measure(part: "Dataset", risks: Any, time: float) -> "sr.DecisionCurve":
-        own = {"thresholds": threshold or None, "standardised": standardised}
+        own: dict[str, Any] = {"thresholds": threshold or None, "standardised": standardised}
         return sr.net_benefit(part.surv, risks, time, **own, **part.options())
 
     data = read_dataset(settings)

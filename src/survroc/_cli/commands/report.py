@@ -76,7 +76,8 @@ def report(
     from survroc._workflows.report.build import build_report
 
     data = read_dataset(settings, risks_apart=True)
-    (surv, scores, shared), *others = data.each(lambda d: (d.surv, d.scores, d.options()))
+    samples: list[Any] = data.each(lambda d: (d.surv, d.scores, d.options()))
+    (surv, scores, shared), *others = samples
     notes, left_out = _for_the_page(data.notes)
     design = {"by": settings.by, "within": settings.within}
     with in_file_terms(settings, data.imputations[0].columns):

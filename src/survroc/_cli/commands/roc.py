@@ -96,7 +96,9 @@ def roc(threshold: Sequence[float], cutoff: bool, **given: Any) -> None:
     def fill(printout: Printout) -> None:
         areas, details = [], Printout()
         for labels, area, table in tables():
-            cell = {name: labels[name] for name in ("group", "landmark") if name in labels}
+            cell: dict[str, Any] = {
+                name: labels[name] for name in ("group", "landmark") if name in labels
+            }
             areas.append(with_labels(cell, area._columns()))
             title = f"positive if {labels['score']} is {labels['positive_if']} the threshold"
             most_rows = None if isinstance(table, sr.AccuracyTable) else _POINTS_SHOWN

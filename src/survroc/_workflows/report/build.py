@@ -147,7 +147,7 @@ def _sample(
     choices: Choices,
     reverse: tuple[str, ...],
 ) -> Sample:
-    surv._origin.check_order(scores, "scores")
+    surv._time_column.check_order(scores, "scores")
     oriented: dict[str, Floats | Curves] = {}
     for name, column in scores.items():
         if (curves := as_curves(column)) is not None:

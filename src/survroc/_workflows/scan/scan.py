@@ -101,7 +101,7 @@ def scan(
     """
     analysis, formula = _prepare(surv, times, measure, tau, options)
     subjects = analysis.study.cohort.subjects
-    subjects.origin.check_order(X, "X")
+    subjects.time_column.check_order(X, "X")
     reader = open_markers(X, subjects.size)
     SCAN_CELLS.check(reader.count * len(analysis.times) * len(analysis.cells))
     analysis = replace(analysis, names=_names(names, reader))

@@ -112,7 +112,7 @@ def cross_validate(
     criteria, X = read_measures(measures), read_features(X, len(surv))
     needs_risks = any(each.needs_risks for each in criteria.values())
     models = read_models(model, seed, curves=needs_risks)
-    surv._origin.check_order(X, "X").check_order(groups, "groups")
+    surv._time_column.check_order(X, "X").check_order(groups, "groups")
     if groups is not None and len(columns.labels(groups, "groups", len(surv))[1]) < 2:
         raise ValueError("`groups` has one value, so no group can be held out. Leave it out.")
     options = Options(cases=cases, controls=controls, censoring=censoring, inference=inference)
@@ -121,7 +121,7 @@ def cross_validate(
     # A bad option is refused before any model is fitted.
     design = prepare(surv, NO_SCORES, times, **options)
     subjects, horizons, surv = design.study.cohort.subjects, design.times, surv._numeric()
-    subjects.origin.check_order(X, "X")
+    subjects.time_column.check_order(X, "X")
     _check_bootstrap(bootstrap, len(design.cells) * len(models) * len(horizons))
     plan = plan_splits(cv, repeats, seed, X, subjects, cluster if groups is None else groups)
 

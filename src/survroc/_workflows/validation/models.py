@@ -12,9 +12,9 @@ from survroc._data import columns
 from survroc._data.curves import ROUNDING, Curves, as_curves
 from survroc._data.features import count_rows, with_distinct_names
 from survroc._data.models import Predictor, held_flat
-from survroc._data.origin import Origin, pandas_index
 from survroc._data.surv import Surv
 from survroc._data.templates import Template, is_fittable
+from survroc._data.time_column import TimeColumn, pandas_index
 
 
 class Request(NamedTuple):
@@ -78,7 +78,7 @@ class _Function(Model):
         answer = self._function(X, surv, new, **extra)
         if _is_times_by_subjects(answer, count_rows(new)):
             answer = Curves(survival=answer)
-        Origin(pandas_index(new)).check_order(answer, "predictions")
+        TimeColumn(pandas_index(new)).check_order(answer, "predictions")
         if (curves := as_curves(answer)) is not None:
             kept = None if request.grid is None else curves._thinned(request.grid)
             return Prediction(held_flat(curves, request.horizons), kept)

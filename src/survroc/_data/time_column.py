@@ -14,13 +14,13 @@ _BY_POSITION = "or, if its rows already match by position, pass `.to_numpy()`."
 
 
 @dataclass(frozen=True)
-class Origin:
+class TimeColumn:
     """`index` is that of a pandas column, and `single` whether times had single precision."""
 
     index: Any = None
     single: bool = False
 
-    def check_order(self, values: Any, name: str) -> "Origin":
+    def check_order(self, values: Any, name: str) -> "TimeColumn":
         """Refuse pandas input whose row labels disagree with ours.
 
         Returns a copy that has the labels of `values`, if we had none.
@@ -47,7 +47,7 @@ class Origin:
         """Times in the precision of follow-up, so that a follow-up time can equal one."""
         return in_single_precision(np.asarray(times)) if self.single else times
 
-    def take(self, rows: Any) -> "Origin":
+    def take(self, rows: Any) -> "TimeColumn":
         if self.index is None or _is_default(self.index):
             return replace(self, index=None)
         return replace(self, index=self.index[np.atleast_1d(np.arange(len(self.index))[rows])])
