@@ -5,6 +5,7 @@ import pytest
 from scipy.special import expit, logit
 
 import survroc as sr
+from survroc._inference.pooling import _new_group
 from tests.designs.twins import CENTRES, IN_R, each_twin
 from tests.reference import pooling
 from tests.reference.samples import assert_close, assert_same, draw
@@ -61,9 +62,21 @@ def test_meta_analysis_agrees_with_score_and_metafor(entry):
     assert_close(logit(result.estimate[:, 0]), entry["value"])
     pooled = result.meta_analysis()
     # Score's errors differ from ours by a term of order 1/n.
-    for name in "estimate", "lower", "upper", "prediction_lower", "prediction_upper":
+    for name in "estimate", "lower", "upper":
         assert_close(getattr(pooled, name), expit(entry[name]), 1e-3, name)
     assert_close(pooled.i_squared, entry["i_squared"], 1e-3)
+    # metafor's prediction limits take τ² as known, and ours do not.
+    theirs = expit(entry["prediction_upper"]) - expit(entry["prediction_lower"])
+    assert theirs < (pooled.prediction_upper - pooled.prediction_lower).item() < 3 * theirs
+
+
+@pytest.mark.parametrize(("groups", "i_squared"), [(5, 0.25), (5, 0.75), (10, 0.25), (10, 0.5)])
+def test_prediction_limits_cover_a_new_group(groups, i_squared):
+    rng, shape = np.random.default_rng(0), (groups, 4000, 1)
+    variance, between = 0.02 * rng.uniform(0.5, 1.5, shape), 0.02 * i_squared / (1 - i_squared)
+    value, new = rng.normal(0, np.sqrt(variance + between)), rng.normal(0, between**0.5, shape[1:])
+    lower, upper = _new_group(value, variance, np.full(new.shape, groups), variance.mean(0), 0.95)
+    assert 0.93 <= np.mean((lower < new) & (new < upper)) <= 0.97
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -22,7 +22,7 @@ class Limit:
             raise ValueError(Message("past_limit", template, count=count))
 
 
-ROWS = Limit(100_000_000, "rows", "Use a random sample of the subjects.")
+ROWS = Limit(30_000_000, "rows", "Use a random sample of the subjects.")
 HORIZONS = Limit(100_000, "horizons in {@times}", "Use a coarser grid.")
 CELLS = Limit(1_000_000, "scores × horizons", "Use fewer horizons, or {@scan} for many markers.")
 CONTRASTS = Limit(20_000, "contrasts", "Name a {@reference} score, or compare fewer scores.")

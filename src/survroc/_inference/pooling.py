@@ -16,6 +16,7 @@ from survroc._inference.freedom import Student
 from survroc._inference.ledger import Ledger, add_note
 
 _MOST_STEPS, _CONVERGED = 200, 1e-12
+_SPREADS, _HALVINGS = np.append(0, np.geomspace(1e-2, 1e5, 40)), 36
 _FEW_GROUPS = Message(
     "few_groups", "undefined: fewer than two groups have an estimate and an error"
 )
@@ -166,7 +167,7 @@ def random_effects(of: Ledger) -> RandomEffects:
 
     first = replace(of, sampling=None, members=(), pool=None).take(row[0], drop=("group",))
     student = Student(np.maximum(k - 1.0, 1), np.ones(k.shape))
-    reach = student.quantile((1 - of.level) / 2) * np.sqrt(tau_squared + mean_variance)
+    reach = student.quantile((1 - of.level) / 2) * np.sqrt(mean_variance)
     estimate, slope = off_scale(mean, first.scale)
     note = np.where(k > 1, boxed(""), boxed(_FEW_GROUPS))
     for count in np.unique(k[(k > 1) & (k < group.count)]).tolist():
@@ -184,11 +185,44 @@ def random_effects(of: Ledger) -> RandomEffects:
         freedom=student.freedom,
         stretch=student.stretch,
     )
-    lower, upper = (off_scale(mean + side * reach, first.scale)[0] for side in (-1, 1))
+    lowest, highest = _new_group(value, variance, k, typical, of.level)
+    ends = np.minimum(lowest, mean - reach), np.maximum(highest, mean + reach)
+    lower, upper = (off_scale(end, first.scale)[0] for end in ends)
     tau_squared = tau_squared + 0 * mean
     return RandomEffects(
         pooled, tau_squared, tau_squared / (tau_squared + typical), lower, upper, k
     )
+
+
+def _new_group(value: Floats, variance: Floats, k: Array, typical: Floats, level: float) -> Floats:
+    """Limits for the true value in a new group, which allow for τ² being uncertain.
+
+    A few groups often estimate τ² as 0, and limits that take it as known then cover too seldom.
+    So each τ² on a grid counts by its confidence, which Cochran's Q gives, as in the method of
+    Nagashima, Noma and Furukawa (2019).
+    """
+    from scipy import special
+
+    edges = np.multiply.outer(_SPREADS, typical + np.ptp(value, axis=0) ** 2 / 100)
+
+    def given(tau_squared: Floats) -> tuple[Floats, Floats, Floats]:
+        weight = 1 / (variance + tau_squared)
+        mean = (weight * value).sum(axis=0) / weight.sum(axis=0)
+        confidence = special.chdtrc(k - 1, (weight * (value - mean) ** 2).sum(axis=0))
+        return mean, np.sqrt(tau_squared + 1 / weight.sum(axis=0)), confidence
+
+    mean, spread, confidence = np.array([given(edge) for edge in edges]).swapaxes(0, 1)
+    confidence[-1] = 1
+    share = np.diff(confidence, axis=0, prepend=0)
+    spread[1:] = np.sqrt(spread[1:] * spread[:-1])
+    # Bisection on the mixture of normal distributions, for both tails at once.
+    tails = np.array([1 - level, 1 + level])[:, None, None] / 2
+    low, high = (np.array([mean[0] + side * 10 * spread[-1]] * 2) for side in (-1, 1))
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        below = (share * special.ndtr((middle[:, None] - mean) / spread)).sum(axis=1) < tails
+        low, high = np.where(below, middle, low), np.where(below, high, middle)
+    return np.asarray((low + high) / 2)
 
 
 def _reml(value: Floats, variance: Floats, k: Array) -> Floats:

@@ -303,7 +303,7 @@ class MetaAnalysis(Estimates):
     tau_squared : ndarray
         The variance between groups, on the scale of the limits.
     prediction_lower, prediction_upper : ndarray
-        Limits for the true value in a new group.
+        Limits for the true value in a new group. They allow for `tau_squared` being uncertain.
     n_groups : ndarray
     groups : Estimates
         The result that was pooled.
