@@ -150,4 +150,4 @@ def _tested(weights: Weights, total: float, influence: Floats) -> tuple[float, f
     # Strata of a variable balance it exactly, which leaves one rounding error over another.
     if abs(imbalance) < _ROUNDING:
         return 0.0, 1.0
-    return imbalance, float(two_sided(total / standard_error(weights.cohort, influence)))
+    return imbalance, float(two_sided(np.array(total / standard_error(weights.cohort, influence))))

@@ -141,7 +141,7 @@ class FitCheck:
         p_value = two_sided(np.where(np.isfinite(z), z, 0))
         beyond_chance = np.where(np.abs(observed - predicted) > _GAP, fault.code, NEGLIGIBLE)
         verdict = np.where(p_value < self._significance, beyond_chance, PASSED).tolist()
-        for j in np.flatnonzero(size):
+        for j in np.flatnonzero(size).tolist():
             values = int(size[j]), observed[j], predicted[j], p_value[j], verdict[j]
             yield GroupFit(*where, str(of.levels[j]), score, *values)
 

@@ -17,7 +17,7 @@ from survroc._workflows.diagnostics import balance, bandwidths, counts, influenc
 from survroc._workflows.diagnostics.censoring_fit import FitCheck, read_groups
 from survroc._workflows.diagnostics.dependence import DependenceCheck
 from survroc._workflows.diagnostics.direction import reversed_scores
-from survroc._workflows.diagnostics.findings import gather
+from survroc._workflows.diagnostics.findings import Finding, gather
 from survroc._workflows.diagnostics.inquiry import SIGNIFICANCE, Inquiry, WeightedAuc
 from survroc._workflows.diagnostics.result import Diagnostics, Evidence
 
@@ -65,7 +65,7 @@ def diagnose(
     with np.errstate(all="ignore"):
         cells = analysis.each(lambda cell: _examine(auc, cell, named), len(analysis.cells))
         reversals = reversed_scores(auc)
-    findings = []
+    findings: list[Finding] = []
     for cell, (evidence, signs) in enumerate(zip(cells, reversals, strict=True)):
         labels = {name: each.levels[each.codes[cell]] for name, each in analysis.labels.items()}
         findings += gather(signs + evidence.signs, labels)
