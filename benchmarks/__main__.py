@@ -18,27 +18,26 @@ R_VERSIONS = 'for (p in c("survival", "riskRegression")) cat(",", p, format(pack
 
 
 def peer_rows():
-    yield ["Work", "Beside", "survroc", "Peer", "Ratio", "Target", "Difference"]
+    yield ["Work", "Beside", "survroc", "Peer", "Ratio", "Difference"]
     rows = []
     for row in (row for group in peers.GROUPS for row in group()):
         rows.append(row)
-        target = f"{row.target:,}x{', missed' if row.ratio < row.target else ''}"
         times = map(duration, (row.seconds, row.peer_seconds))
-        yield [row.work, row.peer, *times, f"{figure(row.ratio)}x", target, f"{row.difference:.0e}"]
+        yield [row.work, row.peer, *times, f"{figure(row.ratio)}x", f"{row.difference:.0e}"]
     plot(rows)
 
 
 def plot(rows):
-    ax = Figure(figsize=(9, 0.33 * len(rows) + 1), layout="constrained").subplots()
+    ax = Figure(figsize=(9, 0.26 * len(rows) + 1), layout="constrained").subplots()
     places, ratios = range(len(rows)), [row.ratio for row in rows]
     bars = ax.barh(places, [ratio - 1 for ratio in ratios], 0.6, left=1, color="#56B4E9")
-    ax.plot([row.target for row in rows], places, "k|", markersize=13, label="Target")
     ax.bar_label(bars, [f"{figure(ratio)}x" for ratio in ratios], padding=5)
-    ax.set_yticks(places, [f"{row.work} ({row.peer})" for row in rows], fontsize="small")
+    ax.set_yticks(
+        places, [f"{row.work} ({row.peer})".replace("`", "") for row in rows], fontsize="small"
+    )
     ax.set(xscale="log", xlim=(1, 4 * max(ratios)), ylim=(len(rows) - 0.5, -0.5))
     ax.set_xlabel("Times as fast as the peer")
     ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(frameon=False, loc="upper right")
     ax.figure.savefig(PAGE.with_suffix(".png"), dpi=110)
 
 
@@ -55,6 +54,7 @@ TABLES = {
     "peers": peer_rows,
     "features": features.feature_rows,
     "interfaces": features.interface_rows,
+    "ratios": scale.ratio_rows,
     "scale": scale.scale_rows,
     "machine": machine_rows,
 }

@@ -30,6 +30,19 @@ class Cohort:
         return np.argsort(self.time), np.argsort(self.score)
 
 
+def _with_signal(cohort, rng, shape):
+    return (rng.normal(size=shape) + 0.5 * cohort.score[:, None]).round(4)
+
+
+# Marker matrices as real files have them.
+MARKERS = {
+    "rounded": lambda cohort, rng, shape: rng.normal(size=shape).round(4),
+    "counts": lambda cohort, rng, shape: rng.negative_binomial(2, 0.05, shape).astype(float),
+    "sparse": lambda cohort, rng, shape: rng.poisson(0.1, shape).astype(float),
+    "all with signal": _with_signal,
+}
+
+
 def simulate(size, tied=False):
     rng = np.random.default_rng(size)
     score, covariate = rng.normal(size=(2, size))

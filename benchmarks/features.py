@@ -30,6 +30,19 @@ def _competing(c):
     return sr.Surv.competing(c.time, c.event * (1 + (c.covariate > 0.5)), cause=1)
 
 
+def _sites(c):
+    return np.arange(len(c.time)) % 20
+
+
+def _late(c):
+    return sr.Surv.right(c.time, c.event, entry=c.time * (c.covariate > 0) / 3)
+
+
+def _curves(c):
+    grid = np.geomspace(0.02, 30, 10)
+    return sr.Curves(grid, risk=c.risk(grid))
+
+
 def _curve(c):
     return sr.roc(c.surv, c.score, 0.5)
 
@@ -50,6 +63,17 @@ FEATURES = {
     "`auc`, competing risks": lambda c: sr.auc(_competing(c), c.score, TIMES),
     "`auc`, incident, 100 horizons": lambda c: sr.auc(c.surv, c.score, GRID, cases=sr.Incident()),
     "`auc`, 5 folds": lambda c: sr.auc(c.surv, c.score, TIMES, folds=np.arange(len(c.time)) % 5),
+    "`auc`, within 20 strata": lambda c: sr.auc(c.surv, c.score, TIMES, within=_sites(c)),
+    "`auc`, by 20 groups, and `meta_analysis`": lambda c: sr.auc(
+        c.surv, c.score, TIMES, by=_sites(c)
+    ).meta_analysis(),
+    "`auc`, delayed entry": lambda c: sr.auc(_late(c), c.score, TIMES),
+    "`auc`, 5 landmarks, and `band`": lambda c: sr.auc(
+        c.surv, c.score, 0.5, landmarks=sr.Landmarks(GRID[::20])
+    ).band(),
+    "`auc`, 5 imputations": lambda c: sr.pool_imputations(
+        [sr.auc(c.surv, c.score + k * c.covariate / 10, TIMES) for k in range(5)]
+    ),
     "`auc`, 100 replicates": lambda c: sr.auc(c.surv, c.score, TIMES, inference=sr.Bootstrap(100)),
     "`contrasts`": lambda c: sr.auc(c.surv, _two(c), TIMES).contrasts(),
     "`band`": lambda c: sr.auc(c.surv, c.score, TIMES).band(),
@@ -63,6 +87,8 @@ FEATURES = {
     "`brier` and `ipa`": lambda c: sr.brier(c.surv, c.risk(TIMES), TIMES).ipa(),
     "`calibration`": lambda c: sr.calibration(c.surv, c.risk(0.5), 0.5),
     "`net_benefit`, 99 thresholds": lambda c: sr.net_benefit(c.surv, c.risk(0.5), 0.5),
+    "`d_calibration`, a grid of 10": lambda c: sr.d_calibration(c.surv, _curves(c)),
+    "`risk_groups`": lambda c: sr.risk_groups(c.surv, c.score, TIMES),
     "`diagnose`": lambda c: sr.diagnose(c.surv, c.score, TIMES),
     "`CoxPH`, 2 covariates": lambda c: sr.CoxPH().fit(c.surv, _two(c)),
     "`scan`, 2 markers": lambda c: sr.scan(c.surv, _two(c), TIMES),

@@ -12,15 +12,20 @@ data <- data.frame(time = columns[, 1], status = columns[, 2], score = columns[,
 x <- columns[, -(1:2)]
 times <- as.numeric(arguments[-(1:3)])
 
-score <- function(formula, model) {
+score <- function(formula, model, data, times) {
   Score(list(matrix(data$score, nrow(data), length(times))),
     formula = formula, data = data, times = times, cens.model = model,
     metrics = "auc", null.model = FALSE, se.fit = TRUE, verbose = -1
   )$AUC$score$AUC
 }
 task <- switch(arguments[1],
-  score_km = function() score(Hist(time, status) ~ 1, "km"),
-  score_cox = function() score(Hist(time, status) ~ score, "cox"),
+  score_km = function() score(Hist(time, status) ~ 1, "km", data, times),
+  score_cox = function() score(Hist(time, status) ~ score, "cox", data, times),
+  landmarks = function() {
+    sapply(times, function(s) {
+      score(Hist(time, status) ~ 1, "km", transform(data[data$time > s, ], time = time - s), 0.5)
+    })
+  },
   uno = function() {
     coef(concordance(Surv(time, status) ~ score, data, timewt = "n/G2", reverse = TRUE, ymax = times))
   },

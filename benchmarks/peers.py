@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
@@ -13,13 +14,16 @@ from sksurv import metrics, util
 from survival.validation import cumulative_dynamic_auc
 
 import survroc as sr
-from benchmarks.cohorts import simulate
+from benchmarks.cohorts import MARKERS, simulate
 from benchmarks.timing import fastest, run
 
 RSCRIPT = os.environ.get("RSCRIPT", "Rscript")
 COMMAND = Path(sys.executable).with_name("survroc")
 # The peers merge times or scores that are within 1e-8 or so, and large samples have some.
 SAME = 1e-6
+# The peers have marginal weights. Censoring is independent here, so ours differ only by chance.
+MARGINAL, BY_CHANCE = {"censoring": sr.KaplanMeier()}, 0.04
+MODELS = {"": ({}, BY_CHANCE), ", marginal": (MARGINAL, SAME)}
 
 SKSURV_SCRIPT = """
 import sys, pandas
@@ -34,7 +38,6 @@ print(*cumulative_dynamic_auc(y, y, lung["age"], [180, 365, 540])[0])
 class Row(NamedTuple):
     work: str
     peer: str
-    target: float | None
     seconds: float
     peer_seconds: float
     difference: float
@@ -44,90 +47,112 @@ class Row(NamedTuple):
         return self.peer_seconds / self.seconds
 
 
-def compare(work, peer, target, ours, theirs, tolerance=SAME):
+def compare(work, peer, ours, theirs, tolerance=SAME):
     times, results = fastest(ours, theirs)
-    return _row(work, peer, target, times, results, tolerance)
+    return _row(work, peer, times, results, tolerance)
 
 
-def compare_with_r(work, peer, target, ours, task, columns, horizons=()):
+def compare_with_r(work, peer, ours, task, columns, horizons=(), tolerance=SAME):
     with tempfile.NamedTemporaryFile() as file:
         np.array(columns, float).tofile(file.name)
         script = Path(__file__).with_name("peers.R")
         printed = run(RSCRIPT, script, task, file.name, len(columns), *horizons).split()
     theirs = np.array(printed, float)
     (seconds,), (result,) = fastest(ours)
-    return _row(work, peer, target, (seconds, theirs[0]), (result, theirs[1:]), SAME)
+    return _row(work, peer, (seconds, theirs[0]), (result, theirs[1:]), tolerance)
 
 
-def _row(work, peer, target, times, results, tolerance):
+def _row(work, peer, times, results, tolerance):
     difference = float(np.abs(np.ravel(results[0]) - np.ravel(results[1])).max())
     if not difference <= tolerance:
         raise AssertionError(f"{work}: survroc and {peer} differ by {difference:g}")
-    return Row(work, peer, target, *times, difference)
+    return Row(work, peer, *times, difference)
 
 
 def rust(time, event, score, horizons):
     return cumulative_dynamic_auc(time, event.astype(np.int32), score, horizons).auc
 
 
-def bare_auc(size, count, target, tied=False):
+def bare_auc(size, count, tied=False):
     c = simulate(size, tied)
     horizons = c.horizons(count)
     return compare(
-        f"AUC, {size:,} × {count:,}{', tied' * tied}",
+        f"`time_dependent_auc`, {size:,} × {count:,}{', tied' * tied}",
         "Rust",
-        target,
         lambda: sr.time_dependent_auc(c.surv, c.score, horizons),
         lambda: rust(c.time, c.event, c.score, horizons),
     )
 
 
 def auc_rows():
-    yield bare_auc(1_000, 3, 2)
-    yield bare_auc(10_000, 10, 5)
-    yield bare_auc(100_000, 10, 3)
-    yield bare_auc(1_000_000, 3, 5)
-    yield bare_auc(1_000_000, 3, 5, tied=True)
-    yield bare_auc(1_000_000, 100, 75)
-    yield bare_auc(100_000, 1_000, 400)
+    yield bare_auc(1_000, 3)
+    yield bare_auc(10_000, 10)
+    yield bare_auc(100_000, 10)
+    yield bare_auc(1_000_000, 3)
+    yield bare_auc(1_000_000, 3, tied=True)
+    yield bare_auc(1_000_000, 100)
+    yield bare_auc(100_000, 1_000)
     c = simulate(100_000)
     y, horizons = util.Surv.from_arrays(c.event, c.time), c.horizons(10)
     yield compare(
-        "AUC, 100,000 × 10",
+        "`time_dependent_auc`, 100,000 × 10",
         "scikit-survival",
-        5,
         lambda: sr.time_dependent_auc(c.surv, c.score, horizons),
         lambda: metrics.cumulative_dynamic_auc(y, y, c.score, horizons)[0],
     )
 
 
+def full_auc(work, size, count, tolerance, **options):
+    c = simulate(size)
+    horizons = c.horizons(count)
+    return compare(
+        work,
+        "Rust, no errors",
+        lambda: sr.auc(c.surv, c.score, horizons, **options).estimate,
+        lambda: rust(c.time, c.event, c.score, horizons),
+        tolerance,
+    )
+
+
 def error_rows():
+    for size, count in (10_000, 10), (1_000_000, 100):
+        work = f"`auc`, no errors, {size:,} × {count}"
+        yield full_auc(work, size, count, BY_CHANCE, inference=None)
+    for model, (options, tolerance) in MODELS.items():
+        yield full_auc(f"`auc`, 1,000,000 × 3{model}", 1_000_000, 3, tolerance, **options)
     large, c = simulate(1_000_000), simulate(10_000)
     horizons = c.horizons(3)
-
-    def with_errors():
-        return sr.auc(large.surv, large.score, horizons).estimate
-
-    def rust_without_errors():
-        return rust(large.time, large.event, large.score, horizons)
-
-    work = "AUC with errors, 1,000,000 × 3"
-    yield compare(work, "Rust, no errors", 3, with_errors, rust_without_errors)
-    columns = [large.time, large.event, large.score]
-    yield compare_with_r(work, "R Score", 100, with_errors, "score_km", columns, horizons)
     yield compare_with_r(
-        "AUC with Cox weights and errors, 10,000 × 3",
+        "`auc`, 1,000,000 × 3, marginal",
         "R Score",
-        1000,
-        lambda: sr.auc(c.surv, c.score, horizons, censoring=sr.CoxCensoring()).estimate,
+        lambda: sr.auc(large.surv, large.score, horizons, **MARGINAL).estimate,
+        "score_km",
+        [large.time, large.event, large.score],
+        horizons,
+    )
+    cox = sr.CoxCensoring(c.score, include_scores=False)
+    yield compare_with_r(
+        "`auc`, 10,000 × 3, Cox weights",
+        "R Score",
+        lambda: sr.auc(c.surv, c.score, horizons, censoring=cox).estimate,
         "score_cox",
         [c.time, c.event, c.score],
         horizons,
     )
+    medium, landmarks = simulate(100_000), np.arange(10) / 10
+    yield compare_with_r(
+        "`auc` at ten landmarks, 100,000",
+        "loop over R Score",
+        lambda: sr.auc(medium.surv, medium.score, 0.5, landmarks=sr.Landmarks(landmarks)).estimate,
+        "landmarks",
+        [medium.time, medium.event, medium.score],
+        landmarks,
+        BY_CHANCE,
+    )
 
 
-def loop_rows():
-    c, small = simulate(10_000), simulate(1_000)
+def bootstrap_rows():
+    c = simulate(10_000)
     horizons = c.horizons(3)
 
     def rust_bootstrap():
@@ -135,22 +160,36 @@ def loop_rows():
         values = [rust(c.time[i], c.event[i], c.score[i], horizons) for i in draws]
         return np.std(values, axis=0, ddof=1)
 
-    yield compare(
-        "1,000 bootstrap replicates, 10,000 × 3",
-        "loop over Rust",
-        10,
-        lambda: sr.auc(c.surv, c.score, horizons, inference=sr.Bootstrap(1000)).se,
-        rust_bootstrap,
-        tolerance=1e-3,  # The errors come from different resamples.
-    )
-    markers = np.random.default_rng(0).normal(size=(1_000, 20_000))
-    yield compare(
-        "Scan with errors, 20,000 markers × 1,000 × 3",
-        "loop over Rust",
-        10,
-        lambda: sr.scan(small.surv, markers, horizons).estimate,
-        lambda: [rust(small.time, small.event, marker, horizons) for marker in markers.T],
-    )
+    for model, (options, _) in MODELS.items():
+        run = partial(sr.auc, inference=sr.Bootstrap(1000), **options)
+        yield compare(
+            f"1,000 bootstrap replicates, 10,000 × 3{model}",
+            "loop over Rust",
+            lambda run=run: run(c.surv, c.score, horizons).se,
+            rust_bootstrap,
+            tolerance=1e-3,  # The errors come from different resamples.
+        )
+
+
+def scan_rows():
+    c = simulate(1_000)
+    horizons = c.horizons(3)
+    for kind, make in MARKERS.items():
+        markers = make(c, np.random.default_rng(0), (1_000, 20_000))
+
+        def ours(options, markers=markers):
+            return sr.scan(c.surv, markers, horizons, **options).estimate
+
+        def theirs(markers=markers):
+            return [rust(c.time, c.event, marker, horizons) for marker in markers.T]
+
+        calls = [partial(ours, options) for options, _ in MODELS.values()]
+        (*seconds, peer), (*results, expected) = fastest(*calls, theirs)
+        for (model, (_, tolerance)), own, result in zip(
+            MODELS.items(), seconds, results, strict=True
+        ):
+            work = f"`scan`, 20,000 × 1,000 × 3, {kind}{model}"
+            yield _row(work, "loop over Rust", (own, peer), (result, expected), 2 * tolerance)
 
 
 def companion_rows():
@@ -158,38 +197,39 @@ def companion_rows():
     yield compare(
         "Harrell's C, no errors, 1,000,000",
         "fast-cindex",
-        3,
         lambda: sr.concordance(c.surv, c.score, method="harrell", inference=None).estimate,
         lambda: 1 - fast_cindex.cindex(c.time, c.score, c.event),
     )
-    yield compare_with_r(
-        "Uno's C with errors, 1,000,000",
-        "R concordance",
-        15,
-        lambda: sr.concordance(c.surv, c.score, tau=3).estimate,
-        "uno",
-        [c.time, c.event, c.score],
-        [3],
-    )
+    strata = {"censoring": sr.KaplanMeier(np.arange(1_000_000) % 3)}
+    for model, (options, tolerance) in (MODELS | {", 3 strata": (strata, BY_CHANCE)}).items():
+        yield compare_with_r(
+            f"Uno's C, 1,000,000{model}",
+            "R concordance",
+            lambda options=options: sr.concordance(c.surv, c.score, tau=3, **options).estimate,
+            "uno",
+            [c.time, c.event, c.score],
+            [3],
+            tolerance,
+        )
     horizons, y = c.horizons(10), util.Surv.from_arrays(c.event, c.time)
     risk = c.risk(horizons)
     survival = 1 - risk
-    yield compare(
-        "Brier with errors, 1,000,000 × 10",
-        "scikit-survival, no errors",
-        5,
-        lambda: sr.brier(c.surv, risk, horizons).estimate,
-        lambda: metrics.brier_score(y, y, survival, horizons)[1],
-    )
+    for model, (options, tolerance) in MODELS.items():
+        yield compare(
+            f"`brier`, 1,000,000 × 10{model}",
+            "scikit-survival, no errors",
+            lambda options=options: sr.brier(c.surv, risk, horizons, **options).estimate,
+            lambda: metrics.brier_score(y, y, survival, horizons)[1],
+            tolerance,
+        )
 
 
 def cox_rows():
     c = simulate(100_000)
     x = np.column_stack([c.score, np.random.default_rng(0).normal(size=(100_000, 9))])
     yield compare_with_r(
-        "CoxPH, 100,000 × 10 covariates",
+        "`CoxPH`, 100,000 × 10 covariates",
         "R coxph",
-        2,
         lambda: sr.CoxPH().fit(c.surv, x).coefficients,
         "coxph",
         [c.time, c.event, *x.T],
@@ -205,13 +245,12 @@ def command_rows():
         return [float(row.split(",")[2]) for row in rows]
 
     yield compare(
-        "survroc auc on lung, whole process",
+        "`survroc auc` on lung, whole process",
         "scikit-survival script",
-        1.5,
         ours,
         lambda: np.array(run(sys.executable, "-c", SKSURV_SCRIPT, lung).split(), float),
-        tolerance=1e-3,  # scikit-survival weights a case by 1 / G(U), and lung has tied times.
+        tolerance=BY_CHANCE,
     )
 
 
-GROUPS = (auc_rows, error_rows, loop_rows, companion_rows, cox_rows, command_rows)
+GROUPS = (auc_rows, error_rows, bootstrap_rows, scan_rows, companion_rows, cox_rows, command_rows)
