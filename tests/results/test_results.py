@@ -39,14 +39,16 @@ RESULTS = {
     "concordance": lambda t: sr.concordance(S.surv, {NAME: S.a}, tau=t),
     "brier": lambda t: sr.brier(S.surv, {NAME: S.a}, t, inference=None),
     "roc": curve,
+    "roc curves": lambda t: sr.roc(S.surv, {NAME: S.a, "b": S.b}, t),
     "at": lambda t: curve(t).at([0.3, 0.5]),
     "cutoff": lambda t: curve(t).cutoff(bootstrap=sr.Bootstrap(5)),
     "roc band": lambda t: curve(t).band(),
     "precision_recall": lambda t: curve(t).precision_recall(),
     "calibration": lambda t: sr.calibration(S.surv, {NAME: S.a}, t),
+    "summary": lambda t: sr.calibration(S.surv, {NAME: S.a}, t).summary(),
     "net_benefit": lambda t: sr.net_benefit(S.surv, {NAME: S.a}, t),
 }
-PLOTTED = [name for name in RESULTS if name not in ("at", "cutoff", "roc band")]
+PLOTTED = [name for name in RESULTS if name not in ("at", "cutoff", "roc band", "summary")]
 EVERY_RESULT = pytest.mark.parametrize("kind", RESULTS)
 DEFINED_OR_NOT = pytest.mark.parametrize("time", [3, 0], ids=["defined", "undefined"])
 
@@ -188,7 +190,7 @@ def test_a_long_curve_is_drawn_with_fewer_points_and_the_same_area():
 
 
 def test_many_scores_print_in_part_and_plot_as_a_histogram():
-    noise = np.random.default_rng(0).normal(size=(50, 150))
+    noise = np.random.default_rng(0).normal(size=(130, 150))
     result = sr.auc(S.surv, dict(enumerate(noise)), [0, 3])
-    assert "40 of 100 rows are shown" in repr(result)
-    assert [line.get_ydata().sum() / 2 for line in result.plot().lines] == [0, 50]
+    assert "40 of 260 rows are shown" in repr(result)
+    assert [line.get_ydata().sum() / 2 for line in result.plot().lines] == [0, 130]

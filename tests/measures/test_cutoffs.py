@@ -1,9 +1,10 @@
-"""Chosen thresholds, precision and recall, and the groups of a calibration table."""
+"""Chosen thresholds, and precision and recall."""
 
 import numpy as np
 import pytest
 
 import survroc as sr
+from survroc._inference import optimism
 from tests.reference import brute
 from tests.reference.samples import assert_close, draw
 
@@ -27,7 +28,8 @@ def test_each_rule_finds_its_best_threshold_and_none_beats_it_on_both_counts(rul
         G = brute.kaplan_meier(s.time, s.status, s.weight)
         thresholds, se, sp = brute.roc(s.time, s.status, s.a, s.weight, G, 3)
         merits = merit(se, sp, brute.event_share(s.time, s.status, s.weight, G, 3))
-        chosen = sr.roc(s.surv, s.a, 3, weights=s.weight).cutoff(**arguments, bootstrap=None)
+        curve = sr.roc(s.surv, s.a, 3, weights=s.weight, censoring=sr.KaplanMeier())
+        chosen = curve.cutoff(**arguments, bootstrap=None)
         place = thresholds.tolist().index(chosen.threshold)
         assert_close([chosen.sensitivity, chosen.specificity], [se[place], sp[place]])
         assert_close(merits[place], merits.max())
@@ -85,37 +87,48 @@ def test_precision_and_recall_count_all_non_cases_whoever_the_controls_are():
     assert_close([free.estimate, free.se], [everyone.estimate, everyone.se])
 
 
-@pytest.mark.parametrize("groups", [3, 6, 7, 10, 14, 20, 22])
-def test_groups_hold_every_subject_once_even_on_their_edges(groups):
-    for n in [*range(5, 36), 45, 55, 105]:
-        s = draw(n)
-        table = sr.calibration(s.surv, s.a, 2, groups=groups, inference=None)
-        assert table.n.sum() == n
-        assert table.n.min() > 0
-        assert_close(table.n @ table.predicted, s.a.sum())
-
-
-def test_tied_risks_stay_in_one_group():
-    s = draw(200)
-    table = sr.calibration(s.surv, np.where(s.a > 0.4, 0.6, 0.2), 3)
-    assert_close(table.predicted, [0.2, 0.6])
-
-
-@pytest.mark.parametrize("factor", [1, 0.5])
-def test_true_risks_lie_on_the_diagonal_and_halved_ones_on_twice_it(factor):
-    rng = np.random.default_rng(0)
-    rate = np.exp(0.8 * rng.normal(size=30_000) - 1)
-    event, censoring = rng.exponential(1 / rate), rng.exponential(2, len(rate))
-    y = sr.Surv.right(np.minimum(event, censoring), event <= censoring)
-    result = sr.calibration(y, factor * -np.expm1(-rate), 1)
-    for table in (result, result.smooth):
-        assert (np.abs(table.observed - table.predicted / factor) < 3.5 * table.se).all()
-    ratio = result.observed_expected
-    assert abs(ratio.estimate - 1 / factor) < 3 * ratio.se < 0.07
-
-
 def test_a_cutoff_counts_its_undefined_replicates():
     s = draw(40)
     curve = sr.roc(s.surv, s.a, s.time[s.status == 1].min(), inference=sr.Bootstrap(50))
     lost = next(part for part in curve.note.split("; ") if "replicates undefined" in part)
     assert lost in sr.roc(s.surv, s.a, curve.time).cutoff(bootstrap=sr.Bootstrap(50)).note
+
+
+@pytest.mark.parametrize(
+    ("rule", "design"),
+    [
+        ({}, {}),
+        ({"sensitivity": 0.9}, {"controls": "event_free"}),
+        ({"cost_ratio": 2}, {"cluster": np.arange(3000) // 5, "weights": np.arange(3000) % 3}),
+    ],
+)
+def test_bundles_give_what_resampling_every_subject_does(rule, design, monkeypatch):
+    s = draw(3000, competing=True)
+    curve = sr.roc(s.surv, s.a, 3, **design)
+    exact = curve.cutoff(**rule, bootstrap=sr.Bootstrap(400))
+    monkeypatch.setattr(optimism, "BUNDLED_FROM", 0)
+    bundled = curve.cutoff(**rule, bootstrap=sr.Bootstrap(400))
+    assert bundled.threshold == exact.threshold
+    width = exact.threshold_upper - exact.threshold_lower
+    for name in ("threshold_lower", "threshold_upper"):
+        assert abs(bundled[name] - exact[name]) < 0.2 * width
+    for name in ("sensitivity", "specificity", "ppv", "npv"):
+        gap = bundled[f"{name}_corrected"] - exact[f"{name}_corrected"]
+        assert abs(gap) < 0.25 * exact[f"{name}_se"]
+
+
+@pytest.mark.parametrize("kind", [np.float64, np.float32])
+def test_infinite_scores_are_merely_the_lowest_and_the_highest(kind):
+    s = draw(120)
+    finite = s.a.clip(0.3, 0.7)
+    infinite = np.select([finite == 0.3, finite == 0.7], [-np.inf, np.inf], finite).astype(kind)
+    plain, curve = (sr.roc(s.surv, score, 3) for score in (finite, infinite))
+    assert (np.diff(curve.thresholds) > 0).all()
+    table = curve.at(curve.thresholds)
+    for name in ("sensitivity", "specificity", "ppv", "npv"):
+        assert_close(getattr(curve, name), getattr(plain, name))
+        assert_close(table[name], getattr(plain, name))
+        assert_close(table[f"{name}_se"], plain.at(plain.thresholds)[f"{name}_se"])
+    for rule in ({}, {"sensitivity": 1}, {"sensitivity": plain.sensitivity[1]}):
+        ours, theirs = (each.cutoff(**rule, bootstrap=sr.Bootstrap(9)) for each in (curve, plain))
+        assert_close(ours.specificity_corrected, theirs.specificity_corrected)
