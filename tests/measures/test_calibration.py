@@ -42,9 +42,10 @@ def test_the_summary_and_curve_against_brute_force(model):
 
 
 def test_with_delayed_entry():
-    s, w = draw(70, 2), np.ones(70)
-    entry = s.time * np.random.default_rng(0).uniform(-1, 0.6, 70).clip(0)
-    result = sr.calibration(sr.Surv.right(s.time, s.status, entry), s.a, HORIZON)
+    s, w = draw(45, 2), np.ones(45)
+    entry = s.time * np.random.default_rng(0).uniform(-1, 0.6, 45).clip(0)
+    y = sr.Surv.right(s.time, s.status, entry)
+    result = sr.calibration(y, s.a, HORIZON, censoring=sr.KaplanMeier())
     check_against_brute_force(
         s, result, w, lambda w: brute.delayed_entry(s.time, s.status, entry, w)
     )

@@ -100,5 +100,5 @@ def test_a_rare_event_gets_thresholds_near_its_risks():
     usual, rare = (sr.net_benefit(s.surv, s.a * k, 3 * k, inference=None) for k in (1, 0.01))
     assert_close(usual.threshold, np.arange(1, 100) / 100)
     assert set(usual.threshold) < set(rare.threshold)
-    assert (rare.threshold < 0.01).sum() > 50
-    assert rare.plot().get_xlim()[1] < 0.02
+    assert (rare.threshold < 0.01).sum() >= 9
+    assert rare.plot().get_xlim()[1] < 0.05

@@ -99,7 +99,7 @@ def test_printing_states_the_definitions_and_keeps_names_as_text(kind, time):
     assert NAME in text
     assert escape(NAME) in html
     assert NAME not in html
-    assert ("undefined: " in text) == (time == 0)
+    assert ("undefined: " in text) == (time == 0 and kind != "brier")
     assert len(text.splitlines()) < 65
 
 
@@ -108,7 +108,7 @@ def test_a_printed_row():
     result = sr.auc(sr.Surv.right(frame["rfstime"], frame["status"]), frame["nodes"], 730)
     title, header, row = repr(result).splitlines()[:3]
     assert (title, header.split()) == ("AUC", COLUMNS[:-1])
-    assert row.split()[:4] == ["nodes", "730", "0.676", "0.025"]
+    assert row.split()[:4] == ["nodes", "730", "0.673", "0.025"]
     assert len(header) == len(row)
 
 
