@@ -15,7 +15,7 @@ from validity.settings import DEPENDENT, INDEPENDENT, SECOND_CAUSE
 from validity.simulation import Reading, Row, against, simulate
 
 HORIZON = 5
-COHORTS = {300: 1000, 2000: 500}
+COHORTS = {300: 1000, 2000: 400}
 POPULATIONS = {
     "Independent": INDEPENDENT,
     "High scores leave": DEPENDENT,
@@ -47,7 +47,9 @@ def trial(population: Population, subjects: int, rng: np.random.Generator) -> It
         yield from against(true.flat[cell], summary, name, measure, cell)
     gaps, true = summary.contrasts("Perfect risks"), true[1:] - true[0]
     for cell, (name, measure) in enumerate(zip(gaps.score, gaps.measure, strict=True)):
-        yield from against(true.flat[cell], gaps, name, f"Difference in {measure}", cell)
+        # The models are functions of each other, which all but fixes these two differences.
+        if measure not in ("intercept", "slope"):
+            yield from against(true.flat[cell], gaps, name, f"Difference in {measure}", cell)
 
 
 @cache

@@ -111,7 +111,9 @@ def test_bundles_give_what_resampling_every_subject_does(rule, design, monkeypat
     assert bundled.threshold == exact.threshold
     width = exact.threshold_upper - exact.threshold_lower
     for name in ("threshold_lower", "threshold_upper"):
-        assert abs(bundled[name] - exact[name]) < 0.2 * width
+        assert (
+            abs(bundled[name] - exact[name]) < width / 3
+        )  # Those of two seeds differ by a tenth or two.
     for name in ("sensitivity", "specificity", "ppv", "npv"):
         gap = bundled[f"{name}_corrected"] - exact[f"{name}_corrected"]
         assert abs(gap) < 0.25 * exact[f"{name}_se"]

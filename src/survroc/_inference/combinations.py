@@ -99,7 +99,11 @@ def _skew_of_difference(of: Ledger, first: Array, second: Array, se: Floats) -> 
     spread = np.stack(of.reach(), axis=-1) / quantile[..., None]
     one, other = spread[first], spread[second][..., ::-1]
     shared = (of.se[first] ** 2 + of.se[second] ** 2 - se**2) / (2 * of.se[first] * of.se[second])
-    shared = np.nan_to_num(shared, posinf=0, neginf=0).clip(-1, 1)[..., None]
+    shared = np.nan_to_num(shared, posinf=0, neginf=0).clip(-1, 1)
+    # Noise can turn a distance near 0 either way, so errors say little of what two such share.
+    clear = np.nan_to_num(2 - 2 * spread[..., 0] * quantile / of.estimate).clip(0, 1)
+    clear[of.scale != "distance"] = 1
+    shared = np.minimum(shared, shared * clear[first] * clear[second])[..., None]
     variance = np.maximum(one**2 + other**2 - 2 * shared * one * other, se[..., None] ** 2)
     reach = np.sqrt(variance) * quantile[first][..., None]
     return np.asarray(np.nan_to_num((variance - se[..., None] ** 2) / reach))

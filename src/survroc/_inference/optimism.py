@@ -10,9 +10,9 @@ import numpy as np
 from survroc._base.types import Floats
 from survroc._inference.analysis import Analysis
 from survroc._inference.bootstrap import Bootstrap, replicate
-from survroc._measures.cutoffs import Optimism, Rule
+from survroc._measures.cutoffs import Optimism
 from survroc._measures.measure import batches
-from survroc._measures.points import Points, Tails
+from survroc._measures.points import Tails
 
 BUNDLED_FROM = 10_000
 _BUNDLES = 512
@@ -21,11 +21,12 @@ _BUNDLES = 512
 _OFFSETS = np.linspace(-1, 1, 1025) ** 3
 
 
+@np.errstate(all="ignore")
 def cutoff_replicates(
-    analysis: Analysis, curve: Points, rule: Rule, bootstrap: Bootstrap
+    analysis: Analysis, whole: Tails, optimism: Optimism, bootstrap: Bootstrap
 ) -> Floats:
-    """The values of `Optimism` for one score and horizon, with a column for each replicate."""
-    study, optimism = analysis.study, Optimism(rule, curve)
+    """The values of `optimism` for one score and horizon, with a column for each replicate."""
+    study, rule, curve = analysis.study, optimism.rule, optimism.original
     if np.isnan(curve.sensitivity[0]):
         return np.full((len(curve), bootstrap.replicates), np.nan)
     if study.cohort.size < BUNDLED_FROM:
@@ -33,7 +34,6 @@ def cutoff_replicates(
         return np.asarray(found[0, :, 0])
 
     cohort, score, weights = study.cohort, study.scores.at(0), study.weights(0)
-    whole = Tails.of(score, weights)
     count = len(whole.thresholds) - 1
     edges = np.unique((rule.choose(whole) + count * _OFFSETS).round().clip(0, count).astype(int))
     ranges = len(edges) - 1

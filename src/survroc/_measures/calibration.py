@@ -16,7 +16,7 @@ from survroc._data.factor import Factor
 from survroc._data.scores import Scores
 from survroc._measures.brier import event_share
 from survroc._measures.cloglog import Fit, Outcomes, cloglog, risk_slope, to_risk
-from survroc._measures.distances import distances, weighted_quantiles
+from survroc._measures.distances import Coefficients, distances, weighted_quantiles
 from survroc._measures.measure import OneScoreAtATime, Scale, Value, rows_for_each, stack
 from survroc._measures.probabilities import OfProbabilities
 from survroc._measures.sums import Role, Sum, total, typical_weight
@@ -31,9 +31,12 @@ SUMMARY: dict[str, Scale] = {
     "e90": "distance",
 }
 CURVE_POINTS = 41
+_ROLES: tuple[Role, Role] = ("case", "non_case")
 _KNOTS = np.array([0.1, 0.5, 0.9])
 # A risk of exactly 0 or 1 has no z, so it is moved this far in, or to the nearest other risk.
 _MARGIN = 1e-4
+# With this many cases and non-cases, influences show all of the variance.
+_NOTHING_HIDDEN_FROM = 5_000
 
 _NOTES = {
     code: Message(code, text)
@@ -189,9 +192,7 @@ class CalibrationTable(CalibrationSummary):
         cases = within("case")
         share = cases / (cases + within("non_case"))
         typical = cache(partial(typical_weight, weights, score=score, thresholds=windows.middles))
-        observed = _explained(
-            share.share_at(weights, ("case", "non_case"), typical), "empty_window"
-        )
+        observed = _explained(share.share_at(weights, _ROLES, typical), "empty_window")
         ratio = _observed_over_expected(score, weights)
         return stack([ratio, *summary, observed, *([] if self.span else [curve])])
 
@@ -242,16 +243,6 @@ def _regressions(risk: Scores, weights: Weights) -> list[Value]:
     if not np.isfinite(flat).all():
         return [Value.undefined(n, size, _NOTES["no_fit"]) for n in (1, 1, 3, CURVE_POINTS)]
 
-    def coefficient(fit: Fit | None, place: int, unit: float, reason: str) -> Value:
-        if fit is None:
-            return Value.undefined(1, size, _NOTES[reason])
-        own = slice(place, place + 1)
-        return Value(
-            fit.coefficients[own] / unit,
-            lambda rows: outcomes.influence(fit, own) / unit,
-            row_notes=[spline.note],
-        )
-
     shifted = outcomes.fit(terms[:1], flat - cloglog(to_risk(z).mean(keepdims=True)), z)
     line, curve, note = None, None, spline.note
     if len(terms) == 1:
@@ -264,13 +255,44 @@ def _regressions(risk: Scores, weights: Weights) -> list[Value]:
     if line and len(terms) > len(line.coefficients):
         curve = outcomes.fit(terms, np.append(line.coefficients, 0)) or line
         note = joined([note, _NOTES["straight_curve"] if curve is line else ""])
-    found = [coefficient(shifted, 0, 1, "no_fit"), coefficient(line, 1, spline.spread, reason)]
+    intercept = Value.undefined(1, size, _NOTES["no_fit"])
+    if shifted:
+        intercept = Value(shifted.coefficients, lambda rows: outcomes.influence(shifted))
+        intercept = _noted(intercept, spline.note)
+    slope, far, points = (Value.undefined(n, size, _NOTES[reason]) for n in (1, 3, CURVE_POINTS))
     if curve is None:
-        return found + [Value.undefined(n, size, _NOTES[reason]) for n in (3, CURVE_POINTS)]
+        return [intercept, slope, far, points]
 
-    moves, used = cache(partial(outcomes.influence, curve)), len(curve.coefficients)
-    linear, at_grid = curve.coefficients @ spline.terms[:used], spline.grid_terms[:used].T
-    gap, slopes = to_risk(linear) - risk.values[0], spline.terms[:used] * risk_slope(linear)
-    far = distances(gap, slopes, moves, weights, risk.ordering.order[0])
-    points = Value(at_grid @ curve.coefficients, lambda rows: at_grid[rows] @ moves())
-    return found + [replace(each, row_notes=[note] * len(each.estimate)) for each in (far, points)]
+    terms = spline.terms[: len(curve.coefficients)]
+    linear = curve.coefficients @ terms
+    fitted = to_risk(linear)
+
+    @cache
+    def squared_weights() -> list[Floats]:
+        """What each subject is expected to bring as a case, and as a non-case."""
+        typical = (typical_weight(weights, role, risk, spline.grid) for role in _ROLES)
+        case, non_case = (np.interp(risk.values[0], spline.grid, each) for each in typical)
+        return [weights.subject[0] * each for each in (fitted * case, (1 - fitted) * non_case)]
+
+    def coefficients(fit: Fit) -> Coefficients:
+        own = spline.terms[: len(fit.coefficients)]
+
+        def hidden() -> Floats:
+            if min(len(outcomes.cases), len(outcomes.non_cases)) >= _NOTHING_HIDDEN_FROM:
+                return np.zeros(fit.information.shape)
+            return outcomes.hidden_covariance(fit, own, *squared_weights())
+
+        return Coefficients(cache(partial(outcomes.influence, fit)), cache(hidden))
+
+    if line:
+        by = np.array([[0, 1 / spline.spread]])
+        slope = _noted(coefficients(line).combined(by @ line.coefficients, by), spline.note)
+    of_curve, at_grid = coefficients(curve), spline.grid_terms[: len(terms)].T
+    gap, slopes = fitted - risk.values[0], terms * risk_slope(linear)
+    far = distances(gap, slopes, of_curve, weights, risk.ordering.order[0])
+    points = of_curve.combined(at_grid @ curve.coefficients, at_grid)
+    return [intercept, slope, _noted(far, note), _noted(points, note)]
+
+
+def _noted(value: Value, note: str) -> Value:
+    return replace(value, row_notes=[note] * len(value.estimate))

@@ -9,9 +9,10 @@ from survroc._weights.weights import Weights
 
 _MOST_STEPS, _MOST_HALVINGS = 60, 40
 # Newton's method squares its error, so a step this small leaves only rounding.
-_CONVERGED = 1e-7
+_CONVERGED = 1e-8
 # The hazard exp(η) neither overflows nor vanishes within this range of η.
 _LARGEST = 600.0
+_MOST_LEVERAGE = 0.9
 
 
 def cloglog(risk: Floats) -> Floats:
@@ -33,10 +34,12 @@ def _hazard(linear: Floats) -> Floats:
 
 
 class Fit(NamedTuple):
-    """`scores` is shaped (coefficients, observed subjects), and sums to 0 along each row."""
+    """`slope` and `curvature` are those of each observed subject's log likelihood in its own η."""
 
     coefficients: Floats
-    scores: Floats
+    terms: Floats
+    slope: Floats
+    curvature: Floats
     information: Floats
 
 
@@ -69,7 +72,8 @@ class Outcomes:
                 step = np.linalg.solve(information, terms @ slope)
             except np.linalg.LinAlgError:
                 return None
-            last = np.abs(step).max() < _CONVERGED
+            if np.abs(step).max() < _CONVERGED:
+                return Fit(coefficients + step, terms, slope, curvature, information)
             for _ in range(_MOST_HALVINGS):
                 found = self._derivatives((coefficients + step) @ terms + offset)
                 if found[0] >= likelihood * (1 + 1e-12):
@@ -78,16 +82,35 @@ class Outcomes:
             else:
                 return None
             coefficients, (likelihood, slope, curvature) = coefficients + step, found
-            if last:
-                return Fit(coefficients, terms * slope, (terms * curvature) @ terms.T)
         return None
 
     def influence(self, fit: Fit, rows: slice = slice(None)) -> Floats:
         """The derivatives of the coefficients in each log subject weight."""
-        moved, count = np.linalg.pinv(fit.information)[rows] @ fit.scores, len(self.cases)
+        moved, count = np.linalg.pinv(fit.information)[rows] @ fit.terms, len(self.cases)
+        moved *= fit.slope
         d_case, d_non_case = np.zeros((2, len(moved), self._weights.cohort.size))
         d_case[:, self.cases], d_non_case[:, self.non_cases] = moved[:, :count], moved[:, count:]
         return self._weights.influence(d_case, d_non_case)
+
+    def hidden_covariance(self, fit: Fit, terms: Floats, case: Floats, non_case: Floats) -> Floats:
+        """What the influences of a small cohort leave out of the coefficients' covariance.
+
+        A fit bends towards its outliers, which hides part of their influence. Outliers such as
+        non-cases at high risk may also be missing by chance, so the influences count for at least
+        as much as they are expected to. `terms` are those of all subjects. `case` and `non_case`
+        are the squared weights that each subject is expected to bring in that role.
+        """
+        values, axes = np.linalg.eigh(fit.information)
+        whiten = (axes / np.sqrt(np.where(values > 0, values, np.inf))).T
+        seen, every = whiten @ fit.terms, whiten @ terms
+        leverage = np.minimum(fit.curvature * np.einsum("kn,kn->n", seen, seen), _MOST_LEVERAGE)
+        squared = fit.slope**2
+        observed, unbent = ((seen * each) @ seen.T for each in (squared, squared / (1 - leverage)))
+        hazard = _hazard(fit.coefficients @ terms).clip(max=_LARGEST / 2)
+        expected = (every * (case / np.expm1(hazard) ** 2 + non_case) * hazard**2) @ every.T
+        shortfall, axes = np.linalg.eigh(expected - observed)
+        hidden = unbent - observed + (axes * shortfall.clip(0)) @ axes.T
+        return np.asarray(whiten.T @ hidden @ whiten)
 
     def _derivatives(self, linear: Floats) -> tuple[float, Floats, Floats]:
         """The log likelihood, and each subject's slope and negated curvature in its own η."""

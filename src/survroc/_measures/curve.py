@@ -17,6 +17,7 @@ from survroc._measures.auc import weight_by_rank
 from survroc._measures.measure import OneScoreAtATime, Value, rows_for_each
 from survroc._measures.parts import Combined
 from survroc._measures.points import above, at_or_below
+from survroc._measures.sums import Role
 from survroc._weights.support import effective_size
 from survroc._weights.weights import Weights
 
@@ -31,6 +32,8 @@ class Shape(NamedTuple):
 class OfCurve(OneScoreAtATime):
     """A function of the case and control weight at each rank, from the highest score down."""
 
+    others: Role = "control"
+
     @abstractmethod
     def shape(self, case: Floats, control: Floats) -> Shape:
         """For one part, which has both cases and controls."""
@@ -40,7 +43,8 @@ class OfCurve(OneScoreAtATime):
 
     def of_one(self, score: Scores, weights: Weights) -> Value:
         ranks = score.ranks(weights.cohort.parts)
-        table = weight_by_rank(score, weights, weights.control)[0]
+        others = getattr(weights, self.others)
+        table = weight_by_rank(score, weights, others)[0]
         cases, controls = np.add.reduceat(table, ranks.bounds[:-1]).T
         shapes = {
             p: self.shape(*table[ranks.bounds[p] : ranks.bounds[p + 1]][::-1].T)
@@ -60,9 +64,7 @@ class OfCurve(OneScoreAtATime):
                     own *= mean.d_value[rows, p, None, None]
                     own[..., 0] += mean.d_size[rows, p, None]
             d_case, d_control = np.empty((2, len(slope), weights.cohort.size))
-            _read_by_rank(
-                ranks.rank[0], weights.case[0], weights.control[0], slope, d_case, d_control
-            )
+            _read_by_rank(ranks.rank[0], weights.case[0], others[0], slope, d_case, d_control)
             return mean.with_fold_shares(weights.influence(d_case, d_control), rows)
 
         return Value(mean.estimate, influence, lambda row: self.denominator(weights), mean.note)
@@ -106,7 +108,10 @@ class PartialAuc(OfCurve):
 
     def shape(self, case: Floats, control: Floats) -> Shape:
         cases, (fpr, controls), span = case.sum(), _rate(control), self.high - self.low
-        case, start, width = case / cases, fpr[:-1], np.diff(fpr)
+        # Ranks past the range earn nothing, so most of the work skips them.
+        count, fpr = len(case), fpr[: fpr.searchsorted(self.high, "right") + 1]
+        past, case = case[len(fpr) - 1 :].sum() / cases, case[: len(fpr) - 1] / cases
+        start, width = fpr[:-1], np.diff(fpr)
         # A case sits evenly along its segment. These fractions of the way bound the range.
         enters, leaves = (
             np.where(width > 0, np.clip((edge - start) / width, 0, 1), start <= edge)
@@ -115,11 +120,15 @@ class PartialAuc(OfCurve):
         inside, moment = leaves - enters, (leaves**2 - enters**2) / 2
         position = inside * start + moment * width
         credit = enters + (inside * self.high - position) / span
-        mean = np.clip((case * credit).sum() / case.sum(), 0, 1)
+        mean = np.clip((case * credit).sum() / (case.sum() + past), 0, 1)
 
         def slopes(rows: slice) -> tuple[Floats, Floats]:
-            pushed = above(case * inside)[1:] + case * moment - (case * position).sum()
-            return (credit - mean) / cases, -pushed / span / controls
+            pushed, typical = above(case * inside)[1:] + case * moment, (case * position).sum()
+            in_case = np.full(count, -mean / cases)
+            in_control = np.full(count, typical / span / controls)
+            in_case[: len(case)] += credit / cases
+            in_control[: len(case)] -= pushed / span / controls
+            return in_case, in_control
 
         return Shape(np.array([mean]), slopes)
 
@@ -128,6 +137,7 @@ class AveragePrecision(OfCurve):
     """The area under the precision–recall steps: the mean PPV at each case's own score."""
 
     label = "Average precision"
+    others = "non_case"
 
     def shape(self, case: Floats, control: Floats) -> Shape:
         true_positive = case.cumsum()

@@ -7,6 +7,7 @@ by simulating the curve's coefficients.
 
 from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from survroc._weights.weights import Weights
 
 SHARES = np.array([0.5, 0.9])
 # The simulation's subjects, its draws, and the multiples of the fitted gaps that it takes as true.
-_POINTS, _DRAWS, _MULTIPLES = 50, 512, 9
+_POINTS, _DRAWS, _MULTIPLES = 50, 256, 9
 _CANDIDATES = 401
 
 
@@ -26,13 +27,37 @@ def weighted_quantiles(ascending: Floats, passed: Floats, shares: Floats) -> Flo
     return np.asarray(sum(ascending.take(places, mode="clip") for places in sides) / 2)
 
 
+class Coefficients(NamedTuple):
+    """A regression's influences, and the covariance that those leave out. Both are cached."""
+
+    influence: Callable[[], Floats]
+    hidden: Callable[[], Floats]
+
+    def combined(self, estimate: Floats, by: Floats) -> Value:
+        """Estimates that are linear in the coefficients, with a row of `by` for each."""
+
+        def skew(by_unit: ByUnit, level: float) -> Floats:
+            moved = by_unit(self.influence())
+            seen, hidden = (
+                ((by @ each) * by).sum(axis=1) for each in (moved @ moved.T, self.hidden())
+            )
+            return np.tile(hidden / np.sqrt(seen + hidden) / _quantile(level), (2, 1)).T
+
+        return Value(estimate, lambda rows: by[rows] @ self.influence(), skew=skew)
+
+
+def _quantile(level: float) -> float:
+    from scipy import special
+
+    return float(special.ndtri((1 + level) / 2))
+
+
 def distances(
-    gap: Floats, slopes: Floats, moves: Callable[[], Floats], weights: Weights, by_risk: Array
+    gap: Floats, slopes: Floats, coefficients: Coefficients, weights: Weights, by_risk: Array
 ) -> Value:
     """The mean, median and 90th percentile of |gap|.
 
-    `slopes` holds the gaps' derivatives in each coefficient, and `moves` gives the coefficients'
-    influences. `by_risk` orders the subjects.
+    `slopes` holds the gaps' derivatives in each coefficient, and `by_risk` orders the subjects.
     """
     weight = weights.subject[0]
     size, total = np.abs(gap), weight.sum()
@@ -60,24 +85,20 @@ def distances(
 
     def influence(rows: slice) -> Floats:
         in_coefficients, direct = derivatives()
-        return in_coefficients[rows] @ moves() + direct[rows]
+        return in_coefficients[rows] @ coefficients.influence() + direct[rows]
 
     def skew(by_unit: ByUnit, level: float) -> Floats:
-        from scipy import special
-
         middles = (np.arange(_POINTS) + 0.5) * (total / _POINTS)
         typical = by_risk.take(weight.take(by_risk).cumsum().searchsorted(middles))
-        moved = by_unit(moves())
-        variances, axes = np.linalg.eigh(moved @ moved.T)
+        moved = by_unit(coefficients.influence())
+        variances, axes = np.linalg.eigh(moved @ moved.T + coefficients.hidden())
         root = (axes * np.sqrt(variances.clip(0))) @ axes.T
         direct, se = (
             np.linalg.norm(by_unit(each), axis=1)
             for each in (derivatives()[1], influence(slice(None)))
         )
         reach = _reach(estimate, gap[typical], root @ slopes[:, typical], direct, level)
-        return np.asarray(
-            ((reach / special.ndtri((1 - level) / 2)) ** 2 - se[:, None] ** 2) / reach
-        )
+        return np.asarray(((reach / _quantile(level)) ** 2 - se[:, None] ** 2) / reach)
 
     return Value(estimate, influence, skew=skew)
 

@@ -63,11 +63,11 @@ class Sum:
         def influence(rows: slice) -> Floats:
             own = weights.of(rows)
             d = self._gradient(own, rows, len(self.value))
-            absent = np.zeros((rows.stop - rows.start, weights.cohort.size))
-            d_non_case = d.get("non_case", absent)
             if "control" in d:
-                d_non_case = d_non_case + d["control"]
-            return own.influence(d.get("case", absent), d_non_case, d.get("subject"))
+                d["non_case"] = d["non_case"] + d["control"] if "non_case" in d else d["control"]
+            shape = rows.stop - rows.start, weights.cohort.size
+            d_case, d_non_case = (d[r] if r in d else np.zeros(shape) for r in ("case", "non_case"))
+            return own.influence(d_case, d_non_case, d.get("subject"))
 
         def denominator(row: int) -> float | None:
             if self._whole is None:

@@ -141,4 +141,8 @@ class NetBenefit(OfProbabilities, OneScoreAtATime):
             return np.column_stack([non_case * odds, case]) / whole.value
 
         model = replace(benefit(treated("case"), treated("non_case")), skew=steps)
-        return stack([model, benefit(cases, non_cases)])
+        # Treating everyone is linear in the non-cases' share, so one influence serves all its rows.
+        share = cache(partial((non_cases / whole).at(weights).influence, slice(0, 1)))
+        slope = -(odds + (not self.standardised))[:, None]
+        everyone = Value(benefit(cases, non_cases).estimate, lambda rows: slope[rows] * share())
+        return stack([model, everyone])

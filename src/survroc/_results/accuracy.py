@@ -10,12 +10,9 @@ from survroc._base.messages import Message
 from survroc._base.types import Array, Floats
 from survroc._data import columns
 from survroc._inference.analysis import Analysis, lost_replicates
-from survroc._inference.bootstrap import Bootstrap
 from survroc._inference.freedom import effective_units, student_for
 from survroc._inference.ledger import Ledger, add_note
-from survroc._inference.optimism import cutoff_replicates
 from survroc._io.text import Columns
-from survroc._measures.cutoffs import Rule
 from survroc._measures.points import Points
 from survroc._measures.thresholds import MEASURES, Accuracy
 from survroc._results.estimate_table import EstimateTable
@@ -171,10 +168,9 @@ def wide_columns(ledger: Ledger) -> dict[str, Array]:
 
 @np.errstate(all="ignore")
 def corrected_columns(
-    analysis: Analysis, curve: Points, rule: Rule, apparent: dict[str, Array], bootstrap: Bootstrap
+    curve: Points, draws: Floats, apparent: dict[str, Array], level: float
 ) -> dict[str, Array]:
-    """Choose the cutoff again in each replicate, and subtract the mean optimism."""
-    draws = cutoff_replicates(analysis, curve, rule, bootstrap)
+    """Subtract the mean optimism of the replicates, whose values of `Optimism` are `draws`."""
     defined = ~np.isnan(draws)
     mean = np.nansum(draws, axis=1) / defined.sum(axis=1)
     gains = zip(Points._fields[1:], mean[1:], strict=True)
@@ -184,7 +180,7 @@ def corrected_columns(
 
     spread, places = np.full(2, np.nan), draws[0, defined[0]]
     if len(places):
-        tails = [(1 - analysis.spec.level) / 2, (1 + analysis.spec.level) / 2]
+        tails = [(1 - level) / 2, (1 + level) / 2]
         spread = curve.thresholds[np.quantile(places, tails, method="nearest").astype(int)]
     note = apparent["note"].copy()
     add_note(note, np.ones(1, bool), lost_replicates(draws[:1]))

@@ -138,8 +138,10 @@ class DecisionCurve(Table):
 def _span(thresholds: Floats, benefit: Floats, top: float) -> int:
     """How many of the ascending thresholds to show: a little past the last with any benefit."""
     useful = thresholds[(benefit > _NEGLIGIBLE * top).any(axis=0)]
-    end = 1.25 * useful[-1] if len(useful) else np.inf
-    return max(int(thresholds.searchsorted(end, "right")), 5)
+    if not len(useful):
+        return len(thresholds)
+    nobody_treated = np.flatnonzero((np.abs(benefit) > 0).any(axis=0))[-1] + 2
+    return int(max(min(thresholds.searchsorted(1.25 * useful[-1], "right"), nobody_treated), 5))
 
 
 @np.errstate(all="ignore")

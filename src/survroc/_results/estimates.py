@@ -1,5 +1,6 @@
 """One measure for each score at each horizon, and in each group or at each landmark."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from survroc._base.messages import Message
-from survroc._base.types import Array, Floats
+from survroc._base.types import Array, Floats, NamedArrays
 from survroc._data import columns
 from survroc._inference.analysis import Analysis
 from survroc._inference.bands import simultaneous_tails
@@ -46,7 +47,7 @@ class Estimates(Result):
     measure : str
     names : tuple of str
         Each row's score.
-    labels : dict of ndarray
+    labels : mapping of ndarray
         Each row's "group", "landmark" and so on, if the result has any.
     times : ndarray
         The horizons, in the caller's order.
@@ -75,7 +76,7 @@ class Estimates(Result):
     definitions: Definitions
     p_value: Floats | None = None
     q_value: Floats | None = None
-    labels: dict[str, Array] = field(default_factory=dict, kw_only=True)
+    labels: Mapping[str, Array] = field(default_factory=lambda: NamedArrays({}), kw_only=True)
     _ledger: Ledger | None = field(default=None, kw_only=True)
     # The value that means "no better than chance", which plots mark.
     _chance: float | None = field(default=None, kw_only=True)
@@ -332,7 +333,7 @@ def _public(ledger: Ledger) -> dict[str, Any]:
     rows = slice(None) if ledger.analysis.labels else 0
     return {
         "names": tuple(labels.pop("score")),
-        "labels": labels,
+        "labels": NamedArrays(labels),
         "times": ledger.times,
         "estimate": ledger.estimate,
         "se": ledger.se,

@@ -13,10 +13,11 @@ from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._inference.analysis import Analysis
 from survroc._inference.bootstrap import Bootstrap
+from survroc._inference.optimism import cutoff_replicates
 from survroc._io.text import Columns
 from survroc._measures.auc import Auc
 from survroc._measures.curve import AveragePrecision, PartialAuc, SensitivityAt
-from survroc._measures.cutoffs import Rule
+from survroc._measures.cutoffs import Optimism, Rule
 from survroc._measures.points import Points, Tails, curve_points, vertical_average
 from survroc._results import plots
 from survroc._results.accuracy import (
@@ -157,13 +158,15 @@ class RocCurve(Result):
         if cost_ratio is not None:
             require_cumulative(analysis.spec.cases, "A cutoff by a ratio of costs")
         curve = Points(self.thresholds, self.sensitivity, self.specificity, self.ppv, self.npv)
+        with np.errstate(all="ignore"):
+            tails = Tails.of(analysis.study.scores.at(0), analysis.study.weights(0))
         chosen = np.array([np.nan])
         if not np.isnan(self.auc):
-            tails = Tails.of(analysis.study.scores.at(0), analysis.study.weights(0))
             chosen = self.thresholds[[curve.place(tails.thresholds[rule.choose(tails)])]]
         data = wide_columns(accuracy(analysis, chosen, self._area._data_for("roc").note))
         if bootstrap:
-            data |= corrected_columns(analysis, curve, rule, data, bootstrap)
+            draws = cutoff_replicates(analysis, tails, Optimism(rule, curve), bootstrap)
+            data |= corrected_columns(curve, draws, data, analysis.spec.level)
         title = f"Cutoff for {self.name} at {self.time:g}, by {rule}"
         return AccuracyTable(title, data, self.definitions, True)
 
