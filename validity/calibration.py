@@ -15,7 +15,7 @@ from validity.settings import DEPENDENT, INDEPENDENT, SECOND_CAUSE
 from validity.simulation import Reading, Row, against, simulate
 
 HORIZON = 5
-COHORTS = {300: 1000, 2000: 400}
+COHORTS = {300: 600, 2000: 300}
 POPULATIONS = {
     "Independent": INDEPENDENT,
     "High scores leave": DEPENDENT,

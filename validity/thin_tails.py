@@ -24,7 +24,7 @@ DEFAULT = "ByScore"
 
 def rows(effort: float) -> Iterator[Row]:
     for name, population, subjects in SETTINGS:
-        yield from simulate(partial(trial, population), name, subjects, 2000 * effort)
+        yield from simulate(partial(trial, population), name, subjects, 800 * effort)
 
 
 def trial(population: Population, subjects: int, rng: np.random.Generator) -> Iterator[Reading]:
