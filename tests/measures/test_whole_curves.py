@@ -256,7 +256,8 @@ def test_right_curves_pass_on_a_coarse_grid_and_wrong_ones_fail():
         for name, factor in {"right": 1, "too low": 0.9}.items()
     }
     result = sr.d_calibration(y, curves)
-    assert result.p_value[0] > 0.05 and result.p_value[1] < 1e-6
+    assert result.p_value[0] > 0.05
+    assert result.p_value[1] < 1e-6
     assert result.share[10] > result.share[0]
     ax = result.plot(new_figure().subplots())
     assert ax.get_legend().get_texts()[1].get_text() == "too low: p < 0.001"

@@ -63,10 +63,10 @@ def d_calibration(
     >>> import survroc as sr
     >>> gbsg = sr.load_dataset("gbsg")
     >>> y = sr.Surv.right(gbsg["rfstime"], gbsg["status"])
-    >>> model = sr.CoxPH().fit(y[:343], gbsg[:343, ["nodes", "grade"]])
-    >>> curves = sr.predict(model, gbsg[343:, ["nodes", "grade"]])
-    >>> sr.d_calibration(y[343:], curves, bins=4).share.round(2)
-    array([0.25, 0.25, 0.25, 0.25])
+    >>> X = gbsg[["nodes", "grade"]]
+    >>> curves = sr.predict(sr.CoxPH().fit(y[::2], X[::2]), X[1::2])
+    >>> sr.d_calibration(y[1::2], curves, bins=4).share.round(2)
+    array([0.31, 0.26, 0.22, 0.22])
     """
     BINS.check(columns.whole_number(bins, "bins", 2))
     surv, (curves, found) = as_surv(surv), curves_in(curves)

@@ -17,7 +17,7 @@ from survroc._hazards.group_tests import GroupComparison
 from survroc._hazards.kaplan_meier import KaplanMeier
 from survroc._inference.analysis import Analysis
 from survroc._inference.ledger import ROUNDING, Ledger
-from survroc._measures.brier import event_share
+from survroc._measures.brier import EventShare, event_share
 from survroc._measures.measure import Measure, Value
 from survroc._weights.study import Study
 from survroc._weights.weights import Weights
@@ -37,6 +37,7 @@ class GroupRisk(Measure):
 
     label = "Observed risk"
     compares_scores = needs_cases = needs_controls = False
+    undefined = EventShare.undefined
 
     def at(self, scores: Scores, weights: Weights) -> Value:
         return event_share(weights).at(weights)
