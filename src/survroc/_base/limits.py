@@ -34,13 +34,13 @@ REPLICATE_CELLS = Limit(
 COVARIATES = Limit(
     1_000, "covariate columns", "Each level of a text column counts as one: leave out id columns."
 )
-FOLDS = Limit(1_000, "{@folds}", "Pairs are compared within a fold, so use few large folds.")
+FOLDS = Limit(1_000, "folds of a cross-validation", "Each costs a refit, so use a few large ones.")
 ANALYSES = Limit(10_000, "groups × landmarks", "Merge small groups, or use fewer landmarks.")
 LANDMARK_ROWS = Limit(50_000_000, "subjects at risk, over all landmarks", "Use fewer landmarks.")
 THREADS = Limit(4_096, "threads in {@n_jobs}", "Leave it out to use every core.")
 THRESHOLDS = Limit(10_000, "thresholds", "Use fewer: the whole curve needs none.")
 STRATIFIED_PAIRS = Limit(
-    100_000_000,
+    50_000_000,
     "subjects × censoring {@strata} for concordance",
     "Merge small strata, or compare subjects within them by {@within}.",
 )

@@ -70,7 +70,9 @@ class Scores:
         for k, name in enumerate(self.names):
             singles.append(Scores((name,), self.values[k : k + 1], self.single))
             if "ordering" in vars(self):
-                singles[k].ordering = Ordering(*(each[k : k + 1] for each in self.ordering))
+                singles[k].ordering = Ordering(
+                    self.ordering.order[k : k + 1], self.ordering.last_of_tie[k : k + 1]
+                )
         return singles
 
     def pick(self, places: Sequence[int]) -> "Scores":
@@ -104,7 +106,7 @@ class MovedScores(Scores):
         self._values, self._ordering, self._rows = given.values, given.ordering, rows
 
     @lazy
-    def values(self) -> Floats:  # type: ignore[override]
+    def values(self) -> Floats:
         return self._values.take(self._rows, axis=1)
 
     @lazy

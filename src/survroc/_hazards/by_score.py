@@ -450,7 +450,7 @@ def _carry_back(
             left[tier[i]] += weight[i]
 
         for back in range(stop):
-            i = stop - one - np.uint64(back)
+            i = stop - one - np.uint64(back)  # type: ignore[assignment]
             own = tier[i]
             if i + one == split:  # Only earlier censorings raise the weights of the event-free.
                 for t in range(tiers):

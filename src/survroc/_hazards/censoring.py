@@ -190,7 +190,7 @@ class InverseChance(Fitted):
     observed_at_exit: Floats
 
     @lazy
-    def at_exit(self) -> Floats:  # type: ignore[override]
+    def at_exit(self) -> Floats:
         out = np.empty((1, self.cohort.size))
         weigh_events(self.cohort.status, self.weight, self.observed_at_exit, out[0])
         return out

@@ -104,9 +104,9 @@ class _Cell(NamedTuple):
     @classmethod
     def undefined(cls, shape: tuple[int, int], reason: str) -> "_Cell":
         note, counts = np.tile(boxed(reason), shape), np.zeros(shape, int)
-        blank = np.full((3, *shape), np.nan)
+        estimate, se, denominator = np.full((3, *shape), np.nan)
         normal = np.full(shape, np.inf), np.ones(shape), np.zeros((*shape, 2))
-        return cls(*blank, note, counts, counts, *normal)
+        return cls(estimate, se, denominator, note, counts, counts, *normal)
 
 
 class _Horizon(NamedTuple):
@@ -183,7 +183,8 @@ class Analysis:
             smaller = np.minimum(found.n_cases, found.n_controls)
             found.se[(found.se < ROUNDING) & (smaller <= folds.count)] = np.nan
         skew = found.skew if found.skew.any() else None
-        return Ledger(self, labels, self.times, scale, *found[:-1], skew, sampling)
+        arrays = found._asdict() | {"skew": skew}
+        return Ledger(self, labels, self.times, scale, sampling=sampling, **arrays)
 
     @property
     def threads(self) -> int:
@@ -268,10 +269,9 @@ class Analysis:
             )
             smaller = np.column_stack(units)
         student = student_for(study, smaller, measure.compares_scores, support.unseen_variance)
-        counts = (group.size.astype(int)[own] for group in (support.cases, support.controls))
-        return _Cell(
-            estimate, se, denominator, note, *counts, *(each[own] for each in student), skew
-        )
+        counts = support.cases.size.astype(int)[own], support.controls.size.astype(int)[own]
+        freedom, stretch = student.freedom[own], student.stretch[own]
+        return _Cell(estimate, se, denominator, note, *counts, freedom, stretch, skew)
 
     def _every_horizon(
         self, study: Study, measure: Measure
@@ -337,7 +337,7 @@ class Analysis:
         return joined(notes)
 
     def _influences(self, measure: Measure, shape: tuple[int, int], found: _Cell) -> list[Draws]:
-        defined = ~np.isnan(found.estimate.reshape(len(self.cells), -1)).all(axis=1)
+        defined = np.count_nonzero(~np.isnan(found.estimate).reshape(len(self.cells), -1), axis=1)
         return [
             Influences(study, measure, shape) if study and used else _NoDraws(shape)
             for study, used in zip(self.cells, defined, strict=True)

@@ -34,7 +34,7 @@ class Student(NamedTuple):
             # Few values are distinct, and each quantile takes microseconds.
             pairs, place = np.unique(self.freedom[noisy] + 1j * tails, return_inverse=True)
             reach[noisy] = -special.stdtrit(pairs.real, pairs.imag)[place]
-        return reach * self.stretch
+        return np.asarray(reach * self.stretch)
 
     def two_sided(self, ratio: Floats) -> Floats:
         from scipy import special

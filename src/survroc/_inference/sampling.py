@@ -51,7 +51,7 @@ class Influences(Draws):
     shape: tuple[int, int]
 
     @lazy
-    def units(self) -> Array:  # type: ignore[override]
+    def units(self) -> Array:
         cohort = self.study.cohort
         unit = cohort.take(cohort.subjects.unit.codes)
         return np.unique(unit) if cohort.cluster else unit

@@ -71,7 +71,7 @@ def _in_one_pass(score: Scores, weights: Weights, steps: Steps) -> Value:
         centre, per_pair = mean.of_fold[0], np.nan_to_num(mean.d_value[0] / comparable)
         direct, d_jump = np.zeros((2, len(case)))
         if earlier:
-            direct[:] = _at_steps(sum(earlier.derivatives(centre, per_pair))[::-1], weights)
+            direct[:] = _at_steps(np.add(*earlier.derivatives(centre, per_pair))[::-1], weights)
         at_exit = direct.copy()
         for pairs in later:
             as_event, as_partner = pairs.derivatives(centre, per_pair)
@@ -81,8 +81,9 @@ def _in_one_pass(score: Scores, weights: Weights, steps: Steps) -> Value:
                 at_exit[:] = 0
         if fit.moves_with_weights:
             direct += fit.through_steps(d_jump)
-        total = direct if cohort.entry is None else np.bincount(cohort.timeline.row, direct)
-        return mean.with_fold_shares(total[None], rows)
+        if cohort.entry is not None:
+            direct = np.bincount(cohort.timeline.row, direct)
+        return mean.with_fold_shares(direct[None], rows)
 
     return Value(mean.estimate, influence, note=mean.note)
 

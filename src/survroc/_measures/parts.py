@@ -4,6 +4,8 @@ Within a fold, `within` strata count in proportion to their sizes. The folds the
 Parts are combined before the way back through the censoring model, so a thousand cost as one.
 """
 
+from typing import Any
+
 import numpy as np
 
 from survroc._base.messages import Message, joined
@@ -64,7 +66,7 @@ class Combined:
             influence += self._d_fold_weight[rows][:, self._cohort.folds.codes] * self._weight
         return influence
 
-    def _left_out(self, fold_used: Floats, has_size: Floats, used: Floats) -> str:
+    def _left_out(self, fold_used: Any, has_size: Any, used: Any) -> str:
         notes = []
         if self._cohort.folds and not fold_used.all():
             text = "{count} of {folds} folds left out for lack of cases or controls"

@@ -102,14 +102,13 @@ def vertical_average(score: Scores, weights: Weights) -> Points:
     corners, place = np.unique(np.append(start, stop), return_inverse=True)
     first, last = place.reshape(2, -1)
 
-    def by_corner(places: Floats, values: Floats) -> Floats:
+    def by_corner(places: Any, values: Floats) -> Floats:
         return np.bincount(places, values, len(corners)).astype(float)
 
     slope = np.where(stop > start, drop / (stop - start), 0)
     falls = np.zeros((len(corners), 2))  # On the way to each corner, and then at it.
-    falls[1:, 0] = (by_corner(first, slope) - by_corner(last, slope)).cumsum()[:-1] * np.diff(
-        corners
-    )
+    steepness = np.subtract(by_corner(first, slope), by_corner(last, slope)).cumsum()
+    falls[1:, 0] = steepness[:-1] * np.diff(corners)
     falls[:, 1] = by_corner(first, drop * (stop == start))
     fallen = falls.clip(0).cumsum()
     blank = np.full(len(fallen), np.nan)

@@ -77,6 +77,7 @@ def define(analysis: Analysis, *, compares_scores: bool = True) -> Definitions:
     censoring, fixed = _censoring(analysis)
     use = "pairs are compared within each, then averaged" if compares_scores else "risks are pooled"
     pooled = "their pairs pooled" if isinstance(cases, UpToTau) else "averaged by their cases"
+    folds, within, by = subjects.folds, subjects.within, subjects.by
     per_horizon = len(study.scores.layers) > 1
     return Definitions(
         _subjects(study),
@@ -89,11 +90,12 @@ def define(analysis: Analysis, *, compares_scores: bool = True) -> Definitions:
         analysis.spec.level,
         cases.kernel if isinstance(cases, Windows) else None,
         _bandwidth(analysis),
-        subjects.folds and f"{subjects.folds.count}; {use}",
+        f"{folds.count}; {use}" if folds else None,
         "a matrix or curve is one score, with a column for each horizon" if per_horizon else None,
-        subjects.within
-        and f"subjects are compared within each of {subjects.within.count:,} strata, {pooled}",
-        subjects.by and f"{subjects.by.count:,}, each analysed on its own",
+        f"subjects are compared within each of {within.count:,} strata, {pooled}"
+        if within
+        else None,
+        f"{by.count:,}, each analysed on its own" if by else None,
         _landmarks(study),
         unit=subjects.surv.unit,
     )
