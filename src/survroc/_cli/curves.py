@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from survroc._cli.panels import ACROSS, INCHES, grid_shape
-from survroc._results.plots import literal
+from survroc._results.plots import literal, time_text
 from survroc._results.roc import RocCurve
 
 if TYPE_CHECKING:
@@ -35,4 +35,4 @@ def draw_curves(figure: "Figure", by_name: Mapping[str, Sequence[RocCurve]]) -> 
 
 
 def _horizon(curve: RocCurve) -> str:
-    return f"At {curve.time:g} {curve.definitions.unit or ''}".strip()
+    return f"At {time_text(curve.time, curve.definitions.unit)}"

@@ -71,7 +71,7 @@ def deliver_derived(
     def fill(printout: Printout) -> None:
         for table in chain(*derived):
             printout.result(table)
-        printout.definitions(derived[0][-1].definitions, data.reversed)
+        printout.definitions(derived[0][-1].definitions, data.reversed, data.horizons)
 
     def draw(figure: "Figure") -> None:
         PANELS.check(len(drawn))

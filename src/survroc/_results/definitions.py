@@ -81,7 +81,7 @@ def define(analysis: Analysis, *, compares_scores: bool = True) -> Definitions:
     per_horizon = len(study.scores.layers) > 1
     return Definitions(
         _subjects(study),
-        _times(analysis.times),
+        times_in_words(analysis.times),
         _cases(study),
         _controls(study),
         "positive if the score is above the threshold; tied pairs count one half",
@@ -115,7 +115,7 @@ def _subjects(study: Study) -> str:
     return count + weights + entry + clusters
 
 
-def _times(times: np.ndarray) -> str:
+def times_in_words(times: np.ndarray) -> str:
     if len(times) > _TIMES_LISTED:
         return f"{len(times):,} from {times.min():g} to {times.max():g}"
     return ", ".join(f"{time:g}" for time in times)
@@ -127,7 +127,7 @@ def _landmarks(study: Study) -> str | None:
         return None
     score = "last score by then" if subjects.visits else "baseline score"
     return (
-        f"{_times(subjects.landmarks)}; each takes those still at risk, with their {score}, "
+        f"{times_in_words(subjects.landmarks)}; each takes those still at risk, with their {score}, "
         "and horizons count from it"
     )
 

@@ -105,7 +105,7 @@ def roc(threshold: Sequence[float], cutoff: bool, **given: Any) -> None:
             details.result(table, f"{table.title}{in_words(cell)}: {title}", most_rows)
         printout.table("AUC", {name: np.concatenate([a[name] for a in areas]) for name in areas[0]})
         printout.extend(details)
-        printout.definitions(area.definitions, data.reversed)
+        printout.definitions(area.definitions, data.reversed, data.horizons)
 
     def draw(figure: Any) -> None:
         lines = defaultdict(list)
