@@ -7,11 +7,22 @@ from pathlib import Path
 import polars as pl
 from matplotlib.figure import Figure
 
+from survroc._io.output import write_atomically
+from validity.incident import PERCENTILES
 from validity.parts import RESULTS
 from validity.settings import CENSORING
 
 PAGE, FIGURE = RESULTS.with_suffix(".md"), RESULTS.with_suffix(".png")
 MODELS = {"ByScore": "o", "CoxCensoring": "s", "KaplanMeier": "^"}
+_MEASURES = (
+    "AUC",
+    "Difference in AUC",
+    "Sensitivity",
+    "Uno's C",
+    "Brier",
+    "O/E",
+    "Net benefit at 0.5",
+)
 
 
 def draw(results: pl.DataFrame, path: Path = FIGURE) -> None:
@@ -20,28 +31,110 @@ def draw(results: pl.DataFrame, path: Path = FIGURE) -> None:
     panels = [("bias", 2000, 1), ("coverage", 300, 100), ("coverage", 2000, 100)]
     all_axes = figure.subplots(1, 3, sharey=True)
     for axes, (statistic, subjects, scale) in zip(all_axes, panels, strict=True):
-        shown = results.filter(part="censoring", measure="AUC", statistic=statistic, subjects=subjects)
+        shown = results.filter(
+            part="censoring", measure="AUC", statistic=statistic, subjects=subjects
+        )
         for offset, (model, marker) in enumerate(MODELS.items(), -1):
-            values = [scale * shown.filter(method=model, setting=name)["value"].item() for name in CENSORING]
+            values = [
+                scale * shown.filter(method=model, setting=name)["value"].item()
+                for name in CENSORING
+            ]
             heights = [row + 0.2 * offset for row in range(len(CENSORING))]
             axes.plot(values, heights, marker, label=model + " (default)" * (model == "ByScore"))
-        axes.axvspan(*((-0.005, 0.005) if statistic == "bias" else (93, 97)), color="0.88", zorder=0)
-        axes.set_xlabel(f"{'Bias' if statistic == 'bias' else 'Coverage (%)'}, {subjects:,} subjects")
+        axes.axvspan(
+            *((-0.005, 0.005) if statistic == "bias" else (93, 97)), color="0.88", zorder=0
+        )
+        axes.set_xlabel(
+            f"{'Bias' if statistic == 'bias' else 'Coverage (%)'}, {subjects:,} subjects"
+        )
         axes.set_yticks([row + 0.5 for row in range(len(CENSORING) - 1)], minor=True)
         axes.tick_params(axis="y", which="both", length=0)
         axes.grid(axis="y", which="minor", color="0.93")
     all_axes[0].set_yticks(range(len(CENSORING)), CENSORING)
     all_axes[0].invert_yaxis()
-    figure.legend(*all_axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=3, frameon=False)
+    figure.legend(
+        *all_axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=3, frameon=False
+    )
     figure.savefig(path, dpi=110)
 
 
 def fill(page: str, results: pl.DataFrame) -> str:
     """Replace the text between each `<!-- name -->` and `<!-- end -->`."""
-    tables = {"measures": _measures, "designs": _designs, "incident": _incident, "failures": _failures}
+    tables = {
+        "measures": _measures,
+        "designs": _designs,
+        "incident": _incident,
+        "failures": _failures,
+    }
     return re.sub(
         r"<!-- (.+?) -->.*?<!-- end -->",
         lambda place: f"<!-- {place[1]} -->\n\n{tables[place[1]](results)}\n\n<!-- end -->",
         page,
         flags=re.DOTALL,
     )
+
+
+def _measures(results: pl.DataFrame) -> str:
+    results = results.filter(pl.col("setting").is_in(list(CENSORING)), part="censoring")
+    rows = []
+    for measure in _MEASURES:
+        own = results.filter(measure=measure)
+        coverage = own.filter(method="ByScore", statistic="coverage")
+        widths = own.filter(setting="Independent", statistic="width", subjects=300)
+        ours, theirs = (widths.filter(method=name)["value"] for name in ("ByScore", "KaplanMeier"))
+        ratio = f"{ours.item() / theirs.item():.2f}" if len(theirs) else ""
+        rows.append([measure, *(_spread(coverage.filter(subjects=n)) for n in (300, 2000)), ratio])
+    return _table(["Coverage (%)", "300 subjects", "2,000 subjects", "Relative width"], rows)
+
+
+def _designs(results: pl.DataFrame) -> str:
+    coverage = results.filter(
+        pl.col("method") != "KaplanMeier", part="designs", statistic="coverage"
+    )
+    rows = (
+        [
+            setting,
+            f"{subjects:,}",
+            "; ".join(f"{m} {100 * v:.0f}" for m, v in own["measure", "value"].rows()),
+        ]
+        for (setting, subjects), own in coverage.group_by(
+            "setting", "subjects", maintain_order=True
+        )
+    )
+    return _table(["Design", "Subjects", "Coverage (%)"], rows)
+
+
+def _incident(results: pl.DataFrame) -> str:
+    coverage = results.filter(part="incident", method="epanechnikov", statistic="coverage")
+    rows = []
+    for subjects in 800, 5000:
+        horizons = coverage.filter(subjects=subjects).partition_by("measure")
+        rows.append([f"{subjects:,}", *(f"{100 * each['value'].min():.0f}" for each in horizons)])
+    return _table(["Subjects", *(f"{share}%" for share in PERCENTILES)], rows)
+
+
+def _failures(results: pl.DataFrame) -> str:
+    found = results.filter(part="failures", method="ByScore", subjects=2000)
+    rows = []
+    for (setting,), own in found.group_by("setting", maintain_order=True):
+        value = dict(own["statistic", "value"].rows())
+        bias = f"{value['bias']:+.3f}".replace("-", "−")
+        rows.append(
+            [setting, bias, *(f"{100 * value[name]:.0f}" for name in ("coverage", "noted"))]
+        )
+    return _table(["2,000 subjects", "Bias", "Coverage (%)", "With a note (%)"], rows)
+
+
+def _spread(coverage: pl.DataFrame) -> str:
+    percent = 100 * coverage["value"]
+    return f"{percent.mean():.1f} ({percent.min():.0f}–{percent.max():.0f})"
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+
+
+def refresh() -> None:
+    results = pl.read_csv(RESULTS, infer_schema_length=None)
+    write_atomically(PAGE, fill(PAGE.read_text("utf-8"), results).encode())
+    draw(results)

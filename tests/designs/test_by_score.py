@@ -1,6 +1,7 @@
 """`ByScore` against its step-by-step twin, and what must leave its results unchanged."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from scipy import stats
 from scipy.special import logit
 
 import survroc as sr
-from tests.designs.twins import TWINS, assert_matches, each_twin
+from tests.designs.twins import TWINS, assert_all_match, each_twin
 from tests.reference import brute
 from tests.reference.samples import assert_close, assert_same, draw, outcome
 from tests.reference.score_groups import by_score, group_count, groups_of
@@ -40,7 +41,7 @@ def test_the_twin_loses_no_weight(seed):
     assert_close(sum(brute.ipcw(s.time, s.status, s.weight, G, 5.0)).sum(), s.weight.sum())
 
 
-@pytest.mark.parametrize("seed", range(24))
+@SEEDS
 def test_estimates(seed):
     s = awkward(seed)
     strata = s.site if seed % 5 == 0 else None
@@ -71,15 +72,10 @@ def test_errors_of_scores_and_of_their_contrast(tied):
     )
 
 
-@each_twin("uno", "brier", "incident")
-def test_errors_with_clusters(twin):
-    s, cluster = draw(70, 6, competing=True), np.arange(70) // 2
-
-    def literal(w):
-        return twin.literal(s.time, s.status, s.a, w, by_score(s.time, s.status, s.a, w), 5.0)
-
-    result = twin.library(s.surv, s.a, 5.0, weights=s.weight, cluster=cluster)
-    assert_matches(result, literal, s.weight, cluster)
+def test_errors_of_every_measure_with_clusters():
+    s = draw(70, 6, competing=True)
+    fit = partial(by_score, s.time, s.status, s.a)
+    assert_all_match(TWINS, s, fit, 5.0, cluster=np.arange(70) // 2)
 
 
 @SEEDS

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.designs.twins import assert_matches, each_twin
+from tests.designs.twins import assert_all_match
 from tests.reference import models
 from tests.reference.samples import draw
 
@@ -18,21 +18,18 @@ def closed(ends, tied):
     return replace(s, time=np.minimum(s.time, end), status=s.status * (s.time <= end))
 
 
-def check(twin, model, s):
+def check(model, s):
     censoring, fit = model(s, s.weight, [END])
-    result = twin.library(s.surv, s.a, END, censoring=censoring, weights=s.weight)
-    assert_matches(result, lambda w: twin.literal(s.time, s.status, s.a, w, fit(w), END), s.weight)
+    assert_all_match(["auc", "uno", "brier", "incident"], s, fit, END, censoring=censoring)
 
 
-@each_twin("auc", "uno", "brier", "incident")
 @pytest.mark.parametrize("model", [models.by_score, models.kaplan_meier, models.cox_by_rank])
-def test_everyone_closes_together(twin, model):
-    check(twin, model, closed((END, END), tied=True))
+def test_everyone_closes_together(model):
+    check(model, closed((END, END), tied=True))
 
 
-@each_twin("auc", "brier")
 @pytest.mark.parametrize(
     "model", [models.by_score_stratified, models.stratified, models.cox_stratified]
 )
-def test_one_stratum_closes_while_another_goes_on(twin, model):
-    check(twin, model, closed((END, np.inf), tied=False))
+def test_one_stratum_closes_while_another_goes_on(model):
+    check(model, closed((END, np.inf), tied=False))

@@ -1,11 +1,13 @@
 """Delayed entry, and start–stop rows."""
 
+from functools import partial
+
 import numpy as np
 import polars as pl
 import pytest
 
 import survroc as sr
-from tests.designs.twins import CENTRES, IN_R, TWINS, assert_matches, each_twin
+from tests.designs.twins import CENTRES, IN_R, TWINS, assert_all_match, assert_matches, each_twin
 from tests.reference import brute
 from tests.reference.samples import assert_close, assert_same, draw
 from tests.reference.score_groups import censoring_strata, with_entry
@@ -49,17 +51,12 @@ def test_estimates(model, fit, seed):
 
 
 @MODELS
-@each_twin("auc", "incident", "uno", "brier")
 @pytest.mark.parametrize(("tied", "stratified"), [(False, False), (True, False), (True, True)])
-def test_errors(model, fit, twin, tied, stratified):
+def test_errors(model, fit, tied, stratified):
     s, entry, surv = truncated(tied, 60 if tied else 40)
-    strata = s.site if stratified else None
-
-    def literal(w):
-        return twin.literal(s.time, s.status, s.a, w, fit(s, entry, w, strata), HORIZON)
-
-    result = twin.library(surv, s.a, HORIZON, weights=s.weight, censoring=model(strata))
-    assert_matches(result, literal, s.weight)
+    strata, names = s.site if stratified else None, ["auc", "incident", "uno", "brier", "ipa"]
+    twin = partial(fit, s, entry, strata=strata)
+    assert_all_match(names, s, twin, HORIZON, surv, censoring=model(strata))
 
 
 @each_twin("auc", "uno")

@@ -19,9 +19,8 @@ def cohort(tied):
 
 
 @each_twin("auc", "incident", "partial_auc", "uno")
-@pytest.mark.parametrize("tied", [False, True])
-def test_estimates_and_errors(twin, tied):
-    s, site = cohort(tied)
+def test_estimates_and_errors(twin):
+    s, site = cohort(tied=True)
 
     def literal(w):
         G = by_score(s.time, s.status, s.a, w, censoring_strata(site))

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from functools import partial
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -61,3 +62,19 @@ def assert_matches(result, literal, w, cluster=None):
     assert_close(result.estimate.ravel(), np.ravel(literal(w)))
     errors = brute.standard_error(brute.influence(literal, w), cluster)
     assert_close(result.se.ravel(), np.ravel(errors), 1e-7)
+
+
+def assert_all_match(names, s, fit, horizon, surv=None, **options):
+    """Several measures of the score `a`. They share each refit of G, which is the slow part."""
+    twins = [TWINS[name] for name in names]
+
+    def literal(w):
+        G = fit(w)
+        return [twin.literal(s.time, s.status, s.a, w, G, horizon) for twin in twins]
+
+    surv = s.surv if surv is None else surv
+    results = [twin.library(surv, s.a, horizon, weights=s.weight, **options) for twin in twins]
+    estimate, se = np.array([[each.estimate.item(), each.se.item()] for each in results]).T
+    assert_matches(
+        SimpleNamespace(estimate=estimate, se=se), literal, s.weight, options.get("cluster")
+    )

@@ -150,7 +150,7 @@ class DelayedEntryFit(Fitted):
 
     def through_steps(self, d_jump: Floats) -> Floats:
         row, sign, time, exits = self.cohort.timeline
-        d_growth = np.bincount(row, d_jump * (1.0 * (time < 0) - (sign == 0)))[row]
+        d_growth: Array = np.bincount(row, d_jump * (1.0 * (time < 0) - (sign == 0)))[row]
         none, by_step = np.zeros((1, self.cohort.size)), np.zeros(len(row))
         by_step[exits] = self._carry_back(none, none, d_jump, d_growth, 0)[0]
         return by_step
