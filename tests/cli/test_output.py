@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+import matplotlib
 import pytest
 
 import survroc as sr
@@ -96,6 +97,12 @@ def test_figure_formats(command, ending, start):
     content = Path(f"a.{ending}").read_bytes()
     assert content.startswith(start)
     assert b"/Type3" not in content
+
+
+def test_a_users_tex_setting_is_ignored():
+    with matplotlib.rc_context({"text.usetex": True}):
+        succeed(f"roc {GBSG} --at 730 --plot a.svg")
+    assert "95% CI" in "".join(ElementTree.parse("a.svg").getroot().itertext())
 
 
 def test_names_stay_text_in_a_figure():

@@ -43,10 +43,12 @@ def deliver(
         write(destination.path, (_as_csv if destination.format == "csv" else _as_json)(slices))
 
 
-def render(draw: Callable[["Figure"], object], kind: str) -> bytes:
+def render(
+    draw: Callable[["Figure"], object], kind: str, dpi: int = figures.DOTS_PER_INCH
+) -> bytes:
     figure = figures.new_figure()
     draw(figure)
-    return figures.to_bytes(figure, kind)
+    return figures.to_bytes(figure, kind, dpi)
 
 
 def show(printout: Printout, notes: Sequence[str] = (), path: Path | None = None) -> None:

@@ -21,7 +21,7 @@ _METADATA: dict[str, dict[str, None]] = {
 _SETTINGS: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "survroc", "pdf.fonttype": 42}
 # TeX may not be installed, and it would take the % and _ in labels for commands.
 _SETTINGS["text.usetex"] = False
-_DOTS_PER_INCH = 300
+DOTS_PER_INCH = 300
 
 
 def new_figure(size: tuple[float, float] = WIDE) -> "Figure":
@@ -39,16 +39,17 @@ def format_of(path: str | os.PathLike[str]) -> str:
     return kind
 
 
-def to_bytes(figure: "Figure", kind: str) -> bytes:
+def to_bytes(figure: "Figure", kind: str, dpi: int = DOTS_PER_INCH) -> bytes:
     """The figure as a file of this `kind`: "svg", "pdf" or "png"."""
-    from matplotlib import rc_context
+    from matplotlib import rc_context, rcParams
     from matplotlib.text import Text
 
+    if rcParams["text.usetex"]:  # Each text took the user's setting when it was made.
+        for text in figure.findobj(Text):
+            text.set_usetex(False)
     file = io.BytesIO()
     with rc_context(_SETTINGS), warnings.catch_warnings():
         if kind == "svg":  # Its text is drawn by the viewer, with the viewer's fonts.
             warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        for text in figure.findobj(Text):  # Each took the user's setting when it was made.
-            text.set_usetex(False)
-        figure.savefig(file, format=kind, dpi=_DOTS_PER_INCH, metadata=_METADATA[kind])
+        figure.savefig(file, format=kind, dpi=dpi, metadata=_METADATA[kind])
     return file.getvalue()

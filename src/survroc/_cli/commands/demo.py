@@ -10,6 +10,7 @@ import survroc as sr
 from survroc._cli.options import command, option, section
 
 _HORIZONS = (180, 365, 540)
+_SCREEN_DPI = 150
 _ABOUT = (
     "Survival of 228 people with advanced lung cancer (North Central Cancer Treatment Group, from "
     "the R package survival). The score is a Cox model on age and sex, fitted to the same people."
@@ -55,7 +56,7 @@ def demo(out: Path) -> None:
     show(printout)
 
     curves = [sr.roc(surv, scores, time) for time in _HORIZONS]
-    figure = render(lambda figure: draw_curves(figure, {"age and sex": curves}), "png")
+    figure = render(lambda figure: draw_curves(figure, {"age and sex": curves}), "png", _SCREEN_DPI)
     title = "Age and sex in advanced lung cancer"
     report = build_report(surv, scores, _HORIZONS, notes=[_ABOUT], title=title, causes="death")
     saved = {
