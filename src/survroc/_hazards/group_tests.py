@@ -93,15 +93,15 @@ class GroupComparison:
     def log_hazard_ratios(self) -> tuple[Floats, Floats]:
         """Of each group but the first against the first, with errors. NaN where infinite."""
         cohort, (value, se) = self._cohort, np.full((2, self._count - 1), np.nan)
-        has_events = self._events(EVENT).any(axis=1)
+        has_events: Array = self._events(EVENT).sum(axis=1) > 0
         if not has_events[0]:
             return value, se
         # A group without events has a hazard of 0 at the optimum, which is the same as leaving.
         fitted, weight = np.flatnonzero(has_events[1:]), cohort.weight * has_events[self._group]
         rows = np.lexsort((cohort.status != EVENT, self._stop))
-        follow_up = self._stop[rows] * 1.0, cohort.status[rows] == EVENT, weight[rows]
+        follow_up = self._stop[rows].astype(float), cohort.status[rows] == EVENT, weight[rows]
         if self._first.any():
-            sets: RiskSets = LateEntryRiskSets(*follow_up, self._first[rows] * 1.0)
+            sets: RiskSets = LateEntryRiskSets(*follow_up, self._first[rows].astype(float))
         else:
             sets = RiskSets(*follow_up, Strata(cohort.size))
         try:
@@ -166,7 +166,7 @@ class GroupComparison:
 
         weight = self._cohort.weight
         # Weights that come and go need not cancel exactly, but counts do.
-        return present(weight) * (present(1.0 * (weight > 0)) > 0 if self._cohort.weighted else 1)
+        return present(weight) * (present(np.sign(weight)) > 0 if self._cohort.weighted else 1)
 
     def _events(self, status: int) -> Floats:
         cohort = self._cohort

@@ -100,7 +100,7 @@ class PeriodPairs:
         scratch = np.empty(min(size, len(row)), np.uint64), np.empty(min(size, len(row)))
         for low in range(0, len(row), size):
             rows = row[low : low + size]
-            chosen = end.searchsorted(low, "right"), start.searchsorted(low + len(rows))
+            chosen = int(end.searchsorted(low, "right")), int(start.searchsorted(low + len(rows)))
             if chosen[0] < chosen[1]:
                 scores = ranking.at(times[: column[slice(*chosen)].max() + 1], rows)
                 given = np.ascontiguousarray(scores.T), column, levels, above, self._partner
