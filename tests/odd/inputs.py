@@ -75,13 +75,29 @@ class Draw:
             return self.column(make())
         return {"_a $x$": self.column(make()), "<b>\n": self.column(make())}
 
-    def surv(self):
+    def curves(self):
+        grid = np.unique([self.pick(*self.time), self.time.max(), self.time.max() / 2])
+        risk = np.sort([self.probabilities() for _ in grid], axis=0).T
+        return sr.Curves(self.value(grid), risk=risk, interpolate=self.value("step", "linear"))
+
+    def risks(self):
+        return self.pick(self.several, self.several, lambda make: self.curves())(self.probabilities)
+
+    def surv(self, late=0.2):
+        columns, entry = (self.column(self.time), self.column(self.status)), None
+        if self.rng.random() < late:
+            entry = self.column(self.time * self.rng.choice([0, 0, 0.25, 0.5], self.size))
         if self.status.max() == 2:
-            cause = self.value(1)
-            surv = sr.Surv.competing(self.column(self.time), self.column(self.status), cause)
-        else:
-            surv = sr.Surv.right(self.column(self.time), self.column(self.status))
-        return self.value(surv)
+            return self.value(sr.Surv.competing(*columns, self.value(1), entry=entry))
+        return self.value(sr.Surv.right(*columns, entry=entry))
+
+    def landmarks(self):
+        at = self.value(0, np.unique([0, self.pick(*self.time), self.time.max() / 4]))
+        if self.rng.random() < 0.5:
+            return sr.Landmarks(at)
+        subject = np.unique(np.c_[self.time, self.status], axis=0, return_inverse=True)[1].ravel()
+        measured = self.time.max() / self.size * (self.rng.permutation(self.size) - 1)
+        return sr.Landmarks(at, self.column(subject), self.column(measured))
 
     def horizon(self):
         middle = np.sort(self.time)[self.size // 2]
@@ -94,6 +110,7 @@ class Draw:
         chance = self.probabilities()
         return self.pick(
             lambda: sr.KaplanMeier(self.labels()),
+            lambda: sr.ByScore(self.labels()),
             lambda: sr.CoxCensoring(),
             lambda: sr.CoxCensoring(self.several(self.numbers), strata=self.labels()),
             lambda: sr.CoxCensoring({"site": self.labels()}, include_scores=self.value(False)),
@@ -116,6 +133,9 @@ class Draw:
             "weights": self.weights,
             "cluster": self.labels,
             "folds": self.labels,
+            "within": self.labels,
+            "by": self.labels,
+            "landmarks": self.landmarks,
             "level": lambda: self.pick(0.5, 1e-20, 1 - 1e-16),
             "n_jobs": lambda: self.pick(1, 2, -1),
         }

@@ -4,6 +4,7 @@ import pickle
 import traceback
 import warnings
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from matplotlib.figure import Figure
 
 import survroc as sr
 from tests.odd.inputs import CASES, Draw
-from tests.reference import brute
+from tests.reference import brute, score_groups
 
 PACKAGE = Path(sr.__file__).parent
 
@@ -61,6 +62,8 @@ def follow(result, d):
         lambda: result.contrasts(d.value(None, result.names[0])),
         lambda: result.integrated(d.value("time", "events")).band(),
         lambda: result.band().contrasts().integrated(),
+        lambda: sr.pool_imputations([result, result]).band().contrasts(),
+        result.meta_analysis,
     )
     check(step(), d)
 
@@ -83,12 +86,27 @@ def bare(d):
 
 def concordance(d):
     own = {"tau": d.pick(None, d.horizon()), "method": d.value("uno", "uno", "harrell")}
-    follow(sr.concordance(d.surv(), d.several(d.numbers), **own, **d.options()), d)
+    result = sr.concordance(d.surv(), d.several(d.numbers), **own, **d.options())
+    check(result.pairs(), d)
+    follow(result, d)
+
+
+def of_curves(d):
+    use = d.pick(sr.d_calibration, partial(sr.concordance, method="antolini"))
+    check(use(d.surv(), d.curves(), tau=d.pick(None, d.horizon()), **d.options()), d)
+
+
+def risk_groups(d):
+    score, cuts = d.column(d.numbers()), d.value(None, None, 0, [-1, 0.5])
+    check(sr.risk_groups(d.surv(), score, d.horizons(), cuts=cuts, **d.options()), d)
 
 
 def curve(d):
     score = d.numbers()
     roc = check(sr.roc(d.surv(), d.column(score), d.horizon(), **d.options()), d)
+    if isinstance(roc, sr.RocCurves):
+        check(roc.at(score[0]), d)
+        return
     assert not (np.diff(roc.sensitivity) > 1e-12).any()
     assert np.isnan(roc.auc) == np.isnan(roc.sensitivity).any()
     criterion = d.pick("sensitivity", "specificity", "cost_ratio")
@@ -104,13 +122,13 @@ def curve(d):
 
 
 def risks(d):
-    surv, risk, options = d.surv(), d.several(d.probabilities), d.options()
+    surv, risk, options = d.surv(), d.risks(), d.options()
     brier = sr.brier(surv, risk, d.horizons(), **options)
     follow(d.pick(lambda: brier, brier.ipa, brier.null)(), d)
-    shape = {"groups": d.value(1, 10), "span": d.value(0.4, 1e-9)}
-    check(
-        check(sr.calibration(surv, risk, d.horizon(), **shape, **options), d).observed_expected, d
-    )
+    shape = {"groups": d.value(1, 10), "span": d.value(None, 0.4, 1e-9)}
+    calibration = check(sr.calibration(surv, risk, d.horizon(), **shape, **options), d)
+    check(calibration.observed_expected, d)
+    check(calibration.summary(), d)
     thresholds = d.value([0, 0.5], 0.3, [1 - 1e-16])
     benefit = check(sr.net_benefit(surv, risk, d.horizon(), thresholds=thresholds, **options), d)
     check(benefit.contrasts(), d)
@@ -144,7 +162,8 @@ def cross_validate(d):
     model = d.value(sr.CoxPH(), {"a": by_row, "b": by_row}, {"a": by_row, "b": sr.CoxPH()})
     own = {"cv": d.value(2, 3), "repeats": d.value(1, 2), "groups": d.pick(None, d.labels())}
     x, options = d.value(np.c_[d.numbers(), d.numbers()]), d.options() | {"n_jobs": 1}
-    options.pop("folds", None)
+    for name in "folds", "by", "landmarks":
+        options.pop(name, None)
     own["cause_specific"] = d.value(True)
     result = check(sr.cross_validate(model, x, d.surv(), d.horizons(), **own, **options), d)
     follow(result.out_of_fold, d)
@@ -176,18 +195,16 @@ def scorer(d):
 def agrees_with_brute_force(d):
     score, horizon = d.numbers().astype(float), np.sort(d.time)[d.size // 2]
     d.junk, ones = 0, np.ones(d.size)
-    found = sr.auc(d.surv(), score, horizon).estimate.item()
-    observed = brute.kaplan_meier(d.time, d.status, ones)
+    found = sr.auc(d.surv(late=0), score, horizon).estimate.item()
+    observed = score_groups.by_score(d.time, d.status, score, ones)
     expected = brute.auc(d.time, d.status, score, ones, observed, horizon)
-    if horizon == d.time.max() and 0 in d.status[d.time == horizon]:
-        expected = np.nan  # G is 0, so competing events would be the only controls in sight.
     np.testing.assert_allclose(found, expected, atol=1e-10)
 
 
-USES = [estimates, bare, concordance, curve, risks, cox, diagnose, scan, cross_validate]
+USES = [estimates, bare, concordance, of_curves, risk_groups, curve, risks, cox, diagnose, scan]
 
 
-@pytest.mark.parametrize("use", [*USES, report, scorer, agrees_with_brute_force])
+@pytest.mark.parametrize("use", [*USES, cross_validate, report, scorer, agrees_with_brute_force])
 def test_odd_input(use, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     answered, faults = 0, {}
