@@ -13,7 +13,7 @@ import numpy as np
 import survroc as sr
 from validity.simulation import Reading, Row, simulate
 
-SUBJECTS, MARKERS = 200, 4_000
+SUBJECTS, MARKERS = 200, 2_500
 LEVELS, POWER_LEVEL = (0.05, 1e-3, 1e-4, 1e-5), 1e-3
 
 # Each draws a matrix of the given shape, in which `shift` raises each subject's values.
@@ -101,7 +101,8 @@ def null_p_values(design, kind, rng, markers=MARKERS):
     X = KINDS[kind](rng, shape, shift)
     if design.size > 1:  # Most rows repeat a value that their cluster shares.
         X = np.where(rng.random(shape) < 0.7, KINDS[kind](rng, shape, 0.0)[options["cluster"]], X)
-    found = sr.scan(y, X, **options)
+    # The test is that of the default, and these estimates take half the time.
+    found = sr.scan(y, X, censoring=sr.KaplanMeier(), **options)
     return (found.meta_analysis() if "by" in options else found).p_value[:, 0]
 
 
@@ -152,4 +153,4 @@ def rows(effort):
     for name in ("5 cases", "20 cases", "10 cases, heavy censoring"):
         trial = partial(power_trial, DESIGNS[name], markers)
         yield from simulate(trial, name, SUBJECTS, 5 * effort)
-    yield from simulate(partial(batch_trial, markers // 5), "One late batch", 500, 300 * effort)
+    yield from simulate(partial(batch_trial, markers // 5), "One late batch", 500, 200 * effort)

@@ -139,10 +139,13 @@ class Scanner:
             add_note(ledger.note, constant, cautions)
         deviate[undefined] = np.nan
         shape = len(analysis.cells), len(values), len(analysis.times)
+        across_groups = self._across_groups(values).reshape(-1, *shape[1:])
+        if self._together:
+            across_groups[undefined.reshape(-1, *across_groups.shape).all(axis=0)] = np.nan
         return Scanned(
             np.reshape([getattr(ledger, name) for name in FIELDS], (-1, *shape)),
             self._checked(deviate, ledger).reshape(shape),
-            self._across_groups(values).reshape(-1, *shape[1:]),
+            across_groups,
             ledger.note.reshape(shape),
             definitions or define(analysis),
         )
