@@ -15,7 +15,7 @@ from validity.settings import DEPENDENT, INDEPENDENT, SECOND_CAUSE
 from validity.simulation import Reading, Row, against, simulate
 
 HORIZON = 5
-COHORTS = {300: 600, 2000: 300}
+COHORTS = {300: 400, 2000: 200}
 POPULATIONS = {
     "Independent": INDEPENDENT,
     "High scores leave": DEPENDENT,

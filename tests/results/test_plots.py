@@ -79,3 +79,10 @@ def test_calibration_has_the_histogram_of_the_risks_under_its_curve():
     counts = np.histogram(S.a, edges)[0]
     assert heights.max() < 0
     assert_close((heights - base) / (heights - base).sum(), counts / len(S.a))
+
+
+def test_each_group_has_its_null_model_in_its_own_colour():
+    ax = sr.brier(Y, np.c_[S.a / 2, S.a], [1, 3], by=S.site).plot()
+    assert legend(ax)[2:] == ["null model, north", "null model, south"]
+    colours = [line.get_color() for line in ax.lines]
+    assert colours[:2] == colours[2:] != colours[:1] * 2

@@ -140,9 +140,16 @@ class NetBenefit(OfProbabilities, OneScoreAtATime):
             )
             return np.column_stack([non_case * odds, case]) / whole.value
 
-        model = replace(benefit(treated("case"), treated("non_case")), skew=steps)
+        positives = treated("case"), treated("non_case")
+        model, anyone = benefit(*positives), (positives[0] + positives[1]).value > 0
+
+        def influence(rows: slice) -> Floats:
+            """Most thresholds treat nobody when the event is rare, and then there is none."""
+            shape = rows.stop - rows.start, weights.cohort.size
+            return model.influence(rows) if anyone[rows].any() else np.zeros(shape)
+
         # Treating everyone is linear in the non-cases' share, so one influence serves all its rows.
         share = cache(partial((non_cases / whole).at(weights).influence, slice(0, 1)))
         slope = -(odds + (not self.standardised))[:, None]
         everyone = Value(benefit(cases, non_cases).estimate, lambda rows: slope[rows] * share())
-        return stack([model, everyone])
+        return stack([replace(model, influence=influence, skew=steps), everyone])

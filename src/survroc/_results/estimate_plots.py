@@ -6,6 +6,7 @@ import numpy as np
 
 from survroc._base.messages import by_code
 from survroc._base.types import Array, Floats
+from survroc._measures.brier import NullBrier
 from survroc._results import plots
 
 if TYPE_CHECKING:
@@ -102,17 +103,21 @@ def _by_landmark(result: "Estimates") -> list[Line]:
 
 def _lines(result: "Estimates", ax: "Axes", lines: list[Line], null: list[Line]) -> "Axes":
     """A few lines get bands. Many get whiskers, side by side, at no more times than fit."""
+    colours = {}
     for k, (name, x, (estimate, lower, upper)) in enumerate(lines):
         marked, banded = len(x) <= _MOST_MARKED, len(lines) <= plots.MOST_BANDS
         if marked and not banded:
             x = x + (k - (len(lines) - 1) / 2) * _DODGE * np.ptp(x)
-        colour = plots.series(ax, x, estimate, name, marker="o" * marked, ms=4)
+        colour = colours[name] = plots.series(ax, x, estimate, name, marker="o" * marked, ms=4)
         if banded:
             plots.band(ax, x, lower, upper, colour)
         elif marked:
             ax.vlines(x, lower, upper, color=colour, linewidth=0.8, alpha=0.6)
     for name, x, values in null:
-        plots.guide(ax, x, values[0], plots.literal(name), "--")
+        # Where each group has its own null model, that takes the colour of the group's first line.
+        cell = name.removeprefix(NullBrier.name)
+        own = [colour for each, colour in colours.items() if cell and each.endswith(cell)]
+        plots.guide(ax, x, values[0], plots.literal(name), "--", *own[:1])
     if result._chance is not None:
         plots.guide(ax, lines[0][1][[0, -1]], [result._chance] * 2)
     return plots.legend(ax)

@@ -85,11 +85,13 @@ def whiskers(ax: "Axes", x: Array, y: Array, lower: Array, upper: Array, colour:
     ax.plot(x, y, "o", color=colour, markersize=4)
 
 
-def guide(ax: "Axes", x: Any, y: Any, label: str | None = None, dashes: str = ":") -> None:
-    """A grey reference line, drawn once however many results share the axes."""
+def guide(
+    ax: "Axes", x: Any, y: Any, label: str | None = None, dashes: str = ":", colour: str = _GREY
+) -> None:
+    """A reference line, drawn once however many results share the axes."""
     gid = f"survroc-guide-{label}"
     if not any(line.get_gid() == gid for line in ax.lines):
-        ax.plot(x, y, dashes, color=_GREY, linewidth=1, label=label, gid=gid, zorder=1)
+        ax.plot(x, y, dashes, color=colour, linewidth=1, label=label, gid=gid, zorder=1)
 
 
 def legend(ax: "Axes", where: Any = "best") -> "Axes":
