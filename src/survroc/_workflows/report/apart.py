@@ -142,7 +142,8 @@ def _tables(
     pools: list[MetaAnalysis | None] | list[None],
 ) -> list[PageTable]:
     """A table for each measure, and one of the differences in AUC."""
-    level, tables = level_of(report), {}
+    level = level_of(report)
+    tables: dict[str, PageTable] = {}
     for result, pool in zip(results, pools, strict=True):
         key = f"{label}s-{_key(result)}"
         names = [

@@ -29,8 +29,8 @@ MOST_IN_SECTION = 8
 
 
 def roc(curves: Sequence[ShownCurve], areas: dict[str, Value], title: str) -> "Figure":
-    figure = _figure(_SQUARE_HEIGHT + _LINE, len(curves))
-    ax = plots.axes(figure.subplots(), "1 − specificity", "Sensitivity", square=True)
+    figure, ax = _square(len(curves) + 1)
+    plots.axes(ax, "1 − specificity", "Sensitivity", square=True)
     for curve, name in zip(curves, _brief(list(areas)), strict=True):
         label = f"{name}: {Wording().cell(areas[curve.name])}"
         colour = plots.series(ax, curve.line[0], curve.line[1], label)
@@ -156,15 +156,14 @@ def over_landmarks(
 
 
 def censoring_fit(table: Table, names: Sequence[str]) -> "Figure":
-    figure = _figure(_SQUARE_HEIGHT, len(names))
-    ax = plots.axes(figure.subplots(), "Predicted share censored", "Observed share censored")
+    figure, ax = _square(len(names))
+    plots.axes(ax, "Predicted share censored", "Observed share censored")
     for name, label in zip(names, _brief(names), strict=True):
         own = table.by == name
         dots = {"linestyle": "", "marker": "o", "markersize": 4}
         plots.series(ax, table.predicted[own], table.observed[own], label, **dots)
     top = np.nanmax([*table.predicted, *table.observed, 0.05])
     plots.guide(ax, [0, top], [0, top])
-    ax.set_box_aspect(1)
     return _with_legend(figure, ax)
 
 
@@ -201,7 +200,8 @@ def _recolour(ax: "Axes", places: Sequence[int]) -> None:
     swap = {plots.COLOURS[k].lower(): plots.COLOURS[place] for k, place in enumerate(places)}
     for line in ax.lines:
         line.set_color(swap.get(to_hex(line.get_color()), line.get_color()))
-    for shapes in (*ax.collections, *ax.patches):
+    filled: list[Any] = [*ax.collections, *ax.patches]
+    for shapes in filled:
         both = np.r_[np.ravel(shapes.get_facecolor()), np.ravel(shapes.get_edgecolor())]
         if own := [swap[old] for old in map(to_hex, both.reshape(-1, 4).tolist()) if old in swap]:
             shapes.set_color(own[0])
@@ -209,6 +209,15 @@ def _recolour(ax: "Axes", places: Sequence[int]) -> None:
 
 def _figure(height: float, legend_lines: int, width: float = _WIDTH) -> "Figure":
     return figures.new_figure((width, height + _LINE * legend_lines))
+
+
+def _square(legend_lines: int) -> tuple["Figure", "Axes"]:
+    """Axes of shares need known margins, and working out a layout would double the time."""
+    figure = _figure(_SQUARE_HEIGHT, legend_lines)
+    figure.set_layout_engine(None)
+    side, height = _WIDTH - 0.85, figure.get_figheight()
+    place = (0.7 / _WIDTH, 1 - (side + 0.12) / height, side / _WIDTH, side / height)
+    return figure, figure.add_axes(place)
 
 
 def _with_legend(

@@ -83,7 +83,7 @@ class FollowUp(NamedTuple):
             len(surv) if surv.entry is None else np.sort(surv.entry).searchsorted(times, "right")
         )
         found = {"At risk": entered - sum(gone.values()), **gone}
-        return {name: list(map(int, numbers)) for name, numbers in found.items()}
+        return {name: np.asarray(numbers).tolist() for name, numbers in found.items()}
 
     def quartiles(self) -> Floats:
         """Of follow-up, by Kaplan–Meier with censoring as the event. NaN where not reached."""
@@ -94,7 +94,8 @@ class FollowUp(NamedTuple):
             late = np.sort(surv.entry[surv.entry > 0])
             at_risk -= len(late) - late.searchsorted(times)
         ended = 1 - np.cumprod(1 - leaving / at_risk)
-        return np.append(times, np.nan)[ended.searchsorted(np.array([0.25, 0.5, 0.75]) - 1e-9)]
+        reached = ended.searchsorted(np.array([0.25, 0.5, 0.75]) - 1e-9)
+        return np.asarray(np.append(times, np.nan)[reached])
 
     def median(self) -> str:
         median = self.quartiles()[1]
@@ -140,7 +141,7 @@ class FollowUp(NamedTuple):
         if self.clusters:
             rows["Clusters"] = Cell(f"{self.clusters:,}")
         if surv.entry is not None:
-            rows["Entered after time 0"] = share(np.count_nonzero(surv.entry))
+            rows["Entered after time 0"] = share(int(np.count_nonzero(surv.entry)))
         named = "" if self.event == "the event" else f": {self.event}"
         rows[f"Events{named}"] = share(events)
         if competing:

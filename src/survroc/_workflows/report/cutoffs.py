@@ -94,7 +94,7 @@ def _cutoff(report: Results, curve: ShownCurve) -> list[Cell]:
     # The horizon's own cautions are said above, and no likelihood ratios are shown.
     lost = wording.sentence(by_code(table.note).get("replicates_lost", ""))
     cells = [Cell(_rule(report, curve.name) + exact(table.threshold), note=lost)]
-    if corrected:
+    if corrected and not np.isnan(table.threshold_lower):
         ends = f"{exact(table.threshold_lower)} to {exact(table.threshold_upper)}"
         cells[0] = cells[0]._replace(details=(f"(resampled: {ends})",))
     for name in _measures(report):

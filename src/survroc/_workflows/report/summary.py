@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from survroc._base.messages import parts
 from survroc._results.estimates import Estimates
@@ -65,12 +65,12 @@ class Compared(NamedTuple):
     differences: dict[str, Value]
 
 
-def compare(aspect: str, result: Estimates, *details: str, **where: object) -> Compared:
+def compare(aspect: str, result: Estimates, *details: str, **where: Any) -> Compared:
     gaps = differences(result, result.names[0], **where)
     return Compared(aspect, result.measure, details, values(result, **where), gaps)
 
 
-def differences(result: Estimates, reference: str, **where: object) -> dict[str, Value]:
+def differences(result: Estimates, reference: str, **where: Any) -> dict[str, Value]:
     """Each other score minus the `reference`."""
     others = [name for name in dict.fromkeys(result.names) if name != reference]
     found = values(result.contrasts(reference, between="score"), **where) if others else {}
