@@ -185,11 +185,11 @@ def _above_counts(
     reach, times = (-0.1 * last, 1.08 * last), ticks(last)
     ax.set(xlim=reach, xticks=times)
     table.set(xlim=reach, ylim=(len(counts) - 0.5, -0.5), xticks=[], frame_on=False)
-    table.set_yticks(range(len(counts)), list(map(plots.literal, counts)), fontsize="small")
+    table.set_yticks(range(len(counts)), list(map(plots.literal, counts)), fontsize=9)
     table.tick_params(length=0)
     for row, numbers in enumerate(counts.values()):
         for time, count in zip(times, numbers, strict=True):
-            table.text(time, row, f"{count:,}", ha="center", va="center", fontsize="small")
+            table.text(time, row, f"{count:,}", ha="center", va="center", fontsize=9)
     return figure, ax
 
 

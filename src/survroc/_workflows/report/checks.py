@@ -10,12 +10,12 @@ from survroc._workflows.diagnostics.result import CAVEAT
 from survroc._workflows.report import charts
 from survroc._workflows.report.page import (
     Block,
-    Cell,
     Chart,
     Gallery,
     Heading,
     PageTable,
     Section,
+    TableCell,
     Text,
 )
 from survroc._workflows.report.results import Results
@@ -58,11 +58,11 @@ def _sizes(report: Results) -> list[Block]:
     share = np.fmax(table.largest_case_share, table.largest_control_share)
     rows = [
         [
-            Cell(report._wording.span(table.time[j])),
-            Cell(f"{table.effective_cases[j]:,.0f}", (f"of {table.n_cases[j]:,}",)),
-            Cell(f"{table.effective_controls[j]:,.0f}", (f"of {table.n_controls[j]:,}",)),
-            Cell(number(table.smallest_g[j])),
-            Cell(number(share[j])),
+            TableCell(report._wording.span(table.time[j])),
+            TableCell(f"{table.effective_cases[j]:,.0f}", (f"of {table.n_cases[j]:,}",)),
+            TableCell(f"{table.effective_controls[j]:,.0f}", (f"of {table.n_controls[j]:,}",)),
+            TableCell(number(table.smallest_g[j])),
+            TableCell(number(share[j])),
         ]
         for j in np.unique(table.time, return_index=True)[1]
     ]
@@ -91,24 +91,24 @@ def _censoring(report: Results) -> list[Block]:
     elif set(dependence.verdict) <= {"not_tested"}:
         passed = "There was nothing to test, as where nobody is censored before the horizons."
 
-    def reweighted(rows: Any) -> list[Cell]:
+    def reweighted(rows: Any) -> list[TableCell]:
         j = rows[0]
         note = wording.sentence(weighting.note[j])
         return [
-            *(Cell(number(weighting[name][j])) for name in ("marginal", "conditional")),
-            Cell(number(weighting.difference[j]), note=note),
+            *(TableCell(number(weighting[name][j])) for name in ("marginal", "conditional")),
+            TableCell(number(weighting.difference[j]), note=note),
             _row_verdict(weighting, j),
         ]
 
-    def trend(j: int) -> list[Cell]:
+    def trend(j: int) -> list[TableCell]:
         with np.errstate(over="ignore"):
             ratio = np.exp(dependence.log_hazard_ratio[j])
         process = dependence.process[j] if "process" in dependence.columns else "censoring"
         what = f"({process} by {wording.when(dependence.time[j])})"
         return [
-            Cell(dependence.score[j], (what,)),
+            TableCell(dependence.score[j], (what,)),
             wording.cell(Value(ratio, note=dependence.note[j])),
-            Cell(p_value(dependence.p_value[j])),
+            TableCell(p_value(dependence.p_value[j])),
             _row_verdict(dependence, j),
         ]
 
@@ -140,16 +140,16 @@ def _censoring(report: Results) -> list[Block]:
     return blocks
 
 
-def _row_verdict(table: Table, row: int) -> Cell:
-    return Cell(_VERDICTS.get(table.verdict[row], "See the finding"))
+def _row_verdict(table: Table, row: int) -> TableCell:
+    return TableCell(_VERDICTS.get(table.verdict[row], "See the finding"))
 
 
 def _bandwidths(report: Results, table: Table) -> list[Block]:
     multiples = (0.25, 0.5, 1, 2, 4)
 
-    def cells(rows: Any) -> list[Cell]:
+    def cells(rows: Any) -> list[TableCell]:
         by_multiple = dict(zip(table.multiple[rows], table.auc[rows], strict=True))
-        return [Cell(number(by_multiple.get(multiple, np.nan))) for multiple in multiples]
+        return [TableCell(number(by_multiple.get(multiple, np.nan))) for multiple in multiples]
 
     header = [f"× {multiple:g}" for multiple in multiples]
     caption = "AUC at multiples of the bandwidth in use"
@@ -166,12 +166,12 @@ def _by_horizon(
     caption: str,
     table: Table,
     header: list[str],
-    cells: Callable[[Any], list[Cell]],
+    cells: Callable[[Any], list[TableCell]],
 ) -> PageTable:
     """A row for each score at each defined horizon, made from its rows in `table`."""
     parts = {
         at_horizon(report, time): [
-            [Cell(name), *cells(rows)]
+            [TableCell(name), *cells(rows)]
             for name in report.auc.names
             if len(rows := np.flatnonzero((table.time == time) & (table.score == name)))
         ]

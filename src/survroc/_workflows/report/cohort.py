@@ -10,7 +10,7 @@ from survroc._base.types import Floats
 from survroc._data.cohort import Cohort
 from survroc._data.subjects import Subjects
 from survroc._data.surv import CENSORED, COMPETING, EVENT, Surv
-from survroc._workflows.report.page import Cell, PageTable, Section, Text
+from survroc._workflows.report.page import PageTable, Section, TableCell, Text
 from survroc._workflows.report.wording import Wording, and_list, counted, plain
 
 
@@ -127,19 +127,19 @@ class FollowUp(NamedTuple):
         surv, wording = self.surv, self.wording
         censored, events, competing = np.bincount(surv.status, minlength=3)
 
-        def share(count: int) -> Cell:
+        def share(count: int) -> TableCell:
             decimals = 2 if count < len(surv) / 100 else 1
-            return Cell(f"{count:,}", (f"({count / len(surv):.{decimals}%})",))
+            return TableCell(f"{count:,}", (f"({count / len(surv):.{decimals}%})",))
 
         rows = {
-            f"Rows left out{reason and f' for {wording.say(reason)}'}": Cell(f"{count:,}")
+            f"Rows left out{reason and f' for {wording.say(reason)}'}": TableCell(f"{count:,}")
             for reason, count in (wording.left_out or {"": 0}).items()
         }
-        rows["Subjects analysed"] = Cell(f"{len(surv):,}")
+        rows["Subjects analysed"] = TableCell(f"{len(surv):,}")
         if self.rows:
-            rows["Rows of those subjects"] = Cell(f"{self.rows:,}")
+            rows["Rows of those subjects"] = TableCell(f"{self.rows:,}")
         if self.clusters:
-            rows["Clusters"] = Cell(f"{self.clusters:,}")
+            rows["Clusters"] = TableCell(f"{self.clusters:,}")
         if surv.entry is not None:
             rows["Entered after time 0"] = share(int(np.count_nonzero(surv.entry)))
         named = "" if self.event == "the event" else f": {self.event}"
@@ -149,8 +149,8 @@ class FollowUp(NamedTuple):
         rows["Censored"] = share(censored)
         first, _, third = (plain(_four_digits(each)) for each in self.quartiles())
         spread = "" if "nan" in (first, third) else f"(quartiles {first} and {third})"
-        rows["Median follow-up"] = Cell(self.median(), (spread,))
-        lines = [[Cell(name), cell] for name, cell in rows.items()]
+        rows["Median follow-up"] = TableCell(self.median(), (spread,))
+        lines = [[TableCell(name), cell] for name, cell in rows.items()]
         caption = "Subjects, and follow-up by reverse Kaplan–Meier"
         table = PageTable("cohort", caption, ["Cohort", "Number"], {"": lines})
         return Section("cohort", "Cohort", [table])

@@ -8,7 +8,7 @@ from survroc._base.messages import by_code
 from survroc._io.text import printable
 from survroc._results import plots
 from survroc._workflows.report.curves import ShownCurve
-from survroc._workflows.report.page import Block, Cell, PageTable, Section, Slider, Text
+from survroc._workflows.report.page import Block, PageTable, Section, Slider, TableCell, Text
 from survroc._workflows.report.results import Results
 from survroc._workflows.report.sections import NO_HORIZON, at_horizon, level_of, thin_horizons
 from survroc._workflows.report.wording import Value, exact, number, percent, significant
@@ -38,7 +38,7 @@ def section(report: Results) -> Section:
     # A score with one value has no threshold to try.
     flat = {each.name for each in report._curves if not each.steps}
     if curves := [each for each in report._curves if each.name not in flat]:
-        listed: dict[str, list[list[Cell]]] = {}
+        listed: dict[str, list[list[TableCell]]] = {}
         for each in curves:
             listed.setdefault(at_horizon(report, each.time), []).extend(_some_steps(report, each))
         caption = "Accuracy at other thresholds"
@@ -85,15 +85,15 @@ def _rule(report: Results, name: str) -> str:
     return f"{name} {'<' if name in report.lower_is_worse else '>'} "
 
 
-def _cutoff(report: Results, curve: ShownCurve) -> list[Cell]:
+def _cutoff(report: Results, curve: ShownCurve) -> list[TableCell]:
     table, wording, corrected = curve.cutoff, report._wording, report._cutoff_bootstrap
     assert table
     if np.isinf(table.threshold):
         note = "No threshold does better than calling everyone positive."
-        return [Cell(curve.name, note=note), *(Cell("–") for _ in _measures(report))]
+        return [TableCell(curve.name, note=note), *(TableCell("–") for _ in _measures(report))]
     # The horizon's own cautions are said above, and no likelihood ratios are shown.
     lost = wording.sentence(by_code(table.note).get("replicates_lost", ""))
-    cells = [Cell(_rule(report, curve.name) + exact(table.threshold), note=lost)]
+    cells = [TableCell(_rule(report, curve.name) + exact(table.threshold), note=lost)]
     if corrected and not np.isnan(table.threshold_lower):
         ends = f"{exact(table.threshold_lower)} to {exact(table.threshold_upper)}"
         cells[0] = cells[0]._replace(details=(f"(resampled: {ends})",))
@@ -115,12 +115,12 @@ def _formatted(report: Results, curve: ShownCurve) -> dict[str, list[str]]:
     }
 
 
-def _some_steps(report: Results, curve: ShownCurve) -> list[list[Cell]]:
+def _some_steps(report: Results, curve: ShownCurve) -> list[list[TableCell]]:
     """Some of the slider's thresholds, for readers who cannot use it."""
     rules = (_rule(report, curve.name) + exact(each) for each in curve.steps["threshold"])
     rows = list(zip(rules, *_formatted(report, curve).values(), strict=True))
     places = np.linspace(0, len(rows), _LISTED_STEPS + 2)[1:-1].astype(int)
-    return [list(map(Cell, rows[place])) for place in np.unique(places)]
+    return [list(map(TableCell, rows[place])) for place in np.unique(places)]
 
 
 def _slider(report: Results, curves: list[ShownCurve]) -> Slider:

@@ -9,7 +9,7 @@ import numpy as np
 from survroc._inference.analysis import Analysis, Specification
 from survroc._inference.bootstrap import Bootstrap
 from survroc._results.estimates import Estimates
-from survroc._workflows.report import apart, sections
+from survroc._workflows.report import breakdowns, risk_groups
 from survroc._workflows.report.cohort import FollowUp
 from survroc._workflows.report.page import Section, Text
 from survroc._workflows.report.results import Results
@@ -84,7 +84,7 @@ def of_report(report: Results) -> Methods:
     methods.sentences += on_cohort(follow_up, report.auc.names, methods)
     methods.sentences += on_auc(follow_up, report.auc, report._spec, methods)
     if report._defined:
-        for part in (_design, _concordance, _risks, _risk_groups, _apart, _cutoffs):
+        for part in (_design, _concordance, _risks, _risk_groups, _breakdowns, _cutoffs):
             methods.sentences += part(report, methods)
         methods.sentences += on_inference(report._samples[0].analysis, follow_up, report.auc)
     return methods
@@ -178,7 +178,7 @@ def on_design(analysis: Analysis, wording: Wording, methods: Methods) -> Iterato
         )
 
 
-def _apart(report: Results, methods: Methods) -> Iterator[str]:
+def _breakdowns(report: Results, methods: Methods) -> Iterator[str]:
     wording, first = report._wording, report._samples[0]
 
     def measures(results: tuple[Estimates, ...]) -> str:
@@ -189,15 +189,15 @@ def _apart(report: Results, methods: Methods) -> Iterator[str]:
         score = "last score measured by then" if visits else "baseline score"
         yield (
             f"{measures(report.landmarks)} estimated at landmarks {methods.cite('landmarks')} of "
-            f"{wording.span(*apart.with_result(report.landmarks[0], 'landmark'))}, each taking "
+            f"{wording.span(*breakdowns.with_result(report.landmarks[0], 'landmark'))}, each taking "
             f"the subjects still at risk with their {score}. Horizons counted from the landmark, "
             f"and all other results are for the one at {wording.when(first.landmark)}."
         )
-    if report.subgroups and (groups := apart.with_result(report.subgroups[0], "group")):
+    if report.subgroups and (groups := breakdowns.with_result(report.subgroups[0], "group")):
         column = wording.column_names.get("by")
         subgroups = counted(len(groups), "subgroup") + (f" of {column}" if column else "")
         yield f"{measures(report.subgroups)} also estimated in {subgroups}."
-        if apart.is_pooled(report):
+        if breakdowns.is_pooled(report):
             yield (
                 "Subgroups were pooled by random-effects meta-analysis, with restricted maximum "
                 f"likelihood and Hartung–Knapp intervals {methods.cite('meta-analysis')}."
@@ -246,7 +246,7 @@ def on_calibration(methods: Methods) -> str:
 def _risk_groups(report: Results, methods: Methods) -> Iterator[str]:
     if not report.risk_groups:
         return
-    yield sections.cut_rule(report)
+    yield risk_groups.cut_rule(report)
     curve, test, ratios = "the Kaplan–Meier estimate", "the log-rank test", "Cox regression"
     if report._analysed.has_competing:
         curve, test, ratios = "cumulative incidence", "Gray's test", "cause-specific Cox regression"

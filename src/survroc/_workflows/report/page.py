@@ -42,7 +42,7 @@ class Heading(NamedTuple):
     text: str
 
 
-class Cell(NamedTuple):
+class TableCell(NamedTuple):
     """`details`, such as limits, follow the value in small type. `note` becomes a footnote."""
 
     value: str
@@ -62,7 +62,7 @@ class PageTable(NamedTuple):
     key: str
     caption: str
     header: Sequence[str]
-    parts: dict[str, list[list[Cell]]]
+    parts: dict[str, list[list[TableCell]]]
     part_header: str = ""
     folded: bool = False
 

@@ -9,7 +9,7 @@ from survroc._data import columns
 from survroc._io.text import Columns, html_lines, printable
 from survroc._results.roc import RocCurve
 from survroc._results.table import Result, Table
-from survroc._workflows.report import apart, checks, cutoffs, methods, sections
+from survroc._workflows.report import breakdowns, checks, cutoffs, methods, risk_groups, sections
 from survroc._workflows.report.page import Page, Section
 from survroc._workflows.report.results import Results
 
@@ -89,8 +89,8 @@ class Report(Results, Page, Result):
             sections.performance(self),
             *sections.discrimination(self),
             sections.risks(self),
-            sections.risk_groups(self),
-            *apart.sections(self),
+            risk_groups.section(self),
+            *breakdowns.sections(self),
             cutoffs.section(self),
             checks.section(self),
             methods.of_report(self).section(),

@@ -132,7 +132,7 @@ class Results:
 
 def gather(samples: Sequence[Sample], choices: Choices, wording: Wording) -> Results:
     """Several `samples` are imputations. Estimates pool them, and curves show the first."""
-    landmarks = _apart(samples, "landmarks", choices)
+    landmarks = _breakdowns(samples, "landmarks", choices)
     if landmarks:
         samples = [replace(each, landmark=_main_landmark(landmarks[0])) for each in samples]
     first = samples[0]
@@ -169,7 +169,7 @@ def gather(samples: Sequence[Sample], choices: Choices, wording: Wording) -> Res
         concordance=tuple(concordances),
         risks=tuple(risks),
         risk_groups=_risk_groups(samples, defined, choices, wording) if defined else {},
-        subgroups=_apart(samples, "by", choices),
+        subgroups=_breakdowns(samples, "by", choices),
         landmarks=landmarks,
         diagnostics=diagnostics,
         lower_is_worse=wording.lower_is_worse,
@@ -208,7 +208,7 @@ def _risks_by_time(times: Floats, choices: Choices) -> dict[float, list[str]]:
     return {time: names for time, names in found.items() if names}
 
 
-def _apart(samples: Sequence[Sample], option: str, choices: Choices) -> tuple[Estimates, ...]:
+def _breakdowns(samples: Sequence[Sample], option: str, choices: Choices) -> tuple[Estimates, ...]:
     """For each group or landmark: the AUC, then each horizon's O/E, slope and Brier score."""
     if samples[0].given_options.get(option) is None:
         return ()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from survroc._base.messages import parts
 from survroc._results.estimates import Estimates
-from survroc._workflows.report.page import Cell, PageTable, Text
+from survroc._workflows.report.page import PageTable, TableCell, Text
 from survroc._workflows.report.wording import (
     Value,
     Wording,
@@ -153,7 +153,7 @@ def table(
     compared: Sequence[Compared], names: Sequence[str], wording: Wording, level: str
 ) -> list[PageTable | Text]:
     """A column for each score, with a key to the measures. `level` is "" without limits."""
-    rows: dict[str, list[list[Cell]]] = {}
+    rows: dict[str, list[list[TableCell]]] = {}
     for each in sorted(compared, key=lambda each: ASPECTS.index(each.aspect)):
         rows.setdefault(each.aspect, []).extend(_rows(each, names, wording))
     caption = "Performance" + (level and f", with {level} confidence intervals")
@@ -167,20 +167,20 @@ def table(
     return [PageTable("summary", caption, header, rows, "Aspect"), Text(" ".join(key), "quiet")]
 
 
-def _rows(compared: Compared, names: Sequence[str], wording: Wording) -> list[list[Cell]]:
+def _rows(compared: Compared, names: Sequence[str], wording: Wording) -> list[list[TableCell]]:
     small = compared.measure.startswith(_ON_THE_RISK_SCALE)
     decimals = significant(value.estimate for value in compared.values.values()) if small else 3
     when, *details = compared.details
     cells = [wording.cell(compared.values.get(name), decimals) for name in names]
-    rows = [with_shared_note([Cell(f"{compared.measure} {when}", tuple(details)), *cells])]
+    rows = [with_shared_note([TableCell(f"{compared.measure} {when}", tuple(details)), *cells])]
     if not all(math.isnan(each.estimate) for each in compared.differences.values()):
-        heading = Cell("", (f"Difference from {next(iter(compared.values))}",))
+        heading = TableCell("", (f"Difference from {next(iter(compared.values))}",))
         cells = [wording.cell(compared.differences.get(name), decimals + small) for name in names]
         rows.append(with_shared_note([heading, *cells]))
     return rows
 
 
-def with_shared_note(row: list[Cell]) -> list[Cell]:
+def with_shared_note(row: list[TableCell]) -> list[TableCell]:
     """A note that all of a row's values carry moves to its heading."""
     heading, *cells = row
     notes = {cell.note for cell in cells if cell.value}

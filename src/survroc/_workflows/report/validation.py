@@ -15,12 +15,12 @@ from survroc._workflows.report.curves import shown_curves
 from survroc._workflows.report.methods import Methods
 from survroc._workflows.report.page import (
     Block,
-    Cell,
     Chart,
     Gallery,
     Page,
     PageTable,
     Section,
+    TableCell,
     Text,
 )
 from survroc._workflows.report.results import main_time
@@ -158,9 +158,9 @@ class ValidationReport(Page):
             parts[f"At {wording.when(time)}"] = [
                 summary.with_shared_note(
                     [
-                        Cell(name),
+                        TableCell(name),
                         *(wording.cell(each[name]) for each in found),
-                        *(Cell(number(each[k, h])) for each in plain.values()),
+                        *(TableCell(number(each[k, h])) for each in plain.values()),
                     ]
                 )
                 for k, name in enumerate(self._area.names)
@@ -181,7 +181,7 @@ class ValidationReport(Page):
         found = [values(per_fold, key="group", score=name, time=time) for name in names]
         rows = [
             summary.with_shared_note(
-                [Cell(f"Fold {fold}"), *(wording.cell(each[fold]) for each in found)]
+                [TableCell(f"Fold {fold}"), *(wording.cell(each[fold]) for each in found)]
             )
             for fold in found[0]
         ]

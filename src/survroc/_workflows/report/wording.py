@@ -12,7 +12,7 @@ from survroc._base.messages import SHOWN, Message, Voice, joined, parts
 from survroc._results.estimates import Estimates
 from survroc._results.table import Result
 from survroc._workflows.diagnostics.findings import Finding
-from survroc._workflows.report.page import Cell, Text
+from survroc._workflows.report.page import TableCell, Text
 
 _UNITS = ("second", "minute", "hour", "day", "week", "month", "year", "cycle", "visit")
 _MOST_DECIMALS = 9
@@ -133,17 +133,17 @@ class Wording(Voice):
     def axis(self, name: str) -> str:
         return f"{name} ({self.unit})" if self.unit else name
 
-    def cell(self, value: Value | None, decimals: int = 3) -> Cell:
+    def cell(self, value: Value | None, decimals: int = 3) -> TableCell:
         """Such as "0.676 (0.625 to 0.723)". None, for a measure that does not apply, is blank."""
         if value is None:
-            return Cell("")
+            return TableCell("")
         limits = interval(value, decimals)
         test = "" if math.isnan(value.p_value) else p_value(value.p_value, "p ")
         details = (limits and f"({limits})", test)
         # A difference has the cautions of both its sides, and one of each kind is enough.
         kinds = {getattr(part, "code", part): part for part in reversed(parts(value.note))}
         note = joined(reversed(kinds.values()))
-        return Cell(number(value.estimate, decimals), details, self.sentence(note))
+        return TableCell(number(value.estimate, decimals), details, self.sentence(note))
 
 
 def number(value: float, decimals: int = 3) -> str:

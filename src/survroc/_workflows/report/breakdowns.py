@@ -1,4 +1,4 @@
-"""The sections on subgroups and on landmarks, in which each part of the cohort stands apart."""
+"""The sections that break the results down by subgroup and by landmark."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,15 @@ import numpy as np
 from survroc._results import plots
 from survroc._results.estimates import Estimates, MetaAnalysis
 from survroc._workflows.report import charts
-from survroc._workflows.report.page import Block, Cell, Chart, Gallery, PageTable, Section, Text
+from survroc._workflows.report.page import (
+    Block,
+    Chart,
+    Gallery,
+    PageTable,
+    Section,
+    TableCell,
+    Text,
+)
 from survroc._workflows.report.results import Results
 from survroc._workflows.report.sections import at_horizon, level_of
 from survroc._workflows.report.summary import with_shared_note
@@ -170,14 +178,14 @@ def _rows(
     label: str,
     shown: dict[Any, str],
     time: float,
-) -> list[list[Cell]]:
+) -> list[list[TableCell]]:
     found = [values(result, key=label, score=name, time=time) for name in names]
     cases = values(result, "n_cases", key=label, time=time)
     decimals = _decimals(result)
     return [
         with_shared_note(
             [
-                Cell(heading, (f"({counted(int(cases[each].estimate), 'case')})",)),
+                TableCell(heading, (f"({counted(int(cases[each].estimate), 'case')})",)),
                 *(report._wording.cell(own.get(each), decimals) for own in found),
             ]
         )
@@ -195,23 +203,25 @@ def _pooled_values(pool: MetaAnalysis, name: str, time: float) -> dict[str, Valu
 
 def _pooled_rows(
     report: Results, pool: MetaAnalysis, names: list[str], time: float
-) -> list[list[Cell]]:
+) -> list[list[TableCell]]:
     assert pool.groups
     found = {name: _pooled_values(pool, name, time) for name in pool.names}
     shares, decimals = values(pool, "i_squared", time=time), _decimals(pool.groups)
 
-    def share(name: str) -> Cell:
-        return Cell("–" if np.isnan(shares[name].estimate) else f"{shares[name].estimate:.0%}")
+    def share(name: str) -> TableCell:
+        return TableCell("–" if np.isnan(shares[name].estimate) else f"{shares[name].estimate:.0%}")
 
-    rows: dict[str, Callable[[str], Cell]] = {
+    rows: dict[str, Callable[[str], TableCell]] = {
         "Pooled": lambda name: report._wording.cell(found[name]["Pooled"], decimals),
-        "Prediction interval": lambda name: Cell(
+        "Prediction interval": lambda name: TableCell(
             interval(found[name]["Prediction interval"], decimals) or "–"
         ),
         "I²": share,
     }
     return [
-        with_shared_note([Cell(heading), *(cell(n) if n in found else Cell("") for n in names)])
+        with_shared_note(
+            [TableCell(heading), *(cell(n) if n in found else TableCell("") for n in names)]
+        )
         for heading, cell in rows.items()
     ]
 
@@ -227,7 +237,8 @@ def _differences(
 
     def table(key: str, caption: str, names: list[str], rows: dict[str, list[Value]]) -> PageTable:
         cells = [
-            with_shared_note([Cell(name), *map(wording.cell, row)]) for name, row in rows.items()
+            with_shared_note([TableCell(name), *map(wording.cell, row)])
+            for name, row in rows.items()
         ]
         caption = f"AUC at {wording.when(time)}: {caption}"
         return PageTable(f"{label}s-{key}", caption, [heading, *names], {"": cells})
