@@ -185,11 +185,12 @@ def _breakdowns(report: Results, methods: Methods) -> Iterator[str]:
         return "The AUC, calibration and the Brier score were" if results[1:] else "The AUC was"
 
     if report.landmarks and first.landmark is not None:
+        at = breakdowns.with_result(report.landmarks[0], "landmark")
         visits = first.analysis.study.cohort.subjects.visits
         score = "last score measured by then" if visits else "baseline score"
         yield (
             f"{measures(report.landmarks)} estimated at landmarks {methods.cite('landmarks')} of "
-            f"{wording.span(*breakdowns.with_result(report.landmarks[0], 'landmark'))}, each taking "
+            f"{wording.span(*at)}, each taking "
             f"the subjects still at risk with their {score}. Horizons counted from the landmark, "
             f"and all other results are for the one at {wording.when(first.landmark)}."
         )
