@@ -66,7 +66,8 @@ class RiskGroupAnalysis(Analysis):
         # Strata bear on the comparison alone, so that each curve is its group's own.
         subjects = copy(whole.study.cohort.subjects)
         subjects.within = None
-        score, cells = np.empty(subjects.size), []
+        score = np.empty(subjects.size)
+        cells: list[Study | None] = []
         for study, own in zip(whole.cells, table, strict=True):
             if study is None:
                 cells += [None] * count
@@ -99,7 +100,7 @@ class RiskGroupAnalysis(Analysis):
     def comparisons(self) -> list[GroupComparison | None]:
         """One for each cell of `whole` that has subjects."""
         return [
-            study and GroupComparison(study.cohort, _group_of_each(study, own), self.count)
+            GroupComparison(study.cohort, _group_of_each(study, own), self.count) if study else None
             for study, own in zip(self.whole.cells, self.cuts, strict=True)
         ]
 
@@ -154,12 +155,12 @@ def quantile_cuts(study: Study, count: int) -> Floats:
     if len(values) <= count:
         return values[:-1]
     places = share.searchsorted(np.arange(1, count) / count - 1e-10)
-    return values[np.unique(places.clip(max=len(values) - 2))]
+    return np.asarray(values[np.unique(places.clip(max=len(values) - 2))])
 
 
 def _group_of_each(study: Study, cuts: Floats) -> Array:
     score = study.scores.at(0)
-    return score.comparable(0, cuts[~np.isnan(cuts)]).searchsorted(score.values[0])
+    return np.asarray(score.comparable(0, cuts[~np.isnan(cuts)]).searchsorted(score.values[0]))
 
 
 def split_behind(risks: Ledger) -> list[RiskGroupAnalysis]:

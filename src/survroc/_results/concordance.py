@@ -53,6 +53,6 @@ def _count(analysis: Analysis, curves: Mapping[str, Curves]) -> Floats:
     for own, study in zip(counts, analysis.cells, strict=True):
         for k, score in enumerate(study.scores.at(0).each if study else ()):
             assert study
-            ranking, present = ranking_of(score, curves, study.cohort), 1.0 * (study.weight > 0)
+            ranking, present = ranking_of(score, curves, study.cohort), np.sign(study.weight)
             own[k] = PeriodPairs(study.cohort, ranking, analysis.times[0], present).counts()
     return counts.reshape(-1, len(_KINDS))

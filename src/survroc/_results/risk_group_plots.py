@@ -80,8 +80,8 @@ def _panel(result: "RiskGroups", place: int, ax: "Axes", survival: bool) -> floa
     if not colours:
         return highest
     end = end or 1
-    ticks = MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]).tick_values(0, end)
-    ticks = np.array([tick for tick in ticks if 0 <= tick <= end])
+    round_times = MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]).tick_values(0, end)
+    ticks = np.array([tick for tick in round_times if 0 <= tick <= end])
     ax.set_xticks(ticks)
     ax.set_xlim(-0.04 * end, 1.02 * end)
 
@@ -107,6 +107,7 @@ def _panel(result: "RiskGroups", place: int, ax: "Axes", survival: bool) -> floa
             write(f"{number:,}", line, tick, colour)
     plots.legend(ax, "lower left" if survival else "upper left")
     if (legend := ax.get_legend()) and not np.isnan(p := test["p_value"][place]):
-        legend.set_title(f"{plots.p_value(p)} ({test['test'][place]})", prop={"size": "small"})
+        legend.set_title(f"{plots.p_value(p)} ({test['test'][place]})")
+        legend.get_title().set_fontsize("small")
         legend.set_alignment("left")
     return highest

@@ -1,5 +1,6 @@
 """The observed risk in groups of a score."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -71,7 +72,7 @@ class RiskGroups(Result):
     upper: Floats
     n_at_risk: Array
     note: Array
-    labels: dict[str, Array]
+    labels: Mapping[str, Array]
     definitions: Definitions
     _risks: Estimates
 
@@ -80,13 +81,14 @@ class RiskGroups(Result):
         """`scores` says which score made the groups, where there was one for each horizon."""
         stated = define(split, compares_scores=False)
         subjects = split.whole.study.cohort.subjects
+        within, by = subjects.within, subjects.by
         strata = "the test and hazard ratios compare subjects within each of {:,} strata"
         stated = replace(
             stated,
             scores=scores,
             threshold_rule="a score equal to a cut is in the lower group",
-            within=subjects.within and strata.format(subjects.within.count),
-            groups=subjects.by and f"{subjects.by.count:,} subgroups, each analysed on its own",
+            within=strata.format(within.count) if within else None,
+            groups=f"{by.count:,} subgroups, each analysed on its own" if by else None,
         )
         return cls._from(split.risks(), stated)
 
@@ -220,7 +222,7 @@ class RiskGroups(Result):
         events = np.unique(np.concatenate([c.time[c.status == EVENT] for c in cohorts]))
         kept = np.linspace(0, len(events) - 1, min(len(events), _MOST_STEPS)).round().astype(int)
         end = min(np.nextafter(cohort.just_before[-1], np.inf) for cohort in cohorts)
-        return np.unique(np.r_[0, events[kept], end])
+        return np.asarray(np.unique(np.r_[0, events[kept], end]))
 
     def _n_at_risk(self, cell: int, times: Floats) -> Array:
         return _at_risk(self._ledger, cell, times)
@@ -236,7 +238,7 @@ class RiskGroups(Result):
     @lazy
     def _cuts(self) -> Floats:
         cuts = np.array([each.cuts for each in self._splits])
-        return np.where((cuts == cuts[0]).all(axis=0), cuts[0], cuts.mean(axis=0))
+        return np.asarray(np.where((cuts == cuts[0]).all(axis=0), cuts[0], cuts.mean(axis=0)))
 
     @lazy
     def _ranges(self) -> Array:
