@@ -1,15 +1,17 @@
 """A small, seeded version of the validity study, and checks of the truths that it rests on."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
 import pytest
 
-from validity import truth
-from validity.parts import find_parts, run, save
+from validity import censoring, designs, incident, page, truth
+from validity.parts import RESULTS, find_parts, run, save
 from validity.population import Hazard, Population
-from validity.simulation import Row
+from validity.settings import CENSORING, DEPENDENT
+from validity.simulation import Row, simulate
 
 REPLICATES = 200
 # Three Monte Carlo errors below 95%.
@@ -69,6 +71,39 @@ def test_the_truth_of_a_changing_marker_matches_an_uncensored_sample():
     true = truth.area(mass * (1 - lasting), mass * lasting)
     assert true == pytest.approx(share_outranked(marker[case], marker[~case]), abs=0.003)
     assert mass.sum() == pytest.approx(len(marker) / 400_000, abs=0.003)
+
+
+def figures(trial, subjects, statistic):
+    rows = simulate(trial, "Test", subjects, REPLICATES)
+    return {(row.method, row.measure): row for row in rows if row.statistic == statistic}
+
+
+@pytest.mark.parametrize("setting", ["Low scores leave", "High, then low scores leave"])
+def test_the_default_is_unbiased_where_kaplan_meier_is_not(setting):
+    bias = figures(partial(censoring.auc, CENSORING[setting], False), 2000, "bias")
+    assert abs(bias["ByScore", "AUC"].value) < 0.005
+    assert abs(bias["KaplanMeier", "AUC"].value) > 0.025
+
+
+@pytest.mark.parametrize(
+    ("trial", "subjects"),
+    [
+        (partial(incident.trial, incident.SHAPES["Steep early, light"], ("epanechnikov",)), 800),
+        (partial(designs.within, 3), 300),
+        (partial(designs.delayed_entry, DEPENDENT), 300),
+    ],
+    ids=["incident", "within", "delayed entry"],
+)
+def test_intervals_cover(trial, subjects):
+    for label, row in figures(trial, subjects, "coverage").items():
+        assert row.value >= LEAST_COVERAGE or row.method == "KaplanMeier", label
+
+
+def test_the_page_shows_the_results(tmp_path):
+    results, text = pl.read_csv(RESULTS, infer_schema_length=None), page.PAGE.read_text("utf-8")
+    assert page.fill(text, results) == text
+    page.draw(results, tmp_path / "figure.png")
+    assert (tmp_path / "figure.png").stat().st_size > 10_000
 
 
 @pytest.mark.parametrize("part", find_parts())

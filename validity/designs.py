@@ -40,7 +40,7 @@ def rows(effort: float) -> Iterator[Row]:
         ("Yearly measurements", changing_marker, (300,)),
     ]:
         for subjects in sizes:
-            yield from simulate(trial, name, subjects, 1000 * effort)
+            yield from simulate(trial, name, subjects, 500 * effort)
 
 
 def stacked(

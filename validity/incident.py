@@ -40,12 +40,12 @@ VISITS = {
 def rows(effort: float) -> Iterator[Row]:
     for name, population in SHAPES.items():
         kernels = ("epanechnikov", *OTHER_KERNELS * name.endswith("open-ended"))
-        yield from simulate(partial(trial, population, kernels), name, 800, 1000 * effort)
-        yield from simulate(partial(trial, population, kernels[:1]), name, 5000, 1000 * effort)
+        yield from simulate(partial(trial, population, kernels), name, 800, 400 * effort)
+        yield from simulate(partial(trial, population, kernels[:1]), name, 5000, 400 * effort)
     for name, population in VISITS.items():
         for subjects in 300, 2000:
             at_visits = partial(trial, population, ("epanechnikov",))
-            yield from simulate(at_visits, name, subjects, 1000 * effort)
+            yield from simulate(at_visits, name, subjects, 400 * effort)
 
 
 @cache

@@ -83,7 +83,9 @@ def _measures(results: pl.DataFrame) -> str:
         widths = own.filter(setting="Independent", statistic="width", subjects=300)
         ours, theirs = (widths.filter(method=name)["value"] for name in ("ByScore", "KaplanMeier"))
         ratio = f"{ours.item() / theirs.item():.2f}" if len(theirs) else ""
-        rows.append([measure, *(_spread(coverage.filter(subjects=n)) for n in (300, 2000)), ratio])
+        rows.append(
+            [measure, *(_mean_with_error(coverage.filter(subjects=n)) for n in (300, 2000)), ratio]
+        )
     return _table(["Coverage (%)", "300 subjects", "2,000 subjects", "Relative width"], rows)
 
 
@@ -125,9 +127,9 @@ def _failures(results: pl.DataFrame) -> str:
     return _table(["2,000 subjects", "Bias", "Coverage (%)", "With a note (%)"], rows)
 
 
-def _spread(coverage: pl.DataFrame) -> str:
-    percent = 100 * coverage["value"]
-    return f"{percent.mean():.1f} ({percent.min():.0f}–{percent.max():.0f})"
+def _mean_with_error(coverage: pl.DataFrame) -> str:
+    error = (coverage["error"] ** 2).sum() ** 0.5 / len(coverage)
+    return f"{100 * coverage['value'].mean():.1f} ± {100 * error:.1f}"
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
