@@ -27,10 +27,12 @@ def test_without_ties_it_is_the_tail_of_all_draws_from_the_risk_sets():
     for rank in stats.rankdata(X, axis=0).T:
         sums = reduce(np.add.outer, [rank[i:] / (99 - i) for i in range(3)])
         exact.append(2 * min(np.mean(sums >= sums[0, 0, 0]), np.mean(sums <= sums[0, 0, 0])))
-    tail = np.array(exact) < 0.1
-    assert min(exact) < 1e-4
-    print(uncensored_p(X, 3)[tail] / np.array(exact)[tail])
-    assert_allclose(uncensored_p(X, 3)[tail], np.array(exact)[tail], rtol=0.3)
+    exact = np.array(exact)
+    ratio = uncensored_p(X, 3) / exact
+    assert exact.min() < 1e-5
+    assert ratio[exact < 0.1].min() > 0.95
+    # Further out, only the last few ranks are left, and binning them errs on the safe side.
+    assert ratio[exact > 1e-4].max() < 1.3
 
 
 @pytest.mark.parametrize("ones", [10, 100])
