@@ -136,8 +136,10 @@ def spells(s, cuts):
 def test_start_stop_rows_are_refused_over_a_span_of_time(twin):
     s = draw(80)
     start, stop, status, subject = spells(s, np.array([0, 1, 99]))
-    with pytest.raises(ValueError, match="start–stop rows"):
-        twin.library(sr.Surv.right(stop, status, start), s.a[subject], HORIZON, cluster=subject)
+    surv = sr.Surv.right(stop, status, start)
+    for options in {"cluster": subject}, {}, {"cluster": subject, "landmarks": sr.Landmarks(1)}:
+        with pytest.raises(ValueError, match="start–stop rows"):
+            twin.library(surv, s.a[subject], HORIZON, **options)
 
 
 @each_twin("incident", "uno")

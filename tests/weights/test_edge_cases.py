@@ -96,7 +96,9 @@ def test_every_measure_is_undefined_with_a_reason_where_the_auc_is(name, inferen
         assert np.isnan(result.estimate[0]).tolist() == undefined.tolist(), measure
         assert all(note.startswith("undefined: ") for note in result.note[0, undefined]), measure
         for values in (result.se, result.lower, result.upper):
-            without = undefined | (inference == "none") | (len(surv) == 1 and inference == "influence")
+            without = (
+                undefined | (inference == "none") | (len(surv) == 1 and inference == "influence")
+            )
             assert np.isnan(values[0]).tolist() == without.tolist()
         assert np.isnan(result.integrated("time").estimate.item()) == undefined.all()
         assert np.isnan(result.integrated("events").estimate.item()) == np.isnan(expected).all()

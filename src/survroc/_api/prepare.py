@@ -9,11 +9,12 @@ import numpy as np
 from survroc._base import limits
 from survroc._base.messages import Message
 from survroc._base.threads import thread_count, thread_map
-from survroc._base.types import Floats
+from survroc._base.types import Floats, shallow_copy
 from survroc._data.cohort import Cohort
 from survroc._data.predictions import Predictions
 from survroc._data.scores import MovedScores, Scores, ScoreSet
 from survroc._data.subjects import Cell, Landmarks, Subjects
+from survroc._hazards.delayed_entry import continues
 from survroc._inference.analysis import THREADS_FROM_WORK, Analysis, Inference, Specification
 from survroc._weights.cases import Cumulative, Incident, UpToTau, require_cumulative
 from survroc._weights.study import Study
@@ -115,12 +116,17 @@ def analyse(
 
 def _refuse_start_stop(subjects: Subjects, options: Specification) -> None:
     at_one_time = isinstance(options.cases, Incident | UpToTau) and subjects.landmarks is None
-    if subjects.cluster and not at_one_time and Cohort(subjects).is_start_stop:
+    if at_one_time:
+        return
+    cohort = Cohort(shallow_copy(subjects, landmarks=None))
+    if cohort.is_start_stop if subjects.cluster else continues(cohort).any():
         text = (
             "These are start–stop rows, so a case's score would be taken at its event and a "
             "control's at the horizon. They give the incident AUC and concordance. For a "
             "prediction over a span of time, give the visits to {@landmarks}."
         )
+        if not subjects.cluster:
+            text += " If each row is in fact its own subject, give their ids as {@cluster}."
         raise ValueError(Message("start_stop", text))
 
 

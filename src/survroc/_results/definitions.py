@@ -14,6 +14,7 @@ from survroc._weights.cases import UpToTau, Windows
 from survroc._weights.study import Study
 
 _TIMES_LISTED = 8
+_THRESHOLD_RULE = "positive if the score is above the threshold; tied pairs count one half"
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def define(analysis: Analysis, *, compares_scores: bool = True) -> Definitions:
         times_in_words(analysis.times),
         _cases(study),
         _controls(study),
-        "positive if the score is above the threshold; tied pairs count one half",
+        "" if isinstance(cases, UpToTau) else _THRESHOLD_RULE,
         censoring,
         _inference(analysis, compares_scores, fixed),
         analysis.spec.level,
@@ -108,6 +109,8 @@ def _subjects(study: Study) -> str:
         count = f"{subjects.visits.subject.count:,}, with {count} visits"
     weights = ", with sampling weights" if cohort.weighted else ""
     entry = ", with delayed entry" if subjects.surv.entry is not None else ""
+    if cohort.is_start_stop and subjects.cluster:
+        return f"{subjects.cluster.count:,}, in {count} start–stop rows{weights}"
     clusters = ""
     if subjects.cluster:
         units = np.count_nonzero(np.bincount(subjects.cluster.codes, subjects.weight))
