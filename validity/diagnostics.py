@@ -68,7 +68,7 @@ SETTINGS = {
 def rows(effort: float) -> Iterator[Row]:
     for name, setting in SETTINGS.items():
         for subjects in 100, 300, 2000:
-            yield from simulate(partial(trial, setting), name, subjects, 500 * effort)
+            yield from simulate(partial(trial, setting), name, subjects, 200 * effort)
 
 
 def trial(setting: Setting, subjects: int, rng: np.random.Generator) -> Iterator[Reading]:
