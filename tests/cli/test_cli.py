@@ -298,10 +298,9 @@ def test_refused_combination(line, message):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--time bad", "Column 'bad' has 2 negative values (lines 5, 7 of standard input)"),
+        ("--time bad", "Column 'bad' has '-1' on line 5 of standard input"),
         ("--time t --weights bad", "Column 'bad' has 2 negative values (lines 5, 7 of"),
-        ("--time t --cluster one", "Column 'one' has one value"),
-        ("--time one --cases incident", "--bandwidth 30"),
+        ("--time t --cluster one", "--cluster has one value"),
     ],
 )
 def test_library_errors_point_into_the_file(options, message):

@@ -102,8 +102,8 @@ PARTS = {
     "net-benefit --risk p1,p2 --threshold 0.2 --contrasts": lambda d, t: sr.net_benefit(
         y(d), d[f"p{t}"], t, thresholds=[0.2]
     ).contrasts(),
-    "net-benefit --risk p1,p2 --threshold 0.2 --standardised --by site --meta-analysis": lambda d, t: (
-        sr.net_benefit(
+    "net-benefit --risk p1,p2 --threshold 0.2 --standardised --by site --meta-analysis": (
+        lambda d, t: sr.net_benefit(
             y(d), d[f"p{t}"], t, thresholds=[0.2], standardised=True, by=d["site"]
         ).meta_analysis()
     ),

@@ -68,6 +68,7 @@ def test_a_named_unit_lets_numbers_and_timedeltas_mix():
         (lambda: coded_outcome(DAYS, [0, 1, 2, 2], 2), "Name each that means censored"),
         (lambda: coded_outcome(DAYS, [0, 1, 2, 2], 2, [0, 2]), "both name 2"),
         (lambda: coded_outcome(DAYS, [0, 1, 2, 2], "2", 0), "'2', which does not occur"),
+        (lambda: sr.Surv.competing(DAYS, EVENT, pd.NA), "`cause` must hold codes"),
         (lambda: columns.share(list(range(9999)), "level"), "one number"),
         (lambda: columns.one_of(np.eye(30), "kind", ["a"]), "one of 'a'"),
     ],

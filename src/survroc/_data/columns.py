@@ -234,7 +234,7 @@ def labels(values: Any, name: str, length: int | None = None) -> tuple[Array, li
     except TypeError as error:
         template = "{name:argument} must hold numbers or text, one for each subject."
         raise TypeError(Message("not_labels", template, name=name)) from error
-    if any(map(_is_null, levels)):
+    if any(map(is_null, levels)):
         refuse_missing(~present(array), name)
     code = {level: index for index, level in enumerate(levels)}
     return np.fromiter(map(code.__getitem__, array), np.intp, len(array)), levels
@@ -244,7 +244,7 @@ def present(array: Array) -> Flags:
     """False for None, NaN, NaT and pandas' NA."""
     if array.dtype != object:
         return np.asarray(array == array)
-    return ~np.fromiter(map(_is_null, array.flat), bool, array.size).reshape(array.shape)
+    return ~np.fromiter(map(is_null, array.flat), bool, array.size).reshape(array.shape)
 
 
 def refuse_missing(missing: Flags, name: str) -> None:
@@ -276,7 +276,7 @@ def _is_number_type(kind: type) -> bool:
     return kind is not np.timedelta64 and issubclass(kind, Real | Decimal | np.bool_)
 
 
-def _is_null(value: Any) -> bool:
+def is_null(value: Any) -> bool:
     if isinstance(value, float | Decimal | np.generic):
         return bool(value != value)
     return value is None or type(value).__name__ in ("NAType", "NaTType")  # Those of pandas.

@@ -17,8 +17,14 @@ class Arguments(NamedTuple):
     censored: str = "censored_value"
 
 
-def as_list(codes: Any) -> list[Any]:
-    return [codes] if columns.is_single(codes) else list(codes)
+def as_list(codes: Any, name: str) -> list[Any]:
+    """One code or several. A missing value, or a list within the list, equals no code."""
+    listed = [codes] if columns.is_single(codes) else list(codes)
+    for code in listed:
+        if not (columns.is_single(code) and isinstance(code, Hashable)) or columns.is_null(code):
+            template = "{name:argument} must hold codes, as numbers or text, got {got}."
+            raise ValueError(Message("not_a_code", template, name=name, got=columns.brief(code)))
+    return listed
 
 
 def meanings(
@@ -34,7 +40,7 @@ def meanings(
         return ValueError(Message(code, template, **known, **fields))
 
     for argument, codes in ((names.event, events), (names.censored, censored)):
-        absent = [c for c in codes or () if not isinstance(c, Hashable) or c not in found]
+        absent = [c for c in codes or () if c not in found]
         if absent:
             raise refusal(
                 "absent_code",

@@ -130,12 +130,10 @@ class Surv(ReadOnlyArrays):
         """
         fields = _read_times(time, {"status": status}, entry, start, unit)
         codes, found = columns.labels(status, "status", len(fields["time"]))
-        if not columns.is_single(cause):
-            template = "{@cause} must be one code, got {got}."
-            raise ValueError(Message("several_causes", template, got=columns.brief(cause)))
-        censoring = _censoring_that_occurs(found, cause, event_codes.as_list(censored))
+        events = event_codes.as_list([cause], "cause")
+        censoring = _censoring_that_occurs(found, cause, event_codes.as_list(censored, "censored"))
         names = event_codes.Arguments("status", "cause", "censored")
-        kinds = event_codes.meanings(found, [cause], censoring, names)
+        kinds = event_codes.meanings(found, events, censoring, names)
         return cls._of(fields | _endings(codes, found, kinds))
 
     @property
@@ -243,8 +241,8 @@ def coded_outcome(
     fields = _read_times(time, {"event": event}, entry, start, unit)
     codes, found = columns.labels(event, "event", len(fields["time"]))
     events, censored = (
-        None if named is None else event_codes.as_list(named)
-        for named in (event_value, censored_value)
+        None if named is None else event_codes.as_list(named, name)
+        for name, named in (("event_value", event_value), ("censored_value", censored_value))
     )
     kinds = event_codes.meanings(found, events, censored, event_codes.Arguments())
     endings = _endings(codes, found, kinds)
