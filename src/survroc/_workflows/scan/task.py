@@ -123,7 +123,7 @@ class Scanner:
         return found
 
     def _batches(self, usable: Array) -> Iterator[slice | Array]:
-        rows = self.rows // len(self._apart.tests)
+        rows = self.rows // len(self._apart.analysis.studies)
         for some in batches(len(usable), rows, 1 if self.one_at_a_time else _VALUES_AT_ONCE):
             first, last = usable[some.start], usable[some.stop - 1]
             # A slice takes the values without a copy.
