@@ -311,3 +311,8 @@ def test_anndata(tmp_path):
     assert scanned(str(file), None) == {"A": AUC, "B": OTHER_AUC}
     assert scanned(f"- {file} --id id", COHORT) == {"A": AUC, "B": OTHER_AUC}
     assert auc(file.read_bytes(), line=LINE.replace("e score", "e A")) == AUC
+
+
+def test_a_study_that_closes_at_the_horizon():
+    closed = COHORT.with_columns(pl.col("time").clip(0, 365), event=DIED & (pl.col("time") < 365))
+    assert auc(closed) == AUC
