@@ -38,7 +38,7 @@ def read_block(block: Block, groups: Factor | None) -> tuple[Floats, Array]:
         return values, faults
     missing = np.isnan(values)
     codes = groups.codes if groups else np.zeros(values.shape[1], np.intp)
-    for k in np.flatnonzero(missing.any(axis=1)):
+    for k in np.flatnonzero(missing.any(axis=1)).tolist():
         gaps = np.bincount(codes[missing[k]], minlength=len(faults))
         values[k, gaps[codes] > 0] = 0
         for group in np.flatnonzero(gaps):

@@ -76,7 +76,7 @@ class RankTest:
         absent = None if present.all() else Factor((~present).astype(np.intp), (0, 1))
         self._parts = crossed(absent, cohort.parts)
         starts = self._parts.starts if self._parts else np.array([0, cohort.size])
-        self._starts, self._present = starts[starts <= present.sum()], present * 1.0
+        self._starts, self._present = starts[starts <= present.sum()], present.astype(np.float64)
         self._cluster = cohort.cluster.codes if cohort.cluster else np.empty(0, np.intp)
 
         events = self._events = EventsInOrder(cohort, cohort.parts)
@@ -84,7 +84,9 @@ class RankTest:
             self._present,
             events.row.astype(np.uint32),
             events.sign,
-            *(steps.astype(np.uint32) for steps in (events.start, events.stop, events.end)),
+            events.start.astype(np.uint32),
+            events.stop.astype(np.uint32),
+            events.end.astype(np.uint32),
             (events.stop - events.step) / (events.stop - events.start),
             1 / events.remaining(self._present, events.step),
         )
@@ -163,7 +165,7 @@ class RankTest:
         """
         if not len(self._cluster):
             return 0.0
-        size = np.bincount(self._cluster, self._present)
+        size = np.asarray(np.bincount(self._cluster, self._present), float)
         mates = (size * (size - 1)).sum() / size.sum()
         return _shared(residual, self._cluster, size) / mates if mates else 0.0
 

@@ -45,7 +45,7 @@ class ScanEstimates(Estimates):
         p_value, q_value = p_and_q(ledger.across_groups)
         return replace(pooled, definitions=stated, p_value=p_value, q_value=q_value)
 
-    def _with(self, ledger: Ledger, pooling: str) -> Self:
+    def _with(self, ledger: Ledger, pooling: str | None) -> Self:
         tests = {
             name: over_imputations(np.array([getattr(each, name) for each in ledger.members]))
             for name in ("deviate", "across_groups")

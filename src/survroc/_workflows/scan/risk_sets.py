@@ -65,7 +65,7 @@ class EventsInOrder:
         steps = np.concatenate([self.start, self.stop, self.end])
         changes = np.concatenate([amount * share_of_tied, amount * (1 - share_of_tied), -amount])
         total = np.bincount(steps, changes, len(self.row) + 1).cumsum()[:-1]
-        return np.bincount(self.row, self.sign * total, self._size)
+        return np.asarray(np.bincount(self.row, self.sign * total, self._size), float)
 
     def residuals(self, event_weight: Floats, weight: Floats) -> Floats:
         """The c for which Σ c × rank is Σ event_weight × (its rank − the mean rank at risk)."""

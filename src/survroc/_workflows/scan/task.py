@@ -64,7 +64,7 @@ class _Tested(NamedTuple):
 
     @classmethod
     def of(cls, analysis: Analysis) -> "_Tested":
-        tests = [study and RankTest(study) for study in analysis.cells]
+        tests = [RankTest(study) if study else None for study in analysis.cells]
         return cls(analysis.using(n_jobs=1), tests)
 
     def scored(self, values: Floats) -> tuple[Analysis, Floats]:
