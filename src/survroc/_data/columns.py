@@ -77,6 +77,12 @@ def to_numpy(values: Any) -> Array:
     return np.asarray(values)
 
 
+def declared_levels(values: Any) -> list[Any]:
+    """The levels that a pandas categorical or a Polars enum states, in its order."""
+    dtype: Any = getattr(values, "dtype", None)
+    return list(dtype.categories) if type(dtype).__name__ in ("CategoricalDtype", "Enum") else []
+
+
 def ordered_as_numbers(values: Any) -> Any:
     """Ordered labels, such as stages, as their places from 1. Anything else is left as it is."""
     dtype: Any = getattr(values, "dtype", None)

@@ -113,8 +113,7 @@ def _columns(covariates: Any, name: str) -> dict[str, Any]:
 
 
 def _levels(values: Any, name: str) -> list[Any] | None:
-    dtype = getattr(values, "dtype", None)
-    declared = list(dtype.categories) if type(dtype).__name__ in _DECLARING else []  # type: ignore[union-attr]
+    declared = columns.declared_levels(values)
     array = columns.as_array(values, name)
     if not declared and (array.dtype.kind in "mM" or columns.holds_numbers(array)):
         return None
@@ -133,8 +132,6 @@ def _levels(values: Any, name: str) -> list[Any] | None:
     return [level for level in declared if level in seen] or present
 
 
-# pandas' categoricals and Polars' enums state the order of their levels.
-_DECLARING = ("CategoricalDtype", "Enum")
 _MOST_NUMERIC_LEVELS = 12
 
 

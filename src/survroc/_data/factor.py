@@ -55,6 +55,12 @@ class Factor:
         narrow = self.codes.astype(np.min_scalar_type(self.count))
         return narrow.argsort(kind="stable").astype(np.uint32)
 
+    def in_order_of(self, declared: Sequence[Any]) -> "Factor":
+        """The same labels, with the levels in the order that they have among `declared`."""
+        place = {level: at for at, level in enumerate(declared)}
+        order = np.argsort([place.get(level, len(place)) for level in self.levels], stable=True)
+        return Factor(order.argsort().take(self.codes), [self.levels[at] for at in order])
+
     def take(self, rows: Array) -> "Factor":
         """Some of the rows, with only the levels that they have."""
         kept = Factor.of_codes(self.codes.take(rows), self.count)

@@ -37,8 +37,13 @@ class Predictions:
         self._subjects, self._times, self.probabilities = subjects, times, probabilities
         subjects.time_column = subjects.time_column.check_order(scores, name)
         named = columns.named_columns(scores, name)
-        if named and not isinstance(scores, dict) and self._is_one_score(list(named)):
-            named = None
+        if named and not isinstance(scores, dict):
+            if len(named) == subjects.size != len(scores):
+                raise ValueError(
+                    f"`{name}` has a column for each subject. If its rows are times, as from "
+                    "lifelines or pycox, pass `Curves(survival=frame)`."
+                )
+            named = None if self._is_one_score(list(named)) else named
         arguments = [Argument(name, key) for key in named] if named else [name]
         named = named or {_own_name(scores): scores}
         limits.CELLS.check(len(named) * len(times))
@@ -113,7 +118,10 @@ class Predictions:
         times = _as_times(labels, whole=True)
         if times is None or len(labels) == 1:
             return False
-        return self.probabilities or bool(np.isin(self._times, times).any())
+        # Numbers can also be ids of genes, unless they look like a grid within follow-up.
+        grid = len(times) == len(self._times) or any("." in label for label in labels)
+        grid &= bool((np.diff(times) > 0).all() and times[-1] <= self._subjects.surv.time.max())
+        return self.probabilities or grid or bool(np.isin(self._times, times).any())
 
     def _by_label(self, values: Any, name: str) -> Any:
         """A frame that is labelled with times gives the columns of the horizons, in their order."""

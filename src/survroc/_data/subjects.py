@@ -73,6 +73,8 @@ class Subjects:
         self.weight = None if weights is None else self._weights(weights)
         self.cluster, self.folds = self.factor(cluster, "cluster"), self.factor(folds, "folds")
         self.within, self.by = self.factor(within, "within"), self.factor(by, "by")
+        if self.by and (declared := columns.declared_levels(by)):
+            self.by = self.by.in_order_of(declared)
         if self.cluster and np.count_nonzero(np.bincount(self.cluster.codes, self.weight)) < 2:
             text = "{@cluster} has one value. Errors need at least two clusters."
             raise ValueError(Message("one_cluster", text))

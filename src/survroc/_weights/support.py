@@ -218,7 +218,7 @@ class Support:
         for role, group in (("cases", self.cases), ("controls", self.controls)):
             effective, share = group.effective, group.largest_share
             sizes, fixed = {"size": (group.size, 0), "effective": (effective, 1)}, {"role": role}
-            yield from each(f"few_{role}", effective < FEW - 1e-9, **sizes)
+            yield from each(f"few_{role}", (group.size > 0) & (effective < FEW - 1e-9), **sizes)
             large = (share > LARGE_SHARE) & (share * group.size > LARGE_MULTIPLE)
             # A kernel makes weights unequal by design, and a Gaussian gives every event some.
             if not (isinstance(cases, Windows) and role == "cases"):
