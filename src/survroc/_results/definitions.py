@@ -130,8 +130,8 @@ def _landmarks(study: Study) -> str | None:
         return None
     score = "last score by then" if subjects.visits else "baseline score"
     return (
-        f"{times_in_words(subjects.landmarks)}; each takes those still at risk, with their {score}, "
-        "and horizons count from it"
+        f"{times_in_words(subjects.landmarks)}; each takes those still at risk, with their "
+        f"{score}, and horizons count from it"
     )
 
 
