@@ -35,12 +35,11 @@ def draw(results: pl.DataFrame, path: Path = FIGURE) -> None:
             part="censoring", measure="AUC", statistic=statistic, subjects=subjects
         )
         for offset, (model, marker) in enumerate(MODELS.items(), -1):
-            values = [
-                scale * shown.filter(method=model, setting=name)["value"].item()
-                for name in CENSORING
-            ]
+            own = pl.concat(shown.filter(method=model, setting=name) for name in CENSORING)
+            values, errors = scale * own["value", "error"].to_numpy().T
             heights = [row + 0.2 * offset for row in range(len(CENSORING))]
-            axes.plot(values, heights, marker, label=model + " (default)" * (model == "ByScore"))
+            label = model + " (default)" * (model == "ByScore")
+            axes.errorbar(values, heights, xerr=2 * errors, fmt=marker, markersize=5, label=label)
         axes.axvspan(
             *((-0.005, 0.005) if statistic == "bias" else (93, 97)), color="0.88", zorder=0
         )
@@ -97,7 +96,7 @@ def _designs(results: pl.DataFrame) -> str:
         [
             setting,
             f"{subjects:,}",
-            "; ".join(f"{m} {100 * v:.0f}" for m, v in own["measure", "value"].rows()),
+            "; ".join(f"{m} **{100 * v:.0f}**" for m, v in own["measure", "value"].rows()),
         ]
         for (setting, subjects), own in coverage.group_by(
             "setting", "subjects", maintain_order=True
