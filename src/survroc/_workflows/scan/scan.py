@@ -32,7 +32,7 @@ SCAN_CELLS = Limit(
 
 # A block is a fraction of a second's work: enough to send, and soon done after Ctrl-C.
 _VALUES_PER_BLOCK = 3_500_000
-_MOST_SPLITS = 16
+_MOST_SPLITS, _BLOCKS_PER_READ = 16, 4
 _HORIZONS_PER_PASS = 4
 _REFITS_PER_BLOCK = 32
 
@@ -138,7 +138,7 @@ def _groups_as_strata(analysis: Analysis) -> Analysis | None:
 
 
 def _scan_blocks(analysis: Analysis, scanner: Scanner, reader: MarkerReader) -> Scanned:
-    width = _block_width(analysis, scanner, reader.count)
+    width = _block_width(analysis, scanner, reader)
     run = dispatch.on_dask if reader.lazy else dispatch.on_joblib
     blocks = reader.blocks(width, analysis.study.cohort.subjects.size)
     results, found = run(scanner, blocks, analysis.spec.n_jobs), scanner.blank(reader.count)
@@ -147,15 +147,17 @@ def _scan_blocks(analysis: Analysis, scanner: Scanner, reader: MarkerReader) -> 
     return found
 
 
-def _block_width(analysis: Analysis, scanner: Scanner, markers: int) -> int:
+def _block_width(analysis: Analysis, scanner: Scanner, reader: MarkerReader) -> int:
     inference = analysis.spec.inference
     runs = inference.replicates if isinstance(inference, Bootstrap) else 1
     passes = -(-len(analysis.times) // _HORIZONS_PER_PASS)
     widest = _VALUES_PER_BLOCK // (scanner.rows * passes * runs)
+    if reader.on_disk:  # Blocks of a file take memory while they wait their turn.
+        widest //= _BLOCKS_PER_READ
     if scanner.one_at_a_time:
         widest = min(widest, _REFITS_PER_BLOCK // runs)
     # Equal blocks, as many for each thread, let the threads finish together.
-    threads = thread_count(analysis.spec.n_jobs)
+    markers, threads = reader.count, thread_count(analysis.spec.n_jobs)
     turns = -(-markers // (max(widest, 1) * threads))
     return max(-(-markers // (turns * threads)), widest // _MOST_SPLITS)
 
