@@ -93,7 +93,8 @@ def test_a_pickled_result_still_answers_under_every_model(model, inference):
 @DEFINED_OR_NOT
 def test_printing_states_the_definitions_and_keeps_names_as_text(kind, time):
     text, html = repr(make(kind, time)), make(kind, time)._repr_html_()
-    for phrase in ("Horizons: ", "(cause 1)", "(cause 2)", "above the threshold", "Kaplan–Meier"):
+    assert ("above the threshold" in text) == (kind != "concordance")
+    for phrase in ("Horizons: ", "(cause 1)", "(cause 2)", "Kaplan–Meier"):
         assert phrase in text
         assert phrase in html
     assert NAME in text

@@ -58,7 +58,7 @@ def concordance(
     >>> gbsg = sr.load_dataset("gbsg")
     >>> y = sr.Surv.right(gbsg["rfstime"], gbsg["status"])
     >>> sr.concordance(y, gbsg["nodes"], tau=1826).estimate.round(3)
-    array([[0.63]])
+    array([[0.628]])
     """
     require_cumulative(options.get("cases"), "Concordance", options.get("controls"))
     label = f"{columns.one_of(method, 'method', ('uno', 'harrell', 'antolini')).capitalize()}'s C"

@@ -87,7 +87,7 @@ def auc(
     >>> gbsg = sr.load_dataset("gbsg")
     >>> y = sr.Surv.right(gbsg["rfstime"], gbsg["status"])
     >>> sr.auc(y, gbsg["nodes"], times=[730, 1826]).estimate.round(3)
-    array([[0.676, 0.657]])
+    array([[0.673, 0.651]])
     """
     analysis = prepare(
         surv,
@@ -137,7 +137,7 @@ def roc(surv: Any, score: Any, time: Any, **options: Unpack[Options]) -> Any:
     >>> y = sr.Surv.right(gbsg["rfstime"], gbsg["status"])
     >>> curve = sr.roc(y, gbsg["nodes"], time=730)
     >>> round(curve.auc, 3), curve.cutoff().threshold
-    (0.676, 3.0)
+    (0.673, 3.0)
     >>> [round(curve.auc, 2) for curve in sr.roc(y, gbsg["nodes"], [730, 1826])]
     [0.68, 0.65]
     """

@@ -316,7 +316,7 @@ def _pass_weight_on(
                 _join(tier[i : i + tied[i]], weight[i : i + tied[i]], stratum_bounds, counts)
             at_risk[own] -= weight[i] > 0
             left[own] = rest[i]
-            lost = weight[i] if status[i] == CENSORED else 0.0
+            lost = weight[i] * (status[i] == CENSORED)  # A branch here would often be mispredicted.
             at_exit[i] = (weight[i] - lost) * multiplier[own]
             reach[i, 0], reach[i, 1] = own - low[own], high[own] - own - 1
             if high[own] - low[own] == 1:

@@ -156,8 +156,9 @@ def _product_limit(
             total += weight[j]
         product = 1.0
         for j in stratum:
-            factor = later[j] / (later[j] + weight[j])
-            product *= factor if (status[j] == CENSORED) & (weight[j] != 0) else 1.0
+            at_risk = later[j] + weight[j] * (status[j] == CENSORED)
+            if at_risk > 0:
+                product *= later[j] / at_risk
             observed[j] = product
 
 
@@ -167,10 +168,9 @@ def _product_limit_jumps(
 ) -> None:
     """Inputs for `hazard_influence`: a censoring adds log(1 + its weight / later) to −log G."""
     for j in range(len(status)):
-        ratio = weight[j] / later[j]
-        counts = (status[j] == CENSORED) & (later[j] > 0)
-        own[j] = ratio if counts else 0.0
-        exposure[j] = ratio / (later[j] + weight[j]) if counts else 0.0
+        ratio = weight[j] * (status[j] == CENSORED) / later[j]
+        own[j] = ratio if later[j] > 0 else 0.0
+        exposure[j] = ratio / (later[j] + weight[j]) if later[j] > 0 else 0.0
 
 
 class _Pretrained(Censoring):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from survroc._base import limits
+from survroc._base.compiled import kernel
 from survroc._base.threads import thread_map
 from survroc._base.types import Array, Floats
 from survroc._data import columns
@@ -58,12 +59,22 @@ def resample(
     @np.errstate(all="ignore")
     def task(start: int) -> None:
         rng = np.random.default_rng([bootstrap.seed, start])
-        for b in range(start, min(start + step, bootstrap.replicates)):
-            drawn = np.bincount(rng.integers(units, size=units), minlength=units)
-            pairs = zip(cohorts, places, strict=True)
-            visit(b, [c.weight * (drawn if place is None else drawn[place]) for c, place in pairs])
+        draws = rng.integers(units, size=(min(step, bootstrap.replicates - start), units))
+        counts = np.zeros(draws.shape)
+        _count(draws, counts)
+        for b, drawn in enumerate(counts, start):
+            own = (drawn if place is None else drawn[place] for place in places)
+            visit(b, [c.weight * n if c.weighted else n for c, n in zip(cohorts, own, strict=True)])
 
     thread_map(task, range(0, bootstrap.replicates, step), threads, "Bootstrap")
+
+
+@kernel
+def _count(draws: Array, counts: Floats) -> None:
+    """`np.bincount` of each row, without holding the GIL."""
+    for b in range(len(draws)):
+        for unit in draws[b]:
+            counts[b, np.uint64(unit)] += 1
 
 
 def _units(cohorts: Sequence[Cohort]) -> tuple[int, list[Array | None]]:

@@ -20,7 +20,7 @@ Scale = Literal["logit", "log", "plain", "distance"]
 ByUnit = Callable[[Floats], Floats]
 
 # Short rows are handled several at a time, as many as keep their arrays in the CPU's cache.
-_VALUES_PER_BATCH = 131_072
+_VALUES_PER_BATCH = 262_144
 
 
 @dataclass(frozen=True)

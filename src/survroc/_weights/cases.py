@@ -41,7 +41,7 @@ class UpToTau(Cumulative):
     """For concordance: events up to tau, against everyone who outlasts the first of them."""
 
     def _controls_after(self, cohort: Cohort, horizon: float) -> float:
-        first = cohort.time[(cohort.status == EVENT).argmax()]
+        first = cohort.time[((cohort.status == EVENT) & (cohort.weight > 0)).argmax()]
         return float(np.nextafter(first, -np.inf))
 
 

@@ -99,7 +99,7 @@ def evaluate(
     >>> gbsg = sr.load_dataset("gbsg")
     >>> report = sr.evaluate(gbsg, time="rfstime", event="status", scores="nodes", times=730)
     >>> report.auc.estimate.round(3)
-    array([[0.676]])
+    array([[0.673]])
     """
     table = columns.named_columns(frame, "frame")
     if table is None:

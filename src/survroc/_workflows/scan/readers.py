@@ -22,7 +22,7 @@ from survroc._io.source import _is_parquet
 Block = Any
 
 # Each read of a file has a fixed cost, such as parsing Parquet's index of all columns.
-_VALUES_PER_READ = 4_000_000
+_VALUES_PER_READ = 2_000_000
 _MAPPED_ROWS_AT_ONCE, _MAPPED_BYTES_AT_ONCE = 16, 1 << 24
 
 

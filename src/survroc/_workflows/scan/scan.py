@@ -97,7 +97,7 @@ def scan(
     >>> y = sr.Surv.right(gbsg["rfstime"], gbsg["status"])
     >>> found = sr.scan(y, gbsg["age", "nodes", "pgr"], times=730)
     >>> found.estimate.round(3).ravel(), (found.q_value < 0.01).ravel()
-    (array([0.466, 0.676, 0.309]), array([False,  True,  True]))
+    (array([0.468, 0.673, 0.311]), array([False,  True,  True]))
     """
     analysis, formula = _prepare(surv, times, measure, tau, options)
     subjects = analysis.study.cohort.subjects

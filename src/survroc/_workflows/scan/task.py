@@ -21,7 +21,7 @@ from survroc._workflows.scan.readers import Block
 from survroc._workflows.scan.significance import needs_wald, no_further_than_wald
 
 # The engine takes this many values at a time, which keeps its tables near the CPU.
-_VALUES_AT_ONCE = 131_072
+_VALUES_AT_ONCE = 262_144
 _CONSTANT = Message(
     "constant_marker", "constant: it cannot tell cases from controls here, so there is no test"
 )
