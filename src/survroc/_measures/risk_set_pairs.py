@@ -22,7 +22,7 @@ _SHARE = np.array([np.tri(_CHILDREN, k=-1).T + tie * np.eye(_CHILDREN) for tie i
 
 # For each step: its rank, part and lane, its weight as an event and as a partner, and whether it
 # is an event tied with the one before.
-_Steps = tuple[Rows, Array, Array, Floats, Floats, Flags]
+_Steps = tuple[Rows, Rows, Rows, Floats, Floats, Flags]
 # The first lane and first tier of each part, the first rank of each lane, and its tree's levels.
 _Lanes = tuple[Array, Array, Array, Array]
 _Path = tuple[Rows, Floats, Array]
@@ -66,11 +66,12 @@ class RiskSetPairs:
         first_rank = np.minimum.accumulate(first_rank[::-1])[::-1].copy()
         widths = np.diff(first_rank, append=bounds[-1])
         if len(first_rank) > len(stratum):
-            lane = np.arange(len(widths), dtype=np.uint32).repeat(widths).take(rank).astype(np.intp)
+            lane = np.arange(len(widths), dtype=np.uint32).repeat(widths).take(rank)
         shifts = np.arange(_BITS, int(widths.max()).bit_length() + _BITS, _BITS)
         sizes = _CHILDREN * ((widths[:, None] >> shifts) + 1)
         levels = (sizes.cumsum().reshape(sizes.shape) - sizes).astype(np.uint64)
 
+        part, lane = part.astype(np.uint32), lane.astype(np.uint32, copy=False)
         self._steps: _Steps = (rank, part, lane, event, partner, tied)
         self._lanes: _Lanes = (first_lane, first_tier, first_rank, levels)
         self._path: _Path = (steps.tier, steps.jump, steps.reach)
@@ -148,8 +149,9 @@ def _count_partners(
     first_lane, first_tier, first_rank, levels = lanes
     tier, jump, reach = path
     tree, in_lane, multiplier = state
-    stop = len(rank)
-    for i in range(len(rank) - 1, -1, -1):
+    stop = np.uint64(len(rank))
+    for back in range(len(rank)):
+        i = np.uint64(len(rank) - 1 - back)
         _scale(multiplier, tier[i], reach[i, 0], reach[i, 1], 1 / jump[i])
         if event[i] > 0:
             p, own = part[i], lane[i]
@@ -194,7 +196,7 @@ def _count_events(
             lower = _below(tree, levels, lane[i], rank[i] - first_rank[lane[i]])
             as_partner[i] = partner[i] * (accrued[lane[i]] - lower)
         if i + 1 == len(rank) or not tied[i + 1]:
-            for j in range(start, i + 1):
+            for j in range(np.uint64(start), np.uint64(i + 1)):
                 p, own = part[j], lane[j]
                 weight, shift = event[j] * per_pair[p], first_tier[p] - first_lane[p]
                 if weight > 0:
@@ -226,8 +228,9 @@ def _stakes(
     tier, jump, reach = path
     stake, in_lane, multiplier = state
     centre, per_pair = slopes
-    stop = len(part)
-    for i in range(len(part) - 1, -1, -1):
+    stop = np.uint64(len(part))
+    for back in range(len(part)):
+        i = np.uint64(len(part) - 1 - back)
         if jump[i] != 1:
             for t in range(np.uint64(tier[i] - reach[i, 0]), np.uint64(tier[i] + reach[i, 1] + 1)):
                 d_jump[i] += stake[t]
