@@ -3,6 +3,7 @@
 import datetime
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from survroc._base.messages import quoted
@@ -50,7 +51,7 @@ def microseconds(
 
 
 def days_between(start: pl.Series, end: pl.Series) -> Floats:
-    return (end - start).to_numpy() / _MICROSECONDS_A_DAY
+    return np.asarray((end - start).to_numpy() / _MICROSECONDS_A_DAY)
 
 
 def _by_usual_forms(

@@ -82,7 +82,7 @@ def open_sheets(
     sheets = [Worksheet(book, name, file, names, options.decimal) for name in chosen]
     filled = [each for each in sheets if each.header]
     if too_large and len(filled) < len(sheets):
-        wanted = header.count_named(names, names)
+        wanted = header.count_named(list(names), names)
         if all(header.count_named(each.header, names) < wanted for each in filled):
             raise too_large[0]
         for each in filled:

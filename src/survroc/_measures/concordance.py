@@ -82,7 +82,7 @@ def _in_one_pass(score: Scores, weights: Weights, steps: Steps) -> Value:
         if fit.moves_with_weights:
             direct += fit.through_steps(d_jump)
         if cohort.entry is not None:
-            direct = np.bincount(cohort.timeline.row, direct)
+            direct = np.asarray(np.bincount(cohort.timeline.row, direct), float)
         return mean.with_fold_shares(direct[None], rows)
 
     return Value(mean.estimate, influence, note=mean.note)

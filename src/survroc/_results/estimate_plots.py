@@ -135,7 +135,7 @@ def _forest(results: list["Estimates"], ax: "Axes | None") -> "Axes":
         for score in dict.fromkeys(result.names):
             own = np.flatnonzero(scores == score)
             headings.append(len(names))
-            names += [score, *(plots.cell_name(result.labels, k) for k in own)]
+            names += [score, *(plots.cell_name(result.labels, k) for k in own.tolist())]
             values += [np.full((3, 1, len(first.times)), np.nan), _values(result)[:, own]]
     horizons, every = _spread(first.times, _HORIZONS_IN_FOREST), np.concatenate(values, axis=1)
     several = len(horizons) > 1
@@ -159,7 +159,8 @@ def _legend_below(ax: "Axes", rows: int) -> "Axes":
 
 def _spread(times: Floats, most: int) -> Array:
     """The places of up to `most` of the horizons, from the first to the last."""
-    return times.argsort()[np.unique(np.linspace(0, len(times) - 1, most).round().astype(int))]
+    places = np.unique(np.linspace(0, len(times) - 1, most).round().astype(int))
+    return np.asarray(times.argsort()[places])
 
 
 def _mark_chance(result: "Estimates", ax: "Axes") -> "Axes":

@@ -101,7 +101,8 @@ class RocCurves(Result):
         assert legend
         assert ax
         shared = [areas.names[0]] * (not scores) + [f"at {time}"] * (not horizons)
-        legend.set_title(plots.literal(" ".join(shared)), {"size": "small"})
+        legend.set_title(plots.literal(" ".join(shared)))
+        legend.get_title().set_fontsize("small")
         return ax
 
     @property
