@@ -13,7 +13,7 @@ from survroc._base.limits import Limit
 from survroc._base.messages import Message, quoted
 from survroc._base.types import Array, Floats, lazy
 from survroc._cli import outcome, repeats
-from survroc._cli.predictions import Predictions
+from survroc._cli.predictions import ScoreColumns
 from survroc._cli.settings import Settings
 from survroc._cli.voice import ALREADY_REVERSED, CommandVoice
 from survroc._io.cells import MISSING_WORDS
@@ -34,7 +34,7 @@ class Dataset:
 
     settings: Settings
     columns: NamedColumns
-    predictions: Predictions
+    predictions: ScoreColumns
     endings: outcome.Endings
 
     def take(self, rows: Array) -> "Dataset":
@@ -190,7 +190,7 @@ def read_dataset(
 ) -> Dataset:
     """`groupings` are further columns of labels. `every_sample` keeps all of a TCGA patient's."""
     grid = grid or open_file(settings, groupings)[0]
-    predictions = Predictions.of(settings, grid.header, keep_apart=risks_apart)
+    predictions = ScoreColumns.of(settings, grid.header, keep_apart=risks_apart)
     typed = (*settings.event_value, *settings.censored_value, *settings.competing_value)
     codes = [*typed, *(code for each in typed for code in each.split(","))]
     labels = {*settings.groupings, *groupings} - {*settings.covariate, *predictions.columns}

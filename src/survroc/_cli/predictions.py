@@ -16,7 +16,7 @@ from survroc._io.named_columns import NamedColumns
 
 
 @dataclass(frozen=True)
-class Predictions:
+class ScoreColumns:
     """`sources` gives each name's column, or its columns in the order of the horizons.
 
     `risks` gives the horizon of each name that is a risk, or None if it has a column for each.
@@ -28,7 +28,7 @@ class Predictions:
     reversed: list[str]
 
     @classmethod
-    def of(cls, settings: Settings, header: Sequence[str], *, keep_apart: bool) -> "Predictions":
+    def of(cls, settings: Settings, header: Sequence[str], *, keep_apart: bool) -> "ScoreColumns":
         """Unless they are to `keep_apart`, risks given as COL=TIME are gathered into models."""
         horizons, known = settings.numbers(settings.at), set(map(key, header))
         sources, risks = {name: [name] for name in settings.score}, dict[str, float | None]()

@@ -36,6 +36,11 @@ class ByScore(Censoring):
     strata : column, optional
         A label for each subject, such as the study site. Groups are formed within each stratum.
         This changes the weights alone: to compare subjects within a site, use `within=`.
+
+    References
+    ----------
+    Blanche, Dartigues and Jacqmin-Gadda (2013). Review and comparison of ROC curve estimators for
+    a time-dependent outcome with marker-dependent censoring. *Biometrical Journal* 55, 687–704.
     """
 
     _uses_scores = _weighs_each_score = True

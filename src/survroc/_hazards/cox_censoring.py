@@ -54,6 +54,11 @@ class CoxCensoring(Censoring):
     common_end : bool
         Whether to leave the censorings at the last time of follow-up out of the model. False is
         R's rule, which takes a closing date for evidence that censoring ignores the covariates.
+
+    References
+    ----------
+    Gerds and Schumacher (2006). Consistent estimation of the expected Brier score in general
+    survival models with right-censored event times. *Biometrical Journal* 48, 1029–1040.
     """
 
     _regresses = True

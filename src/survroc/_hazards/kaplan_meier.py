@@ -39,6 +39,11 @@ class KaplanMeier(Censoring):
     strata : column, optional
         A label for each subject, such as the study site. Each stratum gets its own curve. This
         changes the weights alone: to compare subjects within a site, use `within=`.
+
+    References
+    ----------
+    Kaplan and Meier (1958). Nonparametric estimation from incomplete observations. *Journal of the
+    American Statistical Association* 53, 457–481.
     """
 
     _whole_follow_up = False

@@ -102,10 +102,10 @@ class Spline:
         return terms
 
 
-class Windows:
+class RiskWindows:
     """Quantile groups of one risk, then, with a `span`, overlapping Epanechnikov windows.
 
-    Windows are set in quantiles, so each holds a like number of subjects. Each is compared with
+    RiskWindows are set in quantiles, so each holds a like number of subjects. Each is compared with
     its own mean risk, so a calibrated model lies on the diagonal however wide they are.
     """
 
@@ -212,11 +212,11 @@ class CalibrationTable(CalibrationSummary):
         grid = np.where(np.diff(grid, prepend=-1) > 0, grid, np.nan)
         return np.append(n, nearest), np.append(predicted, grid)
 
-    def _windows(self, risk: Scores, weights: Weights) -> Windows:
+    def _windows(self, risk: Scores, weights: Weights) -> RiskWindows:
         """They are set by the sample's own weights, so a bootstrap replicate keeps them."""
         cohort = weights.cohort
         return risk.kept(
-            (self, cohort), partial(Windows, risk, cohort.weight, self.groups, self.span)
+            (self, cohort), partial(RiskWindows, risk, cohort.weight, self.groups, self.span)
         )
 
 

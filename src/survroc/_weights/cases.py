@@ -70,6 +70,11 @@ class Incident(Cases):
         The window's half-width (the standard deviation, for a Gaussian), in the unit of time.
         By default each horizon has its own, which is narrow where events are dense.
     kernel : {"epanechnikov", "triangular", "uniform", "gaussian"}
+
+    References
+    ----------
+    Heagerty and Zheng (2005). Survival model predictive accuracy and ROC curves. *Biometrics* 61,
+    92–105.
     """
 
     bandwidth: float | None = None

@@ -21,7 +21,7 @@ from survroc._workflows.report.results import Results
 from survroc._workflows.report.sections import at_horizon, level_of
 from survroc._workflows.report.summary import with_shared_note
 from survroc._workflows.report.wording import (
-    Value,
+    Reading,
     counted,
     exact,
     interval,
@@ -193,11 +193,11 @@ def _rows(
     ]
 
 
-def _pooled_values(pool: MetaAnalysis, name: str, time: float) -> dict[str, Value]:
+def _pooled_values(pool: MetaAnalysis, name: str, time: float) -> dict[str, Reading]:
     def column(column: str) -> float:
         return values(pool, column, time=time)[name].estimate
 
-    prediction = Value(np.nan, column("prediction_lower"), column("prediction_upper"))
+    prediction = Reading(np.nan, column("prediction_lower"), column("prediction_upper"))
     return {"Pooled": values(pool, time=time)[name], "Prediction interval": prediction}
 
 
@@ -235,7 +235,9 @@ def _differences(
         return []
     reference, tables = next(iter(shown)), []
 
-    def table(key: str, caption: str, names: list[str], rows: dict[str, list[Value]]) -> PageTable:
+    def table(
+        key: str, caption: str, names: list[str], rows: dict[str, list[Reading]]
+    ) -> PageTable:
         cells = [
             with_shared_note([TableCell(name), *map(wording.cell, row)])
             for name, row in rows.items()

@@ -13,7 +13,7 @@ from survroc._results.table import Table
 from survroc._workflows.report.cohort import FollowUp
 from survroc._workflows.report.curves import ShownCurve
 from survroc._workflows.report.page import Chart
-from survroc._workflows.report.wording import Value, Wording, values
+from survroc._workflows.report.wording import Reading, Wording, values
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,7 +28,7 @@ _POOLED = "#777777"
 MOST_IN_SECTION = 8
 
 
-def roc(curves: Sequence[ShownCurve], areas: dict[str, Value], title: str) -> "Figure":
+def roc(curves: Sequence[ShownCurve], areas: dict[str, Reading], title: str) -> "Figure":
     figure, ax = _square(len(curves) + 1)
     plots.axes(ax, "1 − specificity", "Sensitivity", square=True)
     for curve, name in zip(curves, _brief(list(areas)), strict=True):
@@ -112,8 +112,8 @@ def risk_groups(
 
 
 def forest(
-    rows: dict[str, Value],
-    pooled: dict[str, Value],
+    rows: dict[str, Reading],
+    pooled: dict[str, Reading],
     name: str,
     label: str,
     colour: str,

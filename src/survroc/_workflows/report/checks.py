@@ -20,7 +20,7 @@ from survroc._workflows.report.page import (
 )
 from survroc._workflows.report.results import Results
 from survroc._workflows.report.sections import at_horizon
-from survroc._workflows.report.wording import Value, number, p_value
+from survroc._workflows.report.wording import Reading, number, p_value
 
 _CENSORING = ("censoring_depends_on_score", "censoring_misfit", "entry_depends_on_score")
 _BANDWIDTH = "bandwidth_sensitive"
@@ -107,7 +107,7 @@ def _censoring(report: Results) -> list[Block]:
         what = f"({process} by {wording.when(dependence.time[j])})"
         return [
             TableCell(dependence.score[j], (what,)),
-            wording.cell(Value(ratio, note=dependence.note[j])),
+            wording.cell(Reading(ratio, note=dependence.note[j])),
             TableCell(p_value(dependence.p_value[j])),
             _row_verdict(dependence, j),
         ]

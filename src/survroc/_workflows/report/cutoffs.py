@@ -11,7 +11,7 @@ from survroc._workflows.report.curves import ShownCurve
 from survroc._workflows.report.page import Block, PageTable, Section, Slider, TableCell, Text
 from survroc._workflows.report.results import Results
 from survroc._workflows.report.sections import NO_HORIZON, at_horizon, level_of, thin_horizons
-from survroc._workflows.report.wording import Value, exact, number, percent, significant
+from survroc._workflows.report.wording import Reading, exact, number, percent, significant
 
 _MEASURES = {"sensitivity": "Sensitivity", "specificity": "Specificity", "ppv": "PPV", "npv": "NPV"}
 _LISTED_STEPS, _LINE_POINTS = 9, 120
@@ -99,7 +99,7 @@ def _cutoff(report: Results, curve: ShownCurve) -> list[TableCell]:
         cells[0] = cells[0]._replace(details=(f"(resampled: {ends})",))
     for name in _measures(report):
         decimals = _decimals(name, table[name])
-        value = Value(table[name], table[f"{name}_lower"], table[f"{name}_upper"])
+        value = Reading(table[name], table[f"{name}_lower"], table[f"{name}_upper"])
         cell = wording.cell(value, decimals)
         if corrected:
             fair = f"corrected {number(table[f'{name}_corrected'], decimals)}"

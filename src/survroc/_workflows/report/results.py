@@ -37,7 +37,7 @@ from survroc._workflows.report.curves import (
 )
 from survroc._workflows.report.sample import R, Sample, pooled
 from survroc._workflows.report.summary import CALIBRATION, Compared, compare, compare_aucs
-from survroc._workflows.report.wording import Value, Wording, defined_times, percent, values
+from survroc._workflows.report.wording import Reading, Wording, defined_times, percent, values
 
 # With more scores than this, each is compared with the first alone.
 _MOST_IN_ALL_PAIRS = 4
@@ -262,11 +262,11 @@ def _judge_risks(
 def _compare_risks(risks: RiskResults, wording: Wording) -> list[Compared]:
     at, names, curve = f"at {wording.when(risks.time)}", risks.brier.names, risks.net_benefit
 
-    def benefit_against(reference: str) -> dict[str, Value]:
+    def benefit_against(reference: str) -> dict[str, Reading]:
         found = values(curve.contrasts(reference), "net_benefit", threshold=risks.threshold)
         return {name: found[f"{name} - {reference}"] for name in names if name != reference}
 
-    def row(aspect: str, measure: str, found: dict[str, Value], when: str = at) -> Compared:
+    def row(aspect: str, measure: str, found: dict[str, Reading], when: str = at) -> Compared:
         return Compared(aspect, measure, (when,), found, {})
 
     (null,) = values(risks.null_brier).values()

@@ -20,7 +20,7 @@ from survroc._workflows.report.page import (
 from survroc._workflows.report.results import Results
 from survroc._workflows.report.sections import level_of
 from survroc._workflows.report.wording import (
-    Value,
+    Reading,
     and_list,
     counted,
     exact,
@@ -83,7 +83,7 @@ def section(report: Results) -> Section:
     return Section("risk-groups", "Risk groups", blocks)
 
 
-def _observed(groups: RiskGroups, time: float) -> dict[int, Value]:
+def _observed(groups: RiskGroups, time: float) -> dict[int, Reading]:
     """A risk's cautions come down to few being followed, which a reader knows from such curves."""
     found = values(groups, key="group", time=time)
     for group, at_risk in values(groups, "n_at_risk", key="group", time=time).items():

@@ -8,7 +8,7 @@ from survroc._base.messages import parts
 from survroc._results.estimates import Estimates
 from survroc._workflows.report.page import PageTable, TableCell, Text
 from survroc._workflows.report.wording import (
-    Value,
+    Reading,
     Wording,
     and_list,
     counted,
@@ -61,8 +61,8 @@ class Compared(NamedTuple):
     aspect: str
     measure: str
     details: tuple[str, ...]
-    values: dict[str, Value]
-    differences: dict[str, Value]
+    values: dict[str, Reading]
+    differences: dict[str, Reading]
 
 
 def compare(aspect: str, result: Estimates, *details: str, **where: Any) -> Compared:
@@ -70,7 +70,7 @@ def compare(aspect: str, result: Estimates, *details: str, **where: Any) -> Comp
     return Compared(aspect, result.measure, details, values(result, **where), gaps)
 
 
-def differences(result: Estimates, reference: str, **where: Any) -> dict[str, Value]:
+def differences(result: Estimates, reference: str, **where: Any) -> dict[str, Reading]:
     """Each other score minus the `reference`."""
     others = [name for name in dict.fromkeys(result.names) if name != reference]
     found = values(result.contrasts(reference, between="score"), **where) if others else {}
@@ -103,7 +103,7 @@ def time_average(aspect: str, measure: str, result: Estimates, wording: Wording)
 
 
 def cautions(
-    shown: Iterable[dict[str, Value]], wording: Wording, said: Collection[str] = ()
+    shown: Iterable[dict[str, Reading]], wording: Wording, said: Collection[str] = ()
 ) -> list[Text]:
     """Each note on these values once, with whose it is. Those with a code in `said` are skipped."""
     owners: dict[str, dict[str, None]] = {}

@@ -18,7 +18,7 @@ _UNITS = ("second", "minute", "hour", "day", "week", "month", "year", "cycle", "
 _MOST_DECIMALS = 9
 
 
-class Value(NamedTuple):
+class Reading(NamedTuple):
     """One row of a result."""
 
     estimate: float
@@ -30,15 +30,15 @@ class Value(NamedTuple):
 
 def values(
     result: Result, column: str = "estimate", *, key: str = "score", **where: object
-) -> dict[Any, Value]:
+) -> dict[Any, Reading]:
     """A result's rows by their `key`, where its other columns have the given labels."""
     table = result._columns()
     chosen = np.ones(len(table[key]), bool)
     for name, label in where.items():
         chosen &= table[name] == label
-    present = [name for name in Value._fields[1:] if name in table]
+    present = [name for name in Reading._fields[1:] if name in table]
     return {
-        table[key][row]: Value(table[column][row], **{name: table[name][row] for name in present})
+        table[key][row]: Reading(table[column][row], **{name: table[name][row] for name in present})
         for row in np.flatnonzero(chosen)
     }
 
@@ -133,7 +133,7 @@ class Wording(Voice):
     def axis(self, name: str) -> str:
         return f"{name} ({self.unit})" if self.unit else name
 
-    def cell(self, value: Value | None, decimals: int = 3) -> TableCell:
+    def cell(self, value: Reading | None, decimals: int = 3) -> TableCell:
         """Such as "0.676 (0.625 to 0.723)". None, for a measure that does not apply, is blank."""
         if value is None:
             return TableCell("")
@@ -171,13 +171,13 @@ def significant(estimates: Iterable[float]) -> int:
     return min(max(3, 2 - math.floor(math.log10(largest)) + (largest < 0.01)), _MOST_DECIMALS)
 
 
-def interval(value: Value, decimals: int = 3) -> str:
+def interval(value: Reading, decimals: int = 3) -> str:
     if math.isnan(value.lower) or math.isnan(value.upper):
         return ""
     return f"{number(value.lower, decimals)} to {number(value.upper, decimals)}"
 
 
-def with_interval(value: Value, level: float, decimals: int = 3) -> str:
+def with_interval(value: Reading, level: float, decimals: int = 3) -> str:
     """Such as "0.676 (95% CI 0.630 to 0.718)"."""
     limits = interval(value, decimals)
     return number(value.estimate, decimals) + (limits and f" ({percent(level)} CI {limits})")

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.designs.twins import assert_all_match
+from tests.api.designs.twins import assert_all_match
 from tests.reference import models
 from tests.reference.samples import draw
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import survroc as sr
-from tests.designs.twins import CENTRES, IN_R, assert_matches, each_twin
+from tests.api.designs.twins import CENTRES, IN_R, assert_matches, each_twin
 from tests.reference import brute
 from tests.reference.samples import assert_close, assert_same, draw
 from tests.reference.score_groups import by_score, censoring_strata

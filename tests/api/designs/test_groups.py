@@ -6,7 +6,7 @@ from scipy.special import expit, logit
 
 import survroc as sr
 from survroc._inference.pooling import _new_group
-from tests.designs.twins import CENTRES, IN_R, each_twin
+from tests.api.designs.twins import CENTRES, IN_R, each_twin
 from tests.reference import pooling
 from tests.reference.samples import assert_close, assert_same, draw
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import survroc as sr
-from tests.designs.twins import CENTRES, IN_R, TWINS, each_twin
+from tests.api.designs.twins import CENTRES, IN_R, TWINS, each_twin
 from tests.reference import brute
 from tests.reference.samples import assert_close, assert_same, draw, outcome
 from tests.reference.score_groups import by_score

@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.special import logit
 
 import survroc as sr
-from tests.designs.twins import TWINS, assert_all_match, each_twin
+from tests.api.designs.twins import TWINS, assert_all_match, each_twin
 from tests.reference import brute
 from tests.reference.samples import assert_close, assert_same, draw, outcome
 from tests.reference.score_groups import by_score, group_count, groups_of

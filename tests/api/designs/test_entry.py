@@ -7,7 +7,14 @@ import polars as pl
 import pytest
 
 import survroc as sr
-from tests.designs.twins import CENTRES, IN_R, TWINS, assert_all_match, assert_matches, each_twin
+from tests.api.designs.twins import (
+    CENTRES,
+    IN_R,
+    TWINS,
+    assert_all_match,
+    assert_matches,
+    each_twin,
+)
 from tests.reference import brute
 from tests.reference.samples import assert_close, assert_same, draw
 from tests.reference.score_groups import censoring_strata, with_entry
