@@ -25,7 +25,9 @@ y, score = sr.Surv.right(rng.random(200_000), rng.random(200_000) < 0.6), rng.ra
 
 def python(code, **environment):
     command = [sys.executable, "-c", textwrap.dedent(code)]
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    done = subprocess.run(
+        command, timeout=600, capture_output=True, text=True, env=os.environ | environment
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
 

@@ -4,9 +4,11 @@ import os
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral
+from queue import SimpleQueue
 from typing import TypeVar
 
 from survroc._base import limits
@@ -50,12 +52,36 @@ def thread_map(
     """Apply `function` to each item, in order. With a `label`, long runs show progress."""
     if threads == 1 or len(items) == 1:
         return list(with_progress(map(function, items), len(items), label))
-    pool = ThreadPoolExecutor(threads, thread_name_prefix=_POOL_NAME)
+    waiting, results = deque(range(len(items))), dict[int, R]()
+    finished: SimpleQueue[BaseException | None] = SimpleQueue()
+
+    def work() -> None:
+        while (place := _next_of(waiting)) is not None:
+            try:
+                results[place] = function(items[place])
+                finished.put(None)
+            except BaseException as error:
+                finished.put(error)
+
+    # One task for each thread, not for each item: Ctrl-C during a `submit` can leave the pool's
+    # own lock held, and the pool then never ends.
+    with ThreadPoolExecutor(threads, thread_name_prefix=_POOL_NAME) as pool:
+        try:
+            for _ in range(min(threads, len(items))):
+                pool.submit(work)
+            for error in with_progress((finished.get() for _ in items), len(items), label):
+                if error is not None:
+                    raise error
+        finally:
+            waiting.clear()  # So that Ctrl-C returns as soon as the running items end.
+    return [results[place] for place in range(len(items))]
+
+
+def _next_of(waiting: deque[int]) -> int | None:
     try:
-        return list(with_progress(pool.map(function, items), len(items), label))
-    finally:
-        # Dropping the queue lets Ctrl-C return as soon as the running items end.
-        pool.shutdown(cancel_futures=True)
+        return waiting.popleft()
+    except IndexError:
+        return None
 
 
 def with_progress(results: Iterable[R], total: int, label: str | None) -> Iterator[R]:
