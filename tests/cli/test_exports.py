@@ -209,7 +209,7 @@ def test_value_labels_and_missing_codes(exported):
 
 def test_r_files(monkeypatch, tmp_path):
     rdata = pytest.importorskip("rdata")
-    frame = COHORT.to_pandas().astype({"time": float, "event": float, "score": float})
+    frame = COHORT["time", "event", "score"].cast(float).to_pandas()
     rdata.write_rds(tmp_path / "a", frame)
     rdata.write_rda(tmp_path / "b", {"cohort": frame, "seed": 1.0})
     for name in "ab":

@@ -57,7 +57,7 @@ def test_a_named_unit_lets_numbers_and_timedeltas_mix():
         (lambda: sr.Surv.right(DAYS, EVENT).in_own_unit(timedelta(3)), "unknown unit"),
         (lambda: sr.Surv.right(START, EVENT), "start date as `start`"),
         (lambda: sr.Surv.right(DAYS, EVENT, start=START), "must hold dates"),
-        (lambda: sr.Surv.right(START - 1, EVENT, start=START), "4 negative"),
+        (lambda: sr.Surv.right(START - np.timedelta64(1, "D"), EVENT, start=START), "4 negative"),
         (lambda: sr.Surv.right([timedelta(1), None], [1, 0]), "1 missing"),
         (lambda: sr.Surv.right(np.array([1, "NaT"], "m8[D]"), [1, 0]), "1 missing"),
         (lambda: sr.Surv.right([timedelta(2)], [1], entry=[1]), "`entry` holds plain numbers"),

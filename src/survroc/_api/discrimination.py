@@ -139,7 +139,7 @@ def roc(surv: Any, score: Any, time: Any, **options: Unpack[Options]) -> Any:
     >>> round(curve.auc, 3), curve.cutoff().threshold
     (0.673, 3.0)
     >>> [round(curve.auc, 2) for curve in sr.roc(y, gbsg["nodes"], [730, 1826])]
-    [0.68, 0.65]
+    [0.67, 0.65]
     """
     analysis = prepare(surv, score, time, "score", time_name="time", several=True, **options)
     alone = len(analysis.names) * len(analysis.times) == 1 and not analysis.labels

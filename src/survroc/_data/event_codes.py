@@ -3,6 +3,8 @@
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from survroc._base.messages import Message
 from survroc._data import columns
 
@@ -24,7 +26,8 @@ def as_list(codes: Any, name: str) -> list[Any]:
         if not (columns.is_single(code) and isinstance(code, Hashable)) or columns.is_null(code):
             template = "{name:argument} must hold codes, as numbers or text, got {got}."
             raise ValueError(Message("not_a_code", template, name=name, got=columns.brief(code)))
-    return listed
+    # NumPy's own scalars, such as its timedeltas, warn when compared with plain numbers.
+    return [code.item() if isinstance(code, np.generic) else code for code in listed]
 
 
 def meanings(

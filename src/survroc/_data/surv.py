@@ -131,7 +131,9 @@ class Surv(ReadOnlyArrays):
         fields = _read_times(time, {"status": status}, entry, start, unit)
         codes, found = columns.labels(status, "status", len(fields["time"]))
         events = event_codes.as_list([cause], "cause")
-        censoring = _censoring_that_occurs(found, cause, event_codes.as_list(censored, "censored"))
+        censoring = _censoring_that_occurs(
+            found, events[0], event_codes.as_list(censored, "censored")
+        )
         names = event_codes.Arguments("status", "cause", "censored")
         kinds = event_codes.meanings(found, events, censoring, names)
         return cls._of(fields | _endings(codes, found, kinds))
