@@ -106,6 +106,7 @@ def feature_rows():
     *smaller, large = (simulate(size) for size in SIZES)
     cohorts = (*smaller, large, simulate(SIZES[-1], tied=True))
     for name, feature in {"The floor: two `np.argsort`": lambda c: c.floor(), **FEATURES}.items():
+        feature(cohorts[0])  # Compiling is timed elsewhere.
         calls = [lambda c=c, feature=feature: feature(c) for c in cohorts]
         tiny, small, medium, full, tied, floor = _seconds(*calls, large.floor)
         times = map(duration, (tiny, small, full, tied))

@@ -188,13 +188,15 @@ class CoxCensoringFit(InverseChance):
             # A subject's risk acts wherever its weight does, but for its own IPCW weight and its
             # own censoring.
             d_risk += out
-            d_risk -= super().influence(d_case, d_non_case, spans)
+            d_risk[:, :stop] -= d_case[:, :stop]
+            d_risk[:, start:] -= d_non_case[:, start:]
             own, departure = self._as_censored
             d_risk[:, failures] -= d_jump * own + across_columns(departure, d_gradient)
             for column, carry_back in self._ranked:
                 for row, risk, gradient in zip(out, d_risk, d_gradient[:, column], strict=True):
-                    d_column = at.beta[column] * risk + gradient * self._martingale
-                    row += carry_back(d_column / fit.scale[column])
+                    d_column = self._martingale * (gradient / fit.scale[column])
+                    d_column += risk * (at.beta[column] / fit.scale[column])
+                    row += carry_back(d_column)
         return out
 
     def _hazard_at(self, split: int) -> Floats:

@@ -71,14 +71,19 @@ def normal_score(quantile: Floats) -> Floats:
 def through_normal_scores(scores: Scores, k: int, weight: Floats) -> Callable[[Floats], Floats]:
     """What carries derivatives in score k's normal scores back to the log subject weights."""
     quantile, rank = scores.quantile(k, weight), scores.ranks().rank[k]
-    per_quantile = np.sqrt(2 * np.pi) * np.exp(normal_score(quantile) ** 2 / 2)
-    share = weight / weight.sum()
+    per_quantile, total = np.sqrt(2 * np.pi) * np.exp(normal_score(quantile) ** 2 / 2), weight.sum()
 
     def carry_back(d_normal: Floats) -> Floats:
-        d_quantile = d_normal * per_quantile
-        at_rank = np.bincount(rank, d_quantile)
-        higher = at_rank[::-1].cumsum()[::-1] - at_rank / 2
-        return np.asarray(share * (higher[rank] - np.einsum("i,i", d_quantile, quantile)))
+        """Works in place, as each further array of a large cohort would add to the peak."""
+        d_normal *= per_quantile
+        mean = np.einsum("i,i", d_normal, quantile)
+        at_rank = np.asarray(np.bincount(rank, d_normal), float)[::-1]
+        higher = at_rank.cumsum()
+        at_rank /= 2
+        higher -= at_rank
+        higher -= mean
+        higher /= total
+        return np.multiply(higher[::-1][rank], weight, out=d_normal)
 
     return carry_back
 

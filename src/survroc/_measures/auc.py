@@ -16,6 +16,8 @@ from survroc._weights.study import Study
 from survroc._weights.weights import Weights
 
 _ONE_PART = np.empty(0, np.intp)
+# The rows at which the cases start and stop, and at which the controls start.
+_Span = tuple[int, int, int]
 
 
 class Auc(Measure):
@@ -41,7 +43,8 @@ def weight_by_rank(scores: Scores, weights: Weights, control: Floats) -> Floats:
     """The (case, control) weight at each rank of each score, shaped (scores, ranks, 2)."""
     ranks, spans = scores.ranks(weights.cohort.parts), weights.spans
     table = np.empty((len(ranks.rank), ranks.bounds[-1], 2))
-    _add_by_rank(ranks.rank, weights.early_case, control, spans.stop, spans.start, table)
+    rows = weights.first_case, spans.stop, spans.start
+    _add_by_rank(ranks.rank, weights.early_case, control, rows, table)
     return table
 
 
@@ -67,19 +70,19 @@ class Pairs:
         if len(self._part):  # A part that is left out must not spoil the rest.
             slopes[~np.isfinite(slopes)] = 0
         d_case, d_control = np.empty(rank.shape), np.empty(rank.shape)
-        roles = weights.early_case, weights.control, weights.spans.stop, weights.spans.start
+        span = weights.first_case, weights.spans.stop, weights.spans.start
+        roles = weights.early_case, weights.control, span
         _placements(rank, self._part, *roles, self._below[rows], slopes, d_case, d_control)
         return weights.influence(d_case, d_control)
 
 
 @kernel
-def _add_by_rank(
-    rank: Rows, case: Floats, control: Floats, case_stop: int, control_start: int, table: Floats
-) -> None:
+def _add_by_rank(rank: Rows, case: Floats, control: Floats, rows: _Span, table: Floats) -> None:
+    case_start, case_stop, control_start = rows
     for k in range(rank.shape[0]):
         own, mass = min(k, len(case) - 1), table[k]
         mass[:] = 0
-        ranks, weight = rank[k, :case_stop], case[own]
+        ranks, weight = rank[k, case_start:case_stop], case[own, case_start:]
         for i in range(len(ranks)):
             mass[ranks[i], 0] += weight[i]
         ranks, weight = rank[k, control_start:], control[own, control_start:]
@@ -116,8 +119,7 @@ def _placements(
     part: Array,
     case: Floats,
     control: Floats,
-    case_stop: int,
-    control_start: int,
+    rows: _Span,
     below: Floats,
     slopes: Floats,
     d_case: Floats,
@@ -125,11 +127,13 @@ def _placements(
 ) -> None:
     """A case adds the controls below it, and a control the cases above it, beyond what is typical.
 
-    Only the cases' rows of `d_case` are written, and the controls' of `d_control`.
+    Only rows up to the last case are written in `d_case`, and the controls' in `d_control`.
     """
+    case_start, case_stop, control_start = rows
     for k in range(rank.shape[0]):
         own, table, slope = min(k, len(case) - 1), below[k], slopes[k]
-        for i in range(np.uint64(case_stop)):
+        d_case[k, :case_start] = 0
+        for i in range(np.uint64(case_start), np.uint64(case_stop)):
             p = np.uint64(part[i] if len(part) else 0)
             beyond = table[rank[k, i], 1] - slope[p, 0]
             d_case[k, i] = case[own, i] * (beyond * slope[p, 2] + slope[p, 3])

@@ -23,9 +23,9 @@ class Cases:
         """Fill in whatever comes from the data."""
         return self
 
-    def _weigh(self, cohort: Cohort, events: Floats, horizon: float) -> tuple[Floats, int]:
-        """Case weights, and the row from which there are no cases and the weights are not read."""
-        return events, cohort.split(horizon)
+    def _weigh(self, cohort: Cohort, events: Floats, horizon: float) -> tuple[Floats, int, int]:
+        """Case weights, and the rows at which the cases start and stop. Later ones are not read."""
+        return events, 0, cohort.split(horizon)
 
     def _controls_after(self, cohort: Cohort, horizon: float) -> float:
         return horizon
@@ -120,7 +120,7 @@ class Windows(Cases):
         scale = KERNELS["epanechnikov"].canonical if self.kernel == "gaussian" else 1
         return scale * self.bandwidth(horizon)
 
-    def _weigh(self, cohort: Cohort, events: Floats, horizon: float) -> tuple[Floats, int]:
+    def _weigh(self, cohort: Cohort, events: Floats, horizon: float) -> tuple[Floats, int, int]:
         shape, reach, _ = KERNELS[self.kernel]
         bandwidth = self.bandwidth(horizon)
         margin = 1.001 * reach * bandwidth  # The test on the distance decides the edge.
@@ -129,11 +129,11 @@ class Windows(Cases):
         nearness = np.where((distance <= reach) & (events[0, window] > 0), shape(distance), 0)
         case = np.zeros(events.shape)
         if not nearness.any():
-            return case, 0
+            return case, 0, 0
         # Only ratios among cases matter, and a far Gaussian tail would underflow when squared.
         nearness /= nearness.max()
         np.multiply(nearness, events[:, window], case[:, window], where=nearness > 0)
-        return case, int(window.start + np.flatnonzero(nearness)[-1] + 1)
+        return case, int(window.start), int(window.start + np.flatnonzero(nearness)[-1] + 1)
 
 
 def require_cumulative(cases: Any, measure: str, controls: Any = None) -> None:

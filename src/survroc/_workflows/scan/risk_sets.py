@@ -111,7 +111,7 @@ class EventWeights:
         study, subject, chance = self._study, self._events.subject, self._chance
         is_event = np.zeros((1, study.cohort.size))
         is_event[0, subject] = self._of_interest[:-1]
-        nearness, stop = study.cases._weigh(study.cohort, is_event, horizon)
+        nearness, _, stop = study.cases._weigh(study.cohort, is_event, horizon)
         case = np.append(nearness[0, subject] * (subject < stop), 0)
         control = self._time > horizon
         if study.controls == "non_cases":
