@@ -83,7 +83,8 @@ def through_normal_scores(scores: Scores, k: int, weight: Floats) -> Callable[[F
         higher -= at_rank
         higher -= mean
         higher /= total
-        return np.multiply(higher[::-1][rank], weight, out=d_normal)
+        np.multiply(higher[::-1][rank], weight, out=d_normal)
+        return d_normal
 
     return carry_back
 
