@@ -107,7 +107,9 @@ class Outcomes:
         squared = fit.slope**2
         observed, unbent = ((seen * each) @ seen.T for each in (squared, squared / (1 - leverage)))
         hazard = _hazard(fit.coefficients @ terms).clip(max=_LARGEST / 2)
-        expected = (every * (case / np.expm1(hazard) ** 2 + non_case) * hazard**2) @ every.T
+        # Dividing before squaring keeps a tiny hazard from giving 0 / 0.
+        squared_slope = case * (hazard / np.expm1(hazard)) ** 2 + non_case * hazard**2
+        expected = (every * squared_slope) @ every.T
         shortfall, axes = np.linalg.eigh(expected - observed)
         hidden = unbent - observed + (axes * shortfall.clip(0)) @ axes.T
         return np.asarray(whiten.T @ hidden @ whiten)

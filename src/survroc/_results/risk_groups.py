@@ -137,7 +137,8 @@ class RiskGroups(Result):
         ledger = self._ledger.derive(hazard_ratios)
         data = long_columns(ledger, "hazard_ratio")
         logarithm, variance = on_scale(ledger)
-        data["p_value"] = ledger.student.two_sided(logarithm / np.sqrt(variance))[:, 0]
+        se = np.sqrt(np.where(variance > 0, variance, np.nan))
+        data["p_value"] = ledger.student.two_sided(logarithm / se)[:, 0]
         data["note"] = data.pop("note")
         del data["se"]
         competing = ledger.analysis.study.cohort.surv.competing_causes

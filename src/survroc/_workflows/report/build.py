@@ -212,7 +212,7 @@ def _among(names: Names, argument: str, scores: Mapping[str, Any]) -> tuple[str,
 
 
 def texts(given: Any, argument: str) -> tuple[str, ...]:
-    several = isinstance(given, Iterable) and not isinstance(given, str)
+    several = np.iterable(given) and not isinstance(given, str)
     return tuple(_text(each, argument) for each in (given if several else [given]))
 
 
