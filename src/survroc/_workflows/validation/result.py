@@ -11,7 +11,6 @@ from survroc._base.types import Array, Floats, read_only
 from survroc._data import columns
 from survroc._data.curves import Curves
 from survroc._data.predictions import Predictions
-from survroc._data.surv import Surv
 from survroc._inference.ledger import Ledger
 from survroc._io.text import Columns
 from survroc._results import plots
@@ -195,10 +194,6 @@ class CrossValidation(Result):
     def _repeats(self) -> tuple[Ledger, ...]:
         ledger = self.out_of_fold._data_for("cross_validate")
         return ledger.members or (ledger,)
-
-    @property
-    def _surv(self) -> Surv:
-        return self._repeats[0].analysis.study.cohort.surv
 
     def _place(self, repeat: Any) -> int:
         if columns.whole_number(repeat, "repeat", 0) >= len(self.folds):
