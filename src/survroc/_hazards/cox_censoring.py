@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from survroc._data.covariates import Encoding
 from survroc._data.factor import Strata
 from survroc._data.predictions import Predictions
 from survroc._data.scores import Scores
-from survroc._data.subjects import Subjects
 from survroc._data.surv import CENSORED
 from survroc._hazards.censoring import (
     Censoring,
@@ -25,10 +24,15 @@ from survroc._hazards.censoring import (
     refuse_delayed_entry,
 )
 from survroc._hazards.cox_fit import ConvergenceError, CoxFit, each_once
-from survroc._hazards.elsewhere import FittedElsewhere, stratum_in_training, training_cohort
+from survroc._hazards.elsewhere import FittedElsewhere, Pretrained, training_cohort
 from survroc._hazards.hazard_influence import hazard_gradient, hazard_influence
 from survroc._hazards.kaplan_meier import within_strata
-from survroc._hazards.predictors import Predictors, normal_scores_among, through_normal_scores
+from survroc._hazards.predictors import (
+    OnPredictors,
+    Predictors,
+    normal_scores_among,
+    through_normal_scores,
+)
 from survroc._hazards.products import across_columns, down_rows
 from survroc._hazards.risk_sets import RiskSets
 
@@ -36,7 +40,7 @@ CENSORINGS_PER_COEFFICIENT = 5
 _CLOSING_COUNT, _CLOSING_SHARE = 10, 0.1
 
 
-class CoxCensoring(Censoring):
+class CoxCensoring(OnPredictors):
     """Censoring that depends on covariates and the scores through proportional hazards.
 
     Covariates enter as given, and each score through the normal scores of its ranks. Columns that
@@ -63,7 +67,6 @@ class CoxCensoring(Censoring):
 
     _regresses = True
     _whole_follow_up = False
-    _predictors: Predictors
 
     def __init__(
         self,
@@ -105,11 +108,6 @@ class CoxCensoring(Censoring):
         predictors = Predictors(training.subjects, covariates, self._uses_scores).of(training)
         fit = self._fitter(training, predictors)(own, training.weight)
         return _Pretrained(self, fit, predictors.encoding)
-
-    def _read(self, subjects: Subjects) -> Self:
-        read = super()._read(subjects)
-        read._predictors = Predictors(subjects, self._covariates, self._uses_scores)
-        return read
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
         refuse_delayed_entry(cohort)
@@ -270,25 +268,15 @@ def _cautions(fit: CoxFit, closing: int) -> tuple[Message, ...]:
     return tuple(notes)
 
 
-class _Pretrained(Censoring):
-    _predictors: Predictors
-    _stratum: Array
-
+class _Pretrained(Pretrained, OnPredictors):
     def __init__(
         self, model: CoxCensoring, fit: CoxCensoringFit, encoding: Encoding | None
     ) -> None:
-        self._covariates, self._strata = model._covariates, model._strata
-        self._fit, self._encoding, self._uses_scores = fit, encoding, model._uses_scores
+        super().__init__(model._strata, fit.strata)
+        self._covariates, self._uses_scores = model._covariates, model._uses_scores
+        self._fit, self._encoding = fit, encoding
 
-    def _read(self, subjects: Subjects) -> Self:
-        read = super()._read(subjects)
-        read._predictors = Predictors(subjects, self._covariates, self._uses_scores, self._encoding)
-        read._stratum = stratum_in_training(read._strata, self._fit.strata)
-        return read
-
-    def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
-        refuse_delayed_entry(cohort)
-        stratum = cohort.take(self._stratum) if len(self._stratum) > 1 else self._stratum
+    def _fitter(self, cohort: Cohort, stratum: Array) -> Fitter:
         return partial(self._predict, cohort, self._predictors.of(cohort).covariates, stratum)
 
     def _predict(

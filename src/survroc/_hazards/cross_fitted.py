@@ -1,7 +1,7 @@
 """Censoring weights from any survival model, predicted out of fold."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -10,18 +10,17 @@ from survroc._data import columns
 from survroc._data.cohort import Cohort
 from survroc._data.models import Predictor, held_flat
 from survroc._data.scores import Scores
-from survroc._data.subjects import Subjects
 from survroc._data.surv import CENSORED, Surv
 from survroc._data.templates import Template, is_fittable
-from survroc._hazards.censoring import Censoring, Fitter, InverseChance, refuse_delayed_entry
-from survroc._hazards.predictors import Predictors
+from survroc._hazards.censoring import Fitter, InverseChance, refuse_delayed_entry
+from survroc._hazards.predictors import OnPredictors, Predictors
 
 # G is kept at the horizons and at up to this many censoring times, which concordance reads.
 _GRID = 256
 _ROWS_PER_PREDICTION = 2_000
 
 
-class CrossFitted(Censoring):
+class CrossFitted(OnPredictors):
     """Censoring modelled by any survival model, such as a random survival forest.
 
     Each subject's G comes from a fit that left the subject (and its cluster) out, because a
@@ -42,7 +41,6 @@ class CrossFitted(Censoring):
 
     _regresses = True
     _whole_follow_up = False
-    _predictors: Predictors
 
     def __init__(
         self,
@@ -60,11 +58,6 @@ class CrossFitted(Censoring):
         self._folds = columns.whole_number(folds, "folds", 2)
         self._seed = columns.whole_number(seed, "seed", 0)
         self._template = Template(estimator, self._seed, curves=True)
-
-    def _read(self, subjects: Subjects) -> Self:
-        read = super()._read(subjects)
-        read._predictors = Predictors(subjects, self._covariates, self._uses_scores)
-        return read
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
         refuse_delayed_entry(cohort)

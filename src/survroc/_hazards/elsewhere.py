@@ -1,7 +1,8 @@
 """A censoring model that was fitted on other subjects."""
 
+from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,7 +12,38 @@ from survroc._data.covariates import recode
 from survroc._data.factor import Factor, Strata
 from survroc._data.scores import Scores
 from survroc._data.subjects import Subjects
-from survroc._hazards.censoring import Fitted, InverseChance, Steps, Tiers, refuse_delayed_entry
+from survroc._hazards.censoring import (
+    Censoring,
+    Fitted,
+    Fitter,
+    InverseChance,
+    Steps,
+    Tiers,
+    refuse_delayed_entry,
+)
+
+
+class Pretrained(Censoring):
+    """What `fitted_on` returns. It finds each subject's stratum among those of the training."""
+
+    _stratum: Array
+
+    def __init__(self, strata: Any, in_training: Strata) -> None:
+        self._strata, self._in_training = strata, in_training
+
+    def _read(self, subjects: Subjects) -> Self:
+        read = super()._read(subjects)
+        read._stratum = _stratum_in_training(read._strata, self._in_training)
+        return read
+
+    def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
+        refuse_delayed_entry(cohort)
+        stratum = cohort.take(self._stratum) if len(self._stratum) > 1 else self._stratum
+        return self._fitter(cohort, stratum)
+
+    @abstractmethod
+    def _fitter(self, cohort: Cohort, stratum: Array) -> Fitter:
+        """`stratum` is in the cohort's order, or is one value for all."""
 
 
 class FittedElsewhere(InverseChance):
@@ -57,7 +89,7 @@ def training_cohort(surv: Any, weights: Any, strata: Any) -> Cohort:
     return cohort
 
 
-def stratum_in_training(strata: Factor | None, training: Strata) -> Array:
+def _stratum_in_training(strata: Factor | None, training: Strata) -> Array:
     """Each subject's stratum, numbered as in the training data. One value may stand for all."""
     if strata and training.factor:
         codes = recode(strata.codes, list(strata.levels), list(training.factor.levels), "strata")

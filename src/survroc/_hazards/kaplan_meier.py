@@ -1,7 +1,7 @@
 """Kaplan–Meier censoring weights, overall or within strata, with or without delayed entry."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from survroc._base.types import Array, Floats, Rows, lazy
 from survroc._data.cohort import Cohort
 from survroc._data.factor import Strata
 from survroc._data.scores import Scores
-from survroc._data.subjects import Subjects
 from survroc._data.surv import CENSORED
 from survroc._hazards.censoring import (
     Censoring,
@@ -20,11 +19,10 @@ from survroc._hazards.censoring import (
     Spans,
     Steps,
     Tiers,
-    refuse_delayed_entry,
     weigh_events,
 )
 from survroc._hazards.delayed_entry import EntryPlan
-from survroc._hazards.elsewhere import FittedElsewhere, stratum_in_training, training_cohort
+from survroc._hazards.elsewhere import FittedElsewhere, Pretrained, training_cohort
 from survroc._hazards.hazard_influence import hazard_gradient, hazard_influence
 
 
@@ -178,18 +176,10 @@ def _product_limit_jumps(
         exposure[j] = ratio / (later[j] + weight[j]) if later[j] > 0 else 0.0
 
 
-class _Pretrained(Censoring):
-    _stratum: Array
-
+class _Pretrained(Pretrained):
     def __init__(self, fit: KaplanMeierFit, strata: Any) -> None:
-        self._fit, self._strata = fit, strata
+        super().__init__(strata, fit.strata)
+        self._fit = fit
 
-    def _read(self, subjects: Subjects) -> Self:
-        read = super()._read(subjects)
-        read._stratum = stratum_in_training(read._strata, self._fit.strata)
-        return read
-
-    def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
-        refuse_delayed_entry(cohort)
-        stratum = cohort.take(self._stratum) if len(self._stratum) > 1 else self._stratum
+    def _fitter(self, cohort: Cohort, stratum: Array) -> Fitter:
         return partial(FittedElsewhere, cohort, partial(self._fit.predict, stratum), self._fit)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from survroc._data.cohort import Cohort
 from survroc._data.covariates import Encoding
 from survroc._data.scores import Scores
 from survroc._data.subjects import Subjects
+from survroc._hazards.censoring import Censoring
 
 _LEAST_SHARE = 1e-12
 
@@ -58,6 +59,18 @@ class Predictors:
         names += [f"{name} (score)" if name in names else name for name in scores.names]
         ranked = [normal_score(scores.quantile(k, weight)) for k in range(len(scores.names))]
         return np.column_stack([self.covariates, *ranked]), names
+
+
+class OnPredictors(Censoring):
+    """A censoring model of covariates and scores. A model fitted elsewhere sets `_encoding`."""
+
+    _predictors: Predictors
+    _encoding: Encoding | None = None
+
+    def _read(self, subjects: Subjects) -> Self:
+        read = super()._read(subjects)
+        read._predictors = Predictors(subjects, self._covariates, self._uses_scores, self._encoding)
+        return read
 
 
 def normal_score(quantile: Floats) -> Floats:
