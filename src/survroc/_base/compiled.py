@@ -11,8 +11,12 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# Kernels own no memory and are never called from C, so they need no code for either.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 class _DispensableCache(FunctionCache):  # type: ignore[misc]
@@ -20,7 +24,9 @@ class _DispensableCache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            return super().load_overload(sig, target_context)
+            # numba's own method first imports all that compiling needs, which takes 0.3 s.
+            rtsys.initialize(target_context)
+            return self._load_overload(sig, target_context)
         except Exception:  # Unpickling a damaged file can raise anything.
             with suppress(OSError):
                 self.flush()
@@ -37,7 +43,7 @@ def summing_kernel(function: F) -> F:
 
 
 def kernel(function: F, **options: Any) -> F:
-    compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    compiled = numba.njit(**_OPTIONS, **options)(function)
     with suppress(RuntimeError):  # No cache folder is writable: compile once in each process.
         compiled._cache = _DispensableCache(function)
     return cast(F, compiled)
