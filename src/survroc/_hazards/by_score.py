@@ -1,26 +1,28 @@
 """The default censoring model: Kaplan–Meier within groups of the score.
 
-The code calls those groups *tiers*. A tier that runs low joins a neighbour, and tiers that have
-joined form a *pool*. A subject's current weight is its own weight times its tier's multiplier.
+Those groups are *tiers*, and tiers that have joined are a *pool*. A subject's current weight is its
+own weight times its tier's multiplier.
 """
 
+from bisect import bisect_left
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from survroc._base.compiled import kernel
-from survroc._base.types import Array, Flags, Floats, Rows, lazy, shallow_copy
+from survroc._base.types import Array, Floats, Rows, lazy, shallow_copy
 from survroc._data.cohort import Cohort
-from survroc._data.factor import Factor, crossed
 from survroc._data.scores import Scores
 from survroc._data.surv import CENSORED
 from survroc._hazards.censoring import NEAR_ZERO, Censoring, Fitted, Fitter, Spans, Steps, Tiers
 from survroc._hazards.delayed_entry import DelayedEntryFit, EntryPlan, continues
-from survroc._hazards.kaplan_meier import KaplanMeier, within_strata
+from survroc._hazards.kaplan_meier import KaplanMeier
+from survroc._hazards.score_tiers import LEAST_AT_RISK, TierPlan
 
-LEAST_AT_RISK = 10
-_NO_NEIGHBOUR = 1 << 62
+_NO_JUMPS = np.empty(0)
+# For each score: `tier` and `jump`, as in `Steps`, and the pools of `TierPlan.pools`.
+Path = tuple[Rows, Floats, Rows]
 
 
 class ByScore(Censoring):
@@ -53,79 +55,34 @@ class ByScore(Censoring):
         if cohort.entry is not None and continues(cohort).any():
             # A subject whose score changes leaves its group without being censored.
             return KaplanMeier()._bind(cohort, times)
-        plan = _Plan(cohort, times)
+        plan = TierPlan(cohort, times)
         if cohort.entry is None:
             return partial(ByScoreFit, plan)
         return partial(_with_entry, plan, EntryPlan(cohort, plan.first, plan.description))
 
 
-def _with_entry(plan: "_Plan", entries: EntryPlan, scores: Scores, weight: Floats) -> Fitted:
-    tier, _ = scores.kept(plan, partial(_tiers_of, plan, scores))
+def _with_entry(plan: TierPlan, entries: EntryPlan, scores: Scores, weight: Floats) -> Fitted:
+    tier, _ = plan.tiers(scores)
     return DelayedEntryFit(entries, tier, weight, LEAST_AT_RISK)
-
-
-class _Plan:
-    """All that the scores do not decide: who is ranked with whom, and into how many tiers."""
-
-    def __init__(self, cohort: Cohort, times: Floats) -> None:
-        self.cohort, strata, n = cohort, cohort.strata, cohort.size
-        self.splits = cohort.time.searchsorted(np.sort(times), "right")
-        present = cohort.weight > 0
-        sizes = np.bincount(strata.codes, present) if strata else np.count_nonzero(present)
-        # An odd count puts no boundary at the median, so reversing a score mirrors its tiers.
-        counts = 2 * (np.cbrt(np.atleast_1d(sizes)) // 2).astype(np.intp) + 1
-        self.first = np.append(0, counts.cumsum())
-        self.stratum_of_tier = np.arange(len(counts)).repeat(counts)
-        groups = "groups" if len(counts) > 1 else f"up to {counts[0]} groups"
-        self.description = f"Kaplan–Meier in {groups} of the score{within_strata(len(counts))}"
-
-        # Subjects without weight are ranked apart, so that they move nobody's tier.
-        absent = None if present.all() else Factor((~present).astype(np.intp), (0, 1))
-        self.blocks = crossed(strata, cohort.folds, absent)
-        self.starts = self.blocks.starts if self.blocks else np.array([0, n])
-        self.stratum_of_block = np.zeros(len(self.starts) - 1, np.intp)
-        if strata and self.blocks:
-            self.stratum_of_block[self.blocks.codes] = strata.codes
-
-        self.tied = np.empty(n, np.uint32)
-        _count_tied_censorings(cohort.time, cohort.status, self.tied)
-
-    def exits(self, horizons: Floats) -> tuple[Array, Array]:
-        """How many subjects with weight are censored by each horizon, and how many outlast it."""
-        splits = self.cohort.time.searchsorted(horizons, "right")
-        censored, absent = self._censored_and_absent
-        later = self.cohort.size - splits - (len(absent) - absent.searchsorted(splits))
-        return censored.searchsorted(splits), later
-
-    @lazy
-    def _censored_and_absent(self) -> tuple[Array, Array]:
-        present = self.cohort.weight > 0
-        return np.flatnonzero((self.cohort.status == CENSORED) & present), np.flatnonzero(~present)
 
 
 class ByScoreFit(Fitted):
     fixed = False
     refitted = True
 
-    def __init__(self, plan: _Plan, scores: Scores, weight: Floats) -> None:
+    def __init__(self, plan: TierPlan, scores: Scores, weight: Floats) -> None:
         self.cohort, self.weight, self._plan = plan.cohort, weight, plan
-        tiers, self.description = int(plan.first[-1]), plan.description
-        self._tier, self._edges = scores.kept(plan, partial(_tiers_of, plan, scores))
-
-        shape = self._tier.shape
-        self.at_exit, self._jump, self._rest = (np.empty(shape) for _ in range(3))
-        self._reach, self._crossed = np.empty((*shape, 2), np.uint16), np.empty(shape, np.float32)
-        self._size = np.empty((shape[0], tiers), np.intp)
-        _pass_weight_on(
-            (self._tier, self._jump, self._reach),
-            (self.cohort.status, plan.tied, weight),
-            (plan.first[plan.stratum_of_tier], plan.first[plan.stratum_of_tier + 1]),
-            (np.empty((6, tiers + 1), np.intp), np.empty((3, tiers))),
-            (self.at_exit, self._rest, self._crossed, self._size),
-        )
-        self._at_horizons = np.empty(0, np.intp), np.empty((shape[0], 0, tiers))
-        if 0 < len(plan.splits) * tiers <= plan.cohort.size:  # One pass then serves every horizon.
-            self._multipliers(plan.splits)
+        tiers, self.description = plan.total, plan.description
+        self._tier, self._edges = plan.tiers(scores)
+        shape = count, n = self._tier.shape
+        self._pools, self._size = plan.pools(self._tier, weight)
+        self.at_exit, self._jump, self._rest = np.empty(shape), np.empty(shape), np.empty(shape)
+        self._crossed = np.empty(shape, np.float32)
+        out = self.at_exit, self._rest, self._crossed
+        _pass_weight_on(self._path, self.cohort.status, weight, np.empty((3, tiers)), out)
+        self._at_horizons: tuple[list[int], Floats] = [], np.empty((0, count, tiers + 1))
+        if 0 < len(plan.splits) * tiers <= n:  # One pass then serves every horizon.
+            self._states(plan.splits)
 
     def of(self, scores: slice) -> Self:
         if scores.stop - scores.start >= len(self._tier) or len(self._tier) == 1:
@@ -136,41 +93,39 @@ class ByScoreFit(Fitted):
             for name, value in vars(self).items()
             if isinstance(value, np.ndarray) and value.ndim > 1
         )
-        part._at_horizons = self._at_horizons[0], self._at_horizons[1][scores]
+        part._at_horizons = self._at_horizons[0], self._at_horizons[1][:, scores]
         return part
 
     def at_risk(self, horizon: float) -> Floats:
         split, out = self.cohort.split(horizon), np.empty(self._tier.shape)
-        _weigh_later(self._tier, self.weight, self._multiplier(split), split, out)
+        _weigh_later(self._tier, self.weight, self._state(split), split, out)
         return out
 
     def observed(self, horizon: float) -> Floats:
-        return np.take_along_axis(
-            self._observed_by_tier(np.array([horizon]))[:, 0], self._tier, axis=1
-        )
+        by_tier = (horizon < self._closes) / self._state(self.cohort.split(horizon))[:, :-1]
+        return np.take_along_axis(by_tier, self._tier, axis=1)
 
     def positivity(self, horizons: Floats) -> Floats:
-        observed, splits = self._observed_by_tier(horizons), self._splits(horizons)
-        shares = np.zeros((3, *observed.shape[:2]))
-        if observed.min() < NEAR_ZERO:
-            share = self._size[:, None] / max(1, self._size[0].sum())
-            shares[:2] = (np.array([observed < NEAR_ZERO, observed == 0]) * share).sum(axis=3)
-        shares[2] = self._crossed[:, splits - 1] * (splits > 0)
+        states = self._states(self._splits(horizons))
+        shares = np.empty((3, len(self._tier), len(horizons)))
+        _positivity(np.ascontiguousarray(states), self._size, horizons, self._closes, shares)
         return shares
 
     def unseen_variance(self, horizons: Floats) -> Floats:
-        """Each further pool uses up one subject at risk, to the extent that it is censored."""
-        censored, at_risk = self._plan.exits(horizons)
-        at_risk = np.maximum(at_risk, 1)
-        pools = np.minimum((self._size > 0).sum(axis=1, keepdims=True), at_risk / LEAST_AT_RISK)
-        further = np.maximum(pools - (len(self._plan.first) - 1), 0)
-        return np.asarray(further * censored / (censored + at_risk) / at_risk)
+        cohort, out = self.cohort, np.empty((len(self._tier), len(horizons)))
+        splits, strata = cohort.time.searchsorted(horizons, "right"), len(self._plan.first) - 1
+        _unseen_variance(cohort.status, cohort.weight, splits, self._size, strata, out)
+        return out
 
     def influence(self, d_case: Floats, d_non_case: Floats, spans: Spans) -> Floats:
-        return self._carry_back(d_case, d_non_case, np.empty(0), spans)
+        return self._carry_back(d_case, d_non_case, _NO_JUMPS, spans)
 
     def steps(self) -> Steps:
-        return Steps(self._tier[0], self._jump[0], self._reach[0], self._plan.first)
+        tier, pools = self._tier[0], self._pools[0]
+        step, low, high = pools[: (pools[:, 0] == len(tier)).argmax()].T
+        reach = np.zeros((len(tier), 2), np.uint16)
+        reach[step, 0], reach[step, 1] = tier[step] - low, high - tier[step] - 1
+        return Steps(tier, self._jump[0], reach, self._plan.first)
 
     def through_steps(self, d_jump: Floats) -> Floats:
         n, none = len(d_jump), np.zeros((1, len(d_jump)))
@@ -179,15 +134,30 @@ class ByScoreFit(Fitted):
     def tiers(self, horizons: Floats) -> Tiers | None:
         if self._plan.blocks:
             return None
-        return Tiers(self._edges, 1 / self._multipliers(self._splits(horizons)), self._tier)
+        multipliers = self._states(self._splits(horizons))[..., :-1].swapaxes(0, 1)
+        return Tiers(self._edges, np.divide(1, multipliers, order="C"), self._tier)
+
+    @property
+    def _path(self) -> Path:
+        return self._tier, self._jump, self._pools
+
+    @lazy
+    def _closes(self) -> Floats:
+        """The time from which each tier is observed no longer, as its stratum has closed."""
+        cohort = self.cohort
+        ends = np.array([self.censored_from])
+        if cohort.strata:
+            ends = np.full(cohort.strata.count, np.inf)
+            ends[cohort.strata.codes[cohort.closing]] = cohort.time[cohort.closing]
+        return ends.repeat(self._plan.counts)
 
     def _carry_back(
         self, d_case: Floats, d_non_case: Floats, d_jump: Floats, spans: Spans
     ) -> Floats:
         out = np.empty(d_case.shape)
         _carry_back(
-            (self._tier, self._jump, self._reach),
-            (self.weight, self._rest, self._multiplier(spans.stop)),
+            self._path,
+            (self.weight, self._rest, self._state(spans.stop)),
             (d_case, d_non_case, d_jump),
             spans[:3],
             np.empty((4, self._size.shape[1])),
@@ -195,232 +165,143 @@ class ByScoreFit(Fitted):
         )
         return out
 
-    def _splits(self, horizons: Floats) -> Array:
-        return self.cohort.time.searchsorted(horizons, "right")
+    def _splits(self, horizons: Floats) -> list[int]:
+        return list(self.cohort.time.searchsorted(horizons, "right").tolist())
 
-    def _observed_by_tier(self, horizons: Floats) -> Floats:
-        """Shaped (scores, horizons, tiers). A stratum that has closed is observed no longer."""
-        cohort, closes = self.cohort, np.array([self.censored_from])
-        if cohort.strata:
-            ends = np.full(cohort.strata.count, np.inf)
-            ends[cohort.strata.codes[cohort.closing]] = cohort.time[cohort.closing]
-            closes = ends[self._plan.stratum_of_tier]
-        return np.asarray((horizons[:, None] < closes) / self._multipliers(self._splits(horizons)))
+    def _state(self, split: int) -> Floats:
+        return np.asarray(self._states([split])[0])
 
-    def _multiplier(self, split: int) -> Floats:
-        return self._multipliers(np.array([split])).reshape(len(self._tier), -1)
-
-    def _multipliers(self, splits: Array) -> Floats:
-        """Each tier's multiplier once each of these ascending numbers of subjects has left."""
+    def _states(self, splits: list[int]) -> Floats:
+        """Once each of these ascending numbers of subjects has left, a row for each score: its
+        tiers' multipliers, and then the share of all weight that is outside its first tier."""
         known, table = self._at_horizons
-        place = known.searchsorted(splits)
-        if place[-1] < len(known) and (known[place] == splits).all():
-            return table.take(place, axis=1)
-        table = np.empty((len(self._tier), len(splits), self._size.shape[1]))
-        _replay((self._tier, self._jump, self._reach), splits, table)
-        if not len(known):
+        first = bisect_left(known, splits[0])
+        if known[first : first + len(splits)] == splits:
+            return table[first : first + len(splits)]
+        table = np.empty((len(splits), *table.shape[1:]))
+        _replay(self._path, self._crossed, np.array(splits), table)
+        if not known:
             self._at_horizons = splits, table
         return table
 
 
-def _tiers_of(plan: _Plan, scores: Scores) -> tuple[Rows, Array]:
-    """Each subject's tier and, for a single block, where each tier starts in the score order."""
-    ordering = scores.ordering
-    if plan.blocks:
-        ordering = ordering.within(plan.blocks.codes, plan.starts)
-    tier = np.empty(ordering.order.shape, np.uint32)
-    edges = np.zeros((len(tier), plan.first[-1] + 1), np.intp)
-    _cut(*ordering, plan.starts, plan.stratum_of_block, plan.first, tier, edges)
-    return tier, edges
-
-
-@kernel
-def _cut(
-    order: Rows,
-    last_of_tie: Flags,
-    starts: Array,
-    stratum: Array,
-    first: Array,
-    tier: Rows,
-    edges: Array,
-) -> None:
-    """A run of ties goes whole to the tier of its middle or, from a boundary, to the inner one."""
-    for k in range(len(order)):
-        for block in range(len(stratum)):
-            subjects = order[k, starts[block] : starts[block + 1]]
-            last = last_of_tie[k, starts[block] : starts[block + 1]]
-            lowest, n = first[stratum[block]], len(subjects)
-            count = first[stratum[block] + 1] - lowest
-            done = run_start = run_stop = 0
-            for boundary in range(1, count + 1):
-                place, edge = boundary * n // count, n
-                if place < n:
-                    if place >= run_stop:
-                        run_start, run_stop = place, place + 1
-                        while run_start > 0 and not last[run_start - 1]:
-                            run_start -= 1
-                        while not last[run_stop - 1]:
-                            run_stop += 1
-                    past = (run_start + run_stop) * count - 2 * boundary * n
-                    above = past > 0 or (past == 0 and 2 * boundary < count)
-                    edge = run_start if above else run_stop
-                for j in subjects[done:edge]:
-                    tier[k, j] = lowest + boundary - 1
-                done = edges[k, lowest + boundary] = edge
-
-
-@kernel
-def _count_tied_censorings(time: Floats, status: Array, tied: Rows) -> None:
-    """At the first censoring of each time, how many there are. Elsewhere 0."""
-    run = 0
-    for i in range(len(time) - 1, -1, -1):
-        run = (run + 1) * (status[i] == CENSORED)
-        continues = (i > 0) & (time[i - 1] == time[i]) & (status[i - 1] == CENSORED)
-        tied[i] = 0 if continues else run
-        run *= continues
-
-
-Path = tuple[Rows, Floats, Array]  # `tier`, `jump` and `reach`, as in `Steps`, for each score.
-
-
 @kernel
 def _pass_weight_on(
-    path: Path,
-    subjects: tuple[Array, Rows, Floats],
-    stratum_bounds: tuple[Array, Array],
-    scratch: tuple[Array, Floats],
-    out: tuple[Floats, Floats, Array, Array],
+    path: Path, status: Array, weight: Floats, scratch: Floats, out: tuple[Floats, Floats, Array]
 ) -> None:
     """Walk forward in time, and pass each censored subject's weight to the rest of its pool.
 
     `rest` gets the weight that receives it: subject weights in a lone tier, and current weights in
-    a pool. `crossed` gets the share of all weight that is, by then, outside its first tier.
+    a pool. For each entry of the pools, `crossed` gets the share of all weight that is by then
+    outside its first tier.
     """
-    status, tied, weight = subjects
-    counts, reals = scratch
-    at_risk, low, high = counts[0], counts[1], counts[2]
-    multiplier, left, gained = reals[0], reals[1], reals[2]
-    n, tiers = len(weight), len(left)
-    for k in range(len(path[0])):
-        tier, jump, reach = path[0][k], path[1][k], path[2][k]
-        at_exit, rest, crossed, size = out[0][k], out[1][k], out[2][k], out[3][k]
-        counts[:] = 0
-        reals[:] = 0
-        for i in range(n - 1, -1, -1):
-            rest[i] = left[tier[i]]
-            left[tier[i]] += weight[i]
-            at_risk[tier[i]] += weight[i] > 0
+    tiers, jumps, pools = path
+    at_exits, rests, crossed = out
+    n, multiplier, left, gained = len(weight), scratch[0], scratch[1], scratch[2]
+    for k in range(len(tiers)):
+        tier, jump, at_exit, rest = tiers[k], jumps[k], at_exits[k], rests[k]
+        for t in range(len(left)):
+            multiplier[t], left[t], gained[t] = 1.0, 0.0, 0.0
+        for back in range(n):
+            i = np.uint64(n - 1 - back)
+            later = rest[i] = left[tier[i]]
+            left[tier[i]] = later + weight[i]
         total = moved = 0.0
-        for t in range(tiers):
-            low[t], high[t], multiplier[t], size[t] = t, t + 1, 1.0, at_risk[t]
+        for t in range(len(left)):
             total += left[t]
 
-        for i in range(n):
-            own = tier[i]
-            if (tied[i] > 1) | ((tied[i] == 1) & (at_risk[own] < LEAST_AT_RISK)):
-                _join(tier[i : i + tied[i]], weight[i : i + tied[i]], stratum_bounds, counts)
-            at_risk[own] -= weight[i] > 0
-            left[own] = rest[i]
-            lost = weight[i] * (status[i] == CENSORED)  # A branch here would often be mispredicted.
-            at_exit[i] = (weight[i] - lost) * multiplier[own]
-            reach[i, 0], reach[i, 1] = own - low[own], high[own] - own - 1
-            if high[own] - low[own] == 1:
-                jump[i] = 1 + (lost / rest[i] if rest[i] > 0 else 0.0)
-                multiplier[own] *= jump[i]
-            else:
-                jump[i] = 1.0
-                if lost > 0:
-                    lost *= multiplier[own]
-                    pool = 0.0
-                    for t in range(low[own], high[own]):
-                        pool += left[t] * multiplier[t]
-                    rest[i] = pool
-                    if pool > 0:
-                        jump[i] = 1 + lost / pool
-                        for t in range(low[own], high[own]):
-                            before = abs(gained[t])
-                            gained[t] += lost * (left[t] * multiplier[t] / pool - (t == own))
-                            moved += (abs(gained[t]) - before) / (2 * total)
-                            multiplier[t] *= jump[i]
-            crossed[i] = moved
+        done = 0
+        for p in range(n + 1):
+            step, low, high = pools[k, p, 0], pools[k, p, 1], pools[k, p, 2]
+            for i in range(np.uint64(done), step):
+                own, later = tier[i], rest[i]
+                lost = weight[i] * (status[i] == CENSORED)  # A branch would often be mispredicted.
+                rise = jump[i] = 1 + (lost / later if later > 0 else 0.0)
+                at_exit[i] = (weight[i] - lost) * multiplier[own]
+                multiplier[own], left[own] = multiplier[own] * rise, later
+            if step == n:
+                break
+            own, done, pool = tier[step], step + 1, 0.0
+            left[own], lost = rest[step], weight[step] * multiplier[own]
+            for t in range(low, high):
+                pool += left[t] * multiplier[t]
+            growth = lost / pool if pool > 0 else 0.0
+            for t in range(low, high):
+                before = abs(gained[t])
+                gained[t] += growth * (left[t] * multiplier[t] - pool * (t == own))
+                moved += abs(gained[t]) - before
+                multiplier[t] *= 1 + growth
+            at_exit[step], jump[step], rest[step] = 0.0, 1 + growth, pool
+            crossed[k, p] = moved / (2 * total)
 
 
 @kernel
-def _join(tier: Rows, weight: Floats, stratum_bounds: tuple[Array, Array], counts: Array) -> None:
-    """Before these tied censorings, join each pool that is too small to its smaller neighbour.
-
-    Joins are decided together and equal neighbours are both joined, so that neither the order of
-    the rows nor the direction of the score matters.
-    """
-    at_risk, low, high = counts[0], counts[1], counts[2]
-    leaving, touched, open_below = counts[3], counts[4], counts[5]
-    found = 0
-    for i in range(len(tier)):
-        if weight[i] > 0:
-            touched[found] = tier[i]
-            found += leaving[tier[i]] == 0
-            leaving[tier[i]] += 1
-    joined = True
-    while joined:
-        joined = False
-        for t in touched[:found]:
-            start, stop = low[t], high[t]
-            present = _total(at_risk, start, stop)
-            if present >= LEAST_AT_RISK and _total(leaving, start, stop) < present:
-                continue
-            below = above = _NO_NEIGHBOUR
-            if start > stratum_bounds[0][t]:
-                below = _total(at_risk, low[start - 1], start)
-            if stop < stratum_bounds[1][t]:
-                above = _total(at_risk, stop, high[stop])
-            if min(below, above) < _NO_NEIGHBOUR:
-                joined = True
-                open_below[start] |= below <= above
-                open_below[stop] |= above <= below
-        for t in touched[: found if joined else 0]:
-            start, stop = t, t + 1
-            while open_below[start]:
-                start -= 1
-            while open_below[stop]:
-                stop += 1
-            for member in range(start, stop):
-                low[member], high[member] = start, stop
-    for t in touched[:found]:
-        leaving[t] = 0
-
-
-@kernel
-def _total(counts: Array, start: int, stop: int) -> int:
-    total = 0
-    for count in counts[start:stop]:
-        total += count
-    return total
-
-
-@kernel
-def _replay(path: Path, splits: Array, out: Floats) -> None:
-    """Each tier's multiplier at each of the ascending `splits`."""
-    for k in range(len(out)):
-        tier, jump, reach = path[0][k], path[1][k], path[2][k]
+def _replay(path: Path, crossed: Array, splits: Array, out: Floats) -> None:
+    """`ByScoreFit._states` at each of the ascending `splits`."""
+    tiers, jumps, pools = path
+    for k in range(len(tiers)):
+        tier, jump, done, p = tiers[k], jumps[k], 0, 0
         for h in range(len(splits)):
-            multiplier = out[k, h]
+            multiplier = out[h, k]
             for t in range(len(multiplier)):
-                multiplier[t] = out[k, h - 1, t] if h else 1.0
-            for i in range(np.uint64(splits[h - 1] if h else 0), np.uint64(splits[h])):
-                if reach[i, 0] + reach[i, 1] == 0:
+                multiplier[t] = out[h - 1, k, t] if h else 1.0
+            while True:
+                step = np.int64(pools[k, p, 0])
+                for i in range(np.uint64(done), np.uint64(step if step < splits[h] else splits[h])):
                     multiplier[tier[i]] *= jump[i]
-                elif jump[i] > 1:
-                    for t in range(tier[i] - reach[i, 0], tier[i] + reach[i, 1] + 1):
-                        multiplier[t] *= jump[i]
+                if step >= splits[h]:
+                    break
+                for t in range(pools[k, p, 1], pools[k, p, 2]):
+                    multiplier[t] *= jump[step]
+                done, p = step + 1, p + 1
+            done, multiplier[-1] = splits[h], crossed[k, p - 1] if p else 0.0
+
+
+@kernel
+def _positivity(
+    states: Floats, size: Floats, horizons: Floats, closes: Floats, out: Floats
+) -> None:
+    for k in range(len(size)):
+        for h in range(len(horizons)):
+            everyone = near_zero = zero = 0.0
+            for t in range(len(closes)):
+                observed = 1 / states[h, k, t] if horizons[h] < closes[t] else 0.0
+                everyone += size[k, t]
+                near_zero += size[k, t] * (observed < NEAR_ZERO)
+                zero += size[k, t] * (observed == 0)
+            everyone += everyone == 0
+            out[0, k, h], out[1, k, h] = near_zero / everyone, zero / everyone
+            out[2, k, h] = states[h, k, -1]
+
+
+@kernel
+def _unseen_variance(
+    status: Array, weight: Floats, splits: Array, size: Floats, strata: int, out: Floats
+) -> None:
+    """Each further pool uses up one subject at risk, to the extent that it is censored."""
+    later = censored = done = 0
+    for i in range(len(weight)):
+        later += weight[i] > 0
+    for h in range(len(splits)):
+        for j in range(np.uint64(done), np.uint64(splits[h])):
+            later -= weight[j] > 0
+            censored += (weight[j] > 0) & (status[j] == CENSORED)
+        done, at_risk = splits[h], later if later else 1
+        for k in range(len(size)):
+            pools = 0.0
+            for t in range(size.shape[1]):
+                pools += size[k, t] > 0
+            further = max(min(pools, at_risk / LEAST_AT_RISK) - strata, 0.0)
+            out[k, h] = further * censored / (censored + at_risk) / at_risk
 
 
 @kernel
 def _weigh_later(tier: Rows, weight: Floats, multiplier: Floats, split: int, out: Floats) -> None:
     for k in range(len(out)):
-        out[k, :split] = 0
-        tiers, weights, later = tier[k, split:], weight[split:], out[k, split:]
-        for i in range(len(later)):
-            later[i] = weights[i] * multiplier[k, tiers[i]]
+        for i in range(split):
+            out[k, i] = 0.0
+        for j in range(np.uint64(split), np.uint64(len(weight))):
+            out[k, j] = weight[j] * multiplier[k, tier[k, j]]
 
 
 @kernel
@@ -439,64 +320,76 @@ def _carry_back(
     received its weight give up as much, since their own weight diluted what it passed on.
     `d_jump`, unless it is empty, adds to the stake at each step.
     """
-    weight = weights[0]
-    start, split, stop = np.uint64(spans[0]), np.uint64(spans[1]), np.uint64(spans[2])
+    tiers, jumps, pools = path
+    weight, rests, at_stop = weights
+    d_cases, d_non_cases, d_jump = derivatives
+    start, split, stop = spans
     stake, event_free, left, multiplier = scratch[0], scratch[1], scratch[2], scratch[3]
-    n, tiers, d_jump, one = np.uint64(len(weight)), len(stake), derivatives[2], np.uint64(1)
+    n = np.uint64(len(weight))
     for row in range(len(out)):
-        k = row if len(path[0]) > 1 else 0
-        tier, jump, reach, rest = path[0][k], path[1][k], path[2][k], weights[1][k]
-        d_case, d_non_case, result = derivatives[0][row], derivatives[1][row], out[row]
-        for t in range(tiers):
+        k = row if len(tiers) > 1 else 0
+        tier, jump, pool, rest = tiers[k], jumps[k], pools[k], rests[k]
+        d_case, d_non_case, result = d_cases[row], d_non_cases[row], out[row]
+        for t in range(len(stake)):
             stake[t] = event_free[t] = left[t] = 0.0
-            multiplier[t] = weights[2][k, t]
-        for i in range(stop, n):
+            multiplier[t] = at_stop[k, t]
+        for i in range(np.uint64(split), np.uint64(stop)):
+            event_free[tier[i]] += d_non_case[i]
+        for i in range(np.uint64(stop), n):
             event_free[tier[i]] += d_non_case[i]
             left[tier[i]] += weight[i]
+        p = 0
+        while pool[p, 0] < stop:
+            p += 1
 
-        for back in range(stop):
-            i = stop - one - np.uint64(back)  # type: ignore[assignment]
-            own = tier[i]
-            if i + one == split:  # Only earlier censorings raise the weights of the event-free.
-                for t in range(tiers):
-                    stake[t] += event_free[t]
-            passed = d_jump[i] if len(d_jump) else 0.0
-            if reach[i, 0] + reach[i, 1] == 0:
-                passed = (passed + stake[own]) * (1 - 1 / jump[i])
-            elif jump[i] > 1:
-                low, high = own - reach[i, 0], own + reach[i, 1] + 1
-                for t in range(low, high):
+        done = stop
+        for floor in (split, 0):  # Only censorings before the split raise the event-free.
+            competing = start <= floor < split
+            while done > floor:
+                step = np.int64(pool[p - 1, 0]) if p else -1
+                for back in range(done - (step + 1 if step >= floor else floor)):
+                    i = np.uint64(done - 1 - back)
+                    own = tier[i]
+                    held = stake[own]
+                    result[i] = (held + d_jump[i] if len(d_jump) else held) * (1 - 1 / jump[i])
+                    stake[own] = held + (d_case[i] + d_non_case[i] if competing else d_case[i])
+                    left[own] += weight[i]
+                if step < floor:
+                    break
+                done, p = step, p - 1
+                passed, shrink = d_jump[step] if len(d_jump) else 0.0, 1 / jump[step]
+                for t in range(pool[p, 1], pool[p, 2]):
                     passed += stake[t]
-                passed *= 1 - 1 / jump[i]
-                shrink, per_weight = 1 / jump[i], passed / rest[i]
-                for t in range(low, high):
+                passed = result[step] = passed * (1 - shrink)
+                per_weight = passed / rest[step] if rest[step] > 0 else 0.0
+                for t in range(pool[p, 1], pool[p, 2]):
                     multiplier[t] *= shrink
                     stake[t] -= per_weight * left[t] * multiplier[t]
-                stake[own] += passed
-            else:
-                passed = 0.0
-            result[i] = passed
-            left[own] += weight[i]
-            if i >= split:
-                stake[own] += d_case[i]
-                event_free[own] += d_non_case[i]
-            else:
-                stake[own] += d_case[i] + (d_non_case[i] if i >= start else 0.0)
+                stake[tier[step]] += passed
+                left[tier[step]] += weight[step]
+            done = floor
+            for t in range(len(stake)):
+                stake[t] += event_free[t]
 
         given_up = stake
-        for t in range(tiers):
+        for t in range(len(stake)):
             given_up[t], multiplier[t] = 0.0, 1.0
-        for i in range(stop):
-            own, passed = tier[i], result[i]
-            direct = d_case[i] + (d_non_case[i] if i >= start else 0.0)
-            result[i] = direct + passed - weight[i] * given_up[own]
-            if reach[i, 0] + reach[i, 1] == 0:
-                given_up[own] += passed / rest[i] if rest[i] > 0 else 0.0
+        for p in range(len(pool)):
+            step = np.int64(pool[p, 0])
+            for i in range(np.uint64(done), np.uint64(step if step < stop else stop)):
+                own, passed = tier[i], result[i]
+                earlier = given_up[own]
+                result[i] = d_case[i] + passed - weight[i] * earlier
+                given_up[own] = earlier + (passed / rest[i] if rest[i] > 0 else 0.0)
                 multiplier[own] *= jump[i]
-            elif jump[i] > 1:
-                per_weight = passed / rest[i]
-                for t in range(own - reach[i, 0], own + reach[i, 1] + 1):
-                    given_up[t] += per_weight * multiplier[t]
-                    multiplier[t] *= jump[i]
-        for i in range(stop, n):
+            if step >= stop:
+                break
+            done, per_weight = step + 1, result[step] / rest[step] if rest[step] > 0 else 0.0
+            result[step] -= weight[step] * given_up[tier[step]]
+            for t in range(pool[p, 1], pool[p, 2]):
+                given_up[t] += per_weight * multiplier[t]
+                multiplier[t] *= jump[step]
+        for i in range(np.uint64(start), np.uint64(stop)):
+            result[i] += d_non_case[i]
+        for i in range(np.uint64(stop), n):
             result[i] = d_non_case[i] - weight[i] * given_up[tier[i]]

@@ -22,13 +22,15 @@ NEAR_ZERO = 0.05
 class Spans(NamedTuple):
     """Where a horizon's subjects lie in time order, so that sums can skip the rest.
 
-    Cases lie before `stop`, and non-cases from `start` on. The `horizon` falls at `split`.
+    Cases lie from `first_case` up to `stop`, and non-cases from `start` on. The `horizon` falls at
+    `split`.
     """
 
     start: int
     split: int
     stop: int
     horizon: float
+    first_case: int = 0
 
 
 class Steps(NamedTuple):
@@ -153,7 +155,8 @@ class Fitted(ABC):
         return shares
 
     def unseen_variance(self, horizons: Floats) -> Floats:
-        """The share of the variance that errors miss, shaped (1 or scores, horizons)."""
+        """The share of the variance that errors miss, for ascending horizons. Shaped (1 or scores,
+        horizons)."""
         return np.zeros((1, len(horizons)))
 
     def gap_before(self, horizon: float) -> Message | None:

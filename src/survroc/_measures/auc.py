@@ -27,9 +27,9 @@ class Auc(Measure):
     def at(self, scores: Scores, weights: Weights) -> Value:
         pairs = Pairs(scores, weights)
         mean = Combined(pairs.auc, pairs.cases, weights)
-        per_pair = mean.d_value / (pairs.cases * pairs.controls)
 
         def influence(rows: slice) -> Floats:
+            per_pair = mean.d_value / (pairs.cases * pairs.controls)
             own = pairs.influence(rows, pairs.auc, per_pair, mean.d_size)
             return mean.with_fold_shares(own, rows)
 
@@ -39,12 +39,15 @@ class Auc(Measure):
         return auc_at_every_horizon(study) if study.tiers else None
 
 
+def _span(weights: Weights) -> _Span:
+    return weights.spans.first_case, weights.spans.stop, weights.spans.start
+
+
 def weight_by_rank(scores: Scores, weights: Weights, control: Floats) -> Floats:
     """The (case, control) weight at each rank of each score, shaped (scores, ranks, 2)."""
-    ranks, spans = scores.ranks(weights.cohort.parts), weights.spans
+    ranks = scores.ranks(weights.cohort.parts)
     table = np.empty((len(ranks.rank), ranks.bounds[-1], 2))
-    rows = weights.first_case, spans.stop, spans.start
-    _add_by_rank(ranks.rank, weights.early_case, control, rows, table)
+    _add_by_rank(ranks.rank, weights.early_case, control, _span(weights), table)
     return table
 
 
@@ -56,38 +59,38 @@ class Pairs:
         self._ranks, self._weights = scores.ranks(parts), weights
         self._part = parts.codes if parts else _ONE_PART
         self._below = weight_by_rank(scores, weights, weights.control)
-        self._sums = np.empty((3, len(self._below), len(self._ranks.bounds) - 1))
-        _area(self._below, self._ranks.bounds, self._sums)
-        self.auc, self.cases, self.controls = self._sums
+        sums = np.empty((3, len(self._below), len(self._ranks.bounds) - 1))
+        _area(self._below, self._ranks.bounds, sums)
+        self.auc, self.cases, self.controls = sums[0], sums[1], sums[2]
 
     def influence(self, rows: slice, centre: Floats, per_pair: Floats, per_case: Floats) -> Floats:
         """On Σ parts of per_pair × (concordant pairs − centre × all pairs) + per_case × cases."""
         weights, rank = self._weights.of(rows), self._ranks.rank[rows]
-        slopes = np.empty((*centre[rows].shape, 4))
-        slopes[..., 0] = centre[rows] * self.controls[rows]
-        slopes[..., 1] = (1 - centre[rows]) * self.cases[rows]
-        slopes[..., 2], slopes[..., 3] = per_pair[rows], per_case[rows]
+        terms = np.array([centre, self.cases, self.controls, per_pair, per_case])
         if len(self._part):  # A part that is left out must not spoil the rest.
-            slopes[~np.isfinite(slopes)] = 0
-        d_case, d_control = np.empty(rank.shape), np.empty(rank.shape)
-        span = weights.first_case, weights.spans.stop, weights.spans.start
-        roles = weights.early_case, weights.control, span
-        _placements(rank, self._part, *roles, self._below[rows], slopes, d_case, d_control)
-        return weights.influence(d_case, d_control)
+            terms[~np.isfinite(terms)] = 0
+        roles, out = (
+            (weights.early_case, weights.control),
+            (np.empty(rank.shape), np.empty(rank.shape)),
+        )
+        _placements(
+            rank, self._part, roles, _span(weights), self._below[rows], terms, rows.start, out
+        )
+        return weights.influence(*out)
 
 
 @kernel
 def _add_by_rank(rank: Rows, case: Floats, control: Floats, rows: _Span, table: Floats) -> None:
     case_start, case_stop, control_start = rows
     for k in range(rank.shape[0]):
-        own, mass = min(k, len(case) - 1), table[k]
-        mass[:] = 0
-        ranks, weight = rank[k, case_start:case_stop], case[own, case_start:]
-        for i in range(len(ranks)):
-            mass[ranks[i], 0] += weight[i]
-        ranks, weight = rank[k, control_start:], control[own, control_start:]
-        for i in range(len(ranks)):
-            mass[ranks[i], 1] += weight[i]
+        own, ranks, mass = k if len(case) > 1 else 0, rank[k], table[k].reshape(-1)
+        for r in range(len(mass)):
+            mass[r] = 0.0
+        for role in range(2):
+            weight, of_role = control[own] if role else case[own], mass[role:]
+            start, stop = (control_start, len(ranks)) if role else (case_start, case_stop)
+            for i in range(np.uint64(start), np.uint64(stop)):
+                of_role[ranks[i] + ranks[i]] += weight[i]
 
 
 @kernel
@@ -117,26 +120,35 @@ def _area(table: Floats, bounds: Array, sums: Floats) -> None:
 def _placements(
     rank: Rows,
     part: Array,
-    case: Floats,
-    control: Floats,
+    roles: tuple[Floats, Floats],
     rows: _Span,
     below: Floats,
-    slopes: Floats,
-    d_case: Floats,
-    d_control: Floats,
+    terms: Floats,
+    first_row: int,
+    out: tuple[Floats, Floats],
 ) -> None:
     """A case adds the controls below it, and a control the cases above it, beyond what is typical.
 
-    Only rows up to the last case are written in `d_case`, and the controls' in `d_control`.
+    Only rows up to the last case are written for the cases, and the controls' own for them.
     """
     case_start, case_stop, control_start = rows
     for k in range(rank.shape[0]):
-        own, table, slope = min(k, len(case) - 1), below[k], slopes[k]
-        d_case[k, :case_start] = 0
-        for i in range(np.uint64(case_start), np.uint64(case_stop)):
-            p = np.uint64(part[i] if len(part) else 0)
-            beyond = table[rank[k, i], 1] - slope[p, 0]
-            d_case[k, i] = case[own, i] * (beyond * slope[p, 2] + slope[p, 3])
-        for i in range(np.uint64(control_start), np.uint64(rank.shape[1])):
-            p = np.uint64(part[i] if len(part) else 0)
-            d_control[k, i] = control[own, i] * ((slope[p, 1] - table[rank[k, i], 0]) * slope[p, 2])
+        ranks, table, row = rank[k], below[k], first_row + k
+        centre, cases, controls = terms[0, row], terms[1, row], terms[2, row]
+        per_pair, per_case = terms[3, row], terms[4, row]
+        own = k if len(roles[0]) > 1 else 0
+        case, control, d_case, d_control = roles[0][own], roles[1][own], out[0][k], out[1][k]
+        for i in range(case_start):
+            d_case[i] = 0.0
+        typical, slope, shift = centre[0] * controls[0], per_pair[0], per_case[0]
+        for j in range(np.uint64(case_start), np.uint64(case_stop)):
+            if len(part):
+                p = np.uint64(part[j])
+                typical, slope, shift = centre[p] * controls[p], per_pair[p], per_case[p]
+            d_case[j] = case[j] * ((table[ranks[j], 1] - typical) * slope + shift)
+        typical, slope = (1 - centre[0]) * cases[0], per_pair[0]
+        for j in range(np.uint64(control_start), np.uint64(len(ranks))):
+            if len(part):
+                p = np.uint64(part[j])
+                typical, slope = (1 - centre[p]) * cases[p], per_pair[p]
+            d_control[j] = control[j] * ((typical - table[ranks[j], 0]) * slope)

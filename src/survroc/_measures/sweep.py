@@ -21,9 +21,8 @@ from survroc._weights.study import Study
 _Subjects = tuple[Rows, Flags, Floats, Floats]
 # Stands for control weights that are all 1, which saves a miss of the cache for each subject.
 ALL_ONE = np.empty(0)
-# For each entry: its bin, its (case, control) weight and whether it ends a tie. Then each bin's
-# latest entry.
-_Entries = tuple[Rows, Floats, Flags, Array]
+# For each entry, its bin and its (case, control) weight.
+_Entries = tuple[Rows, Floats]
 
 
 def auc_at_every_horizon(study: Study) -> Floats:
@@ -44,15 +43,11 @@ def auc_at_every_horizon(study: Study) -> Floats:
 def sweep(subjects: _Subjects, stops: Array, edges: Array, observed: Floats) -> Floats:
     """One score's AUC at ascending horizons, each given as the number of exits up to it."""
     n, levels = len(subjects[0]), len(stops).bit_length()
-    entries = (
-        np.empty(n, np.uint32),
-        np.empty((n, 2)),
-        np.empty(n, bool),
-        np.empty(len(stops) + 1, np.intp),
+    entries = np.empty(2 * n, np.uint32), np.empty((2 * n, 2))
+    bins, sums = np.empty(n + (1 << levels), np.uint32), np.zeros((3, 1 << levels, 2))
+    _sweep(
+        subjects, stops, edges, observed, bins, entries, np.empty((2 + levels, 2 << levels)), sums
     )
-    trees = np.empty((2, 2 << levels)), np.empty((2, 1 << levels, levels))
-    sums = np.empty((4, 1 << levels, 2))
-    _sweep(subjects, stops, edges, observed, np.empty(n, np.uint32), entries, trees, sums)
     return sums[0, : len(stops), 0]
 
 
@@ -62,135 +57,139 @@ def _sweep(
     stops: Array,
     edges: Array,
     observed: Floats,
-    bin_of: Rows,
+    scratch: Rows,
     entries: _Entries,
-    trees: tuple[Floats, Floats],
+    trees: Floats,
     sums: Floats,
 ) -> None:
-    """Leaves the AUC at each horizon in `sums[0, :, 0]`."""
+    """Leaves the AUC at each horizon in `sums[0, :, 0]`, which starts at 0."""
     order, last_of_tie, case, control = subjects
-    bins, roles, ends_tie = entries[0], entries[1], entries[2]
-    # By horizon: (concordant, discordant) pairs, and the (case, control) weight of some tiers.
-    pairs, own_pairs, own, lower = sums[0], sums[1], sums[2], sums[3]
-    horizons = len(observed)
+    bins, roles = entries
+    n, horizons = len(order), len(stops)
+    bin_of, latest = scratch[:n], scratch[n:]
+    # By horizon: (concordant, discordant) pairs, and the (case, control) weight of lower tiers.
+    pairs, own_pairs, lower = sums[0], sums[1], sums[2]
     for h in range(horizons + 1):
-        bin_of[stops[h - 1] if h else 0 : stops[h] if h < horizons else len(order)] = h
-    sums[:] = 0
+        for i in range(stops[h - 1] if h else 0, stops[h] if h < horizons else n):
+            bin_of[np.uint64(i)] = h
     for t in range(len(edges) - 1):
         start, stop = edges[t], edges[t + 1]
         if start == stop:
             continue
-        used = _arrange(order[start:stop], last_of_tie[start:stop], bin_of, case, control, entries)
-        sums[1:3] = 0
-        trees[0][:] = 0
-        trees[1][:] = 0
-        _meet(bins[:used], roles, ends_tie, trees[0], trees[1])
-        _spread(trees[1], own_pairs)
-        for i in range(used if stop - start < len(order) else 0):
-            own[bins[i], 0] += roles[i, 0]
-            own[bins[i], 1] += roles[i, 1]
-        later = own[horizons, 1]
-        for h in range(horizons - 1, -1, -1):
-            own[h, 1], later = later / observed[h, t], later + own[h, 1]
-        cases = 0.0
+        tier = order[start:stop], last_of_tie[start:stop], case, control
+        used = _arrange(tier, bin_of, latest, entries)
+        if len(control):
+            used = _drop_weightless(bins[:used], roles)
+        _meet(bins[:used], roles, trees)
+        _spread(trees[2:], own_pairs)
         for h in range(horizons):
-            cases += own[h, 0]
+            # The left nodes before bin h + 1 hold the cases, and the right ones after h the rest.
+            cases = controls = 0.0
+            node = len(pairs) + h
+            for level in range(len(trees) - 2):
+                before, after = (node + 1) >> level, node >> level
+                cases += trees[0, before ^ 1] * (before & 1)
+                controls += trees[0, after ^ 1] * (~after & 1)
+            controls /= observed[h, t]
             pairs[h, 0] += own_pairs[h, 0] / observed[h, t] + cases * lower[h, 1]
-            pairs[h, 1] += own_pairs[h, 1] / observed[h, t] + own[h, 1] * lower[h, 0]
+            pairs[h, 1] += own_pairs[h, 1] / observed[h, t] + controls * lower[h, 0]
             lower[h, 0] += cases
-            lower[h, 1] += own[h, 1]
+            lower[h, 1] += controls
     for h in range(horizons):
         pairs[h, 0] /= pairs[h, 0] + pairs[h, 1]
 
 
 @kernel
-def _arrange(
-    order: Rows,
-    last_of_tie: Flags,
-    bin_of: Rows,
-    case: Floats,
-    control: Floats,
-    entries: _Entries,
-) -> int:
+def _arrange(subjects: _Subjects, bin_of: Rows, latest: Rows, entries: _Entries) -> int:
     """List bins and (case, control) weights in score order, and return the list's length.
 
-    Tied scores that share a bin become one entry.
+    Tied scores that share a bin become one entry. A run of ties is listed forwards and then
+    backwards at half its weight, so that each of its pairs counts half in either order.
     """
-    bins, roles, ends_tie, latest = entries
+    order, last_of_tie, case, control = subjects
+    bins, roles = entries
     for b in range(len(latest)):
-        latest[b] = -1
-    count = first_of_tie = 0
-    for i in range(len(order)):
-        j, at = order[i], np.uint64(count)
-        own, weight = bin_of[j], control[j] if len(control) else 1.0
-        if last_of_tie[i] and first_of_tie == count:
-            bins[at], roles[at, 0], roles[at, 1], ends_tie[at] = own, case[j], weight, True
-            first_of_tie = count = count + (weight > 0)
-            continue
-        if latest[own] < first_of_tie:
-            bins[at], roles[at, 0], roles[at, 1], ends_tie[at] = own, 0, 0, False
-            latest[own] = count
-            count += 1
-        roles[np.uint64(latest[own]), 0] += case[j]
-        roles[np.uint64(latest[own]), 1] += weight
-        if last_of_tie[i]:
-            ends_tie[count - 1], first_of_tie = True, count
+        latest[b] = 0
+    one, n = np.uint64(1), np.uint64(len(order))
+    i = count = np.uint64(0)
+    while i < n:
+        while i < n and last_of_tie[i]:
+            j = order[i]
+            bins[count], roles[count, 0] = bin_of[j], case[j]
+            roles[count, 1] = control[j] if len(control) else 1.0
+            i, count = i + one, count + one
+        first, tied = count, i < n
+        while tied:
+            j, tied = order[i], not last_of_tie[i]
+            i, own = i + one, bin_of[j]
+            if latest[own] <= first:
+                bins[count], roles[count, 0], roles[count, 1] = own, 0.0, 0.0
+                latest[own] = count = count + one
+            at = latest[own] - one
+            roles[at, 0] += case[j] / 2
+            roles[at, 1] += control[j] / 2 if len(control) else 0.5
+        twin = count
+        while twin > first:
+            twin -= one
+            bins[count], roles[count, 0] = bins[twin], roles[twin, 0]
+            roles[count, 1], count = roles[twin, 1], count + one
+    return int(count)
+
+
+@kernel
+def _drop_weightless(bins: Rows, roles: Floats) -> int:
+    """A third of a bootstrap replicate has no weight."""
+    count = 0
+    for i in range(len(bins)):
+        at, control = np.uint64(count), roles[i, 1]
+        bins[at], roles[at, 0], roles[at, 1] = bins[i], roles[i, 0], control
+        count += control > 0
     return count
 
 
 @kernel
-def _meet(bins: Rows, roles: Floats, last_of_tie: Flags, seen: Floats, met: Floats) -> None:
-    """Sum, by bin and level, the pairs that subjects form with lower and with higher scores.
+def _meet(bins: Rows, roles: Floats, trees: Floats) -> None:
+    """Sum, by level and bin, the pairs that entries form with lower and with higher scores.
 
-    `met[0]` gets the pairs with a lower score and `met[1]` those with a higher one. Ties go half
-    to each, by asking both before and after a tied block is added.
+    The first two rows of `trees` are the weight seen on the way up and on the way down. Then each
+    level has a row: its pairs with lower scores in the first half, and with higher in the second.
     """
-    n, size, levels = len(bins), met.shape[1], met.shape[2]
-    for downward in range(2):
-        tree, pairs = seen[downward], met[downward]
-        first = 0
-        for p in range(n):
-            i = n - 1 - p if downward else p
-            if p < n - 1 and not last_of_tie[i - downward]:
-                continue
-            if first == p:
-                node = size + bins[i]
-                for level in range(levels):
-                    weight = roles[i, node & 1]
-                    pairs[bins[i], level] += weight * tree[node ^ 1]
-                    tree[node] += weight
-                    node >>= 1
-            else:
-                low = i if downward else first
-                for step in range(3):
-                    for j in range(low, low + p + 1 - first):
-                        node = size + bins[j]
-                        for level in range(levels):
-                            weight = roles[j, node & 1]
-                            if step == 1:
-                                tree[node] += weight
-                            else:
-                                pairs[bins[j], level] += weight * tree[node ^ 1] / 2
-                            node >>= 1
-            first = p + 1
+    for row in range(len(trees)):
+        for node in range(trees.shape[1]):
+            trees[row, node] = 0.0
+    seen_below, seen_above, met = trees[0], trees[1], trees[2:]
+    one, size = np.uint64(1), np.uint64(trees.shape[1] // 2)
+    for up in range(len(bins)):  # Both ways share a loop, so that the CPU overlaps them.
+        down = np.uint64(len(bins) - 1 - up)
+        low, high = bins[up], size + bins[down]
+        rising, falling = size + low, high
+        for level in range(len(met)):
+            weight, other = roles[up, rising & one], roles[down, falling & one]
+            met[level, low] += weight * seen_below[rising ^ one]
+            met[level, high] += other * seen_above[falling ^ one]
+            seen_below[rising] += weight
+            seen_above[falling] += other
+            rising, falling = rising >> one, falling >> one
 
 
 @kernel
 def _spread(met: Floats, pairs: Floats) -> None:
     """Spread each bin's pairs over the horizons of its node that they count for."""
-    size, levels = met.shape[1], met.shape[2]
-    for level in range(levels):
-        half = 1 << level
+    size = len(pairs)
+    for b in range(size):
+        pairs[b, 0] = pairs[b, 1] = 0.0
+    for level in range(len(met)):
+        half, with_lower, with_higher = 1 << level, met[level, :size], met[level, size:]
         for middle in range(half, size, 2 * half):
             concordant = discordant = 0.0
             for b in range(middle - half, middle):  # Cases count from their bin onward.
-                concordant += met[0, b, level]
-                discordant += met[1, b, level]
+                concordant += with_lower[b]
+                discordant += with_higher[b]
                 pairs[b, 0] += concordant
                 pairs[b, 1] += discordant
             concordant = discordant = 0.0
             for b in range(middle + half - 1, middle - 1, -1):  # Controls count before theirs.
                 pairs[b, 0] += concordant
                 pairs[b, 1] += discordant
-                concordant += met[1, b, level]
-                discordant += met[0, b, level]
+                concordant += with_higher[b]
+                discordant += with_lower[b]

@@ -116,7 +116,7 @@ class Support:
     @classmethod
     def at(cls, weights: Weights, of_fit: Floats | None = None) -> "Support":
         """At one horizon. `of_fit` is its column of `of_shared_fit`, if there is one."""
-        table, (start, _, stop, _) = np.empty((len(weights.early_case), 12)), weights.spans
+        table, (start, _, stop, *_) = np.empty((len(weights.early_case), 12)), weights.spans
         _tally(weights.early_case, 0, stop, table, 0)
         _tally(weights.control, start, weights.cohort.size, table, 4)
         if of_fit is None:
@@ -253,7 +253,8 @@ def _of_fit(fit: Fitted, cases: Cases, times: Floats) -> Floats:
     if isinstance(cases, UpToTau):
         after = np.full(len(times), cases._controls_after(fit.cohort, np.inf))
     table, ascending = np.empty((4, len(fit.at_exit), len(times))), after.argsort()
-    table[:3, :, ascending], table[3] = fit.positivity(after[ascending]), fit.unseen_variance(after)
+    table[:3, :, ascending] = fit.positivity(after[ascending])
+    table[3][:, ascending] = fit.unseen_variance(after[ascending])
     return table
 
 

@@ -27,8 +27,6 @@ class Weights:
         The weights that stand for the whole cohort, whatever the outcome.
     early_case : ndarray
         `case` up to `spans.stop`, and anything after it. Kernels use this, as it needs no copy.
-    first_case : int
-        No row before this one is a case.
     """
 
     def __init__(self, fit: Fitted, horizon: float, cases: Cases, controls: str) -> None:
@@ -36,9 +34,9 @@ class Weights:
         self.fit, self.horizon, self.cases, self._controls = fit, horizon, cases, controls
         self.controls_after = cases._controls_after(cohort, horizon)
         split = cohort.split(self.controls_after)
-        self.early_case, self.first_case, stop = cases._weigh(cohort, fit.events, horizon)
+        self.early_case, first_case, stop = cases._weigh(cohort, fit.events, horizon)
         start = 0 if cohort.has_competing else split
-        self.spans = Spans(start, split, max(split, stop), self.controls_after)
+        self.spans = Spans(start, split, max(split, stop), self.controls_after, first_case)
 
     @property
     def past_follow_up(self) -> bool:

@@ -252,7 +252,7 @@ def _undefined(time: float, note: str) -> Sign:
 
 def _extremes(weights: Weights) -> tuple[float, float]:
     """The smallest G in any weight, and the largest weight in units of one average subject."""
-    own, (start, _, stop, _) = weights.fit.weight, weights.spans
+    own, (start, _, stop, *_) = weights.fit.weight, weights.spans
     # Not the case weights themselves, in which a kernel would hide how small G is.
     case = np.where(weights.early_case[:, :stop] > 0, weights.fit.events[:, :stop], 0)
     roles: tuple[tuple[Floats, Floats], ...]
