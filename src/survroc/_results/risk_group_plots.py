@@ -59,7 +59,7 @@ def _panel(result: "RiskGroups", place: int, ax: "Axes", survival: bool) -> floa
     from matplotlib.ticker import MaxNLocator
 
     count = result._splits[0].count
-    colours, end, highest = {}, 0.0, 0.0
+    colours, drawn, end, highest = {}, [], 0.0, 0.0
     for row in range(place * count, (place + 1) * count):
         curve = result._curve(row)
         if not len(curve["time"]):
@@ -68,6 +68,7 @@ def _panel(result: "RiskGroups", place: int, ax: "Axes", survival: bool) -> floa
         x = curve["time"][order].repeat(2)[1:]
         y, lower, upper = (curve[n][order].repeat(2)[:-1] for n in ("estimate", "lower", "upper"))
         end, highest = max(end, x[-1]), max(highest, y.max())
+        drawn.append((x, y))
         if survival:
             y, lower, upper = 1 - y, 1 - upper, 1 - lower
         label = f"{result.labels['group'][row]}: {result._ranges[row]}"
@@ -105,7 +106,10 @@ def _panel(result: "RiskGroups", place: int, ax: "Axes", survival: bool) -> floa
         write(str(result.labels["group"][row]), line, None, colour)
         for tick, number in zip(ticks, result._n_at_risk(row, ticks), strict=True):
             write(f"{number:,}", line, tick, colour)
-    plots.legend(ax, "lower left" if survival else "upper left")
+    # Curves that rise at once would run through a legend on the left.
+    corners = ("upper right", "lower left") if survival else ("lower right", "upper left")
+    early = max(risk[time <= end / 3].max(initial=0) for time, risk in drawn)
+    plots.legend(ax, corners[0] if early > 0.8 * (1 if survival else highest) else corners[1])
     if (legend := ax.get_legend()) and not np.isnan(p := test["p_value"][place]):
         legend.set_title(f"{plots.p_value(p)} ({test['test'][place]})")
         legend.get_title().set_fontsize("small")
