@@ -8,12 +8,12 @@ import numpy as np
 
 import survroc as sr
 from survroc._base.types import Floats
-from validity import truth
 from validity.population import Hazard, Population, Sample
+from validity.risk_groups import CUTS, true_risks
 from validity.settings import DEPENDENT, INDEPENDENT, SECOND_CAUSE
 from validity.simulation import Interval, Reading, Row, against, simulate
 
-HORIZON, CUTS = 3, (-0.5, 0.5)
+HORIZON = 3
 COMPETING = replace(DEPENDENT, competing=SECOND_CAUSE)
 LIGHT = replace(INDEPENDENT, dropout=Hazard(100))
 FINE, YEARLY = np.linspace(0, 30, 301), np.arange(1.0, 4)
@@ -21,7 +21,6 @@ FINE, YEARLY = np.linspace(0, 30, 301), np.arange(1.0, 4)
 
 def rows(effort: float) -> Iterator[Row]:
     for name, trial, sizes in [
-        ("Risk groups, high scores leave", partial(groups, DEPENDENT, False), (300, 2000)),
         ("Risk groups, competing risks", partial(groups, COMPETING, False), (300,)),
         ("Risk groups, delayed entry", partial(groups, INDEPENDENT, True), (300,)),
         ("Risk groups that do not differ", unrelated_groups, (300,)),
@@ -53,15 +52,11 @@ def groups(
     population: Population, late: bool, subjects: int, rng: np.random.Generator
 ) -> Iterator[Reading]:
     sample, surv = followed(population, late, subjects, rng)
-    group, risk = np.searchsorted(CUTS, truth.SCORES), truth.risk(population, HORIZON)
-    true = np.bincount(group, truth.DENSITY * risk) / np.bincount(group, truth.DENSITY)
-    # The gain from score groups inside a risk group is too small to see in a small cohort.
-    models = {"KaplanMeier": None} | ({"ByScore": sr.ByScore()} if subjects > 1000 else {})
-    for method, censoring in models.items():
-        result = sr.risk_groups(surv, sample.score, HORIZON, cuts=CUTS, censoring=censoring)
-        for g, name in enumerate(("low", "middle", "high")):
-            yield from against(true[g], result, method, f"Risk of the {name} group", g)
-        yield from against(true[2] - true[0], result.contrasts(1), method, "Difference in risk", 1)
+    true = true_risks(population, HORIZON)
+    result = sr.risk_groups(surv, sample.score, HORIZON, cuts=CUTS)
+    for g, name in enumerate(("low", "middle", "high")):
+        yield from against(true[g], result, "default", f"Risk of the {name} group", g)
+    yield from against(true[2] - true[0], result.contrasts(1), "default", "Difference in risk", 1)
 
 
 def unrelated_groups(subjects: int, rng: np.random.Generator) -> Iterator[Reading]:

@@ -63,6 +63,7 @@ def fill(page: str, results: pl.DataFrame) -> str:
         "measures": _measures,
         "designs": _designs,
         "incident": _incident,
+        "risk groups": _risk_groups,
         "failures": _failures,
     }
     return re.sub(
@@ -112,6 +113,21 @@ def _incident(results: pl.DataFrame) -> str:
         horizons = coverage.filter(subjects=subjects).partition_by("measure")
         rows.append([f"{subjects:,}", *(f"{100 * each['value'].min():.0f}" for each in horizons)])
     return _table(["Subjects", *(f"{share}%" for share in PERCENTILES)], rows)
+
+
+def _risk_groups(results: pl.DataFrame) -> str:
+    found, rows = results.filter(part="risk_groups", method="default"), []
+    for (setting,), own in found.group_by("setting", maintain_order=True):
+        row = [setting]
+        for subjects in 300, 2000:
+            chosen, coverage = (
+                100 * own.filter(subjects=subjects, statistic=name)["value"].to_numpy()
+                for name in ("chosen", "coverage")
+            )
+            row += [f"{chosen.item():.0f}", f"{coverage.min():.0f}–{coverage.max():.0f}"]
+        rows.append(row)
+    header = ["Setting", "300 subjects: `ByScore` (%)", "Coverage (%)"]
+    return _table([*header, "2,000 subjects: `ByScore` (%)", "Coverage (%)"], rows)
 
 
 def _failures(results: pl.DataFrame) -> str:

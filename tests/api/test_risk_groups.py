@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,25 +11,30 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import survroc as sr
+from survroc._data.cohort import Cohort
+from survroc._hazards.dependence import censoring_on_rank
 from survroc._inference.chi_squared import pooled_test
 from survroc._results.figures import new_figure, to_bytes
 from tests.reference import brute, cohorts, models
 from tests.reference.samples import assert_close, assert_same, draw, outcome
+from validity.settings import CENSORING, DEPENDENT, INDEPENDENT
 
 FROZEN = json.loads((Path(__file__).parent / "groups_in_r" / "frozen.json").read_text())
 
 
 def as_in_r(name):
+    # In mgus2 and myeloma, censoring follows the score, so the default is not R's.
+    plain = {"censoring": sr.KaplanMeier()}
     if name.startswith("entry"):
         d = sr.load_dataset("myeloma")
         y = sr.Surv.right(d["futime"], d["death"], d["entry"])
         within = d["id"] % 3 if name == "entry_within" else None
-        return sr.risk_groups(y, d["year"], [365, 1826], cuts=[75, 85], within=within)
+        return sr.risk_groups(y, d["year"], [365, 1826], cuts=[75, 85], within=within, **plain)
     if name.startswith("competing"):
         d = cohorts.load("mgus2")
         within = d["sex"] if name == "competing_within" else None
         y = outcome(d["time"], d["status"])
-        return sr.risk_groups(y, d["mspike"], [60, 240], cuts=[1, 1.5], within=within)
+        return sr.risk_groups(y, d["mspike"], [60, 240], cuts=[1, 1.5], within=within, **plain)
     d = cohorts.load("gbsg")
     options = {"within": d["grade"], "weights": d["weight"], "cluster": d["pid"] % 90}
     own = {name: options[name]} if name in options else {}
@@ -231,11 +237,97 @@ def test_refusals(changes, message):
         sr.risk_groups(**{"surv": s.surv, "score": s.a, "times": 2} | changes)
 
 
-def test_censoring_that_follows_the_score_inside_a_group_is_noted():
-    rng = np.random.default_rng(0)
-    score = rng.normal(size=10_000)
-    event = rng.exponential(8 / np.exp(score))
-    for effect, noted in ((0, False), (0.6, True)):
-        censored = rng.exponential(6 / np.exp(effect * score))
-        y = sr.Surv.right(np.minimum(event, censored), event <= censored)
-        assert ("ByScore" in sr.risk_groups(y, score, 3).note[2, 0]) == noted
+def test_limits_are_the_log_log_limits_of_lifelines():
+    fitter = pytest.importorskip("lifelines").KaplanMeierFitter
+    s = draw(2000, 11)
+    result = sr.risk_groups(s.surv, s.a, 3, cuts=0.5, censoring=sr.KaplanMeier())
+    own = s[s.a > 0.5]
+    limits = fitter().fit(own.time, own.status).confidence_interval_.loc[:3].to_numpy()[-1]
+    # Greenwood's variance is smaller by (n − 1) / n.
+    np.testing.assert_allclose([result.upper[1, 0], result.lower[1, 0]], 1 - limits, atol=3e-5)
+
+
+def test_risks_are_pooled_on_the_log_log_scale():
+    s = draw(300, 8)
+    each = [sr.risk_groups(s.surv, s.a + k * s.b / 9, 3, cuts=0.5) for k in range(3)]
+    risk, se = np.array([(one.estimate, one.se) for one in each]).swapaxes(0, 1)
+    value, slope = np.log(-np.log(1 - risk)), -(1 - risk) * np.log(1 - risk)
+    mean = 1 - np.exp(-np.exp(value.mean(axis=0)))
+    variance = np.mean((se / slope) ** 2, axis=0) + 4 / 3 * value.var(axis=0, ddof=1)
+    pooled = sr.pool_imputations(each)
+    assert_close(pooled.estimate, mean)
+    assert_close(pooled.se, -(1 - mean) * np.log(1 - mean) * np.sqrt(variance))
+
+
+def test_a_group_whose_censoring_model_fails_has_no_curve():
+    rng = np.random.default_rng(1)
+    s = DEPENDENT.draw(45, rng)
+    result = sr.risk_groups(s.surv, s.score, 2, censoring=sr.CoxCensoring(rng.normal(size=(45, 5))))
+    assert "censoring model failed" in result.note[2, 0]
+    assert set(result.curves().group) == {1, 2}
+
+
+def leaving(dropout, size=2000, seed=0):
+    sample = replace(INDEPENDENT, dropout=dropout).draw(size, np.random.default_rng(seed))
+    return sample.surv, sample.score
+
+
+@pytest.mark.parametrize("setting", CENSORING)
+def test_the_default_is_kaplan_meier_unless_censoring_follows_the_score(setting):
+    y, score = leaving(CENSORING[setting].dropout)
+    default = sr.risk_groups(y, score, [1, 3])
+    plain, weighted = (
+        sr.risk_groups(y, score, [1, 3], censoring=model())
+        for model in (sr.KaplanMeier, sr.ByScore)
+    )
+    independent = setting == "Independent"
+    assert_same(default, plain if independent else weighted)
+    assert_close(default.curves().upper, (plain if independent else weighted).curves().upper)
+    assert np.abs(plain.estimate - weighted.estimate).max() > 1e-4
+    assert ("no clear dependence" in default.definitions.censoring) == independent
+    assert ("found dependence of censoring" in default.definitions.censoring) != independent
+    assert plain.definitions.censoring == "Kaplan–Meier, for each group"
+
+
+def test_one_subgroup_decides_for_the_whole_call_at_any_horizon():
+    (one, low), (other, high) = leaving(INDEPENDENT.dropout), leaving(DEPENDENT.dropout, seed=1)
+    y = sr.Surv.right(np.r_[one.time, other.time], np.r_[one.status, other.status])
+    for horizon in 0.05, 3:
+        result = sr.risk_groups(y, np.r_[low, high], horizon, by=np.repeat([0, 1], 2000))
+        alone = sr.risk_groups(one, low, horizon, censoring=sr.ByScore())
+        assert_close(result.estimate[:3], alone.estimate)
+        assert "found dependence" in result.definitions.censoring
+
+
+def test_imputations_that_differ_in_their_default_are_pooled_and_say_so():
+    y, score = leaving(DEPENDENT.dropout)
+    unrelated = np.random.default_rng(1).permutation(score)
+    each = [sr.risk_groups(y, own, 3, cuts=0) for own in (unrelated, score, score)]
+    pooled = sr.pool_imputations(each)
+    for result in pooled, pooled.curves(), pooled.contrasts():
+        assert "groups of the score" in result.definitions.censoring
+        assert "in 2 of 3 imputations" in result.definitions.censoring
+    assert sr.pool_imputations(each[1:]).definitions.censoring == each[1].definitions.censoring
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_the_score_tests_are_the_literal_sums(late):
+    s = draw(40, 12)
+    s = s[s.time.argsort()]
+    entry = s.time * s.b * (s.age > np.median(s.age)) * late
+    at_risk = (entry < s.time[:, None]) & (s.time >= s.time[:, None])
+    censored = np.flatnonzero(s.status[:-1] == 0)
+
+    def statistic(rows):
+        def score(w):
+            return sum(w[i] * (s.a[i] - np.average(s.a, weights=w * at_risk[i])) for i in rows)
+
+        steps = 1e-6 * np.diag(s.weight)
+        slopes = [(score(s.weight + step) - score(s.weight - step)) / 2e-6 for step in steps]
+        return score(s.weight) ** 2 / np.sum(np.square(slopes))
+
+    cohort = Cohort.of(sr.Surv.right(s.time, s.status, entry), s.weight)
+    cohort.closing = slice(39, 40)
+    expected = list(map(statistic, np.array_split(censored, 2)))
+    assert_close(list(censoring_on_rank(cohort, s.a)), expected, 1e-6)
+    assert not list(censoring_on_rank(cohort, np.full(40, 0.3)))

@@ -128,6 +128,23 @@ def test_each_horizon_has_the_librarys_limits(d, line):
     assert Path("a.svg").read_text("utf-8").count('id="axes_') >= 1
 
 
+def test_risk_groups_say_which_score_has_left_kaplan_meier(d):
+    leaves = np.random.default_rng(1).exponential(np.exp(-2.5 * d["x"].to_numpy()))
+    d.with_columns(
+        days=d["days"].clip(upper_bound=pl.Series(leaves)),
+        died=d["days"] < pl.Series(leaves),
+        z=d["x"].reverse(),
+    ).write_csv("cohort.csv")
+    line = f"risk-groups {FILE} --score z --score x --at 0.2"
+    stated = succeed(line).stdout
+    assert "for score z: Kaplan–Meier, for each group, since" in stated
+    assert "for score x: Kaplan–Meier in up to" in stated
+    notes = succeed(f"{line} --output groups.csv").stderr
+    assert "of 'x' use --censoring by-score" in notes
+    assert "'z'" not in notes
+    assert "by-score" not in succeed(f"{line} --censoring km").output
+
+
 def test_roc_curves_of_groups_have_the_areas_of_auc():
     options = f"{FILE} --score x --at 1 --by site --landmark 0,0.5"
     areas = column(rows(f"auc {options}"), "estimate")

@@ -31,6 +31,10 @@ def risk_groups(
     cause, d the events of interest and Y the number at risk. That is 1 − Kaplan–Meier or, with
     competing events, the cumulative incidence.
 
+    Those curves are biased if censoring depends on the score inside a group. So where a score test
+    shows that it does (p < 0.01), the default weights all groups by `ByScore()` instead. The
+    result's `definitions.censoring` says which was used.
+
     The test and the hazard ratios use all of follow-up. The test is the log-rank test or, with
     competing events, Gray's test of the incidence, while the hazard ratios are then cause-specific.
     With `weights` or `cluster`, both have robust variances.
@@ -49,8 +53,9 @@ def risk_groups(
         Without `cuts`, the number of quantile groups: 3 by default, and fewer if scores tie. Each
         subgroup and landmark then has its own quantiles.
     **options
-        Those of `auc`. The `censoring` model is fitted in each risk group, and is `KaplanMeier()`
-        by default. `within` stratifies the test and the hazard ratios, and leaves the curves alone.
+        Those of `auc`. A `censoring` model is fitted in each risk group, and `KaplanMeier()` always
+        gives the plain curves. `within` stratifies the test and the hazard ratios, and leaves the
+        curves alone.
 
     Returns
     -------
@@ -80,7 +85,7 @@ def risk_groups(
         raise ValueError(Message("cuts_and_groups", text))
     count = 3 if groups is None else columns.whole_number(groups, "groups", 2)
     RISK_GROUPS.check(count)
-    if options.get("censoring") is None:
+    if by_default := options.get("censoring") is None:
         options["censoring"] = KaplanMeier()
     analysis = prepare(surv, score, times, "score", **options)
     require_one_score(analysis, "score")
@@ -100,6 +105,8 @@ def risk_groups(
     if split.count == 1:
         text = "{@score} has one value, so it makes no groups. Give a score that varies."
         raise ValueError(Message("constant_score", text))
+    if by_default:
+        split = split.with_default_censoring()
     per_horizon = len(analysis.study.scores.layers) > 1
     which = f"the groups are those of the score at {analysis.times[latest]:g}"
     return RiskGroups._of(split, which if per_horizon else None)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -65,13 +66,19 @@ def deliver_derived(
     data: "Dataset",
     drawn: Sequence[Labelled],
     derived: Sequence[Sequence[Any]],
+    notes: Sequence[str] = (),
 ) -> None:
     """Each result has its panel, and tables `derived` from it. CSV and JSON hold the last."""
 
     def fill(printout: Printout) -> None:
         for table in chain(*derived):
             printout.result(table)
-        printout.definitions(derived[0][-1].definitions, data.reversed, data.horizons)
+        stated = derived[0][-1].definitions
+        models = {in_words(labels): result.definitions.censoring for labels, result in drawn}
+        if len(set(models.values())) > 1:
+            each = (f"for {labels.removeprefix(', ')}: {model}" for labels, model in models.items())
+            stated = replace(stated, censoring="; ".join(each))
+        printout.definitions(stated, data.reversed, data.horizons)
 
     def draw(figure: "Figure") -> None:
         PANELS.check(len(drawn))
@@ -84,4 +91,4 @@ def deliver_derived(
 
     pairs = zip(drawn, derived, strict=True)
     tables = [with_labels(labels, steps[-1]._columns()) for (labels, _), steps in pairs]
-    deliver(destination, fill, tables, data.notes, draw)
+    deliver(destination, fill, tables, [*data.notes, *notes], draw)

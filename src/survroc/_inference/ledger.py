@@ -35,7 +35,8 @@ class Ledger:
     labels : dict of Factor
         What each row is: its score, and its group, landmark, threshold and so on.
     scale : ndarray
-        For each row, where its limits are symmetric: "logit", "log", "plain" or "distance".
+        For each row, where its limits are symmetric: "logit", "log", "plain", "distance", or
+        "loglog" for log(−log(1 − estimate)).
     denominator : ndarray
         The effective number of observations behind an estimate of exactly 0 or 1.
     freedom, stretch : ndarray
@@ -130,6 +131,11 @@ class Ledger:
         if log.any():
             lower = np.where(log, estimate / np.exp(below / estimate), lower)
             upper = np.where(log, estimate * np.exp(above / estimate), upper)
+        if (loglog := self.scale == "loglog").any():
+            hazard = -np.log1p(-estimate[loglog])
+            slope = hazard * (1 - estimate[loglog])
+            lower[loglog] = -np.expm1(-hazard / np.exp(below[loglog] / slope))
+            upper[loglog] = -np.expm1(-hazard * np.exp(above[loglog] / slope))
         if self.skew is not None:
             distance = self.scale == "distance"
             lower[distance], upper[distance] = lower[distance].clip(0), upper[distance].clip(0, 1)
@@ -139,7 +145,7 @@ class Ledger:
         lower = np.where(logit, estimate / (estimate + rest * fall), lower)
         upper = np.where(logit, estimate / (estimate + rest / rise), upper)
         at_end = self._at_end & ~np.isnan(self.se)
-        if at_end.any():  # The logit is infinite, so use the binomial limit for all or none.
+        if at_end.any():  # The scale ends at infinity, so use the binomial limit for all or none.
             bound, whole = usual ** (1 / self.denominator[at_end]), estimate[at_end] == 1
             lower[at_end], upper[at_end] = bound * whole, np.where(whole, 1, 1 - bound)
         return lower, upper
@@ -179,7 +185,7 @@ class Ledger:
     @property
     def _at_end(self) -> Array:
         at_end = (self.estimate == 0) | (self.estimate == 1)
-        return np.asarray((self.scale[:, None] == "logit") & at_end)
+        return np.asarray(((self.scale == "logit") | (self.scale == "loglog"))[:, None] & at_end)
 
 
 def add_note(notes: Array, where: Any, note: str | Array) -> None:

@@ -15,6 +15,7 @@ from survroc._base.types import Array, Floats, boxed
 from survroc._inference.freedom import Student
 from survroc._inference.ledger import Ledger, add_note
 
+_CURVED = ("logit", "loglog", "log")
 _MOST_STEPS, _CONVERGED = 200, 1e-12
 _SPREADS, _HALVINGS = np.append(0, np.geomspace(1e-2, 1e5, 40)), 36
 _FEW_GROUPS = Message(
@@ -28,23 +29,23 @@ def on_scale(of: Ledger) -> tuple[Floats, Floats]:
 
     An estimate of exactly 0 or 1 gets half an observation of each kind, so that its logit exists.
     """
-    log, logit = (of.scale[:, None] == name for name in ("log", "logit"))
-    at_end, size = logit & ((of.estimate <= 0) | (of.estimate >= 1)), of.denominator
+    logit, loglog, _ = kinds = [of.scale[:, None] == name for name in _CURVED]
+    at_end, size = (logit | loglog) & ((of.estimate <= 0) | (of.estimate >= 1)), of.denominator
     share = np.where(at_end, (size * of.estimate.clip(0, 1) + 0.5) / (size + 1), of.estimate)
     spread = share * (1 - share)
     se = np.where(at_end, np.sqrt(spread / (size + 1)) + 0 * of.se, of.se)
-    value = np.select([logit, log], [np.log(share / (1 - share)), np.log(share)], share)
-    return value, (se / np.select([logit, log], [spread, share], 1)) ** 2
+    hazard = -np.log1p(-share)
+    value = np.select(kinds, np.log([share / (1 - share), hazard, share]), share)
+    return value, (se / np.select(kinds, [spread, hazard * (1 - share), share], 1)) ** 2
 
 
 @np.errstate(all="ignore")
 def off_scale(value: Floats, scale: Array) -> tuple[Floats, Floats]:
     """The inverse of the scale, and its slope there."""
-    kinds = [scale[:, None] == name for name in ("logit", "log")]
+    kinds = [scale[:, None] == name for name in _CURVED]
     share, ratio = 1 / (1 + np.exp(-value)), np.exp(value)
-    return np.select(kinds, [share, ratio], value), np.select(
-        kinds, [share * (1 - share), ratio], 1
-    )
+    slope = np.select(kinds, [share * (1 - share), np.exp(value - ratio), ratio], 1)
+    return np.select(kinds, [share, -np.expm1(-ratio), ratio], value), slope
 
 
 @np.errstate(all="ignore")

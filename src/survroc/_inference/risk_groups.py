@@ -1,30 +1,34 @@
 """An analysis whose cells are cut into risk groups, and the comparison of those groups."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from survroc._base.limits import ANALYSES, Limit
-from survroc._base.messages import Message, joined
+from survroc._base.messages import Message
 from survroc._base.types import Array, Floats, boxed, lazy
 from survroc._data.cohort import Cohort
 from survroc._data.factor import Factor
 from survroc._data.scores import Scores, ScoreSet
 from survroc._data.subjects import Cell
 from survroc._hazards.by_score import ByScore
+from survroc._hazards.cox_fit import ConvergenceError
+from survroc._hazards.dependence import any_dependence, censoring_on_rank
 from survroc._hazards.group_tests import GroupComparison
 from survroc._hazards.kaplan_meier import KaplanMeier
 from survroc._inference.analysis import Analysis
-from survroc._inference.ledger import ROUNDING, Ledger
+from survroc._inference.ledger import Ledger
 from survroc._measures.brier import EventShare, event_share
 from survroc._measures.measure import Measure, Value
 from survroc._weights.study import Study
 from survroc._weights.weights import Weights
 
 RISK_GROUPS = Limit(20, "risk groups", "For risk along the whole score, use {@calibration}.")
-# A bias of this many errors takes the coverage of 95% limits under 90%.
-_SHIFT_IN_ERRORS = 0.7
+# The share of cohorts with independent censoring in which the default leaves Kaplan–Meier.
+_TEST_LEVEL = 0.01
 
 _NO_RATIO = Message(
     "no_hazard_ratio",
@@ -36,6 +40,7 @@ class GroupRisk(Measure):
     """With Kaplan–Meier weights it is 1 − Kaplan–Meier, or the Aalen–Johansen estimate."""
 
     label = "Observed risk"
+    scale = "loglog"  # With few left at risk, the logit's upper limit is too low.
     compares_scores = needs_cases = needs_controls = False
     undefined = EventShare.undefined
 
@@ -48,10 +53,12 @@ class RiskGroupAnalysis(Analysis):
     """Each cell of `whole` becomes one cell for each risk group.
 
     `cuts` is shaped (cells of `whole`, groups − 1), and ends in NaN where ties leave fewer groups.
+    `follows_score` is whether censoring was found to, or None if the user chose its model.
     """
 
     whole: Analysis
     cuts: Floats
+    follows_score: bool | None = None
 
     @classmethod
     def of(cls, whole: Analysis, cuts: Floats | None, count: int) -> "RiskGroupAnalysis":
@@ -104,24 +111,34 @@ class RiskGroupAnalysis(Analysis):
             for study, own in zip(self.whole.cells, self.cuts, strict=True)
         ]
 
-    def risks(self) -> Ledger:
-        """With a note where censoring seems to follow the score inside a group."""
-        ledger = self.run(GroupRisk())
-        if type(self.spec.censoring) is KaplanMeier and not self.study.censoring._strata:
+    def with_default_censoring(self) -> "RiskGroupAnalysis":
+        """Kaplan–Meier stays unless it is shown to be biased. `ByScore` then serves all groups."""
 
-            def by_score(of: Study) -> Study:
-                return Study(of.cohort, of.scores, of.times, of.cases, of.controls, ByScore())
+        def statistics(first: int) -> Iterator[float]:
+            for study in filter(None, self.cells[first : first + self.count]):
+                rank = study.scores.at(0).quantile(0, study.weight)
+                yield from censoring_on_rank(study.cohort, rank)
 
-            other = self.with_studies(by_score).using(inference=None).run(GroupRisk()).estimate
-            shifted = np.abs(other - ledger.estimate) > _SHIFT_IN_ERRORS * ledger.se + ROUNDING
-            for place in map(tuple, np.argwhere(shifted)):
-                text = (
-                    "censoring seems to follow the score inside this group: allowing for that by "
-                    "the {@censoring} model ByScore gives {risk:.3g}"
-                )
-                note = Message("censoring_inside_group", text, risk=other[place])
-                ledger.note[place] = joined([ledger.note[place], note])
-        return ledger
+        def by_score(of: Study) -> Study:
+            return Study(of.cohort, of.scores, of.times, of.cases, of.controls, ByScore())
+
+        families = (list(statistics(first)) for first in range(0, len(self.cells), self.count))
+        found = any_dependence(families, _TEST_LEVEL)
+        cells = [study and by_score(study) for study in self.cells] if found else self.cells
+        return replace(self, cells=cells, follows_score=found)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the risks are 1 − Kaplan–Meier, or the Aalen–Johansen estimate."""
+        model = self.study.censoring
+        return isinstance(model, KaplanMeier) and not model._has_columns
+
+    def has_curve(self, cell: int) -> bool:
+        if study := self.cells[cell]:
+            with suppress(ConvergenceError):  # The group's risks have a note that says so.
+                study.fit(0)
+                return True
+        return False
 
     def at_risk(self, cell: int, times: Floats) -> Array:
         """The number of subjects with entry < time ≤ exit."""
@@ -167,6 +184,18 @@ def split_behind(risks: Ledger) -> list[RiskGroupAnalysis]:
     """The analysis of these risks, or that of each imputation."""
     analyses = [each.analysis for each in risks.members or [risks]]
     return [each for each in analyses if isinstance(each, RiskGroupAnalysis)]
+
+
+def reason_for_censoring(splits: list[RiskGroupAnalysis]) -> str:
+    """Why the default is what it is, as a clause to follow its name. Empty if the user chose."""
+    if all(each.follows_score is None for each in splits):
+        return ""
+    found = sum(bool(each.follows_score) for each in splits)
+    some = f" in {found} of {len(splits)} imputations, while the rest kept Kaplan–Meier"
+    return (
+        f", since a test found {'no clear ' * (not found)}dependence of censoring on the "
+        f"score inside the groups (p {'<' if found else '≥'} {_TEST_LEVEL})"
+    ) + some * (0 < found < len(splits))
 
 
 def hazard_ratios(risks: Ledger) -> Ledger:

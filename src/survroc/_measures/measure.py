@@ -15,7 +15,7 @@ from survroc._weights.study import Study
 from survroc._weights.weights import Weights
 
 # A "distance" is plain, but cannot be negative, and noise adds to it.
-Scale = Literal["logit", "log", "plain", "distance"]
+Scale = Literal["logit", "loglog", "log", "plain", "distance"]
 # Turns influences into rows whose inner products are the covariances of the estimates.
 ByUnit = Callable[[Floats], Floats]
 

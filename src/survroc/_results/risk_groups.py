@@ -22,6 +22,7 @@ from survroc._inference.risk_groups import (
     GroupRisk,
     RiskGroupAnalysis,
     hazard_ratios,
+    reason_for_censoring,
     split_behind,
 )
 from survroc._io.text import Columns
@@ -86,11 +87,12 @@ class RiskGroups(Result):
         stated = replace(
             stated,
             scores=scores,
+            censoring=stated.censoring + reason_for_censoring([split]),
             threshold_rule="a score equal to a cut is in the lower group",
             within=strata.format(within.count) if within else None,
             groups=f"{by.count:,} subgroups, each analysed on its own" if by else None,
         )
-        return cls._from(split.risks(), stated)
+        return cls._from(split.run(GroupRisk()), stated)
 
     @classmethod
     def _from(cls, ledger: Ledger, definitions: Definitions) -> Self:
@@ -207,7 +209,7 @@ class RiskGroups(Result):
         return risk_group_plots.draw(self, ax, columns.flag(survival, "survival"))
 
     def _curve(self, cell: int) -> dict[str, Array]:
-        if not all(each.cells[cell] for each in self._splits):
+        if not all(each.has_curve(cell) for each in self._splits):
             return {**dict.fromkeys(_OF_A_CURVE, np.empty(0)), "n_at_risk": np.empty(0, int)}
         times = self._steps(cell)
         ledger = self._ledger.derive(lambda of: split_behind(of)[0].risks_at(cell, times))
@@ -250,7 +252,11 @@ class RiskGroups(Result):
         return self._ledger
 
     def _with(self, ledger: Ledger, pooling: str) -> Self:
-        return self._from(ledger, replace(self._risks._pointwise(), pooling=pooling))
+        splits = split_behind(ledger)
+        named = max(splits, key=lambda each: bool(each.follows_score))
+        censoring = define(named, compares_scores=False).censoring + reason_for_censoring(splits)
+        stated = replace(self._risks._pointwise(), censoring=censoring, pooling=pooling)
+        return self._from(ledger, stated)
 
     def _title(self) -> str:
         return f"Observed risk by risk group, then {self.hazard_ratios.title.lower()}, and the test"

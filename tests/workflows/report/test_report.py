@@ -173,6 +173,23 @@ def test_risk_groups_are_the_librarys_on_the_users_scale(report, page):
     assert "cut at given values of albumin" in given.methods()
 
 
+def test_risk_groups_say_which_estimate_each_score_has_and_obey_a_chosen_model():
+    frame = cohort(1500)
+    leaves = np.random.default_rng(1).exponential(np.exp(-frame["x"]))
+    frame |= {"time": np.minimum(frame["time"], leaves)}
+    frame |= {"event": frame["event"] & (frame["time"] < leaves)}
+    y = sr.Surv.right(frame["time"], frame["event"])
+    report = evaluate(frame, scores=["x", "weight"], times=0.3)
+    for text in report.methods(), Page(report)["risk-groups"]:
+        assert re.search("For x, each group's risk was weighted [^.]* found dependence", text)
+        assert "For weight, each group's risk was 1 − the Kaplan–Meier estimate, since" in text
+    for model, words in (sr.KaplanMeier(), "Meier estimate."), (sr.CoxCensoring(), "Cox model"):
+        report = evaluate(frame, times=0.3, censoring=model)
+        expected = sr.risk_groups(y, frame["x"], 0.3, censoring=model)
+        np.testing.assert_allclose(report.risk_groups["x"].estimate, expected.estimate)
+        assert words in Page(report)["risk-groups"]
+
+
 def test_each_check_states_its_own_verdict():
     frame = cohort(1_500)
     leaves = np.random.default_rng(1).exponential(np.exp(-frame["x"]))

@@ -46,6 +46,8 @@ def risk_groups(cuts: Sequence[str], groups: int | None, table: str | None, **gi
     """The observed risk in groups of a score, with a test and hazard ratios.
 
     FILE has one row for each subject, and - is standard input. Group 1 has the lowest scores.
+    The default here is Kaplan-Meier in each group, or by-score if a test shows that censoring
+    depends on the score inside the groups.
     """
     options.require_a_prediction(given)
     if cuts and groups:
@@ -53,9 +55,11 @@ def risk_groups(cuts: Sequence[str], groups: int | None, table: str | None, **gi
     settings = Settings.taken_from(given)
     destination = Destination.taken_from(given, settings.file)
 
+    from survroc._base.messages import quoted
     from survroc._cli.dataset import read_dataset
     from survroc._cli.panels import deliver_derived
     from survroc._cli.predictions import read_cuts
+    from survroc._inference.risk_groups import reason_for_censoring
 
     data = read_dataset(settings, risks_apart=True)
     chosen = read_cuts(cuts, list(data.predictions.sources))
@@ -71,4 +75,11 @@ def risk_groups(cuts: Sequence[str], groups: int | None, table: str | None, **gi
 
     names = data.predictions.sources
     results = [({"score": name}, data.pooled(partial(measure, name=name))) for name in names]
-    deliver_derived(destination, data, results, [[shown(each)] for _, each in results])
+    # CSV, JSON and plots have no definitions to say so.
+    notes = [
+        f"The groups of {quoted(labels['score'])} use --censoring by-score"
+        f"{reason_for_censoring(result._splits)}. For the plain curves, add --censoring km."
+        for labels, result in results
+        if any(each.follows_score for each in result._splits)
+    ]
+    deliver_derived(destination, data, results, [[shown(each)] for _, each in results], notes)

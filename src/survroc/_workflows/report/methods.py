@@ -248,14 +248,17 @@ def _risk_groups(report: Results, methods: Methods) -> Iterator[str]:
     if not report.risk_groups:
         return
     yield risk_groups.cut_rule(report)
-    curve, test, ratios = "the Kaplan–Meier estimate", "the log-rank test", "Cox regression"
+    yield risk_groups.risk_rule(report)
+    test, ratios = "the log-rank test", "Cox regression"
     if report._analysed.has_competing:
-        curve, test, ratios = "cumulative incidence", "Gray's test", "cause-specific Cox regression"
+        test, ratios = "Gray's test", "cause-specific Cox regression"
     ratios += ", within strata" * bool(report.definitions.within)
     spec = report._spec
     ratios += ", without the bootstrap" * isinstance(spec.inference, Bootstrap)
     compared = f"{test} and {ratios}" if spec.inference else ratios
-    yield f"They were described by {curve}, and compared by {compared}."
+    if spec.inference:
+        yield "Intervals for these risks are on the log-log scale."
+    yield f"The groups were compared by {compared}."
 
 
 def _cutoffs(report: Results, methods: Methods) -> Iterator[str]:

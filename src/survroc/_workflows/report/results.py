@@ -14,6 +14,7 @@ from survroc._base.types import Floats
 from survroc._data.surv import EVENT, Surv
 from survroc._hazards.by_score import ByScore
 from survroc._hazards.custom import CensoringProbabilities
+from survroc._hazards.elsewhere import Pretrained
 from survroc._hazards.kaplan_meier import KaplanMeier
 from survroc._inference.analysis import Specification
 from survroc._inference.bootstrap import Bootstrap
@@ -294,8 +295,13 @@ def _risk_groups(
     if cohort.is_start_stop:
         return {}
 
-    def of(sample: Sample, name: str, cuts: Any) -> RiskGroups:
-        options = sample.options("cases", "controls", "censoring", "folds")
+    # The default steps in for weights that exist only at the horizons, or for all scores together.
+    model = first.analysis.spec.censoring
+    joint = isinstance(model, Pretrained) and model._uses_scores and len(first.scores) > 1
+    unfit = ["censoring"] * (joint or isinstance(model, CensoringProbabilities))
+
+    def of(sample: Sample, name: str, cuts: Any, **own: Any) -> RiskGroups:
+        options = sample.options("cases", "controls", "folds", *unfit) | own
         if options.get("inference", "influence") is not None:
             options["inference"] = "influence"  # A bootstrap of every step would take minutes.
         return risk_groups(sample.surv, sample.at(times[-1], [name]), times, cuts=cuts, **options)
@@ -306,7 +312,7 @@ def _risk_groups(
         if name in choices.cuts:
             cuts = choices.cuts[name] * (-1 if name in wording.lower_is_worse else 1)
         elif len(distinct) > 1:
-            tertiles = of(first, name, None).cuts.ravel()
+            tertiles = of(first, name, None, censoring=KaplanMeier(), inference=None).cuts.ravel()
             cuts = np.array(
                 [round_equivalent(c, distinct) for c in tertiles[np.isfinite(tertiles)]]
             )

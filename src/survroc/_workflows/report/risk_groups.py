@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from survroc._base.types import Floats
+from survroc._inference.risk_groups import reason_for_censoring
 from survroc._results.risk_groups import RiskGroups
 from survroc._weights.support import FEW
 from survroc._workflows.report import charts, summary
@@ -68,9 +69,8 @@ def section(report: Results) -> Section:
         figure = charts.risk_groups(groups, ranges, name, axis, wording)
         key = f"risk-groups-{report.auc.names.index(name) + 1}"
         figures.append(Chart(key, f"Observed risk by {name}", figure))
-    curve = "the cumulative incidence" if competing else "1 − the Kaplan–Meier estimate"
     about = (
-        f"{cut_rule(report)} Each group's risk is {curve}. The test and the "
+        f"{cut_rule(report)} {risk_rule(report)} The groups' test and "
         f"{'cause-specific ' * competing}hazard ratios use all of follow-up."
     )
     header = ["Group", *(f"Risk by {wording.when(time)}" for time in defined), "Hazard ratio"]
@@ -84,8 +84,10 @@ def section(report: Results) -> Section:
 
 
 def _observed(groups: RiskGroups, time: float) -> dict[int, Reading]:
-    """A risk's cautions come down to few being followed, which a reader knows from such curves."""
+    """A plain risk's cautions come down to few being followed, which readers know from curves."""
     found = values(groups, key="group", time=time)
+    if not all(each.is_plain for each in groups._splits):
+        return found
     for group, at_risk in values(groups, "n_at_risk", key="group", time=time).items():
         if not np.isnan(found[group].estimate):
             few = f"fewer than {FEW} subjects of this group are still at risk"
@@ -106,6 +108,25 @@ def cut_rule(report: Results) -> str:
         else ""
     )
     return f"Risk groups were cut {', and '.join(rules)}{at}."
+
+
+def risk_rule(report: Results) -> str:
+    """How the risks were estimated and why, which can differ between the scores."""
+    competing = report._analysed.has_competing
+    rules: dict[str, list[str]] = {}
+    for name, groups in report.risk_groups.items():
+        splits = groups._splits
+        if any(each.follows_score for each in splits):
+            how = "weighted for censoring within finer groups of the score"
+        elif splits[0].is_plain:
+            how = "the cumulative incidence" if competing else "1 − the Kaplan–Meier estimate"
+        else:
+            how = f"weighted for censoring (censoring model: {groups.definitions.censoring})"
+        rules.setdefault(how + reason_for_censoring(splits), []).append(name)
+    return " ".join(
+        f"{f'For {and_list(names)}, each' if len(rules) > 1 else 'Each'} group's risk was {rule}."
+        for rule, names in rules.items()
+    )
 
 
 def _ranges(cuts: Floats, reverse: bool) -> list[str]:
