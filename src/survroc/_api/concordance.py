@@ -79,6 +79,6 @@ def concordance(
         surv, tau = surv._numeric(), min(surv.time.max(), curves_end(curves, surv, options))
     analysis = prepare(surv, scores, tau, time_name="tau", **options)
     if method != "antolini":
-        return ConcordanceEstimates._of(analysis, Concordance(label))
+        return ConcordanceEstimates._of(analysis, Concordance(label, analysis.threads))
     followed = named_as(analysis, curves)
     return ConcordanceEstimates._of(analysis, Antolini(followed))._following(followed)

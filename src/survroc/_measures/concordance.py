@@ -13,7 +13,6 @@ import numpy as np
 from survroc._base import limits
 from survroc._base.messages import Message
 from survroc._base.types import Array, Floats
-from survroc._data.factor import Factor
 from survroc._data.scores import Scores
 from survroc._data.surv import EVENT
 from survroc._hazards.censoring import Steps
@@ -28,6 +27,7 @@ from survroc._weights.weights import Weights
 @dataclass(frozen=True)
 class Concordance(Measure):
     label: str
+    threads: int = 1
     chance = 0.5
     undefined = Message("no_pairs", "undefined: no comparable pairs, as nobody outlasts an event")
 
@@ -37,13 +37,15 @@ class Concordance(Measure):
             own = weights.of(k)
             if (steps := own.fit.steps()) is None:
                 return _one_event_time_at_a_time(scores, weights)
-            values.append(_in_one_pass(score, own, steps))
+            values.append(_in_one_pass(score, own, steps, self.threads))
         return stack(values)
 
 
-def _in_one_pass(score: Scores, weights: Weights, steps: Steps) -> Value:
+def _in_one_pass(score: Scores, weights: Weights, steps: Steps, threads: int) -> Value:
     cohort, fit, ranks = weights.cohort, weights.fit, score.ranks(weights.cohort.parts)
-    part = cohort.parts.codes if cohort.parts else np.zeros(cohort.size, np.intp)
+    part = (
+        cohort.parts.codes.astype(np.uint32) if cohort.parts else np.zeros(cohort.size, np.uint32)
+    )
     event = cohort.status == EVENT
     tied = np.append(False, event[1:] & event[:-1] & (cohort.time[1:] == cohort.time[:-1]))
     ranked, case, at_risk = Ranked(ranks.rank[0], part, ranks.bounds), weights.case[0], fit.weight
@@ -52,35 +54,25 @@ def _in_one_pass(score: Scores, weights: Weights, steps: Steps) -> Value:
         row, sign, _, _ = cohort.timeline
         ranked, at_risk = ranked.take(row), sign * at_risk[row]
         case, tied = _at_steps(case, weights), _at_steps(tied, weights)
-    later = [
-        RiskSetPairs(ranked, case, partners, tied, steps, stratum)
-        for partners, stratum in _by_stratum(ranked, at_risk, steps)
-    ]
+    later = RiskSetPairs(ranked, case, at_risk, tied, steps, threads)
     earlier = None
     if cohort.has_competing:
         # Run backwards, the later partners of an event are the earlier competing events.
         backwards = np.arange(cohort.size)[::-1]
         unchanging, untied = Steps.of_strata(np.ones(cohort.size)), np.zeros(cohort.size, bool)
         roles = by_row[1][backwards], fit.competing[0, backwards]
-        stratum = np.zeros(len(ranks.bounds) - 1, np.intp)
-        earlier = RiskSetPairs(by_row[0].take(backwards), *roles, untied, unchanging, stratum)
-    concordant, comparable = np.sum([each.sums for each in [*later, earlier] if each], axis=0)
+        earlier = RiskSetPairs(by_row[0].take(backwards), *roles, untied, unchanging, threads)
+    concordant, comparable = later.sums + (earlier.sums if earlier else 0)
     mean = Combined(np.minimum(concordant / comparable, 1)[None], comparable[None], weights)
 
     def influence(rows: slice) -> Floats:
         centre, per_pair = mean.of_fold[0], np.nan_to_num(mean.d_value[0] / comparable)
-        direct, d_jump = np.zeros((2, len(case)))
+        at_exit, direct = later.derivatives(centre, per_pair)
         if earlier:
-            direct[:] = _at_steps(np.add(*earlier.derivatives(centre, per_pair))[::-1], weights)
-        at_exit = direct.copy()
-        for pairs in later:
-            as_event, as_partner = pairs.derivatives(centre, per_pair)
-            direct += as_event + as_partner
-            if fit.moves_with_weights:
-                pairs.add_to_jumps(centre, per_pair, at_exit + as_event, d_jump)
-                at_exit[:] = 0
+            at_exit += _at_steps(np.add(*earlier.derivatives(centre, per_pair))[::-1], weights)
+        direct += at_exit
         if fit.moves_with_weights:
-            direct += fit.through_steps(d_jump)
+            direct += fit.through_steps(later.in_jumps(centre, per_pair, at_exit))
         if cohort.entry is not None:
             direct = np.asarray(np.bincount(cohort.timeline.row, direct), float)
         return mean.with_fold_shares(direct[None], rows)
@@ -96,26 +88,6 @@ def _at_steps(values: Array, weights: Weights) -> Array:
     spread = np.zeros(len(timeline.row), values.dtype)
     spread[timeline.exits] = values
     return spread
-
-
-def _by_stratum(ranked: Ranked, weight: Floats, steps: Steps) -> Iterator[tuple[Floats, Array]]:
-    """Partners from one censoring stratum of each part at a time, and those strata.
-
-    Only within a stratum do the tiers follow the order of the score.
-    """
-    strata, parts = len(steps.first) - 1, len(ranked.bounds) - 1
-    if strata == 1:
-        yield weight, np.zeros(parts, np.intp)
-        return
-    stratum = np.arange(strata).repeat(np.diff(steps.first)).take(steps.tier)
-    pair = Factor.of_codes(ranked.part * strata + stratum, parts * strata)
-    part_of_pair, stratum_of_pair = np.divmod(pair.levels, strata)
-    turn = np.arange(pair.count) - part_of_pair.searchsorted(part_of_pair)
-    limits.STRATIFIED_PAIRS.check((int(turn.max()) + 1) * len(weight))
-    for now in range(turn.max() + 1):
-        chosen = np.zeros(parts, np.intp)
-        chosen[part_of_pair[turn == now]] = stratum_of_pair[turn == now]
-        yield weight * (turn == now).take(pair.codes), chosen
 
 
 def _one_event_time_at_a_time(scores: Scores, weights: Weights) -> Value:

@@ -114,7 +114,7 @@ class PeriodPairs:
         stand_ins = np.flatnonzero(outlasting)
         of_step = np.arange(len(opens)).repeat(widths), bounds.searchsorted(stand_ins, "right") - 1
         ranks = np.append(rank[self._inside], stand_ins).astype(np.uint32)
-        self._ranked = Ranked(ranks, np.concatenate(of_step), bounds)
+        self._ranked = Ranked(ranks, np.concatenate(of_step).astype(np.uint32), bounds)
         event, tied = np.zeros(len(ranks)), np.zeros(len(ranks), bool)
         among = self._inside.searchsorted(events)
         event[among], tied[among[1:]] = weight[row[events]], time[1:] == time[:-1]
@@ -150,7 +150,7 @@ class PeriodPairs:
 
     def _count(self, ranked: Ranked) -> RiskSetPairs:
         unchanging = Steps.of_strata(np.ones(len(ranked.rank)))
-        return RiskSetPairs(ranked, *self._roles, unchanging, 0 * self._span_part)
+        return RiskSetPairs(ranked, *self._roles, unchanging)
 
 
 def _steps(cohort: Cohort) -> tuple[Array, Floats, Array]:

@@ -1,30 +1,25 @@
-"""Weighted counts of the pairs that each event forms with its risk set, in one pass through time.
+"""Weighted counts of the pairs that each event forms with its risk set.
 
-The ranks of each part are cut into *lanes*, one for each tier of the weights. A lane below the
-event's own counts whole, at its tier's multiplier. Within its own lane, a tree over the ranks gives
-the weight below the event. Each of a node's eight children holds the weight under its lower
-siblings, so a count reads one value a level, and a new row adds to one cache line a level. Unlike a
-Fenwick tree's, these loops have fixed lengths, so the CPU overlaps their misses.
+Only within a censoring stratum do the tiers of the weights follow the order of the score. So each
+stratum of a part has a *track*: the part's ranks, cut into a *lane* for each tier. A partner lies
+in one lane, and an event falls in one lane of each of its part's tracks. A lane below the event's
+counts whole, at its tier's multiplier. Within the event's own, `RankTrees` gives the weight below.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from survroc._base import limits
 from survroc._base.compiled import summing_kernel
 from survroc._base.types import Array, Flags, Floats, Rows
+from survroc._data.factor import Factor
 from survroc._hazards.censoring import Steps
+from survroc._measures.rank_trees import Lanes, RankTrees
 
-_BITS = 3
-_CHILDREN = 1 << _BITS
-# What a row under child d adds to child c. Among the leaves, a tie counts ½.
-_SHARE = np.array([np.tri(_CHILDREN, k=-1).T + tie * np.eye(_CHILDREN) for tie in (0.5, 0)])
-
-# For each step: its rank, part and lane, its weight as an event and as a partner, and whether it
-# is an event tied with the one before.
+# For each step: its part, `home` and `lanes`, its weight as an event and as a partner, and whether
+# it is an event tied with the one before.
 _Steps = tuple[Rows, Rows, Rows, Floats, Floats, Flags]
-# The first lane and first tier of each part, the first rank of each lane, and its tree's levels.
-_Lanes = tuple[Array, Array, Array, Array]
 _Path = tuple[Rows, Floats, Array]
 
 
@@ -32,7 +27,7 @@ class Ranked(NamedTuple):
     """Each step's rank and part. The ranks of part p lie from `bounds[p]` up to the next bound."""
 
     rank: Rows
-    part: Array
+    part: Rows
     bounds: Array
 
     def take(self, rows: Array) -> "Ranked":
@@ -40,10 +35,7 @@ class Ranked(NamedTuple):
 
 
 class RiskSetPairs:
-    """Each event against the later partners of its part. `sums` is (concordant, all) by part.
-
-    `stratum` gives, for each part, the one censoring stratum that its partners come from.
-    """
+    """Each event against the later partners of its part. `sums` is (concordant, all) by part."""
 
     def __init__(
         self,
@@ -52,179 +44,201 @@ class RiskSetPairs:
         partner: Floats,
         tied: Flags,
         steps: Steps,
-        stratum: Array,
+        threads: int = 1,
     ) -> None:
-        rank, part, bounds = ranked
-        first_tier, lanes_in_part = steps.first[stratum], np.diff(steps.first)[stratum]
-        first_lane = np.append(0, lanes_in_part.cumsum())
-        first_rank, lane = bounds[1:].repeat(lanes_in_part), part
-        if len(first_rank) > len(stratum):
-            own = (first_lane[:-1] - first_tier).take(part) + steps.tier
-            chosen = slice(None) if partner.all() else partner != 0
-            np.minimum.at(first_rank, own[chosen], rank[chosen].astype(np.intp))
-        first_rank[first_lane[:-1]] = bounds[:-1]
-        first_rank = np.minimum.accumulate(first_rank[::-1])[::-1].copy()
-        widths = np.diff(first_rank, append=bounds[-1])
-        if len(first_rank) > len(stratum):
-            lane = np.arange(len(widths), dtype=np.uint32).repeat(widths).take(rank)
-        shifts = np.arange(_BITS, int(widths.max()).bit_length() + _BITS, _BITS)
-        sizes = _CHILDREN * ((widths[:, None] >> shifts) + 1)
-        levels = (sizes.cumsum().reshape(sizes.shape) - sizes).astype(np.uint64)
-
-        part, lane = part.astype(np.uint32), lane.astype(np.uint32, copy=False)
-        self._steps: _Steps = (rank, part, lane, event, partner, tied)
-        self._lanes: _Lanes = (first_lane, first_tier, first_rank, levels)
+        self._tracks, layout, home, lanes = _lay_out(ranked, partner, steps)
+        self._trees = RankTrees((ranked.rank, home, lanes, tied), layout, threads)
+        self._steps: _Steps = (ranked.part, home, lanes, event, partner, tied)
+        self._lanes = len(layout.width)
         self._path: _Path = (steps.tier, steps.jump, steps.reach)
-        self._tree_size, self._tiers = int(sizes.sum()), int(steps.first[-1])
-        self._last_multiplier = np.ones(self._tiers)
+        self._last_multiplier = np.ones(steps.first[-1])
         _take_all_steps(self._path, self._last_multiplier)
-        # For each event: its partners below it in its lane, all below it, and all of them.
-        self._counts, self.sums = np.zeros((3, len(rank))), np.zeros((2, len(stratum)))
-        state = np.zeros(self._tree_size), np.zeros(len(widths)), self._last_multiplier.copy()
-        _count_partners(self._steps, self._lanes, self._path, state, self._counts, self.sums)
+        self._below = self._trees.below(partner)
+        self.sums = np.zeros((2, len(ranked.bounds) - 1))
+        # For each event: its partners below it, and all of them.
+        self._counts = np.zeros((2, len(event)))
+        state = np.zeros(self._lanes), self._last_multiplier.copy()
+        _count_partners(*self._layout, state, self._below, self._counts, self.sums)
 
     def derivatives(self, centre: Floats, per_pair: Floats) -> tuple[Floats, Floats]:
         """Of Σ parts of per_pair × (concordant − centre × all), in the log weights of the events
         and of the partners, with the multipliers held fixed."""
-        as_event, as_partner = np.zeros((2, len(self._steps[0])))
-        state = np.zeros(self._tree_size), np.zeros(len(self._lanes[2])), np.ones(self._tiers)
-        layout, slopes = (self._steps, self._lanes, self._path), (centre.copy(), per_pair)
-        _count_events(*layout, state, self._counts, slopes, as_event, as_partner)
+        as_event, as_partner = np.zeros(self._counts.shape)
+        in_own_lanes = np.zeros(self._below.shape)
+        out = as_event, as_partner, in_own_lanes
+        state = np.zeros(self._lanes), np.ones(len(self._last_multiplier))
+        _count_events(*self._layout, state, self._counts, (centre.copy(), per_pair), out)
+        as_partner += self._trees.above(in_own_lanes)
+        as_partner *= self._steps[4]
         return as_event, as_partner
 
-    def add_to_jumps(self, centre: Floats, per_pair: Floats, at_exit: Floats, out: Floats) -> None:
+    def in_jumps(self, centre: Floats, per_pair: Floats, at_exit: Floats) -> Floats:
         """The same in each step's log jump, given the derivatives in the weights at exit."""
-        state = np.zeros(self._tiers), np.zeros(len(self._lanes[2])), self._last_multiplier.copy()
-        layout, slopes = (self._steps, self._lanes, self._path), (centre.copy(), per_pair)
-        _stakes(*layout, state, self._counts, slopes, at_exit, out)
+        multiplier, out = self._last_multiplier.copy(), np.zeros(len(at_exit))
+        state = np.zeros(len(multiplier)), np.zeros(self._lanes), multiplier
+        _stakes(*self._layout, state, self._below, (centre.copy(), per_pair), at_exit, out)
+        return out
+
+    @property
+    def _layout(self) -> tuple[_Steps, Array, _Path]:
+        return self._steps, self._tracks, self._path
+
+
+def _lay_out(ranked: Ranked, partner: Floats, steps: Steps) -> tuple[Array, Lanes, Rows, Rows]:
+    """The tracks, the lanes, each step's home, and its lane in each turn.
+
+    `tracks[turn, part]` holds a track's first lane, its number of lanes and its first tier.
+    """
+    rank, part, bounds = ranked
+    stratum, turn = _take_turns(ranked, steps)
+    (turns, parts), ranks = stratum.shape, bounds[-1]
+    first_tier, count = steps.first[stratum], steps.first[stratum + 1] - steps.first[stratum]
+    first_lane = count.cumsum().reshape(count.shape) - count
+    turn_of_lane, part_of_lane = np.divmod(np.arange(count.size).repeat(count.ravel()), parts)
+    tiered = count.max() > 1
+
+    first_rank = bounds[part_of_lane + 1]
+    if tiered:
+        own = (first_lane - first_tier)[turn, part] + steps.tier
+        chosen = slice(None) if partner.all() else partner != 0
+        np.minimum.at(first_rank, own[chosen], rank[chosen].astype(np.intp))
+    first_rank[first_lane] = bounds[:-1]
+    # With the turns laid end to end, a lane without partners starts where the next one does.
+    start = np.minimum.accumulate((turn_of_lane * ranks + first_rank)[::-1])[::-1]
+    width = np.append(start[1:], turns * ranks) - start
+
+    lane = np.arange(len(width), dtype=np.uint32)
+    if tiered:
+        lanes = lane.repeat(width).reshape(turns, ranks).take(rank, axis=1)
+    else:
+        lanes = lane[::parts, None] + part
+    home = lanes.take(turn * len(rank) + np.arange(len(rank))) if turns > 1 else lanes[0]
+    tracks = np.array([first_lane, count, first_tier], np.uint64).transpose(1, 2, 0).copy()
+    return tracks, Lanes(turn_of_lane, start - turn_of_lane * ranks, width), home, lanes
+
+
+def _take_turns(ranked: Ranked, steps: Steps) -> tuple[Array, Array | int]:
+    """Number each part's strata from 0. Gives `stratum[turn, part]`, and each step's own turn."""
+    strata, parts = len(steps.first) - 1, len(ranked.bounds) - 1
+    if strata == 1:
+        return np.zeros((1, parts), np.intp), 0
+    stratum = np.arange(strata).repeat(np.diff(steps.first)).take(steps.tier)
+    track = Factor.of_codes(ranked.part * np.intp(strata) + stratum, parts * strata)
+    part_of_track, stratum_of_track = np.divmod(track.levels, strata)
+    turn = np.arange(track.count) - part_of_track.searchsorted(part_of_track)
+    turns = int(turn.max()) + 1
+    limits.STRATIFIED_PAIRS.check(turns * len(stratum))
+    chosen = np.zeros((turns, parts), np.intp)  # A part with fewer has tracks without partners.
+    chosen[turn, part_of_track] = stratum_of_track
+    return chosen, turn.take(track.codes)
 
 
 @summing_kernel
 def _take_all_steps(path: _Path, multiplier: Floats) -> None:
     tier, jump, reach = path
     for i in range(len(jump)):
-        _scale(multiplier, tier[i], reach[i, 0], reach[i, 1], jump[i])
+        if jump[i] != 1:
+            _scale(multiplier, tier[i], reach[i, 0], reach[i, 1], jump[i])
 
 
 @summing_kernel
 def _scale(multiplier: Floats, tier: int, below: int, above: int, jump: float) -> None:
-    if below + above == 0:
-        multiplier[tier] *= jump
-    elif jump != 1:
-        for t in range(np.uint64(tier - below), np.uint64(tier + above + 1)):
-            multiplier[t] *= jump
-
-
-@summing_kernel
-def _below(tree: Floats, levels: Array, lane: int, rank: int) -> float:
-    total, place = 0.0, np.uint64(rank)
-    for level in range(levels.shape[1]):
-        total += tree[levels[lane, level] + place]
-        place >>= np.uint64(_BITS)
-    return total
-
-
-@summing_kernel
-def _add(tree: Floats, levels: Array, lane: int, rank: int, weight: float) -> None:
-    place = np.uint64(rank)
-    for level in range(levels.shape[1]):
-        child, inner = place & np.uint64(_CHILDREN - 1), min(level, 1)
-        node = levels[lane, level] + place - child
-        for c in range(_CHILDREN):
-            tree[node + np.uint64(c)] += weight * _SHARE[inner, child, c]
-        place >>= np.uint64(_BITS)
+    for t in range(np.uint64(tier - below), np.uint64(tier + above + 1)):
+        multiplier[t] *= jump
 
 
 @summing_kernel
 def _count_partners(
     steps: _Steps,
-    lanes: _Lanes,
+    tracks: Array,
     path: _Path,
-    state: tuple[Floats, Floats, Floats],
+    state: tuple[Floats, Floats],
+    below: Floats,
     counts: Floats,
     sums: Floats,
 ) -> None:
     """Backwards in time, so that risk sets only grow. Tied events do not count each other."""
-    rank, part, lane, event, partner, tied = steps
-    first_lane, first_tier, first_rank, levels = lanes
+    part, home, lanes, event, partner, tied = steps
     tier, jump, reach = path
-    tree, in_lane, multiplier = state
-    stop = np.uint64(len(rank))
-    for back in range(len(rank)):
-        i = np.uint64(len(rank) - 1 - back)
-        _scale(multiplier, tier[i], reach[i, 0], reach[i, 1], 1 / jump[i])
+    in_lane, multiplier = state
+    stop = np.uint64(len(part))
+    for back in range(len(part)):
+        i = np.uint64(len(part) - 1 - back)
+        if jump[i] != 1:
+            _scale(multiplier, tier[i], reach[i, 0], reach[i, 1], 1 / jump[i])
         if event[i] > 0:
-            p, own = part[i], lane[i]
-            shift, lower, higher = first_tier[p] - first_lane[p], 0.0, 0.0
-            for b in range(first_lane[p], own):
-                lower += in_lane[np.uint64(b)] * multiplier[np.uint64(b + shift)]
-            for b in range(own, first_lane[p + 1]):
-                higher += in_lane[np.uint64(b)] * multiplier[np.uint64(b + shift)]
-            counts[0, i] = _below(tree, levels, own, rank[i] - first_rank[own])
-            counts[1, i] = lower + counts[0, i] * multiplier[own + shift]
-            counts[2, i] = lower + higher
-            sums[0, p] += event[i] * counts[1, i]
-            sums[1, p] += event[i] * counts[2, i]
+            p, lower, every = part[i], 0.0, 0.0
+            for k in range(len(tracks)):
+                lane, count, first_tier = tracks[k, p, 0], tracks[k, p, 1], tracks[k, p, 2]
+                own = lanes[k, i] - lane
+                for t in range(count):
+                    weight = in_lane[lane + t] * multiplier[first_tier + t]
+                    lower += weight if t < own else 0.0
+                    every += weight
+                lower += below[k, i] * multiplier[first_tier + own]
+            counts[0, i], counts[1, i] = lower, every
+            sums[0, p] += event[i] * lower
+            sums[1, p] += event[i] * every
         if not tied[i]:
             for j in range(i, stop):
-                if partner[j] != 0:
-                    in_lane[lane[j]] += partner[j]
-                    _add(tree, levels, lane[j], rank[j] - first_rank[lane[j]], partner[j])
+                in_lane[home[j]] += partner[j]
             stop = i
 
 
 @summing_kernel
 def _count_events(
     steps: _Steps,
-    lanes: _Lanes,
+    tracks: Array,
     path: _Path,
-    state: tuple[Floats, Floats, Floats],
+    state: tuple[Floats, Floats],
     counts: Floats,
     slopes: tuple[Floats, Floats],
-    as_event: Floats,
-    as_partner: Floats,
+    out: tuple[Floats, Floats, Floats],
 ) -> None:
-    """Forwards in time: each partner against the events that it has outlasted."""
-    rank, part, lane, event, partner, tied = steps
-    first_lane, first_tier, first_rank, levels = lanes
+    """Forwards in time: each partner against the events that it has outlasted.
+
+    Here no event outranks its own lanes. `in_own_lanes` gets its weight in each, for the trees.
+    """
+    part, home, lanes, event, _, tied = steps
     tier, jump, reach = path
-    tree, accrued, multiplier = state
+    accrued, multiplier = state
     centre, per_pair = slopes
+    as_event, outlasted, in_own_lanes = out
     start = 0
-    for i in range(len(rank)):
-        if partner[i] != 0:
-            lower = _below(tree, levels, lane[i], rank[i] - first_rank[lane[i]])
-            as_partner[i] = partner[i] * (accrued[lane[i]] - lower)
-        if i + 1 == len(rank) or not tied[i + 1]:
+    for i in range(len(part)):
+        outlasted[i] = accrued[home[i]]
+        if i + 1 == len(part) or not tied[i + 1]:
             for j in range(np.uint64(start), np.uint64(i + 1)):
-                p, own = part[j], lane[j]
-                weight, shift = event[j] * per_pair[p], first_tier[p] - first_lane[p]
+                p = part[j]
+                weight = event[j] * per_pair[p]
                 if weight > 0:
-                    as_event[j] = weight * (counts[1, j] - centre[p] * counts[2, j])
+                    as_event[j] = weight * (counts[0, j] - centre[p] * counts[1, j])
                     above, rest = weight * (1 - centre[p]), -weight * centre[p]
-                    for b in range(first_lane[p], first_lane[p + 1]):
-                        share = above if b <= own else rest
-                        accrued[np.uint64(b)] += share * multiplier[np.uint64(b + shift)]
-                    weight *= multiplier[own + shift]
-                    _add(tree, levels, own, rank[j] - first_rank[own], weight)
+                    for k in range(len(tracks)):
+                        lane, count, first_tier = tracks[k, p, 0], tracks[k, p, 1], tracks[k, p, 2]
+                        own = lanes[k, j] - lane
+                        for t in range(count):
+                            share = above if t < own else rest
+                            accrued[lane + t] += share * multiplier[first_tier + t]
+                        in_own_lanes[k, j] = weight * multiplier[first_tier + own]
             start = i + 1
-        _scale(multiplier, tier[i], reach[i, 0], reach[i, 1], jump[i])
+        if jump[i] != 1:
+            _scale(multiplier, tier[i], reach[i, 0], reach[i, 1], jump[i])
 
 
 @summing_kernel
 def _stakes(
     steps: _Steps,
-    lanes: _Lanes,
+    tracks: Array,
     path: _Path,
     state: tuple[Floats, Floats, Floats],
-    counts: Floats,
+    below: Floats,
     slopes: tuple[Floats, Floats],
     at_exit: Floats,
     d_jump: Floats,
 ) -> None:
     """Backwards in time: a jump raises its tiers' weights in every later pair."""
-    _, part, lane, event, partner, tied = steps
-    first_lane, first_tier = lanes[0], lanes[1]
+    part, home, lanes, event, partner, tied = steps
     tier, jump, reach = path
     stake, in_lane, multiplier = state
     centre, per_pair = slopes
@@ -236,17 +250,18 @@ def _stakes(
                 d_jump[i] += stake[t]
             _scale(multiplier, tier[i], reach[i, 0], reach[i, 1], 1 / jump[i])
         stake[tier[i]] += at_exit[i]
-        p, own = part[i], lane[i]
-        weight, shift = event[i] * per_pair[p], first_tier[p] - first_lane[p]
+        p = part[i]
+        weight = event[i] * per_pair[p]
         if weight > 0:
             above, rest = weight * (1 - centre[p]), -weight * centre[p]
-            for b in range(first_lane[p], first_lane[p + 1]):
-                place = np.uint64(b + shift)
-                stake[place] += (
-                    (above if b < own else rest) * in_lane[np.uint64(b)] * multiplier[place]
-                )
-            stake[own + shift] += weight * counts[0, i] * multiplier[own + shift]
+            for k in range(len(tracks)):
+                lane, count, first_tier = tracks[k, p, 0], tracks[k, p, 1], tracks[k, p, 2]
+                own = lanes[k, i] - lane
+                for t in range(count):
+                    share = above if t < own else rest
+                    stake[first_tier + t] += share * in_lane[lane + t] * multiplier[first_tier + t]
+                stake[first_tier + own] += weight * below[k, i] * multiplier[first_tier + own]
         if not tied[i]:
             for j in range(i, stop):
-                in_lane[lane[j]] += partner[j]
+                in_lane[home[j]] += partner[j]
             stop = i
