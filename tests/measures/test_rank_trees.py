@@ -30,7 +30,7 @@ def test_both_directions_against_the_matrix_of_pairs(ranks):
 
 
 def test_threads_change_nothing():
-    rng, n = np.random.default_rng(0), 110_000
+    rng, n = np.random.default_rng(0), 150_000
     surv, score = sr.Surv.right(rng.exponential(size=n), rng.random(n) < 0.6), rng.normal(size=n)
     model = sr.ByScore(rng.integers(2, size=n))
     one, two = (sr.concordance(surv, score, tau=2, censoring=model, n_jobs=j) for j in (1, 2))

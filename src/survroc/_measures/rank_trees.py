@@ -7,7 +7,8 @@ CPU's cache to itself, and the loop is short enough for its misses to overlap.
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import reduce
+from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
@@ -18,12 +19,12 @@ from survroc._base.types import Array, Flags, Floats, Rows
 
 _MOST_BITS = 5
 _CACHE_LINE = 64
-_THREADS_FROM_STEPS = 100_000
+_THREADS_FROM_STEPS = 150_000
 
 # Each step's rank, `home` and `lanes`, and whether it is an event tied with the one before.
 _Steps = tuple[Rows, Rows, Rows, Flags]
-# Rank r of lane b is at `(offset[b] + r) >> shift` of the level. Last come the level's `_shares`.
-_Level = tuple[Array, int, Floats]
+# Rank r of lane b is at `(offset[b] + r) >> shift` of the level. Last is the size of a node.
+_Level = tuple[Array, int, int]
 
 
 class Lanes(NamedTuple):
@@ -51,12 +52,10 @@ class RankTrees:
         start -= start.take(lanes.turn.searchsorted(lanes.turn), axis=1)
         self._sizes = (start + padded).max(axis=1) >> shifts
         self._levels = [
-            (offset, shift, _shares(1 << bits, shift == 0))
+            (offset, shift, 1 << bits)
             for offset, shift in zip(start - lanes.first_rank, shifts, strict=True)
         ]
-        # In a worker, such as a bootstrap's, no core is free.
-        worthwhile = len(steps[0]) >= _THREADS_FROM_STEPS and thread_count(None) > 1
-        self._steps, self._threads = steps, threads if worthwhile else 1
+        self._steps, self._threads = steps, threads
 
     def below(self, weight: Floats) -> Floats:
         """The later weight that ranks below each step, shaped (turns, steps)."""
@@ -69,21 +68,19 @@ class RankTrees:
     def _over_levels(
         self, add: Callable[..., None], weight: Floats, shape: tuple[int, ...]
     ) -> Floats:
-        def every_other(first: int) -> Floats:
-            out = np.zeros(shape)
-            for level, size in zip(self._levels[first::2], self._sizes[first::2], strict=True):
-                add(self._steps, level, _aligned_empty(size), weight, out)
+        # The shares do not depend on the threads, so neither does the rounding.
+        shares = 2 if shape[-1] >= _THREADS_FROM_STEPS else 1
+
+        def share(first: int) -> Floats:
+            out = np.full(shape, 0.0)  # Adding to `np.zeros` would fault each page twice.
+            for level in range(first, len(self._levels), shares):
+                tree = _aligned_empty(self._sizes[level])
+                add(self._steps, self._levels[level], tree, weight, out)
             return out
 
-        even, odd = thread_map(every_other, (0, 1), self._threads)
-        even += odd
-        return even
-
-
-@cache
-def _shares(children: int, leaves: bool) -> Floats:
-    """What a step under child d adds to child c."""
-    return np.triu(np.ones((children, children)), 1) + np.eye(children) * (leaves / 2)
+        # In a worker, such as a bootstrap's, no core is free.
+        threads = min(self._threads, thread_count(None))
+        return reduce(iadd, thread_map(share, range(shares), threads))
 
 
 def _aligned_empty(size: int) -> Floats:
@@ -97,7 +94,7 @@ def _add_later_below(
     steps: _Steps, level: _Level, tree: Floats, weight: Floats, out: Floats
 ) -> None:
     rank, home, lanes, tied = steps
-    offset, shift, share = level
+    offset, shift, children = level[0], level[1], np.uint64(level[2])
     for k in range(len(lanes)):
         for place in range(len(tree)):
             tree[place] = 0
@@ -109,9 +106,11 @@ def _add_later_below(
                 j = stop = stop - np.uint64(1)
                 if home[j] == lanes[k, j]:
                     own, added = np.uint64((offset[home[j]] + rank[j]) >> shift), weight[j]
-                    child = own & np.uint64(len(share) - 1)
-                    for c in range(len(share)):
-                        tree[own - child + np.uint64(c)] += added * share[child, c]
+                    child = own & (children - np.uint64(1))
+                    for c in range(children):
+                        tree[own - child + c] += added if c > child else 0.0
+                    if shift == 0:
+                        tree[own] += added / 2
 
 
 @summing_kernel
@@ -119,7 +118,7 @@ def _add_earlier_above(
     steps: _Steps, level: _Level, tree: Floats, weight: Floats, out: Floats
 ) -> None:
     rank, home, lanes, tied = steps
-    offset, shift, share = level
+    offset, shift, children = level[0], level[1], np.uint64(level[2])
     for k in range(len(lanes)):
         for place in range(len(tree)):
             tree[place] = 0
@@ -130,7 +129,7 @@ def _add_earlier_above(
                 j += np.uint64(1)
             if home[i] == lanes[k, i]:
                 own, total = np.uint64((offset[home[i]] + rank[i]) >> shift), 0.0
-                child = own & np.uint64(len(share) - 1)
-                for c in range(len(share)):
-                    total += tree[own - child + np.uint64(c)] * share[child, c]
-                out[i] += total
+                child = own & (children - np.uint64(1))
+                for c in range(children):
+                    total += tree[own - child + c] if c > child else 0.0
+                out[i] += total + (tree[own] / 2 if shift == 0 else 0.0)

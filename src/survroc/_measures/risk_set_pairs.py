@@ -137,14 +137,16 @@ def _take_turns(ranked: Ranked, steps: Steps) -> tuple[Array, Array | int]:
 def _take_all_steps(path: _Path, multiplier: Floats) -> None:
     tier, jump, reach = path
     for i in range(len(jump)):
-        if jump[i] != 1:
-            _scale(multiplier, tier[i], reach[i, 0], reach[i, 1], jump[i])
+        _scale(multiplier, tier[i], reach[i, 0], reach[i, 1], jump[i])
 
 
 @summing_kernel
 def _scale(multiplier: Floats, tier: int, below: int, above: int, jump: float) -> None:
-    for t in range(np.uint64(tier - below), np.uint64(tier + above + 1)):
-        multiplier[t] *= jump
+    if below + above == 0:
+        multiplier[tier] *= jump
+    elif jump != 1:
+        for t in range(np.uint64(tier - below), np.uint64(tier + above + 1)):
+            multiplier[t] *= jump
 
 
 @summing_kernel
@@ -179,10 +181,9 @@ def _count_partners(
             counts[0, i], counts[1, i] = lower, every
             sums[0, p] += event[i] * lower
             sums[1, p] += event[i] * every
-        if not tied[i]:
-            for j in range(i, stop):
-                in_lane[home[j]] += partner[j]
-            stop = i
+        while stop > i and not tied[i]:
+            stop -= np.uint64(1)
+            in_lane[home[stop]] += partner[stop]
 
 
 @summing_kernel
@@ -204,26 +205,25 @@ def _count_events(
     accrued, multiplier = state
     centre, per_pair = slopes
     as_event, outlasted, in_own_lanes = out
-    start = 0
-    for i in range(len(part)):
-        outlasted[i] = accrued[home[i]]
-        if i + 1 == len(part) or not tied[i + 1]:
-            for j in range(np.uint64(start), np.uint64(i + 1)):
-                p = part[j]
-                weight = event[j] * per_pair[p]
-                if weight > 0:
-                    as_event[j] = weight * (counts[0, j] - centre[p] * counts[1, j])
-                    above, rest = weight * (1 - centre[p]), -weight * centre[p]
-                    for k in range(len(tracks)):
-                        lane, count, first_tier = tracks[k, p, 0], tracks[k, p, 1], tracks[k, p, 2]
-                        own = lanes[k, j] - lane
-                        for t in range(count):
-                            share = above if t < own else rest
-                            accrued[lane + t] += share * multiplier[first_tier + t]
-                        in_own_lanes[k, j] = weight * multiplier[first_tier + own]
-            start = i + 1
-        if jump[i] != 1:
-            _scale(multiplier, tier[i], reach[i, 0], reach[i, 1], jump[i])
+    for i in range(np.uint64(len(part))):
+        # Tied events do not outlast each other, so they all read `accrued` before any adds to it.
+        j = np.uint64(i)
+        while j < len(part) and tied[j] == (j > i):
+            outlasted[j] = accrued[home[j]]
+            j += np.uint64(1)
+        p = part[i]
+        weight = event[i] * per_pair[p]
+        if weight > 0:
+            as_event[i] = weight * (counts[0, i] - centre[p] * counts[1, i])
+            above, rest = weight * (1 - centre[p]), -weight * centre[p]
+            for k in range(len(tracks)):
+                lane, count, first_tier = tracks[k, p, 0], tracks[k, p, 1], tracks[k, p, 2]
+                own = lanes[k, i] - lane
+                for t in range(count):
+                    share = above if t < own else rest
+                    accrued[lane + t] += share * multiplier[first_tier + t]
+                in_own_lanes[k, i] = weight * multiplier[first_tier + own]
+        _scale(multiplier, tier[i], reach[i, 0], reach[i, 1], jump[i])
 
 
 @summing_kernel
@@ -261,7 +261,6 @@ def _stakes(
                     share = above if t < own else rest
                     stake[first_tier + t] += share * in_lane[lane + t] * multiplier[first_tier + t]
                 stake[first_tier + own] += weight * below[k, i] * multiplier[first_tier + own]
-        if not tied[i]:
-            for j in range(i, stop):
-                in_lane[home[j]] += partner[j]
-            stop = i
+        while stop > i and not tied[i]:
+            stop -= np.uint64(1)
+            in_lane[home[stop]] += partner[stop]
