@@ -15,7 +15,13 @@ from survroc._data.predictions import Predictions
 from survroc._data.scores import MovedScores, Scores, ScoreSet
 from survroc._data.subjects import Cell, Landmarks, Subjects
 from survroc._hazards.delayed_entry import continues
-from survroc._inference.analysis import THREADS_FROM_WORK, Analysis, Inference, Specification
+from survroc._inference.analysis import (
+    THREADS_FROM_ROWS,
+    THREADS_FROM_WORK,
+    Analysis,
+    Inference,
+    Specification,
+)
 from survroc._weights.cases import Cumulative, Incident, UpToTau, require_cumulative
 from survroc._weights.study import Study
 
@@ -105,7 +111,9 @@ def analyse(
             scores = given.of(cohort)
         return Study(cohort, scores, horizons, options.cases, options.controls, censoring)
 
-    studies = list(map(study, cells))
+    rows = sum(0 if cell.rows is None else len(cell.rows) for cell in cells)
+    worthwhile = rows >= max(THREADS_FROM_WORK, THREADS_FROM_ROWS * len(cells))
+    studies = thread_map(study, cells, thread_count(options.n_jobs) if worthwhile else 1)
     if not any(studies):
         text = "Nobody is at risk at any of {@landmarks}. Use earlier ones, in the unit of time."
         raise ValueError(Message("landmarks_too_late", text))

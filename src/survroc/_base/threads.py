@@ -50,7 +50,9 @@ def thread_map(
     function: Callable[[T], R], items: Sequence[T], threads: int, label: str | None = None
 ) -> list[R]:
     """Apply `function` to each item, in order. With a `label`, long runs show progress."""
-    if threads == 1 or len(items) == 1:
+    if len(items) == 1:
+        return [function(items[0])]
+    if threads == 1:
         return list(with_progress(map(function, items), len(items), label))
     waiting, results = deque(range(len(items))), dict[int, R]()
     finished: SimpleQueue[BaseException | None] = SimpleQueue()

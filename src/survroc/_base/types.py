@@ -76,5 +76,5 @@ def boxed(value: object) -> Array:
 
 def read_only(array: Array) -> Array:
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(False)
     return view

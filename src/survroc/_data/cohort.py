@@ -11,8 +11,6 @@ from survroc._data.ordering import sort_rows
 from survroc._data.subjects import Cell, Subjects
 from survroc._data.surv import CENSORED, COMPETING
 
-# At a tied time: events of interest, then competing events, then censorings.
-_PLACE_OF_STATUS = np.array([2, 0, 1], np.int8)
 # Smaller `within` strata are too small to estimate censoring in, so they share an estimate.
 OWN_CENSORING_FROM = 30
 _ALL = Cell()
@@ -20,7 +18,8 @@ _ALL = Cell()
 
 def by_time(time: Floats, status: Array) -> tuple[Array, Floats]:
     """The subjects in the order in which they leave, and their times."""
-    order, ascending = sort_rows(time[None], _PLACE_OF_STATUS.take(status))
+    # At a tied time: events of interest (1 → 0), competing events (2 → 1), censorings (0 → 3).
+    order, ascending = sort_rows(time[None], (status - 1) & 3)
     return order[0].astype(np.intp), ascending[0]
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from survroc._base import limits
 from survroc._base.messages import SHOWN, Message, listing
 from survroc._base.types import Array, Flags, Floats
+from survroc._data.factor import Factor
 
 LARGEST_EXACT_INTEGER = 2**53
 _PLAIN = (np.ndarray, list, tuple, range)
@@ -231,6 +232,9 @@ def holds_numbers(array: Array) -> bool:
 def labels(values: Any, name: str, length: int | None = None) -> tuple[Array, list[Any]]:
     """Each row's code, and the sorted distinct values that the codes index."""
     array = as_array(values, name, length)
+    if array.dtype.kind in "iu" and array.min() >= 0 and array.max() < len(array):
+        counted = Factor.of_codes(array.astype(np.intp), int(array.max()) + 1)  # Needs no sort.
+        return counted.codes, list(counted.levels)
     if array.dtype.kind != "O":
         distinct, codes = np.unique(array, return_inverse=True)
         refuse_missing((distinct != distinct)[codes], name)

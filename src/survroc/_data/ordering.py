@@ -12,6 +12,10 @@ from survroc._base.types import Array, Flags, Floats, Rows, read_only
 
 _MAGNITUDE = (1 << 63) - 1
 _MOVES_PER_VALUE = 8
+# Shorter rows leave room in a 32-bit key, which sorts twice as fast.
+_NARROW_BELOW = 1 << 14
+_SAMPLE, _HUGE = 32, 1e150
+_NO_TIEBREAK = np.empty(0, np.int8)
 
 
 class Ordering(NamedTuple):
@@ -46,25 +50,29 @@ class Ordering(NamedTuple):
         return rank, _number(*self, starts, rank)
 
 
-def sort_rows(values: Floats, tiebreak: Array | None = None) -> tuple[Rows, Floats]:
+def sort_rows(values: Floats, tiebreak: Array = _NO_TIEBREAK) -> tuple[Rows, Floats]:
     """The stable order of each row of `values`, and the values in that order.
 
     Equal values are ordered by `tiebreak`, an int8 from 0 to 3 for each column.
     """
     # One compiled version then serves the caller's read-only arrays and our own.
     values, n = read_only(values), values.shape[1]
-    if tiebreak is None:
-        tiebreak = np.zeros(n, np.int8)
-    index_bits = n.bit_length()
+    index_bits, order = n.bit_length(), np.empty(values.shape, np.uint32)
+    if n < _NARROW_BELOW:
+        narrow, ranked = np.empty(values.shape, np.int32), np.empty(values.shape)
+        _pack_narrow_keys(values, tiebreak, index_bits, narrow)
+        narrow.sort()
+        if _unpack_keys(narrow, values, index_bits, order, ranked):
+            return order, ranked
     keys = np.empty(values.shape, np.int64)
     pack_keys(values.view(np.int64), tiebreak, index_bits, keys)
     keys.sort()
     # Each key is read before its place is written, so the sorted values can reuse the memory.
-    order, ranked = np.empty(values.shape, np.uint32), keys.view(np.float64)
-    if not _unpack_keys(keys, values, index_bits, order, ranked):
-        order = np.lexsort((np.broadcast_to(tiebreak, values.shape), values)).astype(np.uint32)
-        ranked = np.take_along_axis(values, order, axis=1)
-    return order, ranked
+    if _unpack_keys(keys, values, index_bits, order, ranked := keys.view(np.float64)):
+        return order, ranked
+    ties = [np.broadcast_to(tiebreak, values.shape)] if len(tiebreak) else []
+    order = np.lexsort((*ties, values)).astype(np.uint32)
+    return order, np.take_along_axis(values, order, axis=1)
 
 
 @kernel
@@ -75,12 +83,34 @@ def pack_keys(bits: Array, tiebreak: Array, index_bits: int, keys: Array) -> Non
         for i in range(bits.shape[1]):
             value = bits[k, i]
             signed = -(value & _MAGNITUDE) if value < 0 else value
-            keys[k, i] = (signed & leading) | (tiebreak[i] << index_bits) | i
+            place = np.int64(tiebreak[i]) << index_bits if len(tiebreak) else 0
+            keys[k, i] = (signed & leading) | place | i
+
+
+@kernel
+def _pack_narrow_keys(values: Floats, tiebreak: Array, index_bits: int, keys: Array) -> None:
+    """The same with fewer bits. So that few values share a key, a sample's centre and spread lay
+    them out about evenly between −1 and 1."""
+    n, leading = values.shape[1], -1 << (index_bits + 2 * (len(tiebreak) > 0))
+    step = n // _SAMPLE + 1
+    for k in range(len(values)):
+        row, own, centre, spread = values[k], keys[k], 0.0, 1 / _HUGE
+        sample = row[::step]
+        for value in sample:
+            centre += value / len(sample) if abs(value) < _HUGE else 0.0
+        for value in sample:
+            spread += abs(value - centre) / len(sample) if abs(value) < _HUGE else 0.0
+        for i in range(n):
+            offset = row[i] - centre
+            size = (1 - spread / (abs(offset) + spread)) * (2**31 - 1)
+            own[i] = (np.int32(-size if offset < 0 else size) & leading) | i
+        for i in range(len(tiebreak)):
+            own[i] |= np.int64(tiebreak[i]) << index_bits
 
 
 @kernel
 def _unpack_keys(keys: Array, values: Floats, index_bits: int, order: Rows, ranked: Floats) -> bool:
-    """Read the order off sorted keys, and mend it where values differ only in the dropped bits.
+    """Read the order off sorted keys, and mend it where different values share a key.
 
     Gives up, returning False, when so many do that an insertion sort would be slow.
     """

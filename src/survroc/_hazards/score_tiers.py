@@ -119,12 +119,13 @@ def _cut(
 @kernel
 def _count_tied_censorings(time: Floats, status: Array, tied: Rows) -> None:
     """At the first censoring of each time, how many there are. Elsewhere 0."""
-    run = 0
-    for i in range(len(time) - 1, -1, -1):
-        run = (run + 1) * (status[i] == CENSORED)
-        continues = (i > 0) & (time[i - 1] == time[i]) & (status[i - 1] == CENSORED)
-        tied[i] = 0 if continues else run
-        run *= continues
+    run, one = 0, np.uint64(1)
+    for back in range(1, len(time)):
+        i = np.uint64(len(time) - back)
+        goes_on = np.int64((time[i - one] == time[i]) & (status[i - one] == CENSORED))
+        run = (run + 1) & -np.int64(status[i] == CENSORED)  # Branches would often be mispredicted.
+        tied[i], run = run & (goes_on - 1), run & -goes_on
+    tied[0] = (run + 1) * (status[0] == CENSORED)
 
 
 @kernel
@@ -153,11 +154,13 @@ def _find_pools(
         for i in range(len(tier)):
             own = tier[i]
             if (tied[i] > 1) | (at_risk[own] < LEAST_AT_RISK) | (high[own] - low[own] > 1):
-                if tied[i]:
+                if (tied[i] > 1) | ((tied[i] == 1) & (at_risk[low[own]] < LEAST_AT_RISK)):
                     _join(tier[i : i + tied[i]], weight[i : i + tied[i]], counts)
                 pools[k, found, 0], pools[k, found, 1], pools[k, found, 2] = i, low[own], high[own]
                 found += (status[i] == CENSORED) & (weight[i] > 0) & (high[own] - low[own] > 1)
-            at_risk[own] -= weight[i] > 0
+                at_risk[low[own]] -= weight[i] > 0
+            else:
+                at_risk[own] -= weight[i] > 0
         pools[k, found, 0] = len(tier)
 
 
@@ -166,7 +169,7 @@ def _join(tier: Rows, weight: Floats, counts: Array) -> None:
     """Before these tied censorings, join each pool that is too small to its smaller neighbour.
 
     Joins are decided together and equal neighbours are both joined, so that neither the order of
-    the rows nor the direction of the score matters.
+    the rows nor the direction of the score matters. A pool keeps its counts at its lowest tier.
     """
     at_risk, low, high = counts[0], counts[1], counts[2]
     leaving, touched, open_below = counts[3], counts[4], counts[5]
@@ -174,23 +177,19 @@ def _join(tier: Rows, weight: Floats, counts: Array) -> None:
     found = 0
     for i in range(len(tier)):
         if weight[i] > 0:
-            touched[found] = tier[i]
-            found += leaving[tier[i]] == 0
-            leaving[tier[i]] += 1
+            pool = touched[found] = low[tier[i]]
+            found += leaving[pool] == 0
+            leaving[pool] += 1
     joined = True
     while joined:
         joined = False
         for t in touched[:found]:
             start, stop = low[t], high[t]
-            present = _total(at_risk, start, stop)
-            if present >= LEAST_AT_RISK and _total(leaving, start, stop) < present:
+            if at_risk[start] >= LEAST_AT_RISK and leaving[start] < at_risk[start]:
                 continue
-            below = above = _NO_NEIGHBOUR
-            if start > stratum_start[t]:
-                below = _total(at_risk, low[start - 1], start)
-            if stop < stratum_stop[t]:
-                above = _total(at_risk, stop, high[stop])
-            if min(below, above) < _NO_NEIGHBOUR:
+            below = at_risk[low[start - 1]] if start > stratum_start[t] else _NO_NEIGHBOUR
+            above = at_risk[stop] if stop < stratum_stop[t] else _NO_NEIGHBOUR
+            if below < _NO_NEIGHBOUR or above < _NO_NEIGHBOUR:
                 joined = True
                 open_below[start] |= below <= above
                 open_below[stop] |= above <= below
@@ -200,15 +199,10 @@ def _join(tier: Rows, weight: Floats, counts: Array) -> None:
                 start -= 1
             while open_below[stop]:
                 stop += 1
-            for member in range(start, stop):
-                low[member], high[member] = start, stop
+            low[start], high[start] = start, stop
+            for member in range(start + 1, stop):
+                at_risk[start] += at_risk[member]
+                leaving[start] += leaving[member]
+                low[member], high[member], at_risk[member], leaving[member] = start, stop, 0, 0
     for t in touched[:found]:
-        leaving[t] = 0
-
-
-@kernel
-def _total(counts: Array, start: int, stop: int) -> int:
-    total = 0
-    for count in counts[start:stop]:
-        total += count
-    return total
+        leaving[low[t]] = 0

@@ -1,5 +1,6 @@
 """Run a measure in every cell and at every horizon, with the inference that the user chose."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,7 +10,7 @@ import numpy as np
 
 from survroc._base.messages import Message, joined
 from survroc._base.threads import check_n_jobs, thread_count, thread_map
-from survroc._base.types import Array, Floats, boxed
+from survroc._base.types import Array, Floats, boxed, lazy, shallow_copy
 from survroc._data import columns
 from survroc._data.factor import Factor
 from survroc._hazards.censoring import Censoring, Fitted
@@ -17,7 +18,7 @@ from survroc._hazards.cox_fit import ConvergenceError
 from survroc._hazards.custom import as_censoring
 from survroc._inference.bootstrap import Bootstrap, replicate
 from survroc._inference.freedom import effective_units, few_clusters, student_for
-from survroc._inference.ledger import ROUNDING, Ledger, add_note
+from survroc._inference.ledger import BLANK, ROUNDING, Ledger, add_note
 from survroc._inference.sampling import (
     Draws,
     Influences,
@@ -35,9 +36,11 @@ from survroc._weights.support import Support, of_shared_fit
 Inference = Literal["influence"] | Bootstrap | None
 
 # Below this many rows, threads spend longer waiting for the GIL than they save.
-_THREADS_FROM_ROWS = 4_000
+THREADS_FROM_ROWS = 4_000
 # Below this many rows in all, starting the threads costs more than they save.
 THREADS_FROM_WORK = 150_000
+# Below this many rows in all, no run lasts long enough to show its progress.
+_WORK_WITHOUT_PROGRESS = 20_000
 # Each thread holds a dozen arrays of one horizon, so this bounds their memory.
 _ROWS_IN_FLIGHT = 2_000_000
 
@@ -88,33 +91,16 @@ class Specification:
         return cls(cases, controls, as_censoring(censoring), inference, level, n_jobs)
 
 
-class _Cell(NamedTuple):
-    """One cell's share of a `Ledger`."""
+# The rows of a `Ledger`'s arrays, by name, that belong to one cell or to all.
+_Entries = dict[str, Any]
 
-    estimate: Floats
-    se: Floats
-    denominator: Floats
-    note: Array
-    n_cases: Array
-    n_controls: Array
-    freedom: Floats
-    stretch: Floats
-    skew: Floats
 
-    @classmethod
-    def undefined(cls, shape: tuple[int, int], reason: str) -> "_Cell":
-        note, counts = np.tile(boxed(reason), shape), np.zeros(shape, int)
-        estimate, se, denominator = np.full((3, *shape), np.nan)
-        normal = np.full(shape, np.inf), np.ones(shape), np.zeros((*shape, 2))
-        return cls(estimate, se, denominator, note, counts, counts, *normal)
+def _undefined(shape: tuple[int, int], reason: str) -> _Entries:
+    blank = {name: np.full(shape, value) for name, value in BLANK.items()}
+    return blank | {"note": np.tile(boxed(reason), shape), "skew": np.zeros((*shape, 2))}
 
 
 class _Horizon(NamedTuple):
-    estimate: Floats
-    se: Floats
-    denominator: Floats
-    skew_below: Floats
-    skew_above: Floats
     support: Support
     remark: str
     row_notes: Sequence[str] | None
@@ -166,12 +152,15 @@ class Analysis:
     def run(self, measure: Measure) -> Ledger:
         rows, count = measure.rows(self.names), len(self.cells)
         shape = len(rows["score"].codes), len(self.times)
-        cells = self.each(partial(self._cell, measure, rows["score"], shape), count)
-        found = cells[0] if count == 1 else _Cell(*map(np.concatenate, zip(*cells, strict=True)))
-        cell, row = np.divmod(np.arange(count * shape[0]), shape[0])
-        labels = {name: Factor(f.codes[cell], f.levels) for name, f in self.labels.items()}
-        labels |= {name: Factor(f.codes[row], f.levels) for name, f in rows.items()}
-        scale = np.array(measure.scales(self.names), ndmin=1).take(row, mode="clip")
+        cells = self.each(partial(self._cell, measure, rows["score"]), count)
+        found, labels, scale = cells[0], rows, np.empty(shape[0], "U8")
+        scale[:] = measure.scales(self.names)
+        if self.labels or count > 1:
+            found = {name: np.concatenate([each[name] for each in cells]) for name in found}
+            cell, row = np.divmod(np.arange(count * shape[0]), shape[0])
+            labels = {name: Factor(f.codes[cell], f.levels) for name, f in self.labels.items()}
+            labels |= {name: Factor(f.codes[row], f.levels) for name, f in rows.items()}
+            scale = scale[row]
         sampling = None
         if isinstance(self.spec.inference, Bootstrap):
             sampling = self._bootstrap(measure, shape, found, self.spec.inference)
@@ -180,16 +169,16 @@ class Analysis:
         folds = self.study.cohort.folds
         if folds and measure.compares_scores:
             # With one pair in each fold, no variation is left to see.
-            smaller = np.minimum(found.n_cases, found.n_controls)
-            found.se[(found.se < ROUNDING) & (smaller <= folds.count)] = np.nan
-        skew = found.skew if found.skew.any() else None
-        arrays = found._asdict() | {"skew": skew}
-        return Ledger(self, labels, self.times, scale, sampling=sampling, **arrays)
+            smaller = np.minimum(found["n_cases"], found["n_controls"])
+            found["se"][(found["se"] < ROUNDING) & (smaller <= folds.count)] = np.nan
+        if not np.count_nonzero(found["skew"]):
+            found["skew"] = None
+        return Ledger(self, labels, self.times, scale, sampling=sampling, **found)
 
     @property
     def threads(self) -> int:
         rows = max(study.cohort.size for study in self.studies)
-        if rows < _THREADS_FROM_ROWS:
+        if rows < THREADS_FROM_ROWS:
             return 1
         # A regression model of censoring takes the memory of one thread.
         room = max(2, _ROWS_IN_FLIGHT // rows) - self.spec.censoring._regresses
@@ -202,8 +191,9 @@ class Analysis:
             with np.errstate(all="ignore"):
                 return function(place)
 
-        if count == 1:
-            return [quietly(0)]
+        if count == 1 or count * self.study.cohort.size < _WORK_WITHOUT_PROGRESS:
+            with np.errstate(all="ignore"):
+                return list(map(function, range(count)))
         worthwhile = count * self.study.cohort.size >= THREADS_FROM_WORK
         return thread_map(quietly, range(count), self.threads if worthwhile else 1, "Estimating")
 
@@ -227,92 +217,109 @@ class Analysis:
             self.each(lambda step: steps[step](), len(steps))
         study.fit(0)
 
-    def _cell(self, measure: Measure, score: Factor, shape: tuple[int, int], place: int) -> _Cell:
-        study = self.cells[place]
+    def _cell(self, measure: Measure, score: Factor, place: int) -> _Entries:
+        study, shape = self.cells[place], (len(score.codes), len(self.times))
         if study is None:
-            return _Cell.undefined(shape, _NOBODY)
+            return _undefined(shape, _NOBODY)
         if len(self.cells) == 1:
             return self._estimate(study, measure, score)
-        alone = replace(self, cells=[study]).using(n_jobs=1)  # Other cells have the threads.
+        alone = shallow_copy(self, cells=[study], spec=self._on_one_thread)
         try:
             return alone._estimate(study, measure, score)
         except ConvergenceError as error:
             reason = Message("cell_failed", "undefined: {cause}", cause=error.args[0])
-            return _Cell.undefined(shape, reason)
+            return _undefined(shape, reason)
 
-    def _estimate(self, study: Study, measure: Measure, score: Factor) -> _Cell:
-        numbers, support, remarks, row_notes = self._every_horizon(study, measure)
-        (estimate, se, denominator), skew = numbers[:3], numbers[3:].transpose(1, 2, 0)
+    @lazy
+    def _on_one_thread(self) -> Specification:
+        """For one cell, while the others have the threads."""
+        return replace(self.spec, n_jobs=1)
+
+    def _estimate(self, study: Study, measure: Measure, score: Factor) -> _Entries:
+        # The estimate, its error, its denominator, and the skew below and above it.
+        numbers = np.zeros((5, len(score.codes), len(study.times)))
+        numbers[:3] = np.nan
+        support, remarks, row_notes = self._every_horizon(study, measure, numbers)
+        estimate, se, denominator = numbers[0], numbers[1], numbers[2]
         own_score = score.levels is self.names or tuple(score.levels) == self.names
         # Each estimate has the support of its score's weights, or else that of the first score's.
-        own = score.codes * (own_score and len(support.undefined) > 1)
-        undefined, note = support.undefined[own], support.notes(study)[own]
+        own = score.codes if own_score and len(support.zero) > 1 else np.zeros(len(se), np.intp)
+        undefined, note = support.undefined.take(own, 0), support.notes(study).take(own, 0)
         estimate[undefined] = np.nan
         if any(remarks):
-            add_note(note, ~undefined & remarks.astype(bool), remarks)
-        parted = study.cohort.parts and measure.compares_scores
-        note[np.isnan(estimate) & ~undefined] = boxed(_NO_PART if parted else measure.undefined)
+            said = np.fromiter(remarks, object)
+            add_note(note, ~undefined & said.astype(bool), said)
+        if np.count_nonzero(missing := np.isnan(estimate)):
+            parted = study.cohort.parts and measure.compares_scores
+            note[missing & ~undefined] = boxed(_NO_PART if parted else measure.undefined)
         for h, notes in row_notes.items():
             said = np.fromiter(notes, object)
             applies = said.astype(bool) & ~undefined[:, h]
-            note[applies & np.isnan(estimate[:, h]), h] = ""
+            note[applies & missing[:, h], h] = ""
             add_note(note[:, h], applies, said)
         if study.scores.absent is not None and own_score:
             absent = study.scores.absent[score.codes]
             estimate[absent], note[absent] = np.nan, boxed(_CURVES_END)
 
         smaller = support.smaller
-        denominator = np.where(np.isnan(denominator), smaller[own], denominator)
+        np.copyto(denominator, smaller.take(own, 0), where=np.isnan(denominator))
         if study.cohort.cluster and self.spec.inference:
             units = self.each(
                 lambda h: effective_units(study.weights(h)).min(axis=0), len(self.times)
             )
             smaller = np.column_stack(units)
         student = student_for(study, smaller, measure.compares_scores, support.unseen_variance)
-        counts = support.cases.size.astype(int)[own], support.controls.size.astype(int)[own]
-        freedom, stretch = student.freedom[own], student.stretch[own]
-        return _Cell(estimate, se, denominator, note, *counts, freedom, stretch, skew)
+        counts = support.counts.take(own, 1)
+        return {
+            "estimate": estimate,
+            "se": se,
+            "denominator": denominator,
+            "freedom": student.freedom.take(own, 0),
+            "stretch": student.stretch.take(own, 0),
+            "n_cases": counts[0],
+            "n_controls": counts[1],
+            "note": note,
+            "skew": numbers[3:].transpose(1, 2, 0),
+        }
 
     def _every_horizon(
-        self, study: Study, measure: Measure
-    ) -> tuple[Floats, Support, Array, dict[int, Sequence[str]]]:
+        self, study: Study, measure: Measure, numbers: Floats
+    ) -> tuple[Support, list[str], dict[int, Sequence[str]]]:
+        """Fills in `numbers`, and gives the remarks on each horizon and on each of its rows."""
         influence = self.spec.inference == "influence"
         if measure.compares_scores:
             self.warm_up(study, ranks=influence)
         elif study.one_censoring_fit:
             study.fit(0)
         if not influence and (swept := measure.at_every_horizon(study)) is not None:
-            numbers = np.array(
-                [swept, swept * np.nan, swept * np.nan, *np.zeros((2, *swept.shape))]
-            )
-            return numbers, Support.swept(study), boxed(self._remarks(study, study.fit(0))), {}
-        horizons = self.each(
-            partial(self._horizon, study, measure, of_shared_fit(study)), len(study.times)
-        )
-        numbers = np.array([each[:5] for each in horizons]).transpose(1, 2, 0).copy()
+            numbers[0] = swept
+            return Support.swept(study), [self._remarks(study, study.fit(0))], {}
+        at = partial(self._horizon, study, measure, of_shared_fit(study), numbers)
+        horizons = self.each(at, len(study.times))
         needs = measure.needs_cases, measure.needs_controls
         support = Support.over([each.support for each in horizons], needs)
         row_notes = {h: each.row_notes for h, each in enumerate(horizons) if each.row_notes}
-        return numbers, support, np.fromiter((each.remark for each in horizons), object), row_notes
+        return support, [each.remark for each in horizons], row_notes
 
-    def _horizon(self, study: Study, measure: Measure, of_fit: Floats | None, h: int) -> _Horizon:
+    def _horizon(
+        self, study: Study, measure: Measure, of_fit: Floats | None, numbers: Floats, h: int
+    ) -> _Horizon:
         weights = study.weights(h)
         value = measure.at(study.scores.at(h), weights)
-        se, denominator = np.full((2, len(value.estimate)), np.nan)
-        skew = np.zeros((len(se), 2))
-        if self.spec.inference == "influence" and not np.isnan(value.estimate).all():
-            se = self._influence_errors(study, value)
+        numbers[0, :, h] = value.estimate
+        estimates = value.estimate.tolist()
+        if self.spec.inference == "influence" and not all(map(math.isnan, estimates)):
+            numbers[1, :, h] = self._influence_errors(study, value)
         if self.spec.inference is not None:
             if value.skew:
                 scale = correction(study.cohort)
                 skew = value.skew(lambda rows: by_unit(study.cohort, rows) * scale, self.spec.level)
-                skew = np.nan_to_num(skew)
-            for row in np.flatnonzero((value.estimate == 0) | (value.estimate == 1)):
-                denominator[row] = value.denominator(int(row)) or np.nan
+                numbers[3:, :, h] = np.nan_to_num(skew).T
+            for row in [row for row, share in enumerate(estimates) if share in (0.0, 1.0)]:
+                numbers[2, row, h] = value.denominator(row) or np.nan
         remark = self._remarks(study, weights.fit, value.note, measure.caution(study, h, weights))
-        numbers = value.estimate, se, denominator, skew[:, 0], skew[:, 1]
         support = Support.at(weights, None if of_fit is None else of_fit[..., h])
-        return _Horizon(*numbers, support, remark, value.row_notes)
+        return _Horizon(support, remark, value.row_notes)
 
     def _influence_errors(self, study: Study, value: Value) -> Floats:
         rows = list(batches(len(value.estimate), study.cohort.size))
@@ -320,8 +327,10 @@ class Analysis:
         def of_batch(b: int) -> Floats:
             return lengths(by_unit(study.cohort, value.influence(rows[b])))
 
+        if len(rows) == 1:
+            return of_batch(0) * correction(study.cohort)
         # With one horizon, the threads are free to share out its estimates.
-        shared = len(study.times) == 1 and len(rows) > 1
+        shared = len(study.times) == 1
         found = self.each(of_batch, len(rows)) if shared else list(map(of_batch, range(len(rows))))
         return np.concatenate(found) * correction(study.cohort)
 
@@ -334,17 +343,19 @@ class Analysis:
         if self.spec.inference and few_clusters(study):
             text = "few clusters: with {count}, the errors are rough"
             notes.append(Message("few_clusters", text, count=cohort.units))
-        return joined(notes)
+        return joined(notes) if any(notes) else ""
 
-    def _influences(self, measure: Measure, shape: tuple[int, int], found: _Cell) -> list[Draws]:
-        defined = np.count_nonzero(~np.isnan(found.estimate).reshape(len(self.cells), -1), axis=1)
+    def _influences(self, measure: Measure, shape: tuple[int, int], found: _Entries) -> list[Draws]:
+        defined = np.count_nonzero(
+            ~np.isnan(found["estimate"]).reshape(len(self.cells), -1), axis=1
+        )
         return [
             Influences(study, measure, shape) if study and used else _NoDraws(shape)
             for study, used in zip(self.cells, defined, strict=True)
         ]
 
     def _bootstrap(
-        self, measure: Measure, shape: tuple[int, int], found: _Cell, bootstrap: Bootstrap
+        self, measure: Measure, shape: tuple[int, int], found: _Entries, bootstrap: Bootstrap
     ) -> Sampling:
         """Also fills in the errors of `found`, and notes the replicates that were undefined."""
         values = iter(replicate(self.studies, measure, shape[0], bootstrap, self.threads))
@@ -353,9 +364,11 @@ class Analysis:
         for place, cell in enumerate(cells):
             rows = slice(place * shape[0], (place + 1) * shape[0])
             for h in range(shape[1]):
-                found.se[rows, h] = lengths(cell.deviations(cell.values[:, h]))
+                found["se"][rows, h] = lengths(cell.deviations(cell.values[:, h]))
             add_note(
-                found.note[rows], ~np.isnan(found.estimate[rows]), lost_replicates(cell.values)
+                found["note"][rows],
+                ~np.isnan(found["estimate"][rows]),
+                lost_replicates(cell.values),
             )
         return Sampling(tuple(cells))
 

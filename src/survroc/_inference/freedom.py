@@ -85,11 +85,15 @@ def student_for(study: Study, size: Floats, compares_scores: bool, unseen: Float
     Each fold's influences are centred on its own estimate, which costs one case and one control.
     `unseen` is the share of the variance that the censoring model hides from the errors.
     """
-    cohort, size = study.cohort, np.maximum(size, 1)
-    noisy = uses_student(study, compares_scores) | (compares_scores & (size < _TINY_GROUP))
-    inflation = np.ones(size.shape) / (1 - unseen)
-    if not noisy.any():
-        return Student(np.full(size.shape, np.inf), np.sqrt(inflation))
+    cohort, inflation = study.cohort, 1 / (1 - unseen)
+    noisy = size < (
+        np.inf if uses_student(study, compares_scores) else _TINY_GROUP * compares_scores
+    )
+    if not np.count_nonzero(noisy):
+        freedom, stretch = np.empty(size.shape), np.empty(size.shape)
+        freedom[:], stretch[:] = np.inf, np.sqrt(inflation)
+        return Student(freedom, stretch)
+    size = np.maximum(size, 1)
     folds = cohort.folds.count if compares_scores and cohort.folds else 1
     freedom = np.where(noisy, np.maximum(size - folds, 1), np.inf)
     # With under one degree of freedom, most of the variance is out of sight.

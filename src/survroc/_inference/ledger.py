@@ -23,7 +23,16 @@ _NO_VARIATION = Message(
 )
 _BINOMIAL = Message("binomial_limits", "the standard error is 0, so the limits are binomial")
 _NO_ERROR = Message("no_error", "no standard error exists")
-_BY_ENTRY = ("estimate", "se", "denominator", "note", "n_cases", "n_controls", "freedom", "stretch")
+# The arrays of a `Ledger` that are shaped (rows, horizons), and their values without an estimate.
+BLANK = {
+    "estimate": np.nan,
+    "se": np.nan,
+    "denominator": np.nan,
+    "freedom": np.inf,
+    "stretch": 1.0,
+    "n_cases": 0,
+    "n_controls": 0,
+}
 
 
 @dataclass(frozen=True)
@@ -94,7 +103,7 @@ class Ledger:
                 picks = sparse_slopes(np.arange(len(old)), old, np.ones(len(old)), shape)
                 sampling = sampling.then(picks)
             labels = {name: each.take(rows) for name, each in of.labels.items() if name not in drop}
-            fields = {name: getattr(of, name)[rows] for name in (*_BY_ENTRY, "scale")}
+            fields = {name: getattr(of, name)[rows] for name in (*BLANK, "note", "scale")}
             skew = None if of.skew is None else of.skew[rows]
             return replace(of, labels=labels, skew=skew, sampling=sampling, **fields)
 
@@ -123,7 +132,7 @@ class Ledger:
     def limits(self, tail: Floats | None = None) -> tuple[Floats, Floats]:
         """Wald limits on each row's scale. `tail` replaces the chance of passing each limit."""
         estimate, usual = self.estimate, (1 - self.level) / 2
-        if np.isnan(self.se).all():
+        if np.count_nonzero(np.isnan(self.se)) == self.se.size:
             return self.se.copy(), self.se.copy()
         below, above = self.reach(tail)
         lower, upper = estimate - below, estimate + above
@@ -190,7 +199,7 @@ class Ledger:
 
 def add_note(notes: Array, where: Any, note: str | Array) -> None:
     """Append a note, or each of an array of them, in place."""
-    if not np.any(where):
+    if not np.count_nonzero(where):
         return
     known: dict[tuple[str, str], str] = {}
 

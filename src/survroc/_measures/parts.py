@@ -32,7 +32,8 @@ class Combined:
         self._d_fold_weight: Floats | None = None
         if not cohort.parts:
             self.estimate, self.of_fold = values[:, 0], values
-            self.d_value, self.d_size = np.ones(values.shape), np.zeros(values.shape)
+            self.d_size = np.zeros(values.shape)
+            self.d_value = self.d_size + 1.0
             return
         fold, defined = cohort.fold_of_part, ~np.isnan(values)
         first_of_fold = np.flatnonzero(np.diff(fold, prepend=-1))

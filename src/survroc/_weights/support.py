@@ -63,11 +63,11 @@ def _note(code: str, **fields: Any) -> Message:
     return Message(code, _TEMPLATES[code], **fields)
 
 
+@np.errstate(all="ignore")
 def effective_size(total: Floats, squares: Floats) -> Floats:
     """Kish's effective sample size, from the sum of the weights and that of their squares."""
-    with np.errstate(all="ignore"):
-        size = np.asarray(total**2 / squares)
-    return np.where(size < np.inf, size, 0)
+    size = np.asarray(total * total / squares)
+    return np.where(size < np.inf, size, 0.0)
 
 
 class Tally(NamedTuple):
@@ -112,18 +112,19 @@ class Support:
     zero = property(lambda self: self.table[9])
     crossed = property(lambda self: self.table[10])
     unseen_variance = property(lambda self: self.table[11])
+    counts = property(lambda self: self.table[0:5:4].astype(int))
 
     @classmethod
     def at(cls, weights: Weights, of_fit: Floats | None = None) -> "Support":
         """At one horizon. `of_fit` is its column of `of_shared_fit`, if there is one."""
-        table, (start, _, stop, *_) = np.empty((len(weights.early_case), 12)), weights.spans
-        _tally(weights.early_case, 0, stop, table, 0)
-        _tally(weights.control, start, weights.cohort.size, table, 4)
+        table, spans = np.empty((12, len(weights.early_case), 1)), weights.spans
+        _tally(weights.early_case, spans.first_case, spans.stop, table[:4])
+        _tally(weights.control, spans.start, weights.cohort.size, table[4:8])
         if of_fit is None:
             of_fit = _of_fit(weights.fit, weights.cases, np.array([weights.horizon]))[..., 0]
-        table[:, 8:] = of_fit.T
+        table[8:, :, 0] = of_fit
         ended = _note("past_follow_up") if weights.past_follow_up else ""
-        return cls(table.T[:, :, None], [weights.fit.gap_before(weights.horizon) or ended])
+        return cls(table, [weights.fit.gap_before(weights.horizon) or ended])
 
     @classmethod
     def over(cls, horizons: Sequence["Support"], needs: Needs = (True, True)) -> "Support":
@@ -144,13 +145,16 @@ class Support:
             table[:8, k, ascending] = out.T
         table[8:] = _of_fit(fit, study.cases, study.times)
         ended = _note("past_follow_up")
-        return cls(table, [ended if late else "" for late in study.times >= fit.censored_from])
+        return cls(
+            table, [ended if late else "" for late in (study.times >= fit.censored_from).tolist()]
+        )
 
     @lazy
     def reasons(self) -> Array:
         """Why there is no answer, or an empty string."""
-        reasons = np.full(self.zero.shape, "", object)
-        if self._effective.all() and not any(self._ended):
+        reasons = np.empty(self.table.shape[1:], object)
+        reasons.fill("")
+        if np.count_nonzero(self._effective) == self._effective.size and not any(self._ended):
             return reasons
         reasons[np.isinf(self.cases.total + self.controls.total)] = boxed(_note("never_observed"))
         if self._needs_controls:
@@ -180,8 +184,9 @@ class Support:
         """A quick test, which most results pass, that no caution applies."""
         size, total, largest = self.table[0:5:4], self.table[1:6:4], self.table[3:8:4]
         ample = self._effective >= np.maximum(FEW, LEAST_EFFECTIVE_SHARE * size)
-        even = largest <= LARGE_SHARE * total
-        return bool((ample & even).all() and (self.table[8:11] <= _SOUND_POSITIVITY).all())
+        sound = ample & (largest <= LARGE_SHARE * total)
+        rare = self.table[8:11] > _SOUND_POSITIVITY
+        return np.count_nonzero(sound) == sound.size and not np.count_nonzero(rare)
 
     def notes(self, study: Study) -> Array:
         """The reason for a NaN, or else the cautions that apply."""
@@ -252,14 +257,15 @@ def _of_fit(fit: Fitted, cases: Cases, times: Floats) -> Floats:
     after = times
     if isinstance(cases, UpToTau):
         after = np.full(len(times), cases._controls_after(fit.cohort, np.inf))
-    table, ascending = np.empty((4, len(fit.at_exit), len(times))), after.argsort()
-    table[:3, :, ascending] = fit.positivity(after[ascending])
-    table[3][:, ascending] = fit.unseen_variance(after[ascending])
-    return table
+    ascending = after.argsort()
+    after = after.take(ascending)
+    table = np.empty((4, len(fit.at_exit), len(times)))
+    table[:3], table[3] = fit.positivity(after), fit.unseen_variance(after)
+    return table.take(ascending.argsort(), axis=2)
 
 
 @summing_kernel
-def _tally(weights: Floats, start: int, stop: int, out: Floats, column: int) -> None:
+def _tally(weights: Floats, start: int, stop: int, out: Floats) -> None:
     """For each row: the count, sum, sum of squares and maximum of its positive weights."""
     for k in range(len(weights)):
         row = weights[k, start:stop]
@@ -272,8 +278,8 @@ def _tally(weights: Floats, start: int, stop: int, out: Floats, column: int) -> 
             total += row[i]
             squares += row[i] * row[i]
             largest = max(largest, bits[i])
-        out[k, column], out[k, column + 1], out[k, column + 2] = count, total, squares
-        out[k].view(np.int64)[column + 3] = largest
+        out[0, k, 0], out[1, k, 0], out[2, k, 0] = count, total, squares
+        out[3, k].view(np.int64)[0] = largest
 
 
 @kernel

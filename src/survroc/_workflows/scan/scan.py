@@ -15,6 +15,7 @@ from survroc._data.factor import Factor, crossed
 from survroc._data.surv import as_surv
 from survroc._inference.analysis import Analysis
 from survroc._inference.bootstrap import Bootstrap
+from survroc._inference.ledger import BLANK
 from survroc._io.markers import distinct_names
 from survroc._measures.auc import Auc
 from survroc._measures.concordance import Concordance
@@ -24,7 +25,7 @@ from survroc._weights.cases import UpToTau, require_cumulative
 from survroc._workflows.scan import dispatch, significance
 from survroc._workflows.scan.readers import MarkerReader, open_markers
 from survroc._workflows.scan.result import ScanEstimates, ScanLedger, p_and_q
-from survroc._workflows.scan.task import FIELDS, Scanned, Scanner
+from survroc._workflows.scan.task import Scanned, Scanner
 
 SCAN_CELLS = Limit(
     50_000_000, "markers × horizons in a scan", "Use fewer horizons, or scan the markers in parts."
@@ -183,7 +184,7 @@ def _result(analysis: Analysis, measure: Measure, found: Scanned) -> ScanEstimat
         name: Factor(f.codes.repeat(markers), f.levels) for name, f in analysis.labels.items()
     }
     labels["score"] = Factor(np.tile(np.arange(markers), cells), analysis.names)
-    numbers: dict[str, Any] = dict(zip(FIELDS, found.numbers, strict=True))
+    numbers: dict[str, Any] = dict(zip(BLANK, found.numbers, strict=True))
     for name in ("n_cases", "n_controls"):  # An unusable marker takes the counts of the others.
         own = numbers[name]
         numbers[name] = np.where(own > 0, own, own.max(axis=1, keepdims=True)).astype(int)

@@ -11,7 +11,7 @@ from survroc._base.types import Array, Floats, boxed
 from survroc._data.scores import Scores, ScoreSet
 from survroc._hazards.cox_fit import ConvergenceError
 from survroc._inference.analysis import Analysis
-from survroc._inference.ledger import Ledger, add_note
+from survroc._inference.ledger import BLANK, Ledger, add_note
 from survroc._measures.measure import Measure, batches
 from survroc._results.definitions import Definitions, define
 from survroc._weights.study import Study
@@ -25,23 +25,13 @@ _VALUES_AT_ONCE = 262_144
 _CONSTANT = Message(
     "constant_marker", "constant: it cannot tell cases from controls here, so there is no test"
 )
-# The fields of a `Ledger` that differ from marker to marker, and their values where it has none.
-FIELDS = {
-    "estimate": np.nan,
-    "se": np.nan,
-    "denominator": np.nan,
-    "freedom": np.inf,
-    "stretch": 1,
-    "n_cases": 0,
-    "n_controls": 0,
-}
 
 
 @dataclass
 class Scanned:
     """The results of some markers. Arrays end in the axes (cells, markers, horizons).
 
-    `numbers` stacks the `FIELDS`.
+    `numbers` stacks the arrays that `BLANK` names.
     """
 
     numbers: Floats
@@ -72,7 +62,7 @@ class _Tested(NamedTuple):
         names = ("each marker",) * len(values)
 
         def with_markers(study: Study) -> Study:
-            scores = Scores(names, values.take(study.cohort.order, axis=1))
+            scores = Scores(names, values.take(study.cohort.order, axis=1, mode="clip"))
             return study.with_scores(ScoreSet((scores,)))
 
         analysis = self.analysis.with_studies(with_markers)
@@ -99,7 +89,7 @@ class Scanner:
         shape = len(analysis.cells), markers, len(analysis.times)
         landmarks = len(self._together.tests) if self._together else 0
         return Scanned(
-            np.multiply.outer(list(FIELDS.values()), np.ones(shape)),
+            np.multiply.outer(list(BLANK.values()), np.ones(shape)),
             np.full(shape, np.nan),
             np.full((landmarks, *shape[1:]), np.nan),
             np.full(shape, "", object),
@@ -143,7 +133,7 @@ class Scanner:
         if self._together:
             across_groups[undefined.reshape(-1, *across_groups.shape).all(axis=0)] = np.nan
         return Scanned(
-            np.reshape([getattr(ledger, name) for name in FIELDS], (-1, *shape)),
+            np.reshape([getattr(ledger, name) for name in BLANK], (-1, *shape)),
             self._checked(deviate, ledger).reshape(shape),
             across_groups,
             ledger.note.reshape(shape),
