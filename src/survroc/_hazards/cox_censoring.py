@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from survroc._base.compiled import kernel
 from survroc._base.messages import Message
 from survroc._base.types import Array, Floats, lazy
 from survroc._data import columns
@@ -25,7 +26,7 @@ from survroc._hazards.censoring import (
 )
 from survroc._hazards.cox_fit import ConvergenceError, CoxFit, each_once
 from survroc._hazards.elsewhere import FittedElsewhere, Pretrained, training_cohort
-from survroc._hazards.hazard_influence import hazard_gradient, hazard_influence
+from survroc._hazards.hazard_influence import hazard_gradient
 from survroc._hazards.kaplan_meier import within_strata
 from survroc._hazards.predictors import (
     OnPredictors,
@@ -163,38 +164,38 @@ class CoxCensoringFit(InverseChance):
             return np.asarray(np.exp(-np.exp(predictor + np.log(hazard))))
 
     def influence(self, d_case: Floats, d_non_case: Floats, spans: Spans) -> Floats:
-        fit, at = self.fit, self.fit.optimum
+        fit, at, sets = self.fit, self.fit.optimum, self.fit.sets
         start, split, stop = spans[:3]
-        failures = fit.sets.failures
-        layout, out = (*self.strata.cut_at(stop), start), np.zeros(d_case.shape)
-        hazard_gradient(*layout, split, fit.risk, d_case, d_non_case, out)
-        d_jump = out[:, failures]
+        d_risk = np.zeros(d_case.shape)
+        layout = *self.strata.cut_at(stop), start, split
+        hazard_gradient(*layout, fit.risk, d_case, d_non_case, d_risk)
+        d_jump = d_risk.take(sets.failures, axis=1)
 
         # The coefficients move each subject's own risk, and the baseline through the risk sets.
-        d_risk = np.zeros(d_case.shape)
-        d_risk[:, split:] = d_non_case[:, split:]
-        d_risk *= self._hazard_at(split)
-        d_risk[:, start:split] = d_non_case[:, start:split] * fit.hazard[start:split]
-        d_risk[:, :stop] += d_case[:, :stop] * fit.hazard[:stop]
-        d_risk *= fit.risk
+        hazards = fit.hazard, self._hazard_at(split)
+        _own_risks(spans[:3], fit.risk, hazards, d_case, d_non_case, d_risk)
         d_beta = down_rows(d_risk, at.x) - down_rows(d_jump * at.jump, at.means)
         d_gradient = d_beta @ fit.covariance
+        if not self._ranked:  # Only scores need it again.
+            d_risk = np.empty((0, 0))
 
-        hazard_influence(*layout, *self._jumps, at.at_risk, d_case, d_non_case, out)
-        out += across_columns(at.residuals, d_gradient)
-        if self._ranked:
-            # A subject's risk acts wherever its weight does, but for its own IPCW weight and its
-            # own censoring.
-            d_risk += out
-            d_risk[:, :stop] -= d_case[:, :stop]
-            d_risk[:, start:] -= d_non_case[:, start:]
-            own, departure = self._as_censored
-            d_risk[:, failures] -= d_jump * own + across_columns(departure, d_gradient)
-            for column, carry_back in self._ranked:
-                for row, risk, gradient in zip(out, d_risk, d_gradient[:, column], strict=True):
-                    d_column = self._martingale * (gradient / fit.scale[column])
-                    d_column += risk * (at.beta[column] / fit.scale[column])
-                    row += carry_back(d_column)
+        # The baseline and the likelihood's gradient are both sums over the censorings, so one pass
+        # through the risk sets serves both, and no residuals of subjects × covariates are needed.
+        d_jump /= at.denominator
+        d_jump -= across_columns(at.means, d_gradient)
+        exposed = sets.exposed((d_jump * at.jump).T).T
+        out = np.ascontiguousarray(across_columns(at.x, d_gradient))
+        subjects = sets.observed, at.expected, at.at_risk
+        _through_risk_sets(spans[:3], subjects, (d_case, d_non_case, exposed), d_risk, out)
+        for row, own in zip(out, sets.tie_mean(d_jump.T).T, strict=True):
+            row[sets.failures] += sets.own_weight * own
+        del exposed
+        for column, carry_back in self._ranked:
+            for row, risk, gradient in zip(out, d_risk, d_gradient[:, column], strict=True):
+                d_column = sets.observed - at.expected
+                d_column *= gradient / fit.scale[column]
+                d_column += risk * (at.beta[column] / fit.scale[column])
+                row += carry_back(d_column)
         return out
 
     def _hazard_at(self, split: int) -> Floats:
@@ -203,41 +204,65 @@ class CoxCensoringFit(InverseChance):
     @lazy
     def _ranked(self) -> list[tuple[int, Callable[[Floats], Floats]]]:
         """The fitted columns that are normal scores, which the subject weights move too."""
-        return [
-            (column, through_normal_scores(self.scores, given - self._first_score, self.weight))
-            for column, given in enumerate(self.fit.kept.tolist())
-            if given >= self._first_score
-        ]
-
-    @lazy
-    def _martingale(self) -> Floats:
-        residual, failures = -self.fit.optimum.expected, self.fit.sets.failures
-        residual[failures] += self.weight[failures]
-        return residual
-
-    @lazy
-    def _as_censored(self) -> tuple[Floats, Floats]:
-        """What each censoring, as such, adds to the baseline's jump and to the gradient."""
-        sets, at = self.fit.sets, self.fit.optimum
-        weight = sets.weight[sets.failures]
-        departure = at.x[sets.failures] - sets.tie_mean(at.means)
-        return weight * sets.tie_mean(1 / at.denominator), weight[:, None] * departure
-
-    @lazy
-    def _jumps(self) -> tuple[Floats, Floats]:
-        # Tied censorings act as one jump at their first row. Efron's rule has each of them only
-        # partly at risk for it, so `own` gives back the part that was removed.
-        sets, at = self.fit.sets, self.fit.optimum
-        slope = at.jump / at.denominator
-        removed = sets.tie_mean(slope * sets.removed) * sets.tie_size
-        own, exposure = np.zeros((2, self.cohort.size))
-        own[sets.failures] = self._as_censored[0] + at.at_risk[sets.failures] * removed
-        first = sets.first_of_tie
-        exposure[sets.failures[first]] = (sets.tie_mean(slope) * sets.tie_size)[first]
-        return own, exposure
+        ranked = []
+        for column, given in enumerate(self.fit.kept.tolist()):
+            if given >= self._first_score:
+                rank = self.scores.ranks().rank[given - self._first_score]
+                normal = self.fit.as_given(column)
+                ranked.append((column, through_normal_scores(normal, rank, self.weight)))
+        return ranked
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_ranked"}
+
+
+@kernel
+def _own_risks(
+    spans: tuple[int, int, int],
+    risk: Floats,
+    hazards: tuple[Floats, Floats],
+    d_case: Floats,
+    d_non_case: Floats,
+    d_risk: Floats,
+) -> None:
+    """The derivative in each subject's log risk, through its own weight.
+
+    `hazards` are the baseline at each exit and at the horizon, where one value may stand for all.
+    """
+    start, split, stop = spans
+    at_exit, at_horizon = hazards
+    step = 1 if len(at_horizon) > 1 else 0
+    for k in range(len(d_risk)):
+        for i in range(len(risk)):
+            own = d_case[k, i] * at_exit[i] if i < stop else 0.0
+            if i >= start:
+                own += d_non_case[k, i] * (at_exit[i] if i < split else at_horizon[i * step])
+            d_risk[k, i] = own * risk[i]
+
+
+@kernel
+def _through_risk_sets(
+    spans: tuple[int, int, int],
+    subjects: tuple[Floats, Floats, Floats],
+    derivatives: tuple[Floats, Floats, Floats],
+    d_risk: Floats,
+    out: Floats,
+) -> None:
+    """`out` comes as each subject's x · d_gradient, and becomes the derivative in its log weight.
+
+    In a risk set, a subject's risk acts as its weight does, so any `d_risk` gets that part too.
+    """
+    start, _, stop = spans
+    observed, expected, at_risk = subjects
+    d_case, d_non_case, exposed = derivatives
+    for k in range(len(out)):
+        for i in range(len(at_risk)):
+            own = out[k, i]
+            in_sets = -expected[i] * own - at_risk[i] * exposed[k, i]
+            direct = (d_case[k, i] if i < stop else 0.0) + (d_non_case[k, i] if i >= start else 0.0)
+            if len(d_risk):
+                d_risk[k, i] += in_sets
+            out[k, i] = direct + in_sets + observed[i] * own
 
 
 def _describe(fit: CoxFit) -> str:

@@ -33,17 +33,19 @@ class Likelihood:
         self.sets, self.x, self.beta = sets, x, beta
         predictor = across_columns(x, beta)
         predictor[sets.absent] = 0  # A row without weight must not overflow.
-        self.risk = np.exp(predictor)
-        self.at_risk = sets.weight * self.risk
-        self.denominator = sets.at_risk(self.at_risk, sets.ones)[:, 0]
-        self.jump = sets.mean_weight / self.denominator
         own = sets.own_weight * predictor[sets.failures]
+        self.risk = np.exp(predictor, out=predictor)
+        self.at_risk = sets.weight * self.risk
+        self.denominator = sets.at_risk(sets.weight, self.risk[:, None])[:, 0]
+        self.jump = sets.mean_weight / self.denominator
         self.value = float(np.sum(own - sets.mean_weight * np.log(self.denominator)))
 
     @lazy
     def means(self) -> Floats:
         """The mean covariates in each failure's risk set."""
-        return self.sets.at_risk(self.at_risk, self.x) / self.denominator[:, None]
+        means = self.sets.at_risk(self.at_risk, self.x)
+        means /= self.denominator[:, None]
+        return means
 
     @lazy
     def expected(self) -> Floats:
@@ -81,16 +83,8 @@ class CoxFit:
 
     def __init__(self, sets: RiskSets, x: Floats, names: Sequence[str]) -> None:
         self.sets = sets
-        x = self._standardise(x)
         with np.errstate(all="ignore"):  # A step too far overflows, and is then halved.
-            start = Likelihood(sets, x, np.zeros(x.shape[1]))
-            self.kept = _independent(start.information, sets.mean_weight.sum())
-            self.names = [names[j] for j in self.kept]
-            self.aliased = [name for j, name in enumerate(names) if j not in self.kept]
-            if self.aliased:
-                start = Likelihood(sets, x.T[self.kept].T, np.zeros(len(self.kept)))
-            self.null_value = start.value
-            self.optimum, self.separated = _maximise(start, self.names)
+            self.optimum, self.separated = _maximise(self._start(x, names), self.names)
         self.risk = self.optimum.risk
         self.scale = self._spread[self.kept] * self._magnitude[self.kept]
 
@@ -105,6 +99,11 @@ class CoxFit:
                 "predictions overflow. Give both in the same units."
             )
         return predictor
+
+    def as_given(self, column: int) -> Floats:
+        """One of the fitted columns, before it was centred and scaled."""
+        centre = (self._centre * self._magnitude)[self.kept[column]]
+        return np.asarray(self.optimum.x[:, column] * self.scale[column] + centre)
 
     @lazy
     def covariance(self) -> Floats:
@@ -125,6 +124,18 @@ class CoxFit:
     def hazard(self) -> Floats:
         """The cumulative baseline hazard just after each row."""
         return self.sets.exposed(self.optimum.jump[:, None], whole=True)[:, 0]
+
+    def _start(self, x: Floats, names: Sequence[str]) -> Likelihood:
+        """Choose the columns. Only `_maximise` holds the result, so its first step frees it."""
+        sets, x = self.sets, self._standardise(x)
+        start = Likelihood(sets, x, np.zeros(x.shape[1]))
+        self.kept = _independent(start.information, sets.mean_weight.sum())
+        self.names = [names[j] for j in self.kept]
+        self.aliased = [name for j, name in enumerate(names) if j not in self.kept]
+        self.null_value = start.value
+        return (
+            Likelihood(sets, x.T[self.kept].T, np.zeros(len(self.kept))) if self.aliased else start
+        )
 
     def _standardise(self, x: Floats) -> Floats:
         share = self.sets.weight / self.sets.weight.sum()

@@ -1,4 +1,4 @@
-"""The two sums that carry influence through a baseline hazard, for Kaplan–Meier and Cox alike.
+"""The two sums that carry influence through a baseline hazard. Cox models need only the first.
 
 `rows[starts[s]:starts[s + 1]]` are the rows of stratum s in time order. Events precede censorings
 at a tied time, so the risk set of a censoring is the rest of its stratum. From `cuts[s]` on, a

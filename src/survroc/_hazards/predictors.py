@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from survroc._base import limits
+from survroc._base.compiled import kernel
 from survroc._base.messages import Message
-from survroc._base.types import Floats
+from survroc._base.types import Floats, Rows
 from survroc._data.cohort import Cohort
 from survroc._data.covariates import Encoding
 from survroc._data.scores import Scores
@@ -44,7 +45,7 @@ class Predictors:
     def of(self, cohort: Cohort) -> "Predictors":
         """These subjects' rows, in time order."""
         own = copy(self)
-        own.covariates = self.covariates[cohort.order]
+        own.covariates = self.covariates.T.take(cohort.order, axis=1).T  # Stays column-major.
         return own
 
     def beside(self, scores: Scores, weight: Floats) -> tuple[Floats, list[str]]:
@@ -58,7 +59,7 @@ class Predictors:
         limits.COVARIATES.check(len(names) + len(scores.names))
         names += [f"{name} (score)" if name in names else name for name in scores.names]
         ranked = [normal_score(scores.quantile(k, weight)) for k in range(len(scores.names))]
-        return np.column_stack([self.covariates, *ranked]), names
+        return np.vstack([self.covariates.T, *ranked]).T, names
 
 
 class OnPredictors(Censoring):
@@ -81,25 +82,37 @@ def normal_score(quantile: Floats) -> Floats:
     return np.asarray(ndtri(quantile.clip(_LEAST_SHARE, 1 - _LEAST_SHARE)))
 
 
-def through_normal_scores(scores: Scores, k: int, weight: Floats) -> Callable[[Floats], Floats]:
-    """What carries derivatives in score k's normal scores back to the log subject weights."""
-    quantile, rank = scores.quantile(k, weight), scores.ranks().rank[k]
-    per_quantile, total = np.sqrt(2 * np.pi) * np.exp(normal_score(quantile) ** 2 / 2), weight.sum()
+def through_normal_scores(normal: Floats, rank: Rows, weight: Floats) -> Callable[[Floats], Floats]:
+    """What carries derivatives in a score's normal scores back to the log subject weights."""
+    per_weight = np.exp(normal**2 / 2) * (np.sqrt(2 * np.pi) / weight.sum())
+    count = int(rank.max()) + 1
 
     def carry_back(d_normal: Floats) -> Floats:
         """Works in place, as each further array of a large cohort would add to the peak."""
-        d_normal *= per_quantile
-        mean = np.einsum("i,i", d_normal, quantile)
-        at_rank = np.asarray(np.bincount(rank, d_normal), float)[::-1]
-        higher = at_rank.cumsum()
-        at_rank /= 2
-        higher -= at_rank
-        higher -= mean
-        higher /= total
-        np.multiply(higher[::-1][rank], weight, out=d_normal)
+        d_normal *= per_weight
+        _through_mid_ranks(rank, weight, np.zeros(count), d_normal)
         return d_normal
 
     return carry_back
+
+
+@kernel
+def _through_mid_ranks(rank: Rows, weight: Floats, higher: Floats, derivative: Floats) -> None:
+    """A subject's weight raises the quantiles above it, and dilutes all of them."""
+    for i in range(len(rank)):
+        higher[rank[i]] += derivative[i]
+    above = mean = total = 0.0
+    for r in range(len(higher) - 1, -1, -1):
+        own = higher[r]
+        higher[r] = above + own / 2
+        above += own
+    for i in range(len(rank)):
+        derivative[i] = higher[rank[i]]
+        mean += weight[i] * derivative[i]
+        total += weight[i]
+    mean /= total
+    for i in range(len(rank)):
+        derivative[i] = weight[i] * (derivative[i] - mean)
 
 
 def normal_scores_among(values: Floats, others: Scores, k: int, weight: Floats) -> Floats:

@@ -26,31 +26,30 @@ class RiskSets:
         opens[1:] = times[1:] != times[:-1]
         if strata.count > 1:
             opens[1:] |= np.diff(stratum) != 0
-        self.first_of_tie = np.flatnonzero(opens)
-        self._sizes = np.diff(self.first_of_tie, append=count)
-        self.tie_size = self._sizes.repeat(self._sizes)
-        opening = self.first_of_tie.repeat(self._sizes)
-        self.removed = (np.arange(count) - opening) / self.tie_size
+        self._first_of_tie = np.flatnonzero(opens)
+        self._sizes = np.diff(self._first_of_tie, append=count)
+        tie_size = self._sizes.repeat(self._sizes)
+        opening = self._first_of_tie.repeat(self._sizes)
+        self._removed = (np.arange(count) - opening) / tie_size
         spaced = (places + stratum).astype(np.uint32)
-        first, after = spaced[opening], spaced[opening + self.tie_size - 1] + np.uint32(1)
+        first, after = spaced[opening], spaced[opening + tie_size - 1] + np.uint32(1)
         self._layout = strata.rows, strata.starts, first, after
         self.own_weight = weight[self.failures]
         self.mean_weight = self.tie_mean(self.own_weight)
         # Every step of a fit reads these, so they are made once.
         self.observed, self.absent = weight * fails, np.flatnonzero(weight == 0)
-        self.ones = np.ones((len(time), 1))
 
     def tie_mean(self, values: Floats) -> Floats:
         """For each failure, the mean of `values` over the failures tied with it."""
         if len(self._sizes) == len(values):
             return values
-        means = (np.add.reduceat(values, self.first_of_tie).T / self._sizes).T
+        means = (np.add.reduceat(values, self._first_of_tie).T / self._sizes).T
         return np.repeat(means, self._sizes, axis=0)
 
     def at_risk(self, factor: Floats, values: Floats) -> Floats:
         """For each failure, the sum of factor × values (a matrix) over its risk set."""
         sums, columns = np.empty((values.shape[1], len(self.failures))), _by_column(values)
-        sum_over_risk_sets(self._layout, self.removed, factor, columns, self._scratch(), sums)
+        sum_over_risk_sets(self._layout, self._removed, factor, columns, self._scratch(), sums)
         return sums.T
 
     def exposed(self, values: Floats, *, whole: bool = False) -> Floats:
@@ -59,7 +58,7 @@ class RiskSets:
         With `whole`, the sum runs over every failure up to the subject's exit, tied ones in full.
         """
         sums = np.empty((values.shape[1], len(self.weight)))
-        removed = np.zeros_like(self.removed) if whole else self.removed
+        removed = np.zeros_like(self._removed) if whole else self._removed
         sum_over_exposures(self._layout, removed, _by_column(values), self._scratch(), sums)
         return sums.T
 
