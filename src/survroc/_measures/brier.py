@@ -10,7 +10,7 @@ from survroc._data.factor import Factor
 from survroc._data.scores import Scores
 from survroc._measures.measure import Measure, Value
 from survroc._measures.probabilities import OfProbabilities
-from survroc._measures.sums import Sum, total
+from survroc._measures.sums import Role, Sum, members, total
 from survroc._weights.weights import Weights
 
 
@@ -21,8 +21,13 @@ def event_share(weights: Weights) -> Sum:
 
 
 def _brier(risks: Scores, weights: Weights) -> Sum:
-    missed = total(weights, "case", (1 - risks.values) ** 2)
-    return (missed + total(weights, "non_case", risks.values**2)) / total(weights, "subject")
+    def squared_error(role: Role, outcome: float) -> Sum:
+        span, _ = members(weights, role)
+        squares = risks.values[:, span] - outcome
+        squares *= squares
+        return total(weights, role, lambda rows, span: squares[rows])
+
+    return (squared_error("case", 1) + squared_error("non_case", 0)) / total(weights, "subject")
 
 
 def _null_brier(weights: Weights) -> Sum:

@@ -138,8 +138,9 @@ class RiskWindows:
         )
         return np.asarray(stops - starts)
 
-    def membership(self, rows: slice) -> Array:
-        return np.array([self._kernel(j, self._quantile) for j in range(rows.start, rows.stop)])
+    def membership(self, rows: slice, subjects: slice) -> Array:
+        quantile = self._quantile[subjects]
+        return np.array([self._kernel(j, quantile) for j in range(rows.start, rows.stop)])
 
     def _kernel(self, j: int, quantile: Floats) -> Array:
         low, high = self._low[j], self._high[j]

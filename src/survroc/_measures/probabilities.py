@@ -20,10 +20,13 @@ class OfProbabilities(Measure):
         risks, cautions = study.scores.at(h), []
         if len(study.scores.layers) == 1 and np.ptp(study.times) > 0:
             cautions.append(_ONE_RISK)
-        sample = np.s_[:, :: 1 + study.cohort.size // _ROWS_SAMPLED]
-        lower = _lower_in_cases(
-            risks.values[sample], weights.case[sample], weights.non_case[sample]
+        sample = np.arange(0, study.cohort.size, 1 + study.cohort.size // _ROWS_SAMPLED)
+        values, case, non_case = (
+            each.take(sample, axis=1)
+            for each in (risks.values, weights.early_case, weights.non_case)
         )
+        case[:, sample.searchsorted(weights.spans.stop) :] = 0
+        lower = _lower_in_cases(values, case, non_case)
         if lower:
             text = (
                 "cases have lower risks than non-cases in {names:list}: "

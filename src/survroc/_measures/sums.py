@@ -13,8 +13,8 @@ from survroc._weights.support import effective_size
 from survroc._weights.weights import Weights
 
 Role = Literal["case", "control", "non_case", "subject"]
-# For a slice of the estimates, what each subject's weight is multiplied by.
-Summand = Callable[[slice], Array | float]
+# For a slice of the estimates and the role's span, what each weight is multiplied by. None is 1.
+Summand = Callable[[slice, slice], Array] | None
 
 _NEIGHBOURS = 10
 
@@ -101,19 +101,45 @@ class Sum:
 
     def _gradient(self, weights: Weights, rows: slice, count: int) -> dict[Role, Floats]:
         """The derivative in each subject's log weight in each role."""
-        slopes: dict[Role, Floats] = {}
+        slopes: dict[Role, dict[Summand, Floats]] = {}
         for role, summand, slope in self._terms:
-            part = np.broadcast_to(slope, count)[rows, None] * summand(rows)
-            slopes[role] = slopes[role] + part if role in slopes else part
-        return {role: slope * getattr(weights, role) for role, slope in slopes.items()}
+            own = slopes.setdefault(role, {None: np.zeros(count)})
+            own[summand] = own.get(summand, 0) + slope * np.ones(count)
+        return {role: _in_log_weights(weights, role, own, rows) for role, own in slopes.items()}
 
 
-def total(weights: Weights, role: Role, summands: Floats | None = None) -> Sum:
+def _in_log_weights(
+    weights: Weights, role: Role, slopes: dict[Summand, Floats], rows: slice
+) -> Floats:
+    """Each subject's weight in the role, times the sum of slope × summand."""
+    span, weight = members(weights, role)
+    out = np.empty((rows.stop - rows.start, weights.cohort.size))
+    out[:, : span.start] = out[:, span.stop :] = 0
+    own, factor = out[:, span], slopes[None][rows, None]
+    for place, (summand, slope) in enumerate(slopes.items()):
+        if summand:
+            # The first summand is the only one in most formulas, and needs no array of its own.
+            term = np.multiply(summand(rows, span), slope[rows, None], None if place > 1 else own)
+            factor = np.add(factor, term, own)
+    np.multiply(factor, weight, own)
+    return out
+
+
+def members(weights: Weights, role: Role) -> tuple[slice, Floats]:
+    """The span of subjects outside which nobody has the role, and the weights within it."""
+    if role == "case":
+        return slice(0, weights.spans.stop), weights.early_case[:, : weights.spans.stop]
+    span = slice(0 if role == "subject" else weights.spans.start, weights.cohort.size)
+    return span, getattr(weights, role)[:, span]
+
+
+def total(weights: Weights, role: Role, summands: Floats | Summand = None) -> Sum:
     """The sum of the role's weights, or of those times each row of `summands`."""
-    weight = getattr(weights, role)
+    span, weight = members(weights, role)
     if summands is None:
-        return Sum.of(role, weight.sum(axis=1), lambda rows: 1.0)
-    return Sum.of(role, np.einsum("kn,kn->k", summands, weight), lambda rows: summands[rows])
+        return Sum.of(role, weight.sum(axis=1), None)
+    summand = summands if callable(summands) else lambda rows, span: summands[rows, span]
+    return Sum.of(role, np.einsum("kn,kn->k", summand(slice(None), span), weight), summand)
 
 
 def either_side(weights: Weights, role: Role, score: Scores, thresholds: Floats) -> tuple[Sum, Sum]:
@@ -128,8 +154,8 @@ def either_side(weights: Weights, role: Role, score: Scores, thresholds: Floats)
     # Nothing is at or below NaN, which is as wanted where nobody is negative.
     highest = np.where(passed > 0, values[order[passed - 1]], np.nan)[:, None]
     return (
-        Sum.of(role, above[place], lambda rows: ~(values <= highest[rows])),
-        Sum.of(role, below[place], lambda rows: values <= highest[rows]),
+        Sum.of(role, above[place], lambda rows, span: ~(values[span] <= highest[rows])),
+        Sum.of(role, below[place], lambda rows, span: values[span] <= highest[rows]),
     )
 
 
@@ -147,10 +173,10 @@ def typical_weight(weights: Weights, role: Role, score: Scores, thresholds: Floa
     It is that of the role's nearest members, since censoring can weigh far more in a tail.
     """
     ordered = getattr(weights, role)[0].take(score.ordering.order[0])
-    members = np.flatnonzero(ordered)
-    if not len(members):
+    present = np.flatnonzero(ordered > 0)
+    if not len(present):
         return np.full(len(thresholds), np.nan)
-    count = min(_NEIGHBOURS, len(members))
-    first = members.searchsorted(count_negative(score, thresholds)) - count // 2
-    nearest = ordered[members[first.clip(0, len(members) - count)[:, None] + np.arange(count)]]
+    count = min(_NEIGHBOURS, len(present))
+    first = present.searchsorted(count_negative(score, thresholds)) - count // 2
+    nearest = ordered[present[first.clip(0, len(present) - count)[:, None] + np.arange(count)]]
     return np.asarray(np.square(nearest).sum(axis=1) / nearest.sum(axis=1))
