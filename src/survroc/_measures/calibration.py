@@ -67,7 +67,8 @@ class Spline:
     def __init__(self, risk: Scores, weight: Floats) -> None:
         values, order = risk.values[0], risk.ordering.order[0]
         weight = weight.take(order)
-        ascending, passed = values.take(order)[weight > 0], weight[weight > 0].cumsum()
+        present = slice(None) if weight.all() else weight > 0
+        ascending, passed = values.take(order)[present], weight[present].cumsum()
         self.note = _NOTES["certain_risks"] if ascending[0] == 0 or ascending[-1] == 1 else ""
         inner = ascending[ascending.searchsorted(0, "right") : ascending.searchsorted(1)]
         self._range = min([_MARGIN, *inner[:1]]), max([1 - _MARGIN, *inner[-1:]])
@@ -105,14 +106,14 @@ class Spline:
 class RiskWindows:
     """Quantile groups of one risk, then, with a `span`, overlapping Epanechnikov windows.
 
-    RiskWindows are set in quantiles, so each holds a like number of subjects. Each is compared with
+    Windows are set in quantiles, so each holds a like number of subjects. Each is compared with
     its own mean risk, so a calibrated model lies on the diagonal however wide they are.
     """
 
     def __init__(self, risk: Scores, weight: Floats, groups: int, span: float | None) -> None:
         self._quantile = risk.quantile(0, weight)
         self._order = risk.ordering.order[0]
-        self._ascending = self._quantile[self._order]
+        self._ascending = self._quantile.take(self._order)
         self.groups = groups
         edges, centres = np.arange(groups + 1) / groups, np.linspace(0, 1, CURVE_POINTS)
         self._low = np.append(edges[:-1], centres - span / 2 if span else [])
@@ -120,33 +121,38 @@ class RiskWindows:
         middles = self._ascending.searchsorted((self._low + self._high) / 2)
         self.middles = risk.values[0, self._order.take(middles, mode="clip")]
         self._low[0], self._high[groups - 1] = -1, 2
+        self._starts, self._stops = self._ascending.searchsorted([self._low, self._high])
+        self._group = np.empty(len(self._order), np.intp)
+        self._group[self._order] = np.arange(groups).repeat((self._stops - self._starts)[:groups])
 
     def __len__(self) -> int:
         return len(self._low)
 
     def sums(self, values: Floats) -> Floats:
-        ordered = values[self._order]
-        starts, stops = self._ascending.searchsorted([self._low, self._high])
-        spans = [slice(start, stop) for start, stop in zip(starts, stops, strict=True)]
-        return np.array(
-            [(self._kernel(j, self._ascending[s]) * ordered[s]).sum() for j, s in enumerate(spans)]
-        )
+        found = np.bincount(self._group, values, len(self))
+        if len(self) > self.groups:
+            ordered = values.take(self._order)
+            for j in range(self.groups, len(self)):
+                own = slice(self._starts[j], self._stops[j])
+                found[j] = self._kernel(j, self._ascending[own]) @ ordered[own]
+        return np.asarray(found)
 
     def sizes(self, weight: Floats) -> Array:
-        starts, stops = self._ascending[weight[self._order] > 0].searchsorted(
-            [self._low, self._high]
-        )
+        absent = np.flatnonzero((weight == 0).take(self._order))
+        starts, stops = (each - absent.searchsorted(each) for each in (self._starts, self._stops))
         return np.asarray(stops - starts)
 
     def membership(self, rows: slice, subjects: slice) -> Array:
-        quantile = self._quantile[subjects]
-        return np.array([self._kernel(j, quantile) for j in range(rows.start, rows.stop)])
+        group, quantile = self._group[subjects], self._quantile[subjects]
+        return np.array(
+            [
+                group == j if j < self.groups else self._kernel(j, quantile)
+                for j in range(rows.start, rows.stop)
+            ]
+        )
 
-    def _kernel(self, j: int, quantile: Floats) -> Array:
-        low, high = self._low[j], self._high[j]
-        if j < self.groups:
-            return np.asarray((quantile >= low) & (quantile < high))
-        return np.asarray(np.maximum((quantile - low) * (high - quantile), 0))
+    def _kernel(self, j: int, quantile: Floats) -> Floats:
+        return np.asarray(np.maximum((quantile - self._low[j]) * (self._high[j] - quantile), 0))
 
 
 class CalibrationSummary(OfProbabilities, OneScoreAtATime):
@@ -275,19 +281,20 @@ def _regressions(risk: Scores, weights: Weights) -> list[Value]:
         case, non_case = (np.interp(risk.values[0], spline.grid, each) for each in typical)
         return [weights.subject[0] * each for each in (fitted * case, (1 - fitted) * non_case)]
 
-    def coefficients(fit: Fit) -> Coefficients:
+    def coefficients(fit: Fit, rows: slice = slice(None)) -> Coefficients:
         own = spline.terms[: len(fit.coefficients)]
 
         def hidden() -> Floats:
             if min(len(outcomes.cases), len(outcomes.non_cases)) >= _NOTHING_HIDDEN_FROM:
-                return np.zeros(fit.information.shape)
-            return outcomes.hidden_covariance(fit, own, *squared_weights())
+                return 0 * fit.information[rows, rows]
+            return outcomes.hidden_covariance(fit, own, *squared_weights())[rows, rows]
 
-        return Coefficients(cache(partial(outcomes.influence, fit)), cache(hidden))
+        return Coefficients(cache(partial(outcomes.influence, fit, rows)), cache(hidden))
 
     if line:
-        by = np.array([[0, 1 / spline.spread]])
-        slope = _noted(coefficients(line).combined(by @ line.coefficients, by), spline.note)
+        by, of_z = np.array([[1 / spline.spread]]), slice(1, 2)
+        slope = coefficients(line, of_z).combined(by @ line.coefficients[of_z], by)
+        slope = _noted(slope, spline.note)
     of_curve, at_grid = coefficients(curve), spline.grid_terms[: len(terms)].T
     gap, slopes = fitted - risk.values[0], terms * risk_slope(linear)
     far = distances(gap, slopes, of_curve, weights, risk.ordering.order[0])

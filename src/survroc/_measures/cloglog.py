@@ -30,7 +30,8 @@ def risk_slope(linear: Floats) -> Floats:
 
 
 def _hazard(linear: Floats) -> Floats:
-    return np.asarray(np.exp(linear.clip(-_LARGEST, _LARGEST)))
+    hazard = linear.clip(-_LARGEST, _LARGEST)
+    return np.asarray(np.exp(hazard, out=hazard))
 
 
 class Fit(NamedTuple):
@@ -89,7 +90,8 @@ class Outcomes:
         moved, count = np.linalg.pinv(fit.information)[rows] @ fit.terms, len(self.cases)
         moved *= fit.slope
         d_case, d_non_case = np.zeros((2, len(moved), self._weights.cohort.size))
-        d_case[:, self.cases], d_non_case[:, self.non_cases] = moved[:, :count], moved[:, count:]
+        for case, non_case, own in zip(d_case, d_non_case, moved, strict=True):
+            case[self.cases], non_case[self.non_cases] = own[:count], own[count:]
         return self._weights.influence(d_case, d_non_case)
 
     def hidden_covariance(self, fit: Fit, terms: Floats, case: Floats, non_case: Floats) -> Floats:
@@ -123,5 +125,6 @@ class Outcomes:
         hazard, weight = hazard[:count], self._weight[:count]
         risk = -np.expm1(-hazard)
         ratio = hazard * (1 - risk) / risk
-        slope[:count], curvature[:count] = weight * ratio, weight * ratio * (ratio + hazard - 1)
+        np.multiply(weight, ratio, out=slope[:count])
+        np.multiply(slope[:count], ratio + hazard - 1, out=curvature[:count])
         return likelihood + weight @ np.log(risk), slope, curvature

@@ -80,8 +80,11 @@ def distances(
             near, below = (size >= low) & (size <= high), size <= value
             in_coefficients.append(slopes @ (signed * near) / (weight @ near))
             direct.append((weight @ below / total - below) * ((high - low) / (2 * half)))
-        d_subject, none = np.array(direct) * (weight / total), np.zeros((len(direct), len(size)))
-        return np.array(in_coefficients), weights.influence(none, none, d_subject)
+        d_subject = np.array(direct) * (weight / total)
+        if weights.cohort.entry is not None:  # Only then does censoring act on these weights.
+            none = np.zeros(d_subject.shape)
+            d_subject = weights.influence(none, none, d_subject)
+        return np.array(in_coefficients), d_subject
 
     def influence(rows: slice) -> Floats:
         in_coefficients, direct = derivatives()
@@ -93,9 +96,10 @@ def distances(
         moved = by_unit(coefficients.influence())
         variances, axes = np.linalg.eigh(moved @ moved.T + coefficients.hidden())
         root = (axes * np.sqrt(variances.clip(0))) @ axes.T
+        own = by_unit(derivatives()[1])
         direct, se = (
-            np.linalg.norm(by_unit(each), axis=1)
-            for each in (derivatives()[1], influence(slice(None)))
+            np.sqrt(np.einsum("kn,kn->k", each, each))
+            for each in (own, derivatives()[0] @ moved + own)
         )
         reach = _reach(estimate, gap[typical], root @ slopes[:, typical], direct, level)
         return np.asarray(((reach / _quantile(level)) ** 2 - se[:, None] ** 2) / reach)

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import reduce
+from operator import iadd
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from survroc._base.compiled import kernel
 from survroc._base.types import Array, Floats
 from survroc._data.scores import Scores
 from survroc._measures.measure import Value
@@ -103,8 +106,8 @@ class Sum:
         """The derivative in each subject's log weight in each role."""
         slopes: dict[Role, dict[Summand, Floats]] = {}
         for role, summand, slope in self._terms:
-            own = slopes.setdefault(role, {None: np.zeros(count)})
-            own[summand] = own.get(summand, 0) + slope * np.ones(count)
+            own = slopes.setdefault(role, {})
+            own[summand] = own.get(summand, 0) + (slope * np.ones(count))[rows]
         return {role: _in_log_weights(weights, role, own, rows) for role, own in slopes.items()}
 
 
@@ -112,25 +115,47 @@ def _in_log_weights(
     weights: Weights, role: Role, slopes: dict[Summand, Floats], rows: slice
 ) -> Floats:
     """Each subject's weight in the role, times the sum of slope × summand."""
-    span, weight = members(weights, role)
-    out = np.empty((rows.stop - rows.start, weights.cohort.size))
-    out[:, : span.start] = out[:, span.stop :] = 0
-    own, factor = out[:, span], slopes[None][rows, None]
-    for place, (summand, slope) in enumerate(slopes.items()):
+    span, weight = _span_and_weights(weights, role)
+    count, parts = rows.stop - rows.start, []
+    constant = slopes.get(None, np.zeros(count))
+    for summand, slope in slopes.items():
         if summand:
-            # The first summand is the only one in most formulas, and needs no array of its own.
-            term = np.multiply(summand(rows, span), slope[rows, None], None if place > 1 else own)
-            factor = np.add(factor, term, own)
-    np.multiply(factor, weight, own)
-    return out
+            values = np.ascontiguousarray(summand(rows, span))
+            parts.append(np.empty((count, weights.cohort.size)))
+            _weigh(values, slope, constant, weight, span.start, parts[-1])
+            constant = np.zeros(count)  # It is counted once, with the first summand.
+    return reduce(iadd, parts) if parts else constant[:, None] * getattr(weights, role)
+
+
+@kernel
+def _weigh(
+    summand: Array, slope: Floats, constant: Floats, weight: Floats, start: int, out: Floats
+) -> None:
+    """(slope × summand + constant) × weight over the span from `start`, and 0 elsewhere."""
+    first, stop = np.uint64(start), np.uint64(start + summand.shape[1])
+    for row in range(len(out)):
+        k, own_slope, own_constant = min(row, len(weight) - 1), slope[row], constant[row]
+        for i in range(first):
+            out[row, i] = 0
+        for i in range(np.uint64(summand.shape[1])):
+            out[row, first + i] = (own_slope * summand[row, i] + own_constant) * weight[
+                k, first + i
+            ]
+        for i in range(stop, np.uint64(out.shape[1])):
+            out[row, i] = 0
 
 
 def members(weights: Weights, role: Role) -> tuple[slice, Floats]:
     """The span of subjects outside which nobody has the role, and the weights within it."""
+    span, weight = _span_and_weights(weights, role)
+    return span, weight[:, span]
+
+
+def _span_and_weights(weights: Weights, role: Role) -> tuple[slice, Floats]:
     if role == "case":
-        return slice(0, weights.spans.stop), weights.early_case[:, : weights.spans.stop]
-    span = slice(0 if role == "subject" else weights.spans.start, weights.cohort.size)
-    return span, getattr(weights, role)[:, span]
+        return slice(0, weights.spans.stop), weights.early_case
+    start = 0 if role == "subject" else weights.spans.start
+    return slice(start, weights.cohort.size), getattr(weights, role)
 
 
 def total(weights: Weights, role: Role, summands: Floats | Summand = None) -> Sum:
