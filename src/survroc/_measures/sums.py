@@ -121,6 +121,7 @@ def _in_log_weights(
     for summand, slope in slopes.items():
         if summand:
             values = np.ascontiguousarray(summand(rows, span))
+            assert values.shape == (count, span.stop - span.start)
             parts.append(np.empty((count, weights.cohort.size)))
             _weigh(values, slope, constant, weight, span.start, parts[-1])
             constant = np.zeros(count)  # It is counted once, with the first summand.
@@ -138,9 +139,8 @@ def _weigh(
         for i in range(first):
             out[row, i] = 0
         for i in range(np.uint64(summand.shape[1])):
-            out[row, first + i] = (own_slope * summand[row, i] + own_constant) * weight[
-                k, first + i
-            ]
+            factor = own_slope * summand[row, i] + own_constant
+            out[row, first + i] = factor * weight[k, first + i]
         for i in range(stop, np.uint64(out.shape[1])):
             out[row, i] = 0
 
