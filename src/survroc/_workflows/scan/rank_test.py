@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from survroc._base.compiled import kernel, summing_kernel
+from survroc._base.compiled import always_compiled, kernel, summing_kernel
 from survroc._base.types import Array, Flags, Floats, Rows
 from survroc._data.factor import Factor, crossed
 from survroc._data.scores import Scores
@@ -184,7 +184,7 @@ def _classes(weight: Floats, later: Array) -> Flags:
     return np.array(classes, bool).reshape(len(classes), len(weight))
 
 
-@kernel
+@always_compiled
 def _deviates(
     order: Rows,
     last_of_tie: Flags,
@@ -273,7 +273,7 @@ def _risk_set_variances(rank: Floats, timeline: _Timeline, sums: Floats, out: Fl
         out[e] = square - mean * mean
 
 
-@kernel
+@always_compiled
 def _shared(values: Floats, cluster: Array, totals: Floats) -> float:
     """The products of pairs within clusters, over the sum of squares. `totals` is scratch."""
     totals[:] = 0
