@@ -30,6 +30,10 @@ _LONGEST_IN_PYTHON, _VALUES_IN_PYTHON = 8_192, 65_536
 # Reordered sums can differ in the last bit, so what is cached must not decide how they run.
 _SUMMED_IN_PYTHON = 3_000
 
+# Compiled code skips its check for a negative index where the index is unsigned.
+unsigned = cast(Callable[[Any], int], np.uint64)
+signed = cast(Callable[[Any], int], np.int64)
+
 _running = threading.local()
 
 

@@ -76,5 +76,5 @@ def boxed(value: object) -> Array:
 
 def read_only(array: Array) -> Array:
     view = array.view()
-    view.setflags(False)
+    view.setflags(write=False)
     return view

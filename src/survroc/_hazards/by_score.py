@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from survroc._base.compiled import kernel
+from survroc._base.compiled import kernel, signed, unsigned
 from survroc._base.types import Array, Floats, Rows, lazy, shallow_copy
 from survroc._data.cohort import Cohort
 from survroc._data.scores import Scores
@@ -203,7 +203,7 @@ def _pass_weight_on(
         for t in range(len(left)):
             multiplier[t], left[t], gained[t] = 1.0, 0.0, 0.0
         for back in range(n):
-            i = np.uint64(n - 1 - back)
+            i = unsigned(n - 1 - back)
             later = rest[i] = left[tier[i]]
             left[tier[i]] = later + weight[i]
         total = moved = 0.0
@@ -213,7 +213,7 @@ def _pass_weight_on(
         done = 0
         for p in range(n + 1):
             step, low, high = pools[k, p, 0], pools[k, p, 1], pools[k, p, 2]
-            for i in range(np.uint64(done), step):
+            for i in range(unsigned(done), step):
                 own, later = tier[i], rest[i]
                 lost = weight[i] * (status[i] == CENSORED)  # A branch would often be mispredicted.
                 rise = jump[i] = 1 + (lost / later if later > 0 else 0.0)
@@ -246,8 +246,8 @@ def _replay(path: Path, crossed: Array, splits: Array, out: Floats) -> None:
             for t in range(len(multiplier)):
                 multiplier[t] = out[h - 1, k, t] if h else 1.0
             while True:
-                step = np.int64(pools[k, p, 0])
-                for i in range(np.uint64(done), np.uint64(step if step < splits[h] else splits[h])):
+                step = signed(pools[k, p, 0])
+                for i in range(unsigned(done), unsigned(step if step < splits[h] else splits[h])):
                     multiplier[tier[i]] *= jump[i]
                 if step >= splits[h]:
                     break
@@ -283,7 +283,7 @@ def _unseen_variance(
     for i in range(len(weight)):
         later += weight[i] > 0
     for h in range(len(splits)):
-        for j in range(np.uint64(done), np.uint64(splits[h])):
+        for j in range(unsigned(done), unsigned(splits[h])):
             later -= weight[j] > 0
             censored += (weight[j] > 0) & (status[j] == CENSORED)
         done, at_risk = splits[h], later if later else 1
@@ -300,7 +300,7 @@ def _weigh_later(tier: Rows, weight: Floats, multiplier: Floats, split: int, out
     for k in range(len(out)):
         for i in range(split):
             out[k, i] = 0.0
-        for j in range(np.uint64(split), np.uint64(len(weight))):
+        for j in range(unsigned(split), unsigned(len(weight))):
             out[k, j] = weight[j] * multiplier[k, tier[k, j]]
 
 
@@ -325,7 +325,7 @@ def _carry_back(
     d_cases, d_non_cases, d_jump = derivatives
     start, split, stop = spans
     stake, event_free, left, multiplier = scratch[0], scratch[1], scratch[2], scratch[3]
-    n = np.uint64(len(weight))
+    n = unsigned(len(weight))
     for row in range(len(out)):
         k = row if len(tiers) > 1 else 0
         tier, jump, pool, rest = tiers[k], jumps[k], pools[k], rests[k]
@@ -333,9 +333,9 @@ def _carry_back(
         for t in range(len(stake)):
             stake[t] = event_free[t] = left[t] = 0.0
             multiplier[t] = at_stop[k, t]
-        for i in range(np.uint64(split), np.uint64(stop)):
+        for i in range(unsigned(split), unsigned(stop)):
             event_free[tier[i]] += d_non_case[i]
-        for i in range(np.uint64(stop), n):
+        for i in range(unsigned(stop), n):
             event_free[tier[i]] += d_non_case[i]
             left[tier[i]] += weight[i]
         p = 0
@@ -346,9 +346,9 @@ def _carry_back(
         for floor in (split, 0):  # Only censorings before the split raise the event-free.
             competing = start <= floor < split
             while done > floor:
-                step = np.int64(pool[p - 1, 0]) if p else -1
+                step = signed(pool[p - 1, 0]) if p else -1
                 for back in range(done - (step + 1 if step >= floor else floor)):
-                    i = np.uint64(done - 1 - back)
+                    i = unsigned(done - 1 - back)
                     own = tier[i]
                     held = stake[own]
                     result[i] = (held + d_jump[i] if len(d_jump) else held) * (1 - 1 / jump[i])
@@ -375,8 +375,8 @@ def _carry_back(
         for t in range(len(stake)):
             given_up[t], multiplier[t] = 0.0, 1.0
         for p in range(len(pool)):
-            step = np.int64(pool[p, 0])
-            for i in range(np.uint64(done), np.uint64(step if step < stop else stop)):
+            step = signed(pool[p, 0])
+            for i in range(unsigned(done), unsigned(step if step < stop else stop)):
                 own, passed = tier[i], result[i]
                 earlier = given_up[own]
                 result[i] = d_case[i] + passed - weight[i] * earlier
@@ -389,7 +389,7 @@ def _carry_back(
             for t in range(pool[p, 1], pool[p, 2]):
                 given_up[t] += per_weight * multiplier[t]
                 multiplier[t] *= jump[step]
-        for i in range(np.uint64(start), np.uint64(stop)):
+        for i in range(unsigned(start), unsigned(stop)):
             result[i] += d_non_case[i]
-        for i in range(np.uint64(stop), n):
+        for i in range(unsigned(stop), n):
             result[i] = d_non_case[i] - weight[i] * given_up[tier[i]]

@@ -8,7 +8,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from survroc._base.compiled import kernel
+from survroc._base.compiled import kernel, signed, unsigned
 from survroc._base.types import Array, Flags, Floats, Rows
 from survroc._data.cohort import Cohort
 from survroc._data.factor import Factor, crossed
@@ -119,11 +119,11 @@ def _cut(
 @kernel
 def _count_tied_censorings(time: Floats, status: Array, tied: Rows) -> None:
     """At the first censoring of each time, how many there are. Elsewhere 0."""
-    run, one = 0, np.uint64(1)
+    run, one = 0, unsigned(1)
     for back in range(1, len(time)):
-        i = np.uint64(len(time) - back)
-        goes_on = np.int64((time[i - one] == time[i]) & (status[i - one] == CENSORED))
-        run = (run + 1) & -np.int64(status[i] == CENSORED)  # Branches would often be mispredicted.
+        i = unsigned(len(time) - back)
+        goes_on = signed((time[i - one] == time[i]) & (status[i - one] == CENSORED))
+        run = (run + 1) & -signed(status[i] == CENSORED)  # Branches would often be mispredicted.
         tied[i], run = run & (goes_on - 1), run & -goes_on
     tied[0] = (run + 1) * (status[0] == CENSORED)
 

@@ -6,7 +6,7 @@ score k, and weights have either a row for each score or one row for all.
 
 import numpy as np
 
-from survroc._base.compiled import kernel
+from survroc._base.compiled import kernel, unsigned
 from survroc._base.types import Array, Floats, Rows
 from survroc._data.scores import Scores
 from survroc._measures.measure import Measure, Value
@@ -89,7 +89,7 @@ def _add_by_rank(rank: Rows, case: Floats, control: Floats, rows: _Span, table: 
         for role in range(2):
             weight, of_role = control[own] if role else case[own], mass[role:]
             start, stop = (control_start, len(ranks)) if role else (case_start, case_stop)
-            for i in range(np.uint64(start), np.uint64(stop)):
+            for i in range(unsigned(start), unsigned(stop)):
                 of_role[ranks[i] + ranks[i]] += weight[i]
 
 
@@ -141,14 +141,14 @@ def _placements(
         for i in range(case_start):
             d_case[i] = 0.0
         typical, slope, shift = centre[0] * controls[0], per_pair[0], per_case[0]
-        for j in range(np.uint64(case_start), np.uint64(case_stop)):
+        for j in range(unsigned(case_start), unsigned(case_stop)):
             if len(part):
-                p = np.uint64(part[j])
+                p = unsigned(part[j])
                 typical, slope, shift = centre[p] * controls[p], per_pair[p], per_case[p]
             d_case[j] = case[j] * ((table[ranks[j], 1] - typical) * slope + shift)
         typical, slope = (1 - centre[0]) * cases[0], per_pair[0]
-        for j in range(np.uint64(control_start), np.uint64(len(ranks))):
+        for j in range(unsigned(control_start), unsigned(len(ranks))):
             if len(part):
-                p = np.uint64(part[j])
+                p = unsigned(part[j])
                 typical, slope = (1 - centre[p]) * cases[p], per_pair[p]
             d_control[j] = control[j] * ((typical - table[ranks[j], 0]) * slope)

@@ -13,7 +13,7 @@ Nothing is ever subtracted, so a late horizon with few pairs keeps its full prec
 
 import numpy as np
 
-from survroc._base.compiled import kernel
+from survroc._base.compiled import kernel, unsigned
 from survroc._base.types import Array, Flags, Floats, Rows
 from survroc._weights.study import Study
 
@@ -71,7 +71,7 @@ def _sweep(
     pairs, own_pairs, lower = sums[0], sums[1], sums[2]
     for h in range(horizons + 1):
         for i in range(stops[h - 1] if h else 0, stops[h] if h < horizons else n):
-            bin_of[np.uint64(i)] = h
+            bin_of[unsigned(i)] = h
     for t in range(len(edges) - 1):
         start, stop = edges[t], edges[t + 1]
         if start == stop:
@@ -110,8 +110,8 @@ def _arrange(subjects: _Subjects, bin_of: Rows, latest: Rows, entries: _Entries)
     bins, roles = entries
     for b in range(len(latest)):
         latest[b] = 0
-    one, n = np.uint64(1), np.uint64(len(order))
-    i = count = np.uint64(0)
+    one, n = unsigned(1), unsigned(len(order))
+    i = count = unsigned(0)
     while i < n:
         while i < n and last_of_tie[i]:
             j = order[i]
@@ -141,7 +141,7 @@ def _drop_weightless(bins: Rows, roles: Floats) -> int:
     """A third of a bootstrap replicate has no weight."""
     count = 0
     for i in range(len(bins)):
-        at, control = np.uint64(count), roles[i, 1]
+        at, control = unsigned(count), roles[i, 1]
         bins[at], roles[at, 0], roles[at, 1] = bins[i], roles[i, 0], control
         count += control > 0
     return count
@@ -158,9 +158,9 @@ def _meet(bins: Rows, roles: Floats, trees: Floats) -> None:
         for node in range(trees.shape[1]):
             trees[row, node] = 0.0
     seen_below, seen_above, met = trees[0], trees[1], trees[2:]
-    one, size = np.uint64(1), np.uint64(trees.shape[1] // 2)
+    one, size = unsigned(1), unsigned(trees.shape[1] // 2)
     for up in range(len(bins)):  # Both ways share a loop, so that the CPU overlaps them.
-        down = np.uint64(len(bins) - 1 - up)
+        down = unsigned(len(bins) - 1 - up)
         low, high = bins[up], size + bins[down]
         rising, falling = size + low, high
         for level in range(len(met)):
