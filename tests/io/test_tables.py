@@ -113,6 +113,7 @@ FORMS = {
     "spaced thousands": SEMICOLONS.replace("1200", "1\u202f200"),
     "unicode minus": CLEAN.replace("-", "−"),
     "bom": "\ufefftime,event,score\n5,1,0.25\n12.5,0,-1.5\n1200,1,3\n",
+    "bom under an added header": "time,event,score\n\ufeff5,1,0.25\n12.5,0,-1.5\n1200,1,3\n",
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
@@ -146,6 +147,7 @@ FORMS = {
     "unused line breaks": CLEAN.replace("id,", '"the\nid",').replace("A,", '"a\nb",'),
     "unused inch marks": CLEAN.replace("A,", '5" x,').replace("C,", '8" y,'),
     "unused half-quoted": TABS.replace("A\t", '"big" one\t'),
+    "unused cell like a zlib stream": CLEAN.replace("A,", "x^2,"),
     "unused long cell": CLEAN.replace("A,", "a" * 200_000 + ","),
 }
 

@@ -1,53 +1,26 @@
-"""CSV and its relatives: find the separator and the header, then let Polars read the cells."""
+"""CSV and its relatives: find the separator and the header, then read the records under it."""
 
 import csv
 import io
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from copy import copy
-from dataclasses import dataclass
-from itertools import islice, pairwise
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from survroc._base.limits import Limit
-from survroc._io import header, records
+from survroc._io import header
 from survroc._io.grid import FILE_ROWS, Cells, Grid, NumericCells, Places, located
+from survroc._io.records import Records, reader
 from survroc._io.wide_text import WideText
 
 _SEPARATORS = "\t;,|"
-_POINTED, _WHOLE = re.compile(r"-?[0-9]+\.[0-9]+"), re.compile(r"[0-9]{1,9} [0-9]{1,9}")
 _FEW_ROWS, _TOP_BYTES = 10, 1 << 18
 # From this many columns, a matrix is parsed straight into numbers.
 _WIDE = 32
-_CUT_FROM_BYTES = 1 << 24
 _TEXT_CELLS = Limit(60_000_000, "cells read as text", "Convert the file to Parquet.")
-
-
-@dataclass(frozen=True)
-class _Reading:
-    """The top of the file, split at one separator."""
-
-    separator: str
-    rows: list[list[str]]
-    header_at: int
-    body_at: int
-
-    @classmethod
-    def of(cls, lines: list[str], separator: str, names: Collection[str]) -> "_Reading":
-        # Each line starts afresh, so that a stray quote in a title cannot swallow the header.
-        rows = [next(records.reader(lines[at:], separator)) for at in range(len(lines))]
-        header_at = header.find_header(rows, names)
-        reader = records.reader(lines[header_at:], separator)
-        next(reader)
-        return cls(separator, rows, header_at, header_at + reader.line_num)
-
-    def rank(self, names: Collection[str]) -> tuple[int, int]:
-        """How many names the header has, then how many rows agree on a width."""
-        widths = Counter(len(row) for row in self.rows[self.header_at :] if len(row) > 1)
-        return header.count_named(self.rows[self.header_at], names), max(widths.values(), default=0)
 
 
 class Delimited(Grid):
@@ -59,120 +32,83 @@ class Delimited(Grid):
             raise ValueError(f"{file} is empty. It needs a header and a row for each subject.")
         # The default, 128 kB, would let a long note in an unused column stop the run.
         csv.field_size_limit(2**31 - 1)
-        reading = _best_reading(lines, names)
-        self.file = file
-        self.semicolons = reading.separator == ";"
-        self._separator = reading.separator
-        self._first_line = lines_cut + reading.body_at + 1
-        self._data, self._body_at = data, len("".join(lines[: reading.body_at]).encode())
+        top = _best_reading(lines, names)
+        self.file, self.semicolons = file, top.separator == ";"
+        self._row_names = top.has_row_names()
+        self.header = [""] * self._row_names + top.header
+        start = len("".join(lines[: top.body_at]).encode())
+        FILE_ROWS.check(height := data.count(b"\n", start))
+        places = Places(file, "line", np.arange(height) + lines_cut + top.body_at + 1)
+        self._records = Records(data, start, top.separator, len(self.header), places)
         self._wide: WideText | None = None
-        self.header = [name.strip() for name in reading.rows[reading.header_at]]
-        if reading.separator == " " and self.header[0] == "#":
-            del self.header[0]
-        self._row_names = self._has_row_names(reading, lines, names)
-        if self._row_names:
-            self.header.insert(0, "")
 
     def read(self, positions: Sequence[int]) -> Cells:
-        selected = sorted({0, *positions} if self._row_names else positions)
-        frame, lines = self._frame(selected)
-        notes = self._comment_notes(lines)
-        if self._row_names:
-            notes += self._row_name_notes(frame.to_series())
-        columns = dict(zip(selected, frame.get_columns(), strict=True))
-        return Cells([columns[at] for at in positions], Places(self.file, "line", lines), notes)
+        _TEXT_CELLS.check(len(self._records.places.numbers) * len(positions))
+        cells = self._records.read(positions)
+        return replace(cells, notes=cells.notes + self._row_name_notes())
 
     def top(self, position: int, last: int) -> Cells:
-        # A quoted cell may hold a line break, so only text without quotes can be cut anywhere.
-        if len(self._data) < _CUT_FROM_BYTES or b'"' in self._data:
-            return self.read([position])
-        part, stream = copy(self), io.BytesIO(self._data)
-        stream.seek(self._body_at)
-        part._data, part._body_at = b"".join(islice(stream, last + 1 - self._first_line)), 0
-        return part.read([position])
+        return self._records.read([position], last)
 
     def column(self, position: int) -> pl.Series:
-        return self._wide.column(position) if self._wide else super().column(position)
+        if self._wide:
+            return self._wide.column(position)
+        return self._records.read([position]).columns[0]
 
     def as_numbers(self) -> NumericCells:
-        if len(self.header) >= _WIDE and self._separator != " ":
-            wide = WideText(self._data, self._body_at, self._separator, len(self.header))
-            if parsed := wide.parse():
+        if len(self.header) >= _WIDE and self._records.separator != " ":
+            wide = WideText(self._records)
+            if cells := wide.parse():
                 self._wide = wide
-                places = Places(self.file, "line", np.arange(len(parsed[0])) + self._first_line)
-                notes = self._row_name_notes(wide.column(0)) if self._row_names else ()
-                return NumericCells(*parsed, places, notes)
-        _TEXT_CELLS.check(self._data.count(b"\n", self._body_at) * len(self.header))
+                return replace(cells, notes=self._row_name_notes())
         return super().as_numbers()
 
-    def _frame(self, selected: list[int]) -> tuple[pl.DataFrame, records.Lines]:
-        width, height = len(self.header), self._data.count(b"\n", self._body_at)
-        FILE_ROWS.check(height)
-        _TEXT_CELLS.check(height * len(selected))
-        body = self._data[self._body_at :]
-        # Polars checks no field counts in columns that it skips, so it sees only regular text.
-        if records.are_regular(body, self._separator, width):
-            try:
-                frame = self._parse(body, selected)
-            except pl.exceptions.PolarsError:
-                pass
-            else:
-                filled = records.are_filled(frame, body, self._separator)
-                lines = np.flatnonzero(filled) + self._first_line
-                return (frame if filled.all() else frame.filter(filled)), lines
-        body, lines = records.tidy(body, self._separator, width, self.file, self._first_line)
-        return self._parse(body, selected), lines
-
-    def _parse(self, body: bytes, selected: list[int]) -> pl.DataFrame:
-        if not body:
-            return pl.DataFrame(schema={str(at): pl.String for at in selected})
-        return pl.read_csv(
-            body, has_header=False, separator=self._separator, columns=selected, infer_schema=False
-        )
-
-    def _has_row_names(self, reading: _Reading, lines: list[str], names: Collection[str]) -> bool:
-        """Whether the header is one name short, as R's write.table leaves it."""
-        below = [at for at in range(reading.body_at, len(lines)) if header.extent(reading.rows[at])]
-        if not below or len(reading.rows[below[0]]) != len(self.header) + 1:
-            return False
-        longer = [at for at in below if len(reading.rows[at]) == len(self.header) + 1]
-        rows = [reading.rows[at] for at in longer]
-        if 2 * len(longer) <= len(below) or not any(row[-1].strip() for row in rows):
-            return False
-        if reading.separator != "," or all(lines[at].startswith('"') for at in longer):
-            return True
-        return _are_row_names(rows, self.header[0], names)
-
-    def _row_name_notes(self, row_names: pl.Series) -> tuple[str, ...]:
+    def _row_name_notes(self) -> tuple[str, ...]:
+        if not self._row_names:
+            return ()
         short = "has one name fewer than its rows have fields"
-        if row_names.n_unique() < len(row_names):
+        if self.column(0).is_duplicated().any():
             raise ValueError(f"The header of {self.file} {short}. Give every column a name.")
         return (located(f"The header {short}, so the first is read as a row name", self.file),)
 
-    def _comment_notes(self, lines: records.Lines) -> tuple[str, ...]:
-        if self._data.find(b"\n#", self._body_at - 1 if self._body_at else 0) < 0:
-            return ()
-        body = self._data[self._body_at :].split(b"\n")
-        marked = [at for at, line in enumerate(body) if line.startswith(b"#")]
-        kept = np.intersect1d(lines, np.array(marked, int) + self._first_line)
-        if len(kept) in (0, len(lines)):
-            return ()
-        where = f"line {kept[0]} of {self.file}"
-        return (located("A line starts with # but is a whole row, so it is read", where),)
 
+class _Reading:
+    """The top of the file, split at one separator."""
 
-def _are_row_names(rows: list[list[str]], first_name: str, names: Collection[str]) -> bool:
-    """Among commas and without quotes, an extra field may instead be half of a 0,5."""
-    if any(_POINTED.fullmatch(cell) for row in rows for cell in row):
-        return True
-    first, second = ([row[at].strip() for row in rows] for at in (0, 1))
-    steps = [int(b) - int(a) for a, b in pairwise(first) if _WHOLE.fullmatch(f"{a} {b}")]
-    counts_rows = len(steps) == len(rows) - 1 and 2 * steps.count(1) > len(steps)
-    if header.is_like_an_id(first_name):
-        own_ids = first == second or not any(map(str.isdecimal, second))
-        return own_ids or (counts_rows and len(set(second)) == len(rows) > _FEW_ROWS)
-    used = header.count_named([first_name], names) > 0
-    return counts_rows or (used and not any(cell.lstrip("-").isdecimal() for cell in first))
+    def __init__(self, lines: list[str], separator: str, names: Collection[str]) -> None:
+        self.separator, self._lines, self._names = separator, lines, names
+        # Each line starts afresh, so that a stray quote in a title cannot swallow the header.
+        self._rows = rows = [next(reader(lines[at:], separator)) for at in range(len(lines))]
+        self.header_at = at = header.find_header(rows, names)
+        self.body_at = at + 1 + "".join(rows[at]).count("\n")
+        self.header = [name.strip() for name in rows[at]]
+        if separator == " " and self.header[:1] == ["#"]:
+            del self.header[0]
+        widths = Counter(len(row) for row in rows[at:] if len(row) > 1)
+        # How many names the header has, then how many rows agree on a width.
+        self.rank = header.count_named(rows[at], names), max(widths.values(), default=0)
+
+    def has_row_names(self) -> bool:
+        """Whether the header is one name short, as R's write.table leaves it."""
+        below = [at for at in range(self.body_at, len(self._rows)) if header.extent(self._rows[at])]
+        longer = [at for at in below if len(self._rows[at]) == len(self.header) + 1]
+        rows = [self._rows[at] for at in longer]
+        mostly = 2 * len(longer) > len(below) and longer[0] == below[0]
+        if not mostly or not any(row[-1].strip() for row in rows):
+            return False
+        if self.separator != "," or all(self._lines[at].startswith('"') for at in longer):
+            return True
+        # Among commas and without quotes, the extra field may instead be half of a 0,5.
+        if any(re.fullmatch(r"-?[0-9]+\.[0-9]+", cell) for row in rows for cell in row):
+            return True
+        first, second = (pl.Series([row[at].strip() for row in rows]) for at in (0, 1))
+        numbers, next_numbers = (each.cast(pl.Int64, strict=False) for each in (first, second))
+        counts_rows = not numbers.has_nulls() and 2 * (numbers.diff() == 1).sum() > len(rows) - 1
+        if header.is_like_an_id(self.header[0]):
+            own_ids = first.equals(second) or not next_numbers.count()
+            return own_ids or (counts_rows and second.n_unique() == len(rows) > _FEW_ROWS)
+        used = header.count_named(self.header[:1], self._names) > 0
+        return counts_rows or (used and not numbers.count())
 
 
 def _top_lines(data: bytes) -> list[str]:
@@ -188,12 +124,10 @@ def _top_lines(data: bytes) -> list[str]:
 
 
 def _best_reading(lines: list[str], names: Collection[str]) -> _Reading:
-    top = "".join(lines)
-    separators = [each for each in _SEPARATORS if each in top] or [","]
-    readings = [_Reading.of(lines, each, names) for each in separators]
-    best = max(readings, key=lambda reading: reading.rank(names))
-    named, agreeing = best.rank(names)
+    separators = [each for each in _SEPARATORS if each in "".join(lines)] or [","]
+    best = max((_Reading(lines, each, names) for each in separators), key=lambda each: each.rank)
+    named, agreeing = best.rank
     if named or 2 * agreeing > len(lines) - best.header_at:
         return best
     # Spaces are write.table's default, but they also split titles and names, so they come last.
-    return max(best, _Reading.of(lines, " ", names), key=lambda reading: reading.rank(names))
+    return max(best, _Reading(lines, " ", names), key=lambda each: each.rank)

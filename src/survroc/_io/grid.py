@@ -36,7 +36,7 @@ class Places:
     unit: str
     numbers: Array
 
-    def __getitem__(self, rows: Array) -> "Places":
+    def __getitem__(self, rows: Array | list[int]) -> "Places":
         return replace(self, numbers=self.numbers[rows])
 
     def of(self, *rows: int) -> str:

@@ -4,6 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 
 from survroc._base.messages import listing, quoted
 from survroc._io.cells import UNDECODED
@@ -48,25 +49,19 @@ def extent(row: Row) -> int:
 
 def find_header(rows: Sequence[Row], names: Collection[str]) -> int:
     """The row with the most names or, if none has any, the first that is as wide as the data."""
-    best, rank = None, (0, False, False)
-    for index, row in enumerate(rows):
-        # Only the last `#` row can be a header, as numpy.savetxt writes it.
-        if is_comment(row) and index + 1 < len(rows) and is_comment(rows[index + 1]):
-            continue
-        this = (count_named(row, names), extent(row) > 1, not is_comment(row))
-        if this[0] and this > rank:
-            best, rank = index, this
-        if rank == (len(names), True, True):
-            break
-    return _first_wide(rows) if best is None else best
-
-
-def _first_wide(rows: Sequence[Row]) -> int:
+    # Only the last `#` row can be a header, as numpy.savetxt writes it.
+    ranks = {
+        at: (count_named(row, names), extent(row) > 1, not is_comment(row))
+        for at, (row, below) in enumerate(pairwise([*rows, ()]))
+        if not (is_comment(row) and is_comment(below))
+    }
+    best = max(ranks, key=ranks.__getitem__)
+    if ranks[best][0]:
+        return best
     extents = [0 if is_comment(row) else extent(row) for row in rows]
-    widest = max(extents)
     # R leaves the header one name short, and a title fills one cell.
-    enough = max(widest - 1, min(widest, 2))
-    return next(index for index, size in enumerate(extents) if size >= enough)
+    enough = max(max(extents) - 1, min(max(extents), 2))
+    return next(at for at, size in enumerate(extents) if size >= enough)
 
 
 def position(grid: Grid, name: str) -> int | None:

@@ -29,19 +29,19 @@ class Marks:
     semicolons: bool
     neighbours: Sequence[Values] = ()
 
-    def confirm(self, mark: str) -> bool:
-        """Whether the rest of the file shows `mark` to be its decimal mark."""
-        shown = {_shown_mark(each) for each in self.neighbours if not each.all_plain}
+    def confirm(self, mark: str, values: Values) -> bool:
+        """Whether the user, or else the rest of the file, shows `mark` to be the decimal mark."""
+        if self.given or _has_thousands(values):
+            return mark == self.given
         if mark == "." and not self.semicolons:
-            return "," not in shown
-        shown |= {_shown_mark(each) for each in self.neighbours if each.all_plain}
-        return shown - {None} == {mark}
+            return all(each.all_plain or _shown_mark(each) != "," for each in self.neighbours)
+        return set(map(_shown_mark, self.neighbours)) - {None} == {mark}
 
 
 def numbers(values: Values, marks: Marks, point: Pointer) -> pl.Series:
     """Float64 with null for missing. A column of truth values becomes 0 and 1."""
     text = values.cells
-    if text.dtype != pl.String or _is_settled(values, marks):
+    if text.dtype != pl.String or (values.all_plain and marks.confirm(".", values)):
         return values.plain
     if _reads_all(truths := truth_values(text), text):
         return truths
@@ -52,9 +52,9 @@ def numbers(values: Values, marks: Marks, point: Pointer) -> pl.Series:
     if len(fitting) == 1 or read["."].equals(read[","]):
         return read[fitting[0]]
     used = [mark for mark in ".," if text.str.contains(mark, literal=True).any()]
-    if len(used) == 1 and marks.confirm(used[0]) and not _has_thousands(values):
+    if len(used) == 1 and marks.confirm(used[0], values):
         return read[used[0]]
-    at = _first(read["."] != read[","])
+    at = (read["."] != read[","]).arg_true()[0]
     raise ValueError(
         f"{point(at)}, which is {read['.'][at]:g} with a decimal point but {read[','][at]:g} "
         "with a decimal comma. Say which with --decimal . or --decimal ,"
@@ -89,15 +89,6 @@ def is_quantity(values: Values) -> bool:
     return exact.any() and 2 * int(numeric.sum()) > text.count()
 
 
-def _is_settled(values: Values, marks: Marks) -> bool:
-    """The usual case, without a pass over the text: plain numbers in a file with decimal points."""
-    if not values.all_plain or marks.given == ",":
-        return False
-    if marks.given:
-        return True
-    return not marks.semicolons and marks.confirm(".") and not _has_thousands(values)
-
-
 def _has_thousands(values: Values) -> bool:
     """Whether the only points are in cells like 1.250, among whole numbers like 820."""
     if not values.all_plain or not (values.plain >= 100).any() or (values.plain >= 1000).any():
@@ -118,8 +109,7 @@ def _shown_mark(values: Values) -> str | None:
 
 def _not_numbers(text: pl.Series, read: dict[str, pl.Series], point: Pointer) -> ValueError:
     mark = min(read, key=lambda each: read[each].null_count())
-    unread = text.is_not_null() & read[mark].is_null()
-    at = _first(unread)
+    at = (text.is_not_null() & read[mark].is_null()).arg_true()[0]
     cell = text[at : at + 1]
     # Excel keeps a duration as a date counted from the end of 1899.
     if _match(cell, _DURATION + r"|^(1899-12|1900-01)-\d\d \d").item():
@@ -144,7 +134,3 @@ def _reads_all(read: pl.Series, text: pl.Series) -> bool:
 
 def _match(text: pl.Series, pattern: str) -> pl.Series:
     return text.str.contains(pattern).fill_null(False)
-
-
-def _first(flags: pl.Series) -> int:
-    return int(flags.arg_true()[0])

@@ -1,24 +1,25 @@
-"""Every line under the header is a whole record, an empty row or a comment. Else it is an error."""
+"""Every line under the header is a whole record, an empty row or a comment. Else it is an error.
+
+Polars fills up short lines and checks no column that it skips, so it is given only regular text.
+The csv module makes other text regular, or finds the line at fault.
+"""
 
 import csv
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from survroc._base.types import Flags
+from survroc._base.types import lazy
+from survroc._io.grid import Cells, Places, located
 from survroc._io.header import extent, is_comment
 
 if TYPE_CHECKING:
     from _csv import Reader
-
-Lines = NDArray[np.intp]
-
-_QUOTED = re.compile(rb'"[^"\n]*"')
 
 
 def reader(lines: Iterable[str], separator: str, *, strict: bool = False) -> "Reader":
@@ -27,75 +28,88 @@ def reader(lines: Iterable[str], separator: str, *, strict: bool = False) -> "Re
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def are_regular(body: bytes, separator: str, width: int) -> bool:
-    """Whether each line has `width` fields and closes its quotes. One quick pass over the bytes."""
-    mark = separator.encode()
-    # Polars knows neither runs of spaces as one separator nor spaces before a quote.
-    if separator == " " or (b'"' in body and b' "' in body):
-        return False
-    skeleton = body.translate(None, bytes(set(range(256)) - set(mark + b'"\n')))
-    if b'"' in skeleton:
-        skeleton = _QUOTED.sub(b"", skeleton.replace(b'""', b""))
-    line = mark * (width - 1) + b"\n"
-    return skeleton == line * (len(skeleton) // len(line))
+@dataclass(frozen=True)
+class Records:
+    """The lines of `text` from byte `start` on, with their `places`, under `width` names."""
 
+    text: bytes
+    start: int
+    separator: str
+    width: int
+    places: Places
+    notes: tuple[str, ...] = ()
 
-def are_filled(frame: pl.DataFrame, body: bytes, separator: str) -> Flags:
-    """False for rows such as `,,,`. A row that fills only unused columns is still a subject."""
-    filled = np.ones(frame.height, bool)
-    first = frame.to_series()
-    suspects = ((first < "!") | first.is_null()).arg_true().to_list()
-    if suspects:
-        lines, blank = body.split(b"\n"), f'{separator} \t"'.encode()
-        filled[suspects] = [bool(lines[at].strip(blank)) for at in suspects]
-    return filled
+    def read(self, positions: Sequence[int], rows: int | None = None) -> Cells:
+        if self._are_regular:
+            with suppress(pl.exceptions.PolarsError):  # A quote in the middle of a cell.
+                return self._parse(positions, rows)
+        return self._tidied._parse(positions, rows)
 
+    def _parse(self, positions: Sequence[int], rows: int | None) -> Cells:
+        # Without a header, Polars would take text that starts with x^ for a compressed file.
+        names = self.separator.join(map(str, range(self.width)))
+        text = f"{names}\n".encode() + memoryview(self.text)[self.start :]
+        scan = pl.scan_csv(text, separator=self.separator, infer_schema=False, n_rows=rows)
+        return Cells(list(scan.select(pl.nth(positions)).collect()), self.places, self.notes)
 
-def tidy(body: bytes, separator: str, width: int, file: str, first: int) -> tuple[bytes, Lines]:
-    """The records as strict CSV, and the line on which each starts."""
-    lines = io.StringIO(body.decode()).readlines()
-    rows, tidied = reader(lines, separator), io.StringIO()
-    writer = csv.writer(tidied, delimiter=separator, lineterminator="\n")
-    starts: list[int] = []
-    start, usual = 0, None
-    for row in rows:
-        at, start = start, rows.line_num
-        if (start - at > 1 or start == len(lines)) and not _closes(lines[at:start], row, separator):
-            raise ValueError(
-                f"A quote opens on line {first + at} of {file} and does not close there. "
-                "Remove the quote or, if the file is truncated, copy it again."
-            )
-        filled = extent(row)
-        if not filled or (len(row) != width and is_comment(row)):
-            continue
-        # Spare separators are harmless on every row, but on one row they show shifted cells.
-        usual = usual or len(row)
-        if len(row) < width or filled > width or len(row) != usual:
-            raise _ragged(file, first + at, len(row), width, separator, starts)
-        writer.writerow(row[:width])
-        starts.append(first + at)
-    return tidied.getvalue().encode(), np.array(starts, np.intp)
+    @lazy
+    def _are_regular(self) -> bool:
+        """Whether each line has `width` fields, closes its quotes, and is no comment or blank."""
+        text, mark = self.text, self.separator.encode()
+        if re.compile(rb'\n(?:#|[%s \t"]*\n)' % mark).search(text, self.start - 1):
+            return False
+        # Polars knows neither runs of spaces as one separator nor spaces before a quote.
+        if mark == b" " or (b'"' in text and text.find(b' "', self.start) >= 0):
+            return False
+        skeleton = text.translate(None, bytes(set(range(256)) - set(mark + b'"\n')))
+        skeleton = re.sub(rb'"[^"\n]*"', b"", skeleton.replace(b'""', b""))
+        line = mark * (self.width - 1) + b"\n"
+        return skeleton.endswith(b"\n" + line * len(self.places.numbers))
 
+    @lazy
+    def _tidied(self) -> "Records":
+        lines = io.StringIO(self.text[self.start :].decode()).readlines()
+        rows, tidied = reader(lines, self.separator), io.StringIO()
+        writer = csv.writer(tidied, delimiter=self.separator, lineterminator="\n")
+        kept, end, usual = list[int](), 0, None
+        for row in rows:
+            at, end = end, rows.line_num
+            if (end - at > 1 or end == len(lines)) and not self._closes(lines[at:end], row):
+                raise ValueError(
+                    f"A quote opens on {self.places.of(at)} and does not close there. "
+                    "Remove the quote or, if the file is truncated, copy it again."
+                )
+            filled = extent(row)
+            if not filled or (len(row) != self.width and is_comment(row)):
+                continue
+            # Spare separators are harmless on every row, but on one row they show shifted cells.
+            usual = usual or len(row)
+            if len(row) < self.width or filled > self.width or len(row) != usual:
+                raise self._ragged(at if len(row) != self.width else kept[0], len(row))
+            writer.writerow(row[: self.width])
+            kept.append(at)
+        marked = [at for at in kept if lines[at].startswith("#")]
+        what = "A line starts with # but is a whole row, so it is read"
+        notes = (located(what, self.places.of(marked[0])),) if 0 < len(marked) < len(kept) else ()
+        text = tidied.getvalue().encode()
+        return Records(text, 0, self.separator, self.width, self.places[kept], notes)
 
-def _closes(lines: list[str], row: list[str], separator: str) -> bool:
-    """Whether line breaks in a record are a cell's text, and not rows swallowed by a quote."""
-    if not any("\n" in cell for cell in row):
-        return True
-    try:
-        next(reader(lines, separator, strict=True))
-    except csv.Error:
-        return False
-    return len(row) == 1 or any(line.count(separator) != len(row) - 1 for line in lines)
+    def _closes(self, lines: list[str], row: list[str]) -> bool:
+        """Whether line breaks in a record are a cell's text, and not rows swallowed by a quote."""
+        if not any("\n" in cell for cell in row):
+            return True
+        try:
+            next(reader(lines, self.separator, strict=True))
+        except csv.Error:
+            return False
+        return len(row) == 1 or any(line.count(self.separator) != len(row) - 1 for line in lines)
 
-
-def _ragged(
-    file: str, line: int, fields: int, width: int, separator: str, earlier: list[int]
-) -> ValueError:
-    if fields == width:
-        line, count = earlier[0], "more fields"
-    else:
-        count = f"{fields} field{'s' * (fields > 1)}"
-    fix = f"Put quotes around any value that contains {separator!r}, and name every column."
-    if fields < width:
-        fix = "Complete or delete the line or, if the file is truncated, copy it again."
-    return ValueError(f"Line {line} of {file} has {count}, but the header has {width}. {fix}")
+    def _ragged(self, at: int, fields: int) -> ValueError:
+        count = "more fields" if fields == self.width else f"{fields} field{'s' * (fields > 1)}"
+        fix = (
+            f"Put quotes around any value that contains {self.separator!r}, and name every column."
+        )
+        if fields < self.width:
+            fix = "Complete or delete the line or, if the file is truncated, copy it again."
+        line = f"Line {self.places.numbers[at]} of {self.places.file}"
+        return ValueError(f"{line} has {count}, but the header has {self.width}. {fix}")

@@ -104,7 +104,7 @@ def _as_utf8(data: bytes, file: str, encoding: str) -> bytes:
     """With one line end after each line. Stray bytes matter only if their column is used."""
     if encoding != "utf-8" or not data.isascii():
         try:
-            data = data.decode(encoding, "replace").removeprefix("\ufeff").encode()
+            data = data.decode(encoding, "replace").replace("\ufeff", "").encode()
         except (LookupError, UnicodeError) as error:
             raise ValueError(
                 f"--encoding {encoding!r} is unknown. Common ones are utf-8, cp1252 and utf-16."

@@ -4,13 +4,12 @@ Polars pays for each column, so thousands of them are given to it as one: the se
 the line end. Anything irregular is left to the general reader, which can name the fault.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 import polars as pl
 
 from survroc._base.types import Array, Floats
-from survroc._io.grid import MATRIX_CELLS
+from survroc._io.grid import MATRIX_CELLS, NumericCells
+from survroc._io.records import Records
 
 _BYTES_AT_ONCE = 1 << 23
 # Put after each line, this number shows whether every line had the same number of fields.
@@ -18,20 +17,22 @@ _END_OF_LINE = b"-7e307"
 
 
 class WideText:
-    def __init__(self, data: bytes, start: int, separator: str, width: int) -> None:
-        self._data, self._separator, self._width = data, separator.encode(), width
-        self._starts = [start]
-        while end := data.find(b"\n", self._starts[-1]) + 1:
+    def __init__(self, records: Records) -> None:
+        self._data, self._separator = records.text, records.separator.encode()
+        self._places, self._width, self._starts = records.places, records.width, [records.start]
+        MATRIX_CELLS.check(len(self._places.numbers) * self._width)
+        while end := self._data.find(b"\n", self._starts[-1]) + 1:
             self._starts.append(end)
-            MATRIX_CELLS.check((len(self._starts) - 1) * width)
 
-    def parse(self) -> tuple[Floats, Array, pl.Series] | None:
-        """The fields of `NumericCells`, or None if the text is irregular."""
+    def parse(self) -> NumericCells | None:
+        """None if the text is irregular."""
         height, width = len(self._starts) - 1, self._width
         if not height or any(self._data.startswith(b"#", start) for start in self._starts):
             return None
         values, odd, texts = np.empty((height, width)), [], []
-        for first, last in self._chunks():
+        step = max(1, _BYTES_AT_ONCE * height // len(self._data))
+        for first in range(0, height, step):
+            last = min(first + step, height)
             numbers = self._numbers(first, last)
             if numbers is None:
                 return None
@@ -43,15 +44,10 @@ class WideText:
         has_empty_row = np.bincount((cells // width)[(text == "").to_numpy()]) == width
         if has_empty_row.any() or text.str.contains('"', literal=True).any():
             return None
-        return values, cells, text
+        return NumericCells(values, cells, text, self._places)
 
     def column(self, position: int) -> pl.Series:
         return self._texts(np.arange(len(self._starts) - 1) * self._width + position)
-
-    def _chunks(self) -> Iterator[tuple[int, int]]:
-        height = len(self._starts) - 1
-        step = max(1, _BYTES_AT_ONCE * height // len(self._data))
-        return ((first, min(first + step, height)) for first in range(0, height, step))
 
     def _numbers(self, first: int, last: int) -> Floats | None:
         view, mark = memoryview(self._data), self._separator
