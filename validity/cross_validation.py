@@ -44,6 +44,7 @@ SETTINGS = {
     "The 10 best of 500 markers, all noise": Setting(ten_best, 500, [0.0]),
     "The 10 best of 500 markers, 5 real": Setting(ten_best, 500, [0.4] * 5),
     "The 10 best of 500 markers, 5 real, 400 subjects": Setting(ten_best, 500, [0.4] * 5, 400),
+    "The 10 best of 500 markers, 10 strong, 600 subjects": Setting(ten_best, 500, [0.7] * 10, 600),
 }
 
 

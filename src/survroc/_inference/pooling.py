@@ -73,24 +73,35 @@ def rubin(members: list[Ledger]) -> Ledger:
     )
 
 
-def over_repeats(members: list[Ledger], factor: float = 1.0) -> Ledger:
+@np.errstate(all="ignore")
+def over_repeats(members: list[Ledger], factor: float = 1.0, *, ranks: bool = False) -> Ledger:
     """The mean of repeated cross-validations, with `factor` × the variance between them added.
 
     Repeats add no subjects, so each one's variance counts in full. Influences take the fitted
     models as given, and the variation between repeats is what shows how much those models vary.
+
+    That variation also costs a measure of `ranks` some of its lead over ½, which the model of all
+    rows wins back. If a share s of a fold's score is noise of the split, the loss is about s / 2
+    of the lead, and the variance between repeats 2 s times that within. That is too rough to move
+    the estimate by, so it raises the upper limit alone.
     """
     estimates = np.array([each.estimate for each in members])
     within = np.mean([each.se**2 for each in members], axis=0)
-    se = np.sqrt(within + factor * estimates.var(axis=0, ddof=1))
+    between = estimates.var(axis=0, ddof=1)
     freedom = np.min([each.freedom for each in members], axis=0)
-    return _pooled(
+    pooled = _pooled(
         members,
-        partial(over_repeats, factor=factor),
+        partial(over_repeats, factor=factor, ranks=ranks),
         "repeat",
         estimate=estimates.mean(axis=0),
-        se=se,
+        se=np.sqrt(within + factor * between),
         freedom=freedom,
     )
+    # Differences are on the plain scale, and have no lead over ½.
+    lead = np.maximum(pooled.estimate - 0.5, 0) * (ranks & (pooled.scale == "logit"))[:, None]
+    loss = np.nan_to_num(lead * np.minimum(between / within, 1) / 4)
+    # A skew of k moves a 95% limit by about 2 k.
+    return replace(pooled, skew=np.stack([0 * loss, loss / 2], axis=-1)) if loss.any() else pooled
 
 
 def _pooled(

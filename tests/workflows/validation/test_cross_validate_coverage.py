@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from scipy.special import logit
 
 import survroc as sr
 from validity.cross_validation import HORIZON, SETTINGS, ten_best, trial, true_auc
@@ -25,6 +26,20 @@ def test_default_limits_and_contrasts_hold_under_selection():
     assert found["Default", "Apparent AUC", "bias"] > 0.1
     assert found["Default", "Out-of-fold AUC", "coverage"] >= 0.92
     assert found["Default", "Equally good models", "rejected"] <= 0.07
+
+
+def test_the_upper_limit_allows_for_a_model_that_more_rows_would_improve():
+    effects, covered, symmetric = np.repeat([1.0, 0], [10, 490]), [], []
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        X, censoring = rng.standard_normal((400, 500)), rng.exponential(2, 400)
+        time = rng.exponential(np.exp(-X @ effects))
+        y = sr.Surv.right(np.minimum(time, censoring), time <= censoring)
+        true = true_auc(ten_best(X, y, np.eye(500)), effects)
+        found = sr.cross_validate(ten_best, X, y, HORIZON, seed=seed).out_of_fold
+        covered.append(found.lower < true < found.upper)
+        symmetric.append(logit(true) < 2 * logit(found.estimate) - logit(found.lower))
+    assert np.mean(covered) >= 0.9 > 0.8 > np.mean(symmetric)
 
 
 def test_bootstrap_removes_the_optimism_of_selection():

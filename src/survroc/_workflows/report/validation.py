@@ -253,7 +253,10 @@ class ValidationReport(Page):
         text.sentences += methods.on_inference(analysis, self._follow_up, self._area)
         if repeats > 1:
             factor = result._plan.between_factor
-            added = f", and their variances added {factor:.2g} times that between repeats"
+            added = (
+                f", and their variances added {factor:.2g} times that between repeats; upper "
+                "limits for discrimination were raised to allow for the smaller training sets"
+            )
             text.sentences.append(
                 f"Estimates were averaged over the repeats{added * bool(self._level)}."
             )

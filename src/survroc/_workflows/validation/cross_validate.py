@@ -69,7 +69,8 @@ def cross_validate(
         or once in each of several consecutive repeats.
     repeats : int, optional
         How often to draw the folds anew, by default 5. The variation between repeats shows how
-        much the fitted model depends on its training set, and enters the errors.
+        much the fitted model depends on its training set, and enters the errors. It also raises
+        the upper limits of the AUC and concordance, since the model of all rows varies less.
     seed : int
         Seeds the folds, and every `random_state` that is None in an estimator or splitter.
     n_jobs : int, optional
@@ -179,7 +180,8 @@ def _judge(
     mean = replace(repeats[0], definitions=stated)
     if len(repeats) > 1:
         ledgers = [each._data_for("cross_validate") for each in repeats]
-        mean = mean._with(over_repeats(ledgers, plan.between_factor), wording.pooling(plan))
+        pooled = over_repeats(ledgers, plan.between_factor, ranks=not risks)
+        mean = mean._with(pooled, wording.pooling(plan, not risks))
     return CrossValidation(name, mean, apparent, None, plan.folds, mean.definitions, fits, plan)
 
 

@@ -52,10 +52,11 @@ def out_of_fold(
     return stated(own, _REPEATS if len(plan.folds) > 1 else ONE_REPEAT, fitting)
 
 
-def pooling(plan: Plan) -> Message:
+def pooling(plan: Plan, ranks: bool) -> Message:
     text = (
         "the mean of {repeats:,} repeats, with {factor:.2g} times the variance between them added"
     )
+    text += "; upper limits, but not those of differences, allow for smaller training sets" * ranks
     return Message("repeats", text, repeats=len(plan.folds), factor=plan.between_factor)
 
 
