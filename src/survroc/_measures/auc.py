@@ -15,6 +15,8 @@ from survroc._measures.sweep import auc_at_every_horizon
 from survroc._weights.study import Study
 from survroc._weights.weights import Weights
 
+# Adding to one place time after time is slow, so a short table is spread over several copies.
+_COPIES, _SPREAD_SIZE = 4, 256
 _ONE_PART = np.empty(0, np.intp)
 # The rows at which the cases start and stop, and at which the controls start.
 _Span = tuple[int, int, int]
@@ -47,7 +49,9 @@ def weight_by_rank(scores: Scores, weights: Weights, control: Floats) -> Floats:
     """The (case, control) weight at each rank of each score, shaped (scores, ranks, 2)."""
     ranks = scores.ranks(weights.cohort.parts)
     table = np.empty((len(ranks.rank), ranks.bounds[-1], 2))
-    _add_by_rank(ranks.rank, weights.early_case, control, _span(weights), table)
+    _add_by_rank(
+        ranks.rank, weights.early_case, control, _span(weights), np.empty(_SPREAD_SIZE), table
+    )
     return table
 
 
@@ -80,17 +84,25 @@ class Pairs:
 
 
 @kernel
-def _add_by_rank(rank: Rows, case: Floats, control: Floats, rows: _Span, table: Floats) -> None:
+def _add_by_rank(
+    rank: Rows, case: Floats, control: Floats, rows: _Span, spread: Floats, table: Floats
+) -> None:
     case_start, case_stop, control_start = rows
     for k in range(rank.shape[0]):
         own, ranks, mass = k if len(case) > 1 else 0, rank[k], table[k].reshape(-1)
-        for r in range(len(mass)):
-            mass[r] = 0.0
+        copies = _COPIES if _COPIES * len(mass) <= len(spread) else 1
+        sums, per_rank = spread if copies > 1 else mass, unsigned(2 * copies)
+        for r in range(copies * len(mass)):
+            sums[r] = 0.0
         for role in range(2):
-            weight, of_role = control[own] if role else case[own], mass[role:]
+            weight, of_role = control[own] if role else case[own], sums[role * copies :]
             start, stop = (control_start, len(ranks)) if role else (case_start, case_stop)
             for i in range(unsigned(start), unsigned(stop)):
-                of_role[ranks[i] + ranks[i]] += weight[i]
+                of_role[ranks[i] * per_rank + (i & unsigned(copies - 1))] += weight[i]
+        for r in range(len(mass) if copies > 1 else 0):
+            mass[r] = 0.0
+            for copy in range(copies):
+                mass[r] += spread[r * copies + copy]
 
 
 @kernel

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from survroc._base.compiled import always_compiled, kernel, summing_kernel
+from survroc._base.compiled import always_compiled, kernel, summing_kernel, unsigned
 from survroc._base.types import Array, Flags, Floats, Rows
 from survroc._data.factor import Factor, crossed
 from survroc._data.scores import Scores
@@ -28,6 +28,8 @@ _KEPT_VALUES = 4_000_000
 _TAIL_FROM = 1.5
 # For the saddlepoint, ranks fall into bins, and events into classes that are alike.
 _BINS = 17
+_LOWER_EDGES = ((np.arange(_BINS // 2 + 1) * 2 / _BINS) ** 2 - 1) / 2
+_EDGES = np.append(_LOWER_EDGES, -_LOWER_EDGES[::-1])
 _WEIGHT_RATIO, _WEIGHT_LEVELS, _MOST_HALVINGS = 1.5, 8, 4
 _MOST_STEPS, _CONVERGED = 60, 1e-2
 # A tail is long if tilting towards it raises the variance by this share.
@@ -41,7 +43,6 @@ _NO_VARIANCE = 1e-13
 class _Timeline(NamedTuple):
     """The arrays of `EventsInOrder`, and each event's risk set after the earlier tied draws."""
 
-    present: Floats  # 1 for each subject who has any weight.
     row: Rows
     sign: Floats
     start: Rows
@@ -81,7 +82,6 @@ class RankTest:
 
         events = self._events = EventsInOrder(cohort, cohort.parts)
         self._timeline = _Timeline(
-            self._present,
             events.row.astype(np.uint32),
             events.sign,
             events.start.astype(np.uint32),
@@ -110,7 +110,7 @@ class RankTest:
                 np.zeros((len(timeline.row) + 1, 2)),
                 np.empty(len(timeline.start)),
                 np.empty(self._cluster.max(initial=-1) + 1),
-                np.empty(n, np.uint8),
+                np.empty((n, 2), np.intp),
                 np.empty((_BINS, 3)),
                 np.empty((len(horizons.draws), _BINS + 1)),
             )
@@ -195,12 +195,12 @@ def _deviates(
     scratch: tuple[Floats, Floats, Floats, Floats, Array, Floats, Floats],
     out: Floats,
 ) -> None:
-    rank, sums, spread, by_cluster, bin_of, bins, table = scratch
+    rank, sums, spread, by_cluster, runs, bins, table = scratch
     for k in range(len(order)):
         gap = _midranks(order[k], last_of_tie[k], starts, rank)
         _risk_set_variances(rank, timeline, sums, spread)
         shared = _shared(rank, cluster, by_cluster) if len(cluster) else 0.0
-        binned = False
+        present, found = order[k, : starts[-1]], 0
         for h in range(out.shape[1]):
             variance = _dot(spread, horizons.squared_weight[h])
             if not variance > _NO_VARIANCE * len(spread) * horizons.typical_weight[h] ** 2:
@@ -216,11 +216,10 @@ def _deviates(
             distance, noise = max(abs(u) - span / 2, 0), variance * horizons.sampling_excess[h]
             z = distance / sqrt(variance + noise)
             if z > _TAIL_FROM:
-                if not binned:
-                    _bin(rank, timeline.present, bin_of, bins)
-                    binned = True
+                if not found:
+                    found = _bin(present, rank, runs, bins)
                 low, high = horizons.first_class[h], horizons.first_class[h + 1]
-                _tabulate(bin_of, horizons.chance[low:high], bins, table)
+                _tabulate(present, runs[:found], horizons.chance[low:high], bins, table)
                 law = horizons.draws[low:high], horizons.weight[low:high], bins, table
                 z = _saddlepoint(law, side, distance, span, variance, noise)
             out[k, h] = side * z
@@ -258,13 +257,13 @@ def _midranks(order: Rows, last_of_tie: Flags, starts: Array, rank: Floats) -> f
 
 @kernel
 def _risk_set_variances(rank: Floats, timeline: _Timeline, sums: Floats, out: Floats) -> None:
-    _, row, sign, start, stop, end, share_of_tied, per_subject = timeline
+    row, sign, start, stop, end, share_of_tied, per_subject = timeline
     total = squares = 0.0
     for i in range(len(row)):
-        sums[i, 0], sums[i, 1] = total, squares
         value = rank[row[i]]
-        total += sign[i] * value
-        squares += sign[i] * value * value
+        signed = sign[i] * value
+        sums[i, 0], sums[i, 1] = total, squares
+        total, squares = total + signed, squares + signed * value
     sums[-1, 0], sums[-1, 1] = total, squares
     for e in range(len(out)):
         a, b, c, share = start[e], stop[e], end[e], share_of_tied[e]
@@ -283,36 +282,48 @@ def _shared(values: Floats, cluster: Array, totals: Floats) -> float:
 
 
 @kernel
-def _bin(rank: Floats, present: Floats, bin_of: Array, bins: Floats) -> None:
-    """Each subject's bin, and each bin's count, mean and variance.
+def _bin(order: Rows, rank: Floats, runs: Array, bins: Floats) -> int:
+    """Each bin's count, mean and variance. Lists the runs of `order` that share a bin, as (stop,
+    bin), and gives their number.
 
     Bins narrow towards both ends, since a few cases in a far tail sit at the last ranks.
     """
-    for i in range(len(rank)):
-        depth = np.int32(sqrt(np.float32(1 - 2 * abs(rank[i]))) * np.float32(_BINS / 2))
-        bin_of[i] = depth if rank[i] < 0 else _BINS - 1 - depth
-    bins[:] = 0
-    for i in range(len(rank)):
-        b, value = bin_of[i], rank[i]
-        bins[b, 0] += present[i]
-        bins[b, 1] += value
-        bins[b, 2] += value * value
+    for b in range(_BINS):
+        bins[b, 0] = bins[b, 1] = bins[b, 2] = 0.0
+    found = stop = 0
+    while stop < len(order):
+        start, b = stop, 0
+        while rank[order[start]] >= _EDGES[b + 1]:
+            b += 1
+        low, high, total, squares = _EDGES[b], _EDGES[b + 1], 0.0, 0.0
+        for j in order[start:]:
+            if not low <= rank[j] < high:
+                break
+            stop, total, squares = stop + 1, total + rank[j], squares + rank[j] * rank[j]
+        bins[b, 0] += stop - start
+        bins[b, 1] += total
+        bins[b, 2] += squares
+        runs[found, 0], runs[found, 1], found = stop, b, found + 1
     for b in range(_BINS):
         bins[b, 1] /= max(bins[b, 0], 1)
         bins[b, 2] = max(bins[b, 2] / max(bins[b, 0], 1) - bins[b, 1] ** 2, 0)
+    return found
 
 
-@kernel
-def _tabulate(bin_of: Array, chance: Array, bins: Floats, table: Floats) -> None:
+@summing_kernel
+def _tabulate(order: Rows, runs: Array, chance: Array, bins: Floats, table: Floats) -> None:
     """For each class: the chance that a draw falls in each bin, and then the mean of a draw."""
     for c in range(len(chance)):
-        row, own = table[c], chance[c]
-        row[:] = 0
-        for i in range(len(own)):
-            row[bin_of[i]] += own[i]
+        row, own, start = table[c], chance[c], 0
+        for b in range(_BINS + 1):
+            row[b] = 0.0
         total = 0.0  # It is 1, but for rounding.
-        for b in range(_BINS):
-            total += row[b]
+        for r in range(len(runs)):
+            in_run = 0.0
+            for i in range(unsigned(start), unsigned(runs[r, 0])):
+                in_run += own[order[i]]
+            row[runs[r, 1]] += in_run
+            start, total = runs[r, 0], total + in_run
         for b in range(_BINS):
             row[b] /= total
             row[_BINS] += row[b] * bins[b, 1]
