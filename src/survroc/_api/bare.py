@@ -135,10 +135,10 @@ def _without_a_study(surv: Any, marker: Any, times: Any) -> Floats | None:
     rows, time = by_time(surv.time, surv.status)
     order, last_of_tie = Ordering.of(marker.take(rows)[None])
     subjects = order[0], last_of_tie[0], event_weights(surv.status.take(rows)), ALL_ONE
-    ascending, auc = horizons.argsort(), np.empty(len(horizons))
+    ascending, observed = horizons.argsort(), np.empty((len(horizons), 1))
+    observed.fill(1)  # All controls share one G, which cancels.
     stops = time.searchsorted(horizons.take(ascending), "right")
-    # All controls share one G, which cancels.
-    auc[ascending] = sweep(subjects, stops, np.array([0, len(rows)]), np.ones((len(stops), 1)))
+    auc = sweep(subjects, stops, np.array([0, len(rows)]), observed).take(ascending.argsort())
     return None if math.isnan(auc[auc.argmax()]) else auc
 
 

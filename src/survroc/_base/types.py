@@ -32,13 +32,12 @@ class ReadOnlyArrays:
     """Base for frozen dataclasses whose arrays stay read-only, after unpickling too."""
 
     def __post_init__(self) -> None:
-        for name, value in self.__dict__.items():
-            if isinstance(value, np.ndarray):
-                self.__dict__[name] = read_only(value)
+        ReadOnlyArrays.__setstate__(self, self.__dict__)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-        ReadOnlyArrays.__post_init__(self)
+        own = self.__dict__
+        for name, value in state.items():
+            own[name] = read_only(value) if isinstance(value, np.ndarray) else value
 
 
 def shallow_copy(original: T, **changes: object) -> T:

@@ -19,6 +19,7 @@ from survroc._data.factor import Factor
 
 LARGEST_EXACT_INTEGER = 2**53
 _PLAIN = (np.ndarray, list, tuple, range)
+_FLOAT = np.dtype(np.float64)
 _LONGEST_VALUE = 60
 
 
@@ -172,6 +173,8 @@ def non_negative(values: Any, name: str, length: int | None = None) -> Floats:
 
 def is_single(value: Any) -> bool:
     """Whether this is one value, right or wrong, rather than a collection of them."""
+    if type(value) is np.ndarray:
+        return not value.ndim
     collection = isinstance(value, Sized) and getattr(value, "ndim", 1) != 0
     return isinstance(value, str | bytes) or not collection
 
@@ -213,6 +216,8 @@ def one_of(value: Any, name: str, choices: Collection[str]) -> str:
 
 def as_floats(array: Array, name: str) -> Floats:
     """Convert to float64 with nulls as NaN. Refuses text, dates and durations."""
+    if array.dtype is _FLOAT:
+        return array
     kind = array.dtype.kind
     if kind == "O":
         return _objects_as_floats(array, name)

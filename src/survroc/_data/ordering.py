@@ -27,9 +27,8 @@ class Ordering(NamedTuple):
     @classmethod
     def of(cls, values: Floats) -> "Ordering":
         order, ranked = sort_rows(values)
-        last_of_tie, flat = np.empty(order.shape, bool), ranked.ravel()
-        np.not_equal(flat[:-1], flat[1:], out=last_of_tie.ravel()[:-1])
-        last_of_tie[:, -1] = True
+        last_of_tie = np.empty(order.shape, bool)
+        _mark_last_of_tie(ranked, last_of_tie)
         return cls(order, last_of_tie)
 
     def within(self, codes: Array, starts: Array) -> "Ordering":
@@ -56,7 +55,7 @@ def sort_rows(values: Floats, tiebreak: Array = _NO_TIEBREAK) -> tuple[Rows, Flo
     Equal values are ordered by `tiebreak`, an int8 from 0 to 3 for each column.
     """
     # One compiled version then serves the caller's read-only arrays and our own.
-    values, n = read_only(values), values.shape[1]
+    values, n = read_only(values) if values.flags.writeable else values, values.shape[1]
     index_bits, order = n.bit_length(), np.empty(values.shape, np.uint32)
     if n < _NARROW_BELOW:
         narrow, ranked = np.empty(values.shape, np.int32), np.empty(values.shape)
@@ -131,6 +130,14 @@ def _unpack_keys(keys: Array, values: Floats, index_bits: int, order: Rows, rank
             if moves < 0:
                 return False
     return True
+
+
+@kernel
+def _mark_last_of_tie(ranked: Floats, last_of_tie: Flags) -> None:
+    for k in range(len(ranked)):
+        for i in range(ranked.shape[1] - 1):
+            last_of_tie[k, i] = ranked[k, i] != ranked[k, i + 1]
+        last_of_tie[k, -1] = True
 
 
 @kernel

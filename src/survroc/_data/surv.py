@@ -13,6 +13,8 @@ from survroc._data.event_codes import COMPETING as COMPETING
 from survroc._data.event_codes import EVENT as EVENT
 from survroc._data.time_column import TimeColumn
 
+_SINGLE, _DOUBLE = TimeColumn(single=True), TimeColumn()
+
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
 class Surv(ReadOnlyArrays):
@@ -281,8 +283,8 @@ def _read_times(
         template = "{@unit} must be a word such as 'days', got {got}."
         raise TypeError(Message("wrong_unit", template, got=columns.brief(unit)))
     arrays = {"time": columns.as_array(time, "time")}
-    size, known = len(arrays["time"]), TimeColumn(single=arrays["time"].dtype == np.float32)
-    for name, column in {"time": time, **ending, "entry": entry, "start": start}.items():
+    size, known = len(arrays["time"]), _SINGLE if arrays["time"].dtype.char == "f" else _DOUBLE
+    for name, column in (("time", time), *ending.items(), ("entry", entry), ("start", start)):
         known = known.check_order(column, name)
     if entry is not None:
         arrays["entry"] = columns.as_array(entry, "entry", size)
@@ -294,19 +296,20 @@ def _read_times(
         raise TypeError(Message("dates_without_start", template, name="time"))
     needs_durations = unit is None and durations.holds_durations(arrays["time"])
     unit = "days" if needs_durations else unit
-    clock = Surv._of({"unit": unit, "_needs_durations": needs_durations})
-    numbers = {
-        name: columns.non_negative(clock.in_own_unit(array, name), name).copy()
-        for name, array in arrays.items()
-    }
-    return vars(clock) | {
-        "time": numbers["time"],
-        "entry": _entry(**numbers),
+    fields: dict[str, Any] = {
+        "unit": unit,
+        "_needs_durations": needs_durations,
         "_time_column": known,
     }
+    for name, array in arrays.items():
+        plain = array.dtype.kind in "iuf" and not needs_durations
+        numbers = array if plain else Surv._of(fields).in_own_unit(array, name)
+        fields[name] = columns.non_negative(numbers, name).copy()
+    fields["entry"] = _entry(fields["time"], fields.get("entry"))
+    return fields
 
 
-def _entry(time: Floats, entry: Floats | None = None) -> Floats | None:
+def _entry(time: Floats, entry: Floats | None) -> Floats | None:
     if entry is None or not entry.any():
         return None
     never_at_risk = (entry >= time) & (entry > 0)

@@ -13,7 +13,7 @@ from survroc._base.threads import check_n_jobs, thread_count, thread_map
 from survroc._base.types import Array, Floats, boxed, lazy, shallow_copy
 from survroc._data import columns
 from survroc._data.factor import Factor
-from survroc._hazards.censoring import Censoring, Fitted
+from survroc._hazards.censoring import Censoring, Fitted, KindOfFit
 from survroc._hazards.cox_fit import ConvergenceError
 from survroc._hazards.custom import as_censoring
 from survroc._inference.bootstrap import Bootstrap, replicate
@@ -197,7 +197,7 @@ class Analysis:
         worthwhile = count * self.study.cohort.size >= THREADS_FROM_WORK
         return thread_map(quietly, range(count), self.threads if worthwhile else 1, "Estimating")
 
-    def holds_g_fixed(self, fit: Fitted) -> bool:
+    def holds_g_fixed(self, fit: Fitted | KindOfFit) -> bool:
         if isinstance(self.spec.inference, Bootstrap):
             return not fit.refitted
         return self.spec.inference is not None and fit.fixed

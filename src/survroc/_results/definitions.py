@@ -119,9 +119,10 @@ def _subjects(study: Study) -> str:
 
 
 def times_in_words(times: np.ndarray) -> str:
-    if len(times) > _TIMES_LISTED:
-        return f"{len(times):,} from {times.min():g} to {times.max():g}"
-    return ", ".join(f"{time:g}" for time in times)
+    every = times.tolist()
+    if len(every) > _TIMES_LISTED:
+        return f"{len(every):,} from {min(every):g} to {max(every):g}"
+    return ", ".join(f"{time:g}" for time in every)
 
 
 def _landmarks(study: Study) -> str | None:
@@ -139,7 +140,7 @@ def _censoring(analysis: Analysis) -> tuple[str, bool]:
     """The model in words, and whether the errors hold it fixed."""
     for study in sorted(analysis.studies, key=lambda study: -study.cohort.size):
         try:
-            fit = study.fit(0)
+            fit = study.kind_of_fit
         except ConvergenceError:
             continue
         refits = "" if study.one_censoring_fit else ", refitted with each horizon's scores"

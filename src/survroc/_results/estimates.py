@@ -348,6 +348,8 @@ def _public(ledger: Ledger) -> dict[str, Any]:
 
 @np.errstate(all="ignore")
 def _clearly_reversed(ledger: Ledger) -> Array:
+    if not np.count_nonzero(low := ledger.estimate < 0.5):
+        return np.asarray(low)
     # The error of a rank statistic under chance, which needs no inference and is never 0.
     error = np.sqrt((1 / ledger.n_cases + 1 / ledger.n_controls) / 12)
     return np.asarray(ledger.estimate < 0.5 - _CLEARLY * np.fmax(error, ledger.se))

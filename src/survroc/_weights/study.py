@@ -7,7 +7,7 @@ import numpy as np
 from survroc._base.types import Floats, lazy, shallow_copy
 from survroc._data.cohort import Cohort
 from survroc._data.scores import ScoreSet
-from survroc._hazards.censoring import Censoring, Fitted, Tiers
+from survroc._hazards.censoring import Censoring, Fitted, KindOfFit, Tiers
 from survroc._weights.cases import Cases, Cumulative
 from survroc._weights.weights import Weights
 
@@ -34,7 +34,17 @@ class Study:
         return len(self.scores.layers) == 1 or not self.censoring._uses_scores
 
     def fit(self, h: int) -> Fitted:
-        return self._shared_fit if self.one_censoring_fit else self._fit(h)
+        if self.one_censoring_fit:
+            return self._shared_fit
+        fit = self._fit(h)
+        if h == 0:
+            self.kind_of_fit = fit.kind
+        return fit
+
+    @lazy
+    def kind_of_fit(self) -> KindOfFit:
+        """Outlives a fit that serves one horizon, so that describing it takes no second fit."""
+        return self.fit(0).kind
 
     def weights(self, h: int) -> Weights:
         return Weights(self.fit(h), float(self.times[h]), self.cases, self.controls)
@@ -66,6 +76,7 @@ class Study:
         vars(other).pop("tiers", None)
         if refit:
             vars(other).pop("_shared_fit", None)
+            vars(other).pop("kind_of_fit", None)
         return other
 
     @lazy

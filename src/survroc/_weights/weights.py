@@ -96,4 +96,6 @@ class Weights:
             d_case = d_case + d_subject * (self.case > 0)
             d_non_case, d_subject = d_non_case + d_subject * (self.non_case > 0), None
         total = self.fit.influence(d_case, d_non_case, self.spans)
-        return total if d_subject is None else total + d_subject
+        if d_subject is not None:
+            total += d_subject
+        return total
