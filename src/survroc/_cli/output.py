@@ -1,5 +1,6 @@
 """A command's result goes to standard output or to files, as a table, CSV or JSON."""
 
+import io
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -105,4 +106,5 @@ def _as_csv(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:
             for column in frame
             if column.dtype == pl.String
         ]
-        yield frame.with_columns(safe).write_csv(include_header=not place).encode()
+        frame.with_columns(safe).write_csv(text := io.BytesIO(), include_header=not place)
+        yield text.getvalue()

@@ -32,7 +32,7 @@ def with_labels(labels: Mapping[str, Any], columns: Columns) -> Columns:
     """The labels as columns in front, but after the score."""
     size = len(next(iter(columns.values())))
     added = {
-        name: np.full(size, value, object if isinstance(value, str) else None)
+        name: np.broadcast_to(np.array(value, object if isinstance(value, str) else None), size)
         for name, value in labels.items()
         if name not in columns
     }

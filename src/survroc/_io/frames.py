@@ -19,7 +19,8 @@ def _plain(values: Any, voice: Voice) -> Any:
     if array.dtype != object:
         return array.copy()
     cells = array.tolist()
-    if not any(issubclass(kind, str) for kind in set(map(type, cells))):
+    kinds = set(map(type, cells))
+    if kinds == {str} or not any(issubclass(kind, str) for kind in kinds):
         return cells
     worded = {each: None if each is None else voice.say(each) for each in set(cells)}
     return [worded[each] for each in cells]
