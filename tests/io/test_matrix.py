@@ -57,7 +57,7 @@ def read(tmp_path, monkeypatch, request):
 
     def read(content, ids=IDS, **choices):
         grids = open_grids(save(tmp_path, content), ["ID"], ReadOptions())
-        return join_matrix(grids, "ID", ids, ReadOptions(), **choices)
+        return join_matrix(grids, "ID", pl.Series(list(ids)), ReadOptions(), **choices)
 
     return read
 

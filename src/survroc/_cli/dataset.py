@@ -127,7 +127,9 @@ class Dataset:
         for argument in ("cluster", "folds", "by", "within"):
             if (name := getattr(settings, argument)) is not None:
                 options[argument] = columns.labels(name)
-        ids = None if settings.id is None else columns.labels(settings.id)
+        # Only visits and start-stop rows need the ids, which are slow to convert.
+        several_rows = settings.measured is not None or settings.entry is not None
+        ids = columns.labels(settings.id) if settings.id is not None and several_rows else None
         if settings.landmark:
             visits = () if settings.measured is None else (ids, columns.numbers(settings.measured))
             options["landmarks"] = sr.Landmarks(settings.numbers(settings.landmark), *visits)

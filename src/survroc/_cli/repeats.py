@@ -31,8 +31,7 @@ def one_row_each(columns: NamedColumns, settings: Settings) -> NamedColumns:
     apart = (settings.imputation, settings.measured, settings.entry)
     keys = _comparable(columns, [name for name in apart if name is not None])
     keys = pl.DataFrame([columns.values[settings.id].labels().alias("id"), *keys])
-    first = keys.select(pl.struct(pl.all()).is_first_distinct()).to_series()
-    if first.all():
+    if keys.n_unique() == len(keys):
         return columns
     leader = keys.with_row_index().select(pl.col("index").first().over(keys.columns)).to_series()
     for name in columns.values:
@@ -45,7 +44,7 @@ def one_row_each(columns: NamedColumns, settings: Settings) -> NamedColumns:
                 "one row for each subject. For visits, give --measured and --landmark, and for "
                 "start-stop rows, --entry."
             )
-    kept = columns.take(first.arg_true().to_numpy())
+    kept = columns.take(leader.unique().sort().to_numpy())
     template = "Rows with the same {id} agree, so {rows:,} rows count as {kept:,}."
     note = Message("collapsed", template, id=quoted(settings.id), rows=len(columns), kept=len(kept))
     return kept.noting(note)
@@ -56,11 +55,11 @@ def one_sample_each(columns: NamedColumns, id_column: str) -> NamedColumns:
     labels = columns.values[id_column].labels()
     if not barcodes.sample_type(labels[0]):
         return columns
-    ids = labels.unique().to_list()
-    if len({barcodes.patient_of(each) or each for each in ids}) == len(ids):
+    ids = labels.unique()
+    if barcodes.owners(ids).n_unique() == len(ids):
         return columns
-    kept = [ids[at] for at in barcodes.match(ids, ids, ())]
-    kept += [each for each in ids if not barcodes.patient_of(each)]
+    others = barcodes.patients(ids).is_null().arg_true()
+    kept = ids.gather([*barcodes.match(ids, ids, ()), *others]).to_list()
     return columns.without(~labels.is_in(kept).to_numpy(), "being replicates or other tissue")
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 import survroc as sr
 from survroc._base.messages import listing, quoted
@@ -54,16 +55,15 @@ def read_markers(settings: Settings, source: MatrixSource) -> tuple[Dataset, Mar
         grids = open_grids(source.path or settings.file, [id_column or ""], options)
     # GEO and GCT files describe their samples above the markers, and name them first.
     ids_at = 0 if settings.id is None else header.required_position(grid, settings.id)
-    ids = everyone.columns.labels(settings.id) if settings.id else _first_column(grid, everyone)
+    ids = everyone.columns.words(settings.id) if settings.id else _first_column(grid, everyone)
     joined = join_matrix(
         grids, id_column, ids, options, excluded=excluded, sample_types=source.sample_types
     )
     if len(everyone.columns.notes) and joined.only_in_matrix:  # Dropped rows have their own note.
-        known = {
-            barcodes.patient_of(each) or each for each in grid.column(ids_at).cast(str) if each
-        }
-        strangers = [e for e in joined.only_in_matrix if (barcodes.patient_of(e) or e) not in known]
-        joined = replace(joined, only_in_matrix=strangers)
+        known = barcodes.owners(grid.column(ids_at).cast(str)).implode()
+        unmatched = pl.Series(joined.only_in_matrix)
+        strangers = unmatched.filter(~barcodes.owners(unmatched).is_in(known))
+        joined = replace(joined, only_in_matrix=strangers.to_list())
     notes = [*everyone.notes, *_on_joining(joined), *_on_markers(joined.markers, joined.skipped)]
     return everyone.take(joined.rows), joined.markers, notes
 
@@ -142,7 +142,7 @@ def _beside(grid: Grid, data: Dataset, excluded: list[str]) -> tuple[Markers, li
     if "collapsed" not in (getattr(note, "code", "") for note in data.columns.notes):
         return markers_beside(matrix, rows, own, [*excluded, *ids], data.settings.decimal)
     assert data.settings.id is not None
-    labels = matrix.labels(header.required_position(grid, data.settings.id))
+    labels = matrix.labels(header.required_position(grid, data.settings.id)).to_list()
     if data.settings.imputation is not None:
         sets = matrix.labels(header.required_position(grid, data.settings.imputation))
         labels = [f"{label} in imputation {k}" for label, k in zip(labels, sets, strict=True)]
@@ -162,8 +162,8 @@ def _beside(grid: Grid, data: Dataset, excluded: list[str]) -> tuple[Markers, li
     return replace(markers, subjects=rows), skipped
 
 
-def _first_column(grid: Grid, data: Dataset) -> list[str]:
-    return list(grid.column(0).gather(data.columns.places.numbers - 1).cast(str))
+def _first_column(grid: Grid, data: Dataset) -> pl.Series:
+    return grid.column(0).gather(data.columns.places.numbers - 1).cast(str)
 
 
 def _on_joining(joined: JoinedMatrix) -> Iterator[str]:

@@ -4,17 +4,24 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+import polars as pl
+
 # R turns the hyphens of column names into dots.
 PATIENT = r"(?i)^(TCGA[-._]\w\w[-._]\w{4}|TARGET[-._]\d\d[-._]\w{6})"
-_BARCODE = re.compile(PATIENT + r"(?:[-._](\d\d).*)?")
+_BARCODE = re.compile(PATIENT + r"(?:[-._](\d\d).*)?$")
 # A solid tumour, and a blood cancer from peripheral blood and from bone marrow.
 PRIMARY = ("01", "03", "09")
 _FIRST_NORMAL = "10"
 
 
-def patient_of(barcode: str) -> str | None:
-    found = _BARCODE.fullmatch(barcode)
-    return _spelt(found[1]) if found else None
+def patients(ids: pl.Series) -> pl.Series:
+    """Each barcode's patient, and null for other ids."""
+    return ids.str.extract(_BARCODE.pattern).str.to_uppercase().str.replace_all("[._]", "-")
+
+
+def owners(ids: pl.Series) -> pl.Series:
+    """Each barcode's patient, and other ids as they are."""
+    return patients(ids).fill_null(ids)
 
 
 def sample_type(barcode: str) -> str:
@@ -22,29 +29,33 @@ def sample_type(barcode: str) -> str:
     return (found and found[2]) or ""
 
 
-def match(subjects: Sequence[str], samples: Sequence[str], types: Sequence[str]) -> dict[int, int]:
+def match(subjects: pl.Series, samples: pl.Series, types: Sequence[str]) -> dict[int, int]:
     """One subject's position and one sample's for each patient, the earliest of `types` first.
 
     Without `types`, primary tumours come first, and other samples serve only if the outcome file
     names them. Normal tissue then serves only if there is no tumour at all.
     """
     by_patient, pairs = defaultdict(list), []
-    for at, sample in enumerate(samples):
-        by_patient[patient_of(sample)].append(at)
-    by_patient.pop(None, None)
-    for row, subject in enumerate(subjects):
-        for at in by_patient.get(patient_of(subject), ()):
-            shorter, longer = sorted(map(_spelt, (subject, samples[at])), key=len)
+    for at, sample, patient in _barcodes(samples):
+        by_patient[patient].append((at, sample))
+    for row, subject, patient in _barcodes(subjects):
+        for at, sample in by_patient[patient]:
+            shorter, longer = sorted(map(_spelt, (subject, sample)), key=len)
             kind = sample_type(longer)
             named = not types and bool(sample_type(subject) or not kind)
             if longer.startswith(shorter) and (kind in (types or PRIMARY) or named):
                 rank = [*(types or PRIMARY), kind].index(kind)
-                pairs.append((rank, longer, kind, row, at))
-    if not types and any(kind < _FIRST_NORMAL for _, _, kind, _, _ in pairs):
+                pairs.append((rank, longer, kind, row, at, patient))
+    if not types and any(pair[2] < _FIRST_NORMAL for pair in pairs):
         pairs = [pair for pair in pairs if pair[2] < _FIRST_NORMAL]
     # Of replicates, the first in barcode order: vial A before vial B.
-    best = {patient_of(longer): (row, at) for _, longer, _, row, at in sorted(pairs, reverse=True)}
+    best = {patient: (row, at) for *_, row, at, patient in sorted(pairs, reverse=True)}
     return dict(best.values())
+
+
+def _barcodes(ids: pl.Series) -> list[tuple[int, str, str]]:
+    """The position, text and patient of each id that is a barcode."""
+    return pl.DataFrame({"id": ids, "patient": patients(ids)}).with_row_index().drop_nulls().rows()
 
 
 def _spelt(barcode: str) -> str:

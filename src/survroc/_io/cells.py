@@ -60,7 +60,8 @@ class Values:
         text = text.str.strip_chars()
         plain = text.cast(pl.Float64, strict=False)
         missing = text.str.to_lowercase().is_in(list(marks)) | plain.is_nan().fill_null(False)
-        return cls(text, plain, order=order).without(missing.fill_null(False))
+        values = cls(text, plain, order=order)
+        return values.without(missing.fill_null(False)) if missing.any() else values
 
     @property
     def all_plain(self) -> bool:
@@ -97,8 +98,8 @@ def as_written(numbers: pl.Series) -> pl.Series:
 
 def as_labels(text: pl.Series) -> pl.Series:
     """Text that looks the same is the same, whichever spaces and accents spell it."""
-    # A million rows often hold a handful of labels.
-    distinct = text.drop_nulls().unique()
+    # A million rows often hold plain ids, or a handful of labels.
+    distinct = text.filter(text.str.contains("[^!-~]|[.,]00?$")).unique()
     tidy = distinct.str.normalize("NFC").str.replace_all(r"\s+", " ").str.strip_chars()
     tidy = tidy.str.replace(r"^(-?[0-9]+)[.,]0{1,2}$", "${1}")
     return text if tidy.equals(distinct) else text.replace(distinct, tidy)

@@ -1,11 +1,11 @@
 """A marker matrix joined to the outcome file's subjects, whichever way round it lies."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from survroc._base.messages import listing
 from survroc._base.types import Array
@@ -44,43 +44,41 @@ class JoinedMatrix:
 def join_matrix(
     grids: Sequence[Grid],
     id_column: str | None,
-    ids: Iterable[str],
+    subjects: pl.Series,
     options: ReadOptions,
     *,
     excluded: Collection[str] = (),
     sample_types: Sequence[str] = (),
 ) -> JoinedMatrix:
-    """Join a matrix to the outcome file's `ids`. Nothing named in `excluded` is a marker."""
-    subjects = list(ids)
+    """Join a matrix to the outcome file's ids. Nothing named in `excluded` is a marker."""
     _refuse_duplicates(subjects, "The outcome file")
     candidates = [g for g in grids if len(g.annotations) < len(g.header)] or grids
     matrix, in_rows = _with_ids([MatrixGrid(g, id_column) for g in candidates], subjects, options)
     annotations = [] if in_rows else _annotations(matrix, subjects)
-    samples = list(matrix.down if in_rows else matrix.across)
-    for at in annotations:
-        samples[at] = ""
+    samples = matrix.down if in_rows else matrix.across.clone().scatter(annotations, "")
     _refuse_duplicates(samples, matrix.grid.file)
-    matched = _match(subjects, samples, sample_types)
-    if not matched:
+    sample_at = _match(subjects, samples, sample_types)
+    rows = np.flatnonzero(sample_at >= 0)
+    if not len(rows):
         raise ValueError(
             f"{matrix.grid.file} has no sample of the wanted type, by default the primary tumour, "
             "for any patient. Name another with --sample-type, such as 06 for metastases."
         )
-    rows = np.array(sorted(matched))
-    found = np.array([matched[row] for row in rows])
+    found = sample_at[rows]
     if in_rows:
         markers, skipped = markers_beside(matrix, found, [matrix.id_at], excluded, options.decimal)
     else:
         markers, skipped = _markers_under(matrix, found, annotations, excluded, options.decimal)
-    chosen, patients = set(matched.values()), set(map(barcodes.patient_of, subjects)) - {None}
-    rest = [each for at, each in enumerate(samples) if at not in chosen and (each or in_rows)]
+    rest = samples.filter(np.bincount(found, minlength=len(samples)) == 0)
+    rest = rest.replace("", "(no id)") if in_rows else rest.filter(rest != "")
+    known = _are_in(barcodes.patients(rest), barcodes.patients(subjects))
     return JoinedMatrix(
         rows,
         markers,
         in_rows,
-        [each for row, each in enumerate(subjects) if row not in matched],
-        [each or "(no id)" for each in rest if barcodes.patient_of(each) not in patients],
-        [each for each in rest if barcodes.patient_of(each) in patients],
+        subjects.filter(sample_at < 0).to_list(),
+        rest.filter(~known).to_list(),
+        rest.filter(known).to_list(),
         skipped,
         matrix.cells.notes,
     )
@@ -133,13 +131,13 @@ def _are_named(names: Sequence[str], wanted: Collection[str]) -> Array:
 
 def _counts_rows(matrix: MatrixGrid) -> bool:
     """Whether the first column is R's row numbers, under the X that read.csv gives them."""
-    numbers = list(map(str, range(1, matrix.height + 1)))
-    return matrix.grid.header[0] == "X" and matrix.labels(0) == numbers
+    numbers = map(str, range(1, matrix.height + 1))
+    return matrix.grid.header[0] == "X" and list(matrix.labels(0)) == list(numbers)
 
 
-def _annotations(matrix: MatrixGrid, subjects: list[str]) -> list[int]:
+def _annotations(matrix: MatrixGrid, subjects: pl.Series) -> list[int]:
     """The columns that describe the markers, where the subjects are in the header."""
-    known = set(subjects)
+    are_samples = _are_in(matrix.across, subjects) | barcodes.patients(matrix.across).is_not_null()
 
     def describes(at: int, name: str) -> bool:
         by_name = not name or name.lower() in _ANNOTATIONS or _ROW_NUMBERS.fullmatch(name.lower())
@@ -147,20 +145,20 @@ def _annotations(matrix: MatrixGrid, subjects: list[str]) -> list[int]:
 
     return [
         at
-        for at, name in enumerate(matrix.across)
-        if at in matrix.grid.annotations
-        or (name not in known and not barcodes.patient_of(name) and describes(at, name))
+        for at, (name, is_sample) in enumerate(zip(matrix.across, are_samples, strict=True))
+        if at in matrix.grid.annotations or (not is_sample and describes(at, name))
     ]
 
 
 def _with_ids(
-    matrices: list[MatrixGrid], subjects: list[str], options: ReadOptions
+    matrices: list[MatrixGrid], subjects: pl.Series, options: ReadOptions
 ) -> tuple[MatrixGrid, bool]:
     """The one table that holds these ids in just one place, and whether that is a column."""
-    ids = {barcodes.patient_of(each) or each for each in subjects}
+    owners = barcodes.owners(subjects)
 
-    def holds_ids(labels: list[str]) -> bool:
-        return not ids.isdisjoint(barcodes.patient_of(each) or each for each in labels)
+    def holds_ids(labels: pl.Series) -> bool:
+        # Looking up the few among the many is quick, and the first few usually settle it.
+        return any(_are_in(owners, barcodes.owners(part)).any() for part in (labels[:99], labels))
 
     fitting = [each for each in matrices if holds_ids(each.down) or holds_ids(each.across)]
     refuse_several([each.grid for each in fitting], options)
@@ -175,24 +173,34 @@ def _with_ids(
             f"{listing(matrix.down[:3])}. Spell the ids and the id column alike in both files, "
             "letter case included."
         )
-    if holds_ids(matrix.down) and holds_ids(matrix.across):
+    in_rows = holds_ids(matrix.down)
+    if in_rows and holds_ids(matrix.across):
         raise ValueError(
             f"{file} has subject ids both in its header and in {matrix.id_column()}, so either "
             "could be the subjects. Rename the markers so that they differ from the ids."
         )
-    return matrix, holds_ids(matrix.down)
+    return matrix, in_rows
 
 
-def _match(subjects: list[str], samples: list[str], types: Sequence[str]) -> dict[int, int]:
-    """The position among `samples` of each subject that has one."""
-    place = {each: at for at, each in enumerate(samples) if not barcodes.patient_of(each)}
-    plain = {row: place[each] for row, each in enumerate(subjects) if each in place}
-    return plain | barcodes.match(subjects, samples, types)
+def _match(subjects: pl.Series, samples: pl.Series, types: Sequence[str]) -> Array:
+    """Each subject's position among `samples`, or -1."""
+    places = samples.to_frame("id").with_row_index().filter(barcodes.patients(samples).is_null())
+    joined = subjects.to_frame("id").join(places, "id", "left", maintain_order="left")
+    sample_at = joined["index"].cast(pl.Int64).fill_null(-1).to_numpy(writable=True)
+    matched = barcodes.match(subjects, samples, types)
+    sample_at[list(matched)] = list(matched.values())
+    return sample_at
 
 
-def _refuse_duplicates(ids: Sequence[str], file: str) -> None:
-    repeated = [each for each, count in Counter(ids).items() if each and count > 1]
-    if repeated:
+def _are_in(ids: pl.Series, others: pl.Series) -> pl.Series:
+    return ids.is_in(others.drop_nulls().implode()).fill_null(False)
+
+
+def _refuse_duplicates(ids: pl.Series, file: str) -> None:
+    if ids.n_unique() == len(ids):
+        return
+    repeated = ids.filter(ids.is_duplicated() & (ids != "")).unique(maintain_order=True)
+    if len(repeated):
         raise ValueError(
             f"{file} repeats the subject id{'s' * (len(repeated) > 1)} {listing(repeated)}. "
             "Keep one record for each subject."

@@ -42,17 +42,17 @@ class MatrixGrid:
         named = None if id_column is None else header.position(grid, id_column)
         likely = [*sorted(grid.annotations), int(self.mostly_words.argmax())]
         self.id_at = likely[0] if named is None else named
-        self.across: list[str] = as_labels(pl.Series(grid.header)).to_list()
+        self.across = as_labels(pl.Series(grid.header))
         self.down = self.labels(self.id_at)
 
-    def labels(self, at: int) -> list[str]:
+    def labels(self, at: int) -> pl.Series:
         """A column as names. NA and nan are kept, since genes and subjects can be called so."""
         column, name = self.grid.column(at), self.grid.header[at]
         if column.dtype.is_numeric():
-            return Values.of(column, name).labels().fill_null("").to_list()
+            return Values.of(column, name).labels().fill_null("")
         text = as_labels(as_text(column, name)).fill_null("")
         refuse_undecoded(text, self.cells.places, name)
-        return text.to_list()
+        return text
 
     def are_labels(self, subjects: Array, *, in_rows: bool) -> Flags:
         """Which markers hold labels or codes. A single stray word is a slip, and refused later."""

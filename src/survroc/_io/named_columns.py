@@ -112,7 +112,7 @@ class NamedColumns:
         )
         ranks = by_word[0].fill_null(ranks) if by_word else ranks
         if len(unranked := (ranks.is_null() & values.cells.is_not_null()).arg_true()):
-            absent = self._words(name).gather(unranked).unique().sort().to_list()
+            absent = self.words(name).gather(unranked).unique().sort().to_list()
             raise ValueError(
                 f"{self.pointer(name)(unranked[0])}, which --order does not list. "
                 f"Add {listing(absent)}, or leave those cells empty."
@@ -130,7 +130,7 @@ class NamedColumns:
 
     def labels(self, name: str) -> Array:
         """An object array of text, with None for missing values."""
-        return self._words(name).to_numpy()
+        return self.words(name).to_numpy()
 
     def covariate(self, name: str) -> Array:
         """Numbers if most cells are numbers, so that a stray word is an error. Else labels."""
@@ -147,6 +147,8 @@ class NamedColumns:
     def case_notes(self, name: str) -> list[str]:
         """A note if labels differ in letter case alone, since they count as different groups."""
         labels = self.values[name].labels()
+        if labels.equals(labels.str.to_uppercase()):  # Most ids, and quick to see.
+            return []
         distinct = labels.drop_nulls().unique(maintain_order=True)
         lower = distinct.str.to_lowercase()
         alike = lower.filter(lower.is_duplicated())
@@ -162,7 +164,8 @@ class NamedColumns:
         place = self.places.of
         return lambda row: f"Column {column} has {quoted(str(cells[row]))} on {place(row)}"
 
-    def _words(self, name: str) -> pl.Series:
+    def words(self, name: str) -> pl.Series:
+        """Each row's label, or the value label that stands for it."""
         values = self.values[name]
         return values.words().fill_null(values.labels()) if values.meanings else values.labels()
 
