@@ -69,13 +69,20 @@ def trial(setting: Setting, subjects: int, rng: np.random.Generator) -> Iterator
     models = {name: partial(_on_panel, setting.model, k) for k, name in enumerate("ab")}
 
     unit_vectors = np.eye(setting.markers + 1, setting.markers)
-    *scores, origin = setting.model(X[:, 0], y, unit_vectors)
-    truth = true_auc(np.append(np.subtract(scores, origin), 0 * effects[1]), effects.ravel())
+    truths = []
+    for panel in range(2):
+        *scores, origin = setting.model(X[:, panel], y, unit_vectors)
+        coefficients = np.zeros(effects.shape)
+        coefficients[panel] = np.subtract(scores, origin)
+        truths.append(true_auc(coefficients.ravel(), effects.ravel()))
+    truth = truths[0]
     seed = int(rng.integers(2**32))
     for method, options in {"Default": {}, "One repeat": {"repeats": 1}}.items():
         result = sr.cross_validate(models, X, y, HORIZON, seed=seed, **options)
         yield from against(truth, result.out_of_fold, method, "Out-of-fold AUC")
-        differ = result.out_of_fold.contrasts().p_value.item() < 0.05
+        contrast = result.out_of_fold.contrasts()
+        yield from against(truth - truths[1], contrast, method, "Difference of the fitted models")
+        differ = contrast.p_value.item() < 0.05
         yield Reading(method, "Equally good models", "rejected", differ)
     yield from against(truth, result.apparent, "Default", "Apparent AUC")
 
