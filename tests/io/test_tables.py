@@ -230,6 +230,12 @@ def test_exact_spelling_wins_and_the_files_is_kept(read):
     assert table.headers == {"age": "age", "Age": "Age", "sex": "SEX", "Sex": "SEX"}
 
 
+@pytest.mark.parametrize("text", ["x\n\n\n1\n \n2\n", 'x,y\n,\n,\n1,\n"",\n2,\n,\n'])
+def test_empty_rows_keep_the_line_numbers(read, text):
+    table = read(text, ["x"])
+    assert (table.numbers("x").tolist(), table.places.numbers.tolist()) == ([1, 2], [4, 6])
+
+
 def test_interpretations_are_noted(read):
     assert read(CLEAN).notes == ()
     assert "row name" in read(FORMS["write.table"]).notes[0]

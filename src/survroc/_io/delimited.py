@@ -45,7 +45,7 @@ class Delimited(Grid):
     def read(self, positions: Sequence[int]) -> Cells:
         _TEXT_CELLS.check(len(self._records.places.numbers) * len(positions))
         cells = self._records.read(positions)
-        return replace(cells, notes=cells.notes + self._row_name_notes())
+        return replace(cells, notes=self._comment_notes(cells.places) + self._row_name_notes())
 
     def top(self, position: int, last: int) -> Cells:
         return self._records.read([position], last)
@@ -62,6 +62,12 @@ class Delimited(Grid):
                 self._wide = wide
                 return replace(cells, notes=self._row_name_notes())
         return super().as_numbers()
+
+    def _comment_notes(self, rows: Places) -> tuple[str, ...]:
+        marked = self._records.starting("#") if b"#" in self._records.text else []
+        kept = np.flatnonzero(np.isin(rows.numbers, self._records.places.numbers[marked]))
+        what = "A line starts with # but is a whole row, so it is read"
+        return (located(what, rows.of(kept[0])),) if 0 < len(kept) < len(rows.numbers) else ()
 
     def _row_name_notes(self) -> tuple[str, ...]:
         if not self._row_names:

@@ -10,12 +10,14 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING
 
+import numpy as np
 import polars as pl
 
 from survroc._base.types import lazy
-from survroc._io.grid import Cells, Places, located
+from survroc._io.grid import Cells, Places
 from survroc._io.header import extent, is_comment
 
 if TYPE_CHECKING:
@@ -37,27 +39,36 @@ class Records:
     separator: str
     width: int
     places: Places
-    notes: tuple[str, ...] = ()
 
     def read(self, positions: Sequence[int], rows: int | None = None) -> Cells:
         if self._are_regular:
             with suppress(pl.exceptions.PolarsError):  # A quote in the middle of a cell.
-                return self._parse(positions, rows)
-        return self._tidied._parse(positions, rows)
+                return self._parse(positions, rows, self._empty)
+        return self._tidied._parse(positions, rows, [])
 
-    def _parse(self, positions: Sequence[int], rows: int | None) -> Cells:
+    def starting(self, pattern: str) -> list[int]:
+        """The positions of the lines that start with this regular expression."""
+        found = re.compile(f"\n(?={pattern})".encode()).finditer(self.text, self.start - 1)
+        breaks = pairwise([self.start - 1, *(each.start() for each in found)])
+        return list(accumulate(self.text.count(b"\n", *span) for span in breaks))
+
+    def _parse(self, positions: Sequence[int], rows: int | None, skipped: list[int]) -> Cells:
         # Without a header, Polars would take text that starts with x^ for a compressed file.
         names = self.separator.join(map(str, range(self.width)))
         text = f"{names}\n".encode() + memoryview(self.text)[self.start :]
         scan = pl.scan_csv(text, separator=self.separator, infer_schema=False, n_rows=rows)
-        return Cells(list(scan.select(pl.nth(positions)).collect()), self.places, self.notes)
+        frame = scan.select(pl.nth(positions)).collect()
+        kept = np.isin(np.arange(len(frame)), skipped, invert=True)
+        return Cells(list(frame.filter(kept)), self.places[np.flatnonzero(kept)])
+
+    @lazy
+    def _empty(self) -> list[int]:
+        return self.starting(f'[{self.separator} \t"]*\n')
 
     @lazy
     def _are_regular(self) -> bool:
-        """Whether each line has `width` fields, closes its quotes, and is no comment or blank."""
+        """Whether each line has `width` fields and closes its quotes."""
         text, mark = self.text, self.separator.encode()
-        if re.compile(rb'\n(?:#|[%s \t"]*\n)' % mark).search(text, self.start - 1):
-            return False
         # Polars knows neither runs of spaces as one separator nor spaces before a quote.
         if mark == b" " or (b'"' in text and text.find(b' "', self.start) >= 0):
             return False
@@ -88,11 +99,8 @@ class Records:
                 raise self._ragged(at if len(row) != self.width else kept[0], len(row))
             writer.writerow(row[: self.width])
             kept.append(at)
-        marked = [at for at in kept if lines[at].startswith("#")]
-        what = "A line starts with # but is a whole row, so it is read"
-        notes = (located(what, self.places.of(marked[0])),) if 0 < len(marked) < len(kept) else ()
         text = tidied.getvalue().encode()
-        return Records(text, 0, self.separator, self.width, self.places[kept], notes)
+        return Records(text, 0, self.separator, self.width, self.places[kept])
 
     def _closes(self, lines: list[str], row: list[str]) -> bool:
         """Whether line breaks in a record are a cell's text, and not rows swallowed by a quote."""
