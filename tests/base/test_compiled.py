@@ -74,6 +74,7 @@ def use_every_kernel():
     sr.auc(y, np.exp(40 * rng.normal(size=n)), times)  # Too uneven for the short keys of a sort.
     sr.roc(y, score, times[1]).band()
     sr.concordance(y, score)
+    sr.scan(y, score[:, None], times, n_jobs=1)
     curves = sr.predict(sr.CoxPH().fit(y, score), score)
     sr.brier(y, curves, times)
     sr.concordance(y, curves, method="antolini")

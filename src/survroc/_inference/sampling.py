@@ -21,6 +21,8 @@ from survroc._weights.study import Study
 
 # Draws are kept for reuse up to the first number of values, and combined in batches of the second.
 _VALUES_KEPT, _VALUES_AT_ONCE = 64_000_000, 2_000_000
+# So few are always kept, as picking their slopes one horizon at a time would take longer.
+_FEW_VALUES = 100_000
 
 
 class Draws(ABC):
@@ -162,12 +164,14 @@ class Sampling:
         units, places = _union([self.cells[cell].units for cell in cells])
         place = dict(zip(cells, places, strict=True))
         several = slopes.shape[0] * len(units) > _VALUES_AT_ONCE and slopes.shape[0] > 1
-        if several and len(used) * len(units) <= _VALUES_KEPT:
+        if len(used) * len(units) <= (_VALUES_KEPT if several else _FEW_VALUES):
             kept = np.zeros((len(used), len(units)))
             for cell, entries, draws in self._draws(used):
                 kept[_block(used.searchsorted(entries), place[cell])] = draws
+            columns = used.searchsorted(slopes.indices)
+            own = type(slopes)((slopes.data, columns, slopes.indptr), (slopes.shape[0], len(used)))
             for rows in batches(slopes.shape[0], len(units), _VALUES_AT_ONCE):
-                yield self.cells[0].deviations(slopes[rows][:, used] @ kept), units
+                yield self.cells[0].deviations((own[rows] if several else own) @ kept), units
             return
         for rows in batches(slopes.shape[0], len(units), _VALUES_KEPT // 4):
             own = slopes[rows].tocsc()

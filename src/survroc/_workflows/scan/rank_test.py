@@ -90,7 +90,7 @@ class RankTest:
             (events.stop - events.step) / (events.stop - events.start),
             1 / events.remaining(self._present, events.step),
         )
-        exits = cohort.time[present]
+        self._left, exits = events.remaining(self._present, events.stop), cohort.time[present]
         self._later = len(exits) - exits.searchsorted(cohort.time[events.subject])
         self._weights, self._times = EventWeights(study), study.times
         few = cohort.subjects.size * len(study.times) <= _KEPT_VALUES
@@ -133,8 +133,7 @@ class RankTest:
         alike = np.copysign(np.sqrt(events.mean_of_tied(own**2)), own)
         excess = np.square(residual).sum() / np.square(events.residuals(alike, self._present)).sum()
         # A draw also moves the mean of those left, and so counts again in the later tied draws.
-        left = events.remaining(self._present, events.stop)
-        weight = alike * left / np.maximum(np.rint(1 / timeline.per_subject) - 1, 1)
+        weight = alike * self._left / np.maximum(np.rint(1 / timeline.per_subject) - 1, 1)
 
         # A class stands for its events with the same sum of weights, and of squared weights.
         members = _classes(weight, self._later) * weight
@@ -144,7 +143,7 @@ class RankTest:
             chance[k] = events.exposure(share * timeline.per_subject, timeline.share_of_tied).clip(
                 0
             )
-        cubes = np.abs(weight) ** 3
+        cubes = np.abs(weight) * np.square(weight)
         return _Horizons(
             residual[None],
             weight[None] ** 2,
@@ -176,10 +175,10 @@ def _classes(weight: Floats, later: Array) -> Flags:
     The second keeps early risk sets apart from late ones, which censoring has reshaped.
     """
     size, classes = np.abs(weight), []
-    level = np.minimum(np.log(size.max(initial=0) / size) // log(_WEIGHT_RATIO), _WEIGHT_LEVELS - 1)
-    key = np.where(size > 0, np.sign(weight) * (level + 1), 0)
+    level = np.floor(np.log(size.max(initial=0) / size) / log(_WEIGHT_RATIO))
+    key = np.where(size > 0, np.sign(weight) * np.minimum(level + 1, _WEIGHT_LEVELS), 0)
     for alike in np.unique(key[key != 0])[:, None] == key:
-        halvings = np.minimum(np.log2(later[alike].max() / later) // 1, _MOST_HALVINGS)
+        halvings = np.minimum(np.floor(np.log2(later[alike].max() / later)), _MOST_HALVINGS)
         classes += [alike & (halvings == count) for count in np.unique(halvings[alike])]
     return np.array(classes, bool).reshape(len(classes), len(weight))
 

@@ -6,6 +6,7 @@ without censoring, its statistic is exactly the AUC, less ½.
 
 import numpy as np
 
+from survroc._base.compiled import kernel
 from survroc._base.types import Array, Floats
 from survroc._data.cohort import Cohort
 from survroc._data.factor import Factor
@@ -46,26 +47,28 @@ class EventsInOrder:
         self.step = np.flatnonzero(status != CENSORED)
         self.subject, self._size = self.row[self.step], cohort.size
         keys = cohort.time[self.subject], status[self.step], part[self.step]
-        self._tie = np.any([np.diff(key, prepend=-1.0) != 0 for key in keys], axis=0).cumsum() - 1
-        self.first = self._tie.searchsorted(self._tie)
-        self.last = self._tie.searchsorted(self._tie, "right") - 1
+        opens = np.any([np.diff(key, prepend=-1.0) != 0 for key in keys], axis=0)
+        self._tie, bounds = opens.cumsum() - 1, np.append(np.flatnonzero(opens), len(opens))
+        self.first, self.last = bounds[self._tie], bounds[self._tie + 1] - 1
         self.start, self.stop = self.step[self.first], self.step[self.last] + 1
         self.end = part.searchsorted(part[self.step], "right")
 
     def remaining(self, weight: Floats, step: Array) -> Floats:
         """For each event, the weight in its part that leaves at this step or later."""
-        later = np.append((self.sign * weight[self.row])[::-1].cumsum()[::-1], 0)
+        later = np.empty(len(self.row) + 1)
+        _sum_later(self.row, self.sign, weight, later)
         return np.asarray(later[step] - later[self.end])
 
     def mean_of_tied(self, values: Floats) -> Floats:
         return np.asarray(np.bincount(self._tie, values)[self._tie] / (self.stop - self.start))
 
-    def exposure(self, amount: Floats, share_of_tied: Floats | float = 1.0) -> Floats:
+    def exposure(self, amount: Floats, share_of_tied: Floats | None = None) -> Floats:
         """For each subject, the total of the amounts of the events for which it is at risk."""
-        steps = np.concatenate([self.start, self.stop, self.end])
-        changes = np.concatenate([amount * share_of_tied, amount * (1 - share_of_tied), -amount])
-        total = np.bincount(steps, changes, len(self.row) + 1).cumsum()[:-1]
-        return np.asarray(np.bincount(self.row, self.sign * total, self._size), float)
+        at_start = amount if share_of_tied is None else amount * share_of_tied
+        changes, total = np.zeros(len(self.row) + 1), np.zeros(self._size)
+        spans = self.start, self.stop, self.end
+        _expose(self.row, self.sign, spans, amount, at_start, changes, total)
+        return total
 
     def residuals(self, event_weight: Floats, weight: Floats) -> Floats:
         """The c for which Σ c × rank is Σ event_weight × (its rank − the mean rank at risk)."""
@@ -73,6 +76,34 @@ class EventsInOrder:
         residual = -weight * self.exposure(np.where(at_risk > 0, event_weight / at_risk, 0))
         residual[self.subject] += event_weight
         return np.asarray(residual)
+
+
+@kernel
+def _sum_later(row: Array, sign: Floats, weight: Floats, later: Floats) -> None:
+    total = later[-1] = 0.0
+    for i in range(len(row) - 1, -1, -1):
+        total = later[i] = total + sign[i] * weight[row[i]]
+
+
+@kernel
+def _expose(
+    row: Array,
+    sign: Floats,
+    spans: tuple[Array, Array, Array],
+    amount: Floats,
+    at_start: Floats,
+    changes: Floats,
+    total: Floats,
+) -> None:
+    start, stop, end = spans
+    for e in range(len(amount)):
+        changes[start[e]] += at_start[e]
+        changes[stop[e]] += amount[e] - at_start[e]
+        changes[end[e]] -= amount[e]
+    current = 0.0
+    for i in range(len(row)):
+        current += changes[i]
+        total[row[i]] += sign[i] * current
 
 
 class EventWeights:
