@@ -45,7 +45,7 @@ def _quantile(deviations: Floats, level: float) -> float:
     root = np.linalg.qr(deviations.T / np.linalg.norm(deviations, axis=1), mode="r")
     rng = np.random.default_rng(0)
     largest = [
-        np.abs(root.T @ rng.standard_normal((_AT_ONCE, len(root))).T).max(axis=0)
+        np.abs(np.transpose(root) @ rng.standard_normal((_AT_ONCE, len(root))).T).max(axis=0)
         for _ in range(_SIMULATIONS // _AT_ONCE)
     ]
     return max(pointwise, float(np.quantile(np.concatenate(largest), level)))

@@ -6,7 +6,7 @@ score k, and weights have either a row for each score or one row for all.
 
 import numpy as np
 
-from survroc._base.compiled import kernel, unsigned
+from survroc._base.compiled import kernel, signed, unsigned
 from survroc._base.types import Array, Floats, Rows
 from survroc._data.scores import Scores
 from survroc._measures.measure import Measure, Value
@@ -90,17 +90,22 @@ def _add_by_rank(
     case_start, case_stop, control_start = rows
     for k in range(rank.shape[0]):
         own, ranks, mass = k if len(case) > 1 else 0, rank[k], table[k].reshape(-1)
-        copies = _COPIES if _COPIES * len(mass) <= len(spread) else 1
+        highest = np.uint32(0)  # This score's own, so that other scores do not change its rounding.
+        for i in range(len(ranks)):
+            highest = ranks[i] if ranks[i] > highest else highest
+        used = 2 * (signed(highest) + 1)
+        copies = _COPIES if _COPIES * used <= len(spread) else 1
         sums, per_rank = spread if copies > 1 else mass, unsigned(2 * copies)
-        for r in range(copies * len(mass)):
-            sums[r] = 0.0
+        for r in range(len(mass)):
+            mass[r] = 0.0
+        for r in range(copies * used if copies > 1 else 0):
+            spread[r] = 0.0
         for role in range(2):
             weight, of_role = control[own] if role else case[own], sums[role * copies :]
             start, stop = (control_start, len(ranks)) if role else (case_start, case_stop)
             for i in range(unsigned(start), unsigned(stop)):
                 of_role[ranks[i] * per_rank + (i & unsigned(copies - 1))] += weight[i]
-        for r in range(len(mass) if copies > 1 else 0):
-            mass[r] = 0.0
+        for r in range(used if copies > 1 else 0):
             for copy in range(copies):
                 mass[r] += spread[r * copies + copy]
 
