@@ -106,7 +106,7 @@ class ByScoreFit(Fitted):
         return np.take_along_axis(by_tier, self._tier, axis=1)
 
     def positivity(self, horizons: Floats) -> Floats:
-        states = self._states(self._splits(horizons))
+        states = self._states(self.cohort.time.searchsorted(horizons, "right").tolist())
         shares = np.empty((3, len(self._tier), len(horizons)))
         _positivity(np.ascontiguousarray(states), self._size, horizons, self._closes, shares)
         return shares
@@ -131,10 +131,10 @@ class ByScoreFit(Fitted):
         n, none = len(d_jump), np.zeros((1, len(d_jump)))
         return np.asarray(self._carry_back(none, none, d_jump, Spans(n, n, n, np.inf))[0])
 
-    def tiers(self, horizons: Floats) -> Tiers | None:
+    def tiers(self, horizons: Floats, splits: Array) -> Tiers | None:
         if self._plan.blocks:
             return None
-        multipliers = self._states(self._splits(horizons))[..., :-1].swapaxes(0, 1)
+        multipliers = self._states(splits.tolist())[..., :-1].swapaxes(0, 1)
         return Tiers(self._edges, np.divide(1, multipliers, order="C"), self._tier)
 
     @property
@@ -164,9 +164,6 @@ class ByScoreFit(Fitted):
             out,
         )
         return out
-
-    def _splits(self, horizons: Floats) -> list[int]:
-        return list(self.cohort.time.searchsorted(horizons, "right").tolist())
 
     def _state(self, split: int) -> Floats:
         return np.asarray(self._states([split])[0])

@@ -146,8 +146,8 @@ class Fitted(ABC):
         """Carry derivatives in the log jumps of `steps` back to the log weights of the steps."""
         return np.zeros(len(d_jump))
 
-    def tiers(self, horizons: Floats) -> Tiers | None:
-        """For ascending horizons. None if the weights cannot be put that way."""
+    def tiers(self, horizons: Floats, splits: Array) -> Tiers | None:
+        """For ascending horizons, which fall at `splits`. None if the weights do not allow it."""
         return None
 
     def positivity(self, horizons: Floats) -> Floats:
@@ -155,7 +155,7 @@ class Fitted(ABC):
         that has passed to subjects with other scores. Shaped (3, 1 or scores, horizons), for
         ascending horizons."""
         shares = np.zeros((3, len(self.at_exit), len(horizons)))
-        if tiers := self.tiers(horizons):
+        if tiers := self.tiers(horizons, self.cohort.time.searchsorted(horizons, "right")):
             shares[0], shares[1] = tiers.observed[..., 0] < NEAR_ZERO, tiers.observed[..., 0] == 0
             return shares
         for h, horizon in enumerate(horizons.tolist()):
@@ -207,7 +207,7 @@ class InverseChance(Fitted):
     @lazy
     def at_exit(self) -> Floats:
         out = np.empty((1, self.cohort.size))
-        weigh_events(self.cohort.status, self.weight, self.observed_at_exit, out[0])
+        _weigh_events(self.cohort.status, self.weight, self.observed_at_exit, out[0])
         return out
 
     def at_risk(self, horizon: float) -> Floats:
@@ -220,7 +220,7 @@ class InverseChance(Fitted):
 
 
 @kernel
-def weigh_events(status: Array, weight: Floats, observed: Floats, out: Floats) -> None:
+def _weigh_events(status: Array, weight: Floats, observed: Floats, out: Floats) -> None:
     """A subject without weight keeps 0 even where G is 0."""
     for i in range(len(status)):
         ipcw = weight[i] / observed[i]

@@ -74,7 +74,7 @@ class FittedElsewhere(InverseChance):
         jump = np.nan_to_num(observed[:-1] / observed[1:], nan=1, posinf=1)
         return Steps.of_strata(np.append(jump, 1))
 
-    def tiers(self, horizons: Floats) -> Tiers | None:
+    def tiers(self, horizons: Floats, splits: Array) -> Tiers | None:
         if not self.marginal or self.cohort.strata:
             return None
         closes = np.nextafter(horizons, np.inf) == self.censored_from

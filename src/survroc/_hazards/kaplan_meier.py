@@ -19,7 +19,6 @@ from survroc._hazards.censoring import (
     Spans,
     Steps,
     Tiers,
-    weigh_events,
 )
 from survroc._hazards.delayed_entry import EntryPlan
 from survroc._hazards.elsewhere import FittedElsewhere, Pretrained, training_cohort
@@ -74,12 +73,10 @@ def _fit(cohort: Cohort, strata: Strata, scores: Scores, weight: Floats) -> Fitt
 def event_weights(status: Array) -> Floats:
     """1 / G(U−) of unweighted subjects in time order, and 0 for those who are censored."""
     n = len(status)
-    later, observed = np.empty(n), np.empty(n)
-    ones = np.empty(n)
+    ones, out = np.empty(n), np.empty((3, n))
     ones.fill(1)
-    _product_limit(np.arange(n, dtype=np.uint32), np.array([0, n]), status, ones, later, observed)
-    weigh_events(status, ones, observed, later)
-    return later
+    _product_limit(np.arange(n, dtype=np.uint32), np.array([0, n]), status, ones, out)
+    return np.asarray(out[2])
 
 
 def within_strata(count: int) -> str:
@@ -94,9 +91,9 @@ class KaplanMeierFit(InverseChance):
         self.cohort, self.strata, self.weight = cohort, strata, weight
         self.marginal = strata.count == 1
         self.description = f"Kaplan–Meier{within_strata(strata.count)}"
-        self._later, self._after = np.empty((2, self.cohort.size))
-        layout = strata.rows, strata.starts, self.cohort.status
-        _product_limit(*layout, self.weight, self._later, self._after)
+        out = np.empty((3, cohort.size))
+        _product_limit(strata.rows, strata.starts, cohort.status, weight, out)
+        self._later, self._after, self.at_exit = out[0], out[1], out[2:]
         self.observed_at_exit = self._after
 
     def observed(self, horizon: float) -> Floats:
@@ -109,11 +106,10 @@ class KaplanMeierFit(InverseChance):
         split = self.cohort.time.searchsorted(times, "right")
         return self.strata.latest(self._after, stratum, split, 1.0)
 
-    def tiers(self, horizons: Floats) -> Tiers | None:
+    def tiers(self, horizons: Floats, splits: Array) -> Tiers | None:
         if not self.marginal:
             return None
-        splits = self.cohort.time.searchsorted(horizons, "right")
-        return Tiers.single(self.cohort.size, np.where(splits, self._after.take(splits - 1), 1))
+        return Tiers.single(self.cohort.size, np.where(splits, self._after[splits - 1], 1.0))
 
     def influence(self, d_case: Floats, d_non_case: Floats, spans: Spans) -> Floats:
         layout, out = (*self.strata.cut_at(spans.stop), spans.start), np.empty(d_case.shape)
@@ -143,14 +139,13 @@ class KaplanMeierFit(InverseChance):
 
 
 @kernel
-def _product_limit(
-    rows: Rows, starts: Array, status: Array, weight: Floats, later: Floats, observed: Floats
-) -> None:
-    """G just after each row, and the weight that is later than it.
+def _product_limit(rows: Rows, starts: Array, status: Array, weight: Floats, out: Floats) -> None:
+    """For each row: the weight that is later than it, G just after it, and its weight at exit.
 
     Events precede censorings at a tied time, so a censoring's risk set is the rest of its stratum.
     Tied censorings are taken one by one, which gives the same product.
     """
+    later, observed, at_exit = out[0], out[1], out[2]
     for s in range(len(starts) - 1):
         stratum = rows[starts[s] : starts[s + 1]]
         total = 0.0
@@ -163,6 +158,9 @@ def _product_limit(
             if at_risk > 0:
                 product *= later[j] / at_risk
             observed[j] = product
+    for i in range(len(status)):
+        ipcw = weight[i] / observed[i]
+        at_exit[i] = ipcw if (status[i] != CENSORED) & (weight[i] > 0) else 0.0
 
 
 @kernel

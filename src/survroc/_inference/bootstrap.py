@@ -8,7 +8,7 @@ import numpy as np
 from survroc._base import limits
 from survroc._base.compiled import kernel
 from survroc._base.threads import thread_map
-from survroc._base.types import Array, Floats
+from survroc._base.types import Array, Floats, Rows
 from survroc._data import columns
 from survroc._data.cohort import Cohort
 from survroc._hazards.cox_fit import ConvergenceError
@@ -59,9 +59,8 @@ def resample(
     @np.errstate(all="ignore")
     def task(start: int) -> None:
         rng = np.random.default_rng([bootstrap.seed, start])
-        draws = rng.integers(units, size=(min(step, bootstrap.replicates - start), units))
-        counts = np.zeros(draws.shape)
-        _count(draws, counts)
+        counts = np.zeros((min(step, bootstrap.replicates - start), units))
+        _count(rng.integers(units, size=counts.shape, dtype=np.uint32), counts)
         for b, drawn in enumerate(counts, start):
             own = (drawn if place is None else drawn[place] for place in places)
             visit(b, [c.weight * n if c.weighted else n for c, n in zip(cohorts, own, strict=True)])
@@ -70,11 +69,11 @@ def resample(
 
 
 @kernel
-def _count(draws: Array, counts: Floats) -> None:
+def _count(draws: Rows, counts: Floats) -> None:
     """`np.bincount` of each row, without holding the GIL."""
     for b in range(len(draws)):
         for unit in draws[b]:
-            counts[b, np.uint64(unit)] += 1
+            counts[b, unit] += 1
 
 
 def _units(cohorts: Sequence[Cohort]) -> tuple[int, list[Array | None]]:

@@ -26,9 +26,9 @@ _Entries = tuple[Rows, Floats]
 
 
 def auc_at_every_horizon(study: Study) -> Floats:
-    tiers, events, ascending = study.tiers, study.fit(0).events, study.times.argsort()
+    tiers, events, ascending = study.tiers, study.fit(0).events, study.ascending
     assert tiers
-    stops = study.cohort.time.searchsorted(study.times[ascending], "right")
+    stops = study.splits
     unweighted = study.weight is study.cohort.weight and not study.cohort.weighted
     control = ALL_ONE if unweighted else study.weight
     order, last_of_tie = study.scores.at(0).ordering

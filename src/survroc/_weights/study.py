@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from survroc._base.types import Floats, lazy, shallow_copy
+from survroc._base.types import Array, Floats, lazy, shallow_copy
 from survroc._data.cohort import Cohort
 from survroc._data.scores import ScoreSet
 from survroc._hazards.censoring import Censoring, Fitted, KindOfFit, Tiers
@@ -57,7 +55,17 @@ class Study:
         nested = type(self.cases) is Cumulative and len(self.scores.layers) == 1
         if not nested or cohort.parts or (cohort.has_competing and self.controls != "event_free"):
             return None
-        return self.fit(0).tiers(np.sort(self.times))
+        return self.fit(0).tiers(self.times[self.ascending], self.splits)
+
+    @lazy
+    def ascending(self) -> Array:
+        return self.times.argsort()
+
+    @lazy
+    def splits(self) -> Array:
+        """The number of exits by each ascending horizon. Replicates share it, because NumPy gives
+        up the GIL for even the shortest search or sort, and getting it back takes long."""
+        return self.cohort.time.searchsorted(self.times[self.ascending], "right")
 
     def reweighted(self, weight: Floats) -> "Study":
         """The same study with other subject weights, such as a bootstrap replicate's."""

@@ -135,8 +135,7 @@ class Support:
     def swept(cls, study: Study) -> "Support":
         """At every horizon in one pass, where the study has `tiers`."""
         assert study.tiers
-        fit, ascending = study.fit(0), study.times.argsort()
-        stops = study.cohort.time.searchsorted(study.times[ascending], "right")
+        fit, ascending, stops = study.fit(0), study.ascending, study.splits
         table = np.empty((12, len(fit.events), len(stops)))
         for k, observed in enumerate(study.tiers.observed):
             out, scratch = np.zeros((len(stops), 8)), np.zeros((observed.shape[1], 4))

@@ -28,7 +28,7 @@ def read_block(block: Block, groups: Factor | None) -> tuple[Floats, Array]:
     count = len(block) if isinstance(block, list) else block.shape[1]
     faults = np.full((groups.count if groups else 1, count), "", object)
     if isinstance(block, np.ndarray) and _all_numbers(block):
-        values = np.asarray(block.T, float)
+        values = np.array(block.T, float, order="C")
     else:
         given = block if isinstance(block, list) else block.T
         values = np.empty((count, len(given[0])))
@@ -36,7 +36,7 @@ def read_block(block: Block, groups: Factor | None) -> tuple[Floats, Array]:
             values[k], faults[:, k] = _read_column(column)
     if not np.isnan(values.min()):
         return values, faults
-    values, missing = values.copy(), np.isnan(values)  # They may still be the caller's own.
+    missing = np.isnan(values)
     codes = groups.codes if groups else np.zeros(values.shape[1], np.intp)
     for k in np.flatnonzero(missing.any(axis=1)).tolist():
         gaps = np.bincount(codes[missing[k]], minlength=len(faults))

@@ -62,7 +62,7 @@ class _Tested(NamedTuple):
         names = ("each marker",) * len(values)
 
         def with_markers(study: Study) -> Study:
-            scores = Scores(names, _of_subjects(values, study.cohort.order))
+            scores = Scores(names, values.take(study.cohort.order, axis=1, mode="clip"))
             return study.with_scores(ScoreSet((scores,)))
 
         analysis = self.analysis.with_studies(with_markers)
@@ -71,13 +71,6 @@ class _Tested(NamedTuple):
             if study and test:
                 deviate[place] = test.deviates(study.scores.at(0))
         return analysis, deviate.reshape(-1, len(analysis.times))
-
-
-def _of_subjects(values: Floats, rows: Array) -> Floats:
-    """Some columns of `values`, read along whichever axis lies together in memory."""
-    if values.flags.c_contiguous:
-        return values.take(rows, axis=1, mode="clip")
-    return np.ascontiguousarray(values.T[rows].T)
 
 
 class Scanner:
