@@ -25,6 +25,9 @@ SAME = 1e-6
 MARGINAL, BY_CHANCE = {"censoring": sr.KaplanMeier()}, 0.04
 MODELS = {"": ({}, BY_CHANCE), ", marginal": (MARGINAL, SAME)}
 
+LUNG = files("survroc._data.datasets") / "lung.csv"
+_OPTIONS = "--time time --event status --event-value 2 --score age --at 180,365,540 --format csv"
+ON_LUNG = LUNG, *_OPTIONS.split()
 SKSURV_SCRIPT = """
 import sys, pandas
 from sksurv.metrics import cumulative_dynamic_auc
@@ -237,18 +240,15 @@ def cox_rows():
 
 
 def command_rows():
-    lung = files("survroc._data.datasets") / "lung.csv"
-    options = "--time time --event status --event-value 2 --score age --at 180,365,540 --format csv"
-
     def ours():
-        rows = run(COMMAND, "auc", lung, *options.split()).splitlines()[1:]
+        rows = run(COMMAND, "auc", *ON_LUNG).splitlines()[1:]
         return [float(row.split(",")[2]) for row in rows]
 
     yield compare(
         "`survroc auc` on lung, whole process",
         "scikit-survival script",
         ours,
-        lambda: np.array(run(sys.executable, "-c", SKSURV_SCRIPT, lung).split(), float),
+        lambda: np.array(run(sys.executable, "-c", SKSURV_SCRIPT, LUNG).split(), float),
         tolerance=BY_CHANCE,
     )
 

@@ -12,7 +12,7 @@ import polars as pl
 
 import survroc as sr
 from benchmarks.cohorts import MARKERS, simulate
-from benchmarks.peers import COMMAND, MARGINAL
+from benchmarks.peers import COMMAND, MARGINAL, ON_LUNG
 from benchmarks.timing import duration, fastest, figure, run
 
 FIRST_AUC = "import survroc as sr; sr.auc(sr.Surv.right([1, 2, 3], [1, 0, 1]), [3, 2, 1], 1)"
@@ -117,6 +117,7 @@ def scale_rows():
             "First `auc` after an install, with compiling": partial(
                 _first_run, sys.executable, "-c", FIRST_AUC
             ),
+            "First `survroc auc` on lung": partial(_first_run, COMMAND, "auc", *ON_LUNG),
             "`survroc demo`, first run": partial(_first_run, COMMAND, "demo"),
             "`survroc demo`, later runs": partial(run, COMMAND, "demo", cwd=folder),
             "`survroc --help`": partial(run, COMMAND, "--help"),

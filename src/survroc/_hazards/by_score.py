@@ -77,7 +77,7 @@ class ByScoreFit(Fitted):
         shape = count, n = self._tier.shape
         self._pools, self._size = plan.pools(self._tier, weight)
         self.at_exit, self._jump, self._rest = np.empty(shape), np.empty(shape), np.empty(shape)
-        self._crossed = np.empty(shape, np.float32)
+        self._crossed = np.zeros(self._pools.shape[:2])
         out = self.at_exit, self._rest, self._crossed
         _pass_weight_on(self._path, self.cohort.status, weight, np.empty((3, tiers)), out)
         self._at_horizons: tuple[list[int], Floats] = [], np.empty((0, count, tiers + 1))
@@ -122,7 +122,7 @@ class ByScoreFit(Fitted):
 
     def steps(self) -> Steps:
         tier, pools = self._tier[0], self._pools[0]
-        step, low, high = pools[: (pools[:, 0] == len(tier)).argmax()].T
+        step, low, high = pools[pools[:, 0] < len(tier)].T
         reach = np.zeros((len(tier), 2), np.uint16)
         reach[step, 0], reach[step, 1] = tier[step] - low, high - tier[step] - 1
         return Steps(tier, self._jump[0], reach, self._plan.first)
@@ -184,7 +184,7 @@ class ByScoreFit(Fitted):
 
 @kernel
 def _pass_weight_on(
-    path: Path, status: Array, weight: Floats, scratch: Floats, out: tuple[Floats, Floats, Array]
+    path: Path, status: Array, weight: Floats, scratch: Floats, out: tuple[Floats, Floats, Floats]
 ) -> None:
     """Walk forward in time, and pass each censored subject's weight to the rest of its pool.
 
@@ -208,7 +208,7 @@ def _pass_weight_on(
             total += left[t]
 
         done = 0
-        for p in range(n + 1):
+        for p in range(pools.shape[1]):
             step, low, high = pools[k, p, 0], pools[k, p, 1], pools[k, p, 2]
             for i in range(unsigned(done), step):
                 own, later = tier[i], rest[i]
@@ -233,7 +233,7 @@ def _pass_weight_on(
 
 
 @kernel
-def _replay(path: Path, crossed: Array, splits: Array, out: Floats) -> None:
+def _replay(path: Path, crossed: Floats, splits: Array, out: Floats) -> None:
     """`ByScoreFit._states` at each of the ascending `splits`."""
     tiers, jumps, pools = path
     for k in range(len(tiers)):
@@ -315,7 +315,8 @@ def _carry_back(
     Backwards in time, `stake` is the derivative in the log weight of all who remain in each tier.
     A censored subject's derivative is its share of its pool's stake. Then, forwards, those who
     received its weight give up as much, since their own weight diluted what it passed on.
-    `d_jump`, unless it is empty, adds to the stake at each step.
+    `d_jump`, unless it is empty, adds to the stake at each step. Both ways, a plain loop takes the
+    steps in lone tiers, up to the next censoring in a pool.
     """
     tiers, jumps, pools = path
     weight, rests, at_stop = weights

@@ -42,9 +42,9 @@ class TierPlan:
         self.description = f"Kaplan–Meier in {groups} of the score{within_strata(len(counts))}"
 
         # Subjects without weight are ranked apart, so that they move nobody's tier.
-        absent = (
-            None if present is None or present.all() else Factor((~present).astype(np.intp), (0, 1))
-        )
+        absent = None
+        if present is not None and not present.all():
+            absent = Factor((~present).astype(np.intp), (0, 1))
         self.blocks = crossed(strata, cohort.folds, absent)
         self.starts = self.blocks.starts if self.blocks else np.array([0, n])
         self.stratum_of_block = np.zeros(len(self.starts) - 1, np.intp)
@@ -72,13 +72,15 @@ class TierPlan:
         """For each score: the censorings that happen in a pool, and the size of each tier.
 
         A censoring is listed as (its step, the pool's lowest tier, its highest + 1), and the list
-        ends in the number of steps. It is short, so passes run plain loops between its entries.
+        is filled out with the number of steps. It is short, so passes run plain loops between its
+        entries.
         """
         count, n = tier.shape
         pools, size = np.empty((count, n + 1, 3), np.uint32), np.empty((count, self.total))
         counts = np.empty((8, self.total + 1), np.intp)
-        _find_pools(tier, self.cohort.status, self.tied, weight, self.first, counts, pools, size)
-        return pools, size
+        subjects = self.cohort.status, self.tied, weight
+        longest = _find_pools(tier, subjects, self.first, counts, pools, size)
+        return pools[:, : longest + 1].copy(), size
 
 
 @kernel
@@ -131,14 +133,14 @@ def _count_tied_censorings(time: Floats, status: Array, tied: Rows) -> None:
 @kernel
 def _find_pools(
     tiers: Rows,
-    status: Array,
-    tied: Rows,
-    weight: Floats,
+    subjects: tuple[Array, Rows, Floats],
     first: Array,
     counts: Array,
     pools: Rows,
     size: Floats,
-) -> None:
+) -> int:
+    """Gives the length of the longest list."""
+    (status, tied, weight), n, longest = subjects, tiers.shape[1], 0
     at_risk, low, high = counts[0], counts[1], counts[2]  # `_join` names the other rows.
     for k in range(len(tiers)):
         tier, found = tiers[k], 0
@@ -147,11 +149,11 @@ def _find_pools(
             for t in range(first[s], first[s + 1]):
                 at_risk[t] = counts[3, t] = counts[5, t] = 0
                 low[t], high[t], counts[6, t], counts[7, t] = t, t + 1, first[s], first[s + 1]
-        for i in range(len(tier)):
+        for i in range(n):
             at_risk[tier[i]] += weight[i] > 0
         for t in range(first[-1]):
             size[k, t] = at_risk[t]
-        for i in range(len(tier)):
+        for i in range(n):
             own = tier[i]
             if (tied[i] > 1) | (at_risk[own] < LEAST_AT_RISK) | (high[own] - low[own] > 1):
                 if (tied[i] > 1) | ((tied[i] == 1) & (at_risk[low[own]] < LEAST_AT_RISK)):
@@ -161,7 +163,14 @@ def _find_pools(
                 at_risk[low[own]] -= weight[i] > 0
             else:
                 at_risk[own] -= weight[i] > 0
-        pools[k, found, 0] = len(tier)
+        pools[k, found, 0], longest = n, found if found > longest else longest
+    for k in range(len(tiers)):
+        ended = False
+        for p in range(longest + 1):
+            ended = ended or pools[k, p, 0] == n
+            if ended:
+                pools[k, p, 0] = pools[k, p, 1] = pools[k, p, 2] = n
+    return longest
 
 
 @kernel

@@ -15,8 +15,8 @@ from survroc._measures.sweep import auc_at_every_horizon
 from survroc._weights.study import Study
 from survroc._weights.weights import Weights
 
-# Adding to one place time after time is slow, so a short table is spread over several copies.
-_COPIES, _SPREAD_SIZE = 4, 256
+# Adding to one place time after time is slow, so a score with few ranks takes turns among copies.
+_FEW_RANKS, _COPIES = 32, 4
 _ONE_PART = np.empty(0, np.intp)
 # The rows at which the cases start and stop, and at which the controls start.
 _Span = tuple[int, int, int]
@@ -49,9 +49,8 @@ def weight_by_rank(scores: Scores, weights: Weights, control: Floats) -> Floats:
     """The (case, control) weight at each rank of each score, shaped (scores, ranks, 2)."""
     ranks = scores.ranks(weights.cohort.parts)
     table = np.empty((len(ranks.rank), ranks.bounds[-1], 2))
-    _add_by_rank(
-        ranks.rank, weights.early_case, control, _span(weights), np.empty(_SPREAD_SIZE), table
-    )
+    roles, copies = (weights.early_case, control), np.empty(2 * _FEW_RANKS * _COPIES)
+    _add_by_rank(ranks.rank, roles, _span(weights), copies, table)
     return table
 
 
@@ -73,41 +72,44 @@ class Pairs:
         terms = np.array([centre, self.cases, self.controls, per_pair, per_case])
         if len(self._part):  # A part that is left out must not spoil the rest.
             terms[~np.isfinite(terms)] = 0
-        roles, out = (
-            (weights.early_case, weights.control),
-            (np.empty(rank.shape), np.empty(rank.shape)),
-        )
-        _placements(
-            rank, self._part, roles, _span(weights), self._below[rows], terms, rows.start, out
-        )
+        roles, below = (weights.early_case, weights.control), self._below[rows]
+        out = np.empty(rank.shape), np.empty(rank.shape)
+        _placements(rank, self._part, roles, _span(weights), below, terms, rows.start, out)
         return weights.influence(*out)
 
 
 @kernel
 def _add_by_rank(
-    rank: Rows, case: Floats, control: Floats, rows: _Span, spread: Floats, table: Floats
+    rank: Rows, roles: tuple[Floats, Floats], rows: _Span, copies: Floats, table: Floats
 ) -> None:
     case_start, case_stop, control_start = rows
-    for k in range(rank.shape[0]):
-        own, ranks, mass = k if len(case) > 1 else 0, rank[k], table[k].reshape(-1)
-        highest = np.uint32(0)  # This score's own, so that other scores do not change its rounding.
-        for i in range(len(ranks)):
-            highest = ranks[i] if ranks[i] > highest else highest
-        used = 2 * (signed(highest) + 1)
-        copies = _COPIES if _COPIES * used <= len(spread) else 1
-        sums, per_rank = spread if copies > 1 else mass, unsigned(2 * copies)
-        for r in range(len(mass)):
+    for k in range(len(rank)):
+        ranks, mass, own = rank[k], table[k].reshape(-1), k if len(roles[0]) > 1 else 0
+        few = _are_few(ranks)
+        sums, count = (copies, _COPIES) if few else (mass, 1)
+        for r in range(len(sums)):
+            sums[r] = 0.0
+        _add(ranks, roles[0][own], case_start, case_stop, count, sums)
+        _add(ranks, roles[1][own], control_start, len(ranks), count, sums[count:])
+        for r in range(len(mass) if few else 0):
             mass[r] = 0.0
-        for r in range(copies * used if copies > 1 else 0):
-            spread[r] = 0.0
-        for role in range(2):
-            weight, of_role = control[own] if role else case[own], sums[role * copies :]
-            start, stop = (control_start, len(ranks)) if role else (case_start, case_stop)
-            for i in range(unsigned(start), unsigned(stop)):
-                of_role[ranks[i] * per_rank + (i & unsigned(copies - 1))] += weight[i]
-        for r in range(used if copies > 1 else 0):
-            for copy in range(copies):
-                mass[r] += spread[r * copies + copy]
+            for copy in range(_COPIES if r < 2 * _FEW_RANKS else 0):
+                mass[r] += copies[r * _COPIES + copy]
+
+
+@kernel
+def _are_few(ranks: Rows) -> bool:
+    for rank in ranks:  # noqa: SIM110 (numba cannot compile `all` over a generator)
+        if rank >= _FEW_RANKS:
+            return False
+    return True
+
+
+@kernel
+def _add(ranks: Rows, weight: Floats, start: int, stop: int, copies: int, sums: Floats) -> None:
+    """Each rank has `copies` places for the cases, and then as many for the controls."""
+    for i in range(unsigned(start), unsigned(stop)):
+        sums[ranks[i] * unsigned(2 * copies) + (i & unsigned(copies - 1))] += weight[i]
 
 
 @kernel

@@ -26,9 +26,8 @@ _Entries = tuple[Rows, Floats]
 
 
 def auc_at_every_horizon(study: Study) -> Floats:
-    tiers, events, ascending = study.tiers, study.fit(0).events, study.ascending
+    tiers, events, stops = study.tiers, study.fit(0).events, study.splits
     assert tiers
-    stops = study.splits
     unweighted = study.weight is study.cohort.weight and not study.cohort.weighted
     control = ALL_ONE if unweighted else study.weight
     order, last_of_tie = study.scores.at(0).ordering
@@ -36,7 +35,7 @@ def auc_at_every_horizon(study: Study) -> Floats:
     for k in range(len(order)):
         own = min(k, len(events) - 1)
         subjects = order[k], last_of_tie[k], events[own], control
-        auc[k, ascending] = sweep(subjects, stops, tiers.edges[own], tiers.observed[own])
+        auc[k, study.ascending] = sweep(subjects, stops, tiers.edges[own], tiers.observed[own])
     return auc
 
 
@@ -45,9 +44,8 @@ def sweep(subjects: _Subjects, stops: Array, edges: Array, observed: Floats) -> 
     n, levels = len(subjects[0]), len(stops).bit_length()
     entries = np.empty(2 * n, np.uint32), np.empty((2 * n, 2))
     bins, sums = np.empty(n + (1 << levels), np.uint32), np.zeros((3, 1 << levels, 2))
-    _sweep(
-        subjects, stops, edges, observed, bins, entries, np.empty((2 + levels, 2 << levels)), sums
-    )
+    trees = np.empty((2 + levels, 2 << levels))
+    _sweep(subjects, stops, edges, observed, bins, entries, trees, sums)
     return sums[0, : len(stops), 0]
 
 
