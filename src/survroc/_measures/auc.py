@@ -6,7 +6,7 @@ score k, and weights have either a row for each score or one row for all.
 
 import numpy as np
 
-from survroc._base.compiled import kernel, signed, unsigned
+from survroc._base.compiled import kernel, unsigned
 from survroc._base.types import Array, Floats, Rows
 from survroc._data.scores import Scores
 from survroc._measures.measure import Measure, Value
