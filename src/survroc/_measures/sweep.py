@@ -44,7 +44,7 @@ def sweep(subjects: _Subjects, stops: Array, edges: Array, observed: Floats) -> 
     n, levels = len(subjects[0]), len(stops).bit_length()
     entries = np.empty(2 * n, np.uint32), np.empty((2 * n, 2))
     bins, sums = np.empty(n + (1 << levels), np.uint32), np.zeros((3, 1 << levels, 2))
-    trees = np.empty((2 + levels, 2 << levels))
+    trees = np.empty((2, 2 << levels)), np.empty((2 << levels, levels))
     _sweep(subjects, stops, edges, observed, bins, entries, trees, sums)
     return sums[0, : len(stops), 0]
 
@@ -57,12 +57,12 @@ def _sweep(
     observed: Floats,
     scratch: Rows,
     entries: _Entries,
-    trees: Floats,
+    trees: tuple[Floats, Floats],
     sums: Floats,
 ) -> None:
     """Leaves the AUC at each horizon in `sums[0, :, 0]`, which starts at 0."""
     order, last_of_tie, case, control = subjects
-    bins, roles = entries
+    (bins, roles), (seen, met) = entries, trees
     n, horizons = len(order), len(stops)
     bin_of, latest = scratch[:n], scratch[n:]
     # By horizon: (concordant, discordant) pairs, and the (case, control) weight of lower tiers.
@@ -78,16 +78,16 @@ def _sweep(
         used = _arrange(tier, bin_of, latest, entries)
         if len(control):
             used = _drop_weightless(bins[:used], roles)
-        _meet(bins[:used], roles, trees)
-        _spread(trees[2:], own_pairs)
+        _meet(bins[:used], roles, seen, met)
+        _spread(met, own_pairs)
         for h in range(horizons):
             # The left nodes before bin h + 1 hold the cases, and the right ones after h the rest.
             cases = controls = 0.0
             node = len(pairs) + h
-            for level in range(len(trees) - 2):
+            for level in range(met.shape[1]):
                 before, after = (node + 1) >> level, node >> level
-                cases += trees[0, before ^ 1] * (before & 1)
-                controls += trees[0, after ^ 1] * (~after & 1)
+                cases += seen[0, before ^ 1] * (before & 1)
+                controls += seen[0, after ^ 1] * (~after & 1)
             controls /= observed[h, t]
             pairs[h, 0] += own_pairs[h, 0] / observed[h, t] + cases * lower[h, 1]
             pairs[h, 1] += own_pairs[h, 1] / observed[h, t] + controls * lower[h, 0]
@@ -146,25 +146,25 @@ def _drop_weightless(bins: Rows, roles: Floats) -> int:
 
 
 @kernel
-def _meet(bins: Rows, roles: Floats, trees: Floats) -> None:
-    """Sum, by level and bin, the pairs that entries form with lower and with higher scores.
+def _meet(bins: Rows, roles: Floats, seen: Floats, met: Floats) -> None:
+    """Sum, by bin and level, the pairs that entries form with lower and with higher scores.
 
-    The first two rows of `trees` are the weight seen on the way up and on the way down. Then each
-    level has a row: its pairs with lower scores in the first half, and with higher in the second.
+    They fill the first and the second half of `met`. `seen` is the weight in each node, on the way
+    up the scores and on the way down.
     """
-    for row in range(len(trees)):
-        for node in range(trees.shape[1]):
-            trees[row, node] = 0.0
-    seen_below, seen_above, met = trees[0], trees[1], trees[2:]
-    one, size = unsigned(1), unsigned(trees.shape[1] // 2)
+    seen_below, seen_above, one, size = seen[0], seen[1], unsigned(1), unsigned(len(met) // 2)
+    for node in range(len(met)):
+        seen_below[node] = seen_above[node] = 0.0
+        for level in range(met.shape[1]):
+            met[node, level] = 0.0
     for up in range(len(bins)):  # Both ways share a loop, so that the CPU overlaps them.
         down = unsigned(len(bins) - 1 - up)
         low, high = bins[up], size + bins[down]
         rising, falling = size + low, high
-        for level in range(len(met)):
+        for level in range(met.shape[1]):
             weight, other = roles[up, rising & one], roles[down, falling & one]
-            met[level, low] += weight * seen_below[rising ^ one]
-            met[level, high] += other * seen_above[falling ^ one]
+            met[low, level] += weight * seen_below[rising ^ one]
+            met[high, level] += other * seen_above[falling ^ one]
             seen_below[rising] += weight
             seen_above[falling] += other
             rising, falling = rising >> one, falling >> one
@@ -176,8 +176,8 @@ def _spread(met: Floats, pairs: Floats) -> None:
     size = len(pairs)
     for b in range(size):
         pairs[b, 0] = pairs[b, 1] = 0.0
-    for level in range(len(met)):
-        half, with_lower, with_higher = 1 << level, met[level, :size], met[level, size:]
+    for level in range(met.shape[1]):
+        half, with_lower, with_higher = 1 << level, met[:size, level], met[size:, level]
         for middle in range(half, size, 2 * half):
             concordant = discordant = 0.0
             for b in range(middle - half, middle):  # Cases count from their bin onward.
