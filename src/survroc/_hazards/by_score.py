@@ -331,14 +331,13 @@ def _carry_back(
         for t in range(len(stake)):
             stake[t] = event_free[t] = left[t] = 0.0
             multiplier[t] = at_stop[k, t]
-        for i in range(unsigned(split), unsigned(stop)):
-            event_free[tier[i]] += d_non_case[i]
-        for i in range(unsigned(stop), n):
-            event_free[tier[i]] += d_non_case[i]
-            left[tier[i]] += weight[i]
         p = 0
         while pool[p, 0] < stop:
             p += 1
+        for i in range(unsigned(split), n):
+            event_free[tier[i]] += d_non_case[i]
+        for i in range(unsigned(stop), n if p else unsigned(0)):
+            left[tier[i]] += weight[i]
 
         done = stop
         for floor in (split, 0):  # Only censorings before the split raise the event-free.
@@ -351,7 +350,8 @@ def _carry_back(
                     held = stake[own]
                     result[i] = (held + d_jump[i] if len(d_jump) else held) * (1 - 1 / jump[i])
                     stake[own] = held + (d_case[i] + d_non_case[i] if competing else d_case[i])
-                    left[own] += weight[i]
+                    if p:  # Only pools need `left` and `multiplier`.
+                        left[own] += weight[i]
                 if step < floor:
                     break
                 done, p = step, p - 1
@@ -379,7 +379,8 @@ def _carry_back(
                 earlier = given_up[own]
                 result[i] = d_case[i] + passed - weight[i] * earlier
                 given_up[own] = earlier + (passed / rest[i] if rest[i] > 0 else 0.0)
-                multiplier[own] *= jump[i]
+                if step < stop:
+                    multiplier[own] *= jump[i]
             if step >= stop:
                 break
             done, per_weight = step + 1, result[step] / rest[step] if rest[step] > 0 else 0.0
