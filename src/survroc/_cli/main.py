@@ -12,7 +12,7 @@ from survroc._cli import commands
 from survroc._cli.voice import COMMAND
 
 _INTERRUPTED = 130
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
 class _Program(click.Group):
