@@ -34,9 +34,8 @@ class Spread:
         event = (cohort.status == EVENT) & (cohort.time <= tau)
         last_seen = np.where(event | (not weighted), np.minimum(cohort.time, tau), tau)
         low, own, high = curves.between_grid_times(last_seen)
-        if curves.stepped and (
-            curves.conditioned or tau not in given.times
-        ):  # Tau cuts a step short.
+        # Tau may cut a step short.
+        if curves.stepped and (curves.conditioned or tau not in given.times):
             high = np.minimum(high, curves.between_grid_times(np.full(cohort.size, tau))[1])
         # Censoring weights allow for delayed entry. Without them, each curve starts at its entry.
         entry = np.zeros(cohort.size) if weighted or cohort.entry is None else cohort.entry
