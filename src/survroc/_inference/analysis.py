@@ -39,8 +39,6 @@ Inference = Literal["influence"] | Bootstrap | None
 THREADS_FROM_ROWS = 4_000
 # Below this many rows in all, starting the threads costs more than they save.
 THREADS_FROM_WORK = 150_000
-# Below this many rows in all, no run lasts long enough to show its progress.
-_WORK_WITHOUT_PROGRESS = 20_000
 # Each thread holds a dozen arrays of one horizon, so this bounds their memory.
 _ROWS_IN_FLIGHT = 2_000_000
 
@@ -191,9 +189,8 @@ class Analysis:
             with np.errstate(all="ignore"):
                 return function(place)
 
-        if count == 1 or count * self.study.cohort.size < _WORK_WITHOUT_PROGRESS:
-            with np.errstate(all="ignore"):
-                return list(map(function, range(count)))
+        if count == 1:
+            return [quietly(0)]
         worthwhile = count * self.study.cohort.size >= THREADS_FROM_WORK
         return thread_map(quietly, range(count), self.threads if worthwhile else 1, "Estimating")
 
@@ -327,10 +324,8 @@ class Analysis:
         def of_batch(b: int) -> Floats:
             return lengths(by_unit(study.cohort, value.influence(rows[b])))
 
-        if len(rows) == 1:
-            return of_batch(0) * correction(study.cohort)
         # With one horizon, the threads are free to share out its estimates.
-        shared = len(study.times) == 1
+        shared = len(study.times) == 1 and len(rows) > 1
         found = self.each(of_batch, len(rows)) if shared else list(map(of_batch, range(len(rows))))
         return np.concatenate(found) * correction(study.cohort)
 
@@ -343,7 +338,7 @@ class Analysis:
         if self.spec.inference and few_clusters(study):
             text = "few clusters: with {count}, the errors are rough"
             notes.append(Message("few_clusters", text, count=cohort.units))
-        return joined(notes) if any(notes) else ""
+        return joined(notes)
 
     def _influences(self, measure: Measure, shape: tuple[int, int], found: _Entries) -> list[Draws]:
         defined = np.count_nonzero(

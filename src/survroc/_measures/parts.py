@@ -32,8 +32,7 @@ class Combined:
         self._d_fold_weight: Floats | None = None
         if not cohort.parts:
             self.estimate, self.of_fold = values[:, 0], values
-            self.d_size = np.zeros(values.shape)
-            self.d_value = self.d_size + 1.0
+            self.d_value, self.d_size = np.ones(values.shape), np.zeros(values.shape)
             return
         fold, defined = cohort.fold_of_part, ~np.isnan(values)
         first_of_fold = np.flatnonzero(np.diff(fold, prepend=-1))
