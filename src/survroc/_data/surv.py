@@ -296,15 +296,10 @@ def _read_times(
         raise TypeError(Message("dates_without_start", template, name="time"))
     needs_durations = unit is None and durations.holds_durations(arrays["time"])
     unit = "days" if needs_durations else unit
-    fields: dict[str, Any] = {
-        "unit": unit,
-        "_needs_durations": needs_durations,
-        "_time_column": known,
-    }
+    clock = Surv._of({"unit": unit, "_needs_durations": needs_durations})
+    fields: dict[str, Any] = vars(clock) | {"_time_column": known}
     for name, array in arrays.items():
-        plain = array.dtype.kind in "iuf" and not needs_durations
-        numbers = array if plain else Surv._of(fields).in_own_unit(array, name)
-        fields[name] = columns.non_negative(numbers, name).copy()
+        fields[name] = columns.non_negative(clock.in_own_unit(array, name), name).copy()
     fields["entry"] = _entry(fields["time"], fields.get("entry"))
     return fields
 
