@@ -19,7 +19,7 @@ from survroc._base.types import Array, Flags, Floats, Rows
 
 _MOST_BITS = 5
 _CACHE_LINE = 64
-_THREADS_FROM_STEPS = 50_000
+_THREADS_FROM_STEPS = 150_000
 
 # Each step's rank, `home` and `lanes`, and whether it is an event tied with the one before.
 _Steps = tuple[Rows, Rows, Rows, Flags]
