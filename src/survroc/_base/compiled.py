@@ -25,7 +25,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Kernels own no memory and are never called from C, so they need no code for either.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-# Python gets no array longer than the first, and at most a tenth of a second's work in a kernel.
+# A kernel is compiled for an array longer than the first, or once its calls add up to the second.
 _LONGEST_IN_PYTHON, _VALUES_IN_PYTHON = 8_192, 65_536
 # Reordered sums can differ in the last bit, so what is cached must not decide how they run.
 _SUMMED_IN_PYTHON = 3_000

@@ -158,6 +158,7 @@ def _product_limit(rows: Rows, starts: Array, status: Array, weight: Floats, out
             if at_risk > 0:
                 product *= later[j] / at_risk
             observed[j] = product
+    # As in `InverseChance.at_exit`. A second call would cost each replicate a wait for the GIL.
     for i in range(len(status)):
         ipcw = weight[i] / observed[i]
         at_exit[i] = ipcw if (status[i] != CENSORED) & (weight[i] > 0) else 0.0

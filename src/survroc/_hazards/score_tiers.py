@@ -160,9 +160,7 @@ def _find_pools(
                     _join(tier[i : i + tied[i]], weight[i : i + tied[i]], counts)
                 pools[k, found, 0], pools[k, found, 1], pools[k, found, 2] = i, low[own], high[own]
                 found += (status[i] == CENSORED) & (weight[i] > 0) & (high[own] - low[own] > 1)
-                at_risk[low[own]] -= weight[i] > 0
-            else:
-                at_risk[own] -= weight[i] > 0
+            at_risk[low[own]] -= weight[i] > 0
         pools[k, found, 0], longest = n, found if found > longest else longest
     for k in range(len(tiers)):
         ended = False
