@@ -5,5 +5,5 @@ Names are imported on first use, so that `import survroc` loads neither numba no
 
 import lazy_loader
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
