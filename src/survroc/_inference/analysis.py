@@ -17,6 +17,7 @@ from survroc._hazards.censoring import Censoring, Fitted, KindOfFit
 from survroc._hazards.cox_fit import ConvergenceError
 from survroc._hazards.custom import as_censoring
 from survroc._inference.bootstrap import Bootstrap, replicate
+from survroc._inference.corrections import FOLD_VARIANCE
 from survroc._inference.freedom import effective_units, few_clusters, student_for
 from survroc._inference.ledger import BLANK, ROUNDING, Ledger, add_note
 from survroc._inference.sampling import (
@@ -57,7 +58,10 @@ _G_FIXED = Message("g_fixed", "errors hold G fixed")
 
 @dataclass(frozen=True)
 class Specification:
-    """The choices of an analysis, which can be checked without any data."""
+    """The choices of an analysis, which can be checked without any data.
+
+    `repeats` counts the cross-validations whose mean this analysis is a part of.
+    """
 
     cases: Cases
     controls: str
@@ -65,6 +69,7 @@ class Specification:
     inference: Inference
     level: float
     n_jobs: int | None
+    repeats: int = 1
 
     @classmethod
     def of(
@@ -124,7 +129,7 @@ class Analysis:
         return next(filter(None, self.cells))
 
     def using(self, **options: Any) -> "Analysis":
-        """With another `inference`, `level` or `n_jobs`."""
+        """With another `inference`, `level`, `n_jobs` or `repeats`."""
         return replace(self, spec=replace(self.spec, **options))
 
     def with_studies(self, change: Callable[[Study], Study]) -> "Analysis":
@@ -266,6 +271,8 @@ class Analysis:
             )
             smaller = np.column_stack(units)
         student = student_for(study, smaller, measure.compares_scores, support.unseen_variance)
+        if study.cohort.folds and self.spec.repeats == 1:
+            student = student._replace(stretch=student.stretch * FOLD_VARIANCE**0.5)
         counts = support.counts.take(own, 1)
         return {
             "estimate": estimate,
