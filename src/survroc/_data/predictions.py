@@ -29,7 +29,11 @@ class Predictions:
     ----------
     given : dict
         For each name, `Curves` or a matrix with one column or with one for each horizon.
+    repeats : int
+        The number of repeats of a cross-validation that these will be pooled with.
     """
+
+    repeats = 1
 
     def __init__(
         self, scores: Any, name: str, subjects: Subjects, times: Floats, probabilities: bool = False
