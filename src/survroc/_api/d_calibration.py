@@ -4,7 +4,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from survroc._api.prepare import Options, prepare_risks
+from survroc._api.prepare import Options, prepare_risks, refuse_start_stop
 from survroc._api.whole_curves import curves_end, curves_in, named_as
 from survroc._base.limits import Limit
 from survroc._base.messages import Message
@@ -89,6 +89,7 @@ def d_calibration(
         require_cumulative(options.get("cases"), "D-calibration")
         options["censoring"], options["cases"] = Unweighted(), UpToTau()
     analysis = prepare_risks("D-calibration", surv, curves, tau, "curves", "tau", options)
+    refuse_start_stop(analysis.study.cohort.subjects)
     return DCalibration._of(analysis, Histogram(named_as(analysis, found), int(bins), weighted))
 
 

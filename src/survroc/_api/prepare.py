@@ -1,5 +1,6 @@
 """From a caller's arguments to an analysis."""
 
+from dataclasses import replace
 from functools import partial
 from operator import call
 from typing import Any, TypedDict, Unpack
@@ -9,12 +10,11 @@ import numpy as np
 from survroc._base import limits
 from survroc._base.messages import Message
 from survroc._base.threads import thread_count, thread_map
-from survroc._base.types import Floats, shallow_copy
+from survroc._base.types import Floats
 from survroc._data.cohort import Cohort
 from survroc._data.predictions import Predictions
 from survroc._data.scores import MovedScores, Scores, ScoreSet
 from survroc._data.subjects import Cell, Landmarks, Subjects
-from survroc._hazards.delayed_entry import continues
 from survroc._inference.analysis import (
     THREADS_FROM_ROWS,
     THREADS_FROM_WORK,
@@ -90,6 +90,9 @@ def analyse(
     subjects: Subjects, given: Predictions | None, horizons: Floats, options: Specification
 ) -> Analysis:
     """Make a study of each cell."""
+    options = replace(options, repeats=given.repeats) if given else options
+    if not isinstance(options.cases, Incident | UpToTau) or subjects.landmarks is not None:
+        refuse_start_stop(subjects)
     censoring, (cells, labels) = options.censoring._read(subjects), subjects.cells()
     names, ranks = given.names if given else (), not (given and given.probabilities)
     limits.CELLS.check(len(cells) * len(names) * len(horizons))
@@ -117,24 +120,19 @@ def analyse(
     if not any(studies):
         text = "Nobody is at risk at any of {@landmarks}. Use earlier ones, in the unit of time."
         raise ValueError(Message("landmarks_too_late", text))
-    if subjects.surv.entry is not None:
-        _refuse_start_stop(subjects, options)
     return Analysis(options, studies, labels, names, horizons)
 
 
-def _refuse_start_stop(subjects: Subjects, options: Specification) -> None:
-    at_one_time = isinstance(options.cases, Incident | UpToTau) and subjects.landmarks is None
-    if at_one_time:
-        return
-    cohort = Cohort(shallow_copy(subjects, landmarks=None))
-    if cohort.is_start_stop if subjects.cluster else continues(cohort).any():
+def refuse_start_stop(subjects: Subjects) -> None:
+    """For whatever predicts over a span of time."""
+    if subjects.continues is not None:
         text = (
             "These are start–stop rows, so a case's score would be taken at its event and a "
             "control's at the horizon. They give the incident AUC and concordance. For a "
             "prediction over a span of time, give the visits to {@landmarks}."
         )
-        if not subjects.cluster:
-            text += " If each row is in fact its own subject, give their ids as {@cluster}."
+        if not subjects.person:
+            text += " If each row is in fact its own subject, give the outcome an {@id} for each."
         raise ValueError(Message("start_stop", text))
 
 

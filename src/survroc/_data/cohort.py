@@ -5,14 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from survroc._base.types import Array, Floats, lazy
+from survroc._base.types import Array, Flags, Floats, lazy
 from survroc._data.factor import Factor, crossed
 from survroc._data.ordering import sort_rows
-from survroc._data.subjects import Cell, Subjects
+from survroc._data.subjects import OWN_CENSORING_FROM, Cell, Subjects
 from survroc._data.surv import CENSORED, COMPETING
 
-# Smaller `within` strata are too small to estimate censoring in, so they share an estimate.
-OWN_CENSORING_FROM = 30
 _ALL = Cell()
 
 
@@ -72,8 +70,7 @@ class Cohort:
         self.closing: slice | Array = slice(0, 0)
         if horizons is not None:
             self._count_from_landmark(horizons)
-            if strata or subjects.within:
-                self.strata = crossed(self.factor(strata), self._large_within())
+            self.strata = crossed(self.factor(strata), self._large_strata())
             self._keep_closing_subjects()
         self.cluster, self.folds = self.factor(subjects.cluster), self.factor(subjects.folds)
         self.within = self.factor(subjects.within)
@@ -162,24 +159,36 @@ class Cohort:
         return Timeline(row[order], sign[order], time, np.flatnonzero(order < self.size))
 
     @lazy
+    def continues(self) -> Flags:
+        """Whether each row is a later start–stop row of its subject."""
+        return self._flags(self.subjects.continues)
+
+    @lazy
+    def continued(self) -> Flags:
+        """Whether each row is known to have a later one, so that its end is no censoring."""
+        return self._flags(self.subjects.continued)
+
+    @property
     def is_start_stop(self) -> bool:
-        """Whether each cluster is one subject's consecutive intervals."""
-        if self.entry is None or not self.cluster:
-            return False
-        rows = self.cluster.rows
-        same_cluster = np.diff(self.cluster.codes[rows]) == 0
-        gaps = (self.entry[rows[1:]] - self.just_before[rows[:-1]])[same_cluster]
-        return bool(len(gaps) and gaps.min() >= 0)
+        return self.entry is not None and bool(self.continues.any())
+
+    def _flags(self, column: Flags | None) -> Flags:
+        return np.zeros(self.size, bool) if column is None else self.take(column)
 
     @property
     def _unit_weight(self) -> Array:
         return np.bincount(self.cluster.codes, self.weight) if self.cluster else self.weight
 
-    def _large_within(self) -> Factor | None:
-        within = self.factor(self.subjects.within)
+    def _large_strata(self) -> Factor | None:
+        """The `within` strata and the outcome's cohorts. Those with few subjects become one."""
+        within, cohorts = self.factor(self.subjects.within), self.surv._cohort
+        if cohorts is not None:
+            cohort = Factor.of_codes(self.take(cohorts), int(cohorts.max()) + 1)
+            within = crossed(within, cohort if cohort.count > 1 else None)
         if within is None:
             return None
-        large = np.bincount(within.codes, self.weight > 0) >= OWN_CENSORING_FROM
+        counted = (self.weight > 0) & ~self._flags(self.subjects.continues)
+        large = np.bincount(within.codes, counted) >= OWN_CENSORING_FROM
         return Factor.of_codes((large * large.cumsum()).take(within.codes), within.count + 1)
 
     def _count_from_landmark(self, horizons: Floats) -> None:

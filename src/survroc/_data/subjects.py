@@ -8,12 +8,17 @@ import numpy as np
 
 from survroc._base import limits
 from survroc._base.messages import Message
-from survroc._base.types import Array, Floats, lazy
+from survroc._base.types import Array, Flags, Floats, lazy
 from survroc._data import columns
 from survroc._data.factor import Factor
-from survroc._data.surv import Surv, as_surv
+from survroc._data.start_stop import Links, guess_later_rows
+from survroc._data.surv import CENSORED, Surv, as_surv
 
 _SMALLEST_WEIGHT = 1e-30
+# A stratum or a cohort with fewer subjects is too small to estimate censoring in.
+OWN_CENSORING_FROM = 30
+# So is a cohort with fewer still followed at the horizon, as they stand for all its survivors.
+_FOLLOWED_TO_HORIZON = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +61,17 @@ class Cell(NamedTuple):
 
 
 class Subjects:
-    """Follow-up, and the columns that describe the design of the study."""
+    """Follow-up, and the columns that describe the design of the study.
+
+    Attributes
+    ----------
+    person : Factor, optional
+        Whose visit or start–stop row each is, if that is known and some subject has several.
+    cluster : Factor, optional
+        The caller's clusters or, without any, the subjects of start–stop rows.
+    continues, continued : ndarray, optional
+        For start–stop rows: whether each follows another of its subject, and is followed by one.
+    """
 
     def __init__(
         self,
@@ -75,6 +90,11 @@ class Subjects:
         self.within, self.by = self.factor(within, "within"), self.factor(by, "by")
         if self.by and (declared := columns.declared_levels(by)):
             self.by = self.by.in_order_of(declared)
+        self.person: Factor | None = None
+        self.continues: Flags | None = None
+        self.continued: Flags | None = None
+        if self.surv.entry is not None and getattr(landmarks, "id", None) is None:
+            self._find_start_stop_rows(self.surv.entry)
         if self.cluster and np.count_nonzero(np.bincount(self.cluster.codes, self.weight)) < 2:
             text = "{@cluster} has one value. Errors need at least two clusters."
             raise ValueError(Message("one_cluster", text))
@@ -96,9 +116,7 @@ class Subjects:
     @lazy
     def unit(self) -> Factor:
         """The independent unit that each row belongs to: its cluster, its subject or itself."""
-        if self.cluster:
-            return self.cluster
-        return self.visits.subject if self.visits else Factor.distinct(range(self.size))
+        return self.cluster or self.person or Factor.distinct(range(self.size))
 
     def cells(self) -> tuple[list[Cell], dict[str, Factor]]:
         """A cell for each group and landmark, and the labels of those cells."""
@@ -138,6 +156,36 @@ class Subjects:
         group = Factor(self.by.codes.take(rows), self.by.levels)
         return np.split(rows.take(group.rows), group.starts[1:-1])
 
+    def _find_start_stop_rows(self, entry: Floats) -> None:
+        """By the outcome's ids, or else by clusters that are subjects, or else by the times."""
+        time, ids = self.surv.time, self.surv._subject
+        person = self.cluster if ids is None else Factor.of_codes(ids, int(ids.max()) + 1)
+        links = person and Links.of(person.codes, time)
+        continues, continued = np.zeros((2, self.size), bool)
+        if links and (ids is not None or links.look_like_subjects(entry, time)):
+            if ids is None:
+                links.refuse_overlaps(entry, time, "cluster")
+            continues[links.later] = continued[links.earlier] = True
+            if continues.any():
+                self.person, self.cluster = person, self.cluster or person
+                self._refuse_split_subjects(links)
+        else:
+            rows = slice(None) if self.weight is None else self.weight > 0
+            censored = self.surv.status[rows] == CENSORED
+            continues[rows] = guess_later_rows(entry[rows], time[rows], censored)
+        if continues.any():
+            self.continues, self.continued = continues, continued
+
+    def _refuse_split_subjects(self, links: Links) -> None:
+        for name, factor in {"cluster": self.cluster, "folds": self.folds}.items():
+            if factor and (split := np.flatnonzero(np.diff(factor.codes[[*links]], axis=0))).size:
+                text = (
+                    "The rows of one subject differ in {name:argument} ({rows:rows}), but they are "
+                    "not independent. Give all of a subject's rows one value."
+                )
+                rows = sorted(int(each[split[0]]) for each in links)
+                raise ValueError(Message("split_subject", text, name=name, rows=rows))
+
     def _read_landmarks(self, landmarks: Any) -> None:
         if not isinstance(landmarks, Landmarks):
             raise TypeError(
@@ -149,7 +197,7 @@ class Subjects:
             text = "{@landmarks} repeats a time. Give each landmark once."
             raise ValueError(Message("repeated_landmark", text))
         if subject := self.factor(landmarks.id, "id"):
-            self.visits = _Visits(self, subject, landmarks.measured)
+            self.person, self.visits = subject, _Visits(self, subject, landmarks.measured)
 
     def _weights(self, weights: Any) -> Floats:
         self.time_column = self.time_column.check_order(weights, "weights")
@@ -179,9 +227,7 @@ class _Visits:
         given = columns.as_array(surv.in_own_unit(measured, "measured"), "measured", subjects.size)
         self._precision = np.float32 if given.dtype == np.float32 else np.float64
         self._from = columns.numbers(given, "measured").copy()
-        order = np.lexsort((self._from, subject.codes))
-        same_subject = np.diff(subject.codes[order]) == 0
-        earlier, later = order[:-1][same_subject], order[1:][same_subject]
+        earlier, later = Links.of(subject.codes, self._from)
         self._until = np.full(subjects.size, np.inf)
         self._until[earlier] = self._from[later]
 
@@ -206,6 +252,21 @@ class _Visits:
     def latest_at(self, landmark: float) -> Array:
         landmark = float(self._precision(landmark))
         return np.asarray((self._from <= landmark) & (landmark < self._until))
+
+
+def in_cohorts(surv: Surv, labels: Any, until: float) -> Surv:
+    """The same outcome, with censoring to be estimated within each centre or study.
+
+    Those that are small, or hardly followed to the time `until`, share one estimate. If together
+    they still are, they share that of the best followed cohort.
+    """
+    surv._time_column.check_order(labels, "groups")
+    codes, _ = columns.labels(labels, "groups", len(surv))
+    size, followed = np.bincount(codes), np.bincount(codes, surv.time >= until)
+    shares = (size < OWN_CENSORING_FROM) | (followed < _FOLLOWED_TO_HORIZON)
+    if size[shares].sum() < OWN_CENSORING_FROM or followed[shares].sum() < _FOLLOWED_TO_HORIZON:
+        shares[np.where(shares, -1, followed).argmax()] = True
+    return surv._with(_cohort=None if shares.all() else np.where(shares[codes], 0, codes + 1))
 
 
 def read_horizons(times: Any, name: str = "times") -> Floats:

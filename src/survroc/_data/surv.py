@@ -11,6 +11,7 @@ from survroc._data import columns, durations, event_codes
 from survroc._data.event_codes import CENSORED as CENSORED
 from survroc._data.event_codes import COMPETING as COMPETING
 from survroc._data.event_codes import EVENT as EVENT
+from survroc._data.start_stop import Links
 from survroc._data.time_column import TimeColumn
 
 _SINGLE, _DOUBLE = TimeColumn(single=True), TimeColumn()
@@ -45,11 +46,24 @@ class Surv(ReadOnlyArrays):
     unit: str | None = None
     # The caller gave timedeltas or dates and no unit, so a bare 5 could mean days or years.
     _needs_durations: bool = False
+    # Each row's subject as a number, where the caller gave ids.
+    _subject: Array | None = None
+    # Each row's centre or study, within which censoring is estimated. `in_cohorts` sets it.
+    _cohort: Array | None = None
+    # Which column and value was the event, in words, where the outcome came from a table.
+    _event_source: str | None = None
 
     def __init__(
-        self, time: Any, event: Any, entry: Any = None, *, start: Any = None, unit: Any = None
+        self,
+        time: Any,
+        event: Any,
+        entry: Any = None,
+        *,
+        start: Any = None,
+        unit: Any = None,
+        id: Any = None,
     ) -> None:
-        fields = _read_times(time, {"event": event}, entry, start, unit)
+        fields = _read_times(time, {"event": event}, entry, start, unit, id)
         flags = columns.as_array(event, "event", len(fields["time"]))
         status = (flags if flags.dtype == bool else _event_flags(flags)).astype(np.int8)
         self.__setstate__(fields | {"status": status})
@@ -60,9 +74,19 @@ class Surv(ReadOnlyArrays):
         surv.__setstate__(fields)
         return surv
 
+    def _with(self, **fields: Any) -> "Surv":
+        return self._of(vars(self) | fields)
+
     @classmethod
     def right(
-        cls, time: Any, event: Any, entry: Any = None, *, start: Any = None, unit: Any = None
+        cls,
+        time: Any,
+        event: Any,
+        entry: Any = None,
+        *,
+        start: Any = None,
+        unit: Any = None,
+        id: Any = None,
     ) -> "Surv":
         """Follow-up that ends in one kind of event or in censoring.
 
@@ -82,6 +106,9 @@ class Surv(ReadOnlyArrays):
             The unit of all plain numbers, which also labels axes. Timedeltas and dates are
             converted to it if it is "hours", "days" (their default), "weeks", "months" or
             "years". A year is 365.25 days.
+        id : column, optional
+            For start–stop rows, whose row each is. A subject's rows must not overlap in time.
+            Errors, folds and counts then go by subject, and `cluster` is free to name a site.
 
         Returns
         -------
@@ -94,7 +121,7 @@ class Surv(ReadOnlyArrays):
         >>> Surv.right([5, 8, 12], [1, 0, 1], entry=[0, 2, 3], unit="years")
         Surv(3 subjects: 2 events, 1 censored; 2 enter late; in years)
         """
-        return cls(time, event, entry, start=start, unit=unit)
+        return cls(time, event, entry, start=start, unit=unit, id=id)
 
     @classmethod
     def competing(
@@ -107,12 +134,13 @@ class Surv(ReadOnlyArrays):
         *,
         start: Any = None,
         unit: Any = None,
+        id: Any = None,
     ) -> "Surv":
         """Follow-up that ends in one of several causes or in censoring.
 
         Parameters
         ----------
-        time, entry, start, unit
+        time, entry, start, unit, id
             As in `Surv.right`.
         status : column
             Codes, as numbers or text.
@@ -130,7 +158,7 @@ class Surv(ReadOnlyArrays):
         >>> Surv.competing([5, 8, 12], ["relapse", "alive", "died"], "relapse", censored="alive")
         Surv(3 subjects: 1 events, 1 competing events, 1 censored)
         """
-        fields = _read_times(time, {"status": status}, entry, start, unit)
+        fields = _read_times(time, {"status": status}, entry, start, unit, id)
         codes, found = columns.labels(status, "status", len(fields["time"]))
         events = event_codes.as_list([cause], "cause")
         censoring = _censoring_that_occurs(
@@ -190,7 +218,7 @@ class Surv(ReadOnlyArrays):
 
     def _numeric(self) -> "Surv":
         """The same outcome, for horizons that `in_own_unit` has already made numbers."""
-        return self._of(vars(self) | {"_needs_durations": False})
+        return self._with(_needs_durations=False)
 
     def to_sksurv(self) -> Array:
         """The structured array, with fields `event` and `time`, that scikit-survival takes."""
@@ -225,7 +253,9 @@ class Surv(ReadOnlyArrays):
         late = "" if self.entry is None else f"; {np.count_nonzero(self.entry):,} enter late"
         unit = f"; in {self.unit}" if self.unit else ""
         counts = f"{events:,} events, {others}{censored:,} censored"
-        return f"Surv({len(self):,} subjects: {counts}{late}{unit})"
+        people = len(self) if self._subject is None else len(np.unique(self._subject))
+        rows = f" in {len(self):,} rows" * (people < len(self))
+        return f"Surv({people:,} subjects{rows}: {counts}{late}{unit})"
 
 
 def coded_outcome(
@@ -237,12 +267,13 @@ def coded_outcome(
     entry: Any = None,
     start: Any = None,
     unit: str | None = None,
+    id: Any = None,
 ) -> Surv:
     """The outcome by the codes that a user named: one, a list or None for each kind.
 
     Codes that are neither the event nor censoring are competing events.
     """
-    fields = _read_times(time, {"event": event}, entry, start, unit)
+    fields = _read_times(time, {"event": event}, entry, start, unit, id)
     codes, found = columns.labels(event, "event", len(fields["time"]))
     events, censored = (
         None if named is None else event_codes.as_list(named, name)
@@ -276,7 +307,7 @@ def as_surv(surv: Any) -> Surv:
 
 
 def _read_times(
-    time: Any, ending: dict[str, Any], entry: Any, start: Any, unit: Any
+    time: Any, ending: dict[str, Any], entry: Any, start: Any, unit: Any, ids: Any
 ) -> dict[str, Any]:
     """The fields of a `Surv` that do not depend on how follow-up ended."""
     if unit is not None and not (isinstance(unit, str) and unit.strip()):
@@ -284,7 +315,7 @@ def _read_times(
         raise TypeError(Message("wrong_unit", template, got=columns.brief(unit)))
     arrays = {"time": columns.as_array(time, "time")}
     size, known = len(arrays["time"]), _SINGLE if arrays["time"].dtype.char == "f" else _DOUBLE
-    for name, column in (("time", time), *ending.items(), ("entry", entry), ("start", start)):
+    for name, column in {"time": time, **ending, "entry": entry, "start": start, "id": ids}.items():
         known = known.check_order(column, name)
     if entry is not None:
         arrays["entry"] = columns.as_array(entry, "entry", size)
@@ -301,6 +332,10 @@ def _read_times(
     for name, array in arrays.items():
         fields[name] = columns.non_negative(clock.in_own_unit(array, name), name).copy()
     fields["entry"] = _entry(fields["time"], fields.get("entry"))
+    if ids is not None:
+        fields["_subject"] = columns.labels(ids, "id", size)[0]
+        links = Links.of(fields["_subject"], fields["time"])
+        links.refuse_overlaps(fields["entry"], fields["time"], "id")
     return fields
 
 
