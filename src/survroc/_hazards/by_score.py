@@ -11,11 +11,20 @@ from typing import Any, Self
 import numpy as np
 
 from survroc._base.compiled import kernel, signed, unsigned
-from survroc._base.types import Array, Floats, Rows, lazy, shallow_copy
+from survroc._base.types import Array, Floats, Rows, lazy
 from survroc._data.cohort import Cohort
 from survroc._data.scores import Scores
 from survroc._data.surv import CENSORED
-from survroc._hazards.censoring import NEAR_ZERO, Censoring, Fitted, Fitter, Spans, Steps, Tiers
+from survroc._hazards.censoring import (
+    NEAR_ZERO,
+    Censoring,
+    Fitted,
+    Fitter,
+    Spans,
+    Steps,
+    Tiers,
+    Traits,
+)
 from survroc._hazards.delayed_entry import DelayedEntryFit, EntryPlan, continues
 from survroc._hazards.kaplan_meier import KaplanMeier
 from survroc._hazards.score_tiers import LEAST_AT_RISK, TierPlan
@@ -45,11 +54,15 @@ class ByScore(Censoring):
     a time-dependent outcome with marker-dependent censoring. *Biometrical Journal* 55, 687–704.
     """
 
-    _uses_scores = _weighs_each_score = True
-    _whole_follow_up = False
-
     def __init__(self, strata: Any = None) -> None:
         self._strata = strata
+
+    @property
+    def _traits(self) -> Traits:
+        columns = self._strata is not None
+        return Traits(
+            "each", "product limit", columns, landmarks=True, delayed_entry=True, any_time=True
+        )
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
         if cohort.entry is not None and continues(cohort).any():
@@ -85,15 +98,9 @@ class ByScoreFit(Fitted):
             self._states(plan.splits)
 
     def of(self, scores: slice) -> Self:
-        if scores.stop - scores.start >= len(self._tier) or len(self._tier) == 1:
-            return self
-        part = shallow_copy(self)
-        vars(part).update(
-            (name, value[scores])
-            for name, value in vars(self).items()
-            if isinstance(value, np.ndarray) and value.ndim > 1
-        )
-        part._at_horizons = self._at_horizons[0], self._at_horizons[1][:, scores]
+        part = super().of(scores)
+        if part is not self:
+            part._at_horizons = self._at_horizons[0], self._at_horizons[1][:, scores]
         return part
 
     def at_risk(self, horizon: float) -> Floats:

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from inspect import signature
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -17,6 +18,16 @@ from survroc._data.surv import CENSORED, EVENT
 
 # docs/diagnostics.md gives the reason for this threshold.
 NEAR_ZERO = 0.05
+NO_DELAYED_ENTRY = Message(
+    "censoring_with_entry",
+    "This {@censoring} model does not allow for delayed entry. Leave it out: the default does, "
+    "overall or within {@strata}.",
+)
+_NO_LANDMARKS = Message(
+    "censoring_with_landmarks",
+    "This {@censoring} model counts from time 0, so it cannot start at {@landmarks}. "
+    "Use the default, Kaplan–Meier or a Cox model, which are fitted at each landmark.",
+)
 
 
 class Spans(NamedTuple):
@@ -120,6 +131,8 @@ class Fitted(ABC):
         Each row is one estimate. Cases, and non-cases before the split, have their `at_exit`
         weights, and later non-cases their `at_risk` weights. Values outside a span are not read.
         """
+        if self.moves_with_weights:
+            raise NotImplementedError("A fit that is not `fixed` must give its own `influence`.")
         total = np.zeros(d_case.shape)
         total[:, : spans.stop] = d_case[:, : spans.stop]
         total[:, spans.start :] += d_non_case[:, spans.start :]
@@ -135,8 +148,12 @@ class Fitted(ABC):
         return not self.fixed
 
     def of(self, scores: slice) -> Self:
-        """The weights of some of the scores."""
-        return self
+        """The weights of some of the scores. Where each has its own, every matrix of the fit must
+        have a row for each score."""
+        if len(self.at_exit) <= max(1, scores.stop - scores.start):
+            return self
+        matrices = {name: each for name, each in vars(self).items() if getattr(each, "ndim", 0) > 1}
+        return shallow_copy(self, **{name: each[scores] for name, each in matrices.items()})
 
     def steps(self) -> Steps | None:
         """For a single score. None if the weights cannot be put that way."""
@@ -144,7 +161,7 @@ class Fitted(ABC):
 
     def through_steps(self, d_jump: Floats) -> Floats:
         """Carry derivatives in the log jumps of `steps` back to the log weights of the steps."""
-        return np.zeros(len(d_jump))
+        raise NotImplementedError("A fit that has `steps` and is not `fixed` must give this.")
 
     def tiers(self, horizons: Floats, splits: Array) -> Tiers | None:
         """For ascending horizons, which fall at `splits`. None if the weights do not allow it."""
@@ -240,33 +257,94 @@ def _weigh_later(weight: Floats, observed: Floats, split: int, out: Floats) -> N
 Fitter = Callable[[Scores, Floats], Fitted]
 
 
-class Censoring(ABC):
-    """A censoring model as the user specifies it."""
+class Traits(NamedTuple):
+    """What a censoring model does. The rest of the package asks this, and never the model's class.
 
-    # Whether the weights differ with the scores, so that each horizon's scores need their own fit.
-    _uses_scores = False
-    # Whether each score has weights of its own, which the other scores do not change.
-    _weighs_each_score = False
-    # Whether a fit holds arrays of subjects × covariates.
-    _regresses = False
-    # Whether the model is given only for everyone, followed from time 0.
-    _whole_follow_up = True
-    _strata: Any = None
-    _covariates: Any = None
+    No field has a default, because a wrong one would give wrong figures in silence.
+
+    Attributes
+    ----------
+    scores : {"ignored", "each", "together"}
+        Whether the weights ignore the scores, each score has weights of its own, or one model holds
+        all the scores. Unless they are ignored, a score for each horizon gets a fit for each.
+    method : {"product limit", "regression", "trained", "given"}
+        Kaplan–Meier curves of these subjects, overall or in groups; a regression on them, which
+        holds subjects × covariates; a model fitted on other subjects, which needs the scores that
+        it had there; or weights that the package does not estimate.
+    columns : bool
+        Whether the model holds a value for each subject, and so suits only those subjects.
+    landmarks, delayed_entry : bool
+        Whether it allows for them. If not, they are refused.
+    any_time : bool
+        Whether it gives G at any time, and not at the horizons alone.
+    """
+
+    scores: Literal["ignored", "each", "together"]
+    method: Literal["product limit", "regression", "trained", "given"]
+    columns: bool
+    landmarks: bool
+    delayed_entry: bool
+    any_time: bool
 
     @property
+    def uses_scores(self) -> bool:
+        return self.scores != "ignored"
+
+
+class Censoring(ABC):
+    """A censoring model as the user specifies it. It keeps each argument `name` as `_name`."""
+
+    _strata: Any = None
+
+    # Until every model declares its traits.
+    _covariates: Any = None
+
+    @lazy
+    def _traits(self) -> Traits:
+        regresses = vars(type(self)).get("_regresses", False)
+        has = self._strata is not None or self._covariates is not None
+        uses = "together" if vars(self).get("_uses_scores") else "ignored"
+        return Traits(uses, "regression" if regresses else "trained", has, regresses, False, True)
+
+    @lazy
+    def _uses_scores(self) -> bool:
+        return self._traits.uses_scores
+
+    @lazy
+    def _weighs_each_score(self) -> bool:
+        return self._traits.scores == "each"
+
+    @lazy
+    def _regresses(self) -> bool:
+        return self._traits.method == "regression"
+
+    @lazy
     def _has_columns(self) -> bool:
-        """Whether the model holds a value for each subject, and so suits only those subjects."""
-        return self._strata is not None or self._covariates is not None
+        return self._traits.columns
+
+    def __repr__(self) -> str:
+        shown = []
+        for name, parameter in signature(type(self)).parameters.items():
+            value = getattr(self, f"_{name}", parameter.default)
+            # Columns are long, and may hold subjects' data.
+            if hasattr(value, "__len__") and not hasattr(value, "fit"):
+                shown.append(f"{name}=<{type(value).__name__}>")
+            elif value != parameter.default:
+                shown.append(f"{name}={value!r}")
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    def _alone(self) -> Self:
+        """The model for a scan, in which a marker with weights of its own ignores the others."""
+        return self
 
     def _read(self, subjects: Subjects) -> Self:
         """A copy whose columns are checked, once for all cells. `_strata` becomes a `Factor`."""
-        if subjects.landmarks is not None and self._whole_follow_up:
-            text = (
-                "This {@censoring} model counts from time 0, so it cannot start at {@landmarks}. "
-                "Use the default, Kaplan–Meier or a Cox model, which are fitted at each landmark."
-            )
-            raise ValueError(Message("censoring_with_landmarks", text))
+        entry = subjects.surv.entry
+        if subjects.landmarks is not None:  # Everyone that a landmark takes has entered by then.
+            if not self._traits.landmarks:
+                raise ValueError(_NO_LANDMARKS)
+        elif entry is not None and entry.any() and not self._traits.delayed_entry:
+            raise ValueError(NO_DELAYED_ENTRY)
         return shallow_copy(self, _strata=subjects.factor(self._strata, "strata"))
 
     @abstractmethod
@@ -276,17 +354,15 @@ class Censoring(ABC):
 
 def refuse_delayed_entry(cohort: Cohort) -> None:
     if cohort.entry is not None:
-        text = (
-            "This {@censoring} model does not allow for delayed entry. Leave it out: the default "
-            "does, overall or within {@strata}."
-        )
-        raise ValueError(Message("censoring_with_entry", text))
+        raise ValueError(NO_DELAYED_ENTRY)
 
 
 class Unweighted(Censoring):
     """G = 1 throughout, as Harrell's concordance has it."""
 
-    _whole_follow_up = False
+    _traits = Traits(
+        "ignored", "given", columns=False, landmarks=True, delayed_entry=True, any_time=True
+    )
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
         return _EveryoneObserved(cohort).under

@@ -22,7 +22,7 @@ from survroc._hazards.censoring import (
     Fitter,
     InverseChance,
     Spans,
-    refuse_delayed_entry,
+    Traits,
 )
 from survroc._hazards.cox_fit import ConvergenceError, CoxFit, each_once
 from survroc._hazards.elsewhere import FittedElsewhere, Pretrained, training_cohort
@@ -66,9 +66,6 @@ class CoxCensoring(OnPredictors):
     survival models with right-censored event times. *Biometrical Journal* 48, 1029–1040.
     """
 
-    _regresses = True
-    _whole_follow_up = False
-
     def __init__(
         self,
         covariates: Any = None,
@@ -78,8 +75,19 @@ class CoxCensoring(OnPredictors):
         common_end: bool = True,
     ) -> None:
         self._covariates, self._strata = covariates, strata
-        self._uses_scores = columns.flag(include_scores, "include_scores")
+        self._include_scores = columns.flag(include_scores, "include_scores")
         self._common_end = columns.flag(common_end, "common_end")
+
+    @property
+    def _traits(self) -> Traits:
+        return Traits(
+            "together" if self._include_scores else "ignored",
+            "regression",
+            columns=self._strata is not None or self._covariates is not None,
+            landmarks=True,
+            delayed_entry=False,
+            any_time=True,
+        )
 
     def fitted_on(
         self,
@@ -97,21 +105,20 @@ class CoxCensoring(OnPredictors):
         """
         if (covariates is None) != (self._covariates is None):
             raise ValueError("Give `covariates` both to the model and to `fitted_on`, or neither.")
-        if (scores is None) == self._uses_scores:
+        if (scores is None) == self._include_scores:
             raise ValueError(
                 "`fitted_on` needs the other subjects' `scores` exactly when the model includes "
                 "scores. Pass them, or set `include_scores=False`."
             )
         training = training_cohort(surv, weights, strata)
         own = Scores((), np.empty((0, training.size)))
-        if self._uses_scores:
+        if self._include_scores:
             own = Predictions(scores, "scores", training.subjects, np.zeros(1)).of(training).at(0)
-        predictors = Predictors(training.subjects, covariates, self._uses_scores).of(training)
+        predictors = Predictors(training.subjects, covariates, self._include_scores).of(training)
         fit = self._fitter(training, predictors)(own, training.weight)
         return _Pretrained(self, fit, predictors.encoding)
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
-        refuse_delayed_entry(cohort)
         return self._fitter(cohort, self._predictors.of(cohort))
 
     def _fitter(self, cohort: Cohort, predictors: Predictors) -> "partial[CoxCensoringFit]":
@@ -298,7 +305,8 @@ class _Pretrained(Pretrained, OnPredictors):
         self, model: CoxCensoring, fit: CoxCensoringFit, encoding: Encoding | None
     ) -> None:
         super().__init__(model._strata, fit.strata)
-        self._covariates, self._uses_scores = model._covariates, model._uses_scores
+        self._covariates, self._uses_scores = model._covariates, model._include_scores
+        self._model = model
         self._fit, self._encoding = fit, encoding
 
     def _fitter(self, cohort: Cohort, stratum: Array) -> Fitter:

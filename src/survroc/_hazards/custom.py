@@ -14,7 +14,7 @@ from survroc._data.scores import Scores
 from survroc._data.subjects import Subjects
 from survroc._data.surv import Surv
 from survroc._hazards.by_score import ByScore
-from survroc._hazards.censoring import Censoring, Fitter, InverseChance, refuse_delayed_entry
+from survroc._hazards.censoring import Censoring, Fitter, InverseChance, Traits
 
 
 @runtime_checkable
@@ -46,7 +46,9 @@ class CensoringProbabilities(Censoring):
         G(t | Z), with one column for each horizon, in the order of `times`.
     """
 
-    _has_columns = True
+    _traits = Traits(
+        "ignored", "given", columns=True, landmarks=False, delayed_entry=False, any_time=False
+    )
 
     def __init__(self, at_exit: Any, at_horizons: Any) -> None:
         self._at_exit, self._at_horizons = at_exit, at_horizons
@@ -59,7 +61,6 @@ class CensoringProbabilities(Censoring):
         return read
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
-        refuse_delayed_entry(cohort)
         table = cohort.take(self._at_horizons)
         if table.shape[1] != len(times):
             raise ValueError(
@@ -94,13 +95,14 @@ class _Precomputed(InverseChance):
 
 
 class _UsersModel(Censoring):
-    _has_columns = True
+    _traits = Traits(
+        "ignored", "given", columns=True, landmarks=False, delayed_entry=False, any_time=True
+    )
 
     def __init__(self, model: CensoringModel) -> None:
         self._model = deepcopy(model)
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
-        refuse_delayed_entry(cohort)
         return partial(_UsersFit, self._model, cohort)
 
 

@@ -10,9 +10,6 @@ With one tier in a stratum that is w N(∞) S / Y, where S is the all-cause prod
 Y the weight at risk. Tiers share N, so entry is taken to be unrelated to the score.
 """
 
-from copy import copy
-from typing import Self
-
 import numpy as np
 
 from survroc._base.compiled import kernel
@@ -96,15 +93,6 @@ class DelayedEntryFit(Fitted):
             (self.at_exit, self._population, gaps),
         )
         self._gap = float(gaps.min())
-
-    def of(self, scores: slice) -> Self:
-        if len(self._tier) == 1:
-            return self
-        part = copy(self)
-        for name, value in vars(self).items():
-            if isinstance(value, np.ndarray) and value.ndim > 1:
-                vars(part)[name] = value[scores]
-        return part
 
     def at_risk(self, horizon: float) -> Floats:
         present = (self._plan.entry <= horizon) & (horizon < self.cohort.time)

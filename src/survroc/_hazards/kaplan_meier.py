@@ -19,6 +19,7 @@ from survroc._hazards.censoring import (
     Spans,
     Steps,
     Tiers,
+    Traits,
 )
 from survroc._hazards.delayed_entry import EntryPlan
 from survroc._hazards.elsewhere import FittedElsewhere, Pretrained, training_cohort
@@ -43,10 +44,15 @@ class KaplanMeier(Censoring):
     American Statistical Association* 53, 457–481.
     """
 
-    _whole_follow_up = False
-
     def __init__(self, strata: Any = None) -> None:
         self._strata = strata
+
+    @property
+    def _traits(self) -> Traits:
+        columns = self._strata is not None
+        return Traits(
+            "ignored", "product limit", columns, landmarks=True, delayed_entry=True, any_time=True
+        )
 
     def fitted_on(self, surv: Any, *, strata: Any = None, weights: Any = None) -> Censoring:
         """Estimate G on other subjects, such as a training set. Errors then hold G fixed.
@@ -56,7 +62,7 @@ class KaplanMeier(Censoring):
         """
         training = training_cohort(surv, weights, strata)
         fit = KaplanMeierFit(training, Strata(training.size, training.strata), training.weight)
-        return _Pretrained(fit, self._strata)
+        return _Pretrained(self, fit)
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
         strata = Strata(cohort.size, cohort.strata)
@@ -176,9 +182,9 @@ def _product_limit_jumps(
 
 
 class _Pretrained(Pretrained):
-    def __init__(self, fit: KaplanMeierFit, strata: Any) -> None:
-        super().__init__(strata, fit.strata)
-        self._fit = fit
+    def __init__(self, model: KaplanMeier, fit: KaplanMeierFit) -> None:
+        super().__init__(model._strata, fit.strata)
+        self._model, self._fit = model, fit
 
     def _fitter(self, cohort: Cohort, stratum: Array) -> Fitter:
         return partial(FittedElsewhere, cohort, partial(self._fit.predict, stratum), self._fit)

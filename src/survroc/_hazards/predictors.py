@@ -65,12 +65,14 @@ class Predictors:
 class OnPredictors(Censoring):
     """A censoring model of covariates and scores. A model fitted elsewhere sets `_encoding`."""
 
+    _covariates: Any
     _predictors: Predictors
     _encoding: Encoding | None = None
 
     def _read(self, subjects: Subjects) -> Self:
         read = super()._read(subjects)
-        read._predictors = Predictors(subjects, self._covariates, self._uses_scores, self._encoding)
+        uses_scores = self._traits.uses_scores
+        read._predictors = Predictors(subjects, self._covariates, uses_scores, self._encoding)
         return read
 
 

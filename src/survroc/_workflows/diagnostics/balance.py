@@ -64,10 +64,10 @@ class OtherScore(NamedTuple):
 class BalanceCheck:
     def __init__(self, inquiry: Inquiry) -> None:
         self._inquiry, study = inquiry, inquiry.study
-        model = study.censoring
+        model = study.censoring._traits
         # With delayed entry, the test of dependence is itself within the model's strata.
-        self._may_miss_own = not (model._uses_scores or inquiry.late_entry)
-        self._may_miss_others = model._weighs_each_score or not model._uses_scores
+        self._may_miss_own = not (model.uses_scores or inquiry.late_entry)
+        self._may_miss_others = model.scores != "together"
 
     def unexplained(self, k: int, h: int, weights: Weights) -> float:
         """The p-value for the imbalance of score k itself, under a model of other variables."""
