@@ -3,6 +3,9 @@
 from datetime import timedelta
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from polars.testing import assert_frame_equal
 
@@ -47,3 +50,27 @@ def test_the_bare_estimators_and_the_report():
     report = sr.evaluate(frame, time="span", times=timedelta(730), **COLUMNS)
     assert report.auc.estimate == sr.auc(plain, NODES, 730).estimate
     assert "730 days" in report.to_html()
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "arrow"])
+def test_summer_time_moves_nobody_across_a_horizon(library):
+    def zoned(*days):
+        column = pd.Series(pd.to_datetime(days).tz_localize("Europe/Berlin"))
+        convert = {"pandas": pd.Series, "polars": pl.Series, "arrow": pa.array}[library]
+        return convert(column)
+
+    start, end = zoned("2021-03-27", "2021-10-30"), zoned("2021-03-29", "2021-11-01")
+    assert sr.Surv.right(end, [1, 0], start=start).time.tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("placeholder", ["9999-12-31", "2099-12-31", "1900-01-01"])
+def test_a_placeholder_is_no_date(placeholder):
+    start = np.array(["2010-01-01", "2010-02-01", "2010-03-01"], "M8[D]")
+    end = np.array(["2011-01-01", placeholder, "2012-01-01"], "M8[D]")
+    with pytest.raises(ValueError, match=f"row 1.*{placeholder}"):
+        sr.Surv.right(end, [1, 0, 1], start=start)
+
+
+def test_dates_shifted_by_a_century_are_dates():
+    start = np.array(["2110-01-01", "2150-01-01", "2190-01-01"], "M8[D]")
+    assert sr.Surv.right(start + 30, [1, 0, 1], start=start).time.tolist() == [30] * 3

@@ -4,6 +4,7 @@ Columns are matched by position. A pandas index never aligns them, but may show 
 """
 
 import math
+import re
 from collections.abc import Collection, Mapping, Sized
 from datetime import date, timedelta
 from decimal import Decimal
@@ -76,6 +77,11 @@ def to_numpy(values: Any) -> Array:
     arrow_type = getattr(values, "type", None) if hasattr(values, "cast") else None
     if hasattr(arrow_type, "index_type"):  # Arrow would turn a dictionary's nulls into values.
         values = values.cast(values.type.value_type)
+    # Arrow and Polars would give zoned dates in UTC, and not as the local clock shows them.
+    if getattr(arrow_type, "tz", None):
+        return np.array(values.to_pylist(), object)
+    if getattr(getattr(values, "dtype", None), "time_zone", None):
+        values = values.dt.replace_time_zone(None)
     return np.asarray(values)
 
 
@@ -240,19 +246,30 @@ def labels(values: Any, name: str, length: int | None = None) -> tuple[Array, li
     if array.dtype.kind in "iu" and array.min() >= 0 and array.max() < len(array):
         counted = Factor.of_codes(array.astype(np.intp), int(array.max()) + 1)  # Needs no sort.
         return counted.codes, list(counted.levels)
-    if array.dtype.kind != "O":
+    if array.dtype.kind not in "OUT":
         distinct, codes = np.unique(array, return_inverse=True)
         refuse_missing((distinct != distinct)[codes], name)
         return codes, distinct.tolist()
+    cells = array.tolist()
     try:
-        levels = sorted(set(array), key=str)
+        levels = sorted(set(cells), key=str)
     except TypeError as error:
         template = "{name:argument} must hold numbers or text, one for each subject."
         raise TypeError(Message("not_labels", template, name=name)) from error
     if any(map(is_null, levels)):
         refuse_missing(~present(array), name)
+    if len(levels) <= limits.ANALYSES.most:  # More are ids, whose order nobody sees.
+        levels.sort(key=_natural_order)
     code = {level: index for index, level in enumerate(levels)}
-    return np.fromiter(map(code.__getitem__, array), np.intp, len(array)), levels
+    return np.fromiter(map(code.__getitem__, cells), np.intp, len(array)), levels
+
+
+def _natural_order(label: Any) -> tuple[float, list[Any]]:
+    """Numbers by their value, then text, in which "Site 2" comes before "Site 10"."""
+    text = str(label)
+    value = float(text) if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text) else math.inf
+    parts = re.split("([0-9]{1,18})", text)
+    return value, [int(part) if at % 2 else part for at, part in enumerate(parts)]
 
 
 def present(array: Array) -> Flags:

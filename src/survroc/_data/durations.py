@@ -1,16 +1,18 @@
 """Timedeltas and dates become numbers in one unit."""
 
-from datetime import UTC, date, datetime, timedelta
-from typing import Any
+from datetime import date, datetime, timedelta
 
 import numpy as np
 
 from survroc._base.messages import Message
-from survroc._base.types import Array, Floats
+from survroc._base.types import Array, Flags, Floats
 from survroc._data import columns
 from survroc._io.units import DAYS_IN, known_unit
 
 _MICROSECONDS_A_DAY = 86_400_000_000
+# A date this far from the others in its column stands for "none", as 9999-12-31 does. The year
+# itself is no guide, since some registries shift all dates by a century to hide identities.
+_PLACEHOLDER_GAP = np.timedelta64(50 * 365, "D")
 
 
 def holds_durations(array: Array) -> bool:
@@ -39,6 +41,7 @@ def in_unit(durations: Array, unit: str, name: str) -> Floats:
 
 
 def as_dates(array: Array, name: str) -> Array:
+    """As the local clock shows them, so that summer time moves no one across a horizon."""
     if not holds_dates(array):
         raise TypeError(
             Message(
@@ -51,13 +54,28 @@ def as_dates(array: Array, name: str) -> Array:
         )
     columns.refuse_missing(~columns.present(array), name)
     if array.dtype == object:
-        array = np.array([_without_zone(each) for each in array], object)
-    return array.astype("M8[us]")
+        local = [d.replace(tzinfo=None) if isinstance(d, datetime) else d for d in array]
+        array = np.array(local, object)
+    dates = array.astype("M8[us]")
+    if (apart := placeholders(dates)).any():
+        template = (
+            "{name:column} has {fault}, such as {date}, decades from its other dates. Give the "
+            "date of last contact instead, or drop those subjects."
+        )
+        fault, first = columns.at_fault(apart, "placeholder"), dates[apart][0].astype("M8[D]")
+        raise ValueError(Message("placeholder", template, name=name, fault=fault, date=first))
+    return dates
 
 
-def _without_zone(moment: Any) -> Any:
-    zoned = isinstance(moment, datetime) and moment.tzinfo is not None
-    return moment.astimezone(UTC).replace(tzinfo=None) if zoned else moment
+def placeholders(dates: Array) -> Flags:
+    """Which dates lie beyond a gap of decades from most of the distinct dates. NaT never does."""
+    known = dates[~np.isnat(dates)]
+    if not len(known) or known.max() - known.min() < _PLACEHOLDER_GAP:
+        return np.zeros(len(dates), bool)
+    distinct = np.unique(known)
+    eras = np.split(distinct, np.flatnonzero(np.diff(distinct) > _PLACEHOLDER_GAP) + 1)
+    real = max(eras, key=len)
+    return np.asarray((dates < real[0]) | (dates > real[-1]))
 
 
 def _holds(array: Array, kind: str, types: tuple[type, ...]) -> bool:

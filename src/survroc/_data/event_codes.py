@@ -1,14 +1,20 @@
 """What each code of a status column means. A code whose meaning is unclear is never guessed."""
 
-from collections.abc import Hashable
+import re
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from survroc._base.messages import Message
+from survroc._base.messages import Message, quoted
 from survroc._data import columns
 
 CENSORED, EVENT, COMPETING = 0, 1, 2
+
+# Names under which 1 often means no event, such as CDISC's CNSR.
+_FLAGS_NO_EVENT = re.compile(r"(?i)cnsr|(?<!un)cens(?![aeiu])|alive|living|survived|survivor")
+_NO_EVENT = re.compile(r"(?i)alive|living|surviv|cens|(no|not|none|never|without)\b|[^,]*free\b")
+_AN_EVENT = re.compile(r"(?i)dead|death|died|deceas|expired|relaps|recur|progress|fail|event")
 
 
 class Arguments(NamedTuple):
@@ -28,6 +34,30 @@ def as_list(codes: Any, name: str) -> list[Any]:
             raise ValueError(Message("not_a_code", template, name=name, got=columns.brief(code)))
     # NumPy's own scalars, such as its timedeltas, warn when compared with plain numbers.
     return [code.item() if isinstance(code, np.generic) else code for code in listed]
+
+
+def confirm_one_is_the_event(column: str, zero: str = "", one: str = "") -> None:
+    """For a 0/1 column whose codes the user has not named. `zero` and `one` are their labels.
+
+    A doubtful column is never flipped, since some files do use Censor = 1 for a death.
+    """
+    if _AN_EVENT.match(one) and not _NO_EVENT.match(one):
+        return
+    labels_reversed = _NO_EVENT.match(one) or (_AN_EVENT.match(zero) and not _NO_EVENT.match(zero))
+    if labels_reversed or _FLAGS_NO_EVENT.search(column):
+        doubt = "has a name under which 1 often means no event"
+        if labels_reversed:
+            doubt = f"labels 0 as {quoted(zero)} and 1 as {quoted(one)}"
+        template = (
+            "Column {column} {doubt}, so it is not clear which code is the event. Give "
+            "{@event_value} 0 if 1 means censored, or {@event_value} 1 if 1 is the event."
+        )
+        raise ValueError(Message("doubtful_event", template, column=quoted(column), doubt=doubt))
+
+
+def event_source(column: str, codes: Sequence[Any]) -> str:
+    """Which column and value is the event, in words, such as "CNSR = 0"."""
+    return f"{column} = {' or '.join(map(str, codes))}"
 
 
 def meanings(
