@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 POSITIVE = click.FloatRange(0, min_open=True)
 SHARE = click.FloatRange(0, 1, min_open=True)
 OUTPUT_PATH = click.Path(dir_okay=False, readable=False, writable=True, allow_dash=True)
-FILE = click.Argument(["file"])
+FILE = click.Argument(["files"], nargs=-1, required=True, metavar="FILE [SECOND_FILE]")
 EXAMPLE = "cohort.csv --time days --event died"
 _THREADS = click.IntRange(1, limits.THREADS.most)
 

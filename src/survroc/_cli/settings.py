@@ -17,7 +17,7 @@ _UNIT_IN_A_NAME = re.compile(r"(?<![a-z])(?:days|weeks|months|years|yrs)(?![a-z]
 class Settings:
     """Each field is the option of the same name, and its default if a command lacks that option."""
 
-    file: str
+    files: Sequence[str]
     time: str
     event: str
     score: Sequence[str] = ()
@@ -99,6 +99,10 @@ class Settings:
         for message, found in clashes.items():
             if found:
                 raise UsageError(message)
+
+    @property
+    def file(self) -> str:
+        return self.files[0]
 
     @property
     def covariates(self) -> tuple[str, ...]:

@@ -60,7 +60,7 @@ def diagnose(group: Sequence[str], strict: bool, table: str | None, **given: Any
     extreme weights, influential subjects, and censoring that the model does not explain.
     """
     settings = Settings.taken_from(given)
-    destination = Destination.taken_from(given, settings.file)
+    destination = Destination.taken_from(given, *settings.files)
     if table == "bandwidths" and not settings.is_incident:
         raise click.UsageError("--table bandwidths needs --cases incident.")
 

@@ -53,7 +53,7 @@ def risk_groups(cuts: Sequence[str], groups: int | None, table: str | None, **gi
     if cuts and groups:
         raise click.UsageError("--cuts and --groups both set the risk groups. Give one of them.")
     settings = Settings.taken_from(given)
-    destination = Destination.taken_from(given, settings.file)
+    destination = Destination.taken_from(given, *settings.files)
 
     from survroc._base.messages import quoted
     from survroc._cli.dataset import read_dataset

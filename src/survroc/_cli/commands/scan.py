@@ -17,8 +17,7 @@ _TOP = 20
 
 @command(
     [
-        click.Argument(["file"], metavar="OUTCOMES"),
-        click.Argument(["matrix"], required=False),
+        click.Argument(["files"], nargs=-1, required=True, metavar="OUTCOMES [MATRIX]"),
         *options.data(options.horizons(required=False), options.reverse()),
         *section(
             "Markers",
@@ -50,7 +49,6 @@ _TOP = 20
     "scan cohort.csv --time days --event died --measure concordance --within batch -o all.csv",
 )
 def scan(
-    matrix: str | None,
     measure: str,
     meta_analysis: bool,
     exclude: Sequence[str],
@@ -68,7 +66,8 @@ def scan(
     """
     reverse = given.pop("lower_is_worse")
     settings = Settings.taken_from(given)
-    destination = Destination.taken_from(given, settings.file, matrix or settings.file)
+    destination = Destination.taken_from(given, *settings.files)
+    matrix = settings.files[1] if settings.files[1:] else None
     if settings.file == matrix == "-":
         raise click.UsageError("Only one of OUTCOMES and MATRIX can be standard input.")
     if matrix is not None and settings.id is None:
