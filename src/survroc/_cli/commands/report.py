@@ -62,11 +62,11 @@ def report(
     settings = Settings.taken_from(given)
     if output is None and export is None:
         raise click.UsageError("Name the page with -o, or a folder for its parts with --export.")
-    path = writable("-o", output, [settings.file])
+    path = writable("-o", output, settings.files)
     if path and path.suffix.lower() not in ("", ".html", ".htm"):
         raise click.UsageError(f"-o {output!r} must end in .html. For a PDF, print that page.")
     at_risk = [*export.glob("*.csv"), *export.glob("*.txt")] if export else []
-    if any(is_same_file(each, settings.file) for each in at_risk):
+    if any(is_same_file(each, file) for each in at_risk for file in settings.files):
         raise click.UsageError("--export could replace the input there. Name another folder.")
 
     from survroc._cli.dataset import in_file_terms, read_dataset
