@@ -25,7 +25,7 @@ from survroc._hazards.censoring import (
     Tiers,
     Traits,
 )
-from survroc._hazards.delayed_entry import DelayedEntryFit, EntryPlan, continues
+from survroc._hazards.delayed_entry import DelayedEntryFit, EntryPlan
 from survroc._hazards.kaplan_meier import KaplanMeier
 from survroc._hazards.score_tiers import LEAST_AT_RISK, TierPlan
 
@@ -65,7 +65,7 @@ class ByScore(Censoring):
         )
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
-        if cohort.entry is not None and continues(cohort).any():
+        if cohort.is_start_stop:
             # A subject whose score changes leaves its group without being censored.
             return KaplanMeier()._bind(cohort, times)
         plan = TierPlan(cohort, times)

@@ -304,10 +304,8 @@ class _Pretrained(Pretrained, OnPredictors):
     def __init__(
         self, model: CoxCensoring, fit: CoxCensoringFit, encoding: Encoding | None
     ) -> None:
-        super().__init__(model._strata, fit.strata)
-        self._covariates, self._uses_scores = model._covariates, model._include_scores
-        self._model = model
-        self._fit, self._encoding = fit, encoding
+        super().__init__(model, fit.strata)
+        self._covariates, self._fit, self._encoding = model._covariates, fit, encoding
 
     def _fitter(self, cohort: Cohort, stratum: Array) -> Fitter:
         return partial(self._predict, cohort, self._predictors.of(cohort).covariates, stratum)

@@ -14,7 +14,7 @@ import numpy as np
 
 from survroc._base.compiled import kernel
 from survroc._base.messages import Message
-from survroc._base.types import Array, Flags, Floats, Rows
+from survroc._base.types import Array, Floats, Rows
 from survroc._data.cohort import Cohort
 from survroc._data.scores import Scores
 from survroc._data.surv import CENSORED
@@ -27,24 +27,6 @@ _NOTHING, _ENTRY, _RETURN, _EVENT, _CENSORING = range(5)
 _Walk = tuple[Array, Array, Array, Floats]
 # For each score: `tier` by subject, `jump` and `reach` by step as in `Steps`, and the growth of N.
 _Path = tuple[Rows, Floats, Array, Floats]
-
-
-def continues(cohort: Cohort) -> Flags:
-    """Whether each row is a later start–stop row of its subject.
-
-    Where no clusters name the subjects, rows count as start–stop if each late one starts where a
-    censored row of its own stops, and most censored rows are continued in that way.
-    """
-    later = np.zeros(cohort.size, bool)
-    if cohort.is_start_stop and cohort.cluster:
-        rows = cohort.cluster.rows
-        later[rows[1:]] = np.diff(cohort.cluster.codes[rows]) == 0
-        return later
-    entry, present = np.asarray(cohort.entry), cohort.weight > 0
-    starts, counts = np.unique(entry[present & (entry > 0)], return_counts=True)
-    stops = cohort.time[present & (cohort.status == CENSORED)]
-    matched = stops.searchsorted(starts, "right") - stops.searchsorted(starts) >= counts
-    return entry > 0 if matched.all() and 2 * counts.sum() > len(stops) else later
 
 
 class EntryPlan:
@@ -60,7 +42,7 @@ class EntryPlan:
         self.stratum_of_tier = np.arange(len(first) - 1).repeat(np.diff(first))
 
         row, sign, _, exits = cohort.timeline
-        self.kind = np.where(sign < 0, _ENTRY + continues(cohort)[row], _NOTHING).astype(np.int8)
+        self.kind = np.where(sign < 0, _ENTRY + cohort.continues[row], _NOTHING).astype(np.int8)
         self.kind[exits] = np.where(cohort.status == CENSORED, _CENSORING, _EVENT)
 
     def by_stratum(self, scores: Scores, weight: Floats) -> Fitted:

@@ -13,13 +13,14 @@ from survroc._data.factor import Factor, Strata
 from survroc._data.scores import Scores
 from survroc._data.subjects import Subjects
 from survroc._hazards.censoring import (
+    NO_DELAYED_ENTRY,
     Censoring,
     Fitted,
     Fitter,
     InverseChance,
     Steps,
     Tiers,
-    refuse_delayed_entry,
+    Traits,
 )
 
 
@@ -28,8 +29,15 @@ class Pretrained(Censoring):
 
     _stratum: Array
 
-    def __init__(self, strata: Any, in_training: Strata) -> None:
-        self._strata, self._in_training = strata, in_training
+    def __init__(self, model: Censoring, in_training: Strata) -> None:
+        self._model, self._strata, self._in_training = model, model._strata, in_training
+
+    def __repr__(self) -> str:
+        return f"{self._model!r}.fitted_on(...)"
+
+    @property
+    def _traits(self) -> Traits:
+        return self._model._traits._replace(method="trained", landmarks=False, delayed_entry=False)
 
     def _read(self, subjects: Subjects) -> Self:
         read = super()._read(subjects)
@@ -37,7 +45,6 @@ class Pretrained(Censoring):
         return read
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
-        refuse_delayed_entry(cohort)
         stratum = cohort.take(self._stratum) if len(self._stratum) > 1 else self._stratum
         return self._fitter(cohort, stratum)
 
@@ -85,7 +92,8 @@ class FittedElsewhere(InverseChance):
 def training_cohort(surv: Any, weights: Any, strata: Any) -> Cohort:
     subjects = Subjects(surv, weights)
     cohort = Cohort(subjects, horizons=np.empty(0), strata=subjects.factor(strata, "strata"))
-    refuse_delayed_entry(cohort)
+    if cohort.entry is not None:
+        raise ValueError(NO_DELAYED_ENTRY)
     return cohort
 
 

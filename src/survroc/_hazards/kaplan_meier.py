@@ -76,13 +76,21 @@ def _fit(cohort: Cohort, strata: Strata, scores: Scores, weight: Floats) -> Fitt
     return KaplanMeierFit(cohort, strata, weight)
 
 
+def product_limit(leaving: Floats, staying: Floats, strata: Strata | None = None) -> Floats:
+    """The Kaplan–Meier curve just after each time: Π staying / (leaving + staying).
+
+    Each argument has a value for each time, in order. The curve starts afresh in each stratum, and
+    stands still while nobody is at risk.
+    """
+    strata, curve = strata or Strata(len(leaving)), np.empty(len(leaving))
+    _multiply_out(strata.rows, strata.starts, leaving, staying, curve)
+    return curve
+
+
 def event_weights(status: Array) -> Floats:
     """1 / G(U−) of unweighted subjects in time order, and 0 for those who are censored."""
-    n = len(status)
-    ones, out = np.empty(n), np.empty((3, n))
-    ones.fill(1)
-    _product_limit(np.arange(n, dtype=np.uint32), np.array([0, n]), status, ones, out)
-    return np.asarray(out[2])
+    observed = product_limit(1.0 * (status == CENSORED), np.arange(len(status) - 1.0, -1, -1))
+    return np.divide(1, observed, out=np.zeros(len(status)), where=status != CENSORED)
 
 
 def within_strata(count: int) -> str:
@@ -97,9 +105,11 @@ class KaplanMeierFit(InverseChance):
         self.cohort, self.strata, self.weight = cohort, strata, weight
         self.marginal = strata.count == 1
         self.description = f"Kaplan–Meier{within_strata(strata.count)}"
-        out = np.empty((3, cohort.size))
-        _product_limit(strata.rows, strata.starts, cohort.status, weight, out)
-        self._later, self._after, self.at_exit = out[0], out[1], out[2:]
+        # Events precede censorings at a tied time, so a censoring's risk set is the rest of its
+        # stratum. Tied censorings are taken one by one, which gives the same product.
+        self._later = np.empty(cohort.size)
+        _sum_later(strata.rows, strata.starts, weight, self._later)
+        self._after = product_limit(weight * (cohort.status == CENSORED), self._later, strata)
         self.observed_at_exit = self._after
 
     def observed(self, horizon: float) -> Floats:
@@ -145,29 +155,25 @@ class KaplanMeierFit(InverseChance):
 
 
 @kernel
-def _product_limit(rows: Rows, starts: Array, status: Array, weight: Floats, out: Floats) -> None:
-    """For each row: the weight that is later than it, G just after it, and its weight at exit.
-
-    Events precede censorings at a tied time, so a censoring's risk set is the rest of its stratum.
-    Tied censorings are taken one by one, which gives the same product.
-    """
-    later, observed, at_exit = out[0], out[1], out[2]
+def _sum_later(rows: Rows, starts: Array, weight: Floats, later: Floats) -> None:
     for s in range(len(starts) - 1):
-        stratum = rows[starts[s] : starts[s + 1]]
         total = 0.0
-        for j in stratum[::-1]:
+        for j in rows[starts[s] : starts[s + 1]][::-1]:
             later[j] = total
             total += weight[j]
+
+
+@kernel
+def _multiply_out(
+    rows: Rows, starts: Array, leaving: Floats, staying: Floats, curve: Floats
+) -> None:
+    for s in range(len(starts) - 1):
         product = 1.0
-        for j in stratum:
-            at_risk = later[j] + weight[j] * (status[j] == CENSORED)
+        for j in rows[starts[s] : starts[s + 1]]:
+            at_risk = leaving[j] + staying[j]
             if at_risk > 0:
-                product *= later[j] / at_risk
-            observed[j] = product
-    # As in `InverseChance.at_exit`. A second call would cost each replicate a wait for the GIL.
-    for i in range(len(status)):
-        ipcw = weight[i] / observed[i]
-        at_exit[i] = ipcw if (status[i] != CENSORED) & (weight[i] > 0) else 0.0
+                product *= staying[j] / at_risk
+            curve[j] = product
 
 
 @kernel
@@ -183,8 +189,8 @@ def _product_limit_jumps(
 
 class _Pretrained(Pretrained):
     def __init__(self, model: KaplanMeier, fit: KaplanMeierFit) -> None:
-        super().__init__(model._strata, fit.strata)
-        self._model, self._fit = model, fit
+        super().__init__(model, fit.strata)
+        self._fit = fit
 
     def _fitter(self, cohort: Cohort, stratum: Array) -> Fitter:
         return partial(FittedElsewhere, cohort, partial(self._fit.predict, stratum), self._fit)

@@ -38,11 +38,7 @@ def last_time_used(study: Study, horizon: float) -> float:
 def censored_by(cohort: Cohort, time: float) -> Flags:
     censored = cohort.status == CENSORED
     censored[cohort.split(time) :] = False
-    if cohort.cluster and cohort.is_start_stop:  # Only a subject's last interval ends follow-up.
-        continues = np.ones(cohort.size, bool)
-        continues[cohort.cluster.rows[cohort.cluster.starts[1:] - 1]] = False
-        censored &= ~continues
-    return np.asarray(censored)
+    return np.asarray(censored & ~cohort.continued)
 
 
 def censorings(cohort: Cohort, time: float) -> Process:
