@@ -8,6 +8,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from matplotlib import pyplot
 
+from tests.base.both_forms import compare_forms
+
 matplotlib.use("Agg")
 
 # The test extra leaves scikit-survival out on the Pythons that it has no wheels for.
@@ -32,3 +34,17 @@ settings.load_profile("seeded")
 def _close_figures():
     yield
     pyplot.close("all")
+
+
+@pytest.fixture(scope="session")
+def _checks_kernels(request):
+    """Whether the run includes the kernels' own tests. Shorter runs compile only what repays it."""
+    return any(item.path.name == "test_compiled.py" for item in request.session.items)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _both_forms(_checks_kernels):
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        if _checks_kernels:
+            compare_forms(monkeypatch)
+        yield

@@ -1,8 +1,10 @@
-"""A command runs small loops as Python, which must give what the compiled loops give."""
+"""When a kernel is compiled, and that nothing but the time taken depends on it.
 
-import importlib
+In a run that includes this file, `both_forms.py` compares the kernels that any test calls.
+"""
+
+import math
 import os
-import pkgutil
 import subprocess
 import sys
 from importlib.resources import files
@@ -10,131 +12,136 @@ from importlib.resources import files
 import numpy as np
 import pytest
 
-import survroc as sr
-from survroc._base.compiled import _arrays
+from survroc._base.compiled import Kernel, always_compiled, kernel, summing_kernel
 
-# Declared `always_compiled`, with their helpers, or else run only on long arrays.
-NEVER_IN_PYTHON = {"rank_test", "_renumber"}
+CALL = Kernel.__call__
 
 
-class BothWays:
-    """Stands in for a kernel, and compares what it leaves in its arguments with Python's."""
-
-    in_python = False
-
-    def __init__(self, compiled, seen):
-        self._compiled, self._seen = compiled, seen
-        self._numba_type_ = compiled._numba_type_  # For kernels that call this one.
-
-    def __call__(self, *arguments):
-        function = self._compiled.py_func
-        self._seen.add(function)
-        if BothWays.in_python:
-            return function(*arguments)
-        arrays = [each for each in _arrays(arguments) if each.flags.writeable]
-        before = [each.copy() for each in arrays]
-        BothWays.in_python = True
-        try:
-            with np.errstate(all="ignore"):
-                returned = function(*arguments)
-        finally:
-            BothWays.in_python = False
-        expected = [each.copy() for each in arrays]
-        for array, values in zip(arrays, before, strict=True):
-            array[...] = values
-        assert self._compiled(*arguments) == returned
-        rounding = 1e-12 * bool(self._compiled.targetoptions.get("fastmath"))
-        for array, values in zip(arrays, expected, strict=True):
-            with np.errstate(all="ignore"):
-                np.testing.assert_allclose(array, values, rounding, rounding, err_msg=str(function))
-        return returned
+@pytest.fixture
+def fresh(monkeypatch):
+    """Kernels as a new process has them."""
+    monkeypatch.setattr(Kernel, "__call__", CALL)
+    monkeypatch.setattr(Kernel, "seconds_in_python", 0.0)
 
 
-def kernels():
-    for found in pkgutil.walk_packages(sr.__path__, "survroc."):
-        module = importlib.import_module(found.name)
-        for name, value in list(vars(module).items()):
-            if hasattr(value, "py_func") and NEVER_IN_PYTHON.isdisjoint(
-                {name, found.name.rpartition(".")[2]}
-            ):
-                yield module, name, value
+def log_of_count(count, value):
+    count[0] += 1
+    return math.log(value)
 
 
-def use_every_kernel():
-    rng, n, times = np.random.default_rng(0), 150, [0.3, 0.9]
-    score, site = rng.normal(size=n).round(1), rng.integers(3, size=n)
-    time, status = rng.exponential(np.exp(-score)).round(1) + 0.1, rng.integers(3, size=n)
-    y = sr.Surv.competing(time, status, 1)
-    late = sr.Surv.right(time, status == 1, entry=time * rng.random(n) * (site == 0))
-    for censoring in None, sr.KaplanMeier(site), sr.CoxCensoring():
-        sr.auc(y, score, times, censoring=censoring, weights=rng.integers(3, size=n))
-        sr.auc(y, score, times, censoring=censoring, within=site)
-    sr.auc(late, score, times)
-    sr.auc(y, score, times, controls="event_free", inference=sr.Bootstrap(2))
-    sr.auc(y, np.exp(40 * rng.normal(size=n)), times)  # Too uneven for the short keys of a sort.
-    sr.roc(y, score, times[1]).band()
-    sr.concordance(y, score)
-    sr.scan(y, score[:, None], times, n_jobs=1)
-    curves = sr.predict(sr.CoxPH().fit(y, score), score)
-    sr.brier(y, curves, times)
-    sr.concordance(y, curves, method="antolini")
-    single = sr.Surv.right(time, status == 1)
-    sr.d_calibration(single, sr.predict(sr.CoxPH().fit(single, score), score))
+def total(values):
+    found = 0.0
+    for i in range(len(values)):
+        found += values[i]
+    return found
 
 
-def test_every_kernel_gives_the_same_in_python(monkeypatch):
-    seen, every = set(), list(kernels())
-    for module, name, compiled in every:
-        monkeypatch.setattr(module, name, BothWays(compiled, seen))
-    use_every_kernel()
-    assert {name for _, name, compiled in every if compiled.py_func not in seen} == set()
+def never_compiled(values):
+    return len(values)
 
 
-def run(cache, *arguments):
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
-    return subprocess.check_output([sys.executable, *arguments], env=environment, text=True)
+def wraps_around(values):
+    return values[0] * values[0]
 
 
-def test_a_first_command_on_a_small_cohort_compiles_nothing(tmp_path):
-    lung = sr.load_dataset("lung")
-    options = "--time time --event status --event-value 2 --score age --at 365 --format csv"
-    file = files("survroc._data.datasets") / "lung.csv"
-    header, row = run(tmp_path, "-m", "survroc", "auc", file, *options.split()).splitlines()
-    printed = dict(zip(header.split(","), row.split(","), strict=False))
-    expected = sr.auc(sr.Surv.right(lung["time"], lung["status"] == 2), lung["age"], 365)
-    assert float(printed["estimate"]) == expected.estimate.item()
-    assert float(printed["se"]) == pytest.approx(expected.se.item(), rel=1e-14)
-    assert not list(tmp_path.rglob("*.nbi"))
-
-
-SCRIPT = """
-import numpy as np
-from survroc import _base
-_base.one_off_process = True
-from survroc._base.compiled import kernel
-
-@kernel
-def add_one(values, top):
-    values[0] += 1
-    return top / top
-
-def show(values, top=1.0):
-    print(add_one(values, top), values[0], len(add_one.signatures))
-"""
+def test_the_suite_notices_a_kernel_whose_forms_differ():
+    with pytest.raises(AssertionError, match="wraps_around differs"):
+        kernel(wraps_around)(np.array([200], np.uint8))
 
 
 @pytest.mark.parametrize(
-    ("calls", "printed"),
+    ("make", "size", "value", "compiles"),
     [
-        ("show(np.zeros(9)); show(np.zeros(9), 0.0)", "1.0 1.0 0 nan 1.0 1"),
-        ("show(np.zeros(8000)); show(np.zeros(9000))", "1.0 1.0 0 1.0 1.0 1"),
-        ("[add_one(np.zeros(8000), 1.0) for _ in range(8)]; show(np.zeros(8000))", "1.0 1.0 1"),
+        (kernel, 9, 1.0, False),
+        (kernel, 100_000, 1.0, True),
+        (kernel, 9, 0.0, True),  # Python refuses log(0), after it has changed the count.
+        (always_compiled, 9, 1.0, True),
     ],
-    ids=["python refuses", "long", "repeated"],
 )
-def test_a_kernel_is_compiled_once_python_will_not_do(tmp_path, calls, printed):
-    script = tmp_path / "script.py"
-    script.write_text(SCRIPT + calls)
-    assert run(tmp_path, script).split() == printed.split()
-    # What is cached is used from the start.
-    assert run(tmp_path, script).split()[2] == "1"
+def test_a_kernel_is_compiled_where_python_will_not_do(fresh, make, size, value, compiles):
+    made, count = make(log_of_count), np.zeros(size)
+    assert made(count, value) == (0 if value else -math.inf)
+    assert count[0] == 1
+    assert bool(made._compiled) == compiles
+
+
+def test_a_kernel_is_compiled_once_python_has_used_its_time(fresh):
+    made, Kernel.seconds_in_python = kernel(total), 2.99
+    for _ in range(2000):
+        made(np.ones(10_000))
+    assert made._compiled
+
+
+def test_a_cached_kernel_is_loaded_sooner(fresh):
+    kernel(total).compiled(any_order=False)(np.ones(3))
+    cached, uncached, Kernel.seconds_in_python = kernel(total), kernel(never_compiled), 1.0
+    assert cached(np.ones(3)) == uncached(np.ones(3)) == 3
+    assert (bool(cached._compiled), bool(uncached._compiled)) == (True, False)
+
+
+def test_the_order_of_a_sum_depends_on_its_length_alone(fresh):
+    made, values = summing_kernel(total), np.random.default_rng(0).normal(size=100_000)
+    first = made(values[:1000])
+    assert made(values) == pytest.approx(math.fsum(values), rel=1e-12)
+    assert made(values[:1000]) == first == total(values[:1000])
+
+
+def run(folder, *arguments, **environment):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")} | environment
+    command = [sys.executable, "-W", "error", *arguments]
+    return subprocess.check_output(command, env=environment, text=True, cwd=folder)
+
+
+def test_a_first_command_on_a_small_cohort_compiles_nothing(tmp_path):
+    lung = files("survroc._data.datasets") / "lung.csv"
+    options = "--time time --event status --event-value 2 --score age --at 365 --format csv"
+    assert "estimate" in run(tmp_path, "-m", "survroc", "auc", lung, *options.split())
+    assert not list(tmp_path.rglob("*.nbi"))
+
+
+def test_numba_can_be_switched_off(tmp_path):
+    code = """
+import numpy as np, survroc as sr
+from survroc._base.compiled import Kernel
+Kernel.seconds_in_python = np.inf
+y, score = sr.Surv.right([1, 2, 3, 4], [1, 1, 0, 1]), [4, 2, 3, 1]
+print(*sr.auc(y, score, [0.5, 2]).estimate.ravel(), sr.concordance(y, score).estimate.size)
+print(sr.scan(y, np.column_stack([score, [4, 3, 2, 1]]), 2).estimate.ravel())
+"""
+    printed = run(tmp_path, "-c", code, NUMBA_DISABLE_JIT="1")
+    assert printed.splitlines() == ["nan 0.75 1", "[0.75 1.  ]"]
+
+
+SCRIPT = """
+import sys
+from numba.core import caching, event
+from survroc._base.compiled import always_compiled
+
+def full_disk(*_):
+    raise OSError(28, "No space left on device")
+
+# Permissions do not bind root, so these stand in for them.
+if "full" in sys.argv:
+    caching.IndexDataCacheFile._open_for_write = full_disk
+if "nowhere" in sys.argv:
+    caching.CacheImpl._locator_classes = []
+
+@always_compiled
+def double(x):
+    return 2 * x
+
+with event.install_recorder("numba:compile") as compilations:
+    print(double(21), double(1), len(compilations.buffer) // 2)
+"""
+COMPILED_ONCE, FROM_THE_CACHE = "42 2 1\n", "42 2 0\n"
+
+
+@pytest.mark.parametrize(("ending", "disk"), [("nbi", "full"), ("nbc", "nowhere")])
+def test_a_damaged_or_unwritable_cache_costs_one_compilation(tmp_path, ending, disk):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    assert run(tmp_path, "script.py") == COMPILED_ONCE
+    (file,) = tmp_path.rglob(f"*.{ending}")
+    file.write_bytes(file.read_bytes()[:40])
+    assert run(tmp_path, "script.py", disk) == COMPILED_ONCE
+    assert run(tmp_path, "script.py") == COMPILED_ONCE
+    assert run(tmp_path, "script.py") == FROM_THE_CACHE

@@ -48,8 +48,8 @@ def test_importing_loads_nothing_heavy():
     assert loaded_after("") == ""
 
 
-def test_an_auc_loads_only_numba():
-    assert loaded_after("repr(sr.auc(sr.Surv.right([1, 2], [1, 1]), [2, 1], 1))") == "numba"
+def test_a_small_auc_loads_nothing_heavy():
+    assert loaded_after("repr(sr.auc(sr.Surv.right([1, 2], [1, 1]), [2, 1], 1))") == ""
 
 
 def test_every_public_name_loads_and_is_documented():
@@ -80,19 +80,6 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
     print(pool.map_async(errors, range(2)).get(300) == [before] * 2)
 """
     assert python(COHORT + code) == "True"
-
-
-def test_kernels_compile_when_no_cache_folder_is_writable():
-    # Permissions do not bind root, so leave numba nowhere to look for a folder.
-    code = """
-        from numba.core import caching
-        caching.CacheImpl._locator_classes = []
-        import survroc as sr
-        from survroc._data.ordering import pack_keys
-        print(sr.time_dependent_auc(sr.Surv.right([1, 2], [1, 1]), [2, 1], 1))
-        print(pack_keys.stats.cache_path)
-    """
-    assert python(code, NUMBA_CACHE_DIR="").split() == ["[1.]", "None"]
 
 
 @posix

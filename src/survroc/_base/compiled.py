@@ -1,121 +1,173 @@
-"""Compiled loops over plain arrays.
+"""Kernels: loops over plain arrays, which run as Python until numba would be quicker.
 
-A kernel neither sorts nor allocates: both slow compilation severalfold, and NumPy's allocator is
-faster on large arrays. It calls only helpers in its own file, because numba's cache misses edits
-elsewhere. Pass writable, contiguous arrays, or it compiles again.
+Loading numba takes about a second, and compiling takes several more. That is longer than a whole
+analysis of a typical cohort takes in Python. So a kernel is compiled only when it gets a long
+array, or when the time spent in Python would have paid for it.
 
-A command ends too soon to repay compiling for a small cohort, so it runs such loops as Python. A
-kernel must therefore give the same bits either way, which `tests/base/test_compiled.py` checks.
+Both forms must give the same bits, so that a result does not depend on what ran before it. The
+tests compare them on the calls that the suite makes. To write a kernel:
+
+- Neither sort nor allocate. Both slow compilation severalfold, and NumPy's allocator is faster on
+  large arrays. Pass writable, contiguous arrays, or it compiles again.
+- Call only kernels of the same file, because numba's cache misses edits elsewhere.
+- Take `exp` and `log` from `math`, and multiply out powers. NumPy rounds them differently.
+- Do not divide a Python float by zero or take its log there, which only compiled code allows.
 """
 
-import threading
+import math
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import update_wrapper
+from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 
-from survroc import _base
 from survroc._base.types import Array, lazy
 
 F = TypeVar("F", bound=Callable[..., Any])
+_Form = Callable[..., Any]
 
-# Kernels own no memory and are never called from C, so they need no code for either.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-# A kernel is compiled for an array longer than the first, or once its calls add up to the second.
-_LONGEST_IN_PYTHON, _VALUES_IN_PYTHON = 8_192, 65_536
-# Reordered sums can differ in the last bit, so what is cached must not decide how they run.
-_SUMMED_IN_PYTHON = 3_000
+# An array of this size is never given to Python.
+_LONG = 65_536
+# About half of what it costs to load an analysis's kernels from the cache, and to compile them.
+_SECONDS_TO_LOAD, _SECONDS_TO_COMPILE = 0.3, 3.0
 
 # Compiled code skips its check for a negative index where the index is unsigned.
 unsigned = cast(Callable[[Any], int], np.uint64)
 signed = cast(Callable[[Any], int], np.int64)
 
-_running = threading.local()
-
 
 def kernel(function: F) -> F:
-    return _compiled(function, _VALUES_IN_PYTHON)
+    """A loop whose work is about in proportion to its largest array."""
+    return cast(F, Kernel(function))
 
 
 def summing_kernel(function: F) -> F:
-    """A kernel whose sums may be taken in any order, so that the CPU adds several at once."""
-    return _compiled(function, _SUMMED_IN_PYTHON, fastmath={"reassoc"})
+    """A kernel whose sums may be taken in any order, so that the CPU adds several at once.
+
+    The order changes the last bit, so it is free only where Python never runs: on long arrays,
+    and under a kernel that is `always_compiled`.
+    """
+    return cast(F, Kernel(function, summing=True))
 
 
 def always_compiled(function: F) -> F:
-    """A kernel that Python would round differently, as when it calls a `summing_kernel`."""
-    return _compiled(function, 0)
+    """A kernel with much more work than its arrays suggest, or that Python rounds differently."""
+    return cast(F, Kernel(function, python_first=False))
 
 
-def _compiled(function: F, budget: int, **options: Any) -> F:
-    compiled = numba.njit(**_OPTIONS, **options)(function)
-    with suppress(RuntimeError):  # No cache folder is writable: compile once in each process.
-        compiled._cache = _DispensableCache(function)
-    if _base.one_off_process:
-        # numba asks this for the function to call, as long as it has none for the arguments.
-        compiled._compile_for_args = _PythonFirst(compiled, budget, exact=not options)
-    return cast(F, compiled)
+class Kernel:
+    # The time that all kernels have spent in Python.
+    seconds_in_python = 0.0
 
-
-class _PythonFirst:
-    def __init__(self, compiled: Any, budget: int, exact: bool) -> None:
-        self._function, self._compile = compiled.py_func, compiled._compile_for_args
-        self._cache, self._budget, self._exact = compiled._cache, budget, exact
+    def __init__(self, function: _Form, summing: bool = False, python_first: bool = True) -> None:
+        update_wrapper(self, function)
+        self.function, self.summing, self.python_first = function, summing, python_first
+        self._compiled: dict[bool, _Form] = {}
 
     def __call__(self, *arguments: Any) -> Any:
-        if getattr(_running, "in_python", False):  # A helper runs the way that its caller does.
-            return self._function
-        longest = max((array.size for array in _arrays(arguments)), default=1)
-        self._budget -= longest
-        if longest > _LONGEST_IN_PYTHON or self._budget < 0 or (self._exact and self._is_cached):
-            return self._compile(*arguments)
-        return self._run
-
-    @lazy
-    def _is_cached(self) -> bool:
-        with suppress(Exception):
-            return bool(self._cache._cache_file._load_index())
-        return False
-
-    def _run(self, *arguments: Any) -> Any:
-        before = [(array, array.copy()) for array in _arrays(arguments) if array.flags.writeable]
-        _running.in_python = True
+        any_order = not self.python_first or (
+            self.summing and any(max(each.shape) >= _LONG for each in arrays_in(arguments))
+        )
+        if any_order or self._compiled or self._repays_compiling(arguments):
+            return self.compiled(any_order)(*arguments)
+        started = time.thread_time()
+        before = [(each, each.copy()) for each in arrays_in(arguments) if each.flags.writeable]
         try:
             with np.errstate(all="ignore", over="raise"):
-                return self._function(*arguments)
+                return self.python(*arguments)
         except (ArithmeticError, ValueError):  # Python refuses what compiled code makes NaN.
             for array, values in before:
                 array[...] = values
         finally:
-            _running.in_python = False
-        return self._compile(*arguments)(*arguments)
+            Kernel.seconds_in_python += time.thread_time() - started
+        return self.compiled(any_order)(*arguments)
+
+    def _repays_compiling(self, arguments: tuple[Any, ...]) -> bool:
+        if Kernel.seconds_in_python > _SECONDS_TO_COMPILE:
+            return True
+        if any(each.size >= _LONG for each in arrays_in(arguments)):
+            Kernel.seconds_in_python = math.inf  # The rest of so large a job repays it too.
+            return True
+        return Kernel.seconds_in_python > _SECONDS_TO_LOAD and self._is_cached
+
+    @lazy
+    def _is_cached(self) -> bool:
+        """A guess from the names of numba's files. If it is wrong, only time is lost."""
+        import numba
+
+        with suppress(Exception):
+            folder = Path(numba.njit(self.function, cache=True).stats.cache_path)
+            return any(folder.glob(f"*.{self.function.__name__}-*.nbi"))
+        return False
+
+    @lazy
+    def python(self) -> _Form:
+        return self._calling(lambda helper: helper.python)
+
+    def compiled(self, any_order: bool) -> _Form:
+        if any_order not in self._compiled:
+            self._compiled.setdefault(any_order, _with_cache(*self._for_numba(any_order)))
+        return self._compiled[any_order]
+
+    def _for_numba(self, any_order: bool) -> tuple[_Form, dict[str, Any]]:
+        """The function to compile, and numba's options for it."""
+        from numba.extending import register_jitable
+
+        def jitable(helper: Kernel) -> Any:
+            function, options = helper._for_numba(any_order)
+            return register_jitable(**options)(function)
+
+        function = self._calling(jitable)
+        if any_order:  # The cache tells functions apart by name, and not by their options.
+            function.__qualname__ += "_in_any_order"
+        fastmath = {"reassoc"} if any_order and self.summing else False
+        return function, {"error_model": "numpy", "fastmath": fastmath}
+
+    def _calling(self, form: Callable[["Kernel"], _Form]) -> _Form:
+        """A copy of the function, which calls that form of each kernel that it uses."""
+        code, names = self.function.__code__, dict(self.function.__globals__)
+        for name in code.co_names:
+            if isinstance(names.get(name), Kernel):
+                names[name] = form(names[name])
+        return FunctionType(code, names, argdefs=self.function.__defaults__)
 
 
-def _arrays(arguments: tuple[Any, ...]) -> Iterator[Array]:
+def _with_cache(function: _Form, options: dict[str, Any]) -> _Form:
+    """Compile on first use. A damaged or unwritable cache costs a compilation and nothing else."""
+    import numba
+
+    def jit(cache: bool) -> Any:
+        return numba.njit(function, nogil=True, cache=cache, **options)
+
+    uncached = jit(cache=False)
+    if uncached is function:  # NUMBA_DISABLE_JIT is set.
+        return np.errstate(all="ignore")(function)
+    try:
+        compiled = jit(cache=True)
+    except RuntimeError:  # No cache folder is writable.
+        return cast(_Form, uncached)
+
+    def call(*arguments: Any) -> Any:
+        nonlocal compiled
+        with suppress(Exception):  # Unpickling a damaged file can raise anything.
+            return compiled(*arguments)
+        with suppress(Exception):
+            jit(cache=True).recompile()  # With nothing compiled yet, this only empties the cache.
+        with suppress(Exception):
+            return compiled(*arguments)
+        compiled = uncached  # An error that is the kernel's own is raised from here.
+        return compiled(*arguments)
+
+    return call
+
+
+def arrays_in(arguments: tuple[Any, ...]) -> Iterator[Array]:
     for each in arguments:
         if isinstance(each, tuple):
-            yield from _arrays(each)
+            yield from arrays_in(each)
         elif isinstance(each, np.ndarray):
             yield each
-
-
-class _DispensableCache(FunctionCache):  # type: ignore[misc]
-    """A cache that is damaged, or that cannot be written, costs a compilation and nothing else."""
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            # numba's own method first imports all that compiling needs, which takes 0.3 s.
-            rtsys.initialize(target_context)
-            return self._load_overload(sig, target_context)
-        except Exception:  # Unpickling a damaged file can raise anything.
-            with suppress(OSError):
-                self.flush()
-            return None
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(Exception):  # Saving reads the index first, which may still be damaged.
-            super().save_overload(sig, data)

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from survroc import __version__, _base
+from survroc import __version__
 from survroc._cli import commands
 from survroc._cli.voice import COMMAND
 
@@ -21,7 +21,6 @@ class _Program(click.Group):
         # cycles, time and again and once more at exit, would take a sixth of a small run.
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)
-        _base.one_off_process = True
         return super().__call__(*args, **kwargs)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
