@@ -148,7 +148,7 @@ class CoxPH:
         self._covariance = fit.robust_covariance(clusters) if self._robust else fit.covariance
         self._fit, self._cohort, self._encoding, self._x = fit, cohort, encoding, x
         self.names, self.aliased = tuple(fit.names), tuple(fit.aliased)
-        self.log_likelihood = fit.optimum.value
+        self.log_likelihood = float(fit.optimum.value)
         z = NormalDist().inv_cdf((1 + columns.share(self.level, "level")) / 2)
         with np.errstate(all="ignore"):  # A covariate's unit can be too small to divide by.
             self.coefficients = fit.optimum.beta / fit.scale

@@ -1,10 +1,12 @@
-"""Newton's method on Efron's partial likelihood."""
+"""Newton's method on Efron's partial likelihood, for one Cox model or for a stack of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from copy import copy
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from survroc._base.types import Array, Floats, lazy
+from survroc._base.types import Array, Flags, Floats, lazy
 from survroc._hazards.products import across_columns, down_rows, weighted_square
 from survroc._hazards.risk_sets import RiskSets
 
@@ -13,9 +15,11 @@ _MOST_HALVINGS = 30
 # Steps are in standard deviations of each covariate.
 _CONVERGED_STEP = 1e-11
 _DIVERGING_STEP = 1e-3
+# These two are shares of the failures' total weight.
 _FLAT_GAIN = 1e-11
-_ALIASED_VARIANCE = 1e-10
-_TINY = np.finfo(float).tiny
+ALIASED_VARIANCE = 1e-10
+# A hazard ratio of e^15 for one standard deviation is no finite effect.
+_HUGE_COEFFICIENT = 15
 
 
 class ConvergenceError(ValueError):
@@ -27,30 +31,48 @@ class SeparationError(ConvergenceError):
 
 
 class Likelihood:
-    """The partial likelihood at one value of the coefficients, with its derivatives."""
+    """The partial log-likelihood at one value of the coefficients, with its derivatives.
 
-    def __init__(self, sets: RiskSets, x: Floats, beta: Floats) -> None:
-        self.sets, self.x, self.beta = sets, x, beta
+    `x` is subjects × covariates, and is fastest with each covariate's values side by side in
+    memory. In a stack of models that share their risk sets, every array has a first axis more.
+    """
+
+    def __init__(
+        self, sets: RiskSets, x: Floats, beta: Floats, offset: Floats | None = None
+    ) -> None:
+        self.sets, self.offset, self.x, self.beta = sets, offset, x, beta
         predictor = across_columns(x, beta)
-        predictor[sets.absent] = 0  # A row without weight must not overflow.
-        own = sets.own_weight * predictor[sets.failures]
+        if offset is not None:
+            predictor += offset
+        predictor[..., sets.absent] = 0  # A row without weight must not overflow.
+        own = sets.own_weight * predictor.take(sets.failures, axis=-1)
         self.risk = np.exp(predictor, out=predictor)
         self.at_risk = sets.weight * self.risk
-        self.denominator = sets.at_risk(sets.weight, self.risk[:, None])[:, 0]
+        self.denominator = sets.at_risk(self.at_risk)
         self.jump = sets.mean_weight / self.denominator
-        self.value = float(np.sum(own - sets.mean_weight * np.log(self.denominator)))
+        self.value: Floats = np.sum(own - sets.mean_weight * np.log(self.denominator), axis=-1)
+
+    def __getitem__(self, models: int | Flags | None) -> Self:
+        """Some models of a stack, with what is known of them. `None` makes a stack of one."""
+        part = copy(self)
+        for name in vars(self).keys() - {"sets", "offset"}:
+            vars(part)[name] = vars(self)[name][models]
+        return part
 
     @lazy
     def means(self) -> Floats:
         """The mean covariates in each failure's risk set."""
-        means = self.sets.at_risk(self.at_risk, self.x)
-        means /= self.denominator[:, None]
-        return means
+        means = np.empty((*self.beta.shape, len(self.sets.failures)))
+        # A column at a time, here and below, keeps the arrays in between small.
+        for j in range(self.x.shape[-1]):
+            sums = self.sets.at_risk(self.at_risk * self.x[..., j])
+            np.divide(sums, self.denominator, out=means[..., j, :])
+        return means.mT
 
     @lazy
     def expected(self) -> Floats:
         """Each subject's weight times its expected number of failures."""
-        return self.at_risk * self.sets.exposed(self.jump[:, None])[:, 0]
+        return self.at_risk * self.sets.exposure(self.jump)
 
     @lazy
     def gradient(self) -> Floats:
@@ -62,35 +84,144 @@ class Likelihood:
         return weighted_square(self.expected, self.x) - squared_means
 
     @lazy
+    def covariance(self) -> Floats:
+        """The inverse of the information, or NaN where it has none."""
+        regular = np.linalg.slogdet(self.information).sign > 0
+        inverse = np.full(self.information.shape, np.nan)
+        inverse[regular] = np.linalg.inv(self.information[regular])
+        return inverse
+
+    @lazy
+    def step(self) -> Floats:
+        """Newton's step from here."""
+        return across_columns(self.covariance, self.gradient)
+
+    @property
     def residuals(self) -> Floats:
         """The derivative of `gradient` in each log subject weight."""
-        sets = self.sets
-        residual = sets.exposed(self.jump[:, None] * self.means)
-        # A column at a time, so that no second array of subjects × covariates is needed.
-        for column, x, mean in zip(residual.T, self.x.T, self.means.T, strict=True):
-            column *= self.at_risk
-            column -= self.expected * x
-            column[sets.failures] += sets.own_weight * (x[sets.failures] - sets.tie_mean(mean))
-        return residual
+        sets, residuals = self.sets, np.empty(self.x.mT.shape)
+        for j in range(self.x.shape[-1]):
+            x, mean, column = self.x[..., j], self.means[..., j], residuals[..., j, :]
+            column[:] = self.at_risk * sets.exposure(self.jump * mean) - self.expected * x
+            own = x.take(sets.failures, axis=-1) - sets.mean_of_tied(mean)
+            column[..., sets.failures] += sets.own_weight * own
+        return residuals.mT
+
+    def robust_covariance(self, cluster: Array | None = None) -> Floats:
+        """Lin and Wei's sandwich. Unlike `covariance`, it ignores the scale of the weights."""
+        influence = across_columns(self.residuals[..., None, :, :], self.covariance)
+        if cluster is not None and influence.size:
+            influence = np.apply_along_axis(lambda each: np.bincount(cluster, each), -1, influence)
+        return weighted_square(np.ones(influence.shape[-1]), influence.mT)
+
+
+class Stop(NamedTuple):
+    """Where some `models` of a stack ended. `infinite` flags coefficients that run off."""
+
+    models: Array
+    at: Likelihood
+    infinite: Flags
+    failed: Flags
+
+
+def maximise(at: Likelihood, tolerance: float = _CONVERGED_STEP) -> Iterator[Stop]:
+    """Fit a stack of models, and give each back as it ends, so that a slow one holds up no other.
+
+    Under separation a model stops where its likelihood is flat. Call this with NumPy's warnings
+    off: a step too far overflows, and is then halved.
+    """
+    flat = _FLAT_GAIN * at.sets.mean_weight.sum()
+    models, previous = np.arange(len(at.beta)), np.zeros(at.beta.shape)
+    settled = np.zeros(len(models), bool)  # Whether the last step gained next to nothing.
+    for steps_left in reversed(range(_MOST_STEPS)):
+        size, gain = np.abs(at.step), np.sum(at.step * at.gradient, axis=1)
+        converged = (settled & np.isfinite(gain)) | (size < tolerance).all(axis=1)
+        # Near a finite optimum the steps shrink with the gain. Under separation they do not.
+        large, level = size > _DIVERGING_STEP, ~converged & (gain >= 0) & (gain < flat)
+        infinite = large & (size > previous / 10) & level[:, None]
+        ended = converged | infinite.any(axis=1)
+        failed = ~ended & (~np.isfinite(gain) | (steps_left == 0))
+        infinite |= failed[:, None] & (np.abs(at.beta) > _HUGE_COEFFICIENT)
+        ended |= failed
+        if ended.all():
+            yield Stop(models, at, infinite, failed)
+            return
+        if ended.any():
+            yield Stop(models[ended], at[ended], infinite[ended], failed[ended])
+            at = at[~ended]
+        settled = (np.abs(gain) < flat) & ~((gain > 0) & large.any(axis=1))
+        models, previous, settled = models[~ended], size[~ended], settled[~ended]
+        at = _line_search(at, flat)
+
+
+def _line_search(at: Likelihood, slack: float) -> Likelihood:
+    """Halve each model's step until it does no harm. One that finds none is left with no step."""
+    step = at.step.copy()
+    for _ in range(_MOST_HALVINGS):
+        trial = Likelihood(at.sets, at.x, at.beta + step, at.offset)
+        better = (at.value - slack <= trial.value) & (trial.value < np.inf)
+        better &= np.isfinite(trial.information).all(axis=(1, 2))
+        if better.all():
+            break
+        step[~better] /= 2
+    trial.step[~better] = np.nan
+    return trial
+
+
+class Standardised(NamedTuple):
+    """How columns were brought to mean 0 and variance 1. A constant column becomes 0."""
+
+    magnitude: Floats
+    centre: Floats
+    spread: Floats
+
+    @classmethod
+    def in_place(cls, x: Floats, weight: Floats) -> Self:
+        share = weight / weight.sum()
+        # Dividing by the magnitude first keeps the squares of huge or tiny values in range.
+        magnitude = np.maximum(np.maximum(x.max(axis=0), -x.min(axis=0)), np.finfo(float).tiny)
+        x /= magnitude
+        centre = down_rows(share, x)
+        x -= centre
+        spread = np.sqrt(np.einsum("n,np,np->p", share, x, x))
+        spread[spread <= 1e-13] = np.inf
+        x /= spread
+        return cls(magnitude, centre, spread)
 
 
 class CoxFit:
     """A fitted model. Aliased columns are dropped, the later of two first.
 
-    Covariates are centred and scaled inside, so `risk` and `hazard` refer to the mean subject.
-    Under separation the fit stops where the likelihood is flat, and `separated` names the columns.
+    Covariates are centred and scaled inside, so `risk` and `hazard` refer to the mean subject, and
+    `optimum.beta` and the covariances to columns that were divided by `scale`. Under separation
+    `separated` names the columns whose coefficients are infinite.
     """
 
-    def __init__(self, sets: RiskSets, x: Floats, names: Sequence[str]) -> None:
+    def __init__(
+        self, sets: RiskSets, x: Floats, names: Sequence[str], offset: Floats | None = None
+    ) -> None:
         self.sets = sets
-        with np.errstate(all="ignore"):  # A step too far overflows, and is then halved.
-            self.optimum, self.separated = _maximise(self._start(x, names), self.names)
-        self.risk = self.optimum.risk
-        self.scale = self._spread[self.kept] * self._magnitude[self.kept]
+        with np.errstate(all="ignore"):
+            (stop,) = maximise(self._start(x, names, offset)[None])
+        self.separated = [
+            name for name, runs in zip(self.names, stop.infinite[0], strict=True) if runs
+        ]
+        if stop.failed[0] and self.separated:
+            raise separation_error(self.separated)
+        if stop.failed[0]:
+            raise ConvergenceError(
+                f"The Cox model on {each_once(self.names)} did not converge. "
+                "Use fewer covariates, or transform those with extreme values."
+            )
+        self.optimum = stop.at[0]
+        self.risk, self.covariance = self.optimum.risk, self.optimum.covariance
+        magnitude, centre, spread = self._standard
+        self.scale, self.means = (spread * magnitude)[self.kept], (centre * magnitude)[self.kept]
 
     @np.errstate(all="ignore")
     def linear_predictor(self, x: Floats) -> Floats:
-        standard = (x / self._magnitude - self._centre) / self._spread
+        magnitude, centre, spread = self._standard
+        standard = (x / magnitude - centre) / spread
         # Not a matrix product, whose rounding can differ between rows and so break ties.
         predictor: Floats = (standard[:, self.kept] * self.optimum.beta).sum(axis=1)
         if not np.isfinite(predictor).all():
@@ -102,53 +233,28 @@ class CoxFit:
 
     def as_given(self, column: int) -> Floats:
         """One of the fitted columns, before it was centred and scaled."""
-        centre = (self._centre * self._magnitude)[self.kept[column]]
-        return np.asarray(self.optimum.x[:, column] * self.scale[column] + centre)
-
-    @lazy
-    def covariance(self) -> Floats:
-        """That of the (standardised) coefficients, as the model gives it."""
-        try:
-            return np.asarray(np.linalg.inv(self.optimum.information), np.float64)
-        except np.linalg.LinAlgError:
-            raise _failure(self.optimum.beta, self.names) from None
+        return np.asarray(self.optimum.x[:, column] * self.scale[column] + self.means[column])
 
     def robust_covariance(self, cluster: Array | None = None) -> Floats:
-        """Lin and Wei's sandwich. Unlike `covariance`, it ignores the scale of the weights."""
-        influence = across_columns(self.optimum.residuals, self.covariance).T
-        if cluster is not None and self.names:
-            influence = np.column_stack([np.bincount(cluster, each) for each in influence.T])
-        return weighted_square(np.ones(len(influence)), influence)
+        return self.optimum.robust_covariance(cluster)
 
     @lazy
     def hazard(self) -> Floats:
         """The cumulative baseline hazard just after each row."""
-        return self.sets.exposed(self.optimum.jump[:, None], whole=True)[:, 0]
+        return self.sets.cumulative(self.optimum.jump)
 
-    def _start(self, x: Floats, names: Sequence[str]) -> Likelihood:
-        """Choose the columns. Only `_maximise` holds the result, so its first step frees it."""
-        sets, x = self.sets, self._standardise(x)
-        start = Likelihood(sets, x, np.zeros(x.shape[1]))
-        self.kept = _independent(start.information, sets.mean_weight.sum())
+    def _start(self, x: Floats, names: Sequence[str], offset: Floats | None) -> Likelihood:
+        """Choose the columns. Only `maximise` holds the result, so its first step frees it."""
+        x = np.array(x, order="F")
+        self._standard = Standardised.in_place(x, self.sets.weight)
+        start = Likelihood(self.sets, x, np.zeros(x.shape[1]), offset)
+        self.kept = _independent(start.information, self.sets.mean_weight.sum())
         self.names = [names[j] for j in self.kept]
         self.aliased = [name for j, name in enumerate(names) if j not in self.kept]
-        self.null_value = start.value
-        return (
-            Likelihood(sets, x.T[self.kept].T, np.zeros(len(self.kept))) if self.aliased else start
-        )
-
-    def _standardise(self, x: Floats) -> Floats:
-        share = self.sets.weight / self.sets.weight.sum()
-        # Dividing by the magnitude first keeps the squares of huge or tiny values in range.
-        x = np.array(x, order="F")
-        self._magnitude = np.maximum(np.maximum(x.max(axis=0), -x.min(axis=0)), _TINY)
-        x /= self._magnitude
-        self._centre = down_rows(share, x)
-        x -= self._centre
-        spread = np.sqrt(np.einsum("n,np,np->p", share, x, x))
-        self._spread = np.where(spread > 1e-13, spread, np.inf)
-        x /= self._spread
-        return np.asarray(x)
+        self.null_value = float(start.value)
+        if self.aliased:
+            return Likelihood(self.sets, x.T[self.kept].T, np.zeros(len(self.kept)), offset)
+        return start
 
 
 def _independent(information: Floats, failures: float) -> Array:
@@ -156,55 +262,10 @@ def _independent(information: Floats, failures: float) -> Array:
     left = information.copy()
     kept = []
     for j in range(len(left)):
-        if left[j, j] > _ALIASED_VARIANCE * failures:
+        if left[j, j] > ALIASED_VARIANCE * failures:
             kept.append(j)
             left[j + 1 :, j + 1 :] -= np.outer(left[j + 1 :, j], left[j, j + 1 :] / left[j, j])
     return np.array(kept, np.intp)
-
-
-def _maximise(at: Likelihood, names: list[str]) -> tuple[Likelihood, list[str]]:
-    """The optimum, and the columns whose coefficients run off to infinity."""
-    flat = _FLAT_GAIN * at.sets.mean_weight.sum()
-    previous = np.zeros(len(names))
-    for _ in range(_MOST_STEPS):
-        try:
-            step = np.asarray(np.linalg.solve(at.information, at.gradient), np.float64)
-        except np.linalg.LinAlgError:
-            break
-        if np.all(np.abs(step) < _CONVERGED_STEP):
-            return at, []
-        gain = step @ at.gradient
-        # Near a finite optimum the steps shrink with the gain. Under separation they do not.
-        large = np.abs(step) > _DIVERGING_STEP
-        diverging = large & (np.abs(step) > np.abs(previous) / 10)
-        if 0 <= gain < flat and diverging.any():
-            return at, [name for name, runs in zip(names, diverging, strict=True) if runs]
-        better = _line_search(at, step, flat)
-        if better is None:
-            break
-        if abs(gain) < flat and not (gain > 0 and large.any()):
-            return better, []
-        at, previous = better, step
-    raise _failure(at.beta, names)
-
-
-def _line_search(at: Likelihood, step: Floats, slack: float) -> Likelihood | None:
-    for halvings in range(_MOST_HALVINGS):
-        trial = Likelihood(at.sets, at.x, at.beta + step / 2**halvings)
-        if at.value - slack <= trial.value < np.inf and np.isfinite(trial.information).all():
-            return trial
-    return None
-
-
-def _failure(beta: Floats, names: list[str]) -> ConvergenceError:
-    # A hazard ratio of e^15 for one standard deviation is no finite effect.
-    huge = [name for name, value in zip(names, beta, strict=True) if abs(value) > 15]
-    if huge:
-        return separation_error(huge)
-    return ConvergenceError(
-        f"The Cox model on {each_once(names)} did not converge. "
-        "Use fewer covariates, or transform those with extreme values."
-    )
 
 
 def each_once(names: list[str]) -> str:

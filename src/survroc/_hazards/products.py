@@ -13,20 +13,21 @@ _LEAST_ROWS = 512
 
 
 def across_columns(x: Floats, coefficients: Floats) -> Floats:
-    """Σₚ x[n, p] coefficients[..., p]."""
-    return np.asarray(np.einsum("np,...p->...n", x, coefficients))
+    """Σₚ x[..., n, p] coefficients[..., p]."""
+    return np.asarray(np.einsum("...np,...p->...n", x, coefficients))
 
 
 def down_rows(weights: Floats, x: Floats) -> Floats:
-    """Σₙ weights[..., n] x[n, p]."""
-    return np.asarray(np.einsum("...n,np->...p", weights, x))
+    """Σₙ weights[..., n] x[..., n, p]."""
+    return np.asarray(np.einsum("...n,...np->...p", weights, x))
 
 
 def weighted_square(weights: Floats, x: Floats) -> Floats:
-    """Σₙ weights[n] x[n, p] x[n, q]."""
-    step = max(_LEAST_ROWS, _VALUES_IN_CACHE // max(1, x.shape[1]))
-    total = np.zeros((x.shape[1], x.shape[1]))
-    for start in range(0, len(x), step):
-        block = x[start : start + step]
-        total += (block.T * weights[start : start + step]) @ block
+    """Σₙ weights[..., n] x[..., n, p] x[..., n, q]."""
+    *models, rows, columns = x.shape
+    step = max(_LEAST_ROWS, _VALUES_IN_CACHE // max(1, columns))
+    total = np.zeros((*models, columns, columns))
+    for start in range(0, rows, step):
+        block = x[..., start : start + step, :]
+        total += (block.mT * weights[..., None, start : start + step]) @ block
     return total

@@ -1,92 +1,187 @@
-"""Who is at risk for each failure under Efron's rule for ties."""
+"""Who is at risk for each failure: the one home of risk sets.
+
+A *failure* is whatever the caller counts: an event, a censoring or, with time reversed, an entry.
+Failures at the same time in the same stratum make up a *tie*. Under Efron's rule the d failures of
+a tie happen one by one in an unknown order, so the k-th (from 0) sees the tie's risk set with k / d
+of each tied subject removed.
+"""
+
+from itertools import pairwise
+from typing import Self
 
 import numpy as np
 
-from survroc._base.types import Flags, Floats
-from survroc._data.factor import Strata
-from survroc._hazards.risk_set_kernels import sum_over_exposures, sum_over_risk_sets
+from survroc._base.compiled import always_compiled
+from survroc._base.types import Array, Floats, lazy
+from survroc._data.cohort import Cohort
+from survroc._data.factor import Factor, Strata
+
+# NumPy's running sums take three times as long as compiled ones, but need no wait for the compiler.
+_COMPILED_FROM = 30_000
 
 
 class RiskSets:
-    """The failures of a cohort in time order. A failure's risk set starts at its first tie.
+    """The risk sets of rows that are in time order within each stratum.
 
-    Matrices have a column for each covariate, and are fastest in column-major order.
+    A failure's risk set is the rows of its stratum from its tie onwards, less those with an `entry`
+    at or after its time. An entry of 0 counts from the start. Rows that leave at the same time are
+    thus at risk only if they come later, which is how events precede tied censorings.
+
+    `fails` flags the failures, or gives them codes above 0, and then only like codes tie. The last
+    axis of every array runs over the subjects or over the failures.
+
+    Attributes
+    ----------
+    failures : ndarray
+        The rows that fail and have weight, by stratum and then by time.
+    starts : ndarray
+        `failures[starts[s]:starts[s + 1]]` are those of stratum s.
+    first_of_tie, tie_size : ndarray
+        For each tie, where it starts among the failures and how many it has.
+    removed : ndarray
+        For each failure, Efron's k / d.
     """
 
-    def __init__(self, time: Floats, fails: Flags, weight: Floats, strata: Strata) -> None:
-        self.strata = strata
-        self.weight = weight
-        places = np.flatnonzero((fails & (weight > 0))[strata.rows])
-        self.failures = strata.rows[places].astype(np.intp)
-        count = len(places)
+    def __init__(
+        self,
+        time: Floats,
+        fails: Array,
+        weight: Floats,
+        strata: Strata | None = None,
+        entry: Floats | None = None,
+    ) -> None:
+        self.weight, self.strata = weight, strata or Strata(len(time))
+        places = np.flatnonzero(self._by_stratum((fails > 0) & (weight > 0)))
+        self.failures = self.strata.rows[places].astype(np.intp)
+        self.starts, count = places.searchsorted(self.strata.starts), len(places)
+        stratum = np.arange(self.strata.count).repeat(np.diff(self.starts))
 
-        stratum = strata.starts.searchsorted(places, "right") - 1 if strata.count > 1 else 0
-        opens = np.ones(count, bool)
-        times = time[self.failures]
-        opens[1:] = times[1:] != times[:-1]
-        if strata.count > 1:
-            opens[1:] |= np.diff(stratum) != 0
-        self._first_of_tie = np.flatnonzero(opens)
-        self._sizes = np.diff(self._first_of_tie, append=count)
-        tie_size = self._sizes.repeat(self._sizes)
-        opening = self._first_of_tie.repeat(self._sizes)
-        self._removed = (np.arange(count) - opening) / tie_size
-        spaced = (places + stratum).astype(np.uint32)
-        first, after = spaced[opening], spaced[opening + tie_size - 1] + np.uint32(1)
-        self._layout = strata.rows, strata.starts, first, after
+        opens = np.arange(count) == 0
+        for key in stratum, time[self.failures], fails[self.failures]:
+            opens[1:] |= key[1:] != key[:-1]
+        self.first_of_tie = np.flatnonzero(opens)
+        self.tie_size = np.diff(self.first_of_tie, append=count)
+        self._has_ties = len(self.tie_size) < count
+        opening = self.first_of_tie.repeat(self.tie_size) if self._has_ties else self.first_of_tie
+        self._tied = self.tie_size.repeat(self.tie_size) if self._has_ties else 1
+        self.removed = (np.arange(count) - opening) / self._tied
+        # `_sums_from` runs backwards, so it counts its places from the end of each stratum.
+        self._end = len(time) + self.strata.count - 1 - stratum
+        self._first_at_risk, self._tie_opens = self._end - places[opening], places[opens]
+
+        self._joins: Array | None = None
+        if entry is not None:
+            # Complex numbers sort by their real part first, so this searches within each stratum.
+            entered = self.strata.codes + 1j * np.where(entry > 0, entry, -1)
+            missed = (stratum + 1j * time[self.failures]).searchsorted(entered, "right")
+            self._joins = missed + self.strata.codes
+            self._entrants = self._joins.argsort(kind="stable")
+            present = self._joins[self._entrants].searchsorted(np.arange(count) + stratum, "right")
+            self._first_absent = self._end - present
+
         self.own_weight = weight[self.failures]
-        self.mean_weight = self.tie_mean(self.own_weight)
-        # Every step of a fit reads these, so they are made once.
-        self.observed, self.absent = weight * fails, np.flatnonzero(weight == 0)
+        self.mean_weight = self.mean_of_tied(self.own_weight)
+        # Every step of a Cox fit reads these, so they are made once.
+        self.observed, self.absent = weight * (fails > 0), np.flatnonzero(weight == 0)
+
+    @classmethod
+    def of(
+        cls,
+        cohort: Cohort,
+        fails: Array,
+        within: Factor | None = None,
+        weight: Floats | None = None,
+    ) -> Self:
+        """Those of a cohort, with its entry times and by default its weights."""
+        weight = cohort.weight if weight is None else weight
+        return cls(cohort.time, fails, weight, Strata(cohort.size, within), cohort.entry)
+
+    def at_risk(self, values: Floats, *, efron: bool = True) -> Floats:
+        """For each failure, the sum of the subjects' `values` over its risk set.
+
+        Without `efron`, tied failures all have the risk set of the first.
+        """
+        later = self._sums_from(self._by_stratum(values), self._first_at_risk)
+        if self._joins is not None:
+            later -= self._sums_from(values.take(self._entrants, axis=-1), self._first_absent)
+        if efron and self._has_ties:
+            later -= self.removed * self.sum_of_tied(values.take(self.failures, axis=-1))
+        return later
+
+    def exposure(self, values: Floats, *, efron: bool = True) -> Floats:
+        """For each subject, the sum of the failures' `values` over the risk sets that hold it.
+
+        This is the transpose of `at_risk`.
+        """
+        running = _running_sums(values, self.starts)
+        sums = running.take(self._leaves, axis=-1, mode="clip")
+        if self._joins is not None:
+            sums -= running.take(self._joins, axis=-1)
+        if efron and self._has_ties:
+            sums[..., self.failures] -= self.sum_of_tied(self.removed * values)
+        return sums
+
+    def cumulative(self, values: Floats) -> Floats:
+        """For each subject, the sum of the failures' `values` in its stratum up to its exit."""
+        return _running_sums(values, self.starts).take(self._leaves, axis=-1)
+
+    def sum_of_tied(self, values: Floats) -> Floats:
+        """For each failure, the sum of `values` over its tie."""
+        if not self._has_ties:
+            return values
+        return np.add.reduceat(values, self.first_of_tie, axis=-1).repeat(self.tie_size, axis=-1)
+
+    def mean_of_tied(self, values: Floats) -> Floats:
+        return self.sum_of_tied(values) / self._tied
+
+    def _by_stratum(self, values: Array) -> Array:
+        return values.take(self.strata.rows, axis=-1) if self.strata.factor else values
+
+    def _sums_from(self, values: Floats, place: Array) -> Floats:
+        """For each failure, the sum of `values` from its `place` to the end of its stratum."""
+        backwards = _running_sums(values[..., ::-1], values.shape[-1] - self.strata.starts[::-1])
+        return backwards.take(place, axis=-1, mode="clip")
+
+    @lazy
+    def _leaves(self) -> Array:
+        """Where each subject's exit falls in the running sums of the failures."""
+        passed, by_stratum = np.zeros((2, len(self.weight)), np.intp)
+        by_stratum[self._tie_opens] = self.tie_size
+        passed[self.strata.rows] = by_stratum.cumsum()
+        return np.asarray(passed + self.strata.codes)
+
+    def exposed(self, values: Floats) -> Floats:
+        return self.exposure(values.T).T
 
     def tie_mean(self, values: Floats) -> Floats:
-        """For each failure, the mean of `values` over the failures tied with it."""
-        if len(self._sizes) == len(values):
-            return values
-        means = (np.add.reduceat(values, self._first_of_tie).T / self._sizes).T
-        return np.repeat(means, self._sizes, axis=0)
-
-    def at_risk(self, factor: Floats, values: Floats) -> Floats:
-        """For each failure, the sum of factor × values (a matrix) over its risk set."""
-        sums, columns = np.empty((values.shape[1], len(self.failures))), _by_column(values)
-        sum_over_risk_sets(self._layout, self._removed, factor, columns, self._scratch(), sums)
-        return sums.T
-
-    def exposed(self, values: Floats, *, whole: bool = False) -> Floats:
-        """For each subject, the sum of `values` (a matrix) over the failures it was at risk for.
-
-        With `whole`, the sum runs over every failure up to the subject's exit, tied ones in full.
-        """
-        sums = np.empty((values.shape[1], len(self.weight)))
-        removed = np.zeros_like(self._removed) if whole else self._removed
-        sum_over_exposures(self._layout, removed, _by_column(values), self._scratch(), sums)
-        return sums.T
-
-    def _scratch(self) -> Floats:
-        return np.empty(len(self.weight) + self.strata.count)
+        return self.mean_of_tied(values.T).T
 
 
-def _by_column(values: Floats) -> Floats:
-    return np.ascontiguousarray(values.T)
+def _running_sums(values: Floats, starts: Array) -> Floats:
+    """Each stratum's running sums after a 0 of its own: 1 2 | 5 gives 0 1 3 | 0 5.
 
-
-class LateEntryRiskSets(RiskSets):
-    """Row i is at risk at u if entry[i] < u ≤ time[i]. An entry of 0 counts from the start."""
-
-    def __init__(self, time: Floats, fails: Flags, weight: Floats, entry: Floats) -> None:
-        super().__init__(time, fails, weight, Strata(len(time)))
-        failure_times = time[self.failures]
-        self._missed = failure_times.searchsorted(entry, "right") * (entry > 0)
-
-    def at_risk(self, factor: Floats, values: Floats) -> Floats:
-        sums = super().at_risk(factor, values)
-        for total, column in zip(sums.T, values.T, strict=True):
-            by_missed = np.bincount(self._missed, factor * column, len(sums) + 1)
-            total -= by_missed[:0:-1].cumsum()[::-1]
+    They start afresh, so that a stratum of huge values cannot round away those of the next.
+    """
+    sums = np.empty((*values.shape[:-1], values.shape[-1] + len(starts) - 1))
+    if values.size >= _COMPILED_FROM:
+        _add_up(values.reshape(-1, values.shape[-1]), starts, sums.reshape(-1, sums.shape[-1]))
         return sums
+    for s, (start, stop) in enumerate(pairwise(starts.tolist())):
+        sums[..., start + s] = 0
+        values[..., start:stop].cumsum(axis=-1, out=sums[..., start + s + 1 : stop + s + 1])
+    return sums
 
-    def exposed(self, values: Floats, *, whole: bool = False) -> Floats:
-        sums = super().exposed(values, whole=whole)
-        if not whole:
-            sums -= np.insert(values.cumsum(axis=0), 0, 0, axis=0)[self._missed]
-        return sums
+
+@always_compiled
+def _add_up(values: Floats, starts: Array, sums: Floats) -> None:
+    for row in range(len(values)):
+        for s in range(len(starts) - 1):
+            own, out = values[row, starts[s] : starts[s + 1]], sums[row, starts[s] + s + 1 :]
+            total = sums[row, starts[s] + s] = 0.0
+            for i in range(len(own)):
+                total += own[i]
+                out[i] = total
+
+
+def LateEntryRiskSets(time: Floats, fails: Array, weight: Floats, entry: Floats) -> RiskSets:
+    return RiskSets(time, fails, weight, entry=entry)
