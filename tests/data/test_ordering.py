@@ -1,4 +1,4 @@
-"""Sorting by packed keys gives NumPy's stable order, whichever keys a row ends up with."""
+"""Sorting by packed keys gives NumPy's stable order, even where many values share a key."""
 
 import numpy as np
 import pytest
@@ -21,7 +21,7 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("size", [1, 2, 33, 1_000, 16_383, 16_384])
+@pytest.mark.parametrize("size", [1, 2, 33, 1_000, 16_384])
 def test_rows_are_sorted_stably(shape, size):
     rng = np.random.default_rng(size)
     values = SHAPES[shape](rng.normal(size=(2, size)))

@@ -1,6 +1,5 @@
-"""The AUC as plain numbers, with as little around it as can be."""
+"""The AUC as plain numbers, without errors or notes."""
 
-import math
 import warnings
 from copy import copy
 from functools import partial
@@ -10,19 +9,16 @@ import numpy as np
 
 from survroc._api.prepare import prepare, require_one_score
 from survroc._base.types import Floats
-from survroc._data.cohort import Cohort, by_time
-from survroc._data.ordering import Ordering
+from survroc._data.cohort import Cohort
 from survroc._data.scores import Scores
-from survroc._data.subjects import Subjects, read_horizons
-from survroc._data.surv import Surv
-from survroc._hazards.censoring import Censoring, Fitted, Fitter
+from survroc._data.subjects import Subjects
+from survroc._hazards.censoring import Censoring, Fitted, Fitter, Traits
 from survroc._hazards.custom import as_censoring
-from survroc._hazards.kaplan_meier import KaplanMeier, event_weights
-from survroc._inference.analysis import THREADS_FROM_WORK, Analysis
+from survroc._hazards.kaplan_meier import KaplanMeier
+from survroc._inference.analysis import Analysis
 from survroc._inference.combinations import integral
 from survroc._inference.ledger import Ledger
 from survroc._measures.auc import Auc
-from survroc._measures.sweep import ALL_ONE, sweep
 
 _REASONS_SHOWN = 3
 
@@ -72,19 +68,10 @@ def time_dependent_auc(
     >>> time_dependent_auc(Surv.right([1, 2, 3, 4], [1, 1, 0, 1]), [4, 2, 3, 1], times=[1, 2])
     array([1.  , 0.75])
     """
-    if (
-        censoring is None
-        and n_jobs is None
-        and type(case_weight_power) is int
-        and case_weight_power == 1
-    ):
-        found = _without_a_study(surv, marker, times)
-        if found is not None:
-            return found
     analysis = _prepare(surv, marker, times, censoring, case_weight_power, n_jobs)
     study = analysis.study
     analysis.warm_up(study, ranks=False)
-    swept = _AUC.at_every_horizon(study)
+    swept = Auc().at_every_horizon(study)
     if swept is None or np.isnan(swept).any() or study.scores.absent is not None:
         swept = _run_and_warn(analysis).estimate
     return np.asarray(swept[0])
@@ -116,38 +103,12 @@ def integrated_auc(
     return float(integral(_run_and_warn(analysis), weighting).estimate.item())
 
 
-_AUC, _MARGINAL = Auc(), KaplanMeier()
-
-
-def _without_a_study(surv: Any, marker: Any, times: Any) -> Floats | None:
-    """The plainest call, straight to the kernels, or None where anything needs a closer look.
-
-    On a small cohort, building a study takes longer than the AUC does.
-    """
-    if type(surv) is not Surv or surv.entry is not None or surv.competing_causes:
-        return None
-    plain = type(marker) is np.ndarray and marker.shape == surv.shape and marker.dtype == float
-    if not (plain and 0 < len(marker) < THREADS_FROM_WORK) or surv._time_column.single:
-        return None
-    horizons = read_horizons(surv.in_own_unit(times))
-    if math.isnan(marker[marker.argmax()]):
-        return None
-    rows, time = by_time(surv.time, surv.status)
-    order, last_of_tie = Ordering.of(marker.take(rows)[None])
-    subjects = order[0], last_of_tie[0], event_weights(surv.status.take(rows)), ALL_ONE
-    ascending, observed = horizons.argsort(), np.empty((len(horizons), 1))
-    observed.fill(1)  # All controls share one G, which cancels.
-    stops = time.searchsorted(horizons.take(ascending), "right")
-    auc = sweep(subjects, stops, np.array([0, len(rows)]), observed).take(ascending.argsort())
-    return None if math.isnan(auc[auc.argmax()]) else auc
-
-
 def _prepare(
     surv: Any, marker: Any, times: Any, censoring: Any, power: Any, n_jobs: Any
 ) -> Analysis:
     if not isinstance(power, int | float | np.number) or power not in (1, 2):
         raise ValueError(f"`case_weight_power` must be 1 or 2, got {power!r}.")
-    model = _MARGINAL if censoring is None else as_censoring(censoring)
+    model = KaplanMeier() if censoring is None else as_censoring(censoring)
     if power == 2:
         model = _SquaredForCases(model)
     analysis = prepare(
@@ -161,7 +122,11 @@ class _SquaredForCases(Censoring):
     """Another model, with its cases weighted by 1 / G² in place of 1 / G."""
 
     def __init__(self, model: Censoring) -> None:
-        self._model, self._uses_scores = model, model._uses_scores
+        self._model = model
+
+    @property
+    def _traits(self) -> Traits:
+        return self._model._traits
 
     def _read(self, subjects: Subjects) -> Self:
         read = type(self)(self._model._read(subjects))
@@ -179,7 +144,7 @@ def _square(fitter: Fitter, scores: Scores, weight: Floats) -> Fitted:
 
 
 def _run_and_warn(analysis: Analysis) -> Ledger:
-    ledger, times = analysis.run(_AUC), analysis.times
+    ledger, times = analysis.run(Auc()), analysis.times
     undefined = np.flatnonzero(np.isnan(ledger.estimate[0]))
     if len(undefined):
         shown = undefined[:_REASONS_SHOWN]

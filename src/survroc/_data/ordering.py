@@ -12,9 +12,6 @@ from survroc._base.types import Array, Flags, Floats, Rows, read_only
 
 _MAGNITUDE = (1 << 63) - 1
 _MOVES_PER_VALUE = 8
-# Shorter rows leave room in a 32-bit key, which sorts twice as fast.
-_NARROW_BELOW = 1 << 14
-_SAMPLE, _HUGE = 32, 1e150
 _NO_TIEBREAK = np.empty(0, np.int8)
 
 
@@ -57,14 +54,8 @@ def sort_rows(values: Floats, tiebreak: Array = _NO_TIEBREAK) -> tuple[Rows, Flo
     # One compiled version then serves the caller's read-only arrays and our own.
     values, n = read_only(values) if values.flags.writeable else values, values.shape[1]
     index_bits, order = n.bit_length(), np.empty(values.shape, np.uint32)
-    if n < _NARROW_BELOW:
-        narrow, ranked = np.empty(values.shape, np.int32), np.empty(values.shape)
-        _pack_narrow_keys(values, tiebreak, index_bits, narrow)
-        narrow.sort()
-        if _unpack_keys(narrow, values, index_bits, order, ranked):
-            return order, ranked
     keys = np.empty(values.shape, np.int64)
-    pack_keys(values.view(np.int64), tiebreak, index_bits, keys)
+    _pack_keys(values.view(np.int64), tiebreak, index_bits, keys)
     keys.sort()
     # Each key is read before its place is written, so the sorted values can reuse the memory.
     if _unpack_keys(keys, values, index_bits, order, ranked := keys.view(np.float64)):
@@ -75,7 +66,7 @@ def sort_rows(values: Floats, tiebreak: Array = _NO_TIEBREAK) -> tuple[Rows, Flo
 
 
 @kernel
-def pack_keys(bits: Array, tiebreak: Array, index_bits: int, keys: Array) -> None:
+def _pack_keys(bits: Array, tiebreak: Array, index_bits: int, keys: Array) -> None:
     """Build integers that sort by a float's leading bits, then `tiebreak` (0–3), then position."""
     leading = -1 << (index_bits + 2)
     for k in range(bits.shape[0]):
@@ -84,27 +75,6 @@ def pack_keys(bits: Array, tiebreak: Array, index_bits: int, keys: Array) -> Non
             signed = -(value & _MAGNITUDE) if value < 0 else value
             place = np.int64(tiebreak[i]) << index_bits if len(tiebreak) else 0
             keys[k, i] = (signed & leading) | place | i
-
-
-@kernel
-def _pack_narrow_keys(values: Floats, tiebreak: Array, index_bits: int, keys: Array) -> None:
-    """The same with fewer bits. So that few values share a key, a sample's centre and spread lay
-    them out about evenly between −1 and 1."""
-    n, leading = values.shape[1], -1 << (index_bits + 2 * (len(tiebreak) > 0))
-    step = n // _SAMPLE + 1
-    for k in range(len(values)):
-        row, own, centre, spread = values[k], keys[k], 0.0, 1 / _HUGE
-        sample = row[::step]
-        for value in sample:
-            centre += value / len(sample) if abs(value) < _HUGE else 0.0
-        for value in sample:
-            spread += abs(value - centre) / len(sample) if abs(value) < _HUGE else 0.0
-        for i in range(n):
-            offset = row[i] - centre
-            size = (1 - spread / (abs(offset) + spread)) * (2**31 - 1)
-            own[i] = (np.int32(-size if offset < 0 else size) & leading) | i
-        for i in range(len(tiebreak)):
-            own[i] |= np.int64(tiebreak[i]) << index_bits
 
 
 @kernel
