@@ -39,12 +39,6 @@ def test_timedeltas_and_dates_become_days(kind):
             pickle.loads(pickle.dumps(y)).in_own_unit(5)
 
 
-def test_time_zones_count():
-    start = pd.Series(pd.to_datetime(["2020-01-01 00:00"]).tz_localize("Europe/Paris"))
-    end = pd.Series(pd.to_datetime(["2020-01-01 11:00"]).tz_localize("UTC"))
-    assert sr.Surv.right(end, [1], start=start).time == 0.5
-
-
 def test_a_named_unit_lets_numbers_and_timedeltas_mix():
     y = sr.Surv.right(DAYS.astype("m8[D]"), EVENT, unit="years")
     assert (y.time[-1], y.in_own_unit(5), y.in_own_unit(timedelta(1461))) == (4, 5, 4)

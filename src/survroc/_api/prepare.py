@@ -1,5 +1,7 @@
 """From a caller's arguments to an analysis."""
 
+from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from operator import call
@@ -10,11 +12,12 @@ import numpy as np
 from survroc._base import limits
 from survroc._base.messages import Message
 from survroc._base.threads import thread_count, thread_map
-from survroc._base.types import Floats
+from survroc._base.types import Floats, shallow_copy
 from survroc._data.cohort import Cohort
 from survroc._data.predictions import Predictions
 from survroc._data.scores import MovedScores, Scores, ScoreSet
 from survroc._data.subjects import Cell, Landmarks, Subjects
+from survroc._hazards.censoring import Censoring
 from survroc._inference.analysis import (
     THREADS_FROM_ROWS,
     THREADS_FROM_WORK,
@@ -22,11 +25,14 @@ from survroc._inference.analysis import (
     Inference,
     Specification,
 )
+from survroc._inference.bootstrap import Bootstrap
 from survroc._weights.cases import Cumulative, Incident, UpToTau, require_cumulative
-from survroc._weights.study import Study
+from survroc._weights.study import Study, on_demand
 
 _DESIGN = ("weights", "cluster", "folds", "within", "by", "landmarks")
 _CHOICES = ("cases", "controls", "censoring", "inference", "level", "n_jobs")
+# If landmarks repeat more rows than this, their studies are built as needed, and not kept.
+_ROWS_KEPT = 2_000_000
 
 
 class Options(TypedDict, total=False):
@@ -94,33 +100,56 @@ def analyse(
     if not isinstance(options.cases, Incident | UpToTau) or subjects.landmarks is not None:
         refuse_start_stop(subjects)
     censoring, (cells, labels) = options.censoring._read(subjects), subjects.cells()
-    names, ranks = given.names if given else (), not (given and given.probabilities)
+    names, sizes, rows = given.names if given else (), [], 0
     limits.CELLS.check(len(cells) * len(names) * len(horizons))
-
-    def study(cell: Cell) -> Study | None:
-        if cell.rows is not None and not len(cell.rows):
-            return None
-        sort_by_time = partial(Cohort, subjects, cell, horizons, censoring._strata)
-        large = cell.rows is None and subjects.size >= THREADS_FROM_WORK
-        if given is None:
-            cohort = sort_by_time()
-            scores = ScoreSet((Scores((), np.empty((0, cohort.size))),))
-        elif large and given.same_at_every_horizon and (ranks or censoring._uses_scores):
-            sorts: list[Any] = [sort_by_time, given.sorted]
-            cohort, by_score = thread_map(call, sorts, thread_count(options.n_jobs))
-            scores = ScoreSet((MovedScores(by_score, cohort.order),))
-        else:
-            cohort = sort_by_time()
-            scores = given.of(cohort)
-        return Study(cohort, scores, horizons, options.cases, options.controls, censoring)
-
-    rows = sum(0 if cell.rows is None else len(cell.rows) for cell in cells)
-    worthwhile = rows >= max(THREADS_FROM_WORK, THREADS_FROM_ROWS * len(cells))
-    studies = thread_map(study, cells, thread_count(options.n_jobs) if worthwhile else 1)
+    for cell in cells:
+        sizes.append(subjects.size if (own := cell().rows) is None else len(own))
+        limits.LANDMARK_ROWS.check(rows := rows + sizes[-1])
+    # Each bootstrap replicate visits every study, so those must be kept.
+    keep = rows - subjects.size <= _ROWS_KEPT or isinstance(options.inference, Bootstrap)
+    if given and not keep:  # The caller may change these arrays before a study is built.
+        given = shallow_copy(given, given={name: copy(each) for name, each in given.given.items()})
+    builders = [partial(_study, subjects, given, horizons, options, censoring, c) for c in cells]
+    if keep:
+        worthwhile = rows >= max(THREADS_FROM_WORK, THREADS_FROM_ROWS * len(cells))
+        threads = thread_count(options.n_jobs) if worthwhile and labels else 1
+        studies = thread_map(
+            lambda c: builders[c]() if sizes[c] else None, range(len(cells)), threads
+        )
+    else:
+        studies = on_demand(builders, sizes)
     if not any(studies):
         text = "Nobody is at risk at any of {@landmarks}. Use earlier ones, in the unit of time."
         raise ValueError(Message("landmarks_too_late", text))
     return Analysis(options, studies, labels, names, horizons)
+
+
+def _study(
+    subjects: Subjects,
+    given: Predictions | None,
+    horizons: Floats,
+    options: Specification,
+    censoring: Censoring,
+    find_cell: Callable[[], Cell],
+) -> Study:
+    cell = find_cell()
+    sort_by_time = partial(Cohort, subjects, cell, horizons, censoring._strata)
+    large = cell.rows is None and subjects.size >= THREADS_FROM_WORK
+    if given is None:
+        cohort = sort_by_time()
+        scores = ScoreSet((Scores((), np.empty((0, cohort.size))),))
+    elif (
+        large
+        and given.same_at_every_horizon
+        and (not given.probabilities or censoring._traits.uses_scores)
+    ):
+        sorts: list[Any] = [sort_by_time, given.sorted]
+        cohort, by_score = thread_map(call, sorts, thread_count(options.n_jobs))
+        scores = ScoreSet((MovedScores(by_score, cohort.order),))
+    else:
+        cohort = sort_by_time()
+        scores = given.of(cohort)
+    return Study(cohort, scores, horizons, options.cases, options.controls, censoring)
 
 
 def refuse_start_stop(subjects: Subjects) -> None:

@@ -40,8 +40,8 @@ class Cohort:
 
     Attributes
     ----------
-    order : ndarray
-        Each subject's row in the caller's columns.
+    order, place_in_cell : ndarray
+        Each subject's row in the caller's columns, and its place among the cell's rows.
     strata : Factor, optional
         The strata within which censoring is estimated.
     parts : Factor, optional
@@ -60,9 +60,9 @@ class Cohort:
         time, status = self.surv.time, self.surv.status
         if cell.rows is not None:
             time, status = time.take(cell.rows), status.take(cell.rows)
-        order, self.time = by_time(time, status)
-        self.order = order if cell.rows is None else cell.rows.take(order)
-        self.size = len(order)
+        self.place_in_cell, self.time = by_time(time, status)
+        self.order = self.place_in_cell if cell.rows is None else cell.rows.take(self.place_in_cell)
+        self.size = len(self.order)
         self.status = self.surv.status.take(self.order)
         self.weighted = subjects.weight is not None
         self.weight = np.ones(self.size) if subjects.weight is None else self.take(subjects.weight)
@@ -223,8 +223,7 @@ class Cohort:
         closing = (time == last.take(self.strata.codes)) & (self.status == CENSORED)
         time[closing] = np.nextafter(time[closing], np.inf)
         again = time.argsort(kind="stable")
-        self.order, self.time, self.status, self.weight = (
-            each.take(again) for each in (self.order, time, self.status, self.weight)
-        )
+        for name in "order", "place_in_cell", "time", "status", "weight":
+            setattr(self, name, getattr(self, name).take(again))
         self.strata = Factor(self.strata.codes.take(again), self.strata.levels)
         self.closing = np.flatnonzero(closing.take(again))

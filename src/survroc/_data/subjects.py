@@ -1,7 +1,8 @@
 """The caller's columns, checked and in the caller's order, and the cells that they fall into."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -118,43 +119,31 @@ class Subjects:
         """The independent unit that each row belongs to: its cluster, its subject or itself."""
         return self.cluster or self.person or Factor.distinct(range(self.size))
 
-    def cells(self) -> tuple[list[Cell], dict[str, Factor]]:
-        """A cell for each group and landmark, and the labels of those cells."""
+    def cells(self) -> tuple[list[Callable[[], Cell]], dict[str, Factor]]:
+        """For each group and landmark, a function that finds its rows. And those cells' labels."""
         if not self.by and self.landmarks is None:
-            return [Cell()], {}
-        landmarks = np.zeros(1) if self.landmarks is None else self.landmarks
+            return [Cell], {}
+        landmarks = [0.0] if self.landmarks is None else self.landmarks.tolist()
         groups = self.by.count if self.by else 1
         limits.ANALYSES.check(groups * len(landmarks))
-        found = [list(self._by_group(rows)) for rows in self._at_each_landmark()]
         group, place = np.indices((groups, len(landmarks))).reshape(2, -1)
-        cells = [Cell(found[s][g], float(landmarks[s])) for g, s in zip(group, place, strict=True)]
         labels = {"group": Factor(group, self.by.levels)} if self.by else {}
         if self.landmarks is not None:
-            labels["landmark"] = Factor(place, landmarks.tolist())
-        return cells, labels
+            labels["landmark"] = Factor(place, landmarks)
+        return [partial(self._cell, g, at) for g in range(groups) for at in landmarks], labels
 
-    def _at_each_landmark(self) -> Iterator[Array]:
-        surv = self.surv
-        present = np.ones(self.size, bool) if self.weight is None else self.weight > 0
-        if self.landmarks is None:
-            yield np.flatnonzero(present)
-            return
-        held = 0
-        for landmark in self.landmarks:
-            chosen = present & (surv.time > self.time_column.comparable(landmark))
+    def _cell(self, group: int, landmark: float) -> Cell:
+        surv, by = self.surv, self.by
+        rows = by.rows[by.starts[group] : by.starts[group + 1]] if by else np.arange(self.size)
+        if self.weight is not None:
+            rows = rows[self.weight.take(rows) > 0]
+        if self.landmarks is not None:
+            rows = rows[surv.time.take(rows) > self.time_column.comparable(landmark)]
             if surv.entry is not None:
-                chosen &= surv.entry <= landmark
+                rows = rows[surv.entry.take(rows) <= landmark]
             if self.visits:
-                chosen &= self.visits.latest_at(landmark)
-            held += int(np.count_nonzero(chosen))
-            limits.LANDMARK_ROWS.check(held)
-            yield np.flatnonzero(chosen)
-
-    def _by_group(self, rows: Array) -> list[Array]:
-        if not self.by:
-            return [rows]
-        group = Factor(self.by.codes.take(rows), self.by.levels)
-        return np.split(rows.take(group.rows), group.starts[1:-1])
+                rows = self.visits.latest_at(landmark, rows)
+        return Cell(rows.astype(np.intp, copy=False), landmark)
 
     def _find_start_stop_rows(self, entry: Floats) -> None:
         """By the outcome's ids, or else by clusters that are subjects, or else by the times."""
@@ -249,9 +238,9 @@ class _Visits:
             "{@measured}.",
         )
 
-    def latest_at(self, landmark: float) -> Array:
+    def latest_at(self, landmark: float, rows: Array) -> Array:
         landmark = float(self._precision(landmark))
-        return np.asarray((self._from <= landmark) & (landmark < self._until))
+        return np.asarray(rows[(self._from[rows] <= landmark) & (landmark < self._until[rows])])
 
 
 def in_cohorts(surv: Surv, labels: Any, until: float) -> Surv:

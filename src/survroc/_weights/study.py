@@ -1,6 +1,8 @@
 """One cell: a cohort, its scores and its horizons, under one set of definitions."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 from survroc._base.types import Array, Floats, lazy, shallow_copy
 from survroc._data.cohort import Cohort
@@ -28,8 +30,12 @@ class Study:
         self._fitter = censoring._bind(cohort, times)
 
     @property
+    def size(self) -> int:
+        return self.cohort.size
+
+    @property
     def one_censoring_fit(self) -> bool:
-        return len(self.scores.layers) == 1 or not self.censoring._uses_scores
+        return len(self.scores.layers) == 1 or not self.censoring._traits.uses_scores
 
     def fit(self, h: int) -> Fitted:
         if self.one_censoring_fit:
@@ -72,7 +78,7 @@ class Study:
         return self._changed(refit=True, weight=weight)
 
     def with_scores(self, scores: ScoreSet) -> "Study":
-        return self._changed(refit=self.censoring._uses_scores, scores=scores)
+        return self._changed(refit=self.censoring._traits.uses_scores, scores=scores)
 
     def view(self, scores: Sequence[int] | None, horizons: Sequence[int]) -> "Study":
         """Some scores at some horizons. They keep the weights that they have beside the rest."""
@@ -107,8 +113,44 @@ class _View(Study):
 
     def _fit(self, h: int) -> Fitted:
         whole, same_weights = self._whole, self.weight is self._whole.weight
-        if self.censoring._weighs_each_score and self._scores is not None:
+        if self.censoring._traits.scores == "each" and self._scores is not None:
             if not (same_weights and len(self._scores) == 1 and "_shared_fit" in vars(whole)):
                 return super()._fit(h)
             return whole.fit(0).of(slice(self._scores[0], self._scores[0] + 1))
         return (whole if same_weights else whole.reweighted(self.weight)).fit(self._horizons[h])
+
+
+def on_demand(builders: Sequence[Callable[[], Study]], sizes: Sequence[int]) -> list[Study | None]:
+    """Studies that take the memory of one, as each thread keeps only the last that it used.
+
+    Landmarks share their subjects, so all their studies together can be far larger than the data.
+    """
+    latest = _Latest()
+    return [
+        cast(Study, OnDemand(build, size, latest)) if size else None
+        for build, size in zip(builders, sizes, strict=True)
+    ]
+
+
+class OnDemand:
+    """Stands for a study, and builds it for any attribute but its `size`."""
+
+    def __init__(self, build: Callable[[], Study], size: int, latest: "_Latest") -> None:
+        self._build, self.size, self._latest = build, size, latest
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):  # Pickling asks for these before there is anything to build.
+            raise AttributeError(name)
+        latest = self._latest
+        if latest.build is not self._build:
+            latest.build = latest.study = None
+            latest.study, latest.build = self._build(), self._build
+        return getattr(latest.study, name)
+
+
+class _Latest(threading.local):
+    build: Callable[[], Study] | None = None
+    study: Study | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Latest, ()

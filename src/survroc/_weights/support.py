@@ -248,7 +248,7 @@ class Support:
 
 def of_shared_fit(study: Study) -> Floats | None:
     """What the fit alone says of all horizons, where asking for them together is cheaper."""
-    together = study.one_censoring_fit and not study.censoring._regresses
+    together = study.one_censoring_fit and study.censoring._traits.method != "regression"
     return _of_fit(study.fit(0), study.cases, study.times) if together else None
 
 

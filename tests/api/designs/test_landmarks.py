@@ -1,5 +1,7 @@
 """A landmark takes those at risk just after it, each with the last score measured by then."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -118,3 +120,24 @@ def test_score_on_the_last_visits_of_pbcseq_in_r():
     result = sr.auc(surv, data["bili"], 1000.25, landmarks=landmarks, censoring=sr.KaplanMeier())
     assert_close(result.estimate[:, 0], [entry["auc"]["estimate"] for entry in entries])
     np.testing.assert_allclose(result.se[:, 0], [entry["auc"]["se"] for entry in entries], 0.005)
+
+
+def test_studies_that_are_built_on_demand_give_the_same_figures(monkeypatch):
+    s, landmarks = draw(300, 5), sr.Landmarks([0, 0.5, 1, 99])
+
+    def results(score):
+        options = {"landmarks": landmarks, "by": s.site}
+        calls = sr.auc, sr.risk_groups, sr.brier
+        return [call(s.surv, score, [1, 2], **options) for call in calls]
+
+    kept, score = results(s.a), s.a.copy()
+    monkeypatch.setattr("survroc._api.prepare._ROWS_KEPT", 0)
+    built = pickle.loads(pickle.dumps(results(score)))
+    later = results(score)
+    score[:] = 0
+    for one, *others in zip(kept, built, later, strict=True):
+        for other in others:
+            assert repr(one) == repr(other)
+            assert repr(one.contrasts(between="landmark")) == repr(
+                other.contrasts(between="landmark")
+            )

@@ -77,7 +77,7 @@ class FitCheck:
         study = inquiry.study
         self._inquiry = inquiry
         self._named = {name: factor.take(study.cohort.order) for name, factor in named.items()}
-        self._own_weights = inquiry.follows_scores and study.censoring._weighs_each_score
+        self._own_weights = inquiry.follows_scores and study.censoring._traits.scores == "each"
         scores, horizons = inquiry.estimate.shape
         levels = sum(factor.count for factor in self._named.values())
         tests = FIFTHS * scores + levels * (scores if self._own_weights else 1)

@@ -40,7 +40,7 @@ class Inquiry:
     @property
     def follows_scores(self) -> bool:
         """Whether the weights allow for censoring that depends on the score."""
-        return self.study.censoring._uses_scores and not self.study.cohort.is_start_stop
+        return self.study.censoring._traits.uses_scores and not self.study.cohort.is_start_stop
 
     @lazy
     def late_entry(self) -> LateEntry | None:

@@ -78,10 +78,11 @@ class WeightingCheck:
         cohort, model = study.cohort, study.censoring
         self._reach = normal_quantile(1 - inquiry.significance / inquiry.estimate.size)
         self._marginal = self._conditional = study
-        if type(model) is not KaplanMeier or model._strata:
+        curves, by_score = model._traits.method == "product limit", model._traits.uses_scores
+        if not curves or by_score or model._strata:
             whole = cohort.unstratified() if model._strata else cohort
             self._marginal = under(KaplanMeier(), study, whole, study.scores)
-        if type(model) is not ByScore:
+        if not (curves and by_score):
             self._conditional = under(ByScore(), study, cohort, study.scores)
         for other in self._marginal, self._conditional:
             if other.one_censoring_fit:  # Fit once, before horizons race to do so.
