@@ -51,6 +51,7 @@ def test_each_replicate_refits_g(name, model):
 
 
 @pytest.mark.parametrize("name", ["auc", "brier", "concordance"])
+@pytest.mark.usefixtures("uncorrected")
 def test_each_replicate_passes_weight_on_within_the_groups_of_the_sample(name):
     s, bootstrap = draw(120, tied=True), sr.Bootstrap(20, seed=4)
     groups = np.array(score_groups.groups_of(s.a, 5))

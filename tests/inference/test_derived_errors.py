@@ -77,6 +77,7 @@ def mean_sensitivity(*arguments):
     ],
     ids=["auc", "average_precision", "partial_auc", "concordance"],
 )
+@pytest.mark.usefixtures("uncorrected")
 def test_folds_share_g_but_no_pairs(run, statistic, competing, model):
     s = draw(N, 3, tied=True, competing=competing)
     censoring, fit = model(s, s.weight, TIMES)
@@ -88,6 +89,7 @@ def test_folds_share_g_but_no_pairs(run, statistic, competing, model):
     check(run(s.surv, s.a, 3, **options), literal, s, fit)
 
 
+@pytest.mark.usefixtures("uncorrected")
 def test_with_one_cluster_a_fold_the_error_is_the_spread_of_the_folds():
     s, site = draw(200), np.arange(200) % 5
     y = sr.Surv.right(s.time, np.ones(200, bool))
@@ -129,6 +131,7 @@ def test_a_fold_without_pairs_is_noted_and_left_out(run, lacking):
     assert "1 of 2 folds left out" in result.note.item()
 
 
+@pytest.mark.usefixtures("uncorrected")
 def test_brier_pools_the_folds():
     s = draw(N)
     pooled, plain = (
@@ -170,6 +173,7 @@ def test_contrasts_for_all_pairs_or_against_a_reference():
     assert_close(against.p_value, pairs.p_value[[0, 2]])
 
 
+@pytest.mark.usefixtures("uncorrected")
 def test_contrasts_of_decision_curves():
     s = draw(N, 3, tied=True)
     fit = models.kaplan_meier(s, s.weight, TIMES).fit

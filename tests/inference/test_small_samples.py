@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import survroc as sr
+from survroc._inference import corrections
 from survroc._inference.freedom import Student
 
 
@@ -15,13 +16,15 @@ def cohort(rng, size, effect=0.7):
 
 @pytest.mark.parametrize(("freedom", "quantile"), [(1, 12.706), (5, 2.571), (np.inf, 1.960)])
 def test_the_quantile_is_students(freedom, quantile):
-    student = Student(np.array([freedom]), np.ones(1))
+    student = Student(np.array([freedom]))
     assert student.quantile(0.025).item() == pytest.approx(quantile, abs=5e-4)
     assert student.two_sided(student.quantile(0.025)).item() == pytest.approx(0.05)
 
 
 @pytest.mark.parametrize(("horizon", "folds"), [(0.08, 5), (0.08, 10), (0.7, 5), (0.7, 10)])
-def test_limits_cover_with_few_cases_in_a_fold(horizon, folds):
+def test_limits_cover_with_few_cases_in_a_fold(horizon, folds, monkeypatch):
+    # This score was fitted on nobody, so its folds are not correlated.
+    monkeypatch.setattr(corrections, "FOLD_VARIANCE", 1.0)
     rng = np.random.default_rng(0)
     _, score, event = cohort(rng, 1_000_000)
     truth = sr.time_dependent_auc(sr.Surv.right(event, event > 0), score, horizon).item()

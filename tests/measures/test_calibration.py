@@ -34,6 +34,7 @@ def check_against_brute_force(s, result, w, fit, cluster=None):
 
 
 @pytest.mark.parametrize("model", models.OF_THE_SCORE + models.FITTED + models.HELD_FIXED)
+@pytest.mark.usefixtures("uncorrected")
 def test_the_summary_and_curve_against_brute_force(model):
     s = draw(60, 2, competing=True)
     censoring, fit = model(s, s.weight, [HORIZON])
@@ -41,6 +42,7 @@ def test_the_summary_and_curve_against_brute_force(model):
     check_against_brute_force(s, result, s.weight, fit)
 
 
+@pytest.mark.usefixtures("uncorrected")
 def test_with_delayed_entry():
     s, w = draw(45, 2), np.ones(45)
     entry = s.time * np.random.default_rng(0).uniform(-1, 0.6, 45).clip(0)
@@ -51,6 +53,7 @@ def test_with_delayed_entry():
     )
 
 
+@pytest.mark.usefixtures("uncorrected")
 def test_with_ties_and_clusters():
     s, w, cluster = draw(70, 2, tied=True), np.ones(70), np.arange(70) // 2
     result = sr.calibration(s.surv, s.a, HORIZON, censoring=sr.KaplanMeier(), cluster=cluster)
@@ -92,7 +95,7 @@ def test_perfect_risks_get_a_lower_limit_of_zero_although_their_distances_are_po
 
 def test_each_group_and_landmark_is_analysed_on_its_own():
     s = draw(400)
-    result = sr.calibration(s.surv, s.scores, 2, by=s.site, landmarks=sr.Landmarks([0, 1]))
+    result = sr.calibration(s.surv, {"b": s.b}, 2, by=s.site, landmarks=sr.Landmarks([0, 1]))
     kept = s[(s.site == "south") & (s.time > 1)]
     alone = sr.calibration(sr.Surv.right(kept.time - 1, kept.status), kept.b, 2)
     for whole, part in (

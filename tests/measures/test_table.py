@@ -176,6 +176,7 @@ def cells():
 
 
 @pytest.mark.parametrize(("statistic", "design", "model"), list(cells()))
+@pytest.mark.usefixtures("uncorrected")
 def test_estimates_and_errors(statistic, design, model):
     for tied, weighted in [(True, False), (True, True), (False, False), (False, True)]:
         s, options, centre, nudged = setting(model, tied, design.competing, weighted)

@@ -29,11 +29,12 @@ def between_variance(estimates, variances):
     return optimize.minimize_scalar(deviance, bounds=bounds, options={"xatol": 1e-13}).x
 
 
-def hartung_knapp(estimates, variances):
+def hartung_knapp(estimates, variances, floor=True):
     precision = 1 / (variances + between_variance(estimates, variances))
     mean, freedom = np.average(estimates, weights=precision), len(estimates) - 1
     spread = np.average((estimates - mean) ** 2, weights=precision)
-    return Pooled(mean, np.sqrt(spread / freedom), freedom)
+    fixed_effect = floor / np.sum(1 / variances)
+    return Pooled(mean, np.sqrt(max(spread / freedom, fixed_effect)), freedom)
 
 
 def rubin(estimates, variances):

@@ -7,6 +7,7 @@ import numpy as np
 
 from survroc._base import limits
 from survroc._base.compiled import kernel
+from survroc._base.messages import Message
 from survroc._base.threads import thread_map
 from survroc._base.types import Array, Floats, Rows
 from survroc._data import columns
@@ -113,7 +114,17 @@ def _estimates(study: Study, measure: Measure) -> Floats:
     found = []
     for h in range(len(study.times)):
         weights = study.weights(h)
-        estimate = measure.at(study.scores.at(h), weights).estimate
+        estimate = measure.at(study.scores.at(h), measure.weigh(weights)).estimate
         ended = weights.past_follow_up or weights.fit.gap_before(weights.horizon)
         found.append(estimate * np.nan if ended else estimate)
     return np.column_stack(found)
+
+
+def lost_replicates(values: Floats) -> Array:
+    """A note that counts the NaN along the last axis, or an empty one."""
+    text, count = "{lost:,} of {count:,} bootstrap replicates undefined", values.shape[-1]
+    lost, place = np.unique(np.isnan(values).sum(axis=-1), return_inverse=True)
+    notes = (
+        Message("replicates_lost", text, lost=n, count=count) if n else "" for n in lost.tolist()
+    )
+    return np.asarray(np.fromiter(notes, object)[place.reshape(values.shape[:-1])])

@@ -11,7 +11,10 @@ from survroc._base.types import Array, Floats, boxed
 from survroc._data import columns
 from survroc._data.factor import Factor
 from survroc._hazards.kaplan_meier import KaplanMeier
+from survroc._inference import corrections, scales
+from survroc._inference.corrections import Correction
 from survroc._inference.ledger import ROUNDING, Ledger, add_note
+from survroc._inference.run import run
 from survroc._inference.sampling import Sampling, sparse_slopes
 from survroc._measures.brier import EventShare
 from survroc._weights.cases import Cumulative
@@ -76,37 +79,39 @@ def differences(of: Ledger, first: Array, second: Array) -> Ledger:
     # Two groups have no subject in common, so a difference between them has the subjects of both.
     group = of.labels.get("group")
     apart = (group.codes[first] != group.codes[second])[:, None] if group else False
-    return replace(
+    difference = replace(
         own_rows,
         estimate=estimate,
         se=se,
         note=note,
         n_cases=of.n_cases[first] + apart * of.n_cases[second],
         n_controls=of.n_controls[first] + apart * of.n_controls[second],
-        scale=np.full(len(first), "plain"),
-        skew=_skew_of_difference(of, first, second, se),
+        scale=scales.of_difference(own_rows.scale),
         freedom=np.minimum(of.freedom[first], of.freedom[second]),
-        stretch=np.maximum(of.stretch[first], of.stretch[second]),
+        applied=of.applied[first] | of.applied[second],
+        lean=None,
         sampling=sampling,
     )
+    if of.unseen is not None:
+        unseen = corrections.unseen_in_difference(of.unseen[first], of.unseen[second])
+        return difference.allowing_for(unseen)
+    if of.lean is None and not of.at_end.any():
+        return difference
+    sides, correlation = of.sides(), _correlation(of, first, second, se)
+    sides = corrections.sides_of_difference(sides[first], sides[second], correlation, se)
+    at_end = of.at_end[first] | of.at_end[second]
+    sides[(difference.se == 0) & ~at_end] = 0  # No subject tells the two terms apart.
+    return difference.stretched(sides, at_end * Correction.BINOMIAL | Correction.UNEVEN_TERMS)
 
 
-def _skew_of_difference(of: Ledger, first: Array, second: Array, se: Floats) -> Floats | None:
-    """Zou and Donner's limits: each term's own reach, combined with the terms' correlation."""
-    if of.skew is None:
-        return None
-    quantile = of.student.quantile((1 - of.level) / 2)
-    spread = np.stack(of.reach(), axis=-1) / quantile[..., None]
-    one, other = spread[first], spread[second][..., ::-1]
-    shared = (of.se[first] ** 2 + of.se[second] ** 2 - se**2) / (2 * of.se[first] * of.se[second])
-    shared = np.nan_to_num(shared, posinf=0, neginf=0).clip(-1, 1)
-    # Noise can turn a distance near 0 either way, so errors say little of what two such share.
-    clear = np.nan_to_num(2 - 2 * spread[..., 0] * quantile / of.estimate).clip(0, 1)
+def _correlation(of: Ledger, first: Array, second: Array, se: Floats) -> Floats:
+    """That of two rows, from the error of their difference."""
+    one, other = of.se[first], of.se[second]
+    correlation = (one**2 + other**2 - se**2) / (2 * one * other)
+    correlation = np.nan_to_num(correlation, posinf=0, neginf=0).clip(-1, 1)
+    clear = corrections.clear_of_zero(of.estimate, of.limits()[0])
     clear[of.scale != "distance"] = 1
-    shared = np.minimum(shared, shared * clear[first] * clear[second])[..., None]
-    variance = np.maximum(one**2 + other**2 - 2 * shared * one * other, se[..., None] ** 2)
-    reach = np.sqrt(variance) * quantile[first][..., None]
-    return np.asarray(np.nan_to_num((variance - se[..., None] ** 2) / reach))
+    return np.asarray(np.minimum(correlation, correlation * clear[first] * clear[second]))
 
 
 @np.errstate(all="ignore")
@@ -147,20 +152,28 @@ def integral(of: Ledger, weighting: Any) -> Ledger:
     share = slope**2 / np.minimum(of.freedom, 1e15)
     share = np.nan_to_num(share / share.sum(axis=1, keepdims=True))
     at_last = np.arange(rows)[:, None], last[:, None]
-    return replace(
+
+    def mean_of(sides: Floats) -> Floats:
+        return np.asarray(np.nansum(slope[..., None] * sides, axis=1, keepdims=True))
+
+    errors, lean = of.se[..., None], None
+    if of.lean is not None:
+        lean = np.nan_to_num(mean_of(errors * of.lean) / mean_of(errors), nan=1)
+    integrated = replace(
         of,
         times=times[last].max(keepdims=True),
         estimate=mean,
         se=se,
         denominator=denominator,
-        skew=None if of.skew is None else (slope[..., None] * of.skew).sum(axis=1, keepdims=True),
+        lean=lean,
         note=note,
         n_cases=of.n_cases[at_last],
         n_controls=of.n_controls[at_last],
         freedom=1 / (share**2 / of.freedom).sum(axis=1, keepdims=True),
-        stretch=np.maximum((share * of.stretch).sum(axis=1, keepdims=True), 1),
+        applied=np.bitwise_or.reduce(of.applied * (slope > 0), axis=1, keepdims=True),
         sampling=sampling,
     )
+    return integrated if of.unseen is None else integrated.allowing_for(mean_of(of.unseen))
 
 
 def _through(
@@ -200,7 +213,7 @@ def _observed_risk(of: Ledger) -> tuple[Ledger, Array]:
         cohort = study.cohort.unstratified()
         return Study(cohort, scores, study.times, Cumulative(), "non_cases", KaplanMeier())
 
-    return analysis.with_studies(marginal).run(EventShare()), cell
+    return run(analysis.with_studies(marginal), EventShare()), cell
 
 
 def _integral_note(times: Floats, used: Array, notes: Array) -> str:

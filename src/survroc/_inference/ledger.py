@@ -2,21 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from survroc._base.messages import Message, joined
 from survroc._base.types import Array, Floats, boxed
 from survroc._data.factor import Factor
+from survroc._inference import corrections, scales
+from survroc._inference.analysis import Analysis
+from survroc._inference.corrections import Correction
 from survroc._inference.freedom import Student
 from survroc._inference.sampling import Sampling, sparse_slopes
 
-if TYPE_CHECKING:
-    from survroc._inference.analysis import Analysis
-
 # Errors and differences below this are rounding.
 ROUNDING = 1e-13
+# A correction that changes an error by less than this share is not named.
+_NEGLIGIBLE = 1e-3
 
 _NO_VARIATION = Message(
     "no_variation", "the standard error is 0, as no subject moves this estimate"
@@ -29,7 +31,7 @@ BLANK = {
     "se": np.nan,
     "denominator": np.nan,
     "freedom": np.inf,
-    "stretch": 1.0,
+    "applied": 0,
     "n_cases": 0,
     "n_controls": 0,
 }
@@ -44,39 +46,48 @@ class Ledger:
     labels : dict of Factor
         What each row is: its score, and its group, landmark, threshold and so on.
     scale : ndarray
-        For each row, where its limits are symmetric: "logit", "log", "plain", "distance", or
-        "loglog" for log(−log(1 − estimate)).
+        For each row, where its limits are symmetric: see `scales`.
+    se : ndarray
+        It holds every correction but Student's t and the binomial limits.
     denominator : ndarray
         The effective number of observations behind an estimate of exactly 0 or 1.
-    freedom, stretch : ndarray
-        (estimate − truth) / se is `stretch` times Student's t.
-    skew : ndarray, optional
-        How fast the variance grows as the truth moves below, and above, the estimate: at a
-        distance d it is se² + skew × d. It has a last axis for the two sides.
+    freedom : ndarray
+        That of Student's t, which (estimate − truth) / se follows.
+    applied : ndarray
+        The corrections that `se` holds, as a union of `Correction`s.
+    lean : ndarray, optional
+        The errors that the lower and the upper limit use, over `se`, along a last axis.
+    unseen : ndarray, optional
+        What one more subject would take away, and add, for estimates that may rest on very few.
     sampling : Sampling, optional
         None without inference, and for estimates that are pooled from `members`.
     members, pool
         The ledgers of imputations or repeats, and the rule that made this one from them.
     """
 
-    analysis: "Analysis"
+    analysis: Analysis
     labels: dict[str, Factor]
     times: Floats
     scale: Array
     estimate: Floats
     se: Floats
-    denominator: Floats
     note: Array
     n_cases: Array
     n_controls: Array
-    freedom: Floats
-    stretch: Floats
-    skew: Floats | None = None
+    # A single value stands for every entry.
+    denominator: Any = BLANK["denominator"]
+    freedom: Any = BLANK["freedom"]
+    applied: Any = BLANK["applied"]
+    lean: Floats | None = None
+    unseen: Floats | None = None
+    stretch: Any = None
     sampling: Sampling | None = None
     members: tuple["Ledger", ...] = ()
     pool: Callable[[list["Ledger"]], "Ledger"] | None = None
 
     def __post_init__(self) -> None:
+        for name, kind in (("denominator", float), ("freedom", float), ("applied", int)):
+            object.__setattr__(self, name, np.full(self.se.shape, getattr(self, name), kind))
         self.se[self.se < ROUNDING] = 0
         self.se[~np.isfinite(self.estimate + self.se)] = np.nan
 
@@ -86,7 +97,18 @@ class Ledger:
 
     @property
     def student(self) -> Student:
-        return Student(self.freedom, self.stretch)
+        return Student(self.freedom)
+
+    @property
+    def quantile(self) -> Floats:
+        """The multiple of the error that pointwise limits reach."""
+        return self.student.quantile((1 - self.level) / 2)
+
+    @property
+    def at_end(self) -> Array:
+        """Which entries are shares of exactly 0 or 1."""
+        at_end = (self.estimate == 0) | (self.estimate == 1)
+        return np.asarray(scales.is_share(self.scale)[:, None] & at_end)
 
     def derive(self, step: Callable[["Ledger"], "Ledger"]) -> "Ledger":
         """Take a step, such as to contrasts, in each member and pool again."""
@@ -103,9 +125,9 @@ class Ledger:
                 picks = sparse_slopes(np.arange(len(old)), old, np.ones(len(old)), shape)
                 sampling = sampling.then(picks)
             labels = {name: each.take(rows) for name, each in of.labels.items() if name not in drop}
-            fields = {name: getattr(of, name)[rows] for name in (*BLANK, "note", "scale")}
-            skew = None if of.skew is None else of.skew[rows]
-            return replace(of, labels=labels, skew=skew, sampling=sampling, **fields)
+            names = (*BLANK, "note", "scale", "lean", "unseen")
+            fields = {n: getattr(of, n)[rows] for n in names if getattr(of, n) is not None}
+            return replace(of, labels=labels, sampling=sampling, **fields)
 
         return self.derive(of_one)
 
@@ -118,46 +140,57 @@ class Ledger:
         _, first, codes = np.unique(key, return_index=True, return_inverse=True)
         return Factor(first.argsort().argsort()[codes], np.sort(first).tolist())
 
-    def reach(self, tail: Floats | None = None) -> tuple[Floats, Floats]:
-        """The d below and the d above the estimate that solve d² = quantile² (se² + skew × d)."""
-        quantile = self.student.quantile((1 - self.level) / 2 if tail is None else tail)
-        wald = self.se * quantile
-        if self.skew is None:
-            return wald, wald
-        half = np.moveaxis(self.skew, -1, 0) * quantile**2 / 2
-        below, above = half + np.hypot(half, wald)
-        return below, above
+    @np.errstate(all="ignore")
+    def widened(self, sides: Floats, correction: Any) -> "Ledger":
+        """With these errors below and above each estimate. Their mean becomes `se`."""
+        se = sides.mean(axis=-1)
+        lean = np.nan_to_num(sides / se[..., None], nan=1)
+        changed = (np.abs(sides - self.se[..., None]) > _NEGLIGIBLE * se[..., None]).any(axis=-1)
+        applied = self.applied | changed * correction
+        return replace(self, se=se, lean=None if (lean == 1).all() else lean, applied=applied)
+
+    @np.errstate(all="ignore")
+    def stretched(self, sides: Floats, correction: Any) -> "Ledger":
+        """`widened`, with the draws scaled to match, so that what is derived from it follows."""
+        wider = self.widened(sides, correction)
+        factor = np.nan_to_num(wider.se / self.se, nan=1, posinf=1)
+        return replace(wider, sampling=self.sampling and self.sampling.scaled(factor))
+
+    def allowing_for(self, unseen: Floats) -> "Ledger":
+        """With room for unseen subjects. Draws stay, as a difference has unseen ones of its own."""
+        sides = corrections.sides_with_unseen(self.se, unseen, self.quantile)
+        return replace(self.widened(sides, Correction.UNSEEN_SUBJECTS), unseen=unseen)
+
+    @np.errstate(all="ignore")
+    def sides(self) -> Floats:
+        """The errors that the lower and the upper limit use, along a last axis."""
+        sides = self.se[..., None] * (np.ones(2) if self.lean is None else self.lean)
+        if (at_end := self.at_end & ~np.isnan(self.se)).any():
+            reach = corrections.binomial_reach(self.denominator[at_end], self.level)
+            inwards = self.estimate[at_end, None] == [1, 0]
+            sides[at_end] = (reach / self.quantile[at_end])[:, None] * inwards
+        return sides
 
     @np.errstate(all="ignore")
     def limits(self, tail: Floats | None = None) -> tuple[Floats, Floats]:
         """Wald limits on each row's scale. `tail` replaces the chance of passing each limit."""
-        estimate, usual = self.estimate, (1 - self.level) / 2
-        if np.count_nonzero(np.isnan(self.se)) == self.se.size:
+        estimate = self.estimate
+        if np.isnan(self.se).all():
             return self.se.copy(), self.se.copy()
-        below, above = self.reach(tail)
-        lower, upper = estimate - below, estimate + above
-        log, logit = (self.scale[:, None] == name for name in ("log", "logit"))
-        if log.any():
-            lower = np.where(log, estimate / np.exp(below / estimate), lower)
-            upper = np.where(log, estimate * np.exp(above / estimate), upper)
-        if (loglog := self.scale == "loglog").any():
-            hazard = -np.log1p(-estimate[loglog])
-            slope = hazard * (1 - estimate[loglog])
-            lower[loglog] = -np.expm1(-hazard / np.exp(below[loglog] / slope))
-            upper[loglog] = -np.expm1(-hazard * np.exp(above[loglog] / slope))
-        if self.skew is not None:
-            distance = self.scale == "distance"
-            lower[distance], upper[distance] = lower[distance].clip(0), upper[distance].clip(0, 1)
-        # A Brier score can pass 1, as weights from a model need not sum to the number of subjects.
-        logit, rest = logit & ~(estimate > 1), 1 - estimate
-        fall, rise = np.exp(below / (estimate * rest)), np.exp(above / (estimate * rest))
-        lower = np.where(logit, estimate / (estimate + rest * fall), lower)
-        upper = np.where(logit, estimate / (estimate + rest / rise), upper)
-        at_end = self._at_end & ~np.isnan(self.se)
-        if at_end.any():  # The scale ends at infinity, so use the binomial limit for all or none.
-            bound, whole = usual ** (1 / self.denominator[at_end]), estimate[at_end] == 1
-            lower[at_end], upper[at_end] = bound * whole, np.where(whole, 1, 1 - bound)
-        return lower, upper
+        # The scale of a share ends at 0 and 1. A Brier score can even pass 1, as weights from a
+        # model need not sum to the number of subjects.
+        off_scale = scales.is_share(self.scale)[:, None] & ((estimate <= 0) | (estimate >= 1))
+        quantile = self.quantile
+        if tail is not None:
+            quantile = np.where(off_scale, quantile, self.student.quantile(tail))
+        value, slope = scales.to_scale(estimate, self.scale)
+
+        def limit(reach: Floats) -> Floats:
+            on_scale = scales.from_scale(value + reach / slope, self.scale)
+            return np.where(off_scale | (reach / slope == 0), estimate + reach, on_scale)
+
+        below, above = np.moveaxis(self.sides(), -1, 0) * quantile
+        return limit(-below), limit(above)
 
     def limits_of_interpolated(self) -> tuple[Floats, Floats]:
         """Limits for shares that can fall between the values that whole observations give.
@@ -175,9 +208,8 @@ class Ledger:
     def p_value(self) -> Floats:
         """The two-sided Wald test of 0. Without variation, only an exact 0 can be judged."""
         se = self.se
-        if self.skew is not None:
-            toward_zero = np.where(self.estimate > 0, self.skew[..., 0], self.skew[..., 1])
-            se = np.sqrt(np.maximum(se**2 + toward_zero * np.abs(self.estimate), (1e-3 * se) ** 2))
+        if self.lean is not None:
+            se = se * np.where(self.estimate > 0, self.lean[..., 0], self.lean[..., 1])
         p = self.student.two_sided(self.estimate / se)
         return np.where(se == 0, np.where(self.estimate == 0, 1, np.nan), p)
 
@@ -186,15 +218,17 @@ class Ledger:
         notes = self.note.copy()
         if self.analysis.spec.inference is None or (self.se > 0).all():
             return notes
-        add_note(notes, (self.se == 0) & ~self._at_end, _NO_VARIATION)
-        add_note(notes, (self.se == 0) & self._at_end, _BINOMIAL)
+        add_note(notes, (self.se == 0) & ~self.at_end, _NO_VARIATION)
+        add_note(notes, (self.se == 0) & self.at_end, _BINOMIAL)
         add_note(notes, np.isnan(self.se) & ~np.isnan(self.estimate), _NO_ERROR)
         return notes
 
-    @property
-    def _at_end(self) -> Array:
-        at_end = (self.estimate == 0) | (self.estimate == 1)
-        return np.asarray(((self.scale == "logit") | (self.scale == "loglog"))[:, None] & at_end)
+    def corrections(self) -> list[str]:
+        """Those that acted on any of these limits, each as a phrase to follow "Intervals used"."""
+        applied = self.applied | (self.freedom < np.inf) * Correction.STUDENT
+        applied |= self.at_end * Correction.BINOMIAL
+        used = np.bitwise_or.reduce(applied[~np.isnan(self.se)])
+        return [phrase for name, phrase in corrections.PHRASES.items() if used & name]
 
 
 def add_note(notes: Array, where: Any, note: str | Array) -> None:

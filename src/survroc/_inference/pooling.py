@@ -12,10 +12,11 @@ import numpy as np
 
 from survroc._base.messages import Message
 from survroc._base.types import Array, Floats, boxed
+from survroc._inference.corrections import Correction, lost_to_splits
 from survroc._inference.freedom import Student
 from survroc._inference.ledger import Ledger, add_note
+from survroc._inference.scales import from_scale, is_share, to_scale
 
-_CURVED = ("logit", "loglog", "log")
 _MOST_STEPS, _CONVERGED = 200, 1e-12
 _SPREADS, _HALVINGS = np.append(0, np.geomspace(1e-2, 1e5, 40)), 36
 _FEW_GROUPS = Message(
@@ -29,23 +30,18 @@ def on_scale(of: Ledger) -> tuple[Floats, Floats]:
 
     An estimate of exactly 0 or 1 gets half an observation of each kind, so that its logit exists.
     """
-    logit, loglog, _ = kinds = [of.scale[:, None] == name for name in _CURVED]
-    at_end, size = (logit | loglog) & ((of.estimate <= 0) | (of.estimate >= 1)), of.denominator
+    at_end = is_share(of.scale)[:, None] & ((of.estimate <= 0) | (of.estimate >= 1))
+    size = of.denominator
     share = np.where(at_end, (size * of.estimate.clip(0, 1) + 0.5) / (size + 1), of.estimate)
-    spread = share * (1 - share)
-    se = np.where(at_end, np.sqrt(spread / (size + 1)) + 0 * of.se, of.se)
-    hazard = -np.log1p(-share)
-    value = np.select(kinds, np.log([share / (1 - share), hazard, share]), share)
-    return value, (se / np.select(kinds, [spread, hazard * (1 - share), share], 1)) ** 2
+    se = np.where(at_end, np.sqrt(share * (1 - share) / (size + 1)) + 0 * of.se, of.se)
+    value, slope = to_scale(share, of.scale)
+    return value, (se / slope) ** 2
 
 
-@np.errstate(all="ignore")
-def off_scale(value: Floats, scale: Array) -> tuple[Floats, Floats]:
-    """The inverse of the scale, and its slope there."""
-    kinds = [scale[:, None] == name for name in _CURVED]
-    share, ratio = 1 / (1 + np.exp(-value)), np.exp(value)
-    slope = np.select(kinds, [share * (1 - share), np.exp(value - ratio), ratio], 1)
-    return np.select(kinds, [share, -np.expm1(-ratio), ratio], value), slope
+def _off_scale(value: Floats, variance: Floats, scale: Array) -> tuple[Floats, Floats]:
+    """The estimates and errors that these values and variances stand for."""
+    estimate = from_scale(value, scale)
+    return estimate, to_scale(estimate, scale)[1] * np.sqrt(variance)
 
 
 @np.errstate(all="ignore")
@@ -61,14 +57,14 @@ def rubin(members: list[Ledger]) -> Ledger:
     # Where the imputations agree, nothing was missing, and the result is that of any one of them.
     agreed = np.ptp([each.estimate for each in members], axis=0) == 0
     freedom = 1 / (missing**2 / (m - 1) + np.where(complete < np.inf, 1 / observed, 0))
-    estimate, slope = off_scale(values.mean(axis=0), members[0].scale)
+    estimate, se = _off_scale(values.mean(axis=0), total, members[0].scale)
     plain_se = np.sqrt(np.mean([each.se**2 for each in members], axis=0))
     return _pooled(
         members,
         rubin,
         "imputation",
         estimate=np.where(agreed, members[0].estimate, estimate),
-        se=np.where(agreed, plain_se, slope * np.sqrt(total)),
+        se=np.where(agreed, plain_se, se),
         freedom=np.where(agreed, complete, np.maximum(freedom, 1)),
     )
 
@@ -79,11 +75,7 @@ def over_repeats(members: list[Ledger], factor: float = 1.0, *, ranks: bool = Fa
 
     Repeats add no subjects, so each one's variance counts in full. Influences take the fitted
     models as given, and the variation between repeats is what shows how much those models vary.
-
-    That variation also costs a measure of `ranks` some of its lead over ½, which the model of all
-    rows wins back. If a share s of a fold's score is noise of the split, the loss is about s / 2
-    of the lead, and the variance between repeats 2 s times that within. That is too rough to move
-    the estimate by, so it raises the upper limit alone.
+    A measure of `ranks` also gets a higher upper limit, for what that variation costs it.
     """
     estimates = np.array([each.estimate for each in members])
     within = np.mean([each.se**2 for each in members], axis=0)
@@ -98,10 +90,13 @@ def over_repeats(members: list[Ledger], factor: float = 1.0, *, ranks: bool = Fa
         freedom=freedom,
     )
     # Differences are on the plain scale, and have no lead over ½.
-    lead = np.maximum(pooled.estimate - 0.5, 0) * (ranks & (pooled.scale == "logit"))[:, None]
-    loss = np.nan_to_num(lead * np.minimum(between / within, 1) / 4)
-    # A skew of k moves a 95% limit by about 2 k.
-    return replace(pooled, skew=np.stack([0 * loss, loss / 2], axis=-1)) if loss.any() else pooled
+    has_lead = ranks & (pooled.scale == "logit")[:, None]
+    loss = lost_to_splits(pooled.estimate, between, within) * has_lead
+    if not loss.any():
+        return pooled
+    above = 1 + np.nan_to_num(loss / (pooled.se * pooled.quantile), posinf=0)
+    applied = pooled.applied | (loss > 0) * Correction.SPLIT_NOISE
+    return replace(pooled, lean=np.stack([np.ones(above.shape), above], axis=-1), applied=applied)
 
 
 def _pooled(
@@ -110,14 +105,20 @@ def _pooled(
     def mean_count(name: str) -> Array:
         return np.asarray(np.mean([getattr(each, name) for each in members], axis=0).round(), int)
 
-    skews = [each.skew for each in members if each.skew is not None]
+    lean = None
+    if any(each.lean is not None for each in members):
+        # Each side keeps its members' mean variance, and gains the variance between them.
+        uneven = [each.sides() ** 2 - each.se[..., None] ** 2 for each in members]
+        lean = np.nan_to_num(
+            np.sqrt(1 + np.mean(uneven, axis=0) / fields["se"][..., None] ** 2), nan=1, posinf=1
+        )
     return replace(
         members[0],
-        skew=np.mean(skews, axis=0) if skews else None,
+        lean=lean,
         note=_telling_note(members, kind),
         n_cases=mean_count("n_cases"),
         n_controls=mean_count("n_controls"),
-        stretch=np.max([each.stretch for each in members], axis=0),
+        applied=np.bitwise_or.reduce([each.applied for each in members]),
         sampling=None,
         members=tuple(members),
         pool=rule,
@@ -152,13 +153,11 @@ class RandomEffects(NamedTuple):
 
 @np.errstate(all="ignore")
 def random_effects(of: Ledger) -> RandomEffects:
-    """Pool the groups by REML, with Hartung and Knapp's limits."""
+    """Pool the groups by REML, with Hartung and Knapp's limits, or the fixed effect's error."""
     group, alike = of.labels["group"], of.rows_by("group")
     row = np.empty((group.count, alike.count), np.intp)
     row[group.codes, alike.codes] = np.arange(len(group.codes))
-    # Skewed limits know of variation that the error misses, so their width stands for it.
-    widened = np.mean(of.reach(), axis=0) / of.student.quantile((1 - of.level) / 2)
-    value, variance = (each[row] for each in on_scale(replace(of, se=widened)))
+    value, variance = (each[row] for each in on_scale(of))
     used = np.isfinite(value) & (variance > 0)
     value, variance, k = (
         np.where(used, value, 0),
@@ -170,17 +169,16 @@ def random_effects(of: Ledger) -> RandomEffects:
     weight = 1 / (variance + tau_squared)
     mean = np.where(k > 1, (weight * value).sum(axis=0) / weight.sum(axis=0), np.nan)
     mean_variance = (weight * (value - mean) ** 2).sum(axis=0) / (k - 1) / weight.sum(axis=0)
-    if of.skew is not None:  # Groups that all lack a rare kind of subject agree only by chance.
-        skewed = of.skew[row].any(axis=(0, -1))
-        mean_variance = np.maximum(mean_variance, skewed / weight.sum(axis=0))
     precision = 1 / variance
     total = precision.sum(axis=0)
+    # A few groups can agree by chance, which makes their mean no surer than a fixed effect's.
+    mean_variance = np.maximum(mean_variance, 1 / total)
     typical = (k - 1) * total / (total**2 - (precision**2).sum(axis=0))
 
     first = replace(of, sampling=None, members=(), pool=None).take(row[0], drop=("group",))
-    student = Student(np.maximum(k - 1.0, 1), np.ones(k.shape))
+    student = Student(np.maximum(k - 1.0, 1))
     reach = student.quantile((1 - of.level) / 2) * np.sqrt(mean_variance)
-    estimate, slope = off_scale(mean, first.scale)
+    estimate, se = _off_scale(mean, mean_variance, first.scale)
     note = np.where(k > 1, boxed(""), boxed(_FEW_GROUPS))
     for count in np.unique(k[(k > 1) & (k < group.count)]).tolist():
         text = "{count} of {groups} groups left out for lack of an estimate or an error"
@@ -189,17 +187,18 @@ def random_effects(of: Ledger) -> RandomEffects:
     pooled = replace(
         first,
         estimate=estimate,
-        se=slope * np.sqrt(mean_variance),
-        skew=None,
+        se=se,
+        lean=None,
+        unseen=None,
         note=note,
         n_cases=(of.n_cases[row] * used).sum(axis=0),
         n_controls=(of.n_controls[row] * used).sum(axis=0),
         freedom=student.freedom,
-        stretch=student.stretch,
+        applied=np.bitwise_or.reduce(of.applied[row] * used),
     )
     lowest, highest = _new_group(value, variance, k, typical, of.level)
     ends = np.minimum(lowest, mean - reach), np.maximum(highest, mean + reach)
-    lower, upper = (off_scale(end, first.scale)[0] for end in ends)
+    lower, upper = (from_scale(end, first.scale) for end in ends)
     tau_squared = tau_squared + 0 * mean
     return RandomEffects(
         pooled, tau_squared, tau_squared / (tau_squared + typical), lower, upper, k

@@ -60,7 +60,7 @@ class Influences(Draws):
 
     def at(self, h: int, rows: Array) -> Iterator[Floats]:
         study = self.study
-        value = self.measure.at(study.scores.at(h), study.weights(h))
+        value = self.measure.at(study.scores.at(h), self.measure.weigh(study.weights(h)))
         for batch in batches(self.shape[0], study.cohort.size):
             own = rows[slice(*rows.searchsorted([batch.start, batch.stop]))]
             if len(own):
@@ -110,15 +110,20 @@ class Sampling:
     """The draws of a table of estimates, whose *entries* are numbered row by row.
 
     `slopes` is a sparse matrix of each entry's derivatives in the entries of `cells`, laid end to
-    end. None means that the entries are the cells' own.
+    end. None means that the entries are the cells' own. Each entry's draws are then multiplied by
+    its `factor`.
     """
 
     cells: tuple[Draws, ...]
     slopes: Any = None
+    factor: Floats | float = 1.0
+
+    def scaled(self, factor: Floats) -> "Sampling":
+        return Sampling(self.cells, self.slopes, self.factor * factor.ravel())
 
     def then(self, slopes: Any) -> "Sampling":
         """That of new entries, with these derivatives in the present ones."""
-        return Sampling(self.cells, slopes if self.slopes is None else slopes @ self.slopes)
+        return Sampling(self.cells, slopes @ self._matrix)
 
     def beside(self, other: "Sampling") -> "Sampling":
         """These entries followed by the other's."""
@@ -209,10 +214,10 @@ class Sampling:
 
     @lazy
     def _matrix(self) -> Any:
-        if self.slopes is not None:
-            return self.slopes
-        entries = np.arange(self._starts[-1])
-        return sparse_slopes(entries, entries, np.ones(len(entries)), (len(entries),) * 2)
+        count = self._starts[-1] if self.slopes is None else self.slopes.shape[0]
+        entries = np.arange(count)
+        factors = sparse_slopes(entries, entries, self.factor * np.ones(count), (count, count))
+        return factors if self.slopes is None else factors @ self.slopes
 
 
 def sparse_slopes(new: Array, old: Array, slope: Floats, shape: tuple[int, int]) -> Any:

@@ -2,22 +2,14 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from survroc._base.messages import Message
-from survroc._base.types import Floats
 from survroc._data.factor import Factor
 from survroc._data.scores import Scores
-from survroc._measures.measure import Measure, Value
-from survroc._measures.probabilities import OfProbabilities
+from survroc._measures.measure import Value
+from survroc._measures.probabilities import OfProbabilities, event_share
 from survroc._measures.sums import Role, Sum, members, total
+from survroc._weights.study import Study
 from survroc._weights.weights import Weights
-
-
-def event_share(weights: Weights) -> Sum:
-    """The observed risk. With Kaplan–Meier weights it is the Aalen–Johansen estimate."""
-    cases = total(weights, "case")
-    return cases / (cases + total(weights, "non_case"))
 
 
 def _brier(risks: Scores, weights: Weights) -> Sum:
@@ -52,11 +44,11 @@ class Ipa(OfProbabilities):
         return (1 - _brier(scores, weights) / _null_brier(weights)).at(weights)
 
 
-class EventShare(Measure):
-    """One value for the cohort. Where each score has its own weights, it is their mean value."""
+class EventShare(OfProbabilities):
+    """One value for the cohort. Every score's weights give it, so the first score's serve."""
 
     label = "Observed risk"
-    compares_scores = needs_cases = False
+    needs_cases = False
     name = "everyone"
     undefined = Message("no_weight_left", "undefined: nobody was observed to the horizon")
 
@@ -67,19 +59,16 @@ class EventShare(Measure):
         return event_share(weights)
 
     def at(self, scores: Scores, weights: Weights) -> Value:
-        value = self.formula(weights).at(weights)
-        count = len(value.estimate)
+        return self.formula(weights.of(0)).at(weights.of(0))
 
-        def influence(rows: slice) -> Floats:
-            each = (value.influence(slice(k, k + 1)) for k in range(count))
-            return np.asarray(sum(each) / count)
-
-        return Value(value.estimate.mean(keepdims=True), influence, value.denominator)
+    def caution(self, study: Study, h: int, weights: Weights) -> str:
+        return ""
 
 
 class NullBrier(EventShare):
     label = Brier.label
     name = "null model"
+    judges_scores = False
 
     def formula(self, weights: Weights) -> Sum:
         return _null_brier(weights)

@@ -14,11 +14,10 @@ from survroc._base.messages import Message, joined
 from survroc._base.types import Array, Floats
 from survroc._data.factor import Factor
 from survroc._data.scores import Scores
-from survroc._measures.brier import event_share
 from survroc._measures.cloglog import Fit, Outcomes, cloglog, risk_slope, to_risk
 from survroc._measures.distances import Coefficients, distances, weighted_quantiles
 from survroc._measures.measure import OneScoreAtATime, Scale, Value, rows_for_each, stack
-from survroc._measures.probabilities import OfProbabilities
+from survroc._measures.probabilities import OfProbabilities, event_share
 from survroc._measures.sums import Role, Sum, total, typical_weight
 from survroc._weights.weights import Weights
 

@@ -36,20 +36,14 @@ class Coefficients(NamedTuple):
     def combined(self, estimate: Floats, by: Floats) -> Value:
         """Estimates that are linear in the coefficients, with a row of `by` for each."""
 
-        def skew(by_unit: ByUnit, level: float) -> Floats:
+        def widening(by_unit: ByUnit, level: float) -> Floats:
             moved = by_unit(self.influence())
             seen, hidden = (
                 ((by @ each) * by).sum(axis=1) for each in (moved @ moved.T, self.hidden())
             )
-            return np.tile(hidden / np.sqrt(seen + hidden) / _quantile(level), (2, 1)).T
+            return np.tile(np.sqrt(1 + hidden / seen), (2, 1)).T
 
-        return Value(estimate, lambda rows: by[rows] @ self.influence(), skew=skew)
-
-
-def _quantile(level: float) -> float:
-    from scipy import special
-
-    return float(special.ndtri((1 + level) / 2))
+        return Value(estimate, lambda rows: by[rows] @ self.influence(), widening=widening)
 
 
 def distances(
@@ -71,7 +65,7 @@ def distances(
     @cache
     def derivatives() -> tuple[Floats, Floats]:
         """In the coefficients, and directly in the subjects' weights."""
-        signed = np.sign(gap) * weight
+        signed = np.copysign(weight, gap)
         in_coefficients, direct = [slopes @ signed / total], [size - estimate[0]]
         # A quantile moves in steps, so its derivatives are those of the subjects around it.
         reach = np.sqrt(SHARES * (1 - SHARES)) * np.count_nonzero(weight) ** (-1 / 3)
@@ -90,7 +84,9 @@ def distances(
         in_coefficients, direct = derivatives()
         return in_coefficients[rows] @ coefficients.influence() + direct[rows]
 
-    def skew(by_unit: ByUnit, level: float) -> Floats:
+    def widening(by_unit: ByUnit, level: float) -> Floats:
+        from scipy import special
+
         middles = (np.arange(_POINTS) + 0.5) * (total / _POINTS)
         typical = by_risk.take(weight.take(by_risk).cumsum().searchsorted(middles))
         moved = by_unit(coefficients.influence())
@@ -102,9 +98,9 @@ def distances(
             for each in (own, derivatives()[0] @ moved + own)
         )
         reach = _reach(estimate, gap[typical], root @ slopes[:, typical], direct, level)
-        return np.asarray(((reach / _quantile(level)) ** 2 - se[:, None] ** 2) / reach)
+        return np.asarray(reach / special.ndtri((1 + level) / 2) / se[:, None])
 
-    return Value(estimate, influence, skew=skew)
+    return Value(estimate, influence, widening=widening)
 
 
 def _reach(estimate: Floats, gap: Floats, noise: Floats, direct: Floats, level: float) -> Floats:

@@ -14,8 +14,9 @@ from survroc._data.scores import Scores
 from survroc._weights.study import Study
 from survroc._weights.weights import Weights
 
-# A "distance" is plain, but cannot be negative, and noise adds to it.
-Scale = Literal["logit", "loglog", "log", "plain", "distance"]
+# A "distance" is plain, but cannot be negative, and noise adds to it. A "difference" of two shares
+# is plain within ±1. "loglog" is log(−log(1 − estimate)).
+Scale = Literal["logit", "loglog", "log", "plain", "distance", "difference"]
 # Turns influences into rows whose inner products are the covariances of the estimates.
 ByUnit = Callable[[Floats], Floats]
 
@@ -35,8 +36,11 @@ class Value:
         For an estimate that is a share, the effective number of subjects that it is a share of.
     note, row_notes : optional
         A note on all the estimates, and one for each. Beside a NaN, the latter is its reason.
-    skew : callable, optional
-        For a confidence level, `Ledger.skew` of the estimates, if Wald limits would mislead.
+    widening : callable, optional
+        For a confidence level, what the errors must be multiplied by for the lower and for the
+        upper limits, shaped (estimates, 2). Only where Wald's limits would mislead.
+    unseen : callable, optional
+        Shaped likewise: what one more subject would take away, and add, if few may be counted.
     """
 
     estimate: Floats
@@ -44,7 +48,8 @@ class Value:
     denominator: Callable[[int], float | None] = lambda row: None
     note: str = ""
     row_notes: Sequence[str] | None = None
-    skew: Callable[[ByUnit, float], Floats] | None = None
+    widening: Callable[[ByUnit, float], Floats] | None = None
+    unseen: Callable[[], Floats] | None = None
 
     @classmethod
     def undefined(cls, count: int, size: int, reason: str) -> "Value":
@@ -66,6 +71,8 @@ class Measure(ABC):
         Explains a NaN at a horizon that has cases and controls.
     compares_scores : bool
         Whether it ranks cases against controls, and so works within folds and strata.
+    judges_scores : bool
+        False for a property of the outcomes alone, which `folds` leave as it is.
     chance : float, optional
         The value for a score that knows nothing.
     """
@@ -75,7 +82,7 @@ class Measure(ABC):
     undefined: str = Message(
         "extreme_weights", "undefined: the weights are too extreme; use an earlier horizon"
     )
-    compares_scores = True
+    compares_scores = judges_scores = True
     needs_cases = needs_controls = True
     chance: float | None = None
 
@@ -89,6 +96,14 @@ class Measure(ABC):
     def scales(self, names: Sequence[str]) -> Scale | Sequence[Scale]:
         """The scale on which limits are symmetric, for all rows or for each."""
         return self.scale
+
+    def rests_on(self, names: Sequence[str]) -> Sequence[tuple[bool, bool]]:
+        """Whether few cases, and few controls, make the error noisy: for all rows or for each."""
+        return [(True, True)]
+
+    def weigh(self, weights: Weights) -> Weights:
+        """The weights that `at` is given."""
+        return weights
 
     def at_every_horizon(self, study: Study) -> Floats | None:
         """The estimates alone, if there is a faster way than one horizon at a time."""
@@ -142,14 +157,18 @@ def stack(values: Sequence[Value]) -> Value:
     def denominator(row: int) -> float | None:
         return values[piece_of(row)].denominator(row - starts[piece_of(row)])
 
-    def skew(by_unit: ByUnit, level: float) -> Floats:
-        return np.concatenate(
-            [v.skew(by_unit, level) if v.skew else np.zeros((len(v.estimate), 2)) for v in values]
-        )
+    def sides(name: str, neutral: float) -> Callable[..., Floats] | None:
+        def of_one(value: Value, *arguments: object) -> Floats:
+            own = getattr(value, name)
+            return own(*arguments) if own else np.full((len(value.estimate), 2), neutral)
+
+        if not any(getattr(value, name) for value in values):
+            return None
+        return lambda *arguments: np.concatenate([of_one(value, *arguments) for value in values])
 
     estimate = np.concatenate([value.estimate for value in values])
     notes = None
     if any(value.row_notes for value in values):
         notes = [note for each in values for note in each.row_notes or [""] * len(each.estimate)]
-    note, skewed = joined(value.note for value in values), any(value.skew for value in values)
-    return Value(estimate, influence, denominator, note, notes, skew if skewed else None)
+    note, widening = joined(value.note for value in values), sides("widening", 1.0)
+    return Value(estimate, influence, denominator, note, notes, widening, sides("unseen", 0.0))

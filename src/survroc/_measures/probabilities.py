@@ -1,10 +1,13 @@
 """What the measures of predicted probabilities share."""
 
+from functools import cache
+
 import numpy as np
 
 from survroc._base.messages import Message, joined
 from survroc._base.types import Floats
-from survroc._measures.measure import Measure
+from survroc._measures.measure import Measure, batches
+from survroc._measures.sums import Sum, total
 from survroc._weights.study import Study
 from survroc._weights.weights import Weights
 
@@ -13,8 +16,61 @@ _ONE_PERCENT_TAIL = 2.33
 _ONE_RISK = Message("one_risk", "one risk serves every horizon: give a column for each")
 
 
+def event_share(weights: Weights) -> Sum:
+    """The observed risk. With Kaplan–Meier weights it is the Aalen–Johansen estimate."""
+    cases = total(weights, "case")
+    return cases / (cases + total(weights, "non_case"))
+
+
+class _OneObservedRisk(Weights):
+    """Each score's own weights, scaled so that all of them give the same observed risk.
+
+    If score k's weights give the risk pₖ, and p is the mean of those, its case weights are
+    multiplied by p / pₖ and its non-case weights by (1 − p) / (1 − pₖ).
+    """
+
+    def __init__(self, own: Weights, observed: Sum) -> None:
+        vars(self).update(vars(own))
+        vars(self).pop("subject", None)
+        self._own, self._mean = observed.value[:, None], float(observed.value.mean())
+        self._place = np.arange(len(self._own))
+        self.early_case = self.case = own.case * (self._mean / self._own)
+        self.non_case = self.control = own.non_case * ((1 - self._mean) / (1 - self._own))
+
+        @cache
+        def influences() -> tuple[Floats, Floats]:
+            """Those of each pₖ, and of p."""
+            of_rows = observed.at(own).influence
+            each = np.concatenate(list(map(of_rows, batches(len(own.case), own.cohort.size))))
+            return each, each.mean(axis=0)
+
+        self._influences = influences
+
+    def influence(
+        self, d_case: Floats, d_non_case: Floats, d_subject: Floats | None = None
+    ) -> Floats:
+        in_cases = d_case[:, : self.spans.stop].sum(axis=1, keepdims=True)
+        in_non_cases = d_non_case[:, self.spans.start :].sum(axis=1, keepdims=True)
+        if d_subject is not None and self.cohort.entry is not None:
+            in_cases += (d_subject * (self.case > 0)).sum(axis=1, keepdims=True)
+            in_non_cases += (d_subject * (self.non_case > 0)).sum(axis=1, keepdims=True)
+        of_each, of_mean = self._influences()
+        influence = super().influence(d_case, d_non_case, d_subject)
+        influence += (in_cases / self._mean - in_non_cases / (1 - self._mean)) * of_mean
+        influence -= (in_cases / self._own - in_non_cases / (1 - self._own)) * of_each[self._place]
+        return influence
+
+
 class OfProbabilities(Measure):
     compares_scores = False
+
+    def weigh(self, weights: Weights) -> Weights:
+        """One cohort has one observed risk, even where each score has weights of its own."""
+        if len(weights.early_case) == 1:
+            return weights
+        observed = event_share(weights)
+        scalable = ((observed.value > 0) & (observed.value < 1)).all()
+        return _OneObservedRisk(weights, observed) if scalable else weights
 
     def caution(self, study: Study, h: int, weights: Weights) -> str:
         risks, cautions = study.scores.at(h), []

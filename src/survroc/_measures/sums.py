@@ -195,7 +195,8 @@ def count_negative(score: Scores, thresholds: Floats) -> Array:
 def typical_weight(weights: Weights, role: Role, score: Scores, thresholds: Floats) -> Floats:
     """The weight that one more subject in this role would have, with a score at each threshold.
 
-    It is that of the role's nearest members, since censoring can weigh far more in a tail.
+    It is that of the role's nearest members, since censoring can weigh far more in a tail. Members
+    with tied scores are equally near, so each stands for the mean of its tie.
     """
     ordered = getattr(weights, role)[0].take(score.ordering.order[0])
     present = np.flatnonzero(ordered > 0)
@@ -203,5 +204,10 @@ def typical_weight(weights: Weights, role: Role, score: Scores, thresholds: Floa
         return np.full(len(thresholds), np.nan)
     count = min(_NEIGHBOURS, len(present))
     first = present.searchsorted(count_negative(score, thresholds)) - count // 2
-    nearest = ordered[present[first.clip(0, len(present) - count)[:, None] + np.arange(count)]]
-    return np.asarray(np.square(nearest).sum(axis=1) / nearest.sum(axis=1))
+    nearest = first.clip(0, len(present) - count)[:, None] + np.arange(count)
+    weight, last_of_tie = ordered[present], score.ordering.last_of_tie[0]
+    if last_of_tie.all():
+        return np.asarray(np.square(weight[nearest]).sum(axis=1) / weight[nearest].sum(axis=1))
+    tie = (last_of_tie.cumsum() - last_of_tie)[present]
+    sizes, sums, squares = (np.bincount(tie, of)[tie[nearest]] for of in (None, weight, weight**2))
+    return np.asarray((squares / sizes).sum(axis=1) / (sums / sizes).sum(axis=1))

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from survroc._base.messages import Message
 from survroc._base.types import Floats
 from survroc._data.factor import Factor
 from survroc._data.scores import Scores
-from survroc._measures.measure import ByUnit, OneScoreAtATime, Scale, Value, rows_for_each, stack
+from survroc._measures.measure import OneScoreAtATime, Scale, Value, rows_for_each, stack
 from survroc._measures.probabilities import OfProbabilities
 from survroc._measures.sums import Role, Sum, either_side, total, typical_weight
 from survroc._weights.weights import Weights
@@ -30,7 +31,7 @@ _KINDS: dict[str, tuple[Role, Role]] = {
     "ppv": ("case", "non_case"),
     "npv": ("non_case", "case"),
 }
-RULES = ("model", "treat all")
+TREAT_ALL = "treat all"
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,10 @@ class Accuracy(OneScoreAtATime):
     def scales(self, names: Sequence[str]) -> list[Scale]:
         return [scale for scale in MEASURES.values() for _ in self.thresholds] * len(names)
 
+    def rests_on(self, names: Sequence[str]) -> list[tuple[bool, bool]]:
+        groups = [(name != "specificity", name != "sensitivity") for name in MEASURES]
+        return [own for own in groups for _ in self.thresholds] * len(names)
+
     def of_one(self, score: Scores, weights: Weights) -> Value:
         roles: tuple[Role, ...] = ("case", "control", "non_case")
         table = Classified(*(either_side(weights, role, score, self.thresholds) for role in roles))
@@ -107,9 +112,8 @@ class Accuracy(OneScoreAtATime):
 class NetBenefit(OfProbabilities, OneScoreAtATime):
     """(true positives − false positives × p / (1 − p)) / everyone, at each risk threshold p.
 
-    `standardised` divides by the cases, in place of everyone. Each score's rows are followed by
-    those of treating everyone, under the same weights. A model's `skew` is what one more false
-    positive would take away, and what one more true positive would add.
+    `standardised` divides by the cases, in place of everyone. The rows of treating everyone come
+    last, as if that were one more score.
     """
 
     thresholds: Floats
@@ -121,35 +125,78 @@ class NetBenefit(OfProbabilities, OneScoreAtATime):
         object.__setattr__(self, "label", label)
 
     def rows(self, names: Sequence[str]) -> dict[str, Factor]:
-        return rows_for_each(names, rule=RULES, threshold=self.thresholds.tolist())
+        if TREAT_ALL in names:
+            text = "A risk is named {name!r}, as the rule that it is compared with is. Rename it."
+            raise ValueError(Message("reserved_name", text, name=TREAT_ALL))
+        return rows_for_each([*names, TREAT_ALL], threshold=self.thresholds.tolist())
+
+    def at(self, scores: Scores, weights: Weights) -> Value:
+        first, odds = weights.of(0), _odds(self.thresholds)
+        cases, non_cases, whole = total(first, "case"), total(first, "non_case"), self._whole(first)
+        # Treating everyone is linear in the non-cases' share, so one influence serves all its rows.
+        share = cache(partial((non_cases / whole).at(first).influence, slice(0, 1)))
+        slope = -(odds + (not self.standardised))[:, None]
+        estimate = ((cases - non_cases * odds) / whole).value
+        everyone = Value(estimate, lambda rows: slope[rows] * share())
+        return stack([super().at(scores, weights), everyone])
 
     def of_one(self, score: Scores, weights: Weights) -> Value:
-        odds = self.thresholds / (1 - self.thresholds)
-        cases, non_cases = total(weights, "case"), total(weights, "non_case")
-        whole = cases if self.standardised else cases + non_cases
+        treated = (either_side(weights, role, score, self.thresholds)[0] for role in _KINDS["ppv"])
+        gain, loss = zip(_KINDS["ppv"], treated, (1.0, _odds(self.thresholds)), strict=True)
+        return _net(gain, loss, self._whole(weights), score, weights, self.thresholds)
 
-        def benefit(true_positive: Sum, false_positive: Sum) -> Value:
-            return ((true_positive - false_positive * odds) / whole).at(weights)
+    def _whole(self, weights: Weights) -> Sum:
+        cases = total(weights, "case")
+        return cases if self.standardised else cases + total(weights, "non_case")
 
-        def treated(role: Role) -> Sum:
-            return either_side(weights, role, score, self.thresholds)[0]
 
-        def steps(by_unit: ByUnit, level: float) -> Floats:
-            case, non_case = (
-                typical_weight(weights, role, score, self.thresholds) for role in _KINDS["ppv"]
-            )
-            return np.column_stack([non_case * odds, case]) / whole.value
+@dataclass(frozen=True)
+class InterventionsAvoided(OfProbabilities, OneScoreAtATime):
+    """(true negatives − false negatives × (1 − p) / p) / everyone, at each risk threshold p.
 
-        positives = treated("case"), treated("non_case")
-        model, anyone = benefit(*positives), (positives[0] + positives[1]).value > 0
+    It is the gain in net benefit over treating everyone, counted in false positives.
+    """
 
-        def influence(rows: slice) -> Floats:
-            """Most thresholds treat nobody when the event is rare, and then there is none."""
-            shape = rows.stop - rows.start, weights.cohort.size
-            return model.influence(rows) if anyone[rows].any() else np.zeros(shape)
+    thresholds: Floats
+    label = "Net interventions avoided"
+    scale = "plain"
+    undefined = Message("no_trade_off", "undefined: at a threshold of 0, treatment costs nothing")
 
-        # Treating everyone is linear in the non-cases' share, so one influence serves all its rows.
-        share = cache(partial((non_cases / whole).at(weights).influence, slice(0, 1)))
-        slope = -(odds + (not self.standardised))[:, None]
-        everyone = Value(benefit(cases, non_cases).estimate, lambda rows: slope[rows] * share())
-        return stack([replace(model, influence=influence, skew=steps), everyone])
+    def rows(self, names: Sequence[str]) -> dict[str, Factor]:
+        return rows_for_each(names, threshold=self.thresholds.tolist())
+
+    def of_one(self, score: Scores, weights: Weights) -> Value:
+        spared = (either_side(weights, role, score, self.thresholds)[1] for role in _KINDS["npv"])
+        cost = 1 / np.where(self.thresholds > 0, _odds(self.thresholds), np.nan)
+        gain, loss = zip(_KINDS["npv"], spared, (1.0, cost), strict=True)
+        whole = total(weights, "case") + total(weights, "non_case")
+        return _net(gain, loss, whole, score, weights, self.thresholds)
+
+
+# A role, its weight on one side of each threshold, and what each unit of that weight counts for.
+_Counted = tuple[Role, Sum, Any]
+
+
+def _net(
+    gain: _Counted, loss: _Counted, whole: Sum, score: Scores, weights: Weights, thresholds: Floats
+) -> Value:
+    """The right decisions less the wrong ones, as a share of the whole."""
+    (_, right, value), (_, wrong, cost) = gain, loss
+    net, anyone = ((right * value - wrong * cost) / whole).at(weights), (right + wrong).value > 0
+
+    def influence(rows: slice) -> Floats:
+        """Most thresholds treat nobody when the event is rare, and then there is none."""
+        shape = rows.stop - rows.start, weights.cohort.size
+        return net.influence(rows) if anyone[rows].any() else np.zeros(shape)
+
+    def unseen() -> Floats:
+        steps = [
+            typical_weight(weights, role, score, thresholds) * by for role, _, by in (loss, gain)
+        ]
+        return np.asarray(np.column_stack(steps) / whole.value)
+
+    return replace(net, influence=influence, unseen=unseen)
+
+
+def _odds(thresholds: Floats) -> Floats:
+    return thresholds / (1 - thresholds)

@@ -9,8 +9,8 @@ from survroc._base import limits
 from survroc._base.messages import Message
 from survroc._base.types import Array, Floats
 from survroc._data import columns
-from survroc._inference.analysis import Analysis, lost_replicates
-from survroc._inference.freedom import effective_units, student_for
+from survroc._inference.analysis import Analysis
+from survroc._inference.bootstrap import lost_replicates
 from survroc._inference.ledger import Ledger, add_note
 from survroc._io.text import Columns
 from survroc._measures.points import Points
@@ -51,7 +51,7 @@ class AccuracyTable(Table):
         return self._long("meta_analysis").meta_analysis()
 
     def _long(self, method: str) -> EstimateTable:
-        ledger = self._data_for(method).derive(_with_binomial_skew)
+        ledger = self._data_for(method)
         return EstimateTable._listing(Estimates._from(ledger, Accuracy.label, self.definitions))
 
     def _data_for(self, method: str) -> Ledger:
@@ -86,14 +86,6 @@ class AccuracyTable(Table):
         return [table, labels | spread] if len(spread) > 1 else [table]
 
 
-def _with_binomial_skew(of: Ledger) -> Ledger:
-    """A share of 0 or 1 has no error, so its binomial limit must enter differences as skew."""
-    lower, upper = of.limits()
-    reach = np.nan_to_num(np.stack([of.estimate - lower, upper - of.estimate], axis=-1))
-    per_reach = (of.se == 0) / of.student.quantile((1 - of.level) / 2) ** 2
-    return replace(of, skew=reach * per_reach[..., None])
-
-
 def read_thresholds(threshold: Any) -> Floats:
     """Numbers, where the infinities mean that everyone, or nobody, is positive."""
     values = columns.as_array(
@@ -110,27 +102,11 @@ def accuracy(analysis: Analysis, thresholds: Floats, notes: Array | None = None)
     per_curve = len(MEASURES) * len(thresholds)
     limits.CELLS.check(len(analysis.cells) * len(analysis.names) * len(analysis.times) * per_curve)
     ledger = analysis.run(Accuracy(thresholds))
-    shape = len(analysis.cells), len(analysis.names), len(MEASURES), len(thresholds), -1
-    freedom, stretch = ledger.freedom.reshape(shape), ledger.stretch.reshape(shape)
-    for cell, h in np.ndindex(len(analysis.cells), len(analysis.times)):
-        if analysis.spec.inference and ledger.n_cases.reshape(shape)[cell, ..., h].any():
-            study = analysis.cells[cell]
-            assert study
-            # Sensitivity rests on the cases alone, and specificity on the controls.
-            size = effective_units(study.weights(h)).T[..., None]
-            unseen = np.reshape(study.fit(h).unseen_variance(study.times[[h]]), (-1, 1, 1))
-            own = np.s_[cell, :, :2, :, h]
-            freedom[own], stretch[own] = student_for(study, size, True, unseen)
     if isinstance(analysis.study.cases, Windows):
         predictive = np.isin(ledger.labels["measure"].values, ("ppv", "npv"))
         ledger.estimate[predictive] = np.nan
     note = ledger.note if notes is None else notes.repeat(per_curve, axis=0)
-    return replace(
-        ledger,
-        note=note,
-        freedom=freedom.reshape(note.shape),
-        stretch=stretch.reshape(note.shape),
-    )
+    return replace(ledger, note=note)
 
 
 def wide_columns(ledger: Ledger) -> dict[str, Array]:

@@ -8,11 +8,10 @@ import numpy as np
 
 from survroc._base.types import Floats
 from survroc._data import columns
-from survroc._data.factor import Factor
 from survroc._inference.analysis import Analysis
-from survroc._inference.combinations import choose_pairs, differences
+from survroc._inference.combinations import contrasts
 from survroc._inference.ledger import Ledger
-from survroc._measures.thresholds import RULES, NetBenefit
+from survroc._measures.thresholds import TREAT_ALL, NetBenefit
 from survroc._results import plots
 from survroc._results.definitions import Definitions, define
 from survroc._results.estimate_table import EstimateTable
@@ -22,11 +21,6 @@ from survroc._results.table import Table
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Where no subject of a kind is seen, limits allow for this many times z² of them. At 95% that is
-# 2.7, which a count of 0 hides 7% of the time.
-_UNSEEN = 0.7
-# That allowance is halved once the error is as large as this many subjects would make it.
-_FADES_AT = 4
 # The plot ends where every curve has fallen below this share of the greatest benefit.
 _NEGLIGIBLE = 0.03
 
@@ -40,7 +34,6 @@ class DecisionCurve(Table):
     threshold, the limits allow for the false and true positives that chance may have left out.
     """
 
-    # Its `skew` holds what one more subject would take away or add, before `_allowing_for_unseen`.
     _ledger: Ledger
     _estimates: Estimates
     _zoomed: bool
@@ -52,11 +45,12 @@ class DecisionCurve(Table):
 
     @classmethod
     def _from(cls, ledger: Ledger, measure: str, stated: Definitions, zoomed: bool) -> Self:
-        of_model = ledger.labels["rule"].codes == 0
-        models = ledger.take(np.flatnonzero(of_model), drop=("rule",))
-        estimates = Estimates._from(models.derive(_allowing_for_unseen), measure, stated)
+        scores = ledger.labels["score"]
+        of_model = scores.codes < scores.count - 1
+        estimates = Estimates._from(ledger.take(np.flatnonzero(of_model)), measure, stated)
         table = EstimateTable._listing(estimates, "net_benefit")
-        data = table._data | {"treat_all": ledger.estimate[~of_model, 0]}
+        everyone = ledger.estimate[~of_model, 0].reshape(-1, ledger.labels["threshold"].count)
+        data = table._data | {"treat_all": everyone.repeat(scores.count - 1, axis=0).ravel()}
         return cls(table.title, data, stated, False, ledger, estimates, zoomed)
 
     def contrasts(self, reference: Any = None, *, between: str | None = None) -> EstimateTable:
@@ -76,13 +70,13 @@ class DecisionCurve(Table):
         """
         own = self._estimates
         among_scores = reference is None or (
-            columns.is_single(reference) and reference in (*own.names, RULES[1])
+            columns.is_single(reference) and reference in (*own.names, TREAT_ALL)
         )
         if between is None and (among_scores or not self._ledger.analysis.labels):
             between = "score"
         if between != "score":
             return EstimateTable._listing(own.contrasts(reference, between=between), "net_benefit")
-        ledger = self._ledger.derive(partial(_contrasts, reference=reference))
+        ledger = self._ledger.derive(partial(contrasts, between="score", reference=reference))
         title = f"Difference in {own.measure.lower()}"
         return EstimateTable._listing(
             own._derived(title, ledger, p_value=ledger.p_value()), "net_benefit"
@@ -142,35 +136,3 @@ def _span(thresholds: Floats, benefit: Floats, top: float) -> int:
         return len(thresholds)
     nobody_treated = np.flatnonzero((np.abs(benefit) > 0).any(axis=0))[-1] + 2
     return int(max(min(thresholds.searchsorted(1.25 * useful[-1], "right"), nobody_treated), 5))
-
-
-@np.errstate(all="ignore")
-def _allowing_for_unseen(of: Ledger) -> Ledger:
-    """A count's variance grows with the count, so that of a rare kind of subject is too small
-    whenever chance has left some out. With many subjects this fades, and Wald's limits remain."""
-    if of.skew is None:
-        return of
-    few = _FADES_AT * of.skew**2
-    return replace(of, skew=np.nan_to_num(_UNSEEN * of.skew * few / (few + of.se[..., None] ** 2)))
-
-
-def _contrasts(of: Ledger, reference: str | None) -> Ledger:
-    """A risk is compared with treating everyone under that risk's own weights."""
-    names, thresholds = of.labels["score"].levels, of.labels["threshold"].count
-    row = np.arange(len(of.estimate)).reshape(-1, len(names), len(RULES), thresholds)
-    choices = Factor.distinct([*names, RULES[1]])
-    *ends, pairs = choose_pairs(choices, "score", reference, len(row) * thresholds)
-    first, second = (
-        row[:, np.where(own < len(names), own, other), 1 * (own == len(names))].ravel()
-        for own, other in (ends, ends[::-1])
-    )
-    difference, steps = differences(replace(of, skew=None), first, second), None
-    if of.skew is not None:
-        # Only subjects whom one rule treats and the other does not move a difference.
-        steps = np.maximum(of.skew[first], of.skew[second][..., ::-1])
-        with_all = of.labels["rule"].codes[first] + of.labels["rule"].codes[second] > 0
-        steps[with_all] = steps[with_all][..., ::-1]
-    pair = np.tile(np.arange(len(pairs)).repeat(thresholds), len(row))
-    labels = difference.labels | {"score": Factor(pair, pairs)}
-    del labels["rule"]
-    return _allowing_for_unseen(replace(difference, labels=labels, skew=steps))

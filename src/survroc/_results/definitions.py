@@ -9,7 +9,7 @@ from survroc._base.messages import Message, listing
 from survroc._hazards.cox_fit import ConvergenceError
 from survroc._inference.analysis import Analysis, Inference
 from survroc._inference.bootstrap import Bootstrap
-from survroc._inference.freedom import uses_student
+from survroc._inference.corrections import uses_student
 from survroc._weights.cases import UpToTau, Windows
 from survroc._weights.study import Study
 
