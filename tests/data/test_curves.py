@@ -22,7 +22,7 @@ def test_risks_between_grid_points_match_a_plain_lookup(seed, width):
     steps = [
         [max(row[grid <= t], default=0) if t <= grid[-1] else np.nan for t in at] for row in risk
     ]
-    lines = [np.interp(at, grid, row, left=0, right=np.nan) for row in risk]
+    lines = [np.interp(at, np.r_[0, grid], np.r_[0, row], right=np.nan) for row in risk]
     np.testing.assert_array_equal(Curves(grid, risk=risk).risk_at(at), steps)
     linear = Curves(grid, survival=1 - risk, interpolate="linear")
     np.testing.assert_allclose(linear.risk_at(at), lines, atol=1e-14)

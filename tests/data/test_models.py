@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 import survroc as sr
 from survroc._data import models
-from survroc._data.templates import Template
+from survroc._data.fitting import fit
 from tests.reference.samples import assert_close
 
 N, TIMES = 150, [0.3, 0.8]
@@ -88,10 +88,10 @@ def test_lifelines(name):
     at = np.sort(SURV.time)[[20, 90]] if name == "CoxPHFitter" else TIMES
     expected = 1 - model.predict_survival_function(X, times=at).T
     assert_close(sr.predict(model, pl.DataFrame(dict(X))).risk_at(at), expected, 1e-4)
-    refitted = Template(getattr(library("lifelines"), name)(), 0).fitted(X.to_numpy(), SURV, None)
+    refitted = fit(getattr(library("lifelines"), name)(), X.to_numpy(), SURV)
     assert_close(sr.predict(refitted, X.to_numpy()).risk_at(at), expected, 1e-4)
     with pytest.raises(ValueError, match="holds the follow-up time, as 'time'"):
-        Template(model, 0).fitted(FRAME, SURV, None)
+        fit(model, FRAME, SURV)
 
 
 @pytest.mark.parametrize("kind", ["steps", "spline", "additive"])
@@ -121,7 +121,7 @@ def test_stratified_lifelines_keeps_the_order_of_the_rows():
 
 def test_lifelines_takes_weights_and_late_entry():
     late, weights = sr.Surv.right(SURV.time, SURV.event, SURV.time / 3), RNG.uniform(1, 2, N)
-    fitted = Template(library("lifelines").CoxPHFitter(), 0).fitted(X, late, weights)
+    fitted = fit(library("lifelines").CoxPHFitter(), X, late, weights=weights)
     assert_close(fitted.model.params_, sr.CoxPH().fit(late, X, weights=weights).coefficients, 1e-4)
 
 
@@ -136,7 +136,7 @@ def test_other_libraries_models_that_cannot_predict():
         with pytest.raises((TypeError, ValueError), match=message):
             sr.predict(model, X)
     with pytest.raises(ValueError, match="ignores censoring"):
-        Template(xgboost.XGBRegressor(), 0)
+        fit(xgboost.XGBRegressor(), X, SURV)
 
 
 def test_xgboost():
@@ -150,14 +150,14 @@ def test_xgboost():
         assert_right_way(sr.predict(model, X))
     assert_right_way(sr.predict(VotingRegressor([("a", booster("cox"))]).fit(X, SIGNED), X))
     for objective, model in (("cox", cox), ("aft", aft)):
-        refitted = Template(booster(objective), 0).fitted(X, SURV, None)
-        assert_close(refitted.predict(X), sr.predict(model, X), 1e-5)
+        refitted = fit(booster(objective), X, SURV)
+        assert_close(refitted._fitted.predict(X), sr.predict(model, X), 1e-5)
 
 
 @pytest.mark.parametrize("distribution", ["normal", "logistic", "extreme", None])
 def test_refitted_xgboost_has_curves_that_match_the_observed_risk(distribution):
     aft = booster("aft", aft_loss_distribution=distribution, aft_loss_distribution_scale=0.9)
-    fitted = Template(aft if distribution else booster("cox"), 0).fitted(X, SURV, None)
+    fitted = fit(aft if distribution else booster("cox"), X, SURV)
     risk = pickle.loads(pickle.dumps(sr.predict(fitted, X))).risk_at(TIMES)
     assert_close(risk.mean(axis=0), [(t >= _EVENT).mean() for t in TIMES], 0.04)
 
@@ -179,7 +179,7 @@ def test_any_model_is_refitted_inside_a_pipeline_and_a_search(kind):
         model, grid = booster(kind), {"xgbregressor__learning_rate": [0.0, 0.3]}
     selection = SelectKBest(lambda X, y: np.abs(np.log(y["time"]) @ X), k=1)
     search = GridSearchCV(make_pipeline(selection, model), grid, scoring=sr.scorer(TIMES), cv=2)
-    assert_right_way(sr.predict(Template(search, 0).fitted(X, SURV, None), X))
+    assert_right_way(sr.predict(fit(search, X, SURV), X))
     assert search.estimator[-1] is model
 
 

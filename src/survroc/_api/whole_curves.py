@@ -23,7 +23,9 @@ def curves_in(scores: Any) -> tuple[Any, list[Curves | None]]:
 
 def curves_end(curves: list[Curves | None], surv: Surv, options: Options) -> float:
     """The latest horizon that all the curves reach, from every landmark that they reach."""
-    end = min((float(each.times[-1]) for each in curves if each), default=np.inf)
+    end = min(
+        (float(each._for(surv, "curves").times[-1]) for each in curves if each), default=np.inf
+    )
     landmarks = options.get("landmarks")
     if not isinstance(landmarks, Landmarks) or landmarks.id is not None:
         return end
@@ -32,4 +34,5 @@ def curves_end(curves: list[Curves | None], surv: Surv, options: Options) -> flo
 
 
 def named_as(analysis: Analysis, curves: list[Curves | None]) -> dict[str, Curves]:
-    return {name: each for name, each in zip(analysis.names, curves, strict=True) if each}
+    surv, named = analysis.study.cohort.surv, zip(analysis.names, curves, strict=True)
+    return {name: each._for(surv, name) for name, each in named if each}

@@ -8,7 +8,7 @@ import warnings
 from copy import deepcopy
 from functools import partial
 from inspect import signature
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,14 +20,18 @@ from survroc._data.surv import Surv, as_surv
 XGBOOST_COX, XGBOOST_AFT = "survival:cox", "survival:aft"
 # A smooth curve is read at this many even times, and as many quantiles of the training times.
 _SMOOTH_GRID = 500
+# A spline's survival may rise by this much and be levelled. More means that the fit has failed.
+_MOST_RISE = 0.05
+# How formulaic's grammar sets off each kind of factor.
+_QUOTED = {"lookup": "`{}`", "python": "{{{}}}", "literal": "{}"}
 
 
 class Adapter:
     """A model that pipelines and searches can hold in its place. Its parameters are the model's."""
 
-    takes_entry: ClassVar[bool] = False
-    takes_competing_events: ClassVar[bool] = False
-    curves_are_lazy: ClassVar[bool] = True
+    takes_entry = takes_competing_events = False
+    # Whether `curves` holds a value for each subject and time, and not just a formula.
+    fills_a_matrix = False
 
     def __init__(self, model: Any) -> None:
         self.model = model
@@ -44,14 +48,8 @@ class Adapter:
         """Risk scores, where higher means an earlier event."""
         raise NotImplementedError
 
-    def curves(self, X: Any, times: Floats | None = None) -> Curves | None:
-        """If `times` are given, the curves need only be right at those."""
+    def curves(self, X: Any) -> Curves | None:
         raise NotImplementedError
-
-    @property
-    def curves_cross(self) -> bool:
-        """Whether the subjects' order of risk may change with the horizon."""
-        return False
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {}
@@ -88,20 +86,23 @@ class _CoxPH(Adapter):
     def predict(self, X: Any) -> Any:
         return self.model.predict(X)
 
-    def curves(self, X: Any, times: Floats | None = None) -> Curves:
+    def curves(self, X: Any) -> Curves:
         curves: Curves = self.model.predict_curves(X)
         return curves
-
-    @property
-    def curves_cross(self) -> bool:
-        return self.model.competing is not None
 
 
 class _Lifelines(Adapter):
     """lifelines fits on one frame that holds the outcome, and predicts times × subjects."""
 
-    takes_entry = True
-    curves_are_lazy = False
+    # A Cox model's cumulative baseline hazards, in a frame with a column for each stratum.
+    _baseline: Any = None
+
+    def __init__(self, model: Any) -> None:
+        self.model, classes = model, _classes(model, "lifelines")
+        self._additive = "AalenAdditiveFitter" in classes
+        self._time_varying = "CoxTimeVaryingFitter" in classes
+        self._breslow = getattr(model, "baseline_estimation_method", None) == "breslow"
+        self.takes_entry, self.fills_a_matrix = not self._additive, not self._breslow
 
     def _fit(self, X: Any, surv: Surv, weights: Any) -> None:
         frame = _pandas_frame(X)
@@ -111,67 +112,134 @@ class _Lifelines(Adapter):
                     f"`X` holds the follow-up time, as {name!r}, so the model would be given "
                     "the answer. Drop the outcome's columns from `X`."
                 )
-        given: dict[str, Any] = {"duration": surv.time, "event": surv.event}
-        given |= {"weights": weights, "entry": surv.entry}
+        given: dict[str, Any] = {"duration": surv.time, "entry": surv.entry}
+        if self._time_varying:
+            given = {"stop": surv.time, "start": 0.0 if surv.entry is None else surv.entry}
+        given |= {"event": surv.event, "weights": weights}
         outcome = {role: values for role, values in given.items() if values is not None}
-        arguments: dict[str, Any] = {f"{role}_col": f"_survroc_{role}" for role in outcome}
-        if getattr(self.model, "formula", None):  # A model that was fitted before keeps its own.
-            arguments["formula"] = self.model.formula
+        arguments = {f"{role}_col": f"_survroc_{role}" for role in outcome}
         added = {f"_survroc_{role}": values for role, values in outcome.items()}
         with warnings.catch_warnings():  # The warning is about its errors, which are not used.
             warnings.filterwarnings("ignore", "It appears your weights are not integers")
-            self.model.fit(frame.assign(**added), **arguments)
+            self.model.fit(frame.assign(**added), **arguments, **self._formulas(frame))
+        if self._breslow and surv.entry is not None:  # lifelines' own baseline ignores entry.
+            self._baseline = self.model.baseline_cumulative_hazard_.copy()
+            stratum, predictor = self._strata(frame), self.predict(frame)
+            for k in range(self._baseline.shape[1]):
+                own = (stratum == k) * (1.0 if weights is None else weights)
+                self._baseline.iloc[:, k] = breslow(surv, own, predictor)
+
+    def _formulas(self, frame: Any) -> dict[str, Any]:
+        """The arguments of `fit` that give a model which was fitted before the same terms."""
+        mappings = getattr(getattr(self.model, "regressors", None), "mappings", {})
+        offered = frame.columns.drop(getattr(self.model, "strata", None) or []).tolist()
+        formulas = {name: _formula(each, offered) for name, each in mappings.items()}
+        accepted = signature(self.model.fit).parameters
+        if "regressors" in accepted and formulas:
+            return {"regressors": formulas}
+        names = [name for name in ("formula", "ancillary") if name in accepted]
+        return dict(zip(names, formulas.values(), strict=False))
 
     def predict(self, X: Any) -> Any:
-        if self.curves_cross and (curves := self.curves(X)):
+        if not (self._breslow or self._time_varying) and (curves := self.curves(X)):
             # The time lost to the event by the end of follow-up.
             return curves.risk[:, :-1] @ np.diff(curves.times)
         return np.asarray(self.model.predict_log_partial_hazard(self._features(X)))
 
-    def curves(self, X: Any, times: Floats | None = None) -> Curves | None:
+    def curves(self, X: Any) -> Curves | None:
+        name = type(self.model).__name__
         if not hasattr(self.model, "event_observed"):
-            raise ValueError(
-                f"This {type(self.model).__name__} is not fitted. Call its `fit` first."
-            )
-        if not hasattr(self.model, "predict_survival_function"):
+            raise ValueError(f"This {name} is not fitted. Call its `fit` first.")
+        if self._time_varying:  # A row's covariates say nothing about those that follow.
             return None
-        if type(self.model).__name__ == "AalenAdditiveFitter":  # Its hazard can be negative.
-            grid, survival = self._survival(X, None)
-            return Curves(grid, survival=np.minimum.accumulate(survival.clip(max=1), axis=1))
-        known = np.unique(self.model.timeline)
-        if getattr(self.model, "baseline_estimation_method", None) == "breslow":
-            # Between its own times lifelines draws lines, where the estimate has steps.
-            if times is not None:
-                steps = (known.searchsorted(times, "right") - 1).clip(0)
-                known = np.union1d(known[steps], known[-1])
-            return Curves(known, survival=self._survival(X, known)[1])
-        if times is None:
-            even = np.linspace(0, 1, _SMOOTH_GRID)
-            times = np.append(even * known[-1], np.quantile(known, even))
-        grid = np.union1d(np.minimum(times[times > 0], known[-1]), known[-1])
-        survival = np.insert(self._survival(X, grid)[1], 0, 1, axis=1)
-        return Curves(np.append(0, grid), survival=survival, interpolate="linear")
-
-    def _survival(self, X: Any, times: Floats | None) -> tuple[Floats, Floats]:
-        features = self._features(X)
+        if self._breslow:
+            return self._cox_curves(X)
+        grid, features = None, self._features(X)
+        if not self._additive:
+            even, known = np.linspace(0, 1, _SMOOTH_GRID), self.model.timeline
+            grid = np.setdiff1d(np.append(even * max(known), np.quantile(known, even)), 0)
         # A stratified model gives its subjects in the order of their strata.
-        frame = self.model.predict_survival_function(features, times)[np.arange(len(features))]
-        return frame.index.to_numpy(float), frame.to_numpy().T
+        frame = self.model.predict_survival_function(features, grid)[np.arange(len(features))]
+        # Neither Aalen's model nor a spline keeps its hazard from being negative.
+        survival = np.minimum.accumulate(frame.to_numpy().clip(max=1))
+        if self._additive:
+            return Curves(frame.index, survival=survival.T, interpolate="step")
+        if (frame.to_numpy() - survival).max() > _MOST_RISE:
+            raise ValueError(
+                f"This {name} predicts survival that rises over time, as a spline can where it "
+                "has few events. Use fewer knots, or a penalizer."
+            )
+        return Curves(grid, survival=survival.T, interpolate="linear")
 
-    @property
-    def curves_cross(self) -> bool:
-        proportional = hasattr(self.model, "predict_log_partial_hazard")
-        stratified = bool(getattr(self.model, "strata", None))
-        return hasattr(self.model, "predict_survival_function") and (stratified or not proportional)
+    def _cox_curves(self, X: Any) -> Curves:
+        if self._baseline is None and self.model.entry_col:
+            raise ValueError(
+                "This CoxPHFitter has an `entry_col`, which lifelines' baseline hazard ignores, so "
+                "its risks are too low. Fit it with `survroc.fit(CoxPHFitter(), X, surv)`, or use "
+                "its `predict_log_partial_hazard(X)` as a score."
+            )
+        frame = self.model.baseline_cumulative_hazard_ if self._baseline is None else self._baseline
+        times, hazards = frame.index.to_numpy(float, copy=True), frame.to_numpy()
+        if not self.model.strata:
+            return proportional_curves(times, hazards[:, 0], self.predict(X))
+        subjects = np.column_stack([self.predict(X), self._strata(self._features(X))])
+        return Curves._computed(times, subjects, partial(_stratified_risk, hazards))
+
+    def _strata(self, frame: Any) -> Array:
+        """Each row's column in the baseline hazards."""
+        stratum, known = np.zeros(len(frame), int), list(self.model.baseline_cumulative_hazard_)
+        groups = frame.groupby(self.model.strata, observed=True) if self.model.strata else ()
+        for label, rows in groups:
+            if label not in known:
+                raise ValueError(f"`X` has the stratum {label!r}, which the model never saw.")
+            stratum[rows.index] = known.index(label)
+        return stratum
 
     def _features(self, X: Any) -> Any:
         if hasattr(self, "fitted_") or not isinstance(X, np.ndarray):
             return _pandas_frame(X)
-        if self.curves_cross:
+        if not (self._breslow or self._time_varying) or self.model.strata:
             raise TypeError(
                 f"{type(self.model).__name__} finds its columns by name. Pass `X` as a frame."
             )
         return X
+
+
+def _formula(terms: Any, offered: list[Any]) -> str | None:
+    """A fitted model's list of columns or formulaic terms, as text. None stands for all of `X`."""
+    if not isinstance(terms, list):
+        quoted = (
+            [_QUOTED[f.eval_method.value].format(f.expr) for f in t.factors] for t in terms.formula
+        )
+        return " + ".join(["0", *map(":".join, quoted)])
+    used = [name for name in terms if name != "Intercept"]
+    if len(used) == len(offered):
+        return None
+    if missing := [name for name in used if name not in offered]:
+        raise ValueError(
+            f"The model was fitted on {missing[0]!r}, which `X` lacks. Pass the same columns, or "
+            "a model that is not fitted yet."
+        )
+    return " + ".join(["1" if "Intercept" in terms else "0", *(f"`{name}`" for name in used)])
+
+
+def _stratified_risk(hazards: Floats, subjects: Floats, steps: Array) -> Floats:
+    predictor, stratum = subjects.T
+    return np.asarray(
+        -np.expm1(-hazards[steps].T[stratum.astype(int)] * np.exp(predictor)[:, None])
+    )
+
+
+def breslow(surv: Surv, weights: Any, predictor: Floats) -> Floats:
+    """The cumulative baseline hazard at each of the distinct times of follow-up."""
+    times, place = np.unique(surv.time, return_inverse=True)
+    weight = np.ones(len(surv)) if weights is None else np.asarray(weights)
+    hazard = weight * np.exp(predictor)
+    leaving = np.bincount(place, hazard)
+    if surv.entry is not None:  # Counted back from the end, a subject is taken out at its entry.
+        leaving -= np.bincount(times.searchsorted(surv.entry, "right"), hazard, len(times) + 1)[1:]
+    events = np.bincount(place, weight * surv.event)
+    return np.cumsum(events / np.where(events > 0, leaving[::-1].cumsum()[::-1], 1))
 
 
 class _XGBoost(Adapter):
@@ -190,10 +258,7 @@ class _XGBoost(Adapter):
         if xgboost_objective(self.model) == XGBOOST_COX:
             # The label's sign marks censoring, so it cannot be 0. Only the order of times counts.
             self.model.fit(X, (place + 1) * np.where(surv.event, 1, -1), sample_weight=weights)
-            weight = np.ones(len(surv)) if weights is None else np.asarray(weights)
-            at_risk = np.bincount(place, weight * np.exp(self.predict(X)))[::-1].cumsum()[::-1]
-            events = np.bincount(place, weight * surv.event)
-            self._hazard = np.cumsum(events / np.where(events > 0, at_risk, 1))
+            self._hazard = breslow(surv, weights, self.predict(X))
             return
         if self._times[0] == 0:
             raise ValueError("An AFT model takes the log of time, so it cannot fit a time of 0.")
@@ -210,7 +275,7 @@ class _XGBoost(Adapter):
         margin = model.predict(data, output_margin=True).astype(np.float64)
         return -margin if xgboost_objective(self.model) == XGBOOST_AFT else margin
 
-    def curves(self, X: Any, times: Floats | None = None) -> Curves | None:
+    def curves(self, X: Any) -> Curves | None:
         if self._times is None:
             return None
         if xgboost_objective(self.model) == XGBOOST_COX:

@@ -20,8 +20,7 @@ class CellCurves:
         self._start = 0.0 if cohort.subjects.visits else cohort.landmark
         self.conditioned = self._start > 0
         self.stepped = curves.interpolate == "step"
-        # A model with one predictor gives curves that never cross, and that rise with it.
-        self.never_cross = curves._formula is not None and curves._subjects.ndim == 1
+        self.never_cross = curves._predictor is not None
 
     def at(self, times: Floats, rows: Array | slice = slice(None)) -> Floats:
         """Risks shaped (rows, times)."""
@@ -75,7 +74,7 @@ class CellCurves:
     @property
     def predictor(self) -> Floats:
         """Of curves that never cross."""
-        return self._curves._subjects.take(self._order)
+        return np.take(np.asarray(self._curves._predictor), self._order)
 
 
 class _OwnTimes(Curves):

@@ -1,7 +1,6 @@
 """Predicted risk over time, with one curve for each subject."""
 
 from collections.abc import Callable
-from copy import copy
 from functools import partial
 from typing import Any, NoReturn, Self
 
@@ -9,8 +8,10 @@ import numpy as np
 
 from survroc._base.limits import Limit
 from survroc._base.messages import SHOWN, Message
-from survroc._base.types import Array, Floats, ReadOnlyArrays, read_only
+from survroc._base.types import Array, Floats, ReadOnlyArrays
 from survroc._data import columns
+from survroc._data.surv import Surv
+from survroc._io.units import DAYS_IN, known_unit
 
 # A model that works in single precision may stray this far from [0, 1], or from running one way.
 ROUNDING = 1e-5
@@ -25,8 +26,8 @@ Formula = Callable[[Array, Array], Floats]
 class Curves(ReadOnlyArrays):
     """Each subject's predicted risk over time. Accepted wherever scores or risks are.
 
-    Give either `survival` or `risk`, which states the direction. Risk is 0 before the grid, and
-    undefined past it.
+    Give either `survival` or `risk`, which states the direction. Risk starts at 0, and is
+    undefined past the grid.
 
     Parameters
     ----------
@@ -37,8 +38,12 @@ class Curves(ReadOnlyArrays):
         of the cause as `risk`. A matrix is shaped (subjects, grid). Without `times`, pass
         scikit-survival's step functions, or a pandas frame of times × subjects as lifelines and
         pycox give.
-    interpolate : {"step", "linear"}
-        How risk runs between two times of the grid.
+    interpolate : {"step", "linear"}, optional
+        How risk runs between two times of the grid. Without it the curves are steps, but a
+        measure stops to ask if the choice would matter at one of its horizons.
+    unit, cause : optional
+        The unit of `times`, and the code of the event that is predicted. A measure converts the
+        unit to that of its outcome, and refuses curves for one of the competing causes.
 
     Attributes
     ----------
@@ -56,8 +61,16 @@ class Curves(ReadOnlyArrays):
     times: Floats
     interpolate: str
     index: Any = None
+    unit: str | None = None
+    cause: Any = None
+    # The outcome that the model was fitted on had these competing causes.
+    _other_causes: tuple[Any, ...] = ()
+    _steps_assumed = _order_in_doubt = False
     _slack = 1 + 2 * float(np.finfo(np.float64).eps)
     _formula: Formula | None = None
+    # One score for each subject, if it ranks the curves at all times, as Cox's predictor does.
+    _predictor: Floats | None = None
+    _held_out: Any = None  # See `HeldOut`.
 
     def __init__(
         self,
@@ -65,18 +78,58 @@ class Curves(ReadOnlyArrays):
         *,
         survival: Any = None,
         risk: Any = None,
-        interpolate: str = "step",
+        interpolate: str | None = None,
+        unit: str | None = None,
+        cause: Any = None,
     ) -> None:
         if (survival is None) == (risk is None):
             raise TypeError("Give `Curves` either `survival=` or `risk=`, to state the direction.")
         name, values = ("risk", risk) if survival is None else ("survival", survival)
-        self.interpolate = columns.one_of(interpolate, "interpolate", ("step", "linear"))
+        self.interpolate = columns.one_of(interpolate or "step", "interpolate", ("step", "linear"))
+        self.unit, self.cause = unit, cause
         grid, matrix, self.index = _unpack(times, values, name)
         self.times = _rising_grid(grid, name)
         if grid.dtype == np.float32:
             self._slack = 1 + 2 * float(np.finfo(np.float32).eps)
         self._subjects: Array = _checked_risk(matrix, name, len(grid))
+        self._steps_assumed = not (interpolate or _are_step_functions(values) or _is_fine(grid))
+        # A stratified lifelines model sorts its columns by stratum. Only then do its curves cross.
+        if self.index is not None and self.index is getattr(values, "columns", None):
+            self._order_in_doubt = not self.index.is_monotonic_increasing and _cross(self._subjects)
         self.__post_init__()
+
+    @classmethod
+    def from_baseline(
+        cls, predictor: Any, times: Any, survival: Any, *, unit: str | None = None
+    ) -> "Curves":
+        """The curves of a published equation, whose survival is S₀(t)^exp(predictor).
+
+        Parameters
+        ----------
+        predictor : column
+            Each subject's linear predictor, centred as in the publication.
+        times, survival : number or sequence
+            The baseline survival S₀ at one or more times. From time 0 to the first, and between
+            them, the cumulative hazard is linear.
+        unit : str, optional
+            The unit of `times`.
+
+        Examples
+        --------
+        >>> Curves.from_baseline([0, 1], times=5, survival=0.81).risk_at([2.5, 5]).round(2)
+        array([[0.1 , 0.19],
+               [0.25, 0.44]])
+        """
+        listed = [survival] if columns.is_single(survival) else survival
+        baseline = cls(times, survival=[columns.numbers(listed, "survival")])
+        grid, risk = baseline.times, baseline.risk[0]
+        if risk[-1] == 1:
+            raise ValueError("`survival` reaches 0, where the hazard is infinite. End it earlier.")
+        if grid[0] > 0:
+            grid, risk = np.append(0, grid), np.append(0, risk)
+        scores = columns.numbers(predictor, "predictor").copy()
+        curves = proportional_curves(grid, -np.log1p(-risk), scores)
+        return curves._with(interpolate="hazard", unit=unit, index=_row_labels(predictor))
 
     @classmethod
     def _computed(
@@ -87,10 +140,48 @@ class Curves(ReadOnlyArrays):
         interpolate: str = "step",
     ) -> Self:
         """Unchecked curves. A `formula` works them out only where read, so a fine grid is free."""
-        curves = cls.__new__(cls)
-        state = {"times": times, "interpolate": interpolate}
-        curves.__setstate__(state | {"_subjects": subjects, "_formula": formula})
+        predictor = subjects if formula and subjects.ndim == 1 else None
+        curves = cls.__new__(cls)._with(times=times, interpolate=interpolate)
+        return curves._with(_subjects=subjects, _formula=formula, _predictor=predictor)
+
+    def _with(self, **changes: Any) -> Self:
+        curves = type(self).__new__(type(self))
+        curves.__setstate__(vars(self) | changes)
         return curves
+
+    def _of_model(self, trained_on: Surv | None, X: Any) -> Self:
+        """With the row labels of `X`, and the unit and cause of the model's training data."""
+        facts = {"index": _row_labels(X)}
+        if trained_on is not None and self.unit is None:
+            facts["unit"] = trained_on.unit
+        if trained_on is not None and self.cause is None:
+            facts |= {"cause": trained_on.cause, "_other_causes": trained_on.competing_causes}
+        return self._with(**facts)
+
+    def _for(self, surv: Surv, name: str) -> Self:
+        """These curves in the unit of an outcome, if they are for its subjects and its cause."""
+        if len(self) != len(surv):
+            raise ValueError(
+                f"`{name}` has {len(self):,} curves, but there are {len(surv):,} subjects. "
+                "Pass one for each subject, in the same order."
+            )
+        if self._order_in_doubt and not self.index.equals(surv._time_column.index):
+            raise ValueError(
+                f"The columns of `{name}` are not in the order of their labels, and the outcome "
+                "has no such labels to check them by. A stratified lifelines model sorts them by "
+                "stratum. Use `predict(model, X)`, or put the columns in the subjects' order and "
+                "pass `Curves(frame.index, survival=frame.to_numpy().T)`."
+            )
+        if self.cause in surv.competing_causes or surv.cause in self._other_causes:
+            raise ValueError(
+                f"`{name}` predicts the cause {self.cause!r}, but the outcome's cause is "
+                f"{surv.cause!r}. Fit the model for that cause, or code both outcomes alike."
+            )
+        ratio = unit_ratio(self.unit, surv.unit, name)
+        if ratio == 1:
+            return self
+        # Converting rounds the grid, so allow a horizon to be a little further from it.
+        return self._with(times=self.times * ratio, unit=surv.unit, _slack=self._slack**4)
 
     @property
     def risk(self) -> Floats:
@@ -103,17 +194,18 @@ class Curves(ReadOnlyArrays):
         return 1 - self.risk
 
     def risk_at(self, times: Any) -> Floats:
-        """Risks shaped (subjects, len(times)): 0 before the grid, and NaN past it."""
+        """Risks shaped (subjects, len(times)), which are NaN past the grid."""
         at = columns.non_negative([times] if columns.is_single(times) else times, "times")
         # A time within rounding of a grid point is that point: 0.1 * 3 is above 0.3.
         step = self.times.searchsorted(at * self._slack, "right") - 1
-        risk = self._on_grid(np.maximum(step, 0))
-        if self.interpolate == "linear":
-            following = np.minimum(step + 1, len(self.times) - 1)
-            width = self.times[following] - self.times[step]
-            passed = np.maximum(at - self.times[step], 0) / np.where(width > 0, width, np.inf)
-            risk += passed * (self._on_grid(following) - risk)
+        following = np.minimum(step + 1, len(self.times) - 1)
+        start = np.where(step < 0, 0, self.times[step])
+        width = self.times[following] - start
+        passed = np.maximum(at - start, 0) / np.where(width > 0, width, np.inf)
+        risk = self._on_grid(step + passed if self.interpolate == "hazard" else step.clip(0))
         risk[:, step < 0] = 0
+        if self.interpolate == "linear":
+            risk += passed * (self._on_grid(following) - risk)
         risk[:, at > self.times[-1] * self._slack] = np.nan
         return risk
 
@@ -126,7 +218,8 @@ class Curves(ReadOnlyArrays):
     def _thinned(self, times: Floats) -> "Curves":
         """The same risks at the rising `times`, joined by lines. The grid ends no later."""
         grid = np.unique(np.where(times > self.times[-1] * self._slack, self.times[-1], times))
-        return Curves._computed(grid, self.risk_at(grid), interpolate="linear")
+        kept = {"_subjects": self.risk_at(grid), "_formula": None, "_steps_assumed": False}
+        return self._with(times=grid, interpolate="linear", **kept)
 
     def __len__(self) -> int:
         return len(self._subjects)
@@ -136,10 +229,9 @@ class Curves(ReadOnlyArrays):
         if isinstance(rows, tuple):
             raise TypeError("`Curves` is indexed by subject alone. Read times with `risk_at`.")
         rows = rows if isinstance(rows, slice) else np.atleast_1d(rows)
-        part = copy(self)
-        part._subjects = read_only(self._subjects[rows])
-        part.index = None if self.index is None else self.index[rows]
-        return part
+        by_subject = {name: getattr(self, name) for name in ("_subjects", "_predictor", "index")}
+        taken = {name: each[rows] for name, each in by_subject.items() if each is not None}
+        return self._with(_held_out=None, **taken)
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError(
@@ -147,9 +239,10 @@ class Curves(ReadOnlyArrays):
         )
 
     def __repr__(self) -> str:
+        unit = f" {self.unit}" if self.unit else ""
         return (
             f"Curves({len(self):,} subjects, {len(self.times):,} times "
-            f"from {self.times[0]:g} to {self.times[-1]:g}, {self.interpolate})"
+            f"from {self.times[0]:g} to {self.times[-1]:g}{unit}, {self.interpolate})"
         )
 
 
@@ -166,7 +259,21 @@ def stacked(parts: list[Curves]) -> Curves:
         return parts[0]
     first = min(parts, key=lambda part: part.times[-1])
     risk = np.concatenate([part.risk_at(first.times) for part in parts])
-    return Curves._computed(first.times, risk, interpolate=first.interpolate)
+    curves = Curves._computed(first.times, risk, interpolate=first.interpolate)
+    return curves._with(unit=first.unit, cause=first.cause, _other_causes=first._other_causes)
+
+
+def unit_ratio(theirs: str | None, ours: str | None, name: str) -> float:
+    """What turns a time in their unit into one in ours. It is 1 if either is unknown."""
+    if theirs is None or ours is None or theirs.casefold() == ours.casefold():
+        return 1.0
+    source, target = known_unit(theirs), known_unit(ours)
+    if source is None or target is None:
+        raise ValueError(
+            f"`{name}` counts time in {theirs!r}, and the outcome in {ours!r}. Give both in one "
+            f"unit, or in two of {', '.join(DAYS_IN)}."
+        )
+    return float(DAYS_IN[source] / DAYS_IN[target])
 
 
 def proportional_curves(times: Floats, hazard: Floats, predictor: Floats) -> Curves:
@@ -176,7 +283,17 @@ def proportional_curves(times: Floats, hazard: Floats, predictor: Floats) -> Cur
 
 @np.errstate(divide="ignore", over="ignore")
 def _proportional_risk(hazard: Floats, predictor: Floats, steps: Array) -> Floats:
-    return np.asarray(-np.expm1(-np.exp(predictor[:, None] + np.log(hazard[steps]))))
+    at = np.interp(steps, np.arange(len(hazard)), hazard)  # A step may have a fraction.
+    return np.asarray(-np.expm1(-np.exp(predictor[:, None] + np.log(at))))
+
+
+def _is_fine(grid: Array) -> bool:
+    """Many uneven times are a model's own event times, between which its curves are flat."""
+    return len(grid) >= 50 and bool(np.diff(grid).max() > 3 * np.median(np.diff(grid)))
+
+
+def _cross(risk: Floats) -> bool:
+    return bool((np.diff(risk[risk.sum(axis=1).argsort()], axis=0) < -ROUNDING).any())
 
 
 def _are_step_functions(values: Any) -> bool:
@@ -206,7 +323,7 @@ def _unpack(times: Any, values: Any, name: str) -> tuple[Array, Array, Any]:
         )
     grid = columns.as_array([times] if columns.is_single(times) else times, "times")
     if not is_frame:
-        return grid, matrix, subject_labels(values.index) if hasattr(values, "iloc") else None
+        return grid, matrix, _row_labels(values)
     if _same_times(values.index, grid) and not _same_times(values.columns, grid):
         return grid, matrix.T, subject_labels(values.columns)
     labelled = subject_labels(values.columns) is not None and values.columns.dtype.kind in "iuf"
@@ -221,6 +338,10 @@ def subject_labels(index: Any) -> Any:
     """None for 0, 1, 2, ..., which is how models number the rows of an array."""
     numbered = index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)))
     return None if numbered else index
+
+
+def _row_labels(values: Any) -> Any:
+    return subject_labels(values.index) if hasattr(values, "iloc") else None
 
 
 def _same_times(labels: Any, grid: Array) -> bool:

@@ -1,6 +1,7 @@
 """Risk scores and curves from a fitted model, whichever library it comes from."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,17 +10,68 @@ from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.adapters import (
     XGBOOST_AFT,
-    XGBOOST_COX,
+    Adapter,
     adapter_for,
     library_of,
     xgboost_objective,
 )
-from survroc._data.curves import CURVE_VALUES, Curves, on_one_grid, stacked, subject_labels
-from survroc._data.features import count_rows, read_features, take
-from survroc._data.surv import Surv, as_surv
+from survroc._data.curves import (
+    CURVE_VALUES,
+    Curves,
+    as_curves,
+    on_one_grid,
+    proportional_curves,
+    stacked,
+)
+from survroc._data.features import count_rows, read_features, take, with_distinct_names
+from survroc._data.surv import Surv
+from survroc._data.time_column import TimeColumn, pandas_index
 
 # A library gives each subject a value for every training time, so large cohorts go in blocks.
 _ROWS_PER_BLOCK = 2_000
+# scikit-survival's models whose `predict` is a log hazard ratio whenever they have curves.
+_PROPORTIONAL = ("CoxPHSurvivalAnalysis", "CoxnetSurvivalAnalysis", "BoostingSurvivalAnalysis")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedModel:
+    """What `fit` returns, for `predict`. The model's own attributes can be read from it too."""
+
+    _fitted: Any
+    _surv: Surv
+
+    @property
+    def model(self) -> Any:
+        """The fitted copy, as its own library has it."""
+        return self._fitted.model if isinstance(self._fitted, Adapter) else self._fitted
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.model, name)
+
+    def __repr__(self) -> str:
+        return f"{self.model!r}\nFitted on {self._surv!r}"
+
+
+class Function(Adapter):
+    """A function f(X_train, surv_train, X_test), which fits only when it is asked to predict."""
+
+    takes_entry = takes_competing_events = True
+
+    def _fit(self, X: Any, surv: Surv, weights: Any) -> None:
+        self._training, self._extra = (X, surv), {} if weights is None else {"weights": weights}
+
+    def predict(self, X: Any) -> Curves | Floats:
+        answer = self.model(*self._training, X, **self._extra)
+        # lifelines and pycox give a frame of times × subjects.
+        if hasattr(answer, "iloc") and len(answer) != count_rows(X) in answer.shape[1:]:
+            answer = Curves(survival=answer)
+        TimeColumn(pandas_index(X)).check_order(answer, "predictions")
+        if (curves := as_curves(answer)) is None:
+            return columns.numbers(answer, "predictions", matrix=True, infinite=True).copy()
+        in_doubt = curves._order_in_doubt and not curves.index.equals(pandas_index(X))
+        return curves._with(_order_in_doubt=in_doubt)
 
 
 def predict(model: Any, X: Any, *, times: Any = None) -> Curves | Floats:
@@ -28,14 +80,14 @@ def predict(model: Any, X: Any, *, times: Any = None) -> Curves | Floats:
     Parameters
     ----------
     model
-        A fitted `CoxPH`, or a model of scikit-survival, lifelines or xgboost (`survival:cox` or
-        `survival:aft`). It may sit in a pipeline, a search or an ensemble. Any other object's
-        `predict(X)` is taken to give risk scores.
+        What `fit` returns, a fitted `CoxPH`, or a fitted model of scikit-survival, lifelines or
+        xgboost (`survival:cox` or `survival:aft`). It may sit in a pipeline, a search or an
+        ensemble. Any other object's `predict(X)` is taken to give risk scores.
     X : frame or matrix
         The subjects' features, as the model takes them.
     times : sequence, optional
         Keep the curves only at these times, joined by lines, which saves memory. By default the
-        grid is the model's own, and ends with its training data.
+        grid is the model's own, and ends with its training data. A function keeps its own grid.
 
     Returns
     -------
@@ -52,86 +104,79 @@ def predict(model: Any, X: Any, *, times: Any = None) -> Curves | Floats:
     Curves(686 subjects, 271 times from 72 to 2659, step)
     """
     grid = None if times is None else np.unique(columns.non_negative(np.ravel(times), "times"))
-    predictor = Predictor(model, X)
-    curves = predictor.curves(grid)
-    if curves is not None:
-        curves.index = subject_labels(X.index) if hasattr(X, "iloc") else None
-        return curves
-    kind = type(predictor.model)
-    if library_of(kind) in ("sklearn", "xgboost") and _gives_time(predictor.model) is None:
-        raise TypeError(
-            f"This {kind.__name__} is not a survival model, so its direction is unknown. Call its "
-            "own `predict`, and pass scores for which higher means an earlier event."
+    features = X if library_of(type(X)) == "xgboost" else read_features(X)
+    *transformers, last = _steps(model)
+    if isinstance(last, Function):
+        return last.predict(features)
+    if isinstance(model, FittedModel):
+        features = with_distinct_names(features)
+    for each in transformers:
+        features = each.transform(features)
+    adapter = adapter_for(last) or _Estimator(last)
+    curves = _curves(adapter, features, grid)
+    if curves is None:
+        scores = columns.numbers(
+            adapter.predict(features), "predictions", matrix=True, infinite=True
         )
-    return predictor.scores()
+        return scores[:, 0] if scores.shape[1:] == (1,) else scores
+    return curves._of_model(model._surv if isinstance(model, FittedModel) else None, X)
 
 
-class Predictor:
-    """The model at the end of any pipelines and searches, with the features that reach it."""
+def _curves(adapter: Adapter, X: Any, times: Floats | None) -> Curves | None:
+    blocks: Any = [X]
+    if adapter.fills_a_matrix and (count := count_rows(X)) > _ROWS_PER_BLOCK:
+        starts = range(_ROWS_PER_BLOCK, count, _ROWS_PER_BLOCK)
+        blocks = (take(X, rows) for rows in np.split(np.arange(count), starts))
+    parts = []
+    for part in map(adapter.curves, blocks):
+        if part is None:
+            return None
+        parts.append(part if times is None else part._thinned(times))
+        if adapter.fills_a_matrix:
+            CURVE_VALUES.check(count * len(parts[0].times))
+    return stacked(parts)
 
-    def __init__(self, model: Any, X: Any) -> None:
-        X = X if library_of(type(X)) == "xgboost" else read_features(X)
-        *transformers, model = _steps(model)
-        for each in transformers:
-            X = each.transform(X)
-        self.model, self._X, self._adapter = model, X, adapter_for(model)
-        predicts = hasattr(model, "predict") or self._has_functions
-        if self._adapter is None and (not predicts or library_of(type(model)) == "lifelines"):
+
+class _Estimator(Adapter):
+    """A model that follows scikit-survival's conventions."""
+
+    def __init__(self, model: Any) -> None:
+        self.model, kind = model, type(model)
+        if (
+            not (hasattr(model, "predict") or self._has_functions)
+            or library_of(kind) == "lifelines"
+        ):
             raise TypeError(
-                f"`model` is a {type(model).__name__}, which predicts nothing from features. "
+                f"`model` is a {kind.__name__}, which predicts nothing from features. "
                 "Pass a fitted regression model, such as `CoxPH().fit(surv, X)`."
             )
+        if library_of(kind) in ("sklearn", "xgboost") and gives_time(model) is None:
+            raise TypeError(
+                f"This {kind.__name__} is not a survival model, so its direction is unknown. Call "
+                "its own `predict`, and pass scores for which higher means an earlier event."
+            )
+        proportional = library_of(kind) == "sksurv" and kind.__name__.endswith(_PROPORTIONAL)
+        self.fills_a_matrix = self._has_functions and not proportional
 
-    @property
-    def gives_time(self) -> bool:
-        """Whether the model's own predictions are survival times, which `scores` negates."""
-        return bool(_gives_time(self.model))
+    def predict(self, X: Any) -> Any:
+        return (
+            np.negative(self.model.predict(X)) if gives_time(self.model) else self.model.predict(X)
+        )
 
-    def scores(self, horizons: Floats | None = None, curves: Curves | None = None) -> Floats:
-        """One risk score a subject or, if curves cross, the risk at each of the `horizons`.
-
-        Pass the `curves` if they are at hand, to spare predicting them again.
-        """
-        adapter = self._adapter
-        if adapter and adapter.curves_cross and horizons is not None:
-            curves = curves or self.curves(np.unique(horizons))
-            assert curves is not None
-            return held_flat(curves, horizons)
-        values = adapter.predict(self._X) if adapter else self.model.predict(self._X)
-        scores = columns.numbers(values, "predictions", matrix=True, infinite=True)
-        scores = scores[:, 0] if scores.shape[1:] == (1,) else scores
-        return -scores if self.gives_time and not adapter else scores
-
-    def curves(self, times: Floats | None = None) -> Curves | None:
-        """On the model's own grid, or at the rising `times` as far as that grid goes."""
-        if not self._adapter and not self._has_functions:
+    def curves(self, X: Any) -> Curves | None:
+        if not self._has_functions:
             return None
-        parts = []
-        for X in self._blocks():
-            if self._adapter:
-                part = self._adapter.curves(X, times)
-            else:
-                # One model's curves all rest on the same follow-up, wherever their last steps are.
-                functions = list(self.model.predict_survival_function(X))
-                grid, survival = on_one_grid(functions, "survival", max)
-                part = Curves(grid, survival=survival)
-            if part is None:
-                return None
-            if times is not None:
-                part = part._thinned(times)
-            if not part._formula:
-                CURVE_VALUES.check(count_rows(self._X) * len(part.times))
-            parts.append(part)
-        return stacked(parts)
-
-    def _blocks(self) -> Iterator[Any]:
-        if (self._adapter and self._adapter.curves_are_lazy) or (
-            (count := count_rows(self._X)) <= _ROWS_PER_BLOCK
-        ):
-            yield self._X
-            return
-        for start in range(0, count, _ROWS_PER_BLOCK):
-            yield take(self._X, np.arange(start, min(start + _ROWS_PER_BLOCK, count)))
+        if self.fills_a_matrix:
+            # One model's curves all rest on the same follow-up, wherever their last steps are.
+            functions = list(self.model.predict_survival_function(X))
+            grid, survival = on_one_grid(functions, "survival", max)
+            return Curves(grid, survival=survival, interpolate="step")
+        # Any one subject's cumulative hazard gives the baseline, and so all the others.
+        predictor = self.model.predict(X)
+        row = np.abs(predictor - np.median(predictor)).argmin(keepdims=True)
+        functions = list(self.model.predict_cumulative_hazard_function(take(X, row)))
+        grid, hazard = on_one_grid(functions, "hazard")
+        return proportional_curves(grid, hazard[0] / np.exp(predictor[row]), predictor)
 
     @property
     def _has_functions(self) -> bool:
@@ -139,7 +184,7 @@ class Predictor:
         inner = self.model
         while library_of(type(inner)) == "sksurv" and _is_wrapper(inner):
             inner = final_model(getattr(inner, "final_estimator_", None) or inner.estimator_)
-        lacking = not getattr(inner, "fit_baseline_model", True) or _gives_time(inner)
+        lacking = not getattr(inner, "fit_baseline_model", True) or gives_time(inner)
         lacking = lacking or getattr(inner, "low_memory", False)
         return hasattr(self.model, "predict_survival_function") and not lacking
 
@@ -150,16 +195,13 @@ def _is_wrapper(model: Any) -> bool:
     )
 
 
-def held_flat(curves: Curves, horizons: Floats) -> Floats:
-    """The risks, with the last ones standing in past the grid. They still rank the subjects."""
-    return curves.risk_at(np.minimum(horizons, curves.times[-1]))
-
-
 def _steps(model: Any) -> Iterator[Any]:
     """Each transformer on the way through pipelines and searches, then the model itself."""
     if isinstance(model, type):
         raise TypeError(f"`model` is a class. Pass a fitted instance of {model.__name__}.")
-    if adapter_for(model):
+    if isinstance(model, FittedModel):
+        yield from _steps(model._fitted)
+    elif adapter_for(model):
         yield model
     elif type(model).__name__ == "FrozenEstimator":
         yield from _steps(model.estimator)
@@ -194,7 +236,7 @@ def _refuse_blind_search(search: Any) -> None:
         )
 
 
-def _gives_time(model: Any) -> bool | None:
+def gives_time(model: Any) -> bool | None:
     """Whether `predict` gives survival times, or risk scores. None if the model does not say."""
     model = final_model(model)
     if adapter_for(model):
@@ -202,12 +244,12 @@ def _gives_time(model: Any) -> bool | None:
     combiner = getattr(model, "final_estimator_", getattr(model, "meta_estimator", None))
     # A stack whose last model learns takes that model's direction, and a mean its members'.
     if combiner is not None and type(combiner).__name__ not in _MEANS:
-        return _gives_time(combiner)
+        return gives_time(combiner)
     declared = getattr(model, "_predict_risk_score", None)
     if declared is not None and combiner is None:
         return not declared
     members: Any = next((getattr(model, name) for name in _MEMBERS if hasattr(model, name)), [])
-    found = set(map(_gives_time, members if isinstance(members, _MANY) else [members]))
+    found = set(map(gives_time, members if isinstance(members, _MANY) else [members]))
     if found >= {True, False}:
         raise ValueError(
             f"This {type(model).__name__} averages predicted survival times with risk scores, "
@@ -219,12 +261,3 @@ def _gives_time(model: Any) -> bool | None:
 _MEANS = ("MeanEstimator", "MeanRankEstimator")
 _MEMBERS = ("fitted_models_", "estimators_", "base_estimators", "estimator_")
 _MANY = (list, tuple, np.ndarray)
-
-
-def outcome_given_to(model: Any, y: Any) -> Surv:
-    """The outcome that a search fitted this model on. xgboost's Cox negates censored times."""
-    if xgboost_objective(final_model(model)) == XGBOOST_COX and not isinstance(y, Surv):
-        signed = np.asarray(y)
-        if signed.dtype.names is None:
-            return Surv.right(np.abs(signed), signed > 0)
-    return as_surv(y)

@@ -2,28 +2,60 @@
 
 import re
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from survroc._base import limits
 from survroc._base.messages import Argument, Message
-from survroc._base.types import Array, Floats
+from survroc._base.types import Array, Floats, read_only
 from survroc._data import columns
 from survroc._data.cell_curves import CellCurves
 from survroc._data.cohort import Cohort
-from survroc._data.curves import Curves, as_curves
+from survroc._data.curves import ROUNDING, Curves, as_curves
 from survroc._data.scores import Scores, ScoreSet
 from survroc._data.subjects import Subjects
+from survroc._data.surv import Surv
 
 _VALUES_IN_CACHE = 32_768
 # A probability may pass 0 or 1 by this much, as sums in single precision do.
 _ROUNDING = 1e-6
+# How curves are read matters if it moves the mean risk, in a sample of them, by this share.
+_MATTERS, _SAMPLED = 0.05, 1_000
 _NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e[-+]?\d+)?")
 
 
+class HeldOut(NamedTuple):
+    """What the predictions of one repeat of a cross-validation know, for any measure to use.
+
+    `cohorts` are those of `in_cohorts`. `repeats` is the number that the measure will be pooled
+    over, and `label` follows the model's name in results.
+    """
+
+    folds: Array
+    cohorts: Array | None
+    repeats: int = 1
+    label: str = ""
+
+    def mark(self, predictions: Curves | Floats) -> Any:
+        if isinstance(predictions, Curves):
+            return predictions._with(_held_out=self)
+        scores = read_only(predictions).view(OutOfFoldScores)
+        scores._held_out = self
+        return scores
+
+
+class OutOfFoldScores(np.ndarray[Any, Any]):
+    """An array that knows its folds. Whatever is computed from it does not."""
+
+    _held_out: HeldOut | None = None
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return np.asarray(array)[()]
+
+
 class Predictions:
-    """Named predictions, checked and in the caller's order.
+    """Named predictions in the caller's order, checked against the subjects that they are for.
 
     Attributes
     ----------
@@ -51,6 +83,7 @@ class Predictions:
         arguments = [Argument(name, key) for key in named] if named else [name]
         named = named or {_own_name(scores): scores}
         limits.CELLS.check(len(named) * len(times))
+        named = {key + self._adopt_folds(each, name): each for key, each in named.items()}
         self.names = tuple(named)
         self._single: list[str] = []
         pairs = zip(named.items(), arguments, strict=True)
@@ -82,6 +115,26 @@ class Predictions:
                 _gather(each, cohort.order, values[:, k])
         return ScoreSet(tuple(Scores(self.names, layer, self._single) for layer in values), absent)
 
+    def _adopt_folds(self, values: Any, name: str) -> str:
+        """Out-of-fold predictions bring their design to the subjects. Returns their label."""
+        subjects, known = self._subjects, getattr(values, "_held_out", None)
+        if not isinstance(known, HeldOut) or len(known.folds) != subjects.size:
+            return ""
+        subjects.folds = subjects.folds or subjects.factor(known.folds, "folds")
+        assert subjects.folds
+        # Each of the given folds must lie within one of those that made the predictions.
+        fold_of_given = np.zeros(subjects.folds.count, np.intp)
+        fold_of_given[subjects.folds.codes] = known.folds
+        if (fold_of_given[subjects.folds.codes] != known.folds).any():
+            raise ValueError(
+                f"`{name}` was predicted in other folds than those of `folds` or of the other "
+                "predictions. Leave out `folds`, and take all predictions from one repeat."
+            )
+        if known.cohorts is not None:
+            subjects.surv = subjects.surv._with(_cohort=known.cohorts)
+        self.repeats = known.repeats
+        return known.label
+
     def _read(self, key: str, values: Any, name: str) -> Floats | Curves:
         subjects, horizons = self._subjects, len(self._times)
         if not isinstance(values, np.ndarray) or values.dtype == object:
@@ -103,19 +156,16 @@ class Predictions:
         return array
 
     def _checked_curves(self, curves: Curves, name: str) -> Curves:
-        subjects = self._subjects
-        if len(curves) != subjects.size:
-            raise ValueError(
-                f"`{name}` has {len(curves):,} curves, but there are {subjects.size:,} subjects. "
-                "Pass one for each subject, in the same order."
-            )
+        subjects, times = self._subjects, self._times
         at_baseline = subjects.landmarks is not None and not subjects.visits
         if at_baseline and subjects.surv.competing_causes and np.any(subjects.landmarks):
             raise ValueError(
                 f"`{name}` holds one cause's risk from time 0, which cannot give the risk from a "
                 "landmark without the other causes' curves. Pass the risks from that landmark."
             )
-        return curves
+        if at_baseline:
+            times = np.add.outer(np.asarray(subjects.landmarks), np.append(0, times)).ravel()
+        return checked_curves(curves, name, subjects.surv, times, self.probabilities)
 
     def _is_one_score(self, labels: list[str]) -> bool:
         """Whether a frame's columns are the horizons of one score, rather than several scores."""
@@ -153,6 +203,43 @@ class Predictions:
                 missing=self._times[~matches.any(axis=1)].tolist(),
             )
         )
+
+
+def checked_curves(curves: Curves, name: str, surv: Surv, times: Floats, as_risks: bool) -> Curves:
+    """The curves in the outcome's unit, once it is clear how to read them at these times."""
+    curves = curves._for(surv, name)
+    if not curves._steps_assumed:
+        return curves
+    sample = curves[:: 1 + len(curves) // _SAMPLED]
+    steps, lines = sample.risk_at(times).T, sample._with(interpolate="linear").risk_at(times).T
+    for h in np.flatnonzero(steps.mean(axis=1) < (1 - _MATTERS) * lines.mean(axis=1)):
+        reordered = np.diff(lines[h, np.lexsort((-lines[h], steps[h]))]) < -ROUNDING
+        if as_risks or reordered.any():
+            text = (
+                "The horizon {time:g} falls between two times of {name:argument}, where the mean "
+                "risk is {step:.3g} if the curves are steps and {line:.3g} if they are lines. Use "
+                'a time of their grid, or give `Curves` `interpolate="linear"` or "step".'
+            )
+            means = {"step": steps[h].mean(), "line": lines[h].mean()}
+            raise ValueError(Message("coarse_grid", text, time=times[h], name=name, **means))
+    return curves
+
+
+def ranking(predicted: Curves | Floats, surv: Surv, horizons: Floats) -> Floats:
+    """What `predict` gave as scores, in one column or in one for each horizon."""
+    if isinstance(predicted, Curves):
+        curves = checked_curves(predicted, "predictions", surv, horizons, as_risks=False)
+        if curves._predictor is not None:
+            return curves._predictor[:, None]
+        # Past the end of their grid, the last risks still rank the subjects.
+        return curves.risk_at(np.minimum(horizons, curves.times[-1]))
+    matrix = columns.as_array(predicted, "predictions", len(surv), matrix=True)
+    if matrix.shape[1:] not in ((), (1,), horizons.shape):
+        raise ValueError(
+            f"`predictions` has shape {matrix.shape}. The model must give one score for each "
+            f"row, or one for each row and horizon: ({len(surv)}, {len(horizons)})."
+        )
+    return matrix.reshape(len(surv), -1)
 
 
 def _as_times(labels: list[str], whole: bool) -> Floats | None:

@@ -8,10 +8,11 @@ import numpy as np
 from survroc._base.types import Array, Floats
 from survroc._data import columns
 from survroc._data.cohort import Cohort
-from survroc._data.models import Predictor, held_flat
+from survroc._data.curves import Curves
+from survroc._data.fitting import current_settings, fit, name_of, unfitted, weight_argument
+from survroc._data.models import FittedModel, predict
 from survroc._data.scores import Scores
 from survroc._data.surv import CENSORED, Surv
-from survroc._data.templates import Template, is_fittable
 from survroc._hazards.censoring import Fitter, InverseChance, refuse_delayed_entry
 from survroc._hazards.predictors import OnPredictors, Predictors
 
@@ -51,20 +52,19 @@ class CrossFitted(OnPredictors):
         folds: int = 5,
         seed: int = 0,
     ) -> None:
-        if isinstance(estimator, type) or not is_fittable(estimator):
-            raise _no_curves(type(estimator).__name__)
         self._covariates = covariates
         self._uses_scores = columns.flag(include_scores, "include_scores")
         self._folds = columns.whole_number(folds, "folds", 2)
         self._seed = columns.whole_number(seed, "seed", 0)
-        self._template = Template(estimator, self._seed, curves=True)
+        self._model = unfitted(estimator, self._seed, "estimator")
+        self._settings = current_settings()
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
         refuse_delayed_entry(cohort)
         predictors = self._predictors.of(cohort)
         unit = cohort.cluster.codes if cohort.cluster else np.arange(cohort.size)
         fold = np.random.default_rng(self._seed).permutation(unit.max() + 1)[unit] % self._folds
-        return partial(_CrossFit, self._template, cohort, predictors, fold, times)
+        return partial(_CrossFit, self, cohort, predictors, fold, times)
 
 
 class _CrossFit(InverseChance):
@@ -72,7 +72,7 @@ class _CrossFit(InverseChance):
 
     def __init__(
         self,
-        template: Template,
+        given: CrossFitted,
         cohort: Cohort,
         predictors: Predictors,
         fold: Array,
@@ -82,7 +82,8 @@ class _CrossFit(InverseChance):
     ) -> None:
         x, _ = predictors.beside(scores, weight)
         self.cohort, self.weight = cohort, weight
-        self.description = f"{template.name}, cross-fitted in {fold.max() + 1} folds"
+        name = name_of(given._model)
+        self.description = f"{name}, cross-fitted in {fold.max() + 1} folds"
         censored = cohort.status == CENSORED
         self._censorings = np.unique(cohort.time[censored])
         # The estimator's clock ticks once per censoring time. An event is put at the tick before
@@ -100,18 +101,18 @@ class _CrossFit(InverseChance):
             if not censored[train].any():
                 continue
             test = np.flatnonzero(fold == held_out)
-            with template.settings():
-                model = _fitted(template, x[train], outcome[train], weight[train])
+            with given._settings():
+                model = _fitted(given._model, x[train], outcome[train], weight[train])
                 for rows in np.array_split(test, 1 + len(test) // _ROWS_PER_PREDICTION):
-                    self._fill(rows, before[rows], Predictor(model, x[rows]), template.name)
+                    self._fill(rows, before[rows], model, x[rows], name)
 
-    def _fill(self, rows: Array, exits: Array, predictor: Predictor, name: str) -> None:
+    def _fill(self, rows: Array, exits: Array, model: FittedModel, x: Floats, name: str) -> None:
         ticks = np.union1d(self._grid, exits).astype(np.float64)
-        curves = predictor.curves(ticks)
-        if curves is None:
+        curves = predict(model, x, times=ticks)
+        if not isinstance(curves, Curves):
             raise _no_curves(name)
         # After the last follow-up among the training rows, G keeps its last value.
-        observed = 1 - held_flat(curves, ticks)
+        observed = 1 - curves.risk_at(np.minimum(ticks, curves.times[-1]))
         self.observed_at_exit[rows] = observed[np.arange(len(rows)), ticks.searchsorted(exits)]
         self._table[:, rows] = observed[:, ticks.searchsorted(self._grid)].T
 
@@ -123,16 +124,16 @@ class _CrossFit(InverseChance):
         return np.asarray(1 + self._censorings.searchsorted(times, "right"))
 
 
-def _fitted(template: Template, x: Floats, outcome: Surv, weight: Floats) -> Any:
+def _fitted(model: Any, x: Floats, outcome: Surv, weight: Floats) -> FittedModel:
     if np.array_equal(weight, weight.round()):
         rows = np.arange(len(x)).repeat(weight.astype(np.intp))
-        return template.fitted(x[rows], outcome[rows], None)
-    if not template.weight_argument:
+        return fit(model, x[rows], outcome[rows])
+    if not weight_argument(model):
         raise TypeError(
-            f"{template.name} takes no `sample_weight`, so it cannot use `weights`. "
+            f"{name_of(model)} takes no `sample_weight`, so it cannot use `weights`. "
             "Use an estimator that does, or `CoxCensoring`."
         )
-    return template.fitted(x, outcome, weight / weight.mean())
+    return fit(model, x, outcome, weights=weight)
 
 
 def _no_curves(name: str) -> TypeError:

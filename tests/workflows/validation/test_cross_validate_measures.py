@@ -167,7 +167,7 @@ def test_delayed_entry_acts_in_training_and_in_the_measures():
     assert_same(found.out_of_fold, sr.auc(surv, risk, TIMES, folds=folds))
     assert_same(found["brier"].out_of_fold, sr.brier(surv, risk, TIMES, folds=folds))
     ignoring = pytest.importorskip("sksurv.linear_model").CoxPHSurvivalAnalysis()
-    with pytest.raises(ValueError, match="delayed entry, which the model 'model' would ignore"):
+    with pytest.raises(ValueError, match="entry, which CoxPHSurvivalAnalysis would ignore"):
         sr.cross_validate(ignoring, X, surv, TIMES)
 
 

@@ -150,7 +150,9 @@ def test_index_and_categories_survive():
 
 def test_an_unseen_level_is_refused_with_its_model_and_fold():
     frame = {"x": X[:, 0], "site": np.array(["a", "b", "c"])[ROWS % 3]}
-    with pytest.raises(ValueError, match=r"(?s)unseen.*fitted without.*'cox' .* in fold 0"):
+    with pytest.raises(
+        ValueError, match=r"(?s)unseen.*fitted without.*'cox' .* in the fold of 'a'"
+    ):
         validate({"cox": sr.CoxPH()}, frame, groups=frame["site"])
 
 

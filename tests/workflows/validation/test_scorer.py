@@ -29,12 +29,11 @@ PIPELINE = make_pipeline(StandardScaler(), CoxPHSurvivalAnalysis())
 def direct(metric, model, rows, w=None):
     time, status = SURV.time[rows], SURV.status[rows]
     w = np.ones(len(rows)) if w is None else w[rows]
-    G, score = brute.kaplan_meier(time, status, w), model.predict(X[rows])
-    if metric == "brier":
-        risks = 1 - np.array([curve(TIMES) for curve in model.predict_survival_function(X[rows])])
-        pairs = zip(risks.T, TIMES, strict=True)
-        return -np.mean([brute.brier(time, status, risk, w, G, t) for risk, t in pairs])
-    return np.mean([getattr(brute, metric)(time, status, score, w, G, t) for t in TIMES])
+    G = brute.kaplan_meier(time, status, w)
+    risks = 1 - np.array([curve(TIMES) for curve in model.predict_survival_function(X[rows])])
+    pairs = zip(risks.T, TIMES, strict=True)
+    mean = np.mean([getattr(brute, metric)(time, status, risk, w, G, t) for risk, t in pairs])
+    return -mean if metric == "brier" else mean
 
 
 class TakesSurv(BaseEstimator):

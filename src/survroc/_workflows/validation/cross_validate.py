@@ -1,13 +1,18 @@
 """Refit models in folds, and judge them on the rows that each fit did not see."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import Any
+
+import numpy as np
 
 from survroc._api.prepare import NO_SCORES, Options, prepare
 from survroc._base import limits
 from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.features import read_features
+from survroc._data.fitting import unfitted
 from survroc._data.surv import Surv, as_surv
 from survroc._inference.analysis import Inference
 from survroc._inference.bootstrap import Bootstrap
@@ -17,12 +22,13 @@ from survroc._results.estimates import Estimates
 from survroc._weights.cases import Cumulative, Incident
 from survroc._workflows.validation import wording
 from survroc._workflows.validation.measures import Criterion, read_measures
-from survroc._workflows.validation.models import Request, read_models
 from survroc._workflows.validation.optimism import correct
-from survroc._workflows.validation.predictions import Fits, fit_all, grid_for
-from survroc._workflows.validation.refits import Refitter
+from survroc._workflows.validation.refits import Fits, Predicted, Refitter, out_of_fold
 from survroc._workflows.validation.result import CrossValidation
-from survroc._workflows.validation.splits import Plan, plan_splits
+from survroc._workflows.validation.splits import Plan, Split, plan_splits
+
+# Curves are kept at the horizons and at up to this many quantiles of time, within a total size.
+_MOST_QUANTILES, _MOST_VALUES = 100, 20_000_000
 
 
 def cross_validate(
@@ -112,7 +118,7 @@ def cross_validate(
     surv, seed = as_surv(surv), columns.whole_number(seed, "seed", 0)
     criteria, X = read_measures(measures), read_features(X, len(surv))
     needs_risks = any(each.needs_risks for each in criteria.values())
-    models = read_models(model, seed, curves=needs_risks)
+    models = _read_models(model, seed)
     surv._time_column.check_order(X, "X").check_order(groups, "groups")
     if groups is not None and len(columns.labels(groups, "groups", len(surv))[1]) < 2:
         raise ValueError("`groups` has one value, so no group can be held out. Leave it out.")
@@ -124,7 +130,7 @@ def cross_validate(
     subjects, horizons, surv = design.study.cohort.subjects, design.times, surv._numeric()
     subjects.time_column.check_order(X, "X")
     _check_bootstrap(bootstrap, len(design.cells) * len(models) * len(horizons))
-    plan = plan_splits(cv, repeats, seed, X, subjects, cluster if groups is None else groups)
+    plan = plan_splits(cv, repeats, seed, X, subjects, groups)
 
     censored = columns.flag(cause_specific, "cause_specific") and bool(surv.competing_causes)
     if censored and needs_risks:
@@ -133,17 +139,19 @@ def cross_validate(
             "which overstates the real one. For the Brier score and calibration, leave it out and "
             "use `CoxPH` or a function that gives the cumulative incidence."
         )
-    outcome = Surv.right(surv.time, surv.event, surv.entry) if censored else surv
-    grid = grid_for(surv, horizons, len(models) * (1 + len(plan.folds))) if needs_risks else None
-    refitter = Refitter(models, X, outcome, subjects.weight, Request(horizons, grid))
-    fits = fit_all(refitter, plan, n_jobs)
+    outcome = surv
+    if censored:
+        outcome = surv._with(status=surv.event.astype(np.int8), cause=None, competing_causes=())
+    grid = _grid_for(surv, horizons, len(models) * (1 + len(plan.folds))) if needs_risks else None
+    refitter = Refitter(models, X, outcome, subjects.weight, horizons, grid, n_jobs)
+    fits = _fit_all(refitter, plan)
     no_risks = [name for name in models if needs_risks and name not in fits.apparent.curves]
     if len(no_risks) == len(models):
         raise ValueError(
             "The Brier score and calibration need risks, but the model gives only scores. Use a "
             "model with survival curves, or a function that returns `Curves`."
         )
-    fitting = wording.fitting(refitter, fits.negated, no_risks, censored)
+    fitting = wording.fitting(refitter, fits.apparent.negated, no_risks, censored)
 
     results = {
         name: _judge(name, each, surv, horizons, options, fits, plan, fitting)
@@ -152,6 +160,33 @@ def cross_validate(
     if bootstrap:
         results["auc"] = _corrected(results["auc"], refitter, bootstrap, fitting)
     return replace(results["auc"], _by_measure=results)
+
+
+def _read_models(model: Any, seed: int) -> dict[str, Any]:
+    if not isinstance(model, Mapping):
+        return {"model": unfitted(model, seed)}
+    models = {str(key): unfitted(each, seed, f"model[{key!r}]") for key, each in model.items()}
+    if not models or len(models) < len(model):
+        raise ValueError("`model` needs at least one model, and a distinct name for each.")
+    return models
+
+
+def _grid_for(surv: Surv, horizons: Floats, sets_of_curves: int) -> Floats:
+    count = min(_MOST_QUANTILES, _MOST_VALUES // (len(surv) * sets_of_curves))
+    quantiles = np.quantile(surv.time, np.linspace(0, 1, count), method="lower")
+    return np.unique(np.concatenate([[0] * bool(count), quantiles, horizons]))
+
+
+def _fit_all(refitter: Refitter, plan: Plan) -> Fits:
+    everyone = np.arange(len(refitter.surv))
+    whole = Split(everyone, everyone, "the fit on all rows")
+    refits = iter(list(refitter.run(chain([whole], plan), 1 + len(plan), "Folds")))
+    found: list[Predicted] = [next(refits), *out_of_fold(refits, plan)]
+    with_risks = [name for name in refitter.models if all(name in each.curves for each in found)]
+    found = [
+        each._replace(curves={name: each.curves[name] for name in with_risks}) for each in found
+    ]
+    return Fits(found[0], found[1:])
 
 
 def _judge(
@@ -166,6 +201,7 @@ def _judge(
 ) -> CrossValidation:
     def measured(kind: str, given: Any, folds: Any = None) -> Estimates:
         analysis = criterion.analysis(surv, given, times, options | Options(folds=folds))
+        analysis = analysis.using(repeats=len(np.unique(plan.folds, axis=0)))
         return criterion.measured(kind, analysis)
 
     risks = criterion.needs_risks
@@ -188,7 +224,7 @@ def _judge(
 def _corrected(
     auc: CrossValidation, refitter: Refitter, bootstrap: Bootstrap, fitting: tuple[str, ...]
 ) -> CrossValidation:
-    scores_only = replace(refitter, request=Request(refitter.request.horizons))
+    scores_only = replace(refitter, grid=None)
     ledger = correct(auc.apparent._data_for("bootstrap"), scores_only, bootstrap)
     stated = wording.stated(define(ledger.analysis), wording.CORRECTED, fitting)
     corrected = Estimates._from(ledger, "Optimism-corrected AUC", stated, auc.apparent._chance)

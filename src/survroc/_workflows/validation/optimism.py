@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from survroc._base.messages import Message
-from survroc._base.types import Floats
+from survroc._base.types import Array, Floats
 from survroc._data.cohort import Cohort
 from survroc._data.predictions import Predictions
 from survroc._hazards.cox_fit import ConvergenceError
@@ -20,8 +20,8 @@ from survroc._inference.ledger import Ledger, add_note
 from survroc._inference.sampling import Replicates, Sampling, lengths
 from survroc._measures.auc import Auc
 from survroc._weights.study import Study
-from survroc._workflows.validation.predictions import gather
-from survroc._workflows.validation.refits import Refit, Refitter, Split
+from survroc._workflows.validation.refits import Predicted, Refitter
+from survroc._workflows.validation.splits import Split
 
 # The share of the subjects that a resample holds, 1 − 1/e.
 _IN_BAG = 0.632
@@ -70,12 +70,12 @@ def _replicates(
         full = len(batch) >= min(_MOST_PER_BATCH, _ROWS_PER_BATCH / cohort.size)
         if not full and b + 1 < bootstrap.replicates:
             return
-        refits = refitter.run(batch, len(batch), analysis.spec.n_jobs, None)
+        refits = refitter.run(batch, len(batch), "Bootstrap")
         for place, refit in enumerate(refits, b + 1 - len(batch)):
             failures.update(refit.failures | failures)
-            if refit.predictions:
-                fitted = np.isin(names, list(refit.predictions))
-                values[fitted, :, place] = _out_of_bag(analysis, refit)
+            if refit.scores:
+                fitted = np.isin(names, list(refit.scores))
+                values[fitted, :, place] = _out_of_bag(analysis, refit, batch[place - b - 1].test)
         batch.clear()
 
     resample([cohort], bootstrap, 1, visit)
@@ -89,11 +89,12 @@ def _resample(cohort: Cohort, weight: Floats, replicate: int) -> Split:
     return Split(train, np.flatnonzero(missed), f"bootstrap replicate {replicate}", may_fail=True)
 
 
-def _out_of_bag(analysis: Analysis, refit: Refit) -> Floats | float:
+def _out_of_bag(analysis: Analysis, refit: Predicted, test: Array) -> Floats | float:
     subjects = analysis.study.cohort.subjects
-    scores = gather([refit], subjects.size).scores
+    rows = test.searchsorted(np.arange(subjects.size)).clip(max=len(test) - 1)
+    scores = {name: each[rows] for name, each in refit.scores.items()}
     given = Predictions(scores, "predictions", subjects, analysis.times)
-    missed = np.bincount(refit.test, minlength=subjects.size)
+    missed = np.bincount(test, minlength=subjects.size)
 
     def on_missed(study: Study | None) -> Study | None:
         if study is None or not (weight := study.weight * study.cohort.take(missed)).any():

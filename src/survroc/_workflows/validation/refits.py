@@ -1,79 +1,88 @@
 """Fit every model on many training sets, wherever joblib is set to run them."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
 
 from survroc._base.threads import with_progress
-from survroc._base.types import Array, Floats
+from survroc._base.types import Floats
+from survroc._data.curves import ROUNDING, Curves, stacked
 from survroc._data.features import take
-from survroc._data.surv import COMPETING, Surv
-from survroc._workflows.validation.models import Model, Prediction, Request, check_shape
+from survroc._data.fitting import current_settings, fit, weight_argument
+from survroc._data.models import gives_time, predict
+from survroc._data.predictions import checked_curves, ranking
+from survroc._data.surv import Surv
+from survroc._workflows.validation.splits import Plan, Split
 
 
-class Split(NamedTuple):
-    """Positions in the caller's rows. If the split `may_fail`, a failure is kept, not raised."""
+class Predicted(NamedTuple):
+    """By model: scores in one column or in one for each horizon, and curves if risks are wanted.
 
-    train: Array
-    test: Array
-    label: str
-    may_fail: bool = False
+    `negated` names the models that predicted times, and `failures` says why a model is missing.
+    """
 
-
-class Refit(NamedTuple):
-    """By model name: the predictions for the `test` rows, or why there are none."""
-
-    test: Array
-    predictions: dict[str, Prediction]
+    scores: dict[str, Floats]
+    curves: dict[str, Curves]
+    negated: list[str]
     failures: dict[str, str]
+
+    def given(self, risks: bool) -> dict[str, Any]:
+        if risks:
+            return self.curves
+        return {
+            name: each[:, 0] if each.shape[1] == 1 else each for name, each in self.scores.items()
+        }
+
+
+class Fits(NamedTuple):
+    """The predictions of the fit on all rows, and those of each repeat."""
+
+    apparent: Predicted
+    out_of_fold: list[Predicted]
 
 
 @dataclass(frozen=True)
 class Refitter:
-    """All that a worker needs. `surv` is the outcome as the models are to see it."""
+    """All that a worker needs. `surv` is the outcome as the models are to see it.
 
-    models: dict[str, Model]
+    With a `grid`, curves are kept at those times.
+    """
+
+    models: dict[str, Any]
     X: Any
     surv: Surv
     weights: Floats | None
-    request: Request
+    horizons: Floats
+    grid: Floats | None
+    n_jobs: int | None
+    settings: Any = field(default_factory=current_settings)
 
-    def __post_init__(self) -> None:
-        for name, model in self.models.items():
-            if not model.takes_competing_events and (self.surv.status == COMPETING).any():
-                raise ValueError(
-                    f"`surv` has competing events, which the model {name!r} would take for "
-                    "censorings. Pass `cause_specific=True` to fit it that way while the AUC still "
-                    "counts them as competing, or use `CoxPH` or a function that models them."
-                )
-            if not model.takes_entry and self.surv.entry is not None:
-                raise ValueError(
-                    f"`surv` has delayed entry, which the model {name!r} would ignore. "
-                    "Use `CoxPH`, a lifelines model, or a function that reads `surv.entry`."
-                )
-
-    def run(
-        self, splits: Iterable[Split], count: int, n_jobs: int | None, label: str | None
-    ) -> Iterator[Refit]:
-        """The refits, in the order of the splits."""
+    def run(self, splits: Iterable[Split], count: int, label: str) -> Iterator[Predicted]:
+        """The predictions for the test rows of each split, in the order of the splits."""
         # The data ride inside each task. As arguments, Dask would scatter them to a worker,
         # and could not recompute them if that worker were lost.
         tasks: Iterable[Any] = (partial(self._refit, split) for split in splits)
         streams = joblib.parallel.get_active_backend()[0].supports_return_generator
         if not streams:  # That is multiprocessing, whose plain pickle also refuses lambdas.
             tasks = (joblib.wrap_non_picklable_objects(task, False) for task in tasks)
-        parallel = joblib.Parallel(n_jobs, return_as="generator" if streams else "list")
-        return with_progress(parallel(joblib.delayed(task)() for task in tasks), count, label)
+        parallel = joblib.Parallel(self.n_jobs, return_as="generator" if streams else "list")
 
-    def _refit(self, split: Split) -> Refit:
-        refit = Refit(split.test, {}, {})
-        for name, model in self.models.items() if len(split.test) else ():
+        def refits() -> Iterator[Predicted]:  # Lazy, so that the bar's clock starts first.
+            yield from parallel(joblib.delayed(task)() for task in tasks)
+
+        return with_progress(refits(), count, label)
+
+    def _refit(self, split: Split) -> Predicted:
+        found = Predicted({}, {}, [], {})
+        for name in self.models if len(split.test) else ():
             try:
-                refit.predictions[name] = self._predict(model, split.train, split.test)
+                with self.settings():
+                    self._add(found, name, split)
             except Exception as error:
                 if not (split.may_fail and isinstance(error, ValueError | ArithmeticError)):
                     error.add_note(
@@ -81,17 +90,49 @@ class Refitter:
                         "Any row numbers count within the rows that it was given there."
                     )
                     raise
-                refit.failures[name] = str(error)
-        return refit
+                found.failures[name] = str(error)
+        return found
 
-    def _predict(self, model: Model, train: Array, test: Array) -> Prediction:
+    def _add(self, found: Predicted, name: str, split: Split) -> None:
+        model, train, as_risks = self.models[name], split.train, self.grid is not None
         weights = None
         if self.weights is not None:
             train = train[self.weights[train] > 0]
-            # With mean 1, the unit of the weights does not change the strength of a penalty.
-            if model.takes_weights:
-                weights = self.weights[train] / np.mean(self.weights[train])
-        X, new = take(self.X, train), take(self.X, test)
-        found = model.fit_predict(X, self.surv[train], weights, new, self.request)
-        scores = check_shape(found.scores, len(test), len(self.request.horizons))
-        return found._replace(scores=scores)
+            weights = self.weights[train] if weight_argument(model) else None
+        X, new = (take(self.X, split.features_of(rows)) for rows in (train, split.test))
+        fitted = fit(model, X, self.surv[train], weights=weights, curves=as_risks)
+        answer = predict(
+            fitted, new, times=np.unique(self.horizons) if self.grid is None else self.grid
+        )
+        tested = self.surv[split.test]
+        found.scores[name] = ranking(answer, tested, self.horizons)
+        if not isinstance(answer, Curves):
+            found.negated.extend([name] if gives_time(fitted) else [])
+        if self.grid is None:
+            return
+        if isinstance(answer, Curves):
+            curves = checked_curves(answer, "predictions", tested, self.horizons, as_risks)
+            found.curves[name] = curves._thinned(self.grid)
+        elif _are_risks(found.scores[name], self.horizons):
+            times, first = np.unique(self.horizons, return_index=True)
+            # Each horizon may have a model of its own, so these risks need not rise with time.
+            found.curves[name] = Curves._computed(times, found.scores[name][:, first].clip(0, 1))
+
+
+def _are_risks(scores: Floats, horizons: Floats) -> bool:
+    return scores.shape[1] == len(horizons) and np.abs(scores - 0.5).max() <= 0.5 + ROUNDING
+
+
+def out_of_fold(refits: Iterator[Predicted], plan: Plan) -> list[Predicted]:
+    """Take the refits of a plan's folds, and put each repeat's together in the caller's rows."""
+    repeats = []
+    for labels in plan.folds:
+        folds = list(islice(refits, labels.max() + 1))
+        # Each fold's rows come in rising order.
+        rows, found = labels.argsort(kind="stable").argsort(), Predicted({}, {}, [], {})
+        for name in folds[0].scores:
+            found.scores[name] = np.concatenate([each.scores[name] for each in folds])[rows]
+            if all(name in each.curves for each in folds):
+                found.curves[name] = stacked([each.curves[name] for each in folds])[rows]
+        repeats.append(found)
+    return repeats

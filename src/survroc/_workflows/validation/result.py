@@ -18,7 +18,7 @@ from survroc._results.definitions import Definitions
 from survroc._results.estimates import Estimates
 from survroc._results.table import Result
 from survroc._workflows.validation.measures import CRITERIA
-from survroc._workflows.validation.predictions import Fits
+from survroc._workflows.validation.refits import Fits
 from survroc._workflows.validation.splits import Plan
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ class CrossValidation(Result):
         If any model scores each horizon separately, a last axis runs over the horizons.
         """
         names, repeats = self._fits.apparent.scores, self._fits.out_of_fold
-        scores = [repeat.scores[name] for name in names for repeat in repeats]
+        scores = [repeat.given(False)[name] for name in names for repeat in repeats]
         if any(each.ndim == 2 for each in scores):
             scores = list(np.broadcast_arrays(*(each.reshape(len(each), -1) for each in scores)))
         return read_only(np.reshape(scores, (len(names), len(repeats), *scores[0].shape)))
@@ -127,7 +127,9 @@ class CrossValidation(Result):
             exact at the horizons, and joined by lines through up to 100 other times.
         """
         found = self._fits.out_of_fold[self._place(repeat)]
-        return {name: read_only(scores) for name, scores in found.scores.items()} | found.curves
+        return {
+            name: read_only(scores) for name, scores in found.given(False).items()
+        } | found.curves
 
     def per_fold(self, repeat: int = 0) -> Estimates:
         """Each fold of one repeat, analysed on its own.

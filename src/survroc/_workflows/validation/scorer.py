@@ -1,4 +1,4 @@
-"""A scorer for scikit-learn's model selection. It is a plain callable, so it imports none of it."""
+"""A scorer for scikit-learn's model selection, and for xgboost's early stopping."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -11,14 +11,14 @@ from survroc._api.prepare import Options, specify
 from survroc._api.risks import brier
 from survroc._base.types import Floats, ReadOnlyArrays
 from survroc._data import columns
-from survroc._data.adapters import weight_request
+from survroc._data.adapters import XGBOOST_COX, weight_request, xgboost_objective
 from survroc._data.curves import Curves
-from survroc._data.models import Predictor, outcome_given_to
+from survroc._data.models import final_model, predict
+from survroc._data.predictions import ranking
 from survroc._data.subjects import read_horizons
-from survroc._data.surv import Surv
+from survroc._data.surv import Surv, as_surv
 from survroc._results.estimates import Estimates
 from survroc._weights.cases import Cumulative, Incident, require_cumulative
-from survroc._workflows.validation.models import check_shape
 
 _BY_ROW = ("weights", "cluster", "folds", "groups", "within", "by")
 
@@ -38,6 +38,9 @@ def scorer(
     The score is the plain mean over `times`. A fold in which any horizon is undefined raises
     ValueError, which scikit-learn turns into its `error_score`, so that a mean never runs over
     fewer horizons than were asked for.
+
+    It also serves as the `eval_metric` of an XGBRegressor with `survival:cox`. xgboost minimises
+    such a metric, so there it gives 1 − the score.
 
     Parameters
     ----------
@@ -74,7 +77,7 @@ def scorer(
     columns.one_of(method, "method", ("uno", "harrell") if metric == "concordance" else ("uno",))
     horizons = None if times is None and metric == "concordance" else read_horizons(times)
     options = Options(cases=cases, controls=controls, censoring=censoring, inference=None)
-    if specify(options).censoring._has_columns:
+    if specify(options).censoring._traits.columns:
         raise _not_aligned("`censoring` holds a value for each row")
     if metric != "auc":
         require_cumulative(cases, f"The metric {metric!r}", controls)
@@ -91,10 +94,23 @@ class Scorer(ReadOnlyArrays):
     _options: Options
     _weight_alias: Any = True
 
-    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    @property
+    def __name__(self) -> str:
+        """xgboost's log shows this name. It would maximise one that began with "auc"."""
+        return f"one_minus_{self.metric}"
+
+    def __call__(self, estimator: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        if y is None and isinstance(estimator, np.ndarray):  # xgboost gives labels and predictions.
+            return 1 - self._score(X, _from_signed_times(estimator), sample_weight)
+        signed = xgboost_objective(final_model(estimator)) == XGBOOST_COX
+        surv = _from_signed_times(y) if signed else as_surv(y)
+        # Keeping only the horizons saves memory, but the model may count them in another unit.
+        kept = self.times if surv.unit is None else None
+        return self._score(predict(estimator, X, times=kept), surv, sample_weight)
+
+    def _score(self, predicted: Curves | Floats, surv: Surv, weights: Any) -> float:
         values = []
-        options = self._options | Options(weights=sample_weight)
-        for result in self._results(estimator, X, outcome_given_to(estimator, y), options):
+        for result in self._results(predicted, surv, self._options | Options(weights=weights)):
             for h in np.flatnonzero(np.isnan(result.estimate[0])):
                 raise ValueError(
                     f"In this fold, the {result.measure} at {result.times[h]:g} is "
@@ -104,19 +120,28 @@ class Scorer(ReadOnlyArrays):
             values += result.estimate[0].tolist()
         return float(np.mean(values)) * (-1 if self.metric == "brier" else 1)
 
-    def _results(self, estimator: Any, X: Any, surv: Surv, options: Options) -> list[Estimates]:
-        predictor = Predictor(estimator, X)
+    def _results(self, predicted: Curves | Floats, surv: Surv, options: Options) -> list[Estimates]:
+        if self.times is None:
+            if isinstance(predicted, Curves) and predicted._predictor is not None:
+                predicted = (
+                    predicted._predictor
+                )  # It ranks subjects past the end of the curves too.
+            return [concordance(surv, predicted, method=self.method, **options)]
         if self.metric == "brier":
-            assert self.times is not None
-            return [brier(surv, _curves(predictor, self.times), self.times, **options)]
-        taus = [None] if self.times is None else self.times.tolist()
-        scores = check_shape(predictor.scores(self.times), len(surv), len(taus))
+            if not isinstance(predicted, Curves):
+                raise TypeError(
+                    "The Brier score needs probabilities, but this model predicts no survival "
+                    "curves. Use one that does, such as Coxnet with `fit_baseline_model=True`, "
+                    'or `metric="auc"`.'
+                )
+            return [brier(surv, predicted, self.times, **options)]
+        scores = ranking(predicted, surv, self.times)
         if self.metric == "auc":
-            return [auc(surv, scores[:, 0] if scores.shape[1] == 1 else scores, taus, **options)]
-        by_tau = np.broadcast_to(scores, (len(surv), len(taus))).T
+            return [auc(surv, scores, self.times, **options)]
+        by_tau = np.broadcast_to(scores, (len(surv), len(self.times))).T
         return [
             concordance(surv, score, tau=tau, method=self.method, **options)
-            for score, tau in zip(by_tau, taus, strict=True)
+            for score, tau in zip(by_tau, self.times, strict=True)
         ]
 
     def get_metadata_routing(self) -> Any:
@@ -139,15 +164,11 @@ class Scorer(ReadOnlyArrays):
         return f"scorer({times}, metric={self.metric!r}{others})"
 
 
-def _curves(predictor: Predictor, times: Floats) -> Curves:
-    curves = predictor.curves(np.unique(times))
-    if curves is None:
-        raise TypeError(
-            f"The Brier score needs probabilities, but this {type(predictor.model).__name__} "
-            "predicts no survival curves. Use a model that does, such as Coxnet with "
-            '`fit_baseline_model=True`, or `metric="auc"`.'
-        )
-    return curves
+def _from_signed_times(y: Any) -> Surv:
+    """xgboost's Cox objective takes the times of the censored as negative."""
+    if isinstance(y, Surv) or (signed := np.asarray(y)).dtype.names:
+        return as_surv(y)
+    return Surv.right(np.abs(signed), signed > 0)
 
 
 def _not_aligned(what: str) -> ValueError:

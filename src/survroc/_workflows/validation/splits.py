@@ -1,9 +1,9 @@
 """Which rows are held out together: drawn here, or given by the caller and checked."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Number
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,10 @@ from survroc._base import limits
 from survroc._base.messages import Message, listing
 from survroc._base.types import Array, Flags
 from survroc._data import columns
+from survroc._data.factor import Factor
+from survroc._data.fitting import seeded
 from survroc._data.subjects import Subjects
 from survroc._data.surv import CENSORED, COMPETING, EVENT
-from survroc._data.templates import seeded
-from survroc._workflows.validation.refits import Split
 
 REPEATS = limits.Limit(1_000, "`repeats`", "A few dozen are enough.")
 PREDICTIONS = limits.Limit(
@@ -27,13 +27,33 @@ _PARTITION = (
 )
 
 
+class Split(NamedTuple):
+    """Positions in the caller's rows. If the split `may_fail`, a failure is kept, not raised.
+
+    With a `shuffle`, each subject gets the features of the row that it names.
+    """
+
+    train: Array
+    test: Array
+    label: str
+    may_fail: bool = False
+    shuffle: Array | None = None
+
+    def features_of(self, rows: Array) -> Array:
+        return rows if self.shuffle is None else self.shuffle[rows]
+
+
 @dataclass(frozen=True)
 class Plan:
-    """`folds` is shaped (repeats, subjects). Without `trains`, all other folds train."""
+    """`folds` is shaped (repeats, subjects). Without `trains`, all other folds train.
+
+    If each fold is one of the groups, `names` has each row's.
+    """
 
     folds: Array
     description: Message
     trains: list[Array] | None = None
+    names: Factor | None = None
 
     @property
     def between_factor(self) -> float:
@@ -55,13 +75,17 @@ class Plan:
         for repeat, labels in enumerate(self.folds):
             for fold in range(labels.max() + 1):
                 train = next(given) if self.trains else np.flatnonzero(labels != fold)
+                test = np.flatnonzero(labels == fold)
                 label = f"fold {fold} of repeat {repeat} (counting from 0)"
-                yield Split(train, np.flatnonzero(labels == fold), label)
+                if self.names:
+                    label = f"the fold of {self.names.levels[self.names.codes[test[0]]]!r}"
+                yield Split(train, test, label)
 
 
 def plan_splits(cv: Any, repeats: Any, seed: int, X: Any, subjects: Subjects, groups: Any) -> Plan:
     repeats = None if repeats is None else columns.whole_number(repeats, "repeats", 1)
-    unit = None if groups is None else columns.labels(groups, "groups", subjects.size)[0]
+    whole = subjects.factor(groups, "groups") or subjects.cluster
+    unit = whole.codes if whole else None
     if isinstance(cv, Number | str):
         plan = _drawn(columns.whole_number(cv, "cv", 2), repeats, seed, subjects, unit)
     elif repeats not in (None, 1):
@@ -71,13 +95,14 @@ def plan_splits(cv: Any, repeats: Any, seed: int, X: Any, subjects: Subjects, gr
         )
     elif hasattr(cv, "split") and not isinstance(cv, type):
         rows = np.arange(subjects.size) if isinstance(X, Mapping) else X
-        labels = None if groups is None else columns.as_array(groups, "groups")
+        labels = unit if groups is None else columns.as_array(groups, "groups")
         pairs = seeded(cv, seed).split(rows, subjects.surv.status, labels)
         plan = _given(pairs, subjects.size, unit, f"from {type(cv).__name__}")
     else:
         plan = _given(cv, subjects.size, unit, "as given")
     _require_pairs(plan.folds[0], subjects.surv.event)
-    return plan
+    one_in_each = whole and (plan.folds.max(axis=1) + 1 == whole.count).all()
+    return replace(plan, names=whole) if one_in_each else plan
 
 
 def _drawn(
@@ -101,7 +126,8 @@ def _drawn(
         repeats = 1 if units == count else _DEFAULT_REPEATS
     _check_size(repeats, subjects.size)
     rng = np.random.default_rng(seed)
-    folds = np.array([_deal(tallies, count, rng)[unit] for _ in range(repeats)], np.intp)
+    dealt = (_deal(tallies, count, rng)[unit] if units > count else unit for _ in range(repeats))
+    folds = np.array(list(dealt), np.intp)
     whole = ", keeping each of {groups:,} groups whole" * grouped
     text = "{count}, stratified by event status" + whole + " (seed {seed})"
     groups = units if grouped else None

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from survroc._base.messages import Message
+from survroc._data.fitting import weight_argument
 from survroc._results.definitions import Definitions
 from survroc._workflows.validation.refits import Refitter
 from survroc._workflows.validation.splits import Plan
@@ -65,7 +66,7 @@ def fitting(
 ) -> tuple[Message, ...]:
     """Whatever was done to the models' input or output."""
     models = refitter.models if refitter.weights is not None else {}
-    weighted = [name for name, model in models.items() if model.takes_weights]
+    weighted = [name for name, model in models.items() if weight_argument(model)]
     done = [
         ("negated", negated, "predicted survival times are negated to give risk scores"),
         ("no_risks", no_risks, "there are scores but no risks, so no Brier score or calibration"),
