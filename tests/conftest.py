@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from matplotlib import pyplot
 
+from survroc._inference import run
 from tests.base.both_forms import compare_forms
 
 matplotlib.use("Agg")
@@ -34,6 +35,12 @@ settings.load_profile("seeded")
 def _close_figures():
     yield
     pyplot.close("all")
+
+
+@pytest.fixture
+def uncorrected(monkeypatch):
+    """Errors without the corrections for small samples and folds, to compare with derivatives."""
+    monkeypatch.setattr(run, "corrected", lambda plain, widening, unseen: plain)
 
 
 @pytest.fixture(scope="session")
