@@ -15,10 +15,12 @@ tests compare them on the calls that the suite makes. To write a kernel:
 """
 
 import math
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import update_wrapper
+from glob import glob
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
@@ -96,17 +98,17 @@ class Kernel:
 
     @lazy
     def _is_cached(self) -> bool:
-        """A guess from the names of numba's files. If it is wrong, only time is lost."""
-        import numba
-
-        with suppress(Exception):
-            folder = Path(numba.njit(self.function, cache=True).stats.cache_path)
-            return any(folder.glob(f"*.{self.function.__name__}-*.nbi"))
-        return False
+        """A guess from the names of numba's files, without loading it. A wrong one costs time."""
+        source = Path(self.function.__code__.co_filename)
+        name = f"**/{source.stem}.{self.function.__name__}-*.nbi"
+        usual = source.with_name("__pycache__"), os.path.expanduser("~/.cache/numba")
+        folders = [chosen] if (chosen := os.environ.get("NUMBA_CACHE_DIR")) else usual
+        return any(glob(name, root_dir=folder, recursive=True) for folder in folders)
 
     @lazy
     def python(self) -> _Form:
-        return self._calling(lambda helper: helper.python)
+        # Python's own integers are several times quicker there than NumPy's.
+        return self._calling(lambda helper: helper.python, unsigned=int, signed=int)
 
     def compiled(self, any_order: bool) -> _Form:
         if any_order not in self._compiled:
@@ -127,9 +129,9 @@ class Kernel:
         fastmath = {"reassoc"} if any_order and self.summing else False
         return function, {"error_model": "numpy", "fastmath": fastmath}
 
-    def _calling(self, form: Callable[["Kernel"], _Form]) -> _Form:
+    def _calling(self, form: Callable[["Kernel"], _Form], **changed: Any) -> _Form:
         """A copy of the function, which calls that form of each kernel that it uses."""
-        code, names = self.function.__code__, dict(self.function.__globals__)
+        code, names = self.function.__code__, self.function.__globals__ | changed
         for name in code.co_names:
             if isinstance(names.get(name), Kernel):
                 names[name] = form(names[name])
