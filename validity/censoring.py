@@ -117,12 +117,12 @@ def risks(population: Population, surv: sr.Surv, score: Floats, model: type) -> 
     yield from against(truth.brier(population, HORIZON), result, method, "Brier")
     table = sr.calibration(surv, risk, HORIZON, groups=5, censoring=model())
     yield from against(1, table.observed_expected, method, "O/E")
-    observed = Interval(table.observed, table.lower, table.upper)
+    observed = Interval(table.estimate, table.lower, table.upper)
     for fifth in 0, 2, 4:
         measure = f"Observed risk in fifth {fifth + 1}"
         yield from against(table.predicted[fifth], observed, method, measure, fifth)
     table = sr.net_benefit(surv, risk, HORIZON, thresholds=RISK_THRESHOLDS, censoring=model())
-    benefit = Interval(table.net_benefit, table.lower, table.upper)
+    benefit = Interval(table.estimate, table.lower, table.upper)
     for cell, threshold in enumerate(RISK_THRESHOLDS):
         true = truth.net_benefit(population, HORIZON, threshold)
         yield from against(true, benefit, method, f"Net benefit at {threshold}", cell)

@@ -76,7 +76,7 @@ def unrelated_groups(subjects: int, rng: np.random.Generator) -> Iterator[Readin
             yield Reading(result.test.test, "Test", "rejected", result.p_value < 0.05)
     ratios = sr.risk_groups(plain, score, HORIZON).hazard_ratios
     yield from against(
-        1, Interval(ratios.hazard_ratio, ratios.lower, ratios.upper), "Cox", "Hazard ratio"
+        1, Interval(ratios.estimate, ratios.lower, ratios.upper), "Cox", "Hazard ratio"
     )
 
 
@@ -129,5 +129,5 @@ def flatness(
     for k, statistic in enumerate(("rejected", "power")):
         yield Reading("Rao–Scott", "D-calibration", statistic, result.p_value[k] < 0.05)
         yield Reading("Haider", "D-calibration", statistic, result.test.p_value_haider[k] < 0.05)
-    shares = Interval(result.share, result.lower, result.upper)
+    shares = Interval(result.estimate, result.lower, result.upper)
     yield from against(0.1, shares, "Rao–Scott", "Share of the second bin", 1)

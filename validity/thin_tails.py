@@ -41,7 +41,7 @@ def trial(population: Population, subjects: int, rng: np.random.Generator) -> It
         ("Standardised net benefit", standardised, benefit / observed),
         ("Gain over treating all", plain.contrasts(), benefit - everyone),
     ):
-        found = Interval(table.net_benefit, table.lower, table.upper)
+        found = Interval(table.estimate, table.lower, table.upper)
         for cell, threshold in enumerate(THRESHOLDS):
             yield from against(true[cell], found, DEFAULT, f"{name} at {threshold}", cell)
 

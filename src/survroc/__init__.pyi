@@ -16,6 +16,8 @@ from ._api.risks import calibration as calibration
 from ._api.risks import net_benefit as net_benefit
 from ._data.curves import Curves as Curves
 from ._data.datasets import load_dataset as load_dataset
+from ._data.fitting import fit as fit
+from ._data.models import FittedModel as FittedModel
 from ._data.models import predict as predict
 from ._data.subjects import Landmarks as Landmarks
 from ._data.surv import Surv as Surv
@@ -34,14 +36,13 @@ from ._results.concordance import ConcordanceEstimates as ConcordanceEstimates
 from ._results.d_calibration import DCalibration as DCalibration
 from ._results.decision_curve import DecisionCurve as DecisionCurve
 from ._results.definitions import Definitions as Definitions
-from ._results.estimate_table import EstimateTable as EstimateTable
 from ._results.estimates import BrierEstimates as BrierEstimates
 from ._results.estimates import Estimates as Estimates
 from ._results.estimates import MetaAnalysis as MetaAnalysis
-from ._results.precision_recall import PrecisionRecall as PrecisionRecall
 from ._results.risk_groups import RiskGroups as RiskGroups
+from ._results.roc import PrecisionRecall as PrecisionRecall
 from ._results.roc import RocCurve as RocCurve
-from ._results.roc_curves import RocCurves as RocCurves
+from ._results.roc import RocCurves as RocCurves
 from ._results.table import Table as Table
 from ._weights.cases import Cumulative as Cumulative
 from ._weights.cases import Incident as Incident

@@ -14,7 +14,7 @@ import survroc as sr
 from survroc._data.cohort import Cohort
 from survroc._hazards.dependence import censoring_on_rank
 from survroc._inference.chi_squared import pooled_test
-from survroc._results.figures import new_figure, to_bytes
+from survroc._results.plots import to_bytes
 from tests.reference import brute, cohorts, models
 from tests.reference.samples import assert_close, assert_same, draw, outcome
 from validity.settings import CENSORING, DEPENDENT, INDEPENDENT
@@ -50,7 +50,7 @@ def test_agrees_with_survival_and_cmprsk(name):
         "risk": result.estimate,
         "se": result.se * np.sqrt((n - 1) / n),
         "at_risk": result.n_at_risk,
-        "ratios": np.c_[ratios.hazard_ratio, ratios.lower, ratios.upper],
+        "ratios": np.c_[ratios.estimate, ratios.lower, ratios.upper],
         "p": ratios.p_value,
         "statistic": result.test.statistic,
     }
@@ -123,7 +123,7 @@ def test_row_order_time_unit_and_score_scale_change_nothing(seed, tied, competin
     other = sr.risk_groups(outcome(4 * t.time, t.status), np.exp(t.a), [4, 12], within=t.site)
     assert_same(one, other)
     assert_close(one.p_value, other.p_value)
-    assert_close(one.hazard_ratios.hazard_ratio, other.hazard_ratios.hazard_ratio, 1e-7)
+    assert_close(one.hazard_ratios.estimate, other.hazard_ratios.estimate, 1e-7)
 
 
 @pytest.mark.parametrize(
@@ -149,9 +149,9 @@ def test_groups_that_are_empty_all_dead_or_without_events():
     assert "no subject" in result.note[2, 0]
     assert result.upper[0, 0] > 0.5 > result.lower[3, 0]
     assert result.test.df == 2
-    assert np.isnan(result.hazard_ratios.hazard_ratio).all()
+    assert np.isnan(result.hazard_ratios.estimate).all()
     assert all("no events" in note for note in result.hazard_ratios.note)
-    assert to_bytes(result.plot(new_figure().subplots()).figure, "svg")
+    assert to_bytes(result.plot().figure, "svg")
 
 
 def test_subgroups_and_landmarks_are_analyses_of_their_own():
@@ -167,7 +167,7 @@ def test_subgroups_and_landmarks_are_analyses_of_their_own():
     assert result.meta_analysis().labels["risk_group"].tolist() == [1, 2, 3] * 2
     between = result.contrasts("north", between="subgroup")
     assert_close(between.estimate, result.estimate[6:] - result.estimate[:6])
-    assert len(result.plot(new_figure((9, 9)).subplots()).figure.axes) == 4
+    assert len(result.plot().figure.axes) == 4
 
 
 def test_contrasts_bands_and_the_bootstrap():
@@ -186,8 +186,8 @@ def test_imputations_pool_the_risks_the_ratios_and_the_test():
     noise = np.random.default_rng(0).normal(0, 0.1, (4, 300))
     each = [sr.risk_groups(s.surv, s.a + own, 3, cuts=0.4) for own in noise]
     pooled = sr.pool_imputations(each)
-    logs = np.log([one.hazard_ratios.hazard_ratio for one in each])
-    assert_close(np.log(pooled.hazard_ratios.hazard_ratio), logs.mean(axis=0))
+    logs = np.log([one.hazard_ratios.estimate for one in each])
+    assert_close(np.log(pooled.hazard_ratios.estimate), logs.mean(axis=0))
     assert pooled.p_value > min(one.p_value for one in each)
     curve = pooled.curves()
     assert_close(curve.estimate[(curve.group == 2) & (curve.time <= 3)][-1], pooled.estimate[1, 0])
@@ -197,7 +197,7 @@ def test_imputations_pool_the_risks_the_ratios_and_the_test():
 def test_the_plot_shows_the_whole_curves_and_the_numbers_at_risk():
     s = draw(200, 9)
     result = sr.risk_groups(s.surv, s.a, 1, cuts=0.5)
-    ax = result.plot(new_figure().subplots(), survival=True)
+    ax = result.plot(survival=True)
     low = s[s.a <= 0.5]
     x, y = ax.lines[0].get_data()
     events = np.sort(low.time[low.status == 1])

@@ -189,6 +189,6 @@ def test_contrasts_of_decision_curves():
         return np.subtract(rows[:2], rows[2]).ravel()
 
     difference = curve.contrasts("treat all")
-    assert_close(difference.net_benefit, literal(s.weight))
-    assert_close(curve.net_benefit - curve.treat_all, literal(s.weight))
+    assert_close(difference.estimate, literal(s.weight))
+    assert_close(curve.estimate - curve.treat_all, literal(s.weight))
     assert_close(difference.se, brute.standard_error(brute.influence(literal, s.weight)), 1e-8)

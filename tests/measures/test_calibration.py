@@ -27,7 +27,7 @@ def check_against_brute_force(s, result, w, fit, cluster=None):
         return calibration.summary(s.time, s.status, s.a, w, fit(w), HORIZON, knots, grid)
 
     summary = result.summary()
-    assert_close(np.r_[summary.estimate, result.smooth.observed[::10]], literal(w), 1e-9)
+    assert_close(np.r_[summary.estimate, result.smooth.estimate[::10]], literal(w), 1e-9)
     # A quantile moves in steps, so E50 and E90 have no derivative to compare with.
     se = np.delete(brute.standard_error(brute.influence(literal, w), cluster), [4, 5])
     assert_close(np.r_[summary.se[:4], result.smooth.se[::10]], se, 1e-7)
@@ -153,7 +153,7 @@ def test_the_curve_spans_the_risks_and_counts_every_subject():
     smooth = sr.calibration(y, risk, 1).smooth
     assert_close(smooth.predicted[[0, -1]], [risk.min(), risk.max()])
     assert smooth.n.sum() == 300
-    assert ((smooth.lower > 0) & (smooth.lower < smooth.observed) & (smooth.upper <= 1)).all()
+    assert ((smooth.lower > 0) & (smooth.lower < smooth.estimate) & (smooth.upper <= 1)).all()
 
 
 def test_risks_of_exactly_zero_or_one_are_moved_in_with_a_note():
@@ -211,6 +211,6 @@ def test_true_risks_lie_on_the_diagonal_and_halved_ones_on_twice_it(factor):
     y = sr.Surv.right(np.minimum(event, censoring), event <= censoring)
     result = sr.calibration(y, factor * -np.expm1(-rate), 1)
     for table in (result, sr.calibration(y, factor * -np.expm1(-rate), 1, span=0.4).smooth):
-        assert (np.abs(table.observed - table.predicted / factor) < 3.5 * table.se).all()
+        assert (np.abs(table.estimate - table.predicted / factor) < 3.5 * table.se).all()
     ratio = result.observed_expected
     assert abs(ratio.estimate - 1 / factor) < 3 * ratio.se < 0.07

@@ -134,7 +134,7 @@ def calibration(s, options, definition):
         return [*observed, brute.observed_expected(s.time, s.status, s.a, w, G, HORIZON)]
 
     ratio, error = _of(result.observed_expected)
-    return np.r_[result.observed, ratio], np.r_[result.se, error], literal
+    return np.r_[result.estimate, ratio], np.r_[result.se, error], literal
 
 
 def net_benefit(s, options, definition):
@@ -144,7 +144,7 @@ def net_benefit(s, options, definition):
     def literal(w, G):
         return [brute.net_benefit(s.time, s.status, s.a, w, G, HORIZON, p) for p in thresholds]
 
-    return result.net_benefit, result.se, literal
+    return result.estimate, result.se, literal
 
 
 FOR_ANY_CASES = (accuracy, partial_auc)

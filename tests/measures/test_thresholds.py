@@ -27,23 +27,23 @@ def test_standardised_net_benefit_against_brute_force(model):
         benefit = [brute.net_benefit(s.time, s.status, s.a, w, G, 3, p) for p in (0.2, 0.5)]
         return np.divide(benefit, brute.event_share(s.time, s.status, w, G, 3))
 
-    assert_close(result.net_benefit, literal(s.weight))
+    assert_close(result.estimate, literal(s.weight))
     assert_close(result.se, brute.standard_error(brute.influence(literal, s.weight)), 1e-8)
 
 
 def test_net_benefit_allows_for_false_positives_that_were_not_seen():
     result = sr.net_benefit(Y, RISK, 5, thresholds=[0.8, 0.95])
-    assert_close(result.net_benefit, [5 / 200, 0])
+    assert_close(result.estimate, [5 / 200, 0])
     # Two false positives are missed by chance in one cohort of seven.
-    assert (result.lower < result.net_benefit - 2 * np.array([4, 19]) / 200).all()
-    assert (result.lower > result.net_benefit - 4 * np.array([4, 19]) / 200).all()
+    assert (result.lower < result.estimate - 2 * np.array([4, 19]) / 200).all()
+    assert (result.lower > result.estimate - 4 * np.array([4, 19]) / 200).all()
     assert 0 < result.upper[1] < 3 / 200
 
 
 def test_the_gain_over_treating_all_allows_for_cases_that_were_not_seen():
     curve = sr.net_benefit(Y, RISK, 5, thresholds=0.2)
     gain, loss = curve.contrasts(), curve.contrasts("score")
-    assert_close(gain.net_benefit, 10 / 4 / 200)
+    assert_close(gain.estimate, 10 / 4 / 200)
     assert gain.lower < 0
     assert gain.p_value > 0.05
     assert_close([loss.lower, loss.upper], [-gain.upper, -gain.lower])
@@ -52,7 +52,7 @@ def test_the_gain_over_treating_all_allows_for_cases_that_were_not_seen():
 def test_with_many_subjects_the_limits_are_walds():
     s = draw(20_000)
     result = sr.net_benefit(s.surv, s.a, 3, thresholds=[0.2, 0.4])
-    for reach in (result.upper - result.net_benefit, result.net_benefit - result.lower):
+    for reach in (result.upper - result.estimate, result.estimate - result.lower):
         np.testing.assert_allclose(reach, 1.96 * result.se, rtol=2e-3)
 
 
@@ -78,14 +78,12 @@ def test_a_difference_from_a_share_of_one_keeps_its_binomial_doubt():
 def test_groups_are_compared_and_pooled():
     s = draw(600)
     result = sr.net_benefit(s.surv, s.scores, 3, thresholds=[0.3, 0.5], by=s.stage)
-    benefit, se = (result[name].reshape(3, 4) for name in ("net_benefit", "se"))
+    benefit, se = (result[name].reshape(3, 4) for name in ("estimate", "se"))
     gaps = result.contrasts("I")
-    assert_close(gaps.net_benefit, (benefit[1:] - benefit[0]).ravel())
+    assert_close(gaps.estimate, (benefit[1:] - benefit[0]).ravel())
     assert_close(gaps.se, np.hypot(se[1:], se[0]).ravel())
     pooled = result.meta_analysis()
-    assert (
-        (benefit.min(axis=0) < pooled.net_benefit) & (pooled.net_benefit < benefit.max(axis=0))
-    ).all()
+    assert ((benefit.min(axis=0) < pooled.estimate) & (pooled.estimate < benefit.max(axis=0))).all()
     gains = result.contrasts("treat all").meta_analysis()
     assert gains.score.tolist() == ["a - treat all"] * 2 + ["b - treat all"] * 2
 
@@ -93,7 +91,7 @@ def test_groups_are_compared_and_pooled():
 def test_groups_that_agree_for_lack_of_false_positives_do_not_make_the_pool_sure():
     y, site = Y[np.tile(np.arange(200), 3)], np.arange(600) // 200
     pooled = sr.net_benefit(y, np.tile(RISK, 3), 5, thresholds=0.8, by=site).meta_analysis()
-    assert pooled.lower < pooled.net_benefit - 2 * 4 / 600
+    assert pooled.lower < pooled.estimate - 2 * 4 / 600
 
 
 def test_a_rare_event_gets_thresholds_near_its_risks():

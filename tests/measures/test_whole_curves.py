@@ -12,7 +12,6 @@ from scipy import stats
 
 import survroc as sr
 from survroc._measures import period_pairs
-from survroc._results.figures import new_figure
 from tests.reference import brute, cohorts, models
 from tests.reference.samples import assert_close, assert_same, draw, outcome
 
@@ -101,7 +100,7 @@ def test_a_cox_models_lazy_curves_give_what_their_matrix_gives(competing):
         result = sr.concordance(s.surv, both, method="antolini", **options)
         assert_close(result.estimate[::2], result.estimate[1::2])
         assert_close(result.se[::2], result.se[1::2])
-        shares = sr.d_calibration(s.surv, both, **options).share.reshape(-1, 2, 10)
+        shares = sr.d_calibration(s.surv, both, **options).estimate.reshape(-1, 2, 10)
         assert_close(shares[:, 0], shares[:, 1])
 
 
@@ -209,10 +208,10 @@ def test_the_histogram_its_errors_and_its_test(interpolate, late, tied):
         return np.average(each, axis=0, weights=w * (entry < 6))
 
     influence = brute.influence(literal, s.weight)
-    assert_close(result.share, literal(s.weight))
+    assert_close(result.estimate, literal(s.weight))
     assert_close(result.se, brute.standard_error(influence), 1e-8)
     squares, roots = (
-        np.square(result.share - 0.2).sum(),
+        np.square(result.estimate - 0.2).sum(),
         np.linalg.eigvalsh(np.cov(influence.T) / 60),
     )
     scale = np.square(roots).sum() / roots.sum()
@@ -232,7 +231,7 @@ def test_the_histogram_under_competing_risks_and_censoring_weights(model):
     def literal(w):
         return np.average(each, axis=0, weights=sum(brute.ipcw(s.time, s.status, w, fit(w), 6)))
 
-    assert_close(result.share, literal(s.weight))
+    assert_close(result.estimate, literal(s.weight))
     assert_close(result.se, brute.standard_error(brute.influence(literal, s.weight)), 1e-7)
 
 
@@ -258,8 +257,8 @@ def test_right_curves_pass_on_a_coarse_grid_and_wrong_ones_fail():
     result = sr.d_calibration(y, curves)
     assert result.p_value[0] > 0.05
     assert result.p_value[1] < 1e-6
-    assert result.share[10] > result.share[0]
-    ax = result.plot(new_figure().subplots())
+    assert result.estimate[10] > result.estimate[0]
+    ax = result.plot()
     assert ax.get_legend().get_texts()[1].get_text() == "too low: p < 0.001"
     assert_close(sr.pool_imputations([result, result]).p_value, result.p_value)
 

@@ -32,7 +32,7 @@ def test_many_contrasts_keep_their_names():
     ax = gaps.plot()
     assert rows(ax) == list(gaps.names)
     assert legend(ax) == ["at 1 year", "at 3 years"]
-    assert_close(ax.lines[1].get_xdata(), gaps.estimate[:, 1])
+    assert_close([line.get_xdata()[0] for line in ax.lines[1:-1:2]], gaps.estimate[:, 1])
 
 
 def test_brier_shows_the_null_model_and_the_unit():
@@ -45,7 +45,8 @@ def test_brier_shows_the_null_model_and_the_unit():
 
 def test_an_integral_is_labelled_with_its_span():
     assert (
-        sr.auc(Y, S.a, [1, 2, 4]).integrated().plot().get_xlabel() == "Integrated AUC, 1 to 4 years"
+        sr.auc(Y, S.a, [1, 2, 4]).integrated().plot().get_xlabel()
+        == "Integrated AUC from 1 year to 4 years"
     )
 
 
@@ -55,9 +56,9 @@ def test_the_forest_of_a_meta_analysis():
     pooled = result.meta_analysis()
     ax = pooled.plot()
     assert rows(ax)[5:] == ["b", "I", "II", "III", f"Pooled (I² = {pooled.i_squared[1, 0]:.0%})"]
-    assert_close(ax.lines[0].get_xdata()[6:9], result.estimate[1::2, 0])
+    assert_close(ax.lines[2].get_xydata(), np.c_[result.estimate[1::2, 0], 6:9])
     assert_close(
-        ax.lines[2].get_xdata(), [pooled.prediction_lower[1, 0], pooled.prediction_upper[1, 0]]
+        ax.lines[3].get_xdata(), [pooled.prediction_lower[1, 0], pooled.prediction_upper[1, 0]]
     )
     corners = [each[1, 0] for each in (pooled.lower, pooled.estimate, pooled.upper)]
     assert_close(ax.patches[1].get_xy()[:3, 0], corners)
@@ -66,7 +67,10 @@ def test_the_forest_of_a_meta_analysis():
 def test_estimates_against_the_landmark():
     result = sr.auc(Y, S.scores, 2, landmarks=sr.Landmarks([2, 0, 1]))
     ax = result.plot()
-    assert (ax.get_xlabel(), ax.get_ylabel()) == ("Landmark (years)", "AUC over the next 2 years")
+    assert (ax.get_xlabel(), ax.get_ylabel().replace("\n", " ")) == (
+        "Landmark (years)",
+        "AUC at 2 years after each landmark",
+    )
     own = result.to_frame().filter(score="b").sort("landmark")
     assert_close(ax.lines[1].get_xydata(), own["landmark", "estimate"])
     assert len(ax.collections) == 2

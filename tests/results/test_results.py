@@ -144,7 +144,7 @@ def test_columns_of_frames(backend):
     assert frame["n_cases"][0] == ((S.time <= 3) & (S.status == 1)).sum()
     assert frame["n_controls"][0] == ((S.time > 3) | (S.status == 2)).sum()
     assert list(make("contrasts").to_frame(backend).columns) == [*COLUMNS, "p_value"]
-    points = ["threshold", "sensitivity", "specificity", "ppv", "npv"]
+    points = ["score", "time", "threshold", "sensitivity", "specificity", "ppv", "npv"]
     assert list(make("roc").to_frame(backend).columns) == points
 
 

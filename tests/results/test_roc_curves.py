@@ -25,7 +25,7 @@ def test_each_curve_is_that_of_its_own_subjects():
         alone = sr.roc(y, kept.scores[curve.name], curve.time)
         for frame, ask in zip(frames, asks, strict=True):
             own = frame.filter(score=curve.name, time=curve.time, **curve.labels)
-            for column in ask(alone).to_frame().drop("note", strict=False):
+            for column in ask(alone).to_frame().drop("score", "measure", "note", strict=False):
                 assert_close(own[column.name], column, 1e-9, column.name)
 
 
@@ -33,10 +33,10 @@ def test_the_panel_names_each_curve_with_its_area():
     y = sr.Surv.competing(S.time, S.status, cause=1, unit="years")
     curves = sr.roc(y, {"marker": S.a}, [1, 3, 5])
     legend = curves.plot().get_legend()
-    assert legend.get_title().get_text() == "marker"
+    assert legend.get_title().get_text() == "AUC of marker (95% CI)"
     starts = [text.get_text().split(" (")[0] for text in legend.get_texts()]
     times = "1 year", "3 years", "5 years"
-    assert starts == [f"{t}: AUC {c.auc:.3f}" for t, c in zip(times, curves, strict=True)]
+    assert starts == [f"{t}: {c.auc:.3f}" for t, c in zip(times, curves, strict=True)]
 
 
 def test_accuracy_is_pooled_over_imputations_but_chosen_cutoffs_are_not():
@@ -58,7 +58,7 @@ def test_bands_are_monotone_and_hold_their_curve(n, tied):
         for band in [curve.band(), curve.band([0.2, 0.21, 0.6, 0.9])] * (curve.auc_se > 0):
             assert (np.diff([band.lower, band.upper]) <= 0).all()
             assert (
-                np.diff([0 * band.se, band.lower, band.sensitivity, band.upper], axis=0) > -1e-12
+                np.diff([0 * band.se, band.lower, band.estimate, band.upper], axis=0) > -1e-12
             ).all()
 
 

@@ -113,8 +113,8 @@ def test_everything_at_one_horizon_answers_or_says_why_not(name):
         (curve.at(0.5), "sensitivity"),
         (curve.cutoff(bootstrap=sr.Bootstrap(10)), "sensitivity_corrected"),
         (curve.band(), "sensitivity"),
-        (sr.calibration(*arguments, groups=1, censoring=censoring), "observed"),
-        (sr.net_benefit(*arguments, censoring=censoring), "net_benefit"),
+        (sr.calibration(*arguments, groups=1, censoring=censoring), "estimate"),
+        (sr.net_benefit(*arguments, censoring=censoring), "estimate"),
     ]
     for table, column in tables:
         assert (np.isnan(table[column]) == undefined).all(), table.title

@@ -26,8 +26,9 @@ def concordance(
 
     Parameters
     ----------
-    tau : float, optional
+    tau : number or sequence, optional
         Only events at or before this time count. By default all do, up to the end of any `Curves`.
+        With several, a matrix of scores has one column for each.
     method : {"uno", "harrell", "antolini"}
         Uno's weights each pair by the inverse chance of observing it. Harrell's does not, so it
         depends on the pattern of censoring. Both read `Curves` at `tau`. Antolini's is Harrell's

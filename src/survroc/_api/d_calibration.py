@@ -65,7 +65,7 @@ def d_calibration(
     >>> y = sr.Surv.right(gbsg["rfstime"], gbsg["status"])
     >>> X = gbsg[["nodes", "grade"]]
     >>> curves = sr.predict(sr.CoxPH().fit(y[::2], X[::2]), X[1::2])
-    >>> sr.d_calibration(y[1::2], curves, bins=4).share.round(2)
+    >>> sr.d_calibration(y[1::2], curves, bins=4).estimate.round(2)
     array([0.31, 0.26, 0.22, 0.22])
     """
     BINS.check(columns.whole_number(bins, "bins", 2))
@@ -88,7 +88,9 @@ def d_calibration(
         # As in Harrell's C, everyone counts for as long as they are followed.
         require_cumulative(options.get("cases"), "D-calibration")
         options["censoring"], options["cases"] = Unweighted(), UpToTau()
-    analysis = prepare_risks("D-calibration", surv, curves, tau, "curves", "tau", options)
+    analysis = prepare_risks("D-calibration", surv, curves, tau, "curves", options, "tau")
+    if len(analysis.times) > 1:
+        raise ValueError("D-calibration covers all of follow-up up to one `tau`. Give one.")
     refuse_start_stop(analysis.study.cohort.subjects)
     return DCalibration._of(analysis, Histogram(named_as(analysis, found), int(bins), weighted))
 

@@ -8,8 +8,7 @@ from survroc._inference.analysis import Inference
 from survroc._measures.auc import Auc
 from survroc._measures.curve import AveragePrecision, PartialAuc
 from survroc._results.estimates import Estimates
-from survroc._results.roc import RocCurve
-from survroc._results.roc_curves import RocCurves
+from survroc._results.roc import RocCurves
 from survroc._weights.cases import Cumulative, Incident, require_cumulative
 
 
@@ -60,7 +59,8 @@ def auc(
         For out-of-fold scores: pairs are compared within each fold, and the folds averaged.
     within : column, optional
         Strata, such as the site or batch. Subjects are compared only within a stratum, so that
-        differences between strata earn the score nothing.
+        differences between strata earn the score nothing. To adjust many markers for continuous
+        covariates, use `scan(..., measure="hazard_ratio", adjust=...)`.
     by : column, optional
         Groups, such as subgroups or cohorts. Each is analysed on its own.
     landmarks : Landmarks, optional
@@ -109,7 +109,7 @@ def auc(
     return Estimates._of(analysis, Auc())
 
 
-def roc(surv: Any, score: Any, time: Any, **options: Unpack[Options]) -> Any:
+def roc(surv: Any, score: Any, times: Any, **options: Unpack[Options]) -> Any:
     """The time-dependent ROC curve of each score at each horizon.
 
     With scores R, case weights a and control weights b, a threshold c has the sensitivity
@@ -117,7 +117,7 @@ def roc(surv: Any, score: Any, time: Any, **options: Unpack[Options]) -> Any:
 
     Parameters
     ----------
-    score, time, **options
+    score, times, **options
         As the `scores`, `times` and options of `auc`.
 
     Returns
@@ -135,15 +135,13 @@ def roc(surv: Any, score: Any, time: Any, **options: Unpack[Options]) -> Any:
     >>> import survroc as sr
     >>> gbsg = sr.load_dataset("gbsg")
     >>> y = sr.Surv.right(gbsg["rfstime"], gbsg["status"])
-    >>> curve = sr.roc(y, gbsg["nodes"], time=730)
+    >>> curve = sr.roc(y, gbsg["nodes"], times=730)
     >>> round(curve.auc, 3), curve.cutoff().threshold
     (0.673, 3.0)
     >>> [round(curve.auc, 2) for curve in sr.roc(y, gbsg["nodes"], [730, 1826])]
     [0.67, 0.65]
     """
-    analysis = prepare(surv, score, time, "score", time_name="time", several=True, **options)
-    alone = len(analysis.names) * len(analysis.times) == 1 and not analysis.labels
-    return RocCurve._of(analysis) if alone else RocCurves._of(analysis)
+    return RocCurves._from(Estimates._of(prepare(surv, score, times, "score", **options), Auc()))
 
 
 def partial_auc(

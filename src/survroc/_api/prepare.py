@@ -69,20 +69,15 @@ def prepare(
     *,
     probabilities: bool = False,
     time_name: str = "times",
-    several: bool = False,
     **options: Unpack[Options],
 ) -> Analysis:
-    """`name` and `time_name` are what errors call the scores and the horizons. Under another
-    name than "times" there is one horizon, unless `several`.
+    """`name` and `time_name` are what errors call the scores and the horizons.
 
     With `NO_SCORES`, the rest is checked and sorted, ready for `Study.with_scores`.
     """
     specification = specify(options)
     subjects = Subjects(surv, *map(options.get, _DESIGN))
     horizons = subjects.times(times, time_name)
-    if time_name != "times" and not several and len(horizons) > 1:
-        text = "{name:argument} has {count:,} values. Give one horizon in each call."
-        raise ValueError(Message("one_horizon", text, name=time_name, count=len(horizons)))
     given = None
     if scores is not NO_SCORES:
         given = Predictions(scores, name, subjects, horizons, probabilities)
@@ -166,7 +161,13 @@ def refuse_start_stop(subjects: Subjects) -> None:
 
 
 def prepare_risks(
-    measure: str, surv: Any, risks: Any, times: Any, name: str, time_name: str, options: Options
+    measure: str,
+    surv: Any,
+    risks: Any,
+    times: Any,
+    name: str,
+    options: Options,
+    time_name: str = "times",
 ) -> Analysis:
     """For a measure of predicted probabilities, which judges the whole cohort."""
     require_cumulative(options.get("cases"), measure, options.get("controls"))

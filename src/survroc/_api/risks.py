@@ -51,20 +51,20 @@ def brier(surv: Any, risks: Any, times: Any, **options: Unpack[Options]) -> Brie
     >>> brier(Surv.right([1, 2, 3, 4], [1, 1, 0, 1]), [0.9, 0.5, 0.5, 0.1], times=2).estimate
     array([[0.13]])
     """
-    analysis = prepare_risks("The Brier score", surv, risks, times, "risks", "times", options)
+    analysis = prepare_risks("The Brier score", surv, risks, times, "risks", options)
     return BrierEstimates._of(analysis, Brier())
 
 
 def calibration(
     surv: Any,
     risk: Any,
-    time: Any,
+    times: Any,
     *,
     groups: int = 10,
     span: float | None = None,
     **options: Unpack[Options],
 ) -> Calibration:
-    """Observed against predicted risk at one horizon: in figures, in groups and as a curve.
+    """Observed against predicted risk at each horizon: in figures, in groups and as a curve.
 
     The curve regresses being a case on a restricted cubic spline of z = log(−log(1 − risk)), with
     that link and the censoring weights. `summary()` gives observed / expected, the intercept, the
@@ -72,8 +72,8 @@ def calibration(
 
     Parameters
     ----------
-    risk : column, Curves, or a dict or frame of those
-        The probability of the event by `time`.
+    risk : column, matrix, Curves, or a dict or frame of those
+        The probability of the event by the horizon. A matrix has one column for each horizon.
     groups : int
         The number of quantile groups. Tied risks stay together, so there may be fewer.
     span : float, optional
@@ -96,8 +96,8 @@ def calibration(
     Internal Medicine* 176, 105–114.
     """
     limits.THRESHOLDS.check(columns.whole_number(groups, "groups", 1))
-    analysis = prepare_risks("Calibration", surv, risk, time, "risk", "time", options)
-    return Calibration._of(
+    analysis = prepare_risks("Calibration", surv, risk, times, "risk", options)
+    return Calibration._in_groups(
         analysis, int(groups), None if span is None else columns.share(span, "span")
     )
 
@@ -105,7 +105,7 @@ def calibration(
 def net_benefit(
     surv: Any,
     risk: Any,
-    time: Any,
+    times: Any,
     *,
     thresholds: Any = None,
     standardised: bool = False,
@@ -118,8 +118,8 @@ def net_benefit(
 
     Parameters
     ----------
-    risk : column, Curves, or a dict or frame of those
-        The probability of the event by `time`.
+    risk : column, matrix, Curves, or a dict or frame of those
+        The probability of the event by the horizon. A matrix has one column for each horizon.
     thresholds : sequence, optional
         From 0 up to, but not including, 1. By default 0.01 to 0.99, with finer steps near 0 if
         under 5% of subjects are cases.
@@ -141,9 +141,9 @@ def net_benefit(
     if not isinstance(standardised, bool | np.bool_):
         raise TypeError(f"`standardised` must be True or False, got {columns.brief(standardised)}.")
     grid = None if thresholds is None else _read_risk_thresholds(thresholds)
-    analysis = prepare_risks("Net benefit", surv, risk, time, "risk", "time", options)
+    analysis = prepare_risks("Net benefit", surv, risk, times, "risk", options)
     measure = NetBenefit(_default_thresholds(analysis) if grid is None else grid, standardised)
-    return DecisionCurve._of(analysis, measure, zoomed=grid is None)
+    return DecisionCurve._of(analysis, measure, _zoomed=grid is None)
 
 
 def _read_risk_thresholds(thresholds: Any) -> Floats:
@@ -160,7 +160,7 @@ def _default_thresholds(analysis: Analysis) -> Floats:
     """They follow the outcomes and not the risks, so that imputed data sets share them."""
     cases = everyone = 0.0
     for cohort in (study.cohort for study in analysis.studies):
-        early = slice(cohort.split(analysis.times[0]))
+        early = slice(cohort.split(analysis.times.min()))
         cases += cohort.weight[early] @ (cohort.status[early] == EVENT)
         everyone += cohort.weight.sum()
     powers = [p for p in range(3, _FINEST + 1) if 0 < cases < everyone * _RARE / 10 ** (p - 3)]

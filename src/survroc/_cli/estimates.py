@@ -10,7 +10,6 @@ from survroc._cli.paths import Destination
 from survroc._cli.settings import Settings
 
 if TYPE_CHECKING:
-    from survroc import Estimates
     from survroc._cli.dataset import Dataset
 
 
@@ -80,18 +79,28 @@ def _reference(typed: str | None, result: Any) -> tuple[str | None, Any]:
     return "score", one_of(scores, typed, "--reference")
 
 
-def run(given: dict[str, Any], measure: Callable[["Dataset"], "Estimates"]) -> None:
-    """`given` holds the shared options, those of the output and those of `Wanted`."""
+def run(
+    given: dict[str, Any],
+    measure: Callable[["Dataset"], Any],
+    part: Callable[[Any], Any] | None = None,
+    *,
+    has_own_rival: bool = False,
+) -> None:
+    """`given` holds the shared options, those of the output and those of `Wanted`.
+
+    With `part`, the tables come from that part of the result, and the plot from all of it.
+    """
     settings = Settings.taken_from(given)
-    destination, wanted = Destination.taken_from(given, settings.file), Wanted(**given)
-    wanted.check(settings)
+    destination, wanted = Destination.taken_from(given, *settings.files), Wanted(**given)
+    wanted.check(settings, has_own_rival=has_own_rival)
 
     from survroc._cli.dataset import read_dataset
     from survroc._cli.output import deliver
     from survroc._cli.printout import Printout
 
     data = read_dataset(settings)
-    over_time, integrals = wanted.derive(data.pooled(measure))
+    whole = data.pooled(measure)
+    over_time, integrals = wanted.derive(part(whole) if part else whole)
     results = [*over_time, *integrals]
 
     def fill(printout: Printout) -> None:
@@ -99,5 +108,5 @@ def run(given: dict[str, Any], measure: Callable[["Dataset"], "Estimates"]) -> N
             printout.result(result)
         printout.definitions(results[0].definitions, data.reversed)
 
-    tables = [results[-1]._columns()]
-    deliver(destination, fill, tables, data.notes, lambda f: over_time[-1].plot(f.add_subplot()))
+    drawn = whole if part else over_time[-1]
+    deliver(destination, fill, [results[-1]._columns()], data.notes, lambda ax: drawn.plot(ax))

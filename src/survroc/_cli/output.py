@@ -16,10 +16,10 @@ from survroc._cli.voice import COMMAND
 from survroc._io.frames import to_frame
 from survroc._io.output import write_atomically
 from survroc._io.text import Columns, printable, spreadsheet_text
-from survroc._results import figures
+from survroc._results import plots
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from matplotlib.axes import Axes
 
 _ROWS_AT_ONCE = 200_000
 
@@ -29,11 +29,12 @@ def deliver(
     printout: Callable[[Printout], None],
     tables: Iterable[Columns],
     notes: Sequence[str],
-    draw: Callable[["Figure"], object],
+    draw: Callable[["Axes"], object],
 ) -> None:
     """`printout` fills in the table form. CSV and JSON hold the `tables`, one under another."""
     if destination.plot:
-        write(destination.plot, render(draw, figures.format_of(destination.plot)))
+        kind = plots.format_of(destination.plot)
+        write(destination.plot, plots.to_bytes(plots.figure_of(draw), kind))
     if destination.format == "table":
         printout(lines := Printout())
         show(lines, notes, destination.path)
@@ -42,14 +43,6 @@ def deliver(
         frames = (to_frame(each, "polars", COMMAND) for each in tables)
         slices = (part for frame in frames for part in _slices(frame))
         write(destination.path, (_as_csv if destination.format == "csv" else _as_json)(slices))
-
-
-def render(
-    draw: Callable[["Figure"], object], kind: str, dpi: int = figures.DOTS_PER_INCH
-) -> bytes:
-    figure = figures.new_figure()
-    draw(figure)
-    return figures.to_bytes(figure, kind, dpi)
 
 
 def show(printout: Printout, notes: Sequence[str] = (), path: Path | None = None) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from click import UsageError
 
-from survroc._results import figures
+from survroc._results import plots
 
 _TABLE_FORMATS = {"": "table", ".txt": "table", ".csv": "csv", ".json": "json"}
 
@@ -29,7 +29,7 @@ class Destination:
         format, output, plot = (given.pop(name) for name in ("format", "output", "plot"))
         path, figure = writable("-o", output, inputs), writable("--plot", plot, inputs)
         if plot is not None:
-            figures.format_of(plot)
+            plots.format_of(plot)
         if path and figure and os.path.realpath(path) == os.path.realpath(figure):
             raise UsageError("-o and --plot name the same file. Give each its own.")
         format = format or _TABLE_FORMATS.get(path.suffix.lower() if path else "")

@@ -1,16 +1,13 @@
 """Results as lines of text for people to read."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from textwrap import TextWrapper
 from typing import Any
-
-import numpy as np
 
 from survroc._base.messages import listing
 from survroc._cli.voice import COMMAND
 from survroc._io.text import Columns, printable, text_table
-from survroc._results.definitions import Definitions, times_in_words
+from survroc._results.definitions import Definitions
 from survroc._results.table import Result
 
 _PROSE = TextWrapper(80, break_long_words=False, break_on_hyphens=False)
@@ -33,12 +30,7 @@ class Printout:
         heading = [(printable(title), "bold")] if title else []
         self._add([*heading, (header, "underline"), *((row, "") for row in rows)])
 
-    def definitions(
-        self, definitions: Definitions, reverse: Sequence[str] = (), times: Sequence[float] = ()
-    ) -> None:
-        """`times` are all the horizons, if the definitions are those of one result among many."""
-        if times:
-            definitions = replace(definitions, horizons=times_in_words(np.array(times)))
+    def definitions(self, definitions: Definitions, reverse: Sequence[str] = ()) -> None:
         rule = [f"Reversed: positive is below the threshold for {listing(reverse)}"]
         self.paragraph([*definitions.lines(), *(rule if reverse else [])], "dim")
 

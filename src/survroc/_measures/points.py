@@ -1,5 +1,6 @@
 """The points of one score's ROC curve."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,21 +85,31 @@ def curve_points(score: Scores, weights: Weights) -> Points:
 
 
 def vertical_average(score: Scores, weights: Weights) -> Points:
-    """The mean sensitivity of the folds or strata at each specificity. It has no thresholds.
-
-    Each rank lowers its part's curve, at one specificity if it holds no controls and otherwise
-    evenly along a stretch. So the mean curve is a running sum of those drops and slopes.
-    """
+    """The mean curve of the folds or strata, which count as they do in the AUC."""
     pairs, bounds = Pairs(score, weights), score.ranks(weights.cohort.parts).bounds
     share = Combined(pairs.auc, pairs.cases, weights).d_value[0]
     table = weight_by_rank(score, weights, weights.control)[0]
-    pieces = []
+    steps = []
     for p in np.flatnonzero(share):
         case, control = table[bounds[p] : bounds[p + 1]].T
         passed = at_or_below(control)
         passed /= passed[-1]
-        pieces.append(np.array([passed[:-1], passed[1:], case * (share[p] / case.sum())]))
-    start, stop, drop = np.concatenate(pieces, axis=1)
+        steps.append(np.array([passed[:-1], passed[1:], case * (share[p] / case.sum())]))
+    return _summed_steps(*np.concatenate(steps, axis=1))
+
+
+def mean_curve(curves: Sequence[Points]) -> Points:
+    """The mean of the curves of imputations or repeats."""
+    steps = [[c.specificity[:-1], c.specificity[1:], -np.diff(c.sensitivity)] for c in curves]
+    return _summed_steps(*np.concatenate(steps, axis=1))
+
+
+def _summed_steps(start: Floats, stop: Floats, drop: Floats) -> Points:
+    """The mean sensitivity at each specificity, from several curves' steps. It has no thresholds.
+
+    Each step lowers its curve by `drop`, evenly from the specificity `start` to `stop`, or at once
+    if those are equal. So the mean curve is a running sum of those drops and slopes.
+    """
     corners, place = np.unique(np.append(start, stop), return_inverse=True)
     first, last = place.reshape(2, -1)
 

@@ -1,27 +1,32 @@
 """Accuracy at given thresholds, and at a cutoff chosen from the data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from survroc._base import limits
 from survroc._base.messages import Message
-from survroc._base.types import Array, Floats
+from survroc._base.types import Array, Floats, lazy, read_only
 from survroc._data import columns
-from survroc._inference.analysis import Analysis
-from survroc._inference.bootstrap import lost_replicates
+from survroc._inference.bootstrap import Bootstrap, lost_replicates
 from survroc._inference.ledger import Ledger, add_note
+from survroc._inference.optimism import cutoff_replicates
+from survroc._inference.run import run
 from survroc._io.text import Columns
-from survroc._measures.points import Points
+from survroc._measures.cutoffs import Optimism, Rule
+from survroc._measures.points import Points, Tails
 from survroc._measures.thresholds import MEASURES, Accuracy
-from survroc._results.estimate_table import EstimateTable
-from survroc._results.estimates import Estimates
+from survroc._results.estimates import Estimates, ledger_columns
 from survroc._results.table import Table
 from survroc._weights.cases import Windows
 
-_PARTS = ("se", "lower", "upper", "corrected")
-_LABELS = ("score", "group", "landmark", "time")
+T = TypeVar("T", bound=Table)
+
+_SPREAD = ("threshold_lower", "threshold_upper")
+# The columns that each measure has its own value of, and what they add to its name as attributes.
+_SUFFIXES = {"estimate": ""} | {name: f"_{name}" for name in ("se", "lower", "upper", "corrected")}
 _REASONS = {
     "no_prevalence": "PPV and NPV exist for cumulative cases only",
     "nobody_positive": "nobody is positive, so PPV and LR+ are undefined",
@@ -31,59 +36,108 @@ _REASONS = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class AccuracyTable(Table):
-    """A row for each `threshold`, and for each curve if there are several.
+class AccuracyTable(Estimates):
+    """A row for each curve, `threshold` and `measure`.
 
     The measures are `sensitivity`, `specificity`, `ppv`, `npv`, `lr_positive` and `lr_negative`.
-    Each has columns like `ppv_se`, `ppv_lower` and `ppv_upper`. A chosen cutoff also has
-    `threshold_lower`, `threshold_upper` and columns like `ppv_corrected`.
+    A chosen cutoff also has the columns `corrected`, `threshold_lower` and `threshold_upper`.
+
+    Each measure is an attribute too, with one value for each curve and threshold, as are `ppv_se`,
+    `ppv_lower`, `ppv_upper`, `ppv_corrected` and their like. The attributes `threshold`, `note`,
+    `score` and so on have that same length.
     """
 
-    # None for chosen cutoffs, which differ from one curve or data set to the next.
-    _ledger: Ledger | None = None
+    # Each curve and data set chooses its own cutoff, so cutoffs are neither compared nor pooled.
+    _is_chosen: bool = False
 
-    def contrasts(self, reference: Any = None, *, between: str | None = None) -> EstimateTable:
-        """Differences in each measure at each threshold, as in `Estimates.contrasts`."""
-        return self._long("contrasts").contrasts(reference, between=between)
+    @classmethod
+    def _at(cls, area: Estimates, thresholds: Floats, one_value: bool) -> Self:
+        """The accuracy of each curve that has one of these areas."""
+        ledger = area._ledger.derive(lambda of: _accuracy(of, thresholds))
+        return cls._from(ledger, "Accuracy", area.definitions, _one_value=one_value, _listed=True)
 
-    def meta_analysis(self) -> EstimateTable:
-        """Each measure pooled over the groups of `by=`, as in `Estimates.meta_analysis`."""
-        return self._long("meta_analysis").meta_analysis()
+    @classmethod
+    @np.errstate(all="ignore")
+    def _chosen(
+        cls, area: Estimates, curve: Points, rule: Rule, bootstrap: Bootstrap | None
+    ) -> Self:
+        """At the cutoff of the one curve that has this area."""
+        analysis = area._ledger.analysis
+        tails = Tails.of(analysis.study.scores.at(0), analysis.study.weights(0))
+        chosen = np.array([np.nan])
+        if not np.isnan(float(area)):
+            chosen = curve.thresholds[[curve.place(tails.thresholds[rule.choose(tails)])]]
+        table = cls._at(area, chosen, one_value=True)
+        table = replace(table, title=f"Cutoff by {rule}", _is_chosen=True)
+        if not bootstrap:
+            return table
+        draws = cutoff_replicates(analysis, tails, Optimism(rule, curve), bootstrap)
+        return table._adding(**_corrected(table, curve, draws))
 
-    def _long(self, method: str) -> EstimateTable:
-        ledger = self._data_for(method)
-        return EstimateTable._listing(Estimates._from(ledger, Accuracy.label, self.definitions))
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._side_by_side:
+            return read_only(self._data[name])
+        column = self._side_by_side[name]
+        return column.item() if self._one_value else read_only(column)
+
+    def _readable(self) -> Sequence[str]:
+        return list(self._data | self._side_by_side)
+
+    @lazy
+    def _side_by_side(self) -> dict[str, Array]:
+        """A row for each curve and threshold, with columns for each measure."""
+        grid = {name: column.reshape(-1, len(MEASURES)) for name, column in self._data.items()}
+        wide = {name: grid[name][:, 0] for name in grid if name not in (*_SUFFIXES, "measure")}
+        for place, measure in enumerate(MEASURES):
+            wide |= {measure + end: grid[n][:, place] for n, end in _SUFFIXES.items() if n in grid}
+        return wide
+
+    def _tabulate(self, ledger: Ledger) -> dict[str, Array]:
+        shape = -1, len(MEASURES), ledger.labels["threshold"].count, len(ledger.times)
+        # The measures of one horizon and threshold lie together.
+        order = np.arange(ledger.estimate.size).reshape(shape).transpose(0, 3, 2, 1).ravel()
+        data = {name: column[order] for name, column in ledger_columns(ledger).items()}
+        sensitivity, specificity = data["estimate"].reshape(-1, len(MEASURES)).T[:2]
+        at_end = np.isin(sensitivity, (0, 1)) | np.isin(specificity, (0, 1))
+        applies = {
+            "no_prevalence": np.full(len(at_end), isinstance(ledger.analysis.study.cases, Windows)),
+            "nobody_positive": (sensitivity == 0) & (specificity == 1),
+            "nobody_negative": (sensitivity == 1) & (specificity == 0),
+            "extreme_ratio": at_end & (sensitivity + specificity != 1),
+        }
+        note = ledger.note.ravel()[order[:: len(MEASURES)]]
+        for code, where in applies.items():
+            add_note(note, where, Message(code, _REASONS[code]))
+        return data | {"note": note.repeat(len(MEASURES))}
 
     def _data_for(self, method: str) -> Ledger:
-        if self._ledger is None:
+        if self._is_chosen:
             text = (
                 "Each curve and data set chooses its own cutoff, so cutoffs cannot be compared or "
                 "pooled. Fix a threshold, and take the accuracy at it."
             )
             raise ValueError(Message("chosen_cutoffs", text))
-        return self._ledger
+        return super()._data_for(method)
 
-    def _with(self, ledger: Ledger, pooling: str) -> Self:
-        stated = replace(self.definitions, pooling=pooling)
-        return replace(self, _data=wide_columns(ledger), definitions=stated, _ledger=ledger)
+    def _compared(self, method: str) -> Estimates:
+        return self._derived(self.title, self._data_for(method))
 
     def _shown(self) -> list[Columns]:
-        data, count = self._data, len(self._data["threshold"])
-        labels = {name: data[name] for name in _LABELS if name in data}
+        (shown,), wide = super()._shown(), self._side_by_side
+        if _SPREAD[0] not in shown:
+            return [shown]
+        labels = [name for name in shown if name in wide and name not in ("note", *_SPREAD)]
+        spread = {name: wide[name] for name in (*labels, *_SPREAD)}
+        return [{name: shown[name] for name in shown if name not in _SPREAD}, spread]
 
-        def long(suffix: str) -> Array:
-            return np.column_stack([data[name + suffix] for name in MEASURES]).ravel()
 
-        table = {
-            **{name: column.repeat(len(MEASURES)) for name, column in labels.items()},
-            "threshold": data["threshold"].repeat(len(MEASURES)),
-            "measure": np.tile(list(MEASURES), count),
-            "estimate": long(""),
-            **{part: long(f"_{part}") for part in _PARTS if f"ppv_{part}" in data},
-            "note": data["note"].repeat(len(MEASURES)),
-        }
-        spread = {name: data[name] for name in data if name.startswith("threshold")}
-        return [table, labels | spread] if len(spread) > 1 else [table]
+def mirrored(table: T) -> T:
+    """For a negated score: −x > c means x < −c, so thresholds and their limits turn round."""
+    sources = zip(("threshold", *_SPREAD), ("threshold", *_SPREAD[::-1]), strict=True)
+    # Subtracting from 0 never gives −0.
+    return table._adding(
+        **{new: 0 - table._data[old] for new, old in sources if new in table._data}
+    )
 
 
 def read_thresholds(threshold: Any) -> Floats:
@@ -97,72 +151,30 @@ def read_thresholds(threshold: Any) -> Floats:
     return thresholds
 
 
-def accuracy(analysis: Analysis, thresholds: Floats, notes: Array | None = None) -> Ledger:
-    """`notes` are the AUC's, for each curve. Every row of a curve repeats its note."""
-    per_curve = len(MEASURES) * len(thresholds)
-    limits.CELLS.check(len(analysis.cells) * len(analysis.names) * len(analysis.times) * per_curve)
-    ledger = analysis.run(Accuracy(thresholds))
+def _accuracy(area: Ledger, thresholds: Floats) -> Ledger:
+    """Every row of a curve repeats the note of its area."""
+    analysis, per_curve = area.analysis, len(MEASURES) * len(thresholds)
+    limits.CELLS.check(area.estimate.size * per_curve)
+    ledger = run(analysis, Accuracy(thresholds))
     if isinstance(analysis.study.cases, Windows):
         predictive = np.isin(ledger.labels["measure"].values, ("ppv", "npv"))
         ledger.estimate[predictive] = np.nan
-    note = ledger.note if notes is None else notes.repeat(per_curve, axis=0)
-    return replace(ledger, note=note)
+    return replace(ledger, note=area.note.repeat(per_curve, axis=0))
 
 
-def wide_columns(ledger: Ledger) -> dict[str, Array]:
-    """A row for each curve and threshold, with the measures side by side."""
-    count, horizons = ledger.labels["threshold"].count, len(ledger.times)
-
-    def by_measure(values: Array) -> Array:
-        every = np.broadcast_to(values, ledger.estimate.shape)
-        every = every.reshape(-1, len(MEASURES), count, horizons)
-        return every.transpose(1, 0, 3, 2).reshape(len(MEASURES), -1)
-
-    labels = {name: label.values[:, None] for name, label in ledger.labels.items()}
-    labels["time"] = ledger.times
-    several = len(ledger.estimate) * horizons > len(MEASURES) * count or ledger.analysis.labels
-    shown = [name for name in _LABELS if name in labels and several]
-    data = {name: by_measure(labels[name])[0] for name in (*shown, "threshold")}
-    parts = [by_measure(each) for each in (ledger.estimate, ledger.se, *ledger.limits())]
-    for place, name in enumerate(MEASURES):
-        for suffix, values in zip(("", "_se", "_lower", "_upper"), parts, strict=True):
-            data[name + suffix] = values[place]
-
-    sensitivity, specificity = data["sensitivity"], data["specificity"]
-    at_end = np.isin(sensitivity, (0, 1)) | np.isin(specificity, (0, 1))
-    applies = {
-        "no_prevalence": np.full(len(at_end), isinstance(ledger.analysis.study.cases, Windows)),
-        "nobody_positive": (sensitivity == 0) & (specificity == 1),
-        "nobody_negative": (sensitivity == 1) & (specificity == 0),
-        "extreme_ratio": at_end & (sensitivity + specificity != 1),
-    }
-    data["note"] = by_measure(ledger.note)[0].copy()
-    for code, where in applies.items():
-        add_note(data["note"], where, Message(code, _REASONS[code]))
-    return data
-
-
-@np.errstate(all="ignore")
-def corrected_columns(
-    curve: Points, draws: Floats, apparent: dict[str, Array], level: float
-) -> dict[str, Array]:
+def _corrected(apparent: AccuracyTable, curve: Points, draws: Floats) -> dict[str, Array]:
     """Subtract the mean optimism of the replicates, whose values of `Optimism` are `draws`."""
     defined = ~np.isnan(draws)
-    mean = np.nansum(draws, axis=1) / defined.sum(axis=1)
-    gains = zip(Points._fields[1:], mean[1:], strict=True)
-    fair = {name: np.clip(apparent[name] - gain, 0, 1) for name, gain in gains}
-    fair["lr_positive"] = fair["sensitivity"] / (1 - fair["specificity"])
-    fair["lr_negative"] = (1 - fair["sensitivity"]) / fair["specificity"]
+    gains = (np.nansum(draws, axis=1) / defined.sum(axis=1))[1:]
+    shares = np.clip(apparent.estimate[: len(gains)] - gains, 0, 1)
+    sensitivity, specificity = shares[:2]
+    ratios = sensitivity / (1 - specificity), (1 - sensitivity) / specificity
 
     spread, places = np.full(2, np.nan), draws[0, defined[0]]
     if len(places):
-        tails = [(1 - level) / 2, (1 + level) / 2]
+        tails = [(1 - apparent.level) / 2, (1 + apparent.level) / 2]
         spread = curve.thresholds[np.quantile(places, tails, method="nearest").astype(int)]
-    note = apparent["note"].copy()
-    add_note(note, np.ones(1, bool), lost_replicates(draws[:1]))
-    return {
-        **{f"{name}_corrected": value for name, value in fair.items()},
-        "threshold_lower": spread[:1],
-        "threshold_upper": spread[1:],
-        "note": note,
-    }
+    note = apparent._data["note"].copy()
+    add_note(note, np.ones(len(note), bool), lost_replicates(draws[:1]))
+    ends = {name: np.full(len(note), end) for name, end in zip(_SPREAD, spread, strict=True)}
+    return {"corrected": np.append(shares, ratios), **ends, "note": note}

@@ -1,7 +1,7 @@
 """Observed against predicted risk."""
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -13,10 +13,9 @@ from survroc._io.text import Columns
 from survroc._measures.calibration import CURVE_POINTS, SUMMARY, CalibrationTable
 from survroc._measures.cloglog import risk_slope, to_risk
 from survroc._results import plots
-from survroc._results.definitions import Definitions, define
-from survroc._results.estimate_table import EstimateTable
-from survroc._results.estimates import Estimates
-from survroc._results.table import Table, long_columns
+from survroc._results.captions import row_names, time_text
+from survroc._results.estimates import Estimates, ledger_columns
+from survroc._results.table import Table, rows_where
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,11 +35,21 @@ _DEPTH, _BINS = 0.14, 40
 _PAST_GROUPS = 3
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Calibration(Table):
-    """A row for each quantile group of each risk. `summary()` gives the figures to report.
+def _of_summary(name: str) -> Any:
+    def one_measure(self: "Calibration") -> Estimates:
+        rows = np.flatnonzero(self._ledger.labels["measure"].codes == list(SUMMARY).index(name))
+        (title, ideal), ledger = _MEASURES[name], self._ledger.take(rows, ("measure",))
+        return Estimates._from(ledger, title, self.definitions, ideal)._where(**self._only)
 
-    The columns are `score`, `n`, `predicted`, `observed`, `se`, `lower`, `upper` and `note`.
+    return property(one_measure)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Calibration(Estimates):
+    """The observed risk in each quantile group of each risk. `summary()` has the figures to report.
+
+    Each group also has its size `n` and its mean `predicted` risk. `contrasts()`, `band()`,
+    `integrated()` and `meta_analysis()` are those of the summary.
 
     Attributes
     ----------
@@ -51,49 +60,25 @@ class Calibration(Table):
         Each measure of `summary()` on its own.
     """
 
-    smooth: Table
-    observed_expected: Estimates
-    intercept: Estimates
-    slope: Estimates
-    ici: Estimates
-    e50: Estimates
-    e90: Estimates
-    _ledger: Ledger
     _measure: CalibrationTable
+    _listed: bool = True
+
+    observed_expected, intercept, slope, ici, e50, e90 = map(_of_summary, SUMMARY)
 
     @classmethod
-    def _of(cls, analysis: Analysis, groups: int, span: float | None) -> Self:
+    def _in_groups(cls, analysis: Analysis, groups: int, span: float | None) -> Self:
         measure = CalibrationTable(groups, span)
-        return cls._from(analysis.run(measure), measure, define(analysis, compares_scores=False))
+        return cls._of(analysis, measure, _measure=measure)
 
-    @classmethod
-    def _from(cls, ledger: Ledger, measure: CalibrationTable, stated: Definitions) -> Self:
-        place = ledger.labels["measure"].codes
-        points = np.flatnonzero(place >= len(SUMMARY))
-        data = long_columns(ledger.take(points), "observed", drop=("measure",))
-        labels = {name: data.pop(name) for name in ("score", *ledger.analysis.labels)}
-        n, predicted = _positions(ledger, measure)
-        grouped = place[points] < len(SUMMARY) + measure.groups
-        data = {**labels, "n": n, "predicted": predicted, **data}
-        groups, smooth = (
-            {name: column[rows] for name, column in data.items()}
-            for rows in (grouped & (n > 0), ~grouped & ~np.isnan(predicted))
-        )
-        if not measure.span:
-            smooth["se"] = smooth["se"] * risk_slope(smooth["observed"])
-            smooth |= {name: to_risk(smooth[name]) for name in ("observed", "lower", "upper")}
-        summary = (
-            Estimates._from(
-                ledger.take(np.flatnonzero(place == k), ("measure",)), title, stated, ideal
-            )
-            for k, (title, ideal) in enumerate(map(_MEASURES.__getitem__, SUMMARY))
-        )
-        title = f"Calibration at {ledger.times[0]:g}"
-        curve = Table(f"{title}, smoothed", smooth, stated, False)
-        each = dict(zip(SUMMARY, summary, strict=True))
-        return cls(title, groups, stated, False, curve, **each, _ledger=ledger, _measure=measure)
+    @property
+    def smooth(self) -> Table:
+        data = self._points(self._ledger, grouped=False)
+        if not self._measure.span:
+            data["se"] = data["se"] * risk_slope(data["estimate"])
+            data |= {name: to_risk(data[name]) for name in ("estimate", "lower", "upper")}
+        return Table("Smooth calibration curve", data, self.definitions)._where(**self._only)
 
-    def summary(self) -> EstimateTable:
+    def summary(self) -> Estimates:
         """The figures that a validation reports, with limits.
 
         With p the risk, z = log(−log(1 − p)), and regressions of being a case that have that link:
@@ -109,74 +94,87 @@ class Calibration(Table):
 
         Returns
         -------
-        EstimateTable
-            With columns `score`, `measure`, `estimate`, `se`, `lower`, `upper` and `note`, and
-            with `contrasts()` and `meta_analysis()`.
+        Estimates
+            With a row for each risk, `measure` and horizon.
         """
         rows = np.flatnonzero(self._ledger.labels["measure"].codes < len(SUMMARY))
-        estimates = Estimates._from(self._ledger.take(rows), "Calibration", self.definitions)
-        return EstimateTable._listing(estimates)
+        return self._derived("Calibration", self._ledger.take(rows))._where(**self._only)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The smooth curve with its band, the groups with limits, and a histogram of the risks.
 
-        More than three curves are drawn alone, without limits.
+        Each horizon has a panel. More than three curves in one are drawn alone, without limits.
         """
-        ratio, smooth = self.observed_expected, self.smooth
-        by = f"risk by {plots.time_text(ratio.times[0], self.definitions.unit)}"
-        ax = plots.axes(ax, f"Predicted {by}", f"Observed {by}", square=True)
+        times, smooth = np.unique(self.times), self.smooth
+        panels = plots.panels(ax, len(times), square=True)
+        for time, panel in zip(times, panels, strict=True):
+            self._where(time=time)._draw(panel, smooth._where(time=time))
+        return panels[0]
+
+    def _draw(self, ax: "Axes", smooth: Table) -> None:
+        ratio, slope = self.observed_expected, self.slope
+        by = f"risk by {time_text(self.times[0], self.definitions.unit)}"
+        plots.axes(ax, f"Predicted {by}", f"Observed {by}", square=True)
         few = len(ratio.names) <= plots.MOST_BANDS
         # A few outlying risks must not squeeze the rest into a corner.
         farthest = _PAST_GROUPS * np.nanmax([0, *self.predicted])
-        near = smooth.predicted.clip(max=farthest), smooth.observed[smooth.predicted <= farthest]
+        near = smooth.predicted.clip(max=farthest), smooth.estimate[smooth.predicted <= farthest]
         highest = [*near[0], *near[1], *(self.upper if few else ()), 1e-6]
         top = min(1, 1.05 * np.nanmax(highest))
-        for k, name in enumerate(plots.row_names(ratio.names, ratio.labels)):
-            on, own = (_rows_of(table, ratio, k) for table in (smooth, self))
-            figures = f"O/E {ratio.estimate[k, 0]:.2f}, slope {self.slope.estimate[k, 0]:.2f}"
+        for k, name in enumerate(row_names(ratio.names, ratio.labels)):
+            own = {"score": ratio.names[k]} | {n: values[k] for n, values in ratio.labels.items()}
+            curve, groups = smooth._where(**own), self._where(**own)
+            figures = f"O/E {ratio.estimate[k, 0]:.2f}, slope {slope.estimate[k, 0]:.2f}"
             label = f"{name}: {figures.replace('nan', 'undefined')}"
-            colour = plots.series(ax, smooth.predicted[on], smooth.observed[on], label)
+            colour = plots.series(ax, curve.predicted, curve.estimate, label)
             if few:
-                plots.band(ax, smooth.predicted[on], smooth.lower[on], smooth.upper[on], colour)
-                columns = (self.predicted, self.observed, self.lower, self.upper)
-                x, y, lower, upper = (column[own] for column in columns)
-                plots.whiskers(ax, x, y, lower, upper, colour)
-            counts, edges = self._histogram(k, top)
-            base = -_DEPTH * top
+                plots.band(ax, curve.predicted, curve.lower, curve.upper, colour)
+                ax.vlines(groups.predicted, groups.lower, groups.upper, color=colour, linewidth=1)
+                ax.plot(groups.predicted, groups.estimate, "o", color=colour, markersize=4)
+            counts, base = groups._histogram(top), -_DEPTH * top
             heights = base * (1 - 0.85 * counts / max(counts.max(), 1))
-            ax.stairs(
-                heights,
-                edges,
-                baseline=base,
-                color=colour,
-                fill=few,
-                alpha=0.4 if few else 1,
-                linewidth=0.7,
-            )
+            style = {"color": colour, "fill": few, "alpha": 0.4 if few else 1, "linewidth": 0.7}
+            ax.stairs(heights, np.linspace(0, top, _BINS + 1), baseline=base, **style)  # type: ignore[arg-type]
         plots.guide(ax, [0, 1], [0, 1])
         ax.set_ylim(0, top)  # The histogram lies below 0, where there are no ticks.
         ax.set_yticks([tick for tick in ax.get_yticks() if 0 <= tick <= top])
         ax.set(xlim=(-0.01 * top, 1.01 * top), ylim=(-_DEPTH * top, 1.01 * top))
-        return plots.legend(ax, "upper left")
+        plots.legend(ax, "upper left")
 
-    def _histogram(self, row: int, top: float) -> tuple[Floats, Floats]:
+    def _histogram(self, top: float) -> Floats:
         """The weight of one curve's risks in even bins, over all imputations or repeats."""
-        counts, edges = np.zeros(_BINS), np.linspace(0, top, _BINS + 1)
+        first, counts = self._ledger.analysis, np.zeros(_BINS)
+        cells = {name: label.values for name, label in first.labels.items()}
+        cell = int(rows_where(cells, self._only).argmax()) if cells else 0
+        k, h = first.names.index(self._only["score"]), first.times.tolist().index(self.times[0])
         for analysis in _analyses(self._ledger):
-            cell, k = divmod(row, len(analysis.names))
             if study := analysis.cells[cell]:
-                risks = study.scores.at(0).values[k]
+                risks = study.scores.at(h).values[k]
                 counts += np.histogram(risks, _BINS, (0, top), weights=study.weight)[0]
-        return counts, edges
+        return counts
 
-    def _data_for(self, method: str) -> Ledger:
-        return self._ledger
+    def _tabulate(self, ledger: Ledger) -> dict[str, Array]:
+        return self._points(ledger, grouped=True)
 
-    def _with(self, ledger: Ledger, pooling: str) -> Self:
-        return self._from(ledger, self._measure, replace(self.definitions, pooling=pooling))
+    def _points(self, ledger: Ledger, grouped: bool) -> dict[str, Array]:
+        """The quantile groups that hold anyone, or else the points of the smooth curve."""
+        count, groups = ledger.labels["measure"].count, self._measure.groups
+        own = slice(groups) if grouped else slice(groups, None)
+        every = np.arange(ledger.estimate.size).reshape(-1, count, len(ledger.times))
+        # The points of one curve lie together.
+        entries = every.swapaxes(1, 2)[..., len(SUMMARY) :][..., own].ravel()
+        n, predicted = (each[..., own].ravel() for each in _positions(ledger, self._measure))
+        kept = n > 0 if grouped else ~np.isnan(predicted)
+        data = {name: column[entries[kept]] for name, column in ledger_columns(ledger).items()}
+        labels = {name: data[name] for name in ("score", *ledger.analysis.labels, "time")}
+        values = {name: data[name] for name in ("estimate", "se", "lower", "upper", "note")}
+        return {**labels, "n": n[kept], "predicted": predicted[kept], **values}
+
+    def _compared(self, method: str) -> Estimates:
+        return self.summary()._compared(method)
 
     def _shown(self) -> list[Columns]:
-        return [self._data, self.summary()._data]
+        return [self._data, *self.summary()._shown()]
 
 
 def _analyses(ledger: Ledger) -> list[Analysis]:
@@ -187,22 +185,16 @@ def _analyses(ledger: Ledger) -> list[Analysis]:
 def _positions(ledger: Ledger, measure: CalibrationTable) -> tuple[Array, Floats]:
     """The size and predicted risk of every group and point, averaged over pooled data sets."""
     analyses, first = _analyses(ledger), ledger.analysis
-    shape = len(analyses), len(first.cells), len(first.names), measure.groups + CURVE_POINTS
-    n, predicted = np.zeros(shape), np.full(shape, np.nan)
-    for member, cell, k in np.ndindex(shape[:3]):
+    shape = len(analyses), len(first.cells), len(first.names), len(first.times)
+    n = np.zeros((*shape, measure.groups + CURVE_POINTS))
+    predicted = np.full(n.shape, np.nan)
+    for member, cell, k, h in np.ndindex(shape):
         study = analyses[member].cells[cell]
-        if study and not (study.scores.absent is not None and study.scores.absent[k, 0]):
+        if study and not (study.scores.absent is not None and study.scores.absent[k, h]):
             try:
-                found = measure.positions(study.scores.at(0).each[k], study.weights(0).of(k))
+                found = measure.positions(study.scores.at(h).each[k], study.weights(h).of(k))
             except ConvergenceError:
                 continue
-            n[member, cell, k], predicted[member, cell, k] = found
+            n[member, cell, k, h], predicted[member, cell, k, h] = found
     mean = np.nansum(predicted, axis=0) / np.isfinite(predicted).sum(axis=0)
-    return n.mean(axis=0).round().astype(int).ravel(), mean.ravel()
-
-
-def _rows_of(table: Table, curves: Estimates, k: int) -> Array:
-    own = table.score == curves.names[k]
-    for name, values in curves.labels.items():
-        own &= table[name] == values[k]
-    return np.asarray(own)
+    return n.mean(axis=0).round().astype(int), mean

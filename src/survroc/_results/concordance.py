@@ -33,15 +33,15 @@ class ConcordanceEstimates(Estimates):
         Returns
         -------
         Table
-            A row for each row of this result.
+            A row for each row of this result's frame.
         """
         ledger = self._data_for("pairs")
         if ledger.members:
             raise ValueError("Each data set has its own pairs. Call `pairs()` before pooling.")
-        counts = _count(ledger.analysis, self._curves) * ~np.isnan(self.estimate)
-        data = {"score": np.array(self.names, object), **self.labels}
+        counts = _count(ledger.analysis, self._curves) * ~np.isnan(self._data["estimate"])[:, None]
+        data = {name: self._data[name] for name in ("score", *self.labels, "time")}
         data |= dict(zip(_KINDS, counts.T.round().astype(np.int64), strict=True))
-        return Table(f"Pairs behind {self.measure}", data, self.definitions, len(self.names) == 1)
+        return Table(f"Pairs behind {self.title}", data, self.definitions, len(counts) == 1)
 
     def _following(self, curves: Mapping[str, Curves]) -> Self:
         scores = "each pair is compared by its risks at the time of its event"
@@ -49,10 +49,12 @@ class ConcordanceEstimates(Estimates):
 
 
 def _count(analysis: Analysis, curves: Mapping[str, Curves]) -> Floats:
-    counts = np.zeros((len(analysis.cells), len(analysis.names), len(_KINDS)))
-    for own, study in zip(counts, analysis.cells, strict=True):
-        for k, score in enumerate(study.scores.at(0).each if study else ()):
-            assert study
-            ranking, present = ranking_of(score, curves, study.cohort), np.sign(study.weight)
-            own[k] = PeriodPairs(study.cohort, ranking, analysis.times[0], present).counts()
+    counts = np.zeros((len(analysis.cells), len(analysis.names), len(analysis.times), len(_KINDS)))
+    for cell, k, h in np.ndindex(counts.shape[:3]):
+        if study := analysis.cells[cell]:
+            ranking = ranking_of(study.scores.at(h).each[k], curves, study.cohort)
+            pairs = PeriodPairs(
+                study.cohort, ranking, float(analysis.times[h]), np.sign(study.weight)
+            )
+            counts[cell, k, h] = pairs.counts()
     return counts.reshape(-1, len(_KINDS))

@@ -6,15 +6,18 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from survroc._base.messages import Message
-from survroc._base.types import Floats, boxed, lazy
+from survroc._base.types import Array, Floats, boxed, lazy
 from survroc._inference.analysis import Analysis
 from survroc._inference.chi_squared import pooled_test, rao_scott
 from survroc._inference.ledger import Ledger
+from survroc._inference.run import run
 from survroc._io.text import Columns
-from survroc._measures.d_calibration import Histogram
+from survroc._measures.measure import Measure
 from survroc._results import plots
-from survroc._results.definitions import Definitions, define
-from survroc._results.table import Table, long_columns
+from survroc._results.captions import p_text, row_names
+from survroc._results.definitions import define
+from survroc._results.estimates import Estimates, ledger_columns
+from survroc._results.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,11 +26,11 @@ _NO_TEST = Message("no_flatness_test", "undefined: the test needs the histogram 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DCalibration(Table):
-    """A row for each score and bin of the predicted risk at the subjects' own event times.
+class DCalibration(Estimates):
+    """The share of subjects in each `bin` of the predicted risk at their own event times.
 
-    The columns are `score`, `bin`, `risk_from`, `risk_to`, `share`, `se`, `lower`, `upper` and
-    `note`. Too much in the low bins means that events come sooner than predicted.
+    A bin runs from `risk_from` to `risk_to`. Too much in the low bins means that events come
+    sooner than predicted.
 
     Attributes
     ----------
@@ -38,27 +41,23 @@ class DCalibration(Table):
         That of `test`, or an array with an entry for each of its rows.
     """
 
-    _ledger: Ledger
-
     @classmethod
-    def _of(cls, analysis: Analysis, measure: Histogram) -> Self:
+    def _of(cls, analysis: Analysis, measure: Measure, **more: Any) -> Self:
         stated = replace(
             define(analysis, compares_scores=False),
             scores="each curve is read at its subject's own time",
             cases="subjects with the event by the horizon, at their predicted risk by then",
             controls="the rest, spread evenly over the risks that they have not reached",
             threshold_rule="a risk on the edge of two bins is in the lower",
+            when="up to",
         )
-        return cls._from(analysis.run(measure), stated)
+        return cls._from(run(analysis, measure), "D-calibration", stated, _listed=True)
 
-    @classmethod
-    def _from(cls, ledger: Ledger, definitions: Definitions) -> Self:
-        rest, bins = long_columns(ledger, "share"), ledger.labels["bin"]
-        data = {name: rest.pop(name) for name in list(rest) if name in ledger.labels}
-        data |= {"risk_from": bins.codes / bins.count, "risk_to": (bins.codes + 1) / bins.count}
-        return cls(
-            f"D-calibration up to {ledger.times[0]:g}", data | rest, definitions, False, ledger
-        )
+    def _tabulate(self, ledger: Ledger) -> dict[str, Array]:
+        data, bins = ledger_columns(ledger), ledger.labels["bin"]
+        labels = {name: data[name] for name in ("score", *ledger.labels)}
+        edges = {"risk_from": bins.codes / bins.count, "risk_to": (bins.codes + 1) / bins.count}
+        return labels | edges | data
 
     @property
     def p_value(self) -> Any:
@@ -87,30 +86,24 @@ class DCalibration(Table):
         """Each bin's share with its limits, against the share that right curves would give."""
         ax = plots.axes(ax, "Predicted risk at the time of the event", "Share of subjects")
         test, bins = self.test._columns(), self._ledger.labels["bin"].count
-        names = plots.row_names(test["score"], {n: test[n] for n in self._ledger.analysis.labels})
+        names = row_names(test["score"], {n: test[n] for n in self._ledger.analysis.labels})
         count = len(names)
         for k, p_value in enumerate(test["p_value"]):
             own = slice(k * bins, (k + 1) * bins)
             name = names[k]
             edges = np.column_stack([self.risk_from[own], self.risk_to[own]])
-            label = name + f": {plots.p_value(p_value)}" * (not np.isnan(p_value))
-            colour = plots.series(ax, edges.ravel(), self.share[own].repeat(2), label)
+            label = name + f": {p_text(p_value)}" * (not np.isnan(p_value))
+            colour = plots.series(ax, edges.ravel(), self.estimate[own].repeat(2), label)
             x = edges[:, 0] + (k + 1) / (count + 1) / bins
             ax.vlines(x, self.lower[own], self.upper[own], color=colour, linewidth=1)
             if count == 1:
-                plots.band(ax, edges.ravel(), 0 * edges.ravel(), self.share.repeat(2), colour)
+                plots.band(ax, edges.ravel(), 0 * edges.ravel(), self.estimate.repeat(2), colour)
         plots.guide(ax, [0, 1], [1 / bins] * 2)
-        ax.set(xlim=(0, 1), ylim=(0, 1.3 * np.nanmax([*self.share, *self.upper, 1 / bins])))
+        ax.set(xlim=(0, 1), ylim=(0, 1.3 * np.nanmax([*self.estimate, *self.upper, 1 / bins])))
         return plots.legend(ax)
 
-    def _data_for(self, method: str) -> Ledger:
-        return self._ledger
-
-    def _with(self, ledger: Ledger, pooling: str) -> Self:
-        return self._from(ledger, replace(self.definitions, pooling=pooling))
-
     def _shown(self) -> list[Columns]:
-        return [self._data, self.test._columns()]
+        return [*super()._shown(), self.test._columns()]
 
 
 @np.errstate(all="ignore")

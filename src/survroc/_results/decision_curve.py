@@ -1,22 +1,16 @@
 """Net benefit over a range of risk thresholds."""
 
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from survroc._base.types import Floats
-from survroc._data import columns
-from survroc._inference.analysis import Analysis
-from survroc._inference.combinations import contrasts
+from survroc._base.types import Array, Floats
 from survroc._inference.ledger import Ledger
-from survroc._measures.thresholds import TREAT_ALL, NetBenefit
+from survroc._measures.thresholds import TREAT_ALL, InterventionsAvoided
 from survroc._results import plots
-from survroc._results.definitions import Definitions, define
-from survroc._results.estimate_table import EstimateTable
-from survroc._results.estimates import Estimates
-from survroc._results.table import Table
+from survroc._results.captions import row_names, time_text
+from survroc._results.estimates import Estimates, ledger_columns
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,108 +19,91 @@ if TYPE_CHECKING:
 _NEGLIGIBLE = 0.03
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class DecisionCurve(Table):
-    """A row for each risk and threshold. Treating nobody has a net benefit of 0.
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class DecisionCurve(Estimates):
+    """The net benefit of each risk at each `threshold`. Treating nobody has a net benefit of 0.
 
-    The columns are `score`, `threshold`, `net_benefit`, `se`, `lower`, `upper`, `note` and
-    `treat_all`, which is the net benefit of treating everyone. Where few subjects lie beyond a
-    threshold, the limits allow for the false and true positives that chance may have left out.
+    The column `treat_all` is the net benefit of treating everyone, which `contrasts()` include as
+    the score "treat all". Where few subjects lie beyond a threshold, the limits allow for the false
+    and true positives that chance may have left out.
     """
 
-    _ledger: Ledger
-    _estimates: Estimates
+    # Whether the plot may end before the last threshold.
     _zoomed: bool
+    _listed: bool = True
 
-    @classmethod
-    def _of(cls, analysis: Analysis, measure: NetBenefit, zoomed: bool) -> Self:
-        stated = define(analysis, compares_scores=False)
-        return cls._from(analysis.run(measure), measure.label, stated, zoomed)
+    def interventions_avoided(self) -> Estimates:
+        """How many fewer are treated in vain than by treating all, for the same cases found.
 
-    @classmethod
-    def _from(cls, ledger: Ledger, measure: str, stated: Definitions, zoomed: bool) -> Self:
-        scores = ledger.labels["score"]
-        of_model = scores.codes < scores.count - 1
-        estimates = Estimates._from(ledger.take(np.flatnonzero(of_model)), measure, stated)
-        table = EstimateTable._listing(estimates, "net_benefit")
-        everyone = ledger.estimate[~of_model, 0].reshape(-1, ledger.labels["threshold"].count)
-        data = table._data | {"treat_all": everyone.repeat(scores.count - 1, axis=0).ravel()}
-        return cls(table.title, data, stated, False, ledger, estimates, zoomed)
-
-    def contrasts(self, reference: Any = None, *, between: str | None = None) -> EstimateTable:
-        """Differences at each threshold, first minus second, for all pairs or against one.
-
-        Parameters
-        ----------
-        reference : optional
-            The risk, "treat all", group or landmark to subtract from each of the others.
-        between : {"score", "group", "landmark"}, optional
-            By default the risks and "treat all", unless `reference` is a group or a landmark.
-
-        Returns
-        -------
-        EstimateTable
-            With `p_value`. After `by=`, its `meta_analysis()` pools the groups' differences.
+        For each subject, that is (net benefit − that of treating all) × (1 − c) / c at threshold c.
         """
-        own = self._estimates
-        among_scores = reference is None or (
-            columns.is_single(reference) and reference in (*own.names, TREAT_ALL)
-        )
-        if between is None and (among_scores or not self._ledger.analysis.labels):
-            between = "score"
-        if between != "score":
-            return EstimateTable._listing(own.contrasts(reference, between=between), "net_benefit")
-        ledger = self._ledger.derive(partial(contrasts, between="score", reference=reference))
-        title = f"Difference in {own.measure.lower()}"
-        return EstimateTable._listing(
-            own._derived(title, ledger, p_value=ledger.p_value()), "net_benefit"
-        )
+        thresholds = np.array(self._ledger.labels["threshold"].levels)
+        return self._rerun(InterventionsAvoided(thresholds))
 
-    def meta_analysis(self) -> EstimateTable:
-        """Each threshold pooled over the groups of `by=`, as in `Estimates.meta_analysis`."""
-        return EstimateTable._listing(self._estimates.meta_analysis(), "net_benefit")
+    def contrasts(self, reference: Any = None, *, between: str | None = None) -> Estimates:
+        """Differences at each threshold, as in `Estimates.contrasts`.
+
+        By default they are between the risks and "treat all", which can be the `reference`.
+        """
+        with_all = self._derived(self.title, self._data_for("contrasts"))
+        among_scores = reference is None or reference in with_all.names
+        if between == "score" or (between is None and (among_scores or len(self.labels) == 1)):
+            return with_all.contrasts(reference, between="score")
+        return super().contrasts(reference, between=between)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """The curves, with bands for up to three. Default thresholds end where the benefit does."""
-        own, stated = self._estimates, self.definitions
-        time = plots.time_text(own.times[0], stated.unit)
-        ax = plots.axes(ax, f"Threshold of risk by {time}", own.measure)
-        count = self._ledger.labels["threshold"].count
-        order = self.threshold[:count].argsort()
-        x, cells = self.threshold[order], {name: self[name][::count] for name in self._cell_labels}
+        """The curves, with bands for up to three, in a panel for each horizon.
+
+        Default thresholds end where the benefit does.
+        """
+        panels = plots.panels(ax, len(self.times))
+        for h, panel in enumerate(panels):
+            self._draw(panel, h)
+        return panels[0]
+
+    def _draw(self, ax: "Axes", h: int) -> None:
+        time = time_text(self.times[h], self.definitions.unit)
+        plots.axes(ax, f"Threshold of risk by {time}", self.title)
+        cells, count = dict(self.labels), self._ledger.labels["threshold"].count
+        horizons = len(self.times)
+        thresholds = cells.pop("threshold")[: count * horizons : horizons]
+        order = thresholds.argsort()
         benefit, lower, upper, everyone = (
-            self[name].reshape(-1, count)[:, order]
-            for name in ("net_benefit", "lower", "upper", "treat_all")
+            self[name].reshape(-1, count, horizons)[:, order, h]
+            for name in ("estimate", "lower", "upper", "treat_all")
         )
         top = np.nanmax([*benefit.flat, *everyone.flat, 1e-6])
-        shown = slice(_span(x, benefit, top) if self._zoomed else None)
-        names = plots.row_names(own.names[::count], cells)
+        shown = slice(_span(thresholds[order], benefit, top) if self._zoomed else None)
+        x, names = thresholds[order][shown], row_names(self.names, cells)[:: count * horizons]
+        one_cell = len(names) == len(set(self.names))
         for k, name in enumerate(names):
-            colour = plots.series(ax, x[shown], benefit[k, shown], name)
+            colour = plots.series(ax, x, benefit[k, shown], name)
             if len(names) <= plots.MOST_BANDS:
-                treats = np.where(benefit[k] == 0, np.nan, x)
-                plots.band(ax, treats[shown], lower[k, shown], upper[k, shown], colour)
-            if cells:  # Each group has its own observed risk.
-                ax.plot(x[shown], everyone[k, shown], color=colour, linewidth=0.6, alpha=0.7)
-        if cells:
-            plots.guide(ax, [], [], "Treat all (thin lines)", "-")
+                treats = np.where(benefit[k, shown] == 0, np.nan, x)
+                plots.band(ax, treats, lower[k, shown], upper[k, shown], colour)
+            if not one_cell:  # Each group has its own observed risk.
+                ax.plot(x, everyone[k, shown], color=colour, linewidth=0.6, alpha=0.7)
+        if one_cell:
+            plots.guide(ax, x, everyone[0, shown], "Treat all", "--")
         else:
-            plots.guide(ax, x[shown], everyone[:, shown].mean(axis=0), "Treat all", "--")
-        plots.guide(ax, x[shown], 0 * x[shown], "Treat none")
+            plots.guide(ax, [], [], "Treat all (thin lines)", "-")
+        plots.guide(ax, x, 0 * x, "Treat none")
         # Treating everyone falls without bound, and only the part near or above 0 matters.
         ax.set_ylim(-0.15 * top, 1.2 * top)
-        return plots.legend(ax, "upper right")
+        plots.legend(ax, "upper right")
 
-    @property
-    def _cell_labels(self) -> list[str]:
-        return list(self._ledger.analysis.labels)
+    def _tabulate(self, ledger: Ledger) -> dict[str, Array]:
+        data, scores = ledger_columns(ledger), ledger.labels["score"].count
+        # In each group, the rows of treating everyone come last.
+        by_score = data["estimate"].reshape(len(ledger.analysis.cells), scores, -1)
+        of_risks = data["score"] != TREAT_ALL
+        data = {name: column[of_risks] for name, column in data.items()}
+        return data | {"treat_all": by_score[:, -1:].repeat(scores - 1, axis=1).ravel()}
 
-    def _data_for(self, method: str) -> Ledger:
-        return self._ledger
-
-    def _with(self, ledger: Ledger, pooling: str) -> Self:
-        stated = replace(self.definitions, pooling=pooling)
-        return self._from(ledger, self._estimates.measure, stated, self._zoomed)
+    def _compared(self, method: str) -> Estimates:
+        ledger = self._data_for(method)
+        of_risks = np.flatnonzero(ledger.labels["score"].values != TREAT_ALL)
+        return self._derived(self.title, ledger.take(of_risks))
 
 
 def _span(thresholds: Floats, benefit: Floats, top: float) -> int:

@@ -23,6 +23,7 @@ class Definitions:
 
     `bandwidth` is one number if all horizons share it. Otherwise it has one for each horizon, and
     with groups or landmarks, one such tuple for each of them. `unit` is that of time, if known.
+    `when` says whether the estimates hold "at" their horizons, or "up to" them.
     """
 
     subjects: str
@@ -42,10 +43,13 @@ class Definitions:
     landmarks: str | None = None
     pooling: str | None = None
     unit: str | None = None
+    when: str = "at"
+    event: str | None = None
 
     def lines(self) -> list[str]:
         stated = {
             "Subjects": self.subjects,
+            "Event": self.event,
             "Scores": self.scores,
             "Groups": self.groups,
             "Landmarks": self.landmarks,
@@ -99,23 +103,26 @@ def define(analysis: Analysis, *, compares_scores: bool = True) -> Definitions:
         f"{by.count:,}, each analysed on its own" if by else None,
         _landmarks(study),
         unit=subjects.surv.unit,
+        when="up to" if isinstance(cases, UpToTau) else "at",
+        event=subjects.surv._event_source,
     )
 
 
 def _subjects(study: Study) -> str:
-    subjects, cohort = study.cohort.subjects, study.cohort
-    count = f"{subjects.size:,}"
-    if subjects.visits:
-        count = f"{subjects.visits.subject.count:,}, with {count} visits"
-    weights = ", with sampling weights" if cohort.weighted else ""
-    entry = ", with delayed entry" if subjects.surv.entry is not None else ""
-    if cohort.is_start_stop and subjects.cluster:
-        return f"{subjects.cluster.count:,}, in {count} start–stop rows{weights}"
-    clusters = ""
-    if subjects.cluster:
+    subjects, parts = study.cohort.subjects, []
+    if subjects.person:
+        rows = "with {:,} visits" if subjects.visits else "in {:,} start–stop rows"
+        parts += [f"{subjects.person.count:,}", rows.format(subjects.size)]
+    else:
+        parts.append(f"{subjects.size:,}")
+    if study.cohort.weighted:
+        parts.append("with sampling weights")
+    if subjects.surv.entry is not None and subjects.continues is None:
+        parts.append("with delayed entry")
+    if subjects.cluster and subjects.cluster is not subjects.person:
         units = np.count_nonzero(np.bincount(subjects.cluster.codes, subjects.weight))
-        clusters = f", in {units:,} clusters"
-    return count + weights + entry + clusters
+        parts.append(f"in {units:,} clusters")
+    return ", ".join(parts)
 
 
 def times_in_words(times: np.ndarray) -> str:

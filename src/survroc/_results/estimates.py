@@ -1,26 +1,28 @@
-"""One measure for each score at each horizon, and in each group or at each landmark."""
+"""The one table of estimates, which every result that holds any is."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from survroc._base.messages import Message
-from survroc._base.types import Array, Floats, NamedArrays
+from survroc._base.types import Array, Floats, NamedArrays, lazy, read_only
 from survroc._data import columns
 from survroc._inference.analysis import Analysis
 from survroc._inference.bands import simultaneous_tails
 from survroc._inference.combinations import contrasts, integral
 from survroc._inference.ledger import Ledger, add_note
 from survroc._inference.pooling import random_effects
+from survroc._inference.run import run
 from survroc._io.text import Columns
 from survroc._measures.brier import Ipa, NullBrier
 from survroc._measures.measure import Measure
 from survroc._results import estimate_plots
+from survroc._results.captions import in_sentence, when
 from survroc._results.definitions import Definitions, define, with_kind_of_limits
-from survroc._results.table import Result
+from survroc._results.table import Table, rows_where
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,15 +37,31 @@ _DISTANCES = Message(
     "Noise adds to each group's ICI, E50 and E90, and pooling would keep it in. "
     "Pool observed / expected, the intercept and the slope.",
 )
+# In standard errors: a score that knows nothing falls this far below one half in 1% of cohorts.
 _CLEARLY = 2.33
+_SPREAD = ("prediction_lower", "prediction_upper", "i_squared", "tau_squared", "n_groups")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Estimates(Result):
-    """Estimates with errors and intervals. Each row is a score, in one group or at one landmark.
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Estimates(Table):
+    """Estimates with errors and intervals, as a table with a row for each.
+
+    `to_frame()` starts with `score` and any other labels, such as `group`, `landmark`, `measure` or
+    `threshold`. Then come `time`, `estimate`, `se`, `lower`, `upper`, counts and `note`.
+
+    Each column is an attribute too. Where the rows are scores, it is shaped (rows, times). Where
+    they are measures, thresholds or bins, it is a plain column, as in the frame.
 
     Attributes
     ----------
+    estimate, se, lower, upper : ndarray
+        NaN where undefined, and the last three without inference.
+    note : ndarray
+        Why an estimate is NaN, or what to be careful of, or "".
+    n_cases, n_controls : ndarray
+        The number of subjects with any weight.
+    p_value, q_value : ndarray or None
+        Contrasts have the first, and scans have both.
     measure : str
     names : tuple of str
         Each row's score.
@@ -51,54 +69,62 @@ class Estimates(Result):
         Each row's "group", "landmark" and so on, if the result has any.
     times : ndarray
         The horizons, in the caller's order.
-    estimate, se, lower, upper : ndarray
-        Shaped (rows, times). NaN where undefined, and the last three without inference.
-    note : ndarray
-        Shaped likewise: why an estimate is NaN, or what to be careful of, or "".
-    n_cases, n_controls : ndarray
-        The number of subjects with any weight, for each horizon. With groups or landmarks they
-        are shaped (rows, times).
-    p_value, q_value : ndarray or None
-        Contrasts have the first, and scans have both.
+    caption : str
     definitions : Definitions
     """
 
-    measure: str
-    names: tuple[str, ...]
     times: Floats
-    estimate: Floats
-    se: Floats
-    lower: Floats
-    upper: Floats
-    n_cases: Array
-    n_controls: Array
-    note: Array
-    definitions: Definitions
-    p_value: Floats | None = None
-    q_value: Floats | None = None
-    labels: Mapping[str, Array] = field(default_factory=lambda: NamedArrays({}), kw_only=True)
-    _ledger: Ledger | None = field(default=None, kw_only=True)
+    _ledger: Ledger
     # The value that means "no better than chance", which plots mark.
-    _chance: float | None = field(default=None, kw_only=True)
+    _chance: float | None = None
+    # Whether attributes are plain columns, because the rows are measures, thresholds or bins.
+    _listed: bool = False
 
     @classmethod
-    def _of(cls, analysis: Analysis, measure: Measure) -> Self:
-        ledger = analysis.run(measure)
-        if measure.chance == 0.5:
-            add_note(ledger.note, _clearly_reversed(ledger), _REVERSED)
+    def _of(cls, analysis: Analysis, measure: Measure, **more: Any) -> Self:
         stated = define(analysis, compares_scores=measure.compares_scores)
-        return cls._from(ledger, measure.label, stated, measure.chance)
+        return cls._from(measured(analysis, measure), measure.label, stated, measure.chance, **more)
 
     @classmethod
     def _from(
         cls,
         ledger: Ledger,
-        measure: str,
+        title: str,
         definitions: Definitions,
         chance: float | None = None,
         **more: Any,
     ) -> Self:
-        return cls(measure, definitions=definitions, _chance=chance, **_public(ledger), **more)
+        more |= {"times": ledger.times, "_ledger": ledger, "_chance": chance}
+        empty = cls(title, {}, definitions, **more)
+        return replace(empty, _data=empty._tabulate(ledger))
+
+    def _tabulate(self, ledger: Ledger) -> dict[str, Array]:
+        """The frame's columns. A kind of result that has further ones adds them here."""
+        return ledger_columns(ledger)
+
+    def __getitem__(self, name: str) -> Any:
+        return super().__getitem__(name) if self._listed else read_only(self._grid(name))
+
+    @property
+    def measure(self) -> Any:
+        return self["measure"] if self._listed and "measure" in self._data else self.title
+
+    @lazy
+    def names(self) -> tuple[str, ...]:
+        return tuple(self._grid("score")[:, 0])
+
+    @property
+    def labels(self) -> Mapping[str, Array]:
+        names = [name for name in self._ledger.labels if name != "score" and name in self._data]
+        return NamedArrays({name: self._grid(name)[:, 0] for name in names})
+
+    @property
+    def p_value(self) -> Any:
+        return self["p_value"] if "p_value" in self._data else None
+
+    @property
+    def q_value(self) -> Any:
+        return self["q_value"] if "q_value" in self._data else None
 
     @property
     def level(self) -> float:
@@ -113,12 +139,13 @@ class Estimates(Result):
         return self.definitions.bandwidth
 
     def __float__(self) -> float:
-        if self.estimate.size != 1:
+        estimate = self._data["estimate"]
+        if len(estimate) != 1:
             raise TypeError(
-                f"This result has {self.estimate.size:,} estimates, so it is not one number. "
-                "Pick one from `.estimate`, which is shaped (rows, times)."
+                f"This result has {len(estimate):,} estimates, so it is not one number. "
+                "Pick one from `.estimate`."
             )
-        return float(self.estimate.item())
+        return float(estimate[0])
 
     def contrasts(self, reference: Any = None, *, between: str | None = None) -> "Estimates":
         """Differences, first minus second, for all pairs or against one `reference`.
@@ -136,18 +163,18 @@ class Estimates(Result):
             Their errors allow for shared subjects. `p_value` is two-sided, and is not adjusted
             for the number of contrasts.
         """
-        ledger = self._data_for("contrasts")
-        choices = [name for name in ("score", "group", "landmark") if name in ledger.labels]
+        own = self._compared("contrasts")
+        labels = own._ledger.labels
+        choices = [name for name in ("score", "group", "subgroup", "landmark") if name in labels]
         if between is None:
-            several = [name for name in choices if ledger.labels[name].count > 1]
-            named = [name for name in several if _is_among(reference, ledger.labels[name].levels)]
+            several = [name for name in choices if labels[name].count > 1]
+            named = [name for name in several if _is_among(reference, labels[name].levels)]
             between = [*named, *several, "score"][0]
         step = partial(contrasts, between=columns.one_of(between, "between", choices))
-        difference = ledger.derive(partial(step, reference=reference))
-        measure = f"Difference in {_in_sentence(self.measure)}"
-        return self._derived(measure, difference, p_value=difference.p_value(), _chance=0.0)
+        difference = own._ledger.derive(partial(step, reference=reference))
+        return own._derived(f"Difference in {in_sentence(own.title)}", difference, 0.0)._tested()
 
-    def band(self) -> Self:
+    def band(self) -> "Estimates":
         """The same estimates, with limits that hold at all horizons and landmarks at once.
 
         Returns
@@ -155,16 +182,17 @@ class Estimates(Result):
         Estimates
             Each score, in each group, has its own band.
         """
-        ledger = self._data_for("band")
+        own = self._compared("band")
+        ledger = own._ledger
         if ledger.analysis.spec.inference is None:
             text = "A band needs errors, but {@inference} was None. Use the default."
             raise ValueError(Message("band_needs_errors", text))
         if not (ledger.sampling or ledger.members):
-            return self
+            return own
         lower, upper = ledger.limits(simultaneous_tails(ledger))
-        inference = with_kind_of_limits(self.definitions.inference, "simultaneous limits")
-        definitions = replace(self.definitions, inference=inference)
-        return replace(self, lower=lower, upper=upper, definitions=definitions)
+        inference = with_kind_of_limits(own.definitions.inference, "simultaneous limits")
+        own = replace(own, definitions=replace(own.definitions, inference=inference))
+        return own._adding(lower=lower, upper=upper)
 
     def integrated(self, weighting: str = "time") -> "Estimates":
         """The mean over the defined horizons, with its error.
@@ -180,12 +208,11 @@ class Estimates(Result):
         Estimates
             `times` holds the last horizon used, and the note gives the span.
         """
-        ledger = self._data_for("integrated")
-        if len(self.times) < len(ledger.analysis.times):
+        own = self._compared("integrated")
+        if len(own.times) < len(own._ledger.analysis.times):
             raise ValueError("This result is integrated already.")
-        mean = ledger.derive(partial(integral, weighting=weighting))
-        p_value = None if self.p_value is None else mean.p_value()
-        return self._derived(f"Integrated {_in_sentence(self.measure)}", mean, p_value=p_value)
+        mean = own._ledger.derive(partial(integral, weighting=weighting))
+        return own._derived(f"Integrated {in_sentence(own.title)}", mean, own._chance)
 
     def meta_analysis(self) -> "MetaAnalysis":
         """Pool the groups of a `by=` result under a random-effects model.
@@ -202,9 +229,11 @@ class Estimates(Result):
         ----------
         Snell, Ensor, Debray, Moons and Riley (2018). Meta-analysis of prediction model performance
         across multiple studies: which scale helps ensure between-study normality for the
-        C-statistic and calibration measures? *Statistical Methods in Medical Research* 27.
+        C-statistic and calibration measures? *Statistical Methods in Medical Research* 27,
+        3505–3522.
         """
-        ledger = self._data_for("meta_analysis")
+        groups = self._compared("meta_analysis")
+        ledger = groups._ledger
         own, given = ledger.labels.get("group"), ledger.analysis.labels.get("group")
         if not own or not given or own.count < 2 or list(own.levels) != list(given.levels):
             text = "A meta-analysis pools the groups of a result. Give two or more with {@by}."
@@ -212,61 +241,80 @@ class Estimates(Result):
         if ledger.analysis.spec.inference is None:
             text = "A meta-analysis needs errors, but {@inference} was None. Use the default."
             raise ValueError(Message("meta_needs_errors", text))
-        groups, unbiased = self, np.flatnonzero(ledger.scale != "distance")
+        unbiased = np.flatnonzero(ledger.scale != "distance")
         if not len(unbiased):
             raise ValueError(_DISTANCES)
         if len(unbiased) < len(ledger.scale):
             ledger = ledger.take(unbiased)
-            groups = self._with(ledger, self.definitions.pooling)
-        found = random_effects(ledger)._asdict()
-        pooled = found.pop("pooled")
+            groups = groups._derived(groups.title, ledger, groups._chance)
+        found, stated = random_effects(ledger), groups._pointwise()
         rule = "random effects over the groups, by REML, with Hartung–Knapp limits"
-        stated = self._pointwise()
         stated = replace(stated, pooling=", then ".join(filter(None, [stated.pooling, rule])))
-        p_value = None if self.p_value is None else pooled.p_value()
-        measure = f"Pooled {_in_sentence(self.measure)}"
-        result = MetaAnalysis._from(pooled, measure, stated, self._chance, p_value=p_value, **found)
-        return replace(result, groups=groups, _ledger=None)
+        title = f"Pooled {in_sentence(groups.title)}"
+        result = MetaAnalysis._from(
+            found.pooled, title, stated, groups._chance, groups=groups, _listed=groups._listed
+        )
+        result = result._tested() if "p_value" in groups._data else result
+        return result._adding(**{name: getattr(found, name) for name in _SPREAD})
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Lines against the landmark or the horizon, or else a forest. Many become a histogram."""
-        return estimate_plots.draw(self, ax)
+        return estimate_plots.draw(self._drawn(), ax)
+
+    def _grid(self, name: str) -> Array:
+        """A column, shaped (rows, times). In a list, each horizon has rows of its own."""
+        return self._data[name].reshape(-1, 1 if self._listed else len(self.times))
+
+    def _drawn(self) -> estimate_plots.Drawn:
+        values = np.array([self._grid(name) for name in ("estimate", "lower", "upper")])
+        stated, labels, times = self.definitions, dict(self.labels), self.times
+        if self._listed and len(times) > 1:
+            labels["time"], times = self._data["time"], times[:1]
+        words = self.title, when(self._data, stated)
+        return estimate_plots.Drawn(
+            *words, self.names, labels, times, values, stated.unit, self._chance
+        )
 
     def _data_for(self, method: str) -> Ledger:
-        if self._ledger is None:
-            raise ValueError(
-                f"`{method}()` needs the subjects' data, which this result does not keep. "
-                "Call it on the result of a measure, such as `auc`, before any pooling of groups."
-            )
+        if self._only:
+            raise ValueError(f"`{method}()` needs a whole result, and this is a part of one.")
         return self._ledger
+
+    def _compared(self, method: str) -> "Estimates":
+        """The estimates that contrasts, bands, integrals and meta-analyses are made from."""
+        self._data_for(method)
+        return self
 
     def _pointwise(self) -> Definitions:
         inference = with_kind_of_limits(self.definitions.inference, "limits")
         return replace(self.definitions, inference=inference)
 
-    def _derived(self, measure: str, ledger: Ledger, **changes: Any) -> "Estimates":
-        own = {each.name: getattr(self, each.name) for each in fields(Estimates)}
-        changes |= {"measure": measure, "definitions": self._pointwise()}
-        return Estimates(**own | _public(ledger) | changes)
+    def _derived(self, title: str, ledger: Ledger, chance: float | None = None) -> "Estimates":
+        """Plain estimates from these. Differences stay differences, and so keep their test."""
+        result = Estimates._from(ledger, title, self._pointwise(), chance, _listed=self._listed)
+        return result._tested() if "p_value" in self._data else result
+
+    def _rerun(self, measure: Measure) -> "Estimates":
+        """Another measure of the same data, pooled over the same imputations or repeats."""
+        ledger = self._ledger.derive(lambda of: measured(of.analysis, measure))
+        return self._derived(measure.label, ledger, measure.chance)
+
+    def _tested(self) -> Self:
+        return self._adding(p_value=self._ledger.p_value())
 
     def _with(self, ledger: Ledger, pooling: str | None) -> Self:
-        p_value = None if self.p_value is None else ledger.p_value()
         stated = replace(self._pointwise(), pooling=pooling)
-        return replace(self, **_public(ledger), definitions=stated, p_value=p_value)
+        result = replace(self, _data=self._tabulate(ledger), definitions=stated, _ledger=ledger)
+        return result._tested() if "p_value" in self._data else result
 
-    def _title(self) -> str:
-        return self.measure
+    def _where(self, **wanted: Any) -> Self:
+        kept = rows_where({"time": self.times}, wanted)
+        return replace(super()._where(**wanted), times=self.times[kept])
 
-    def _columns(self) -> Columns:
-        shape = self.estimate.shape
-        labels = {"score": np.array(self.names, object), **self.labels}
-        numbers = ("estimate", "se", "lower", "upper", "n_cases", "n_controls", "note")
-        tests = [name for name in ("p_value", "q_value") if getattr(self, name) is not None]
-        return {
-            **{name: values.repeat(shape[1]) for name, values in labels.items()},
-            "time": np.tile(self.times, shape[0]),
-            **{n: np.broadcast_to(getattr(self, n), shape).ravel() for n in (*numbers, *tests)},
-        }
+    def _shown(self) -> list[Columns]:
+        """A list of measures or thresholds would only repeat its counts."""
+        hidden = ("n_cases", "n_controls") if self._listed else ()
+        return [{name: column for name, column in self._data.items() if name not in hidden}]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -274,23 +322,17 @@ class BrierEstimates(Estimates):
     """Brier scores, where lower is better. `integrated()` gives the integrated score."""
 
     def null(self) -> Estimates:
-        """The Brier score of giving everyone the observed risk.
-
-        Under `ByScore` each risk has its own weights, and this is the mean of the values they give.
-        """
-        return self._of_same_data(NullBrier())
+        """The Brier score of giving everyone the observed risk."""
+        return self._rerun(NullBrier())
 
     def ipa(self) -> Estimates:
         """The index of prediction accuracy, 1 − Brier / null Brier. Higher is better."""
-        return self._of_same_data(Ipa())
+        return self._rerun(Ipa())
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """As for any estimates, with the null model beside them."""
-        return estimate_plots.draw(self, ax, self.null())
-
-    def _of_same_data(self, measure: Measure) -> Estimates:
-        ledger = self._data_for(measure.label).derive(lambda of: of.analysis.run(measure))
-        return self._derived(measure.label, ledger, _chance=measure.chance)
+        null = self.null()._where(**{**self._only, "score": NullBrier.name})
+        return estimate_plots.draw(self._drawn(), ax, null._drawn())
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -310,55 +352,45 @@ class MetaAnalysis(Estimates):
         The result that was pooled.
     """
 
-    i_squared: Floats
-    tau_squared: Floats
-    prediction_lower: Floats
-    prediction_upper: Floats
-    n_groups: Array
-    groups: Estimates | None = None
+    groups: Estimates
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """A forest of the groups, with the pooled estimate and its prediction interval."""
-        return estimate_plots.draw_pooled(self, ax)
+        prediction = np.array([self._grid("prediction_lower"), self._grid("prediction_upper")])
+        drawn = self._drawn(), self.groups._drawn()
+        return estimate_plots.draw_pooled(*drawn, self._grid("i_squared"), prediction, ax)
 
-    def _columns(self) -> Columns:
-        own = ("prediction_lower", "prediction_upper", "i_squared", "tau_squared", "n_groups")
-        return {**super()._columns(), **{name: getattr(self, name).ravel() for name in own}}
+    def _data_for(self, method: str) -> Ledger:
+        raise ValueError(
+            f"`{method}()` needs the subjects' data, which a meta-analysis does not keep. "
+            "Call it on the result of a measure, such as `auc`, before any pooling of groups."
+        )
 
 
-def _public(ledger: Ledger) -> dict[str, Any]:
+def ledger_columns(ledger: Ledger) -> dict[str, Array]:
+    """A row for each row of the ledger and each horizon."""
+    labels, horizons = {"score": ledger.labels["score"]} | ledger.labels, len(ledger.times)
     lower, upper = ledger.limits()
-    labels = {name: label.values for name, label in ledger.labels.items()}
-    # Every score of a cell has the same subjects.
-    rows = slice(None) if ledger.analysis.labels else 0
+    numbers = {"estimate": ledger.estimate, "se": ledger.se, "lower": lower, "upper": upper}
+    numbers |= {"n_cases": ledger.n_cases, "n_controls": ledger.n_controls, "note": ledger.notes()}
     return {
-        "names": tuple(labels.pop("score")),
-        "labels": NamedArrays(labels),
-        "times": ledger.times,
-        "estimate": ledger.estimate,
-        "se": ledger.se,
-        "lower": lower,
-        "upper": upper,
-        "n_cases": ledger.n_cases[rows],
-        "n_controls": ledger.n_controls[rows],
-        "note": ledger.notes(),
-        "_ledger": ledger,
+        **{name: label.values.repeat(horizons) for name, label in labels.items()},
+        "time": np.tile(ledger.times, len(ledger.estimate)),
+        **{name: values.ravel() for name, values in numbers.items()},
     }
 
 
 @np.errstate(all="ignore")
-def _clearly_reversed(ledger: Ledger) -> Array:
-    if not np.count_nonzero(low := ledger.estimate < 0.5):
-        return np.asarray(low)
-    # The error of a rank statistic under chance, which needs no inference and is never 0.
-    error = np.sqrt((1 / ledger.n_cases + 1 / ledger.n_controls) / 12)
-    return np.asarray(ledger.estimate < 0.5 - _CLEARLY * np.fmax(error, ledger.se))
+def measured(analysis: Analysis, measure: Measure) -> Ledger:
+    """The measure's estimates, with a note on any score that is clearly the wrong way round."""
+    ledger = run(analysis, measure)
+    if measure.chance == 0.5 and np.count_nonzero(ledger.estimate < 0.5):
+        # The error of a rank statistic under chance, which needs no inference and is never 0.
+        error = np.sqrt((1 / ledger.n_cases + 1 / ledger.n_controls) / 12)
+        clearly = ledger.estimate < 0.5 - _CLEARLY * np.fmax(error, ledger.se)
+        add_note(ledger.note, clearly, _REVERSED)
+    return ledger
 
 
 def _is_among(reference: Any, levels: Any) -> bool:
     return columns.is_single(reference) and reference in levels
-
-
-def _in_sentence(measure: str) -> str:
-    proper = measure.startswith(("AUC", "ICI", "E50", "E90", "Brier", "Uno", "Harrell", "Antolini"))
-    return measure if proper else measure[0].lower() + measure[1:]

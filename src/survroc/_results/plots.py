@@ -1,46 +1,146 @@
-"""Drawing primitives. Each takes axes, and matplotlib is imported only when they are missing."""
+"""What every plot is made of, and figures as files. matplotlib is imported only when needed."""
 
-from collections.abc import Mapping, Sequence
+import io
+import math
+import os
+import textwrap
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from survroc._base.limits import Limit
 from survroc._base.types import Array, Floats
 from survroc._io.text import printable
-from survroc._results.figures import SQUARE, WIDE
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
+PANELS = Limit(12, "panels in one plot", "Plot fewer horizons, scores or groups at a time.")
 # Okabe and Ito's palette, which colour-blind readers can tell apart, then Tol's wine.
 # Dashes serve print in grey.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#882255")
 _DASHES = ("-", "--", "-.", ":")
-_GREY = "#777777"
-_MOST_POINTS = 1_500
-_SERIES = "survroc-series"
+GREY = "#777777"
 # More bands than this are a smear.
 MOST_BANDS = 3
-_MOST_IN_A_CORNER = 5
-_INCHES_PER_ROW = 0.26
+_MOST_POINTS, _MOST_TEXT_LINES, _PANELS_ACROSS = 600, 4, 3
+# In inches: the width of a figure and of a panel, of a character, and the height of a line of text.
+_WIDTH, _PANEL_WIDTH, _CHARACTER, _TEXT_LINE = 5.6, 4.4, 0.085, 0.17
+# A plot's height as a share of its width, unless it is square.
+_FLAT = 0.72
+# The room in points that the ticks and the label take beneath the axes.
+_BENEATH_AXES = 34
+# Marks the lines that have taken a colour, and the figures whose size is ours to change.
+_SERIES, _OURS = "survroc-series", "survroc-figure"
+
+# Without a date or a random salt, the same figure gives the same bytes.
+_METADATA: dict[str, dict[str, None]] = {
+    "svg": dict.fromkeys(("Creator", "Date", "Format", "Type")),
+    "pdf": {"CreationDate": None},
+    "png": {},
+}
+# Journals ask for text that can be edited, and refuse Type 3 fonts.
+_SETTINGS: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "survroc", "pdf.fonttype": 42}
+# TeX may not be installed, and it would take the % and _ in labels for commands.
+_SETTINGS["text.usetex"] = False
+DOTS_PER_INCH = 300
+_NO_GLYPH = "Glyph .* missing from font"
 
 
-def axes(
-    ax: "Axes | None", x_label: str, y_label: str, *, square: bool = False, rows: int = 0
-) -> "Axes":
-    """A new figure is as tall as the `rows` of a forest need."""
+def figure_of(draw: Callable[["Axes"], object], width: float = _WIDTH) -> "Figure":
+    """A figure of a result's `plot`, as tall as that needs. pyplot never learns of it."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    with rc_context(_SETTINGS):
+        figure = Figure(figsize=(width, _FLAT * width), layout="constrained", gid=_OURS)
+        draw(figure.subplots())
+    return figure
+
+
+def format_of(path: str | os.PathLike[str]) -> str:
+    """The format that a file's name asks for."""
+    kind = Path(path).suffix.lower().lstrip(".")
+    if kind not in _METADATA:
+        raise ValueError(f"A figure's name must end in .svg, .pdf or .png, got {str(path)!r}.")
+    return kind
+
+
+def to_bytes(figure: "Figure", kind: str, dpi: int = DOTS_PER_INCH) -> bytes:
+    """The figure as a file of this `kind`: "svg", "pdf" or "png"."""
+    from matplotlib import rc_context
+
+    file = io.BytesIO()
+    with rc_context(_SETTINGS), warnings.catch_warnings():
+        if kind == "svg":  # Its text is drawn by the viewer, with the viewer's fonts.
+            warnings.filterwarnings("ignore", _NO_GLYPH)
+        figure.savefig(file, format=kind, dpi=dpi, metadata=_METADATA[kind])
+    return file.getvalue()
+
+
+def _given_or_new(ax: "Axes | None") -> "Axes":
     if ax is None:
         from matplotlib import pyplot
 
-        size = (WIDE[0], 1.2 + _INCHES_PER_ROW * rows) if rows else SQUARE if square else WIDE
-        ax = pyplot.subplots(figsize=size, layout="constrained")[1]
-    elif not hasattr(ax, "fill_between"):
+        size = _WIDTH, _FLAT * _WIDTH
+        return pyplot.subplots(figsize=size, layout="constrained", gid=_OURS)[1]
+    if not hasattr(ax, "fill_between"):
         raise TypeError(f"`ax` must be matplotlib axes or None, got {type(ax).__name__}.")
-    ax.set(xlabel=literal(x_label), ylabel=literal(y_label))
+    return ax
+
+
+def resize(ax: "Axes", height: float, width: float | None = None) -> None:
+    """In inches. A figure that the user made keeps its size."""
+    figure: Any = ax.figure
+    if figure.get_gid() == _OURS:
+        figure.set_size_inches(width or figure.get_figwidth(), height)
+
+
+def _inches(ax: "Axes") -> Floats:
+    """The width and height of the part of the figure that holds these axes and their text."""
+    figure: Any = ax.figure
+    size, place = figure.bbox.size / figure.dpi, ax.get_subplotspec()
+    if place is None:
+        return np.asarray(size)
+    # The usual margins are about what the labels of a lone plot would take.
+    return np.asarray(np.minimum(size, size * place.get_position(figure).size / 0.77))
+
+
+def axes(ax: "Axes | None", x_label: str, y_label: str, *, square: bool = False) -> "Axes":
+    ax = _given_or_new(ax)
+    if square and len(ax.figure.axes) == 1 and not ax.has_data():
+        resize(ax, _inches(ax)[0] - 0.05)
+    width, height = _inches(ax) - 1
+    ax.set(xlabel=wrapped(x_label, width), ylabel=wrapped(y_label, height))
     ax.spines[["top", "right"]].set_visible(False)
     if square:
-        ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), aspect="equal")
+        ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), aspect="equal", anchor="N")
     return ax
+
+
+def panels(ax: "Axes | None", count: int, *, square: bool = False) -> list["Axes"]:
+    """A grid of axes in the place of `ax`, which becomes the first."""
+    PANELS.check(count)
+    first = _given_or_new(ax)
+    if count == 1:
+        return [first]
+    place, down = first.get_subplotspec(), math.ceil(count / _PANELS_ACROSS)
+    if place is None:
+        raise ValueError("Several panels need `ax` to be a subplot. Leave it out.")
+    across = math.ceil(count / down)
+    if len(first.figure.axes) == 1:
+        resize(first, down * (_PANEL_WIDTH * (1 if square else _FLAT) + 0.2), across * _PANEL_WIDTH)
+    grid = place.subgridspec(down, across)
+    first.set_subplotspec(grid[0])
+    return [first, *(first.figure.add_subplot(grid[p]) for p in range(1, count))]
+
+
+def title(ax: "Axes", text: str) -> None:
+    ax.set_title(wrapped(text, _inches(ax)[0] - 1), fontsize="medium")
 
 
 def literal(text: str) -> str:
@@ -48,45 +148,39 @@ def literal(text: str) -> str:
     return (" " if text.startswith("_") else "") + printable(text).replace("$", r"\$")
 
 
-def time_text(time: float, unit: str | None) -> str:
-    if not unit:
-        return f"{time:g}"
-    return f"{time:g} {unit.removesuffix('s') if time == 1 else unit}"
+def wrapped(text: str, inches: float) -> str:
+    """`literal` text, in lines that fit this width. Only a very long name loses its middle."""
+    lines = textwrap.wrap(printable(text), max(12, int(inches / _CHARACTER)))
+    if len(lines) > _MOST_TEXT_LINES:
+        lines[_MOST_TEXT_LINES - 2 : -1] = [lines[_MOST_TEXT_LINES - 2][:-1] + "…"]
+    return "\n".join(map(literal, lines))
 
 
-def cell_name(labels: Mapping[str, Array], row: int) -> str:
-    """A row's group, landmark and so on. A bare number would not say which it is."""
-    return ", ".join(
-        f"{name} {each[row]:g}" if each.dtype.kind in "iuf" else str(each[row])
-        for name, each in labels.items()
-    )
+def colour(place: int) -> str:
+    """Ours, unless matplotlib's colours have been set, as the report's theme does."""
+    from matplotlib import rcParams, rcParamsDefault
 
-
-def row_names(scores: Sequence[str], labels: Mapping[str, Array]) -> list[str]:
-    return [", ".join(filter(None, [name, cell_name(labels, k)])) for k, name in enumerate(scores)]
+    cycle = rcParams["axes.prop_cycle"]
+    chosen = cycle.by_key().get("color") if cycle != rcParamsDefault["axes.prop_cycle"] else None
+    return str((chosen or COLOURS)[place % len(chosen or COLOURS)])
 
 
 def series(ax: "Axes", x: Array, y: Array, label: str, **style: Any) -> str:
     """Draw a line in the next colour, which is returned."""
     count = sum(line.get_gid() == _SERIES for line in ax.lines)
-    colour = COLOURS[count % len(COLOURS)]
-    style = {"color": colour, "linestyle": _DASHES[count % len(_DASHES)], **style}
+    style = {"color": colour(count), "linestyle": _DASHES[count % len(_DASHES)], **style}
     keep = thinned(x, y)
     ax.plot(x[keep], y[keep], label=literal(label), gid=_SERIES, linewidth=1.6, **style)
-    return colour
+    return str(style["color"])
 
 
 def band(ax: "Axes", x: Array, lower: Array, upper: Array, colour: str) -> None:
-    ax.fill_between(x, lower, upper, color=colour, alpha=0.15, linewidth=0)
-
-
-def whiskers(ax: "Axes", x: Array, y: Array, lower: Array, upper: Array, colour: str) -> None:
-    ax.vlines(x, lower, upper, color=colour, linewidth=1)
-    ax.plot(x, y, "o", color=colour, markersize=4)
+    keep = thinned(x, lower + upper, _MOST_POINTS // 2)
+    ax.fill_between(x[keep], lower[keep], upper[keep], color=colour, alpha=0.15, linewidth=0)
 
 
 def guide(
-    ax: "Axes", x: Any, y: Any, label: str | None = None, dashes: str = ":", colour: str = _GREY
+    ax: "Axes", x: Any, y: Any, label: str | None = None, dashes: str = ":", colour: str = GREY
 ) -> None:
     """A reference line, drawn once however many results share the axes."""
     gid = f"survroc-guide-{label}"
@@ -94,48 +188,63 @@ def guide(
         ax.plot(x, y, dashes, color=colour, linewidth=1, label=label, gid=gid, zorder=1)
 
 
-def legend(ax: "Axes", where: Any = "best") -> "Axes":
-    """Many entries get smaller text and, unless they have a corner, room above the lines."""
-    count = len(ax.get_legend_handles_labels()[1])
-    many, columns = count > _MOST_IN_A_CORNER, 1
-    if many and where == "best":
-        where, columns = "upper center", 2
-        low, high = ax.dataLim.intervaly
-        if high > low:
-            ax.set_ylim(top=high + (high - low) * 0.075 * (1 + (count + 1) // columns))
-    ax.legend(loc=where, ncols=columns, frameon=False, fontsize="x-small" if many else "small")
+def legend(ax: "Axes", corner: Any = "best", title: str = "", room: float = 0) -> "Axes":
+    """Beneath the axes and a further `room` in points, where it can cover no data.
+
+    Only a figure with a layout engine makes space there. In any other it takes the `corner`.
+    """
+    from matplotlib.transforms import offset_copy
+
+    entries = dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
+    labels, handles = list(entries), list(entries.values())
+    figure: Any = ax.get_figure(root=True)
+    width = _inches(ax)[0] - 0.9
+    longest = _CHARACTER * max(map(len, labels), default=0)
+    style: dict[str, Any] = {"loc": corner, "fontsize": "small", "title_fontsize": "small"}
+    if figure.get_layout_engine():
+        drop = _BENEATH_AXES + room + 72 * _TEXT_LINE * ax.get_xlabel().count("\n")
+        style["bbox_transform"] = offset_copy(ax.transAxes, figure, y=-drop, units="points")
+        # A wide legend ends where the axes do, and so can start beneath their labels.
+        wide = longest > 0.6 * width
+        style["loc"] = "upper right" if wide else "upper center"
+        style["bbox_to_anchor"] = (1 if wide else 0.5, 0)
+        style["ncols"] = int(np.clip((width - 0.5) // (longest + 0.5), 1, max(len(labels), 1)))
+    before = _legend_inches(ax)
+    # The text is smaller than that of labels, so more of it fits.
+    labels = [wrapped(each.replace(r"\$", "$"), 1.1 * width) for each in labels]
+    ax.legend(handles, labels, title=wrapped(title, width), frameon=False, borderaxespad=0, **style)
+    place = ax.get_subplotspec()
+    if place and place.is_first_col():
+        resize(ax, figure.get_figheight() + _legend_inches(ax) - before + room / 72)
     return ax
 
 
-def forest(
-    ax: "Axes",
-    names: Sequence[str],
-    estimate: Floats,
-    lower: Floats,
-    upper: Floats,
-    *,
-    colour: str = COLOURS[0],
-    shift: float = 0,
-    label: str = "",
-) -> None:
-    """Labelled estimates share their rows, so they are smaller, and are moved by `shift`."""
-    places, size = np.arange(len(names)), 0.6 if label else 1
-    ax.hlines(places + shift, lower, upper, color=colour, linewidth=1.6 * size)
-    ax.plot(estimate, places + shift, "o", color=colour, markersize=6 * size, label=literal(label))
-    ax.set_yticks(places, [literal(name) for name in names])
+def _legend_inches(ax: "Axes") -> float:
+    drawn = ax.get_legend()
+    with warnings.catch_warnings():  # A missing glyph matters only once the figure is drawn.
+        warnings.filterwarnings("ignore", _NO_GLYPH)
+        return float(drawn.get_window_extent().height / ax.figure.dpi) if drawn else 0
+
+
+def forest_rows(ax: "Axes", names: Sequence[str]) -> None:
+    """Name the rows from the top down, in a figure that is tall enough for them."""
+    labels = [wrapped(name, 0.42 * _inches(ax)[0]) for name in names]
+    lines = 1 + max(label.count("\n") for label in labels)
+    if len(ax.figure.axes) == 1:
+        resize(ax, 1.1 + len(names) * (0.09 + _TEXT_LINE * lines))
+    ax.set_yticks(range(len(names)), labels)
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
+    # The axes are narrow beside the names, so their label wraps sooner.
+    label = ax.get_xlabel().replace("\n", " ").replace(r"\$", "$")
+    ax.set_xlabel(wrapped(label, 0.6 * _inches(ax)[0]))
 
 
-def p_value(p: float) -> str:
-    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
-
-
-def with_interval(estimate: float, lower: float, upper: float, level: float) -> str:
-    if np.isnan(estimate):
-        return "undefined"
-    limits = "" if np.isnan(lower) else f" ({100 * level:g}% CI {lower:.3f} to {upper:.3f})"
-    return f"{estimate:.3f}{limits}"
+def forest(ax: "Axes", places: Array, values: Floats, colour: str, label: str = "") -> None:
+    """`values` are the estimates and their two limits. Labelled ones share rows, so are smaller."""
+    size = 0.6 if label else 1
+    ax.hlines(places, values[1], values[2], color=colour, linewidth=1.6 * size)
+    ax.plot(values[0], places, "o", color=colour, markersize=6 * size, label=literal(label))
 
 
 def thinned(x: Array, y: Array, most: int = _MOST_POINTS) -> Array:

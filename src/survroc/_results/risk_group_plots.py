@@ -1,22 +1,18 @@
 """Step curves of the risk groups, above their numbers at risk."""
 
-import math
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from survroc._base.limits import Limit
 from survroc._base.messages import Message
 from survroc._results import plots
-from survroc._results.figures import WIDE
+from survroc._results.captions import cell_name, p_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from survroc._results.risk_groups import RiskGroups
 
-PANELS = Limit(12, "subgroups × landmarks in a plot of risk groups", "Plot some of them at a time.")
-_ACROSS = 3
 # With more groups, the bands would hide the curves.
 _MOST_BANDS = 5
 # In points: the height of a row of the table, and the room that the axis takes above it.
@@ -29,29 +25,16 @@ def draw(result: "RiskGroups", ax: "Axes | None", survival: bool) -> "Axes":
     if survival and competing:
         text = "With competing events, 1 − risk is not survival. Leave out {@survival}."
         raise ValueError(Message("survival_with_competing", text))
-    count, own_figure = len(split.whole.cells), ax is None
-    PANELS.check(count)
     unit, origin = result.definitions.unit, " from the landmark" * ("landmark" in result.labels)
     x_label = f"Time{origin}" + f" ({unit})" * bool(unit)
     y_label = "Survival" if survival else "Cumulative incidence" if competing else "Observed risk"
-    panels = [plots.axes(ax, x_label, y_label)]
-    first, down = panels[0], math.ceil(count / _ACROSS)
-    across = math.ceil(count / down)
-    if count > 1:
-        place = first.get_subplotspec()
-        if place is None:
-            raise ValueError("Several panels need `ax` to be a subplot. Leave it out.")
-        grid = place.subgridspec(down, across)
-        first.set_subplotspec(grid[0])
-        for p in range(1, count):
-            panels.append(plots.axes(first.figure.add_subplot(grid[p]), x_label, y_label))
-    if own_figure:
-        height = 3.8 + (split.count + 1) * _ROW / 72
-        first.figure.set_size_inches(max(WIDE[0], 4.2 * across), height * down)  # type: ignore[union-attr]
+    panels = [
+        plots.axes(each, x_label, y_label) for each in plots.panels(ax, len(split.whole.cells))
+    ]
     highest = max(_panel(result, p, panel, survival) for p, panel in enumerate(panels))
     for panel in panels:
         panel.set_ylim(0, 1.02 if survival else min(1.02, 1.25 * highest or 1))
-    return first
+    return panels[0]
 
 
 def _panel(result: "RiskGroups", place: int, ax: "Axes", survival: bool) -> float:
@@ -77,7 +60,7 @@ def _panel(result: "RiskGroups", place: int, ax: "Axes", survival: bool) -> floa
             plots.band(ax, x, lower, upper, colours[row])
     test = result.test._columns()
     labels = {name: test[name] for name in result.labels if name != "group"}
-    ax.set_title(plots.literal(plots.cell_name(labels, place)), loc="left", fontsize="medium")
+    ax.set_title(plots.literal(cell_name(labels, place)), loc="left", fontsize="medium")
     if not colours:
         return highest
     end = end or 1
@@ -109,9 +92,8 @@ def _panel(result: "RiskGroups", place: int, ax: "Axes", survival: bool) -> floa
     # Curves that rise at once would run through a legend on the left.
     corners = ("upper right", "lower left") if survival else ("lower right", "upper left")
     early = max(risk[time <= end / 3].max(initial=0) for time, risk in drawn)
-    plots.legend(ax, corners[0] if early > 0.8 * (1 if survival else highest) else corners[1])
-    if (legend := ax.get_legend()) and not np.isnan(p := test["p_value"][place]):
-        legend.set_title(f"{plots.p_value(p)} ({test['test'][place]})")
-        legend.get_title().set_fontsize("small")
-        legend.set_alignment("left")
+    corner = corners[0] if early > 0.8 * (1 if survival else highest) else corners[1]
+    p = test["p_value"][place]
+    title = "" if np.isnan(p) else f"{p_text(p)} ({test['test'][place]})"
+    plots.legend(ax, corner, title, room=_ROW * (len(colours) + 1.5))
     return highest

@@ -28,8 +28,8 @@ from survroc._inference.risk_groups import (
 from survroc._io.text import Columns
 from survroc._results import risk_group_plots
 from survroc._results.definitions import Definitions, define
-from survroc._results.estimates import Estimates, MetaAnalysis
-from survroc._results.table import Result, Table, long_columns
+from survroc._results.estimates import Estimates, MetaAnalysis, ledger_columns
+from survroc._results.table import Result, Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -63,7 +63,7 @@ class RiskGroups(Result):
     test : Table
         The `test` by name, with its `statistic`, `df` and `p_value`.
     hazard_ratios : Table
-        Each higher `group` against the lowest: `hazard_ratio`, `lower`, `upper` and `p_value`.
+        Each higher `group` against the lowest: `estimate`, `lower`, `upper` and `p_value`.
     """
 
     times: Floats
@@ -137,12 +137,11 @@ class RiskGroups(Result):
     @lazy
     def hazard_ratios(self) -> Table:
         ledger = self._ledger.derive(hazard_ratios)
-        data = long_columns(ledger, "hazard_ratio")
+        data = ledger_columns(ledger)
         logarithm, variance = on_scale(ledger)
         se = np.sqrt(np.where(variance > 0, variance, np.nan))
         data["p_value"] = ledger.student.two_sided(logarithm / se)[:, 0]
         data["note"] = data.pop("note")
-        del data["se"]
         competing = ledger.analysis.study.cohort.surv.competing_causes
         title = f"{'Cause-specific hazard' if competing else 'Hazard'} ratios against group 1"
         return Table(title, data, self.definitions, False)
@@ -161,7 +160,7 @@ class RiskGroups(Result):
         between = columns.one_of(between, "between", list(self.labels))
         difference = self._ledger.derive(partial(contrasts, between=between, reference=reference))
         title = "Difference in observed risk"
-        return self._risks._derived(title, difference, p_value=difference.p_value(), _chance=0.0)
+        return self._risks._derived(title, difference, 0.0)._tested()
 
     def band(self) -> Self:
         """The same risks, with limits that hold at all of `times` at once in each group."""

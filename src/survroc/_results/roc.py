@@ -1,115 +1,92 @@
-"""One score's ROC curve at one horizon."""
+"""ROC curves, and what is read from them: accuracy, cutoffs, bands and precision–recall."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from survroc._base import limits
+from survroc._base.limits import Limit
 from survroc._base.messages import Message
-from survroc._base.types import Floats
+from survroc._base.types import Array, Floats, lazy
 from survroc._data import columns
 from survroc._inference.analysis import Analysis
 from survroc._inference.bootstrap import Bootstrap
-from survroc._inference.optimism import cutoff_replicates
+from survroc._inference.ledger import Ledger
 from survroc._io.text import Columns
 from survroc._measures.auc import Auc
 from survroc._measures.curve import AveragePrecision, PartialAuc, SensitivityAt
-from survroc._measures.cutoffs import Optimism, Rule
-from survroc._measures.points import Points, Tails, curve_points, vertical_average
+from survroc._measures.cutoffs import Rule
+from survroc._measures.points import Points, curve_points, mean_curve, vertical_average
 from survroc._results import plots
-from survroc._results.accuracy import (
-    AccuracyTable,
-    accuracy,
-    corrected_columns,
-    read_thresholds,
-    wide_columns,
-)
-from survroc._results.definitions import Definitions
-from survroc._results.estimates import Estimates
-from survroc._results.precision_recall import PrecisionRecall
-from survroc._results.table import Result, Table
+from survroc._results.accuracy import AccuracyTable, read_thresholds
+from survroc._results.captions import cell_name, heading, time_text, with_interval
+from survroc._results.definitions import Definitions, define, times_in_words
+from survroc._results.estimates import Estimates, measured
+from survroc._results.table import Result, Table, rows_where, stacked
 from survroc._weights.cases import require_cumulative
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+E = TypeVar("E", bound=Estimates)
+
+CUTOFF_BOOTSTRAP = Bootstrap(200)
+_DRAWN = Limit(24, "ROC curves in one panel", "Plot some of them, or plot their {@auc}.")
+_POINTS = Limit(20_000_000, "subjects × ROC curves in one table", "Take one curve at a time.")
+# With more curves than this, several scores or groups get a panel for each horizon.
+_MOST_TOGETHER = 4
 # Closer together at the ends, where a curve bends.
 _BAND_SPECIFICITIES = np.sin(np.linspace(0, np.pi / 2, 31)[1:-1]) ** 2
 _CONTROLS_BEYOND = 3
 # The width of a band's smoothing window in probits, for one subject, and the points that it needs.
 _SMOOTHING, _LEAST_SMOOTHED = 1.0, 5
-CUTOFF_BOOTSTRAP = Bootstrap(200)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RocCurve(Result):
-    """A time-dependent ROC curve. Positive means a score above the threshold.
+class RocCurves(Result):
+    """Time-dependent ROC curves. Positive means a score above the threshold.
+
+    They are a sequence of `RocCurve`s, in the order of the rows of `area.to_frame()`. A group or
+    landmark with nobody at risk has no curve. Each curve is worked out when it is asked for.
 
     Attributes
     ----------
-    thresholds : ndarray
-        −inf, then each distinct score, ascending. NaN for an average over folds or strata.
-    sensitivity, specificity, ppv, npv : ndarray
-        One value for each threshold. Predictive values are NaN for incident cases.
-    auc, auc_se, auc_lower, auc_upper : float
-    name : str
-    time : float
-    labels : mapping
-        The "group" and "landmark" of a curve that is one of `RocCurves`.
-    note : str
+    auc, area : Estimates
+        The areas under the curves, with `contrasts()` and the rest.
+    caption : str
     definitions : Definitions
     """
 
-    name: str
-    time: float
-    thresholds: Floats
-    sensitivity: Floats
-    specificity: Floats
-    ppv: Floats
-    npv: Floats
-    auc: float
-    auc_se: float
-    auc_lower: float
-    auc_upper: float
-    note: str
+    auc: Any
     definitions: Definitions
-    _area: Estimates
-    _labels: Mapping[str, Any]
+    _whole: Estimates
+    _only: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
 
-    @classmethod
-    def _of(cls, analysis: Analysis, labels: Mapping[str, Any] | None = None) -> "RocCurve":
-        study, area = analysis.study, Estimates._of(analysis, Auc())
-        score, weights = study.scores.at(0), study.weights(0)
-        defined = not np.isnan(area.estimate.item())
-        with np.errstate(all="ignore"):
-            if not study.cohort.parts:
-                curve = curve_points(score, weights)
-            elif defined:
-                curve = vertical_average(score, weights)
-            else:
-                curve = Points(*np.full((5, 2), np.nan))
-        # Predictive values need cumulative cases, and nothing stands at an undefined horizon.
-        kept = 1 if not defined else 3 if area.kernel else len(curve)
-        curve = Points(*curve[:kept], *(column * np.nan for column in curve[kept:]))
-        auc, se, lower, upper = (x.item() for x in (area.estimate, area.se, area.lower, area.upper))
-        name, time, note = area.names[0], area.times.item(), area.note.item()
-        stated = area.definitions
-        return cls(name, time, *curve, auc, se, lower, upper, note, stated, area, labels or {})
+    @staticmethod
+    def _from(area: Estimates) -> Any:
+        alone = area.estimate.size == 1 and not area.labels
+        return RocCurve._with_area(area) if alone else RocCurves(area, area.definitions, area)
 
     @property
-    def labels(self) -> Mapping[str, Any]:
-        return MappingProxyType(self._labels)
+    def area(self) -> Estimates:
+        return self._whole._where(**self._only) if self._only else self._whole
 
-    @property
-    def kernel(self) -> str | None:
-        return self.definitions.kernel
+    def __len__(self) -> int:
+        return len(self._places)
 
-    @property
-    def bandwidth(self) -> Any:
-        return self.definitions.bandwidth
+    def __getitem__(self, place: int) -> "RocCurve":
+        if not isinstance(place, int | np.integer):
+            raise TypeError(
+                f"Curves are numbered from 0, got {columns.brief(place)}. To find one, loop over "
+                "them and read each one's `name`, `time` and `labels`."
+            )
+        return self._curve(*self._places[place].tolist())
+
+    def __iter__(self) -> Iterator["RocCurve"]:
+        return (self._curve(*place) for place in self._places.tolist())
 
     def at(self, threshold: Any) -> AccuracyTable:
         """Sensitivity, specificity, predictive values and likelihood ratios, with intervals.
@@ -117,10 +94,12 @@ class RocCurve(Result):
         Returns
         -------
         AccuracyTable
-            One threshold gives single values, and several give arrays.
+            One threshold on one curve gives single values, and anything more gives arrays.
         """
-        title = f"Accuracy of {self.name} at {self.time:g}"
-        return accuracy_table(self._area, threshold, title, columns.is_single(threshold))
+        _refuse_parts(self.definitions)
+        single = isinstance(self, RocCurve) and columns.is_single(threshold)
+        table = AccuracyTable._at(self._whole, read_thresholds(threshold), single)
+        return table._where(**self._only) if self._only else table
 
     def cutoff(
         self,
@@ -131,7 +110,7 @@ class RocCurve(Result):
         cost_ratio: float | None = None,
         bootstrap: Bootstrap | None = CUTOFF_BOOTSTRAP,
     ) -> AccuracyTable:
-        """Choose a threshold, and give its accuracy as it appears and corrected for the choice.
+        """Choose each curve's threshold. Give its accuracy, also corrected for that choice.
 
         Parameters
         ----------
@@ -151,26 +130,22 @@ class RocCurve(Result):
             Its `threshold_lower` and `threshold_upper` are percentiles of the replicates' cutoffs.
         """
         _refuse_parts(self.definitions)
+        if self._whole._ledger.members:
+            text = (
+                "Each imputed data set has its own cutoff, and those cannot be pooled. Fix a "
+                "{@threshold}, and take the accuracy at it."
+            )
+            raise ValueError(Message("pooled_cutoff", text))
         columns.one_of(method, "method", ("youden",))
         if not isinstance(bootstrap, Bootstrap | None):
             raise TypeError(f"`bootstrap` must be `Bootstrap(...)` or None, got {bootstrap!r:.80}.")
-        analysis, rule = self._analysis, Rule(sensitivity, specificity, cost_ratio)
+        rule = Rule(sensitivity, specificity, cost_ratio)
         if cost_ratio is not None:
-            require_cumulative(analysis.spec.cases, "A cutoff by a ratio of costs")
-        curve = Points(self.thresholds, self.sensitivity, self.specificity, self.ppv, self.npv)
-        with np.errstate(all="ignore"):
-            tails = Tails.of(analysis.study.scores.at(0), analysis.study.weights(0))
-        chosen = np.array([np.nan])
-        if not np.isnan(self.auc):
-            chosen = self.thresholds[[curve.place(tails.thresholds[rule.choose(tails)])]]
-        data = wide_columns(accuracy(analysis, chosen, self._area._data_for("roc").note))
-        if bootstrap:
-            draws = cutoff_replicates(analysis, tails, Optimism(rule, curve), bootstrap)
-            data |= corrected_columns(curve, draws, data, analysis.spec.level)
-        title = f"Cutoff for {self.name} at {self.time:g}, by {rule}"
-        return AccuracyTable(title, data, self.definitions, True)
+            require_cumulative(self._analysis.spec.cases, "A cutoff by a ratio of costs")
+        chosen = [AccuracyTable._chosen(c.area, c._points, rule, bootstrap) for c in self]
+        return self._together(chosen, _one_value=isinstance(self, RocCurve))
 
-    def band(self, specificity: Any = None) -> Table:
+    def band(self, specificity: Any = None) -> Estimates:
         """Pointwise limits for the sensitivity at each of these specificities.
 
         The limits fall as the specificity rises, as the true curve does. The default grid stops
@@ -178,78 +153,231 @@ class RocCurve(Result):
 
         Returns
         -------
-        Table
-            With columns `specificity`, `sensitivity`, `se`, `lower`, `upper` and `note`.
+        Estimates
+            The sensitivity, with a row for each curve and `specificity`.
         """
-        smoothed = specificity is None
-        if smoothed:
-            edge = min(0.5, _CONTROLS_BEYOND / max(1, self._area.n_controls.item()))
-            specificity = np.unique(_BAND_SPECIFICITIES.clip(edge, 1 - edge))
-        single = columns.is_single(specificity)
-        wanted = columns.numbers([specificity] if single else specificity, "specificity").copy()
-        limits.THRESHOLDS.check(len(wanted))
-        for end in (wanted.min(), wanted.max(), 1 - wanted.min()):
-            columns.share(float(end), "specificity")
-        height = self._analysis.run(SensitivityAt(1 - wanted))
-        estimate, falling = height.estimate[:, 0], wanted.argsort()[::-1]
-        data = {"specificity": wanted, "sensitivity": estimate, "se": height.se[:, 0]}
-        for name, limit in zip(("lower", "upper"), height.limits_of_interpolated(), strict=True):
-            data[name] = limit = limit[:, 0]
-            if smoothed:
-                limit[:] = _smoothed(wanted, estimate, limit, height.denominator.min())
-            if not np.isnan(limit).any():  # A monotone band still holds any true curve that it did.
-                limit[falling] = np.sort(limit)
-        data["note"] = height.note[:, 0]
-        title = f"Pointwise limits for the ROC curve of {self.name} at {self.time:g}"
-        return Table(title, data, self.definitions, single)
+        single = isinstance(self, RocCurve) and specificity is not None
+        bands = [_band(curve.area, specificity) for curve in self]
+        return self._together(bands, _one_value=single and columns.is_single(specificity))
 
     def partial_auc(self, specificity: tuple[float, float] = (0.8, 1.0)) -> Estimates:
         """The area over a range of specificity, divided by its width, as in `partial_auc`."""
-        return Estimates._of(self._analysis, PartialAuc.over(specificity))
+        return self._whole._rerun(PartialAuc.over(specificity))
 
-    def precision_recall(self) -> PrecisionRecall:
+    def precision_recall(self) -> "PrecisionRecall":
         """PPV against sensitivity, with the area under it."""
         _refuse_parts(self.definitions)
         require_cumulative(self._analysis.spec.cases, "The precision–recall curve")
-        area = Estimates._of(self._analysis, AveragePrecision())
-        data = {"threshold": self.thresholds, "recall": self.sensitivity, "precision": self.ppv}
-        title = f"Precision–recall curve of {self.name} at {self.time:g}"
-        return PrecisionRecall(title, data, self.definitions, False, area)
+        if self._whole._ledger.members:
+            raise ValueError("Pooled curves have no thresholds. Pool `average_precision` instead.")
+        data = self._stacked_points(
+            lambda at: {"threshold": at.thresholds, "recall": at.sensitivity, "precision": at.ppv}
+        )
+        area = self._whole._rerun(AveragePrecision())
+        return PrecisionRecall("Precision–recall curve", data, self.definitions, area=area)
 
-    def plot(self, ax: "Axes | None" = None, *, band: bool = True, label: str = "") -> "Axes":
-        """Draw the curve and its pointwise band. Pass the same axes again to add another."""
-        ax = plots.axes(ax, "1 − specificity", "Sensitivity", square=True)
-        area = plots.with_interval(self.auc, self.auc_lower, self.auc_upper, self.definitions.level)
-        time = plots.time_text(self.time, self.definitions.unit)
-        label = f"{label or f'{self.name} at {time}'}: AUC {area}"
-        colour = plots.series(ax, 1 - self.specificity, self.sensitivity, label)
-        if band and not np.isnan(self.auc_se):
-            around = self.band()
-            plots.band(ax, 1 - around.specificity, around.lower, around.upper, colour)
+    def plot(
+        self, ax: "Axes | None" = None, *, band: bool | None = None, label: str = ""
+    ) -> "Axes":
+        """The curves, with their AUCs in the legend. Pass the same axes again to add others.
+
+        By default, up to three curves get pointwise bands. Many curves get a panel for each
+        horizon. `label` names a single curve.
+        """
+        area = self.area
+        apart = len(area.names) > 1 and len(area.times) > 1 and len(self) > _MOST_TOGETHER
+        parts = [self._where(time=time) for time in np.unique(area.times)] if apart else [self]
+        panels = plots.panels(ax, len(parts), square=True)
+        for part, panel in zip(parts, panels, strict=True):
+            part._draw(panel, band, label)
+        return panels[0]
+
+    def _draw(self, ax: "Axes", band: bool | None, label: str) -> None:
+        _DRAWN.check(len(self))
+        plots.axes(ax, "1 − specificity", "Sensitivity", square=True)
+        area, stated, single = self.area, self.definitions, isinstance(self, RocCurve)
+        varies = {name: len(set(area._data[name])) > 1 for name in ("score", *area.labels, "time")}
+        for curve in self:
+            own = {name: values for name, values in curve.area.labels.items() if varies[name]}
+            parts = [curve.name * (varies["score"] or len(self) == 1), cell_name(own, 0)]
+            parts.append(time_text(curve.time, stated.unit) * (varies["time"] or single))
+            value = with_interval(curve.auc, curve.auc_lower, curve.auc_upper)
+            name = label or ", ".join(filter(None, parts))
+            colour = plots.series(ax, 1 - curve.specificity, curve.sensitivity, f"{name}: {value}")
+            wanted = len(self) <= plots.MOST_BANDS if band is None else band
+            if wanted and not np.isnan(curve.auc_se):
+                around = curve.band()
+                plots.band(ax, 1 - around.specificity, around.lower, around.upper, colour)
         plots.guide(ax, [0, 1], [0, 1])
-        return plots.legend(ax, "lower right")
+        # Other curves may join a single one, so its legend's title says nothing of it.
+        shared = {n: area._data[n] for n in varies if not (varies[n] or single)}
+        title = heading("AUC", shared, stated)
+        title += f" ({100 * stated.level:g}% CI)" * (stated.inference != "none")
+        plots.legend(ax, "lower right", title)
 
     @property
     def _analysis(self) -> Analysis:
-        return self._area._data_for("roc").analysis
+        return self._whole._ledger.analysis
+
+    @lazy
+    def _places(self) -> Array:
+        """The row and the horizon of each curve among the areas."""
+        present = np.repeat(
+            [bool(each) for each in self._analysis.cells], len(self._analysis.names)
+        )
+        wanted = rows_where(self._whole._data, self._only).reshape(len(present), -1)
+        return np.argwhere(present[:, None] & wanted)
+
+    def _curve(self, row: int, h: int) -> "RocCurve":
+        cell, k = divmod(row, len(self._analysis.names))
+
+        def alone(of: Ledger) -> Ledger:
+            labels = {
+                name: each.take(np.array([cell])) for name, each in of.analysis.labels.items()
+            }
+            return measured(replace(of.analysis.view([k], [h], cell), labels=labels), Auc())
+
+        ledger = self._whole._ledger.derive(alone)
+        bandwidth = self.bandwidth and define(ledger.analysis).bandwidth
+        stated = replace(self.definitions, horizons=times_in_words(ledger.times))
+        area = Estimates._from(ledger, self._whole.title, replace(stated, bandwidth=bandwidth), 0.5)
+        return RocCurve._with_area(area)
+
+    def _together(self, tables: list[E], **changes: Any) -> E:
+        """One table from each curve's own. Its rows then belong to no one ledger."""
+        if not isinstance(self, RocCurve):
+            changes |= {"_only": {"curve": "each"}, "times": self.area.times}
+        data = stacked([table._data for table in tables])
+        return replace(tables[0], _data=data, definitions=self.definitions, **changes)
+
+    def _stacked_points(self, chosen: Callable[[Points], Columns]) -> dict[str, Array]:
+        if len(self) > 1:
+            _POINTS.check(len(self) * max(study.cohort.size for study in self._analysis.studies))
+        tables = []
+        for curve in self:
+            data, size = curve.area._data, len(curve.thresholds)
+            labels = {n: np.broadcast_to(data[n], size) for n in ("score", *curve.labels, "time")}
+            tables.append(labels | dict(chosen(curve._points)))
+        return stacked(tables) if len(tables) > 1 else tables[0]
+
+    @property
+    def kernel(self) -> str | None:
+        return self.definitions.kernel
+
+    @property
+    def bandwidth(self) -> Any:
+        return self.definitions.bandwidth
+
+    def _where(self, **wanted: Any) -> "RocCurves":
+        only = {**self._only, **wanted}
+        return RocCurves(self._whole._where(**only), self.definitions, self._whole, _only=only)
+
+    def _data_for(self, method: str) -> Ledger:
+        return self.area._data_for(method)
+
+    def _with(self, ledger: Ledger, pooling: str) -> Any:
+        return self._from(self._whole._with(ledger, pooling))
 
     def _title(self) -> str:
-        return f"ROC curve with {len(self.thresholds):,} points, and its AUC"
+        return "ROC curve and AUC" if len(self) == 1 else "ROC curves and AUCs"
 
     def _shown(self) -> list[Columns]:
-        return self._area._shown()
+        return self.area._shown()
 
     def _columns(self) -> Columns:
-        measures = {name: getattr(self, name) for name in Points._fields[1:]}
-        return {"threshold": self.thresholds, **measures}
+        names = "threshold", *Points._fields[1:]
+        return self._stacked_points(lambda points: dict(zip(names, points, strict=True)))
 
 
-def accuracy_table(areas: Estimates, threshold: Any, title: str, one_value: bool) -> AccuracyTable:
-    """The accuracy of each curve that has one of these areas."""
-    _refuse_parts(areas.definitions)
-    of_areas = areas._data_for("roc")
-    ledger = accuracy(of_areas.analysis, read_thresholds(threshold), of_areas.note)
-    return AccuracyTable(title, wide_columns(ledger), areas.definitions, one_value, ledger)
+@dataclass(frozen=True, eq=False, repr=False)
+class RocCurve(RocCurves):
+    """One score's curve at one horizon. It has all the methods of `RocCurves`.
+
+    Attributes
+    ----------
+    thresholds : ndarray
+        −inf, then each distinct score, ascending. NaN for an average of curves, such as those of
+        folds, strata or imputations.
+    sensitivity, specificity, ppv, npv : ndarray
+        One value for each threshold. Predictive values are NaN for incident cases.
+    auc, auc_se, auc_lower, auc_upper : float
+    name : str
+    time : float
+    labels : mapping
+        The "group" and "landmark" of a curve that is one of several.
+    note : str
+    """
+
+    thresholds: Floats
+    sensitivity: Floats
+    specificity: Floats
+    ppv: Floats
+    npv: Floats
+    auc_se: float
+    auc_lower: float
+    auc_upper: float
+    name: str
+    time: float
+    note: str
+
+    @classmethod
+    def _with_area(cls, area: Estimates) -> "RocCurve":
+        ledger, auc = area._ledger, float(area)
+        curve = _points(ledger)
+        # Predictive values need cumulative cases, and nothing stands at an undefined horizon.
+        kept = 1 if np.isnan(auc) else 3 if area.kernel else len(curve)
+        curve = Points(*curve[:kept], *(column * np.nan for column in curve[kept:]))
+        rest = (area[name].item() for name in ("se", "lower", "upper", "score", "time", "note"))
+        return cls(auc, area.definitions, area, *curve, *rest)
+
+    @property
+    def labels(self) -> Mapping[str, Any]:
+        return MappingProxyType({name: each.item() for name, each in self.area.labels.items()})
+
+    @property
+    def _points(self) -> Points:
+        return Points(self.thresholds, self.sensitivity, self.specificity, self.ppv, self.npv)
+
+    def _curve(self, row: int, h: int) -> "RocCurve":
+        return self
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class PrecisionRecall(Table):
+    """Each curve's `threshold`, `recall` and `precision`. `area` is the average precision."""
+
+    area: Estimates
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        ax = plots.axes(ax, "Recall (sensitivity)", "Precision (PPV)", square=True)
+        area = self.area._data
+        _DRAWN.check(len(area["time"]))
+        labels = {name: area[name] for name in self.area.labels}
+        for row, (score, time) in enumerate(zip(area["score"], area["time"], strict=True)):
+            own = self._where(score=score, time=time, **{n: v[row] for n, v in labels.items()})
+            name = ", ".join(filter(None, [score, cell_name(labels, row)]))
+            value = with_interval(*(area[part][row] for part in ("estimate", "lower", "upper")))
+            label = f"{name} at {time_text(time, self.definitions.unit)}: area {value}"
+            # Each threshold's precision holds until recall falls to that of the next.
+            plots.series(ax, own.recall.repeat(2)[1:-1], own.precision[:-1].repeat(2), label)
+        if len(area["time"]) == 1:
+            plots.guide(ax, [0, 1], [self.precision[0]] * 2)
+        return plots.legend(ax)
+
+    def _shown(self) -> list[Columns]:
+        return self.area._shown()
+
+
+@np.errstate(all="ignore")
+def _points(area: Ledger) -> Points:
+    study = area.analysis.study
+    if not (study.cohort.parts or area.members):
+        return curve_points(study.scores.at(0), study.weights(0))
+    if np.isnan(area.estimate).all():
+        return Points(*np.full((5, 2), np.nan))
+    if area.members:
+        return mean_curve([_points(each) for each in area.members])
+    return vertical_average(study.scores.at(0), study.weights(0))
 
 
 def _refuse_parts(stated: Definitions) -> None:
@@ -260,6 +388,27 @@ def _refuse_parts(stated: Definitions) -> None:
         )
         name = "folds" if stated.folds else "within"
         raise ValueError(Message("no_common_thresholds", text, name=name))
+
+
+def _band(area: Estimates, specificity: Any) -> Estimates:
+    """That of the one curve that has this area."""
+    if smoothed := specificity is None:
+        edge = min(0.5, _CONTROLS_BEYOND / max(1, area.n_controls.item()))
+        specificity = np.unique(_BAND_SPECIFICITIES.clip(edge, 1 - edge))
+    given = [specificity] if columns.is_single(specificity) else specificity
+    wanted = columns.numbers(given, "specificity").copy()
+    limits.THRESHOLDS.check(len(wanted))
+    for end in (wanted.min(), wanted.max(), 1 - wanted.min()):
+        columns.share(float(end), "specificity")
+    band = replace(area._rerun(SensitivityAt(1 - wanted)), _listed=True)
+    height, falling = band._ledger, wanted.argsort()[::-1]
+    lower, upper = (limit[:, 0] for limit in height.limits_of_interpolated())
+    for limit in (lower, upper):
+        if smoothed:
+            limit[:] = _smoothed(wanted, band.estimate, limit, height.denominator.min())
+        if not np.isnan(limit).any():  # A monotone band still holds any true curve that it did.
+            limit[falling] = np.sort(limit)
+    return band._adding(specificity=wanted, lower=lower, upper=upper, note=height.note)
 
 
 @np.errstate(all="ignore")

@@ -1,20 +1,24 @@
-"""What all results share, and the plainest of them."""
+"""What all results share, and the table that most of them are."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from html import escape
 from typing import Any, Self
 
 import numpy as np
 
-from survroc._base.types import Array, ReadOnlyArrays, read_only
+from survroc._base.types import Array, Flags, ReadOnlyArrays, read_only
 from survroc._inference.ledger import Ledger
 from survroc._io.frames import to_frame
 from survroc._io.text import Columns, html_lines, html_table, printable, text_table
+from survroc._results.captions import heading, small_print
 from survroc._results.definitions import Definitions
 
 
 class Result(ReadOnlyArrays, ABC):
+    """It prints, turns into a frame, and words its own caption."""
+
     definitions: Definitions
 
     @abstractmethod
@@ -22,6 +26,22 @@ class Result(ReadOnlyArrays, ABC):
 
     @abstractmethod
     def _columns(self) -> Columns: ...
+
+    @property
+    def caption(self) -> str:
+        """What the table or plot shows: the measure, when and in whom, and what its limits are."""
+        return " ".join([f"{self._heading()}.", *small_print(self._shown()[0], self.definitions)])
+
+    def to_frame(self, backend: str = "polars") -> Any:
+        """The result as a tidy "polars" or "pandas" frame."""
+        return to_frame(self._columns(), backend)
+
+    def _heading(self) -> str:
+        return heading(self._title(), self._shown()[0], self.definitions)
+
+    def _shown(self) -> list[Columns]:
+        """The tables that printing shows."""
+        return [self._columns()]
 
     def _data_for(self, method: str) -> Ledger:
         """The engine's estimates behind this result, for results that can be pooled."""
@@ -33,14 +53,6 @@ class Result(ReadOnlyArrays, ABC):
     def _with(self, ledger: Ledger, pooling: str) -> Self:
         """This result with pooled estimates in place of its own."""
         raise NotImplementedError
-
-    def _shown(self) -> list[Columns]:
-        """The tables that printing shows."""
-        return [self._columns()]
-
-    def to_frame(self, backend: str = "polars") -> Any:
-        """The result as a tidy "polars" or "pandas" frame."""
-        return to_frame(self._columns(), backend)
 
     def __repr__(self) -> str:
         tables = "\n\n".join(map(text_table, self._shown()))
@@ -54,17 +66,6 @@ class Result(ReadOnlyArrays, ABC):
         )
 
 
-def long_columns(ledger: Ledger, estimate: str, drop: tuple[str, ...] = ()) -> dict[str, Array]:
-    """A ledger with one horizon as columns. `estimate` is the name that its estimates get."""
-    labels = {"score": ledger.labels["score"]} | ledger.labels
-    values = (ledger.estimate, ledger.se, *ledger.limits(), ledger.notes())
-    names = (estimate, "se", "lower", "upper", "note")
-    return {
-        **{name: label.values for name, label in labels.items() if name not in drop},
-        **{name: column[:, 0] for name, column in zip(names, values, strict=True)},
-    }
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Table(Result):
     """Named columns, read as `table.name` or `table["name"]`.
@@ -75,7 +76,9 @@ class Table(Result):
     title: str
     _data: dict[str, Array]
     definitions: Definitions
-    _one_value: bool
+    _one_value: bool = False
+    # The arguments of `_where`, if this is a part of a result.
+    _only: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -86,15 +89,46 @@ class Table(Result):
         return column.item() if self._one_value else read_only(column)
 
     def __getattr__(self, name: str) -> Any:
-        if name not in self.__dict__.get("_data", ()):
+        if "_data" not in vars(self) or name not in self._readable():
             raise AttributeError(f"{type(self).__name__} has no attribute or column {name!r}.")
         return self[name]
 
     def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *self._data]
+        return [*super().__dir__(), *self._readable()]
+
+    def _readable(self) -> Sequence[str]:
+        return self.columns
+
+    def _adding(self, **columns: Array) -> Self:
+        """With further columns, or other values in some. Each has one value for each row."""
+        return replace(self, _data=self._data | {n: c.ravel() for n, c in columns.items()})
+
+    def _where(self, **wanted: Any) -> Self:
+        """The rows with these labels, each one value or a list, to be shown or drawn alone."""
+        kept = rows_where(self._data, wanted)
+        inner = {each.name: getattr(self, each.name) for each in fields(self)}
+        return replace(
+            self,
+            _data={name: np.asarray(column)[kept] for name, column in self._data.items()},
+            _only={**self._only, **wanted},
+            **{name: x._where(**wanted) for name, x in inner.items() if isinstance(x, Table)},  # type: ignore[arg-type]
+        )
 
     def _title(self) -> str:
         return self.title
 
     def _columns(self) -> Columns:
         return self._data
+
+
+def rows_where(columns: Columns, wanted: Mapping[str, Any]) -> Flags:
+    """Labels that the table does not have are ignored."""
+    kept = np.ones(len(next(iter(columns.values()))), bool)
+    for name in wanted.keys() & columns.keys():
+        values = wanted[name] if np.ndim(wanted[name]) else [wanted[name]]
+        kept &= np.isin(columns[name], np.fromiter(values, object))
+    return kept
+
+
+def stacked(tables: Sequence[Columns]) -> dict[str, Array]:
+    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}

@@ -71,7 +71,7 @@ def test_calibration_is_pooled_over_the_repeats(result):
     summary = found.summary()
     assert_close(summary.estimate[summary.time == 5], expected)
     assert_close(found.at(5).summary().upper, summary.upper[summary.time == 5])
-    assert_close(found.at(5).observed, np.mean([each.observed for each in repeats], axis=0))
+    assert_close(found.at(5).estimate, np.mean([each.estimate for each in repeats], axis=0))
     assert set(found.contrasts().labels["measure"]) == set(summary.measure)
     with pytest.raises(ValueError, match="one of the horizons"):
         found.at(3)
@@ -81,8 +81,8 @@ def test_kept_curves_serve_other_measures_and_times(result):
     kept, folds = result.predicted(1), result.folds[1]
     assert_close(kept["all"].risk_at([1.3, 3.7]), by_hand(folds, times=[1.3, 3.7]), 0.02)
     assert_close(
-        sr.net_benefit(S.surv, kept["all"], 5, thresholds=[0.3]).to_frame()["net_benefit"],
-        sr.net_benefit(S.surv, by_hand(folds)[:, 1], 5, thresholds=[0.3]).to_frame()["net_benefit"],
+        sr.net_benefit(S.surv, kept["all"], 5, thresholds=[0.3]).to_frame()["estimate"],
+        sr.net_benefit(S.surv, by_hand(folds)[:, 1], 5, thresholds=[0.3]).to_frame()["estimate"],
     )
     with pytest.raises(ValueError, match="must be below 2"):
         result.predicted(2)

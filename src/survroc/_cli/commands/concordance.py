@@ -29,7 +29,7 @@ if TYPE_CHECKING:
                 default="uno",
             ),
             option("--pairs", "The counts of concordant, discordant and tied pairs instead."),
-            options.times("--tau TIME", "Count events up to this time. By default the last --at."),
+            options.times("--tau TIMES", "Count events up to here. By default the last --at."),
         ),
         *options.output("the estimates and their limits"),
         *options.shared(without=options.CASES),
@@ -43,8 +43,8 @@ def concordance(method: str, tau: list[TypedTime], pairs: bool, **given: Any) ->
     FILE has one row for each subject, and - is standard input.
     """
     options.require_a_prediction(given)
-    if len(tau) > 1 or (len(given["at"]) > 1 and not given["risk"]):
-        raise click.UsageError("Concordance has one end point. Give one time, with --tau.")
+    if len(given["at"]) > 1 and not given["risk"]:
+        raise click.UsageError("--at gives the horizons of --risk. For end points, use --tau.")
     if given["risk"] and not given["at"]:
         raise click.UsageError("--risk needs the horizons of its columns in --at.")
     if method == "antolini" and given["score"]:
@@ -55,7 +55,7 @@ def concordance(method: str, tau: list[TypedTime], pairs: bool, **given: Any) ->
         raise click.UsageError("--pairs gives counts, which are not plotted, compared or pooled.")
 
     def measure(data: "Dataset") -> Any:
-        end = max(data.settings.numbers(tau or data.settings.at), default=None)
+        end = data.settings.numbers(tau) or sorted(data.horizons)[-1:] or None
         if method != "antolini" and any(each.ndim > 1 for each in data.scores.values()):
             raise ValueError("Risks at several horizons need --method antolini. Or give one.")
         scores = data.curves() if method == "antolini" else data.oriented

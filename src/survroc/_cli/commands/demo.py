@@ -40,9 +40,9 @@ def demo(out: Path) -> None:
     except OSError as error:
         raise click.UsageError(f"Cannot make --out {str(out)!r}: {error.strerror}.") from error
 
-    from survroc._cli.curves import draw_curves
-    from survroc._cli.output import render, show
+    from survroc._cli.output import show
     from survroc._cli.printout import Printout
+    from survroc._results import plots
     from survroc._workflows.report.build import build_report
 
     lung = sr.load_dataset("lung")
@@ -55,8 +55,9 @@ def demo(out: Path) -> None:
     printout.definitions(result.definitions)
     show(printout)
 
-    curves = [sr.roc(surv, scores, time) for time in _HORIZONS]
-    figure = render(lambda figure: draw_curves(figure, {"age and sex": curves}), "png", _SCREEN_DPI)
+    figure = plots.to_bytes(
+        plots.figure_of(sr.roc(surv, scores, _HORIZONS).plot), "png", _SCREEN_DPI
+    )
     title = "Age and sex in advanced lung cancer"
     report = build_report(surv, scores, _HORIZONS, notes=[_ABOUT], title=title, causes="death")
     saved = {

@@ -13,7 +13,7 @@ from survroc._cli.paths import Destination
 from survroc._cli.settings import Settings
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from matplotlib.axes import Axes
 
     from survroc._cli.dataset import Dataset
     from survroc._io.text import Columns
@@ -96,7 +96,9 @@ def diagnose(group: Sequence[str], strict: bool, table: str | None, **given: Any
             printout.findings(findings)
             printout.paragraph([CAVEAT], "dim", wrap=True)
 
-    def draw(figure: "Figure") -> None:
+    def draw(ax: "Axes") -> None:
+        figure: Any = ax.figure
+        ax.remove()
         width, height = _FIGURE_INCHES
         figure.set_size_inches(width, height * (3 if found.bandwidths else 2))
         found.plot(figure=figure)

@@ -57,9 +57,11 @@ def risk_groups(cuts: Sequence[str], groups: int | None, table: str | None, **gi
 
     from survroc._base.messages import quoted
     from survroc._cli.dataset import read_dataset
-    from survroc._cli.panels import deliver_derived
+    from survroc._cli.output import deliver
     from survroc._cli.predictions import read_cuts
+    from survroc._cli.printout import Printout
     from survroc._inference.risk_groups import reason_for_censoring
+    from survroc._results import plots
 
     data = read_dataset(settings, risks_apart=True)
     chosen = read_cuts(cuts, list(data.predictions.sources))
@@ -74,12 +76,23 @@ def risk_groups(cuts: Sequence[str], groups: int | None, table: str | None, **gi
         return getattr(result, table.replace("-", "_")) if table else result
 
     names = data.predictions.sources
-    results = [({"score": name}, data.pooled(partial(measure, name=name))) for name in names]
+    results = {name: data.pooled(partial(measure, name=name)) for name in names}
     # CSV, JSON and plots have no definitions to say so.
     notes = [
-        f"The groups of {quoted(labels['score'])} use --censoring by-score"
+        f"The groups of {quoted(name)} use --censoring by-score"
         f"{reason_for_censoring(result._splits)}. For the plain curves, add --censoring km."
-        for labels, result in results
+        for name, result in results.items()
         if any(each.follows_score for each in result._splits)
     ]
-    deliver_derived(destination, data, results, [[shown(each)] for _, each in results], notes)
+
+    def fill(printout: Printout) -> None:
+        for name, result in results.items():
+            printout.result(own := shown(result), f"{name}: {own._title()}")
+            printout.definitions(result.definitions)
+
+    def draw(ax: Any) -> None:
+        for name, panel in zip(results, plots.panels(ax, len(results)), strict=True):
+            plots.title(results[name].plot(panel), name)
+
+    tables = (shown(result)._columns() for result in results.values())
+    deliver(destination, fill, tables, [*data.notes, *notes], draw)

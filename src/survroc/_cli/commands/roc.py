@@ -1,9 +1,6 @@
 """`survroc roc`. Thresholds go in and come out on the scale of the user's file."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from itertools import product
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -16,11 +13,9 @@ from survroc._cli.paths import Destination
 from survroc._cli.settings import Settings
 
 if TYPE_CHECKING:
-    from survroc._cli.dataset import Dataset
     from survroc._io.text import Columns
 
 _CURVES = Limit(1_000, "curves in one command", "Use fewer, or {@auc}.")
-_LINES = Limit(12, "curves in a panel with --plot", "Use fewer, or plot the result of {@auc}.")
 _POINTS_SHOWN = 20
 _CUTOFF_REPLICATES = 200
 
@@ -59,109 +54,60 @@ def roc(threshold: Sequence[float], cutoff: bool, **given: Any) -> None:
     threshold or, with --lower-is-worse, below it. A score equal to the threshold is negative.
     """
     settings = Settings.taken_from(given)
-    destination = Destination.taken_from(given, settings.file)
+    destination = Destination.taken_from(given, *settings.files)
     criteria = {name: value for name, value in given.items() if value}
     if len(criteria) > 1 or ((cutoff or criteria) and threshold):
         raise click.UsageError(
             "Give one of --threshold, --cutoff, --sensitivity, --specificity and --cost-ratio."
         )
-    if settings.imputation is not None and (destination.plot or not threshold):
-        raise click.UsageError(
-            "Each imputation has its own curve and cutoff, so only the accuracy at a --threshold "
-            "can be pooled, and not plotted."
-        )
-    rule = criteria if cutoff or criteria else None
     _CURVES.check(len(settings.score) * len(settings.at))
-    _LINES.check(len(settings.score) if destination.plot else 0)
 
     import numpy as np
 
-    from survroc._cli.curves import draw_curves
-    from survroc._cli.dataset import pool, read_dataset
+    from survroc._cli.dataset import read_dataset
     from survroc._cli.output import deliver
-    from survroc._cli.panels import PANELS, in_words, with_labels
     from survroc._cli.printout import Printout
+    from survroc._results import plots
+    from survroc._results.accuracy import mirrored
 
-    PANELS.check(len(settings.at) if destination.plot else 0)
     data = read_dataset(settings)
+    curves = data.pooled(lambda d: sr.roc(d.surv, d.oriented, d.horizons, **d.options()))
+    _CURVES.check(len(curves))
 
-    def tables() -> Iterator[tuple[dict[str, Any], "sr.Estimates", "sr.Table"]]:
-        """One at a time, since a hundred curves of a large cohort would not fit in memory."""
-        for cell, curves in _curves(data):
-            name, time = curves[0].name, curves[0].time
-            side = "below" if name in data.reversed else "above"
-            labels = {"score": name, **cell, "time": time, "positive_if": side}
-            yield labels, pool([c._area for c in curves]), _table(data, curves, threshold, rule)
+    def table_of(curve: "sr.RocCurve") -> "sr.Table":
+        reverse = curve.name in data.reversed
+        table: sr.Table
+        if cutoff or criteria:
+            bootstrap = sr.Bootstrap(settings.bootstrap or _CUTOFF_REPLICATES, settings.seed)
+            table = curve.cutoff(bootstrap=None if settings.no_intervals else bootstrap, **criteria)
+        elif threshold:
+            table = curve.at([-x if reverse else x for x in threshold])
+        else:
+            table = sr.Table("ROC curve", dict(curve._columns()), curve.definitions)
+        return mirrored(table) if reverse else table
+
+    def side(curve: "sr.RocCurve") -> str:
+        return "below" if curve.name in data.reversed else "above"
 
     def fill(printout: Printout) -> None:
-        areas, details = [], Printout()
-        for labels, area, table in tables():
-            cell: dict[str, Any] = {
-                name: labels[name] for name in ("group", "landmark") if name in labels
-            }
-            areas.append(with_labels(cell, area._columns()))
-            title = f"positive if {labels['score']} is {labels['positive_if']} the threshold"
-            most_rows = None if isinstance(table, sr.AccuracyTable) else _POINTS_SHOWN
-            details.result(table, f"{table.title}{in_words(cell)}: {title}", most_rows)
-        printout.table("AUC", {name: np.concatenate([a[name] for a in areas]) for name in areas[0]})
-        printout.extend(details)
-        printout.definitions(area.definitions, data.reversed, data.horizons)
+        printout.result(curves.area)
+        for curve in curves:
+            table = table_of(curve)
+            title = f"{table._heading()}: positive if {curve.name} is {side(curve)} the threshold"
+            printout.result(
+                table, title, None if isinstance(table, sr.Estimates) else _POINTS_SHOWN
+            )
+        printout.definitions(curves.definitions, data.reversed)
 
-    def draw(figure: Any) -> None:
-        lines = defaultdict(list)
-        for cell, (curve,) in _curves(data):
-            name = curve.name + " (reversed)" * (curve.name in data.reversed) + in_words(cell)
-            lines[name].append(curve)
-            _LINES.check(len(lines))
-        draw_curves(figure, lines)
+    def tables() -> Iterator["Columns"]:
+        """One at a time, since a hundred curves of a large cohort would not fit in memory."""
+        for curve in curves:
+            table = table_of(curve)._data
+            yield table | {"positive_if": np.broadcast_to(side(curve), len(table["time"]))}
 
-    columns = (with_labels(labels, table._columns()) for labels, _, table in tables())
-    deliver(destination, fill, columns, data.notes, draw)
+    def draw(ax: Any) -> None:
+        curves.plot(ax)
+        if data.reversed:
+            ax.figure.suptitle(plots.wrapped(f"Reversed: {', '.join(data.reversed)}", 4), size=9)
 
-
-def _curves(data: "Dataset") -> Iterator[tuple[dict[str, Any], list["sr.RocCurve"]]]:
-    """A curve's group and landmark, and that curve in each imputation, weighted as in `auc`."""
-    from survroc._api.prepare import prepare
-
-    every = data.each(lambda d: prepare(d.surv, d.oriented, d.horizons, **d.options()))
-    whole = every[0]
-    each_cell = zip(*(each.cells for each in every), strict=False)
-    cells = [cell for cell, studies in enumerate(each_cell) if all(studies)]
-    _CURVES.check(len(cells) * len(whole.names) * len(whole.times))
-    for k, cell, h in product(range(len(whole.names)), cells, range(len(whole.times))):
-        labels = {name: label.values[cell] for name, label in whole.labels.items()}
-        yield labels, [sr.RocCurve._of(each.view([k], [h], cell)) for each in every]
-
-
-def _table(
-    data: "Dataset",
-    curves: Sequence["sr.RocCurve"],
-    thresholds: Sequence[float],
-    rule: Mapping[str, Any] | None,
-) -> "sr.Table":
-    """`rule` holds the arguments of `RocCurve.cutoff`, or is None if no cutoff is wanted."""
-    from survroc._cli.dataset import pool
-
-    curve = curves[0]
-    settings, reverse = data.settings, curve.name in data.reversed
-    table: sr.Table
-    if rule is not None:
-        bootstrap = sr.Bootstrap(settings.bootstrap or _CUTOFF_REPLICATES, settings.seed)
-        table = curve.cutoff(bootstrap=None if settings.no_intervals else bootstrap, **rule)
-    elif thresholds:
-        table = pool([c.at([-x if reverse else x for x in thresholds]) for c in curves])
-    else:
-        title = f"ROC curve of {curve.name} at {curve.time:g}"
-        table = sr.Table(title, dict(curve._columns()), curve.definitions, False)
-    return replace(table, _data=_mirrored(table._data)) if reverse else table
-
-
-def _mirrored(columns: "Columns") -> dict[str, Any]:
-    """−x > c means x < −c, so thresholds change sign and their limits change places."""
-    source = {
-        "threshold": "threshold",
-        "threshold_lower": "threshold_upper",
-        "threshold_upper": "threshold_lower",
-    }
-    # Subtracting from 0 never gives −0.
-    return {k: 0 - columns[source[k]] if k in source else v for k, v in columns.items()}
+    deliver(destination, fill, tables(), data.notes, draw)

@@ -103,4 +103,4 @@ def scan(
         printout.definitions(result.definitions, reverse)
 
     tables = [strongest if top else columns]
-    deliver(destination, fill, tables, [*notes, *on_gaps], lambda f: result.plot(f.add_subplot()))
+    deliver(destination, fill, tables, [*notes, *on_gaps], result.plot)

@@ -106,7 +106,9 @@ def dependence(ax: "Axes", table: Table) -> None:
         names += [f": {process.replace('_', ' ')}" for process in table.process[shown]]
     allowed = np.where(table.verdict[shown] == ALLOWED_FOR, ", allowed for", "")
     names = (names + allowed.astype(object)).tolist()
-    plots.forest(ax, names, table.log_hazard_ratio[shown], table.lower[shown], table.upper[shown])
+    values = np.array([table.log_hazard_ratio, table.lower, table.upper])[:, shown]
+    plots.forest(ax, np.arange(len(names)), values, plots.colour(0))
+    plots.forest_rows(ax, names)
     plots.guide(ax, [0, 0], ax.get_ylim())
 
 

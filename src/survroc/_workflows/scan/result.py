@@ -43,7 +43,7 @@ class ScanEstimates(Estimates):
         test = "p-values from one test of all groups, with risk sets within each"
         stated = replace(pooled.definitions, pooling=f"{pooled.definitions.pooling}; {test}")
         p_value, q_value = p_and_q(ledger.across_groups)
-        return replace(pooled, definitions=stated, p_value=p_value, q_value=q_value)
+        return replace(pooled, definitions=stated)._adding(p_value=p_value, q_value=q_value)
 
     def _with(self, ledger: Ledger, pooling: str | None) -> Self:
         tests = {
@@ -52,7 +52,7 @@ class ScanEstimates(Estimates):
         }
         p_value, q_value = p_and_q(tests["deviate"])
         pooled = super()._with(replace(ledger, **tests), pooling)  # type: ignore[arg-type]
-        return replace(pooled, p_value=p_value, q_value=q_value)
+        return pooled._adding(p_value=p_value, q_value=q_value)
 
     def _data_for(self, method: str) -> Ledger:
         if method not in ("meta_analysis", "pool_imputations"):

@@ -206,4 +206,5 @@ def _result(analysis: Analysis, measure: Measure, found: Scanned) -> ScanEstimat
         )
         stated = replace(stated, inference=inference)
     p, q = p_and_q(found.deviate)
-    return ScanEstimates._from(ledger, measure.label, stated, measure.chance, p_value=p, q_value=q)
+    result = ScanEstimates._from(ledger, measure.label, stated, measure.chance)
+    return result._adding(p_value=p, q_value=q)

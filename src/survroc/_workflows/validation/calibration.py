@@ -9,7 +9,6 @@ from survroc._base import limits
 from survroc._data import columns
 from survroc._measures.calibration import CalibrationTable
 from survroc._results.calibration import Calibration
-from survroc._results.estimate_table import EstimateTable
 from survroc._results.estimates import Estimates
 
 if TYPE_CHECKING:
@@ -29,11 +28,11 @@ class CalibrationEstimates(Estimates):
         table = CalibrationTable(int(groups), None)
         ledger = self._data_for("at").derive(lambda of: of.analysis.view(None, places).run(table))
         stated = replace(self.definitions, horizons=f"{self.times[places[0]]:g}")
-        return Calibration._from(ledger, table, stated)
+        return Calibration._from(ledger, table.label, stated, _measure=table)
 
-    def summary(self) -> EstimateTable:
-        """As `Calibration.summary`, with a `time` column if there are several horizons."""
-        return EstimateTable._listing(self)
+    def summary(self) -> Estimates:
+        """As `Calibration.summary`."""
+        return replace(self._derived(self.title, self._ledger), _listed=True)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The curves and quartiles at the latest horizon. `at(time).plot()` draws any other."""

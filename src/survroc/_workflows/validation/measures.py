@@ -40,7 +40,7 @@ class Criterion(NamedTuple):
         )
 
     def measured(self, kind: str, analysis: Analysis) -> Estimates:
-        return replace(self.result._of(analysis, self.measure), measure=f"{kind} {self.title}")
+        return replace(self.result._of(analysis, self.measure), title=f"{kind} {self.title}")
 
 
 _OF_RISKS = Options(cases=None, controls=None, within=None)
