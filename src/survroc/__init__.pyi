@@ -14,6 +14,7 @@ from ._api.risk_groups import risk_groups as risk_groups
 from ._api.risks import brier as brier
 from ._api.risks import calibration as calibration
 from ._api.risks import net_benefit as net_benefit
+from ._api.sample_size import sample_size as sample_size
 from ._data.curves import Curves as Curves
 from ._data.datasets import load_dataset as load_dataset
 from ._data.fitting import fit as fit

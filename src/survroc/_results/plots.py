@@ -6,6 +6,7 @@ import os
 import textwrap
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -200,7 +201,12 @@ def legend(ax: "Axes", corner: Any = "best", title: str = "", room: float = 0) -
     figure: Any = ax.get_figure(root=True)
     width = _inches(ax)[0] - 0.9
     longest = _CHARACTER * max(map(len, labels), default=0)
-    style: dict[str, Any] = {"loc": corner, "fontsize": "small", "title_fontsize": "small"}
+    style: dict[str, Any] = {
+        "loc": corner,
+        "alignment": "left",
+        "fontsize": "small",
+        "title_fontsize": "small",
+    }
     if figure.get_layout_engine():
         drop = _BENEATH_AXES + room + 72 * _TEXT_LINE * ax.get_xlabel().count("\n")
         style["bbox_transform"] = offset_copy(ax.transAxes, figure, y=-drop, units="points")
@@ -229,9 +235,16 @@ def _legend_inches(ax: "Axes") -> float:
 def forest_rows(ax: "Axes", names: Sequence[str]) -> None:
     """Name the rows from the top down, in a figure that is tall enough for them."""
     labels = [wrapped(name, 0.42 * _inches(ax)[0]) for name in names]
-    lines = 1 + max(label.count("\n") for label in labels)
+    heights = [0.26 + _TEXT_LINE * label.count("\n") for label in labels]
     if len(ax.figure.axes) == 1:
-        resize(ax, 1.1 + len(names) * (0.09 + _TEXT_LINE * lines))
+        resize(ax, 1.1 + sum(heights))
+    if len(set(heights)) > 1:  # A row is as tall as its own name.
+        edges, inches = np.arange(len(names) + 1) - 0.5, np.cumsum([0, *heights])
+        there, back = (
+            partial(np.interp, xp=edges, fp=inches),
+            partial(np.interp, xp=inches, fp=edges),
+        )
+        ax.set_yscale("function", functions=(there, back))
     ax.set_yticks(range(len(names)), labels)
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
