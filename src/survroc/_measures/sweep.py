@@ -1,12 +1,43 @@
-"""Cumulative AUC at every horizon in O(n log m), for controls whose weights come in tiers.
+"""The sweep: the cumulative AUC at m horizons in O(n log m), where one at a time takes O(n m).
 
-A subject's *bin* is the first horizon at or after its exit. A case in bin a and a subject in bin
-b > a form a pair at horizons a to b − 1. In a binary tree over the bins, a and b part at one
-level, where a lies in a left node and b in its right sibling. So at each level a subject acts as a
-case if its node is a left one and as a control otherwise, and meets only its sibling node.
+Number the horizons from 0. A subject's *bin* is the first horizon at or after its exit, or m if it
+outlasts them all. So at horizon h the events in bins up to h are the cases, and everyone in a later
+bin is a control. With score R, the AUC there is concordant / (concordant + discordant), where
 
-Each tier of the score is swept on its own, since its controls share one G at each horizon.
-Pairs between two tiers need only the tiers' totals.
+    concordant(h) = Σᵢ Σⱼ caseᵢ controlⱼ 1{Rᵢ > Rⱼ} 1{binᵢ ≤ h < binⱼ},
+
+and discordant(h) has Rᵢ < Rⱼ. A tie adds half to each.
+
+Halve the bins again and again, to make a binary tree. Any two bins a < b are parted at just one
+node, with a in its left half and b in its right half, which starts at bin s. The pair counts at
+horizons a to s − 1, a range that depends only on the case, and at s to b − 1, which depends only on
+the control. So single pairs are never needed. At each level of the tree, a subject needs only its
+total weight of pairs with the other half of its node. One pass up the scores and one down find
+those totals (`_meet`), and running sums add them to their horizons (`_spread`).
+
+For example, take three horizons, no censoring, and five subjects in rising order of score:
+
+    subject   A  B  C  D  E
+    bin       3  1  2  0  1
+
+    node        concordant pairs                                horizon 0   1   2
+    0 1 | 2 3   case D has 2 (A, C), from bin 0 up to the split         2   2
+                cases B and E have 1 and 2, from bin 1                      3
+                control A has 3 (B, D, E), from the split up to bin 3           3
+                control C has 2, but leaves at the split
+    0 | 1       case D has 1 (B)                                        1
+    2 | 3       case C has 1 (A)                                                1
+                concordant                                              3   5   4
+                of all pairs                                            4   6   4
+
+>>> from survroc import Surv, time_dependent_auc
+>>> time_dependent_auc(Surv.right([4, 2, 3, 1, 2], [1] * 5), [1, 2, 3, 4, 5], times=[1, 2, 3])
+array([0.75      , 0.83333333, 1.        ])
+
+A control's weight is 1 / G(h), which changes with the horizon. It is shared within a *tier*, a run
+of the score order with one censoring curve. So each tier is swept without it, and its totals are
+then divided by its G(h). In a pair from two tiers, the higher tier has the higher score, so those
+pairs need only each tier's total weight of cases and of controls.
 
 Nothing is ever subtracted, so a late horizon with few pairs keeps its full precision.
 """
@@ -20,8 +51,8 @@ from survroc._weights.study import Study
 # The score order, which of its places end a tie, and the weights as a case and as a control.
 _Subjects = tuple[Rows, Flags, Floats, Floats]
 # Stands for control weights that are all 1, which saves a miss of the cache for each subject.
-ALL_ONE = np.empty(0)
-# For each entry, its bin and its (case, control) weight.
+_ALL_ONE = np.empty(0)
+# An entry is a subject, or tied subjects in one bin. Each has a bin and a (case, control) weight.
 _Entries = tuple[Rows, Floats]
 
 
@@ -29,24 +60,20 @@ def auc_at_every_horizon(study: Study) -> Floats:
     tiers, events, stops = study.tiers, study.fit(0).events, study.splits
     assert tiers
     unweighted = study.weight is study.cohort.weight and not study.cohort.weighted
-    control = ALL_ONE if unweighted else study.weight
+    control = _ALL_ONE if unweighted else study.weight
     order, last_of_tie = study.scores.at(0).ordering
     auc = np.empty((len(order), len(stops)))
-    for k in range(len(order)):
-        own = min(k, len(events) - 1)
-        subjects = order[k], last_of_tie[k], events[own], control
-        auc[k, study.ascending] = sweep(subjects, stops, tiers.edges[own], tiers.observed[own])
-    return auc
-
-
-def sweep(subjects: _Subjects, stops: Array, edges: Array, observed: Floats) -> Floats:
-    """One score's AUC at ascending horizons, each given as the number of exits up to it."""
-    n, levels = len(subjects[0]), len(stops).bit_length()
+    n, levels = study.cohort.size, len(stops).bit_length()
     entries = np.empty(2 * n, np.uint32), np.empty((2 * n, 2))
-    bins, sums = np.empty(n + (1 << levels), np.uint32), np.zeros((3, 1 << levels, 2))
+    scratch = np.empty(n + (1 << levels), np.uint32)
     trees = np.empty((2, 2 << levels)), np.empty((2 << levels, levels))
-    _sweep(subjects, stops, edges, observed, bins, entries, trees, sums)
-    return sums[0, : len(stops), 0]
+    for k in range(len(order)):
+        own, sums = min(k, len(events) - 1), np.zeros((3, 1 << levels, 2))
+        subjects = order[k], last_of_tie[k], events[own], control
+        edges, observed = tiers.edges[own], tiers.observed[own]
+        _sweep(subjects, stops, edges, observed, scratch, entries, trees, sums)
+        auc[k, study.ascending] = sums[0, : len(stops), 0]
+    return auc
 
 
 @kernel
@@ -60,12 +87,13 @@ def _sweep(
     trees: tuple[Floats, Floats],
     sums: Floats,
 ) -> None:
-    """Leaves the AUC at each horizon in `sums[0, :, 0]`, which starts at 0."""
+    """Leaves one score's AUCs in `sums[0, :, 0]`. `stops` counts the exits up to each horizon."""
     order, last_of_tie, case, control = subjects
     (bins, roles), (seen, met) = entries, trees
     n, horizons = len(order), len(stops)
     bin_of, latest = scratch[:n], scratch[n:]
-    # By horizon: (concordant, discordant) pairs, and the (case, control) weight of lower tiers.
+    # By horizon: the (concordant, discordant) pairs so far and within this tier, and the
+    # (case, control) weight of the lower tiers.
     pairs, own_pairs, lower = sums[0], sums[1], sums[2]
     for h in range(horizons + 1):
         for i in range(stops[h - 1] if h else 0, stops[h] if h < horizons else n):
@@ -76,12 +104,11 @@ def _sweep(
             continue
         tier = order[start:stop], last_of_tie[start:stop], case, control
         used = _arrange(tier, bin_of, latest, entries)
-        if len(control):
-            used = _drop_weightless(bins[:used], roles)
         _meet(bins[:used], roles, seen, met)
         _spread(met, own_pairs)
         for h in range(horizons):
-            # The left nodes before bin h + 1 hold the cases, and the right ones after h the rest.
+            # The tier's cases are in the left siblings on the way from bin h + 1 to the root, and
+            # its controls in the right siblings on the way from bin h.
             cases = controls = 0.0
             node = len(pairs) + h
             for level in range(met.shape[1]):
@@ -103,6 +130,7 @@ def _arrange(subjects: _Subjects, bin_of: Rows, latest: Rows, entries: _Entries)
 
     Tied scores that share a bin become one entry. A run of ties is listed forwards and then
     backwards at half its weight, so that each of its pairs counts half in either order.
+    `latest` holds, for each bin, the place just past its last tied entry.
     """
     order, last_of_tie, case, control = subjects
     bins, roles = entries
@@ -135,22 +163,13 @@ def _arrange(subjects: _Subjects, bin_of: Rows, latest: Rows, entries: _Entries)
 
 
 @kernel
-def _drop_weightless(bins: Rows, roles: Floats) -> int:
-    """A third of a bootstrap replicate has no weight."""
-    count = 0
-    for i in range(len(bins)):
-        at, control = unsigned(count), roles[i, 1]
-        bins[at], roles[at, 0], roles[at, 1] = bins[i], roles[i, 0], control
-        count += control > 0
-    return count
-
-
-@kernel
 def _meet(bins: Rows, roles: Floats, seen: Floats, met: Floats) -> None:
     """Sum, by bin and level, the pairs that entries form with lower and with higher scores.
 
-    They fill the first and the second half of `met`. `seen` is the weight in each node, on the way
-    up the scores and on the way down.
+    They fill the first and the second half of `met`. `seen` is the weight met so far in each node,
+    on the way up the scores and on the way down. Node v has the children 2v and 2v + 1, so its
+    sibling is `v ^ 1`, and `v & 1` picks the case's weight on the left and the control's on the
+    right.
     """
     seen_below, seen_above, one, size = seen[0], seen[1], unsigned(1), unsigned(len(met) // 2)
     for node in range(len(met)):
@@ -172,7 +191,7 @@ def _meet(bins: Rows, roles: Floats, seen: Floats, met: Floats) -> None:
 
 @kernel
 def _spread(met: Floats, pairs: Floats) -> None:
-    """Spread each bin's pairs over the horizons of its node that they count for."""
+    """Add each bin's pairs to the horizons between that bin and the middle of its node."""
     size = len(pairs)
     for b in range(size):
         pairs[b, 0] = pairs[b, 1] = 0.0
