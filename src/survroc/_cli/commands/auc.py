@@ -15,9 +15,7 @@ if TYPE_CHECKING:
 @command(
     [
         FILE,
-        *options.data(
-            *options.scores(required=False), options.risks(required=False), options.horizons()
-        ),
+        *options.data(*options.scores(), options.risks(), options.horizons()),
         *options.comparisons(
             option(
                 "--partial P",
@@ -41,7 +39,6 @@ def auc(partial: float | None, average_precision: bool, **given: Any) -> None:
     FILE has one row for each subject, and - is standard input. The table shows every result that
     you ask for. CSV and JSON hold the last of them.
     """
-    options.require_a_prediction(given)
     if partial is not None and average_precision:
         raise click.UsageError("Give either --partial or --average-precision.")
 

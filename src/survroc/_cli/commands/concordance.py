@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     [
         FILE,
         *options.data(
-            *options.scores(required=False),
-            options.risks(required=False),
+            *options.scores(),
+            options.risks(),
             options.times("--at TIMES", "The horizons of the columns in --risk."),
         ),
         *options.comparisons(
@@ -42,7 +42,6 @@ def concordance(method: str, tau: list[TypedTime], pairs: bool, **given: Any) ->
 
     FILE has one row for each subject, and - is standard input.
     """
-    options.require_a_prediction(given)
     if len(given["at"]) > 1 and not given["risk"]:
         raise click.UsageError("--at gives the horizons of --risk. For end points, use --tau.")
     if given["risk"] and not given["at"]:

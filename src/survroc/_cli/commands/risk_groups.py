@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     [
         FILE,
         *options.data(
-            *options.scores(required=False, reversible=False),
-            options.risks(required=False),
+            *options.scores(reversible=False),
+            options.risks(),
             options.horizons(),
         ),
         *section(
@@ -49,7 +49,6 @@ def risk_groups(cuts: Sequence[str], groups: int | None, table: str | None, **gi
     The default here is Kaplan-Meier in each group, or by-score if a test shows that censoring
     depends on the score inside the groups.
     """
-    options.require_a_prediction(given)
     if cuts and groups:
         raise click.UsageError("--cuts and --groups both set the risk groups. Give one of them.")
     settings = Settings.taken_from(given)
