@@ -60,7 +60,7 @@ def calibration(
     risk: Any,
     times: Any,
     *,
-    groups: int = 10,
+    groups: int | None = None,
     span: float | None = None,
     **options: Unpack[Options],
 ) -> Calibration:
@@ -68,14 +68,16 @@ def calibration(
 
     The curve regresses being a case on a restricted cubic spline of z = log(−log(1 − risk)), with
     that link and the censoring weights. `summary()` gives observed / expected, the intercept, the
-    slope, and the curve's distance from the diagonal (ICI, E50 and E90).
+    slope, and the curve's distance from the diagonal (ICI, E50 and E90). `over_follow_up()` gives
+    the first and the slope over all the times up to the horizon.
 
     Parameters
     ----------
     risk : column, matrix, Curves, or a dict or frame of those
         The probability of the event by the horizon. A matrix has one column for each horizon.
-    groups : int
-        The number of quantile groups. Tied risks stay together, so there may be fewer.
+    groups : int, optional
+        The number of quantile groups: by default one for every ten cases, from 3 to 10. Tied risks
+        stay together, so there may be fewer.
     span : float, optional
         Draw the curve from moving windows that each hold this share of the subjects, which can
         follow bends that the spline cannot. The summary stays the same.
@@ -95,10 +97,11 @@ def calibration(
     with survival outcomes: practical guidance for Cox proportional hazards models. *Annals of
     Internal Medicine* 176, 105–114.
     """
-    limits.THRESHOLDS.check(columns.whole_number(groups, "groups", 1))
+    if groups is not None:
+        limits.THRESHOLDS.check(columns.whole_number(groups, "groups", 1))
     analysis = prepare_risks("Calibration", surv, risk, times, "risk", options)
     return Calibration._in_groups(
-        analysis, int(groups), None if span is None else columns.share(span, "span")
+        analysis, groups and int(groups), None if span is None else columns.share(span, "span")
     )
 
 

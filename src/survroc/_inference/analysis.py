@@ -1,7 +1,7 @@
 """The cells, scores and horizons of one call, with the choices that the user made."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from survroc._base.threads import check_n_jobs, thread_count, thread_map
 from survroc._base.types import Floats
 from survroc._data import columns
+from survroc._data.curves import Curves
 from survroc._data.factor import Factor
 from survroc._hazards.censoring import Censoring, Fitted, KindOfFit
 from survroc._hazards.custom import as_censoring
@@ -66,13 +67,17 @@ class Specification:
 
 @dataclass(frozen=True)
 class Analysis:
-    """A study for each cell, or None where a cell has no subjects. `labels` say which is which."""
+    """A study for each cell, or None where a cell has no subjects. `labels` say which is which.
+
+    `curves` holds those of the predictions that came as whole curves.
+    """
 
     spec: Specification
     cells: Sequence[Study | None]
     labels: dict[str, Factor]
     names: tuple[str, ...]
     times: Floats
+    curves: Mapping[str, Curves] = field(default_factory=dict, kw_only=True)
 
     @property
     def studies(self) -> list[Study]:

@@ -50,6 +50,10 @@ PHRASES = {
 # one. Without this, the AUC of selected noise markers covers 88%: see validity/folds.py.
 FOLD_VARIANCE = 2.0
 
+# LEVERAGE is computed by `Outcomes.hidden_covariance`, beside the regression that it corrects. The
+# leverages are MacKinnon and White's (1985), and the floor at the expected variance is our own.
+# See validity/calibration.py.
+
 FEW_CLUSTERS = 30
 _TINY_GROUP = 10
 # An incident case's rank is skewed, so its squares say as little as a third as many would.

@@ -88,7 +88,8 @@ class Ledger:
     def __post_init__(self) -> None:
         for name, kind in (("denominator", float), ("freedom", float), ("applied", int)):
             object.__setattr__(self, name, np.full(self.se.shape, getattr(self, name), kind))
-        self.se[self.se < ROUNDING] = 0
+        # A ratio can be tiny, and its error with it.
+        self.se[self.se < ROUNDING * np.where(self.scale[:, None] == "log", self.estimate, 1)] = 0
         self.se[~np.isfinite(self.estimate + self.se)] = np.nan
 
     @property

@@ -115,6 +115,7 @@ def _pooled(
     return replace(
         members[0],
         lean=lean,
+        denominator=np.mean([each.denominator for each in members], axis=0),
         note=_telling_note(members, kind),
         n_cases=mean_count("n_cases"),
         n_controls=mean_count("n_controls"),
@@ -127,16 +128,14 @@ def _pooled(
 
 
 def _telling_note(members: list[Ledger], kind: str) -> Array:
-    """The note that all members share, or else the gravest, with the member that has it."""
+    """The note that all members share, or else the gravest, with the number that have it."""
     notes = np.array([each.note for each in members])
-    length = np.vectorize(len)(notes)
-    undefined = np.isnan([each.estimate for each in members])
-    gravest = (length + undefined * (length.max() + 1)).argmax(axis=0)
-    note = np.take_along_axis(notes, gravest[None], axis=0)[0]
-    for entry in map(tuple, np.argwhere((notes != note).any(axis=0))):
-        text = "{note} (in {kind} {place}; others differ)"
-        place = int(gravest[entry])
-        note[entry] = Message("in_one_member", text, note=note[entry], kind=kind, place=place)
+    undefined, note = np.isnan([each.estimate for each in members]), notes[0].copy()
+    for row, h in np.argwhere((notes != note).any(axis=0)):
+        own = notes[:, row, h].tolist()
+        *_, gravest = max(zip(undefined[:, row, h], map(len, own), own, strict=True))
+        fields = {"note": gravest, "count": own.count(gravest), "all": len(own), "kind": kind}
+        note[row, h] = Message("in_one_member", "{note} (in {count} of {all} {kind}s)", **fields)
     return np.asarray(note)
 
 

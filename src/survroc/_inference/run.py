@@ -139,6 +139,8 @@ class _CellRun:
             add_note(note[:, h], applies, said)
         if study.scores.absent is not None:
             absent = study.scores.absent[self.score] & self.has_score[:, None]
+            if measure.judges_scores and not self.has_score.any():  # Its rows compare the scores.
+                absent |= study.scores.absent.any(axis=0)
             estimate[absent], note[absent] = np.nan, boxed(_CURVES_END)
 
         denominator = found["denominator"]

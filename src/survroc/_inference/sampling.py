@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from survroc._base.compiled import summing_kernel
 from survroc._base.types import Array, Floats, lazy
 from survroc._data.cohort import Cohort
 from survroc._data.factor import Factor
@@ -243,15 +242,4 @@ def _block(rows: Array, columns: Array | slice) -> Any:
 
 
 def lengths(rows: Floats) -> Floats:
-    out = np.empty(len(rows))
-    _lengths(np.ascontiguousarray(rows), out)
-    return out
-
-
-@summing_kernel
-def _lengths(rows: Floats, out: Floats) -> None:
-    for k in range(len(rows)):
-        total = 0.0
-        for i in range(rows.shape[1]):
-            total += rows[k, i] * rows[k, i]
-        out[k] = math.sqrt(total)
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", rows, rows)))

@@ -11,9 +11,10 @@ from functools import cache, partial
 import numpy as np
 
 from survroc._base.messages import Message, joined
-from survroc._base.types import Array, Floats
+from survroc._base.types import Array, Floats, lazy
 from survroc._data.factor import Factor
 from survroc._data.scores import Scores
+from survroc._data.surv import EVENT
 from survroc._measures.cloglog import Fit, Outcomes, cloglog, risk_slope, to_risk
 from survroc._measures.distances import Coefficients, distances, weighted_quantiles
 from survroc._measures.measure import OneScoreAtATime, Scale, Value, rows_for_each, stack
@@ -30,6 +31,8 @@ SUMMARY: dict[str, Scale] = {
     "e90": "distance",
 }
 CURVE_POINTS = 41
+# By default there is a group for every so many cases, within these bounds.
+_CASES_PER_GROUP, _FEWEST_GROUPS, _MOST_GROUPS = 10, 3, 10
 _ROLES: tuple[Role, Role] = ("case", "non_case")
 _KNOTS = np.array([0.1, 0.5, 0.9])
 # A risk of exactly 0 or 1 has no z, so it is moved this far in, or to the nearest other risk.
@@ -46,6 +49,7 @@ _NOTES = {
         "no_fit": "undefined: the regression on these risks does not converge",
         "empty_window": "undefined: nobody with this predicted risk was observed to the horizon",
         "certain_risks": f"risks of exactly 0 or 1 are taken as at most {_MARGIN:g} from them",
+        "held_slope": "held at 1",
         "straight_curve": "the data cannot support a spline, so the curve is the slope's line",
     }.items()
 }
@@ -106,20 +110,23 @@ class RiskWindows:
     """Quantile groups of one risk, then, with a `span`, overlapping Epanechnikov windows.
 
     Windows are set in quantiles, so each holds a like number of subjects. Each is compared with
-    its own mean risk, so a calibrated model lies on the diagonal however wide they are.
+    its own mean risk, so a calibrated model lies on the diagonal however wide they are. Only the
+    first `used` of the `groups` hold anyone.
     """
 
-    def __init__(self, risk: Scores, weight: Floats, groups: int, span: float | None) -> None:
+    def __init__(
+        self, risk: Scores, weight: Floats, groups: int, used: int, span: float | None
+    ) -> None:
         self._quantile = risk.quantile(0, weight)
         self._order = risk.ordering.order[0]
         self._ascending = self._quantile.take(self._order)
         self.groups = groups
-        edges, centres = np.arange(groups + 1) / groups, np.linspace(0, 1, CURVE_POINTS)
+        edges, centres = np.arange(groups + 1) / used, np.linspace(0, 1, CURVE_POINTS)
         self._low = np.append(edges[:-1], centres - span / 2 if span else [])
         self._high = np.append(edges[1:], centres + span / 2 if span else [])
         middles = self._ascending.searchsorted((self._low + self._high) / 2)
         self.middles = risk.values[0, self._order.take(middles, mode="clip")]
-        self._low[0], self._high[groups - 1] = -1, 2
+        self._low[0], self._low[used:groups], self._high[used - 1 : groups] = -1, 2, 2
         self._starts, self._stops = self._ascending.searchsorted([self._low, self._high])
         self._group = np.empty(len(self._order), np.intp)
         self._group[self._order] = np.arange(groups).repeat((self._stops - self._starts)[:groups])
@@ -154,6 +161,107 @@ class RiskWindows:
         return np.asarray(np.maximum((quantile - self._low[j]) * (self._high[j] - quantile), 0))
 
 
+class Regressions:
+    """Those of one risk at one horizon. Each is fitted when it is first needed."""
+
+    def __init__(self, risk: Scores, weights: Weights) -> None:
+        self._risk, self._weights = risk, weights
+        self._spline, self._outcomes = spline_of(risk, weights), Outcomes(weights)
+        self._terms = self._spline.terms.take(self._outcomes.rows, axis=1)
+        # The fits start from giving everyone the observed risk.
+        self._flat = cloglog(event_share(weights).value)
+        self._obstacle = ""
+        if not np.isfinite(self._flat).all():
+            self._obstacle = "no_fit"
+        elif len(self._terms) == 1:
+            self._obstacle = "constant_risk"
+        elif not self._outcomes.overlap(self._spline.z):
+            self._obstacle = "separated"
+
+    def shift(self) -> Value:
+        """The intercept, with z as an offset."""
+        outcomes, z = self._outcomes, self._spline.z.take(self._outcomes.rows)
+        start = self._flat - cloglog(to_risk(z).mean(keepdims=True)) if len(z) else self._flat
+        fit = None if self._obstacle == "no_fit" else outcomes.fit(self._terms[:1], start, z)
+        if fit is None:
+            return Value.undefined(1, self._weights.cohort.size, _NOTES["no_fit"])
+        shift = Value(fit.coefficients, lambda rows: outcomes.influence(fit))
+        return _noted(shift, self._spline.note)
+
+    def line(self, with_intercept: bool) -> Value:
+        """The coefficients of 1 and z, fitted together."""
+        spline, wanted = self._spline, slice(1 - with_intercept, 2)
+        if self._line is None:
+            return self._undefined(1 + with_intercept)
+        by = np.array([[1, -spline.centre / spline.spread], [0, 1 / spline.spread]])[wanted, wanted]
+        estimate = by @ self._line.coefficients[wanted]
+        return _noted(self._coefficients(self._line, wanted).combined(estimate, by), spline.note)
+
+    def distances(self) -> Value:
+        if self._curve is None:
+            return self._undefined(3)
+        risk, terms = self._risk, self._spline.terms[: len(self._curve.coefficients)]
+        linear = self._curve.coefficients @ terms
+        gap, slopes = to_risk(linear) - risk.values[0], terms * risk_slope(linear)
+        found = distances(gap, slopes, self._of_curve, self._weights, risk.ordering.order[0])
+        return _noted(found, self._curve_note)
+
+    def points(self) -> Value:
+        """The curve at the spline's grid, on the scale of the link."""
+        if self._curve is None:
+            return self._undefined(CURVE_POINTS)
+        at_grid = self._spline.grid_terms[: len(self._curve.coefficients)].T
+        found = self._of_curve.combined(at_grid @ self._curve.coefficients, at_grid)
+        return _noted(found, self._curve_note)
+
+    @lazy
+    def _line(self) -> Fit | None:
+        start = np.append(self._flat, 0)
+        return None if self._obstacle else self._outcomes.fit(self._terms[:2], start)
+
+    @lazy
+    def _curve(self) -> Fit | None:
+        """The spline or, failing that, the line. A constant risk has a constant curve."""
+        if self._obstacle == "constant_risk":
+            return self._outcomes.fit(self._terms, self._flat)
+        if self._line is None or len(self._terms) == len(self._line.coefficients):
+            return self._line
+        return self._outcomes.fit(self._terms, np.append(self._line.coefficients, 0)) or self._line
+
+    @lazy
+    def _of_curve(self) -> Coefficients:
+        assert self._curve
+        return self._coefficients(self._curve, slice(None))
+
+    @property
+    def _curve_note(self) -> str:
+        fell_back = self._curve is self._line and len(self._terms) == len(_KNOTS)
+        return joined([self._spline.note, _NOTES["straight_curve"] if fell_back else ""])
+
+    def _undefined(self, count: int) -> Value:
+        return Value.undefined(count, self._weights.cohort.size, _NOTES[self._obstacle or "no_fit"])
+
+    def _coefficients(self, fit: Fit, rows: slice) -> Coefficients:
+        outcomes, terms = self._outcomes, self._spline.terms[: len(fit.coefficients)]
+
+        def hidden() -> Floats:
+            if min(len(outcomes.cases), len(outcomes.non_cases)) >= _NOTHING_HIDDEN_FROM:
+                return 0 * fit.information[rows, rows]
+            return outcomes.hidden_covariance(fit, terms, *self._squared_weights)[rows, rows]
+
+        return Coefficients(cache(partial(outcomes.influence, fit, rows)), hidden)
+
+    @lazy
+    def _squared_weights(self) -> list[Floats]:
+        """What each subject is expected to bring as a case, and as a non-case."""
+        risk, weights, spline, curve = self._risk, self._weights, self._spline, self._curve
+        assert curve
+        fitted = to_risk(curve.coefficients @ spline.terms[: len(curve.coefficients)])
+        typical = (typical_weight(weights, role, risk, spline.grid) for role in _ROLES)
+        case, non_case = (np.interp(risk.values[0], spline.grid, each) for each in typical)
+        return [weights.subject[0] * each for each in (fitted * case, (1 - fitted) * non_case)]
+
+
 class CalibrationSummary(OfProbabilities, OneScoreAtATime):
     """Each of `SUMMARY`, for each risk."""
 
@@ -167,7 +275,7 @@ class CalibrationSummary(OfProbabilities, OneScoreAtATime):
         return list(SUMMARY.values()) * len(names)
 
     def of_one(self, score: Scores, weights: Weights) -> Value:
-        return stack([_observed_over_expected(score, weights), *_regressions(score, weights)[:-1]])
+        return _summary(score, weights, Regressions(score, weights))
 
 
 @dataclass(frozen=True)
@@ -177,8 +285,12 @@ class CalibrationTable(CalibrationSummary):
     The spline's points are on the scale of the link. With a `span`, they are windows' risks.
     """
 
-    groups: int
+    chosen_groups: int | None
     span: float | None
+
+    @property
+    def groups(self) -> int:
+        return self.chosen_groups or _MOST_GROUPS
 
     def rows(self, names: Sequence[str]) -> dict[str, Factor]:
         return rows_for_each(names, measure=[*SUMMARY, *range(self.groups + CURVE_POINTS)])
@@ -189,8 +301,7 @@ class CalibrationTable(CalibrationSummary):
         return [*SUMMARY.values(), *points] * len(names)
 
     def of_one(self, score: Scores, weights: Weights) -> Value:
-        *summary, curve = _regressions(score, weights)
-        windows = self._windows(score, weights)
+        regressions, windows = Regressions(score, weights), self._windows(score, weights)
 
         def within(role: Role) -> Sum:
             return Sum.of(role, windows.sums(getattr(weights, role)[0]), windows.membership)
@@ -199,8 +310,8 @@ class CalibrationTable(CalibrationSummary):
         share = cases / (cases + within("non_case"))
         typical = cache(partial(typical_weight, weights, score=score, thresholds=windows.middles))
         observed = _explained(share.share_at(weights, _ROLES, typical), "empty_window")
-        ratio = _observed_over_expected(score, weights)
-        return stack([ratio, *summary, observed, *([] if self.span else [curve])])
+        curve = [] if self.span else [regressions.points()]
+        return stack([_summary(score, weights, regressions), observed, *curve])
 
     def positions(self, risk: Scores, weights: Weights) -> tuple[Array, Floats]:
         """The number of subjects and the predicted risk of each group, and then of each point."""
@@ -209,7 +320,7 @@ class CalibrationTable(CalibrationSummary):
         predicted = windows.sums(weight * values) / windows.sums(weight)
         if self.span:
             return n, predicted
-        grid = _spline(risk, weights).grid
+        grid = spline_of(risk, weights).grid
         ascending = values.take(risk.ordering.order[0])
         if weights.cohort.weighted:
             ascending = ascending[weights.cohort.weight.take(risk.ordering.order[0]) > 0]
@@ -220,85 +331,46 @@ class CalibrationTable(CalibrationSummary):
 
     def _windows(self, risk: Scores, weights: Weights) -> RiskWindows:
         """They are set by the sample's own weights, so a bootstrap replicate keeps them."""
-        cohort = weights.cohort
-        return risk.kept(
-            (self, cohort), partial(RiskWindows, risk, cohort.weight, self.groups, self.span)
-        )
+        cohort, early = weights.cohort, slice(weights.spans.split)
+        cases = np.count_nonzero((cohort.status[early] == EVENT) & (cohort.weight[early] > 0))
+        by_default = min(max(cases // _CASES_PER_GROUP, _FEWEST_GROUPS), _MOST_GROUPS)
+        layout = self.groups, self.chosen_groups or by_default, self.span
+        return risk.kept((*layout, cohort), partial(RiskWindows, risk, cohort.weight, *layout))
 
 
-def _spline(risk: Scores, weights: Weights) -> Spline:
+@dataclass(frozen=True)
+class Equation(OfProbabilities, OneScoreAtATime):
+    """The intercept and slope that recalibrate each risk. Without `slope`, that is held at 1."""
+
+    slope: bool
+    label = "Recalibration"
+    scale = "plain"
+
+    def rows(self, names: Sequence[str]) -> dict[str, Factor]:
+        return rows_for_each(names, measure=["intercept", "slope"])
+
+    def of_one(self, score: Scores, weights: Weights) -> Value:
+        regressions = Regressions(score, weights)
+        if self.slope:
+            return regressions.line(with_intercept=True)
+        one = Value(np.ones(1), lambda rows: np.zeros((1, weights.cohort.size)))
+        return stack([regressions.shift(), _noted(one, _NOTES["held_slope"])])
+
+
+def spline_of(risk: Scores, weights: Weights) -> Spline:
     return risk.kept((Spline, weights.cohort), partial(Spline, risk, weights.cohort.weight))
 
 
-def _observed_over_expected(risk: Scores, weights: Weights) -> Value:
+def _summary(risk: Scores, weights: Weights, regressions: Regressions) -> Value:
     expected = total(weights, "subject", risk.values) / total(weights, "subject")
     ratio = event_share(weights) / expected
     ratio.value[np.isinf(ratio.value)] = np.nan
-    return _explained(ratio.at(weights), "no_risk")
+    line = regressions.shift(), regressions.line(with_intercept=False)
+    return stack([_explained(ratio.at(weights), "no_risk"), *line, regressions.distances()])
 
 
 def _explained(value: Value, code: str) -> Value:
     return replace(value, row_notes=[_NOTES[code] if x != x else "" for x in value.estimate])
-
-
-def _regressions(risk: Scores, weights: Weights) -> list[Value]:
-    """The intercept, the slope, the three distances, and the curve at the spline's grid."""
-    spline, outcomes, size = _spline(risk, weights), Outcomes(weights), weights.cohort.size
-    terms, z = spline.terms.take(outcomes.rows, axis=1), spline.z.take(outcomes.rows)
-    flat = cloglog(event_share(weights).value)
-    if not np.isfinite(flat).all():
-        return [Value.undefined(n, size, _NOTES["no_fit"]) for n in (1, 1, 3, CURVE_POINTS)]
-
-    shifted = outcomes.fit(terms[:1], flat - cloglog(to_risk(z).mean(keepdims=True)), z)
-    line, curve, note = None, None, spline.note
-    if len(terms) == 1:
-        reason, curve = "constant_risk", outcomes.fit(terms, flat)
-    elif not outcomes.overlap(spline.z):
-        reason = "separated"
-    else:
-        reason = "no_fit"
-        line = curve = outcomes.fit(terms[:2], np.append(flat, 0))
-    if line and len(terms) > len(line.coefficients):
-        curve = outcomes.fit(terms, np.append(line.coefficients, 0)) or line
-        note = joined([note, _NOTES["straight_curve"] if curve is line else ""])
-    intercept = Value.undefined(1, size, _NOTES["no_fit"])
-    if shifted:
-        intercept = Value(shifted.coefficients, lambda rows: outcomes.influence(shifted))
-        intercept = _noted(intercept, spline.note)
-    slope, far, points = (Value.undefined(n, size, _NOTES[reason]) for n in (1, 3, CURVE_POINTS))
-    if curve is None:
-        return [intercept, slope, far, points]
-
-    terms = spline.terms[: len(curve.coefficients)]
-    linear = curve.coefficients @ terms
-    fitted = to_risk(linear)
-
-    @cache
-    def squared_weights() -> list[Floats]:
-        """What each subject is expected to bring as a case, and as a non-case."""
-        typical = (typical_weight(weights, role, risk, spline.grid) for role in _ROLES)
-        case, non_case = (np.interp(risk.values[0], spline.grid, each) for each in typical)
-        return [weights.subject[0] * each for each in (fitted * case, (1 - fitted) * non_case)]
-
-    def coefficients(fit: Fit, rows: slice = slice(None)) -> Coefficients:
-        own = spline.terms[: len(fit.coefficients)]
-
-        def hidden() -> Floats:
-            if min(len(outcomes.cases), len(outcomes.non_cases)) >= _NOTHING_HIDDEN_FROM:
-                return 0 * fit.information[rows, rows]
-            return outcomes.hidden_covariance(fit, own, *squared_weights())[rows, rows]
-
-        return Coefficients(cache(partial(outcomes.influence, fit, rows)), cache(hidden))
-
-    if line:
-        by, of_z = np.array([[1 / spline.spread]]), slice(1, 2)
-        slope = coefficients(line, of_z).combined(by @ line.coefficients[of_z], by)
-        slope = _noted(slope, spline.note)
-    of_curve, at_grid = coefficients(curve), spline.grid_terms[: len(terms)].T
-    gap, slopes = fitted - risk.values[0], terms * risk_slope(linear)
-    far = distances(gap, slopes, of_curve, weights, risk.ordering.order[0])
-    points = of_curve.combined(at_grid @ curve.coefficients, at_grid)
-    return [intercept, slope, _noted(far, note), _noted(points, note)]
 
 
 def _noted(value: Value, note: str) -> Value:

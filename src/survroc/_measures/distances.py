@@ -28,7 +28,7 @@ def weighted_quantiles(ascending: Floats, passed: Floats, shares: Floats) -> Flo
 
 
 class Coefficients(NamedTuple):
-    """A regression's influences, and the covariance that those leave out. Both are cached."""
+    """A regression's influences, and the covariance that those leave out, each on demand."""
 
     influence: Callable[[], Floats]
     hidden: Callable[[], Floats]

@@ -1,6 +1,6 @@
 """Observed against predicted risk."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -9,9 +9,11 @@ from survroc._base.types import Array, Floats
 from survroc._hazards.cox_fit import ConvergenceError
 from survroc._inference.analysis import Analysis
 from survroc._inference.ledger import Ledger
+from survroc._inference.run import run
 from survroc._io.text import Columns
 from survroc._measures.calibration import CURVE_POINTS, SUMMARY, CalibrationTable
 from survroc._measures.cloglog import risk_slope, to_risk
+from survroc._measures.follow_up import OverFollowUp
 from survroc._results import plots
 from survroc._results.captions import row_names, time_text
 from survroc._results.estimates import Estimates, ledger_columns
@@ -20,28 +22,22 @@ from survroc._results.table import Table, rows_where
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# The title of each measure of the summary, and its value under perfect calibration.
-_MEASURES = {
-    "observed_expected": ("Observed / expected", 1.0),
-    "intercept": ("Calibration intercept", 0.0),
-    "slope": ("Calibration slope", 1.0),
-    "ici": ("ICI", 0.0),
-    "e50": ("E50", 0.0),
-    "e90": ("E90", 0.0),
-}
 # The histogram's depth, as a share of the highest risk shown, and its bins.
 _DEPTH, _BINS = 0.14, 40
 # The axes reach no further than this multiple of the highest group's mean risk.
 _PAST_GROUPS = 3
 
 
-def _of_summary(name: str) -> Any:
-    def one_measure(self: "Calibration") -> Estimates:
-        rows = np.flatnonzero(self._ledger.labels["measure"].codes == list(SUMMARY).index(name))
-        (title, ideal), ledger = _MEASURES[name], self._ledger.take(rows, ("measure",))
-        return Estimates._from(ledger, title, self.definitions, ideal)._where(**self._only)
+def one_measure(name: str, title: str, ideal: float) -> Any:
+    """An attribute that gives one `measure` of a result on its own. Plots mark its `ideal`."""
 
-    return property(one_measure)
+    def rows(of: Estimates) -> Estimates:
+        label = of._ledger.labels["measure"]
+        own = np.flatnonzero(label.codes == list(label.levels).index(name))
+        one = Estimates._from(of._ledger.take(own, ("measure",)), title, of._pointwise(), ideal)
+        return (one if of.p_value is None else one._tested())._where(**of._only)
+
+    return property(rows)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -63,10 +59,15 @@ class Calibration(Estimates):
     _measure: CalibrationTable
     _listed: bool = True
 
-    observed_expected, intercept, slope, ici, e50, e90 = map(_of_summary, SUMMARY)
+    observed_expected = one_measure("observed_expected", "Observed / expected", 1.0)
+    intercept = one_measure("intercept", "Calibration intercept", 0.0)
+    slope = one_measure("slope", "Calibration slope", 1.0)
+    ici = one_measure("ici", "ICI", 0.0)
+    e50 = one_measure("e50", "E50", 0.0)
+    e90 = one_measure("e90", "E90", 0.0)
 
     @classmethod
-    def _in_groups(cls, analysis: Analysis, groups: int, span: float | None) -> Self:
+    def _in_groups(cls, analysis: Analysis, groups: int | None, span: float | None) -> Self:
         measure = CalibrationTable(groups, span)
         return cls._of(analysis, measure, _measure=measure)
 
@@ -99,6 +100,27 @@ class Calibration(Estimates):
         """
         rows = np.flatnonzero(self._ledger.labels["measure"].codes < len(SUMMARY))
         return self._derived("Calibration", self._ledger.take(rows))._where(**self._only)
+
+    def over_follow_up(self) -> Estimates:
+        """O/E and the slope over all of follow-up up to each horizon, and not only at it.
+
+        - `observed_expected` is the number of events over the sum of each subject's predicted
+          cumulative hazard at its own exit. It needs the risks to be `Curves`.
+        - `slope` is the coefficient of log(−log(1 − risk)) in a Cox model.
+
+        Neither uses censoring weights, and neither is defined with competing events.
+
+        Returns
+        -------
+        Estimates
+            With a row for each risk, `measure` and horizon.
+        """
+        ledger = self._ledger.derive(lambda of: run(of.analysis, OverFollowUp(of.analysis.curves)))
+        censoring = "no weights: each subject counts for as long as it is followed"
+        own = replace(
+            self, definitions=replace(self.definitions, censoring=censoring, when="up to")
+        )
+        return own._derived(OverFollowUp.label, ledger)._where(**self._only)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The smooth curve with its band, the groups with limits, and a histogram of the risks.

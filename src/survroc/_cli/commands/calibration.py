@@ -25,9 +25,8 @@ if TYPE_CHECKING:
             ),
             option(
                 "--groups N",
-                "The number of quantile groups, 10 by default.",
+                "The number of quantile groups. By default up to 10, and fewer with few events.",
                 type=click.IntRange(1),
-                default=10,
             ),
         ),
         *options.output("observed against predicted risk"),
@@ -36,7 +35,7 @@ if TYPE_CHECKING:
     f"calibration {EXAMPLE} --risk p5 --at 1826 --plot calibration.pdf",
     f"calibration {EXAMPLE} --risk p1,p5 --at 365,1826 -o summary.csv",
 )
-def calibration(table: str, groups: int, **given: Any) -> None:
+def calibration(table: str, groups: int | None, **given: Any) -> None:
     """Observed against predicted risk: O/E, intercept, slope, ICI, E50 and E90.
 
     FILE has one row for each subject, and - is standard input.

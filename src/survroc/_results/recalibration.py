@@ -1,0 +1,111 @@
+"""A new intercept and slope for predicted risks."""
+
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from survroc._base.types import Floats
+from survroc._data import columns
+from survroc._data.curves import as_curves
+from survroc._data.predictions import as_probabilities, checked_curves
+from survroc._io.text import printable
+from survroc._measures.cloglog import cloglog, to_risk
+from survroc._results.calibration import one_measure
+from survroc._results.captions import row_names, time_text
+from survroc._results.estimates import Estimates
+from survroc._results.table import rows_where
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Recalibration(Estimates):
+    """The intercept and slope for each risk and horizon. `predict` applies them.
+
+    Attributes
+    ----------
+    intercept, slope : Estimates
+        Each on its own.
+    equation : str
+        A line for each risk and horizon.
+    """
+
+    _listed: bool = True
+
+    intercept = one_measure("intercept", "Recalibration intercept", 0.0)
+    slope = one_measure("slope", "Recalibration slope", 1.0)
+
+    @property
+    def equation(self) -> str:
+        intercept, slope, lines = self.intercept, self.slope, []
+        for k, name in enumerate(row_names(intercept.names, intercept.labels)):
+            for time, a, b in zip(
+                self.times, intercept.estimate[k], slope.estimate[k], strict=True
+            ):
+                linear = f"{a:.5g} {'-' if b < 0 else '+'} {abs(b):.5g} * log(-log(1 - risk))"
+                formula = "undefined" if np.isnan(a + b) else f"1 - exp(-exp({linear}))"
+                by = time_text(time, self.definitions.unit)
+                lines.append(printable(f"{name}: new risk by {by} = {formula}"))
+        return "\n".join(lines)
+
+    def predict(self, risks: Any, *, group: Any = None, landmark: Any = None) -> Any:
+        """The recalibrated risks, for these subjects or for new ones.
+
+        Parameters
+        ----------
+        risks : column, matrix, Curves, or a dict or frame of those
+            As given to `recalibrate`. Several risks keep their names.
+        group, landmark : optional
+            Whose equation to use, after `by=` or `landmarks=`.
+
+        Returns
+        -------
+        ndarray or dict
+            A column or, for several horizons, a column for each. Named risks give a dict.
+        """
+        intercept, slope = self.intercept, self.slope
+        chosen = {"group": group, "landmark": landmark}
+        for name, label in chosen.items():
+            levels = list(dict.fromkeys(np.asarray(intercept.labels.get(name, [None])).tolist()))
+            if np.ndim(label) or label not in levels:
+                known = "None here" if levels == [None] else f"one of {levels}"
+                raise ValueError(f"`{name}` must be {known}, got {columns.brief(label)}.")
+        labels = {"score": np.array(intercept.names, object), **intercept.labels}
+
+        def of_one(name: str, given: Any) -> Floats:
+            (row,) = np.flatnonzero(rows_where(labels, chosen | {"score": name}))
+            with np.errstate(all="ignore"):
+                z = cloglog(self._read(given, landmark))
+                new = to_risk(intercept.estimate[row] + slope.estimate[row] * z)
+            return new[:, 0] if len(self.times) == 1 else new
+
+        names, named = dict.fromkeys(intercept.names), columns.named_columns(risks, "risks")
+        if named and named.keys() <= names.keys():
+            return {name: of_one(name, given) for name, given in named.items()}
+        if named or len(names) > 1:
+            raise ValueError(
+                f"`risks` must be a dict or frame with some of the names {list(names)}, "
+                "since each risk has its own equation."
+            )
+        return of_one(intercept.names[0], risks)
+
+    def _read(self, risks: Any, landmark: Any) -> Floats:
+        if (curves := as_curves(risks)) is not None:
+            if landmark is not None:
+                raise ValueError("At a landmark, give `risks` as the risks from that landmark.")
+            surv = self._ledger.analysis.study.cohort.surv
+            return checked_curves(curves, "risks", surv, self.times, True).risk_at(self.times)
+        given = columns.numbers(columns.as_array(risks, "risks", matrix=True), "risks", matrix=True)
+        given = given.reshape(len(given), -1)
+        if given.shape[1] != len(self.times):
+            raise ValueError(
+                f"`risks` has shape {given.shape}. Give a row for each subject, and a column for "
+                f"each of the {len(self.times)} horizons."
+            )
+        return as_probabilities(given, "risks", "the probability of the event by the horizon")
+
+    def __repr__(self) -> str:
+        return f"{self.equation}\n\n{super().__repr__()}"
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(self.equation)}</pre>{super()._repr_html_()}"
