@@ -221,7 +221,7 @@ def test_a_report_names_causes_and_exports(d):
         ("auc --at 1", "--score or --risk"),
         ("auc --score x --at 1 --meta-analysis", "--by"),
         ("auc --score x --at 1 --measured joined", "--id and --landmark"),
-        ("auc --score x --at 1 --imputation died --by site --landmark 999", "--landmark"),
+        ("auc --score x --at 1 --by site --landmark 999", "--landmark"),
         ("brier --risk p1 --at 1,2", "--risk 'p1=2'"),
         ("brier --risk p1=1 --at 1,2", "Each horizon"),
         ("brier --risk p1,p2 --at 1", "a column for each"),

@@ -197,5 +197,5 @@ def test_full_disk_is_a_message(monkeypatch):
 
     monkeypatch.setattr(Path, "replace", fail)
     result = invoke(f"auc cohort.csv {OPTIONS} -o a.csv")
-    assert result.stderr == "Error: Cannot write a.csv: No space left on device.\n"
+    assert result.stderr.endswith("\nError: Cannot write a.csv: No space left on device.\n")
     assert os.listdir() == ["cohort.csv"]

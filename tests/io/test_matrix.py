@@ -123,9 +123,10 @@ def test_refused_matrix(read, content, message):
         read(content)
 
 
-def test_repeated_outcome_ids(read):
-    with pytest.raises(ValueError, match="outcome file repeats the subject ids 'A', 'B'"):
-        read(text(IN_ROWS), ["A", "B", "A", "B"])
+def test_a_subject_may_be_in_several_groups(read):
+    joined = read(text(IN_ROWS), ["A", "B", "X", "A", "X"])
+    assert (joined.rows.tolist(), joined.only_in_outcomes) == ([0, 1, 3], ["X"])
+    assert joined.markers[:, :1].ravel().tolist() == [1.5, 2.5, 1.5]
 
 
 def test_only_blocks_of_columns(read):

@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 
 from survroc._io import source
 from survroc._io.grid import ReadOptions
-from survroc._io.named_columns import read_columns, with_names
+from survroc._io.named_columns import read_columns
 
 WANTED = ["time", "event", "score"]
 CLEAN = "id,time,event,score\nA,5,1,0.25\nB,12.5,0,-1.5\nC,1200,1,3\n"
@@ -59,7 +59,7 @@ def save(folder, content):
 
 def read_table(path, wanted, **options):
     options = ReadOptions(**options)
-    grid = with_names(source.open_grids(path, wanted, options), wanted, options)
+    grid = source.with_names(source.open_grids(path, wanted, options), wanted, options)
     return read_columns(grid, wanted, options.decimal)
 
 
@@ -323,7 +323,7 @@ def test_decimal_option_applies_to_a_sheets_text_alone(read):
 )
 def test_missing_forms(column, cell):
     table = column(["1", cell, "2"])
-    assert table.missing() == {"x": 1}
+    assert table.gaps("x").tolist() == [False, True, False]
     np.testing.assert_array_equal(table.numbers("x"), [1, np.nan, 2])
     assert table.labels("x").tolist() == ["1", None, "2"]
 
@@ -340,8 +340,8 @@ def test_missing_values_stop_or_go(read):
 
 
 def test_stored_nulls_and_nans_are_missing(read):
-    assert read(parquet({"x": [1.0, None, np.nan]}), ["x"]).missing() == {"x": 2}
-    assert read(workbook(a=[["id", "x"], ["a", 1], ["b"]]), ["x"]).missing() == {"x": 1}
+    assert read(parquet({"x": [1.0, None, np.nan]}), ["x"]).gaps("x").sum() == 2
+    assert read(workbook(a=[["id", "x"], ["a", 1], ["b"]]), ["x"]).gaps("x").sum() == 1
 
 
 def test_nothing_complete(column):
@@ -391,7 +391,7 @@ def test_covariates(column):
         column(["2020-01-02", "2021-03-04"]).covariate("x")
 
 
-@pytest.mark.parametrize("cells", [["1", "2"], ["Dead", "Alive"], ["0:DECEASED", "1:LIVING"]])
+@pytest.mark.parametrize("cells", [["1", "2"], ["Dead", "Alive"]])
 def test_other_event_codes_are_listed(column, cells):
     with pytest.raises(ValueError, match=f"'{min(cells)}', '{max(cells)}'.*--event-value"):
         column(cells).codes("x").binary(str)

@@ -10,22 +10,31 @@ import polars as pl
 
 import survroc as sr
 from survroc._base.limits import Limit
-from survroc._base.messages import Message, quoted
+from survroc._base.messages import Message, listing, quoted
 from survroc._base.types import Array, Floats, lazy
-from survroc._cli import outcome, repeats
+from survroc._cli import outcome, repeats, table
 from survroc._cli.predictions import ScoreColumns
 from survroc._cli.settings import Settings
 from survroc._cli.voice import ALREADY_REVERSED, CommandVoice
-from survroc._io.cells import MISSING_WORDS
-from survroc._io.grid import Grid, ReadOptions
-from survroc._io.named_columns import NamedColumns, read_columns, with_names
-from survroc._io.source import open_grids
+from survroc._io.grid import Grid
+from survroc._io.named_columns import NamedColumns
 
 T = TypeVar("T")
 
 _IMPUTATIONS = Limit(1_000, "imputations", "Name the column that numbers the imputed data sets.")
 # The arguments that stand for a column, each with an option of the same name.
-_COLUMNS = ("time", "event", "entry", "weights", "cluster", "folds", "by", "within", "measured")
+_COLUMNS = (
+    "time",
+    "event",
+    "entry",
+    "weights",
+    "cluster",
+    "folds",
+    "by",
+    "within",
+    "measured",
+    "id",
+)
 
 
 @dataclass(frozen=True)
@@ -42,7 +51,8 @@ class Dataset:
 
     @lazy
     def surv(self) -> "sr.Surv":
-        return self.endings.surv(self.columns)
+        start_stop = self.settings.entry is not None and self.settings.measured is None
+        return self.endings.surv(self.columns, self._subjects() if start_stop else None)
 
     @lazy
     def horizons(self) -> list[float]:
@@ -78,7 +88,8 @@ class Dataset:
     @property
     def notes(self) -> list[str]:
         settings, columns = self.settings, self.columns
-        notes = [*columns.notes, *self.endings.notes(columns), *self.predictions.notes(columns)]
+        on_codes = self.endings.note(self.imputations[0].columns)
+        notes = [*columns.notes, on_codes, *self.predictions.notes(columns)]
         if settings.known_unit and not settings.unit and settings.start is None:
             notes.append(f"By its name, {quoted(settings.time)} is in {settings.known_unit}.")
         for name in dict.fromkeys([*settings.groupings, *filter(None, [settings.id])]):
@@ -95,7 +106,15 @@ class Dataset:
         _IMPUTATIONS.check(len(parts))
         if len(parts) < 2:
             raise ValueError("--imputation has one value. Pooling needs two or more data sets.")
-        return [self.take(np.array(rows)) for rows in sorted(parts["index"].to_list())]
+        sets = [self.take(np.array(rows)) for rows in sorted(parts["index"].to_list())]
+        sizes, name = [len(each.columns) for each in sets], self.settings.id
+        ids = [frozenset(each.columns.values[name].labels()) for each in sets] if name else sizes
+        if len(set(ids)) > 1:
+            raise ValueError(
+                f"The data sets of --imputation have different subjects, on {listing(sizes)} rows. "
+                "Each must be a copy of the whole cohort."
+            )
+        return sets
 
     def each(self, analyse: Callable[["Dataset"], T]) -> list[T]:
         """Analyse each imputation, or else all the rows."""
@@ -127,27 +146,38 @@ class Dataset:
         for argument in ("cluster", "folds", "by", "within"):
             if (name := getattr(settings, argument)) is not None:
                 options[argument] = columns.labels(name)
-        # Only visits and start-stop rows need the ids, which are slow to convert.
-        several_rows = settings.measured is not None or settings.entry is not None
-        ids = columns.labels(settings.id) if settings.id is not None and several_rows else None
         if settings.landmark:
-            visits = () if settings.measured is None else (ids, columns.numbers(settings.measured))
+            measured = settings.measured
+            visits = () if measured is None else (self._subjects(), columns.numbers(measured))
             options["landmarks"] = sr.Landmarks(settings.numbers(settings.landmark), *visits)
-        # Start-stop rows of one subject are not independent.
-        if ids is not None and settings.entry is not None and len(set(ids)) < len(ids):
-            options.setdefault("cluster", ids)
+        # Groups such as end points may share their subjects, and are then not independent.
+        if settings.id is not None and self._ids_recur_in_groups:
+            options.setdefault("cluster", columns.labels(settings.id))
         return options
 
-    def _censoring(self) -> Any:
+    @lazy
+    def _ids_recur_in_groups(self) -> bool:
+        """Whether only --by tells some rows of one id apart."""
+        ungrouped = replace(self.settings, by=None)
+        return bool(self.settings.by) and repeats.first_rows(self.columns, ungrouped) is not None
+
+    def _subjects(self) -> Any:
+        """Whose visit or interval each row is."""
         settings = self.settings
-        if not settings.uses_cox:
-            return (sr.KaplanMeier if settings.censoring == "km" else sr.ByScore)(self._strata())
-        return sr.CoxCensoring(
-            self._covariates() or None,
-            not settings.covariates_only,
-            strata=self._strata(),
-            common_end=settings.common_end is not False,
-        )
+        if settings.id is None:
+            return None
+        names = [settings.id, settings.by or ""] if self._ids_recur_in_groups else [settings.id]
+        return self._combined(names)
+
+    def _censoring(self) -> Any:
+        settings, covariates = self.settings, self._covariates() or None
+        strata = self._combined(settings.strata)
+        if settings.uses_cox:
+            scores, common_end = not settings.covariates_only, settings.common_end is not False
+            return sr.CoxCensoring(covariates, scores, strata=strata, common_end=common_end)
+        if settings.censoring == "km":
+            return sr.KaplanMeier(strata)
+        return sr.ByScore(strata, covariates) if covariates else sr.ByScore(strata)
 
     def _covariates(self) -> dict[str, Any]:
         settings, columns = self.settings, self.columns
@@ -161,8 +191,9 @@ class Dataset:
             found[name] = labels.cast(pl.Enum(labels.unique().sort()))
         return found
 
-    def _strata(self) -> Any:
-        columns = [self.columns.labels(name) for name in self.settings.strata]
+    def _combined(self, names: Sequence[str]) -> Any:
+        """A label for each combination of these columns' labels."""
+        columns = [self.columns.labels(name) for name in names]
         if len(columns) < 2:
             return columns[0] if columns else None
         # Quoting keeps the pairs ("a, b", "c") and ("a", "b, c") apart.
@@ -174,46 +205,40 @@ def pool(results: list[T]) -> T:
     return results[0] if len(results) == 1 else sr.pool_imputations(results)  # type: ignore[type-var]
 
 
-def open_file(settings: Settings, others: Sequence[str] = ()) -> tuple[Grid, Sequence[Grid]]:
-    """The table that has the named columns, and all of the file's tables."""
-    names = list(dict.fromkeys([*settings.columns, *settings.score, *others]))
-    options = ReadOptions(settings.encoding, settings.decimal, settings.sheet)
-    grids = open_grids(settings.file, names, options)
-    return with_names(grids, names, options), grids
-
-
 def read_dataset(
     settings: Settings,
     groupings: Sequence[str] = (),
     *,
+    covariates: Sequence[str] = (),
     grid: Grid | None = None,
     risks_apart: bool = False,
     every_sample: bool = False,
 ) -> Dataset:
-    """`groupings` are further columns of labels. `every_sample` keeps all of a TCGA patient's."""
-    grid = grid or open_file(settings, groupings)[0]
-    predictions = ScoreColumns.of(settings, grid.header, keep_apart=risks_apart)
-    typed = (*settings.event_value, *settings.censored_value, *settings.competing_value)
-    codes = [*typed, *(code for each in typed for code in each.split(","))]
-    labels = {*settings.groupings, *groupings} - {*settings.covariate, *predictions.columns}
-    columns = read_columns(
-        grid,
-        [*settings.columns, *predictions.columns, *groupings],
-        settings.decimal,
-        covariates=set(settings.covariate) - set(predictions.columns),
-        kept=dict.fromkeys(labels, MISSING_WORDS) | predictions.orders | {settings.event: codes},
-    )
+    """`groupings` and `covariates` are the command's own further columns.
+
+    `grid` is the only table to read. `every_sample` keeps all of a TCGA patient's samples.
+    """
+    seconds = (False, True)[: len(settings.files)]
+    grids = [grid] if grid else [table.open_file(settings, groupings, second=s)[0] for s in seconds]
+    header = [name for each in grids for name in each.header]
+    settings = outcome.with_surv_column(settings, header)
+    predictions = ScoreColumns.of(settings, header, keep_apart=risks_apart)
+    columns = table.read_table(grids, settings, predictions, groupings, covariates)
     columns = _without_the_unimputed(columns, settings)
+    if (first := repeats.first_rows(columns, settings)) is not None:
+        columns = repeats.filled_in(columns, first)
+    columns, settings = outcome.with_implied_event(columns, settings)
     with in_file_terms(settings, columns):
         endings = outcome.Endings.of(columns, settings)
-    columns = endings.one_time_for_each(columns).complete(drop=settings.drop_missing)
-    columns = outcome.with_times_read(columns, settings)
+    columns = endings.one_time_for_each(columns)
+    if first is not None and settings.id is not None:
+        columns = repeats.one_row_each(grids, columns, settings.id, first)
+    columns = outcome.with_times_read(columns.complete(drop=settings.drop_missing), settings)
     if settings.id is not None:
-        columns = repeats.one_row_each(columns, settings)
         columns = columns if every_sample else repeats.one_sample_each(columns, settings.id)
-    elif settings.cluster is None and not settings.rows_are_subjects:
+    elif not settings.rows_are_subjects:
         event = pl.Series(endings.status(columns.codes(settings.event)) > 0)
-        repeats.refuse_repeated_subjects(grid, columns, settings, predictions.columns, event)
+        repeats.refuse_repeated_subjects(grids[0], columns, settings, predictions.columns, event)
     return Dataset(settings, columns, predictions, endings)
 
 
@@ -234,6 +259,13 @@ def _without_the_unimputed(columns: NamedColumns, settings: Settings) -> NamedCo
     if settings.imputation is None:
         return columns
     zero = (columns.values[settings.imputation].plain == 0).fill_null(False).to_numpy()
+    sizes = columns.values[settings.imputation].labels().filter(~zero).unique_counts().to_list()
+    if sizes and max(sizes) < zero.sum():
+        raise ValueError(
+            f"Imputation 0 has {zero.sum():,} rows and the others at most {max(sizes):,}. This is "
+            "Stata's mlong layout, which repeats only the subjects with gaps. In Stata, run "
+            "'mi convert flong' and save the data again."
+        )
     gaps = (columns.gaps(name) for name in columns.values)
     if zero.all() or not any(each[zero].any() and not each[~zero].any() for each in gaps):
         return columns

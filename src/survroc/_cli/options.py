@@ -41,7 +41,13 @@ class _Command(click.Command):
                 raise click.UsageError(
                     f"{each.opts[-1]} is given {count} times, but takes one value.{hint}", ctx
                 )
-        return super().parse_args(ctx, args)
+        rest = super().parse_args(ctx, args)
+        offered = [name for name in ("score", "risk", "survival") if name in ctx.params]
+        if offered and not any(ctx.params[name] for name in offered):
+            raise click.UsageError(
+                f"Name at least one column with --{' or --'.join(offered)}.", ctx
+            )
+        return rest
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections = defaultdict(list)
@@ -104,26 +110,29 @@ def scores(*, required: bool = True, reversible: bool = True) -> list[click.Opti
     text = "A score, where higher means higher risk. Repeat it to compare several."
     order = "Rank a score's labels, as in stage=I,II,III,IV. Repeatable."
     return [
-        option("--score COL", text, multiple=True, required=required),
+        option("--score COL", text, multiple=True),
         *([reverse()] if reversible else []),
         option("--order COL=LOW,...,HIGH", order, multiple=True),
     ]
 
 
-def risks(*, required: bool = True) -> click.Option:
+def risks(*, required: bool = True) -> list[click.Option]:
     text = (
         "The probability of the event by a horizon. With several horizons, give COL=TIME for "
         "each, or [MODEL=]COL,COL,... in the order of --at. Repeatable."
     )
-    return option("--risk COL[=TIME]", text, multiple=True, required=required)
+    return [
+        option("--risk COL[=TIME]", text, multiple=True),
+        option("--survival COL[=TIME]", "The same, for a probability of survival.", multiple=True),
+    ]
 
 
-def data(*own: click.Option) -> list[click.Parameter]:
+def data(*own: click.Option | list[click.Option]) -> list[click.Parameter]:
     return section(
         "Data",
         option("--time COL", "Follow-up time.", required=True),
-        option("--event COL", "How follow-up ended: 0/1, TRUE/FALSE or yes/no.", required=True),
-        *own,
+        option("--event COL", "How follow-up ended: 0/1, TRUE/FALSE or yes/no.", default=""),
+        *(each for given in own for each in (given if isinstance(given, list) else [given])),
     )
 
 
@@ -188,7 +197,11 @@ _SHARED = [
             "A competing event whose code, such as Unknown, would be read as missing.",
             multiple=True,
         ),
-        option("--censored-time COL", "Follow-up of the censored rows, if it is kept apart."),
+        option(
+            "--censored-time COL",
+            "Follow-up of the censored rows, if it is kept apart. Without --event, the rows that "
+            "have a --time had the event.",
+        ),
         option("--start COL", "The start date. The time columns then hold dates."),
         option("--date-format FORMAT", "Such as %d/%m/%Y, if day and month could be swapped."),
         option("--unit TEXT", "The unit of time, such as days, for labels and for times like 5y."),
@@ -196,7 +209,7 @@ _SHARED = [
     ),
     *section(
         "Design",
-        option("--id COL", "One subject for each id. Identical rows count once."),
+        option("--id COL", "The subject. Joins SECOND_FILE, and merges rows that agree."),
         option("--by COL", "Analyse each of these groups on its own."),
         option("--within COL", "Adjust for this: compare only subjects of one site or batch."),
         option("--imputation COL", "Analyse each imputed data set, and pool by Rubin's rules."),
@@ -233,7 +246,7 @@ _SHARED = [
         option(
             "--covariate COL",
             "A covariate of the censoring model only: it does not adjust the result, as --within "
-            "does. Repeatable. Implies cox.",
+            "does. Repeatable. Implies cox, unless you give --censoring by-score.",
             multiple=True,
         ),
         option("--categorical COL", "Such a covariate, whose numbers are labels.", multiple=True),
@@ -269,16 +282,18 @@ _SHARED = [
     ),
     *section(
         "Reading the file",
+        option("--where COL=VALUE,...", "Use only these rows. Repeatable.", multiple=True),
+        option("--missing [COL=]CODE,...", "Codes for missing. Repeatable.", multiple=True),
         option("--drop-missing", "Leave out rows with a missing value in a used column."),
         option("--drop-negative", "Leave out rows with a negative follow-up time."),
         option("--rows-are-subjects", "Go on, though the file seems to repeat subjects."),
         option("--encoding NAME", "Such as cp1252. By default utf-8.", default="utf-8"),
         option("--decimal", "The decimal mark, where it is ambiguous.", type=choice(".", ",")),
         option("--sheet NAME", "The workbook's sheet, by name or by number from 1."),
+        option("--second-sheet --matrix-sheet NAME", "The same for the second file."),
     ),
 ]
 
 
 def require_a_prediction(given: dict[str, Any]) -> None:
-    if not given["score"] and not given["risk"]:
-        raise click.UsageError("Name at least one column with --score or --risk.")
+    pass

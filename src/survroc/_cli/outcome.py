@@ -1,16 +1,23 @@
 """The time and event columns become a `Surv`, by the codes that the user named."""
 
-from dataclasses import dataclass
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+import polars as pl
 
-from survroc._base.messages import listing, quoted
-from survroc._base.types import Array
+from survroc._base.messages import Message, listing, quoted
+from survroc._base.types import Array, Floats
 from survroc._cli.settings import Settings
-from survroc._data import event_codes
+from survroc._data import durations, event_codes
 from survroc._data.event_codes import CENSORED, COMPETING, EVENT
 from survroc._data.surv import Surv, coded_outcome
+from survroc._io.cells import Values
 from survroc._io.codes import Codes, word_of
+from survroc._io.dates import read_dates
+from survroc._io.header import key
 from survroc._io.named_columns import NamedColumns
 from survroc._io.units import DAYS_IN, known_unit
 
@@ -38,6 +45,8 @@ class Endings:
         )
         if events is None and censored is None:
             events, censored = codes.binary(columns.pointer(settings.event))
+            zero, one = (word_of(each[0]) if each else "" for each in (censored, events))
+            event_codes.confirm_one_is_the_event(codes.column, zero, one)
         named = {*(events or ()), *(censored or ())}
         rest = [code for code in codes.labels if code in named or code not in (competing or ())]
         kinds = [CENSORED] * len(rest)
@@ -59,34 +68,66 @@ class Endings:
         columns = columns.ignoring(settings.time, status <= CENSORED)
         return columns.ignoring(settings.censored_time, status != CENSORED)
 
-    def surv(self, columns: NamedColumns) -> Surv:
+    def surv(self, columns: NamedColumns, ids: Array | None) -> Surv:
         settings, codes = self.settings, columns.codes(self.settings.event)
         status, time = self.status(codes), columns.numbers(settings.time)
         entry = None if settings.entry is None else columns.numbers(settings.entry)
-        if not (status == COMPETING).any():
-            return Surv.right(time, status == EVENT, entry, unit=settings.known_unit)
         events, censored = (self.codes_for(codes, kind) for kind in (EVENT, CENSORED))
-        if not events:
+        shared: dict[str, Any] = {"entry": entry, "unit": settings.known_unit, "id": ids}
+        if not (status == COMPETING).any():
+            surv = Surv.right(time, status == EVENT, **shared)
+        elif events:
+            labels = np.array(codes.labels, object)[codes.index]
+            surv = coded_outcome(time, labels, events, censored, **shared)
+        else:
             raise ValueError("No row that is left has the event. Check the event's code.")
-        labels = np.array(codes.labels, object)[codes.index]
-        return coded_outcome(time, labels, events, censored, entry=entry, unit=settings.known_unit)
+        return surv._with(_event_source=self._source(codes))
 
     def codes_for(self, codes: Codes, kind: int) -> list[str]:
         return [code for code in codes.labels if self.meanings[code.lower()] == kind]
 
-    def notes(self, columns: NamedColumns) -> list[str]:
-        """How the codes were read, unless they are a plain 0 and 1."""
+    def note(self, columns: NamedColumns) -> str:
+        """How the codes were read. For a plain 0 and 1, it says only what definitions do."""
         settings, codes = self.settings, columns.codes(self.settings.event)
-        worded = any(word_of(code) != code for code in codes.labels)
-        if not (settings.event_value or settings.censored_value or worded):
-            return []
+        if not (settings.codes or any(word_of(code) != code for code in codes.labels)):
+            return Message(
+                "event_source", "The event is where {source}.", source=self._source(codes)
+            )
+        one_each = settings.id is None or (settings.measured is None and settings.entry is None)
+        count = "n = {:,}" if one_each else "{:,} rows"
         kinds = {"the event": EVENT, "a competing event": COMPETING, "censoring": CENSORED}
         meanings = [
-            f"{words} is {listing(found)} (n = {codes.count(found):,})"
+            f"{words} is {listing(found)} ({count.format(codes.count(found))})"
             for words, kind in kinds.items()
             if (found := self.codes_for(codes, kind))
         ]
-        return [f"In {quoted(settings.event)}, {'; '.join(meanings)}."]
+        return f"In {quoted(codes.column)}, {'; '.join(meanings)}."
+
+    def _source(self, codes: Codes) -> str:
+        events = self.codes_for(codes, EVENT) or self.settings.event_value or [1]
+        return event_codes.event_source(codes.column, events)
+
+
+def with_surv_column(settings: Settings, header: Sequence[str]) -> Settings:
+    """R's `Surv` column y is read as y.time and y.status, or y.start, y.stop and y.status."""
+    name, known = settings.time, set(map(key, header))
+    if name != settings.event or key(f"{name}.status") not in known:
+        return settings
+    if key(f"{name}.stop") in known:
+        return replace(settings, entry=f"{name}.start", time=f"{name}.stop", event=f"{name}.status")
+    return replace(settings, time=f"{name}.time", event=f"{name}.status")
+
+
+def with_implied_event(columns: NamedColumns, settings: Settings) -> tuple[NamedColumns, Settings]:
+    """Without --event, a column is added that says which rows have a time of the event."""
+    if settings.event:
+        return columns, settings
+    name = f"{settings.time} (event)"
+    codes = pl.Series(columns.gaps(settings.time)).replace_strict({False: "given", True: "empty"})
+    values = columns.values | {name: Values.of(codes, name)}
+    headers = columns.headers | {name: columns.headers[settings.time]}
+    implied = replace(settings, event=name, event_value=["given"])
+    return replace(columns, values=values, headers=headers), implied
 
 
 def with_times_read(columns: NamedColumns, settings: Settings) -> NamedColumns:
@@ -94,9 +135,7 @@ def with_times_read(columns: NamedColumns, settings: Settings) -> NamedColumns:
     if settings.start is None:
         times = {name: columns.numbers(name) for name in settings.clocks}
     else:
-        days = columns.days_since(settings.start, settings.clocks, settings.date_format)
-        unit = float(DAYS_IN[known_unit(settings.unit or "") or "days"])
-        times = {name: each / unit for name, each in days.items()}
+        times = _since_start(columns, settings.start, settings)
     ends = [name for name in (settings.time, settings.censored_time) if name is not None]
     time = np.fmax(times[ends[0]], times[ends[-1]])
     read, negative = columns.with_numbers(times | {settings.time: time}), time < 0
@@ -111,6 +150,22 @@ def with_times_read(columns: NamedColumns, settings: Settings) -> NamedColumns:
         f"{columns.pointer(name)(first)}, which is {problem}. Correct it, or give "
         f"--drop-negative to leave out {count:,} of {len(columns):,} rows."
     )
+
+
+def _since_start(columns: NamedColumns, start: str, settings: Settings) -> dict[str, Floats]:
+    names = [start, *settings.clocks]
+    text = [columns.values[name].labels() for name in names]
+    dates = read_dates(text, list(map(columns.pointer, names)), settings.date_format)
+    for name, cells, each in zip(names, text, dates, strict=True):
+        if (apart := durations.placeholders(each)).any():
+            row = int(apart.argmax())
+            code = shlex.quote(cells[row].partition(" 00:00:00")[0])
+            raise ValueError(
+                f"{columns.pointer(name)(row)}, decades from its other dates. Correct it or, if it "
+                f"stands for no date, give --missing {code}."
+            )
+    unit = np.timedelta64(int(24 * 60 * DAYS_IN[known_unit(settings.unit or "") or "days"]), "m")
+    return {name: (end - dates[0]) / unit for name, end in zip(names[1:], dates[1:], strict=True)}
 
 
 def _refuse_one_sided_gaps(columns: NamedColumns, time: str, status: Array) -> None:

@@ -26,14 +26,17 @@ class ScoreColumns:
     risks: dict[str, float | None]
     orders: dict[str, list[str]]
     reversed: list[str]
+    survival: list[str]
 
     @classmethod
     def of(cls, settings: Settings, header: Sequence[str], *, keep_apart: bool) -> "ScoreColumns":
         """Unless they are to `keep_apart`, risks given as COL=TIME are gathered into models."""
         horizons, known = settings.numbers(settings.at), set(map(key, header))
         sources, risks = {name: [name] for name in settings.score}, dict[str, float | None]()
+        survival: list[str] = []
         for typed in settings.risk:
             name, columns, risks[name] = _risk(typed, settings, horizons, known)
+            survival += columns * (typed in settings.survival)
             if sources.setdefault(name, columns) != columns:
                 raise ValueError(f"--risk {quoted(name)} has two meanings. Rename one.")
         if not keep_apart:
@@ -44,9 +47,9 @@ class ScoreColumns:
         if both := [name for name in reverse if name in risks]:
             raise ValueError(
                 f"--risk and --lower-is-worse both name {listing(both)}. A risk is the probability "
-                "of the event, so give one minus a probability of survival."
+                "of the event, so give a probability of survival with --survival."
             )
-        return cls(sources, risks, orders, list(dict.fromkeys(reverse)))
+        return cls(sources, risks, orders, list(dict.fromkeys(reverse)), survival)
 
     @property
     def columns(self) -> list[str]:
@@ -60,7 +63,13 @@ class ScoreColumns:
     def read(self, columns: NamedColumns) -> dict[str, Floats]:
         def one(name: str) -> Floats:
             order = self.order_of(columns, name)
-            return columns.ranks(name, order) if order else columns.numbers(name)
+            values = columns.ranks(name, order) if order else columns.numbers(name)
+            if name not in self.survival:
+                return values
+            if (outside := (values < 0) | (values > 1)).any():
+                cell = columns.pointer(name)(int(outside.argmax()))
+                raise ValueError(f"{cell}. Give --survival probabilities between 0 and 1.")
+            return 1 - values
 
         return {
             name: one(each[0]) if len(each) == 1 else np.column_stack(list(map(one, each)))
@@ -68,7 +77,8 @@ class ScoreColumns:
         }
 
     def notes(self, columns: NamedColumns) -> list[str]:
-        return [
+        flipped = f"Risks are one minus the probabilities of survival in {listing(self.survival)}."
+        return [flipped] * bool(self.survival) + [
             f"The labels of {quoted(name)} count as 1 to {len(order):,}: {listing(order)}."
             for name in dict.fromkeys(self.columns)
             if (order := self.order_of(columns, name))
@@ -89,9 +99,12 @@ def named_list(typed: str, scores: Sequence[str], option: str, form: str) -> tup
     if not names:
         raise ValueError(f"{option} {quoted(typed)} must have the form {form}.")
     name = next((each for each in names if key(each) in map(key, scores)), names[0])
-    listed = " ".join(typed[len(name) + 1 :].splitlines())
-    items = next(csv.reader([listed], skipinitialspace=True))
-    return one_of(list(dict.fromkeys(scores)), name, option), [item.strip() for item in items]
+    return one_of(list(dict.fromkeys(scores)), name, option), items_of(typed[len(name) + 1 :])
+
+
+def items_of(listed: str) -> list[str]:
+    items = next(csv.reader([" ".join(listed.splitlines())], skipinitialspace=True))
+    return [item.strip() for item in items]
 
 
 def read_cuts(given: Sequence[str], scores: Sequence[str]) -> dict[str, list[float]]:

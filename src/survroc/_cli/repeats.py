@@ -1,53 +1,76 @@
 """Several rows for one subject. Counted as subjects, they would make the errors too small."""
 
-from collections.abc import Iterator
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from survroc._base.messages import Message, quoted
+from survroc._base.messages import quoted
+from survroc._base.types import Array
 from survroc._cli.settings import Settings
 from survroc._io import barcodes, header, numerals
 from survroc._io.cells import Values
 from survroc._io.grid import Grid
 from survroc._io.named_columns import NamedColumns
 
-_FIX = (
-    "Name the subjects' column with --id, so that each counts once, and for visits add --measured "
-    "and --landmark. If each row really is a subject, give --rows-are-subjects."
-)
-# An id repeats subjects if this share of its repeated values keep one outcome, and chance would
-# rarely give as much.
+_OVERRIDE = "If each row really is another subject, give --rows-are-subjects."
+# A column that may or may not be an id repeats subjects if this share of its repeated values keep
+# one outcome, and chance would rarely give as much.
 _SHARE_WITH_ONE_OUTCOME, _CHANCE = 0.9, 0.01
 # Without an id, the events need this many distinct times to be evidence.
 _FEWEST_TIMES = 20
-# The first rows show it, even in a shuffled file.
-_ROWS_EXAMINED, _IDS_EXAMINED = 100_000, 8
+_IDS_EXAMINED, _COLUMNS_EXAMINED, _ROWS_EXAMINED = 8, 100, 100_000
+# A column with more values than this is no end point, model or cohort.
+_MOST_KINDS = 50
 
 
-def one_row_each(columns: NamedColumns, settings: Settings) -> NamedColumns:
-    """Rows of one id that agree count once, and rows that disagree are refused."""
-    assert settings.id is not None
-    apart = (settings.imputation, settings.measured, settings.entry)
-    keys = _comparable(columns, [name for name in apart if name is not None])
+def first_rows(columns: NamedColumns, settings: Settings) -> pl.Series | None:
+    """For each row, the first that describes the same subject or visit. None if none repeats."""
+    if settings.id is None:
+        return None
+    keys = _comparable(columns, settings.row_keys)
     keys = pl.DataFrame([columns.values[settings.id].labels().alias("id"), *keys])
     if keys.n_unique() == len(keys):
-        return columns
-    leader = keys.with_row_index().select(pl.col("index").first().over(keys.columns)).to_series()
-    for name in columns.values:
-        cells = _comparable(columns, [name]).to_series()
-        if len(differing := cells.ne_missing(cells.gather(leader)).arg_true()):
-            row = differing[0]
+        return None
+    row = pl.col("index")
+    first = pl.when(pl.col("id").is_null()).then(row).otherwise(row.first().over(keys.columns))
+    return keys.with_row_index().select(first).to_series()
+
+
+def filled_in(columns: NamedColumns, first: pl.Series) -> NamedColumns:
+    """A gap takes the value that another row of its subject has, as REDCap's exports need."""
+    for name, values in columns.values.items():
+        if values.cells.has_nulls():
+            rows = pl.DataFrame({"first": first, "known": values.cells.is_not_null()})
+            known = pl.when("known").then("index")
+            source = pl.coalesce(known, known.min().over("first"), "index")
+            found = rows.with_row_index().select(source).to_series()
+            columns = columns.copying(name, found.to_numpy())
+    return columns
+
+
+def one_row_each(
+    grids: Sequence[Grid], columns: NamedColumns, id_column: str, first: pl.Series
+) -> NamedColumns:
+    """Rows of one id that agree count once, and rows that disagree are refused."""
+    for name, values in columns.values.items():
+        cells = values.comparable()
+        if len(differing := cells.ne_missing(cells.gather(first)).arg_true()):
+            row, places = differing[0], columns.origin(name)
+            grid = next(each for each in grids if each.file == places.file)
+            choice = _choice(grid, columns, places.numbers, first)
             raise ValueError(
-                f"The id {quoted(columns.values[settings.id].labels()[row])} has rows that differ "
-                f"in {quoted(columns.headers[name])} ({columns.places.of(leader[row], row)}). Keep "
-                "one row for each subject. For visits, give --measured and --landmark, and for "
-                "start-stop rows, --entry."
+                f"The id {quoted(columns.values[id_column].labels()[row])} has rows that differ "
+                f"in {quoted(columns.headers[name])} ({places.of(first[row], row)}). "
+                f"{choice or 'Keep one row for each subject. '}For visits, give --measured and "
+                "--landmark, and for start-stop rows, --entry."
             )
-    kept = columns.take(leader.unique().sort().to_numpy())
-    template = "Rows with the same {id} agree, so {rows:,} rows count as {kept:,}."
-    note = Message("collapsed", template, id=quoted(settings.id), rows=len(columns), kept=len(kept))
-    return kept.noting(note)
+    merged = columns.places.numbers, columns.places.numbers[first.to_numpy()]
+    kept = replace(columns.take(first.unique().sort().to_numpy()), merged=merged)
+    counts = f"{len(columns):,} rows count as {len(kept):,}"
+    return kept.noting(f"Rows with the same {quoted(id_column)} agree, so {counts}.")
 
 
 def one_sample_each(columns: NamedColumns, id_column: str) -> NamedColumns:
@@ -66,60 +89,104 @@ def one_sample_each(columns: NamedColumns, id_column: str) -> NamedColumns:
 def refuse_repeated_subjects(
     grid: Grid, columns: NamedColumns, settings: Settings, scores: list[str], event: pl.Series
 ) -> None:
-    """Stop if the file plainly repeats subjects. Coarse times that merely tie never do that."""
-    if len(columns) > _ROWS_EXAMINED:
-        columns, event = columns.take(np.arange(_ROWS_EXAMINED)), event.head(_ROWS_EXAMINED)
-    apart = [name for name in (settings.imputation, settings.by) if name is not None]
-    outcome = _comparable(columns, [settings.time, settings.event]).hash_rows()
-    if outcome.is_unique().all():
+    """Without --id, stop if the file plainly repeats subjects. Times that merely tie never do."""
+    if settings.cluster is not None and header.is_a_subjects_id(settings.cluster):
         return
+    apart = [n for n in (settings.imputation, settings.by, settings.cluster) if n is not None]
+    outcome = _comparable(columns, [settings.time, settings.event]).hash_rows()
     part = _comparable(columns, apart).hash_rows() if apart else pl.lit(0)
-    distinct_ids = False
-    for name, ids in _id_columns(grid, columns):
-        frame = pl.select(id=ids, outcome=outcome, part=part).drop_nulls()
-        if subjects := _subjects_if_repeated(frame):
+    # Under --cluster the errors allow for likeness, so only a sure id is a reason to stop.
+    suspect = settings.cluster is None and not outcome.head(_ROWS_EXAMINED).is_unique().all()
+    fix = (
+        "If the rows are copies, visits or start-stop rows, give --id {}, and for visits add "
+        f"--measured and --landmark. {_OVERRIDE}"
+    )
+    for name, ids in _id_columns(grid, columns, only_sure=not suspect).items():
+        frame = pl.select(id=ids, outcome=outcome, part=part)
+        known = frame.drop_nulls()
+        subjects = known.select("id", "part").n_unique()
+        # A column of two values is a flag, whatever its name.
+        sure = header.is_a_subjects_id(name) and ids.n_unique() > 2
+        if subjects == len(known):
+            suspect = False
+        elif sure or _keep_one_outcome(known.head(_ROWS_EXAMINED)):
+            whose = frame.select("id", "part").hash_rows()
             raise ValueError(
-                f"Column {quoted(name)} has {subjects:,} subjects on {len(frame):,} rows, "
-                f"each with one outcome. {_FIX}"
+                f"Column {quoted(name)} has {subjects:,} subjects on {len(known):,} rows. "
+                + _choice(grid, columns, columns.places.numbers, whose)
+                + fix.format(shlex.quote(name))
             )
-        distinct_ids |= not frame.select("id", "part").is_duplicated().any()
-    if not (apart or distinct_ids) and _events_repeat(columns, settings.time, scores, event):
+    if suspect and not apart and _events_repeat(columns, settings.time, scores, event):
         raise ValueError(
             f"Most rows of {grid.file} that have an event repeat another row's time, far beyond "
-            f"chance. {_FIX}"
+            f"chance. {fix.format('with the column of subjects')}"
         )
 
 
-def _id_columns(grid: Grid, columns: NamedColumns) -> Iterator[tuple[str, pl.Series]]:
+def _id_columns(grid: Grid, columns: NamedColumns, *, only_sure: bool) -> dict[str, pl.Series]:
     """The unused columns that are named like ids, and the first if it is text."""
-    used = set(columns.headers.values())
-    named = [at for at, name in enumerate(grid.header) if header.is_like_an_id(name)]
-    for at in [at for at in sorted({0, *named}) if grid.header[at] not in used][:_IDS_EXAMINED]:
-        cells = grid.top(at, int(columns.places.numbers[-1]))
-        column = cells.columns[0].gather(cells.places.numbers.searchsorted(columns.places.numbers))
-        if column.dtype.is_nested() or column.dtype == pl.Binary:
-            continue
-        ids = Values.of(column, grid.header[at])
-        if at in named or not numerals.is_quantity(ids):
-            patients = ids.labels().str.extract(barcodes.PATIENT).fill_null(ids.labels())
-            yield grid.header[at], patients
+    names = grid.header
+    sure = [at for at, name in enumerate(names) if header.is_a_subjects_id(name)]
+    named = [at for at, name in enumerate(names) if header.is_like_an_id(name)]
+    # CDISC's SUBJID may start again at each site, and USUBJID is the one that may not.
+    chosen = [at for at in sure if header.key(names[at]) == "usubjid"]
+    chosen = chosen or (sure if only_sure else list(dict.fromkeys([*sure, *named, 0])))
+    return {
+        names[at]: barcodes.owners(values.labels())
+        for at, values in _unused(grid, columns, chosen[:_IDS_EXAMINED], columns.places.numbers)
+        if at in named or not numerals.is_quantity(values)
+    }
 
 
-def _subjects_if_repeated(frame: pl.DataFrame) -> int:
+def _choice(grid: Grid, columns: NamedColumns, places: Array, subject: pl.Series) -> str:
+    """Advice that names the column, such as the end point, that tells a subject's rows apart."""
+    found = []
+    for at, values in _unused(grid, columns, range(len(grid.header))[:_COLUMNS_EXAMINED], places):
+        labels = values.labels()
+        pairs = pl.DataFrame({"subject": subject, "label": labels, "place": places}).unique()
+        few = 1 < labels.n_unique() <= _MOST_KINDS and not labels.has_nulls()
+        if few and not pairs.drop("place").is_duplicated().any():
+            found.append((labels.n_unique(), at, labels[0]))
+    if not found:
+        return ""
+    _, at, value = min(found)
+    name = grid.header[at]
+    return (
+        f"Column {quoted(name)} tells a subject's rows apart: choose one with --where "
+        f"{shlex.quote(f'{name}={value}')}, or analyse each with --by {shlex.quote(name)}. "
+    )
+
+
+def _unused(
+    grid: Grid, columns: NamedColumns, positions: Sequence[int], places: Array
+) -> list[tuple[int, Values]]:
+    """Those of these columns that no option uses, on the rows at these places in the file."""
+    used = {columns.headers[name] for name in columns.values}
+    if not (positions := [at for at in positions if grid.header[at] not in used]):
+        return []
+    cells = grid.read(positions)
+    rows = cells.places.numbers.searchsorted(places)
+    return [
+        (at, Values.of(column.gather(rows), grid.header[at]))
+        for at, column in zip(positions, cells.columns, strict=True)
+        if not (column.dtype.is_nested() or column.dtype == pl.Binary)
+    ]
+
+
+def _keep_one_outcome(frame: pl.DataFrame) -> bool:
     groups = frame.group_by("id", "part").agg(pl.len(), pl.col("outcome").n_unique())
     repeated = groups.filter(pl.col("len") > 1)
     constant = repeated.filter(pl.col("outcome") == 1)
     if not len(repeated) or len(constant) < _SHARE_WITH_ONE_OUTCOME * len(repeated):
-        return 0
+        return False
     counts = frame["outcome"].unique_counts().to_numpy().astype(float)
     tie = (counts * (counts - 1)).sum() / (len(frame) * (len(frame) - 1))
-    by_chance = tie ** float((constant["len"] - 1).sum())
-    return len(groups) if by_chance < _CHANCE else 0
+    return bool(tie ** float((constant["len"] - 1).sum()) < _CHANCE)
 
 
 def _events_repeat(columns: NamedColumns, time: str, scores: list[str], event: pl.Series) -> bool:
     """Whether events come in runs or copies, though each run or copy has a time of its own."""
-    rows = event.arg_true().to_numpy()
+    rows = event.head(_ROWS_EXAMINED).arg_true().to_numpy()
     frame = _comparable(columns.take(rows), [time, *scores[:1]])
     times = frame.to_series()
     if times.n_unique() < _FEWEST_TIMES:
@@ -141,8 +208,4 @@ def _is_unordered(values: pl.Series) -> bool:
 
 
 def _comparable(columns: NamedColumns, names: list[str]) -> pl.DataFrame:
-    """Cells that are equal if they mean the same, as 78 and 78.0 do."""
-    every = (columns.values[name] for name in names)
-    return pl.DataFrame(
-        {str(at): each.plain if each.all_plain else each.labels() for at, each in enumerate(every)}
-    )
+    return pl.DataFrame({str(at): columns.values[n].comparable() for at, n in enumerate(names)})

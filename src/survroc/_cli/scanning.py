@@ -4,19 +4,19 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 import survroc as sr
-from survroc._base.messages import listing, quoted
+from survroc._base.messages import SHOWN, listing, quoted
 from survroc._base.types import Array
-from survroc._cli.dataset import Dataset, open_file, read_dataset
+from survroc._cli.dataset import Dataset, read_dataset
 from survroc._cli.settings import Settings
+from survroc._cli.table import open_file, read_options
 from survroc._io import barcodes, header
-from survroc._io.grid import Grid, ReadOptions
-from survroc._io.markers import Markers
+from survroc._io.markers import InMemory, Markers
 from survroc._io.matrix import JoinedMatrix, join_matrix, markers_beside
 from survroc._io.matrix_grid import MatrixGrid
 from survroc._io.source import open_grids
@@ -26,42 +26,39 @@ _SUMMARY = re.compile(r"(?i)(grand |sub)?totals?:?|sum|mean|average|median")
 _VALUES_AT_ONCE = 4_000_000
 
 
-class MatrixSource(NamedTuple):
-    """`path` is None if the markers are in the outcome file."""
-
-    path: str | None
-    id_column: str | None
-    sheet: str | None
-    excluded: Sequence[str]
-    sample_types: Sequence[str]
-
-
-def read_markers(settings: Settings, source: MatrixSource) -> tuple[Dataset, Markers, list[str]]:
+def read_markers(
+    settings: Settings,
+    adjust: Sequence[str],
+    id_column: str | None,
+    exclude: Sequence[str],
+    sample_types: Sequence[str],
+) -> tuple[Dataset, Markers, list[str]]:
     """The subjects that have markers, their markers, and notes on what was left out."""
     grid, grids = open_file(settings)
-    beside = (
-        source.path is None and source.sheet is None and len(grid.annotations) < len(grid.header)
-    )
-    everyone = read_dataset(settings, grid=grid, every_sample=not beside)
-    excluded = [*everyone.columns.headers.values(), *source.excluded]
+    apart = len(settings.files) > 1 or settings.second_sheet is not None
+    beside = not apart and len(grid.annotations) < len(grid.header)
+    everyone = read_dataset(settings, covariates=adjust, grid=grid, every_sample=not beside)
+    excluded = [*everyone.columns.headers.values(), *exclude]
+    options = read_options(settings, second=True)
     if beside:
-        markers, skipped = _beside(grid, everyone, excluded)
+        markers, skipped = _beside(MatrixGrid(grid, None, options), everyone, excluded)
         notes = [f"Scanned {len(markers.names):,} markers.", *_on_markers(markers, skipped)]
         return everyone, markers, [*everyone.notes, *notes]
 
-    options = ReadOptions(settings.encoding, settings.decimal, source.sheet, "--matrix-sheet")
-    id_column = source.id_column or settings.id
-    if source.path is not None or source.sheet is not None:
-        grids = open_grids(source.path or settings.file, [id_column or ""], options)
+    id_column = id_column or settings.id
+    if apart:
+        grids = open_grids(settings.files[-1], [id_column or ""], options)
     # GEO and GCT files describe their samples above the markers, and name them first.
-    ids_at = 0 if settings.id is None else header.required_position(grid, settings.id)
-    ids = everyone.columns.words(settings.id) if settings.id else _first_column(grid, everyone)
-    joined = join_matrix(
-        grids, id_column, ids, options, excluded=excluded, sample_types=source.sample_types
+    all_ids = grid.column(header.required_position(grid, settings.id) if settings.id else 0).cast(
+        str
     )
-    if len(everyone.columns.notes) and joined.only_in_matrix:  # Dropped rows have their own note.
-        known = barcodes.owners(grid.column(ids_at).cast(str)).implode()
-        unmatched = pl.Series(joined.only_in_matrix)
+    rows = everyone.columns.places.numbers - 1
+    ids = everyone.columns.words(settings.id) if settings.id else all_ids.gather(rows)
+    joined = join_matrix(
+        grids, id_column, ids, options, excluded=excluded, sample_types=sample_types
+    )
+    if everyone.columns.notes and joined.only_in_matrix:  # Dropped rows have their own note.
+        unmatched, known = pl.Series(joined.only_in_matrix), barcodes.owners(all_ids).implode()
         strangers = unmatched.filter(~barcodes.owners(unmatched).is_in(known))
         joined = replace(joined, only_in_matrix=strangers.to_list())
     notes = [*everyone.notes, *_on_joining(joined), *_on_markers(joined.markers, joined.skipped)]
@@ -123,47 +120,44 @@ def _blocks(markers: Markers) -> Iterator[tuple[int, Array]]:
 def _by_rows_present(markers: Markers) -> dict[bytes, list[int]]:
     """The markers that have gaps, by a bitmap of the subjects that have a value."""
     patterns = defaultdict(list)
-    for start, block in _blocks(markers) if markers.may_have_gaps else ():
+    for start, block in _blocks(markers):
+        if not isinstance(block, np.ndarray):
+            break
         present = ~np.isnan(block)
         for at in np.flatnonzero(~present.all(axis=0) & present.any(axis=0)):
             patterns[np.packbits(present[:, at]).tobytes()].append(start + int(at))
     return patterns
 
 
-def _beside(grid: Grid, data: Dataset, excluded: list[str]) -> tuple[Markers, list[str]]:
-    matrix = MatrixGrid(grid, None)
-    rows = matrix.cells.places.numbers.searchsorted(data.columns.places.numbers)
+def _beside(matrix: MatrixGrid, data: Dataset, excluded: list[str]) -> tuple[Markers, list[str]]:
+    """The markers among the outcome file's own columns."""
+    names, kept, places = matrix.grid.header, data.columns.places.numbers, matrix.cells.places
     used = set(data.columns.headers.values())
-    own = [at for at, name in enumerate(grid.header) if name in used]
-    # Without --id, a numeric id would pass for a marker.
-    ids = [
-        name for name in grid.header[:2] if data.settings.id is None and header.is_like_an_id(name)
-    ]
-    if "collapsed" not in (getattr(note, "code", "") for note in data.columns.notes):
-        return markers_beside(matrix, rows, own, [*excluded, *ids], data.settings.decimal)
-    assert data.settings.id is not None
-    labels = matrix.labels(header.required_position(grid, data.settings.id)).to_list()
-    if data.settings.imputation is not None:
-        sets = matrix.labels(header.required_position(grid, data.settings.imputation))
-        labels = [f"{label} in imputation {k}" for label, k in zip(labels, sets, strict=True)]
-    kept = {labels[row]: row for row in rows}
-    alike = np.array([row for row, label in enumerate(labels) if label in kept])
-    markers, skipped = markers_beside(matrix, alike, own, excluded, data.settings.decimal)
-    leaders = alike.searchsorted([kept[labels[row]] for row in alike])
-    for start, block in _blocks(markers):
-        differing = np.argwhere(~np.isnan(block) & (block != block[leaders]))
-        for row, at in differing[:1]:
+    own = [at for at, name in enumerate(names) if name in used]
+    if data.settings.id is None:  # A numeric id would pass for a marker.
+        excluded = [*excluded, *filter(header.is_like_an_id, names[:2])]
+    if data.columns.merged is None:
+        return markers_beside(matrix, places.numbers.searchsorted(kept), own, excluded)
+
+    # Rows that were merged into one subject must agree in the markers too, or complete each other.
+    every, first = data.columns.merged
+    order = np.argsort(first, kind="stable")
+    order = order[np.isin(first[order], kept)]
+    rows, starts = places.numbers.searchsorted(every[order]), first[order].searchsorted(kept)
+    markers, skipped = markers_beside(matrix, rows, own, excluded)
+    parts, step = [], max(1, _VALUES_AT_ONCE // len(rows))
+    for start in range(0, len(markers.names), step):
+        block = markers[:, start : start + step]
+        block = block if isinstance(block, np.ndarray) else block.toarray()
+        parts.append(largest := np.fmax.reduceat(block, starts))
+        for subject, at in np.argwhere(np.fmin.reduceat(block, starts) < largest)[:1]:
             raise ValueError(
-                f"The id {quoted(labels[alike[row]])} has rows that differ in "
-                f"{quoted(markers.names[start + at])} "
-                f"({matrix.cells.places.of(alike[leaders[row]], alike[row])}). Keep one row for "
+                f"An id has rows that differ in {quoted(markers.names[start + at])} "
+                f"({places.of(*np.split(rows, starts[1:])[subject][:SHOWN])}). Keep one row for "
                 "each subject, or give --exclude if it is not a marker."
             )
-    return replace(markers, subjects=rows), skipped
-
-
-def _first_column(grid: Grid, data: Dataset) -> pl.Series:
-    return grid.column(0).gather(data.columns.places.numbers - 1).cast(str)
+    positions = np.arange(len(kept)), np.arange(len(markers.names))
+    return InMemory(markers.names, *positions, np.hstack(parts).T), skipped
 
 
 def _on_joining(joined: JoinedMatrix) -> Iterator[str]:

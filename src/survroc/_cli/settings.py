@@ -21,7 +21,9 @@ class Settings:
     time: str
     event: str
     score: Sequence[str] = ()
+    # Both kinds of probability. Those that are also in `survival` are of being free of the event.
     risk: Sequence[str] = ()
+    survival: Sequence[str] = ()
     at: Sequence[TypedTime] = ()
     unit: str | None = None
     lower_is_worse: Sequence[str] = ()
@@ -57,24 +59,37 @@ class Settings:
     cluster: str | None = None
     folds: str | None = None
     jobs: int | None = None
+    where: Sequence[str] = ()
+    missing: Sequence[str] = ()
     drop_missing: bool = False
     drop_negative: bool = False
     rows_are_subjects: bool = False
     encoding: str = "utf-8"
     decimal: str | None = None
     sheet: str | None = None
+    second_sheet: str | None = None
 
     @classmethod
     def taken_from(cls, given: dict[str, Any]) -> "Settings":
         """Take the shared options out of `given`, which leaves the command's own."""
-        return cls(**{name: given.pop(name) for name in cls.__dataclass_fields__ if name in given})
+        own = {name: given.pop(name) for name in cls.__dataclass_fields__ if name in given}
+        if both := set(own.get("risk", ())) & set(own.get("survival", ())):
+            raise UsageError(f"--risk and --survival both name {min(both)!r}. Keep one.")
+        return cls(**own | {"risk": (*own.get("risk", ()), *own.get("survival", ()))})
 
     def __post_init__(self) -> None:
         clashes = {
-            f"--censoring {self.censoring} takes no covariates. Use --censoring cox, or give the "
-            "groups with --strata.": self.censoring in ("km", "by-score") and self.covariates,
-            "--covariates-only needs at least one --covariate.": (
-                self.covariates_only and not self.covariates
+            "Give one file, or two that share an --id.": len(self.files)
+            > 1 + (self.id is not None),
+            "Only one of the files can be standard input.": self.files.count("-") > 1,
+            "Name the column that says how follow-up ended with --event. If only those who had "
+            "the event have a --time, name the others' time with --censored-time.": (
+                not self.event and (self.censored_time is None or self.codes)
+            ),
+            "--censoring km takes no covariates. Use --censoring by-score or cox, or give the "
+            "groups with --strata.": self.censoring == "km" and self.covariates,
+            "--covariates-only needs at least one --covariate, and a Cox model.": (
+                self.covariates_only and not (self.covariates and self.uses_cox)
             ),
             "--common-end matters to a Cox model alone. Add --censoring cox.": (
                 self.common_end is not None and not self.uses_cox
@@ -110,7 +125,12 @@ class Settings:
 
     @property
     def uses_cox(self) -> bool:
-        return self.censoring == "cox" or bool(self.covariates)
+        return self.censoring == "cox" or (self.censoring is None and bool(self.covariates))
+
+    @property
+    def codes(self) -> list[str]:
+        """The codes of the event column that the user typed."""
+        return [*self.event_value, *self.censored_value, *self.competing_value]
 
     @property
     def is_incident(self) -> bool:
@@ -143,8 +163,13 @@ class Settings:
     @property
     def columns(self) -> list[str]:
         """The columns that these options use, but for the scores."""
-        others = _given(self.start, self.weights, self.id)
-        return [*self.clocks, self.event, *self.groupings, *others]
+        others = _given(self.event or None, self.start, self.weights, self.id)
+        return [*self.clocks, *others, *self.groupings]
+
+    @property
+    def row_keys(self) -> list[str]:
+        """The columns that may tell one subject's rows apart."""
+        return _given(self.imputation, self.measured, self.entry, self.by)
 
 
 def _given(*names: str | None) -> list[str]:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import polars as pl
 
 # R turns the hyphens of column names into dots.
-PATIENT = r"(?i)^(TCGA[-._]\w\w[-._]\w{4}|TARGET[-._]\d\d[-._]\w{6})"
-_BARCODE = re.compile(PATIENT + r"(?:[-._](\d\d).*)?$")
+_PATIENT = r"(?i)^(TCGA[-._]\w\w[-._]\w{4}|TARGET[-._]\d\d[-._][a-z0-9]{6,})"
+_BARCODE = re.compile(_PATIENT + r"(?:[-._](\d\d).*)?$")
 # A solid tumour, and a blood cancer from peripheral blood and from bone marrow.
 PRIMARY = ("01", "03", "09")
 _FIRST_NORMAL = "10"

@@ -78,6 +78,20 @@ class Values:
         )
         return replace(self, cells=cells, plain=plain)
 
+    def equal_to(self, typed: str) -> Flags:
+        """The rows with this label or value label, in any letter case, or else with this number."""
+        label = typed_label(typed)
+        # A stored date may come with a time of midnight.
+        spelt = self.labels().str.replace(r"[ T]00:00:00(\.0+)?$", "").str.to_lowercase()
+        found = (spelt == label) | (self.words().str.to_lowercase() == label)
+        if not found.any():
+            found = self.plain == pl.Series([label]).cast(pl.Float64, strict=False)
+        return found.fill_null(False).to_numpy()
+
+    def comparable(self) -> pl.Series:
+        """Cells that are equal if they mean the same, as 78 and 78.0 do."""
+        return self.plain if self.all_plain else self.labels()
+
     def labels(self) -> pl.Series:
         """Text in which 7.0 is 7, and 007 stays 007."""
         if not self.cells.dtype.is_float():
@@ -103,6 +117,13 @@ def as_labels(text: pl.Series) -> pl.Series:
     tidy = distinct.str.normalize("NFC").str.replace_all(r"\s+", " ").str.strip_chars()
     tidy = tidy.str.replace(r"^(-?[0-9]+)[.,]0{1,2}$", "${1}")
     return text if tidy.equals(distinct) else text.replace(distinct, tidy)
+
+
+def typed_label(typed: str) -> str:
+    """Typed text, tidied as a file's labels are, in lower case."""
+    # A terminal in another encoding sends bytes that Polars cannot hold as text.
+    text = typed.encode(errors="backslashreplace").decode()
+    return str(as_labels(pl.Series([text])).item()).lower()
 
 
 def as_text(column: pl.Series, name: str) -> pl.Series:

@@ -9,13 +9,12 @@ import polars as pl
 from survroc._base.limits import Limit
 from survroc._base.messages import listing, quoted
 from survroc._base.types import Array
-from survroc._io.cells import TRUTH, Values, as_labels
+from survroc._io.cells import TRUTH, Values, typed_label
 from survroc._io.numerals import Pointer
 
 _CODES = Limit(1_000, "codes in the event column", "Name the column that says how follow-up ended.")
 # cBioPortal's 1:DECEASED, and Stata's "1. Dead".
 _NUMBERED = re.compile(r"(-?[0-9]{1,9}) ?(?::|=|\. |- ) ?(\D.*)")
-_NO_EVENT = re.compile(r"(?i)alive|living|censor|no event")
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,6 @@ class Codes:
     def binary(self, point: Pointer) -> tuple[list[str], list[str]]:
         """The codes for 1 and for 0, if there are no others."""
         ones, zeros = ([code for code in self.labels if _number(code) == n] for n in (1, 0))
-        ones = [code for code in ones if not _NO_EVENT.match(word_of(code))]
         if odd := [at for at, code in enumerate(self.labels) if code not in (*ones, *zeros)]:
             raise ValueError(
                 f"{point(int((self.index == odd[0]).argmax()))}, but events are 0/1, TRUE/FALSE "
@@ -71,13 +69,6 @@ class Codes:
         number = None if _NUMBERED.fullmatch(typed) else _number(typed)
         same = [code for code in self.labels if number is not None and _number(code) == number]
         return exact if exact and not set(exact) <= set(same) else same
-
-
-def typed_label(typed: str) -> str:
-    """Typed text, tidied as a file's labels are, in lower case."""
-    # A terminal in another encoding sends bytes that Polars cannot hold as text.
-    text = typed.encode(errors="backslashreplace").decode()
-    return str(as_labels(pl.Series([text])).item()).lower()
 
 
 def word_of(code: str) -> str:

@@ -3,11 +3,10 @@
 import datetime
 from collections.abc import Sequence
 
-import numpy as np
 import polars as pl
 
 from survroc._base.messages import quoted
-from survroc._base.types import Floats
+from survroc._base.types import Array
 from survroc._io.numerals import Pointer
 
 _CLOCK = (
@@ -22,14 +21,13 @@ _ORDERS = {
     "%y/%m/%d": ("%y-%m-%d",),
 }
 _MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-_MICROSECONDS_A_DAY = 86_400_000_000
 _FIRST_YEAR = 1000
 
 
-def microseconds(
+def read_dates(
     columns: Sequence[pl.Series], pointers: Sequence[Pointer], date_format: str | None
-) -> list[pl.Series]:
-    """Each column of text as microseconds from 1970, with null where it is missing."""
+) -> list[Array]:
+    """Each column of text as datetime64, with NaT where it is missing."""
     text = pl.concat(list(columns)).drop_nulls().unique(maintain_order=True)
 
     def point(at: int) -> str:
@@ -47,11 +45,8 @@ def microseconds(
             f"{point(moments.is_null().arg_true()[0])}, which is not {wanted}. With --start, the "
             "time columns hold dates. Correct it, or give its form, as in --date-format %d/%m/%Y."
         )
-    return [each.replace_strict(text, moments, return_dtype=pl.Int64) for each in columns]
-
-
-def days_between(start: pl.Series, end: pl.Series) -> Floats:
-    return np.asarray((end - start).to_numpy() / _MICROSECONDS_A_DAY)
+    read = (each.replace_strict(text, moments, return_dtype=pl.Int64) for each in columns)
+    return [each.cast(pl.Datetime("us")).to_numpy() for each in read]
 
 
 def _by_usual_forms(

@@ -47,9 +47,6 @@ class Delimited(Grid):
         cells = self._records.read(positions)
         return replace(cells, notes=self._comment_notes(cells.places) + self._row_name_notes())
 
-    def top(self, position: int, last: int) -> Cells:
-        return self._records.read([position], last)
-
     def column(self, position: int) -> pl.Series:
         if self._wide:
             return self._wide.column(position)

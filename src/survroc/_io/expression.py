@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
@@ -10,6 +11,7 @@ import polars as pl
 
 from survroc._io.delimited import Delimited
 from survroc._io.grid import Grid, LoadedGrid
+from survroc._io.header import key
 
 _GEO = re.compile(rb'"?!S(eries|ample)_')
 _BEGIN, _END = (
@@ -37,35 +39,44 @@ def _open_gct(data: bytes, file: str, row_fields: int, sample_fields: int) -> Se
     lines = list(islice(stream, 1 + sample_fields))
     table = Delimited(b"".join([*lines[:1], stream.read()]), file, [], 2 + sample_fields)
     table.annotations = range(1 + row_fields)
-    samples = {row[0]: row[1 + row_fields :] for row in _rows(lines)}
-    return [table, *_described(file, samples if sample_fields else {})]
+    samples = [(row[0], row[1 + row_fields :]) for row in _rows(lines)]
+    return [table, *_described(file, samples if sample_fields else [])]
 
 
 def _rows(lines: Iterable[bytes]) -> list[list[str]]:
     return [row for line in lines if (row := next(csv.reader([line.decode()], delimiter="\t")))]
 
 
-def _geo_samples(rows: list[list[str]]) -> dict[str, list[str]]:
+def _geo_samples(rows: list[list[str]]) -> list[tuple[str, list[str]]]:
     """A characteristic is `name: value`, and not every sample has it on the same line."""
-    fields = [(row[0].removeprefix("!Sample_"), row[1:]) for row in rows if "!Sample_" in row[0]]
-    samples = {name: cells for name, cells in fields if name == "geo_accession"}
-    for name, cells in fields:
-        if not name.startswith("characteristics"):
-            samples.setdefault(name, cells)
+    fields: dict[str, list[str]] = {"geo_accession": []}
+    # For each name, its columns by their channel and by how often a sample has had that name.
+    traits: dict[str, dict[tuple[str, int], list[str]]] = defaultdict(dict)
+    seen = Counter[tuple[str, str, int]]()
+    for title, *cells in (row for row in rows if row[0].startswith("!Sample_")):
+        field = title.removeprefix("!Sample_")
+        if not field.startswith("characteristics"):
+            fields[field] = fields.get(field) or cells
             continue
+        channel = field.rpartition("_")[2]
         for at, cell in enumerate(cells):
             # A name may hold a colon too, as in "status (0: alive, 1: dead): 1".
             if found := re.fullmatch(r"((?:\([^()]*\)|[^:])+):\s*(.*)", cell):
-                column = samples.setdefault(found[1].strip(), [])
+                name = found[1].strip()
+                seen[name, channel, at] += 1
+                column = traits[name].setdefault((channel, seen[name, channel, at]), [])
                 column += [""] * (len(cells) - len(column))
                 column[at] = found[2]
+    taken = set(map(key, traits))
+    samples = [("Sample_" * (key(name) in taken) + name, x) for name, x in fields.items() if x]
+    for name, columns in traits.items():
+        differ = len(set(map(tuple, columns.values()))) > 1
+        named = [(f"{name}:{channel}", cells) for (channel, _), cells in columns.items()]
+        samples += named if differ else [(name, named[0][1])]
     return samples
 
 
-def _described(file: str, samples: dict[str, list[str]]) -> list[Grid]:
-    size = len(next(iter(samples.values()), ()))
-    columns = [
-        (name, pl.Series((cells + [""] * size)[:size], dtype=pl.String))
-        for name, cells in samples.items()
-    ]
+def _described(file: str, samples: list[tuple[str, list[str]]]) -> list[Grid]:
+    size = len(samples[0][1]) if samples else 0
+    columns = [(name, pl.Series((x + [""] * size)[:size], dtype=pl.String)) for name, x in samples]
     return [LoadedGrid(file, columns, range(len(columns)), "sample")] if size else []

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -26,6 +27,8 @@ class ReadOptions:
     decimal: str | None = None
     sheet: str | None = None
     sheet_option: str = "--sheet"
+    # The user's own codes for a missing value in a matrix.
+    missing: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -60,11 +63,11 @@ class Cells:
 class NumericCells:
     """A whole grid as numbers, rows × columns, and the text of the cells that are not numbers.
 
-    `odd` holds those cells' positions in the flattened grid. `values` is None for a file that
-    stays on disk.
+    `odd` holds those cells' positions in the flattened grid. `values` is sparse if the file's
+    matrix is, and None for a file that stays on disk.
     """
 
-    values: Floats | None
+    values: Any
     odd: Array
     odd_text: pl.Series
     places: Places
@@ -86,10 +89,6 @@ class Grid:
     def read(self, positions: Sequence[int]) -> Cells:
         """The columns at these distinct positions, in this order, without empty rows."""
         raise NotImplementedError
-
-    def top(self, position: int, last: int) -> Cells:
-        """One column, at least as far as the place numbered `last`."""
-        return self.read([position])
 
     def column(self, position: int) -> pl.Series:
         return self.read([position]).columns[0]

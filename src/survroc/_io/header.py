@@ -19,6 +19,12 @@ _ID = re.compile(
     r"(id|identifier|uuid)|(subject|patient|participant|person|donor)(n[or]|num(ber)?)?"
     r"|barcode|mrn|eid|seqn)([^a-z](n[or]|num(ber)?|code))?[^a-z]*$|^(case|sample|subj)$"
 )
+# Names that can only mean a subject or a sample, unlike site_id, family_id or CDISC's STUDYID.
+_SUBJECT = "(u?subj(ect)?|pat(ient)?|participant|person|donor|individual)"
+_SUBJECT_ID = re.compile(
+    rf"^(id|pid|ptid|eid|mrn|seqn|barcode)$|^{_SUBJECT}$|(^|[^a-z])"
+    rf"({_SUBJECT}|pt|case|record|sample|submitter)[^a-z]?(id|identifier|uuid|barcode|n[or]|number)$"
+)
 
 
 def key(name: str) -> str:
@@ -28,7 +34,11 @@ def key(name: str) -> str:
 
 def is_like_an_id(name: str) -> bool:
     """Whether a column is named as subjects' ids usually are: PatientID, case_id, USUBJID."""
-    return bool(_ID.search(key(name)))
+    return bool(_ID.search(key(name))) or is_a_subjects_id(name)
+
+
+def is_a_subjects_id(name: str) -> bool:
+    return bool(_SUBJECT_ID.search(key(name)))
 
 
 def count_named(row: Row, names: Collection[str]) -> int:
@@ -69,7 +79,8 @@ def position(grid: Grid, name: str) -> int | None:
     wanted = key(name)
     alike = [index for index, spelled in enumerate(grid.header) if key(spelled) == wanted]
     found = [index for index in alike if grid.header[index] == name.strip()] or alike
-    if len(found) > 1:
+    # GDC's files have the id twice, with the same cells.
+    if any(not grid.column(other).equals(grid.column(found[0])) for other in found[1:]):
         where = " and ".join(str(index + 1) for index in found)
         raise ValueError(
             f"{grid.file} has more than one column named {quoted(name)} (columns {where}). "
@@ -83,7 +94,10 @@ def required_position(grid: Grid, name: str) -> int:
     if found is not None:
         return found
     spellings = {key(spelled): spelled for spelled in grid.header if spelled}
-    near = [spellings[each] for each in difflib.get_close_matches(key(name), spellings)]
+    parts = [each for each in spellings if re.match(re.escape(key(name)) + "[.:]", each)]
+    near = [
+        spellings[each] for each in parts[:3] or difflib.get_close_matches(key(name), spellings)
+    ]
     hint = f"Did you mean {' or '.join(map(quoted, near))}?"
     if not near:
         hint = f"Its header has {listing(spellings.values()) or 'no names'}."

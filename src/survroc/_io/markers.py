@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -23,7 +23,8 @@ _COLUMNS_AT_ONCE = 256
 class Markers:
     """`markers[:, start:stop]` is a float64 array of subjects × markers, with NaN for missing.
 
-    `subjects` and `chosen` are the positions of the subjects and of the markers in the file.
+    It is sparse if the file's matrix is. `subjects` and `chosen` are the positions of the subjects
+    and of the markers in the file.
     """
 
     names: tuple[str, ...]
@@ -31,19 +32,26 @@ class Markers:
     chosen: Array
     _: KW_ONLY
     negated: frozenset[str] = frozenset()
-    may_have_gaps: bool = True
+    # The codes that stand for a missing value.
+    missing: Sequence[str] = ()
 
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.subjects), len(self.names)
 
-    def __getitem__(self, key: tuple[slice, slice]) -> Floats:
+    def __getitem__(self, key: tuple[slice, slice]) -> Any:
         if key[0] != slice(None) or key[1].step not in (None, 1):
             raise TypeError("Markers are read in blocks of columns, as markers[:, start:stop].")
         names = self.names[key[1]]
         block = self._block(self.chosen[key[1]]) if names else np.empty((0, len(self.subjects)))
+        dense = isinstance(block, np.ndarray)
+        stored = block if dense else block.data
+        if self.missing:
+            codes = pl.Series(self.missing).cast(pl.Float64, strict=False).to_numpy()
+            stored[np.isin(stored, codes)] = np.nan
         if self.negated:
-            block[[name in self.negated for name in names]] *= -1
+            reverse = np.array([name in self.negated for name in names], bool)
+            stored[reverse if dense else reverse.repeat(np.diff(block.indptr))] *= -1
         return block.T
 
     def subset(self, subjects: Array, markers: Array) -> Self:
@@ -51,18 +59,20 @@ class Markers:
         chosen = self.chosen[markers]
         return replace(self, names=names, subjects=self.subjects[subjects], chosen=chosen)
 
-    def _block(self, chosen: Array) -> Floats:
+    def _block(self, chosen: Array) -> Any:
         """A new array with a row for each of these markers."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class InMemory(Markers):
-    """`values` has a row for each marker of the file."""
+    """`values` has a row for each marker of the file, and is an array or sparse by rows."""
 
-    values: Floats
+    values: Any
 
-    def _block(self, chosen: Array) -> Floats:
+    def _block(self, chosen: Array) -> Any:
+        if not isinstance(self.values, np.ndarray):
+            return self.values[chosen][:, self.subjects]
         # Slicing first keeps the gathering within the processor's cache.
         span = self.values[chosen[0] : chosen[-1] + 1]
         span = span if len(span) == len(chosen) else span[chosen - chosen[0]]
@@ -86,10 +96,14 @@ class OnDisk(Markers):
         cells = self.grid.read(columns.tolist(), first, int(rows.max()) + 1 - first)
         wanted = pl.DataFrame(cells.columns)[rows - first].get_columns()
         names = [self.grid.header[at] for at in columns]
-        return as_numbers(Cells(wanted, cells.places[rows - first]), names, self.marks)
+        return as_numbers(
+            Cells(wanted, cells.places[rows - first]), names, self.marks, self.missing
+        )
 
 
-def as_numbers(cells: Cells, names: Sequence[str], marks: numerals.Marks) -> Floats:
+def as_numbers(
+    cells: Cells, names: Sequence[str], marks: numerals.Marks, missing: Sequence[str]
+) -> Floats:
     """An array with a row for each of the file's columns. They share one decimal mark."""
     height = len(cells.places.numbers)
     numbers = np.empty((len(names), height))
@@ -103,6 +117,8 @@ def as_numbers(cells: Cells, names: Sequence[str], marks: numerals.Marks) -> Flo
         # Thousands of short columns cost far less as one long one.
         parts = [as_text(cells.columns[at], names[at]) for at in text]
         values = Values.of(pl.concat(parts, rechunk=True), "")
+        for code in missing:
+            values = values.without(values.equal_to(code))
 
         def point(cell: int) -> str:
             name, place = names[text[cell // height]], cells.places.of(cell % height)

@@ -51,9 +51,9 @@ def join_matrix(
     sample_types: Sequence[str] = (),
 ) -> JoinedMatrix:
     """Join a matrix to the outcome file's ids. Nothing named in `excluded` is a marker."""
-    _refuse_duplicates(subjects, "The outcome file")
     candidates = [g for g in grids if len(g.annotations) < len(g.header)] or grids
-    matrix, in_rows = _with_ids([MatrixGrid(g, id_column) for g in candidates], subjects, options)
+    matrices = [MatrixGrid(each, id_column, options) for each in candidates]
+    matrix, in_rows = _with_ids(matrices, subjects, options)
     annotations = [] if in_rows else _annotations(matrix, subjects)
     samples = matrix.down if in_rows else matrix.across.clone().scatter(annotations, "")
     _refuse_duplicates(samples, matrix.grid.file)
@@ -66,9 +66,9 @@ def join_matrix(
         )
     found = sample_at[rows]
     if in_rows:
-        markers, skipped = markers_beside(matrix, found, [matrix.id_at], excluded, options.decimal)
+        markers, skipped = markers_beside(matrix, found, [matrix.id_at], excluded)
     else:
-        markers, skipped = _markers_under(matrix, found, annotations, excluded, options.decimal)
+        markers, skipped = _markers_under(matrix, found, annotations, excluded)
     rest = samples.filter(np.bincount(found, minlength=len(samples)) == 0)
     rest = rest.replace("", "(no id)") if in_rows else rest.filter(rest != "")
     known = _are_in(barcodes.patients(rest), barcodes.patients(subjects))
@@ -76,7 +76,7 @@ def join_matrix(
         rows,
         markers,
         in_rows,
-        subjects.filter(sample_at < 0).to_list(),
+        subjects.filter(sample_at < 0).unique(maintain_order=True).to_list(),
         rest.filter(~known).to_list(),
         rest.filter(known).to_list(),
         skipped,
@@ -85,11 +85,11 @@ def join_matrix(
 
 
 def markers_beside(
-    matrix: MatrixGrid, rows: Array, ids: list[int], excluded: Collection[str], decimal: str | None
+    matrix: MatrixGrid, rows: Array, ids: list[int], excluded: Collection[str]
 ) -> tuple[Markers, list[str]]:
     """The markers in the columns of these rows, and the names of the rest but for the `ids`."""
     names, grid = matrix.grid.header, matrix.grid
-    skip = matrix.are_labels(rows, in_rows=True) | _are_named(names, excluded)
+    skip = matrix.are_labels(np.unique(rows), in_rows=True) | _are_named(names, excluded)
     skip[[*ids, *grid.annotations]] = True
     for at, name in enumerate(names):
         nameless = not name and (at == 0 or matrix.empty[at])
@@ -98,15 +98,11 @@ def markers_beside(
     columns = np.flatnonzero(~skip)
     named = [names[at] or f"column {at + 1}" for at in columns]
     skipped = [names[at] for at in np.flatnonzero(skip) if at not in ids and names[at]]
-    return matrix.markers(named, rows, columns, True, decimal), skipped
+    return matrix.markers(named, rows, columns, True), skipped
 
 
 def _markers_under(
-    matrix: MatrixGrid,
-    columns: Array,
-    annotations: list[int],
-    excluded: Collection[str],
-    decimal: str | None,
+    matrix: MatrixGrid, columns: Array, annotations: list[int], excluded: Collection[str]
 ) -> tuple[Markers, list[str]]:
     # cBioPortal leaves some symbols empty, and there the next annotation serves.
     names = [""] * matrix.height
@@ -115,11 +111,11 @@ def _markers_under(
             labels = matrix.down if at == matrix.id_at else matrix.labels(at)
             names = [name or other for name, other in zip(names, labels, strict=True)]
     names = [name or f"marker {row + 1}" for row, name in enumerate(names)]
-    skip = matrix.are_labels(columns, in_rows=False) | _are_named(names, excluded)
+    skip = matrix.are_labels(np.unique(columns), in_rows=False) | _are_named(names, excluded)
     rows = np.flatnonzero(~skip)
     skipped = [matrix.across[at] for at in annotations if at != matrix.id_at and matrix.across[at]]
     skipped += [names[row] for row in np.flatnonzero(skip)]
-    return matrix.markers([names[row] for row in rows], rows, columns, False, decimal), skipped
+    return matrix.markers([names[row] for row in rows], rows, columns, False), skipped
 
 
 def _are_named(names: Sequence[str], wanted: Collection[str]) -> Array:
@@ -183,13 +179,14 @@ def _with_ids(
 
 
 def _match(subjects: pl.Series, samples: pl.Series, types: Sequence[str]) -> Array:
-    """Each subject's position among `samples`, or -1."""
-    places = samples.to_frame("id").with_row_index().filter(barcodes.patients(samples).is_null())
-    joined = subjects.to_frame("id").join(places, "id", "left", maintain_order="left")
-    sample_at = joined["index"].cast(pl.Int64).fill_null(-1).to_numpy(writable=True)
-    matched = barcodes.match(subjects, samples, types)
-    sample_at[list(matched)] = list(matched.values())
-    return sample_at
+    """Each subject's position among `samples`, or -1. A subject may be in several groups."""
+    plain = barcodes.patients(samples).is_null() & (samples != "")
+    places = samples.to_frame("id").with_row_index().filter(plain)
+    distinct = subjects.unique(maintain_order=True)
+    matched = barcodes.match(distinct, samples, types)
+    ids = pl.concat([places["id"], distinct.gather(list(matched))])
+    found = [*places["index"], *matched.values()]
+    return subjects.replace_strict(ids, found, default=-1, return_dtype=pl.Int64).to_numpy()
 
 
 def _are_in(ids: pl.Series, others: pl.Series) -> pl.Series:

@@ -9,11 +9,10 @@ import polars as pl
 
 from survroc._base.messages import Message, listing, quoted
 from survroc._base.types import Array, Flags, Floats
-from survroc._io import dates, header, numerals
-from survroc._io.cells import MISSING_WORDS, UNDECODED, Values, as_labels
-from survroc._io.codes import Codes, typed_label
-from survroc._io.grid import FILE_ROWS, Grid, Places, ReadOptions, located
-from survroc._io.source import refuse_several
+from survroc._io import header, numerals
+from survroc._io.cells import MISSING_WORDS, UNDECODED, Values, as_labels, typed_label
+from survroc._io.codes import Codes
+from survroc._io.grid import FILE_ROWS, Grid, Places, located
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,13 @@ class NamedColumns:
     notes: tuple[str, ...]
     values: dict[str, Values]
     places: Places
-    _marks: numerals.Marks
+    _marks: dict[str, numerals.Marks]
+    # The column that numbers stacked imputed data sets.
+    imputation: str | None = None
+    # Where rows of one id were merged: the place of each, and of the row that now stands for it.
+    merged: tuple[Array, Array] | None = None
+    # The places of a column whose cells came from other rows, or from another file.
+    _origins: dict[str, Places] = field(default_factory=dict)
     # For a column that only some rows need, the rows that do not.
     _unneeded: dict[str, Flags] = field(default_factory=dict)
     _codes: dict[str, Codes] = field(default_factory=dict, init=False)
@@ -36,12 +41,36 @@ class NamedColumns:
         """The rows at these positions."""
         values = {name: each.take(rows) for name, each in self.values.items()}
         unneeded = {name: each[rows] for name, each in self._unneeded.items()}
-        return replace(self, values=values, places=self.places[rows], _unneeded=unneeded)
+        origins = {name: each[rows] for name, each in self._origins.items()}
+        places = self.places[rows]
+        return replace(self, values=values, places=places, _origins=origins, _unneeded=unneeded)
+
+    def copying(self, name: str, rows: Array) -> "NamedColumns":
+        """Each row gets its cell of this column from the row at its place in `rows`."""
+        values = self.values | {name: self.values[name].take(rows)}
+        origins = self._origins | {name: self.origin(name)[rows]}
+        return replace(self, values=values, _origins=origins)
+
+    def beside(self, other: "NamedColumns") -> "NamedColumns":
+        """With the further columns of another file's matching rows."""
+        return replace(
+            self,
+            headers=other.headers | self.headers,
+            notes=self.notes + other.notes,
+            values=other.values | self.values,
+            _marks=other._marks | self._marks,
+            _origins={name: other.places for name in other.values if name not in self.values},
+        )
+
+    def origin(self, name: str) -> Places:
+        return self._origins.get(name, self.places)
 
     def ignoring(self, name: str, rows: Flags) -> "NamedColumns":
         """Whatever these rows hold in this column is neither read nor missed."""
-        values = self.values | {name: self.values[name].without(rows)}
-        return replace(self, values=values, _unneeded=self._unneeded | {name: rows})
+        return replace(self.emptying(name, rows), _unneeded=self._unneeded | {name: rows})
+
+    def emptying(self, name: str, rows: Flags) -> "NamedColumns":
+        return replace(self, values=self.values | {name: self.values[name].without(rows)})
 
     def with_numbers(self, numbers: Mapping[str, Floats]) -> "NamedColumns":
         read = {name: Values.of(pl.Series(each), name) for name, each in numbers.items()}
@@ -51,24 +80,21 @@ class NamedColumns:
         missing = self.values[name].cells.is_null().to_numpy()
         return missing & ~self._unneeded[name] if name in self._unneeded else missing
 
-    def missing(self) -> dict[str, int]:
-        """The number of missing values in each column that has any, by the file's spelling."""
-        counts = {self.headers[name]: int(self.gaps(name).sum()) for name in self.values}
-        return {name: count for name, count in counts.items() if count}
-
     def complete(self, *, drop: bool = False) -> "NamedColumns":
         """The rows without missing values: an error if there are others, unless they may go."""
-        if not self.missing():
+        each = {self.headers[name]: x for name in self.values if (x := self.gaps(name)).any()}
+        if not each:
             return self
-        gaps = np.any([self.gaps(name) for name in self.values], axis=0)
-        counts = ", ".join(f"{count:,} in {quoted(name)}" for name, count in self.missing().items())
+        gaps = np.any(list(each.values()), axis=0)
+        counts = ", ".join(f"{x.sum():,} in {quoted(name)}" for name, x in each.items())
         if gaps.all():
             raise ValueError(
                 f"Every row of {self.places.file} has a missing value: {counts}. "
                 "Fill them in, or leave out the emptiest column."
             )
         if not drop:
-            first = self.places.of(int(gaps.argmax()))
+            row = int(gaps.argmax())
+            first = next(self.origin(name) for name in self.values if self.gaps(name)[row]).of(row)
             raise ValueError(
                 f"Values are missing: {counts} (the first on {first}). "
                 f"Fill them in, or give --drop-missing to leave out {gaps.sum():,} of "
@@ -77,16 +103,17 @@ class NamedColumns:
         return self.without(gaps, "missing values", f": {counts}")
 
     def without(self, rows: Flags, reason: str, details: str = "") -> "NamedColumns":
-        """The other rows, with a note that counts these."""
-        note = Message(
-            "dropped",
-            "Dropped {count:,} of {total:,} rows for {reason}{details}.",
-            count=int(rows.sum()),
-            total=len(self),
-            reason=reason,
-            details=details,
-        )
-        return self.take(np.flatnonzero(~rows)).noting(note)
+        """The other rows, with a note that counts these, in one imputation if there are several."""
+        counted, scope = rows, ""
+        if self.imputation in self.values:
+            sets = self.values[self.imputation].comparable()
+            counted = rows[sets.eq_missing(sets[int(rows.argmin())]).to_numpy()]
+            scope = " of each imputation"
+        template = "Dropped {count:,} of {total:,} rows" + scope + " for {reason}{details}."
+        numbers = {"count": int(counted.sum()), "total": len(counted)}
+        note = Message("dropped", template, **numbers, reason=reason, details=details)
+        kept = self.take(np.flatnonzero(~rows))
+        return kept.noting(note) if counted.any() or details else kept
 
     def noting(self, *notes: str) -> "NamedColumns":
         return replace(self, notes=(*self.notes, *notes))
@@ -94,7 +121,7 @@ class NamedColumns:
     def numbers(self, name: str) -> Floats:
         """Finite numbers, with NaN for missing values."""
         point = self.pointer(name)
-        numbers = numerals.numbers(self.values[name], self._marks, point).to_numpy()
+        numbers = numerals.numbers(self.values[name], self._marks[name], point).to_numpy()
         if (infinite := np.isinf(numbers)).any():
             raise ValueError(
                 f"{point(int(infinite.argmax()))}, which is infinite. "
@@ -118,15 +145,6 @@ class NamedColumns:
                 f"Add {listing(absent)}, or leave those cells empty."
             )
         return ranks.cast(pl.Float64).to_numpy()
-
-    def days_since(
-        self, start: str, names: Sequence[str], date_format: str | None
-    ) -> dict[str, Floats]:
-        """The days from the dates in `start` to those in each of the other columns."""
-        text = [self.values[name].labels() for name in (start, *names)]
-        pointers = [self.pointer(name) for name in (start, *names)]
-        zero, *ends = dates.microseconds(text, pointers, date_format)
-        return {name: dates.days_between(zero, end) for name, end in zip(names, ends, strict=True)}
 
     def labels(self, name: str) -> Array:
         """An object array of text, with None for missing values."""
@@ -157,24 +175,17 @@ class NamedColumns:
         # The note gives lines, since labels may be ids.
         rows = [(labels == each).arg_true()[0] for each in distinct.filter(lower == alike[0])[:2]]
         what = f"Labels in {quoted(name)} that differ only in letter case count as different"
-        return [located(what, self.places.of(*rows))]
+        return [located(what, self.origin(name).of(*rows))]
 
     def pointer(self, name: str) -> numerals.Pointer:
         cells, column = self.values[name].cells, quoted(self.headers[name])
-        place = self.places.of
+        place = self.origin(name).of
         return lambda row: f"Column {column} has {quoted(str(cells[row]))} on {place(row)}"
 
     def words(self, name: str) -> pl.Series:
         """Each row's label, or the value label that stands for it."""
         values = self.values[name]
         return values.words().fill_null(values.labels()) if values.meanings else values.labels()
-
-
-def with_names(grids: Sequence[Grid], names: Collection[str], options: ReadOptions) -> Grid:
-    """The one table of a file that has these columns or, if none has, the nearest."""
-    every = header.count_named(list(names), names)
-    refuse_several([g for g in grids if header.count_named(g.header, names) == every], options)
-    return max(grids, key=lambda grid: header.count_named(grid.header, names))
 
 
 def read_columns(
@@ -200,12 +211,11 @@ def read_columns(
         if name in covariates and not (values[name].cells.count() and _is_quantity(values[name])):
             values[name] = read(labels | MISSING_WORDS)
     headers = {name: grid.header[at] for name, at in positions.items()}
-    marks = numerals.Marks(decimal, grid.semicolons, list(values.values()))
-    named = NamedColumns(headers, cells.notes, values, cells.places, marks)
+    marks = dict.fromkeys(values, numerals.Marks(decimal, grid.semicolons, list(values.values())))
     for name, each in values.items():
         if not each.all_plain:
-            refuse_undecoded(each.cells, cells.places, named.headers[name])
-    return named
+            refuse_undecoded(each.cells, cells.places, headers[name])
+    return NamedColumns(headers, cells.notes, values, cells.places, marks)
 
 
 def refuse_undecoded(text: pl.Series, places: Places, name: str) -> None:

@@ -73,6 +73,11 @@ def read_with(text: pl.Series, mark: str) -> pl.Series:
     return text.cast(pl.Float64, strict=False)
 
 
+def are_numbers(text: pl.Series) -> pl.Series:
+    """True for cells that can be read with either decimal mark."""
+    return read_with(text, ".").is_not_null() | read_with(text, ",").is_not_null()
+
+
 def look_numeric(values: Values) -> pl.Series:
     """True for cells meant as numbers, such as 5% and <0.1, even if they cannot be read."""
     return values.plain.is_not_null() if values.all_plain else _match(values.cells, _NUMBER_LIKE)

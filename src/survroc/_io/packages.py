@@ -1,4 +1,4 @@
-"""The files of Stata, SPSS, SAS, R and AnnData, each through its own library."""
+"""The files of Stata, SPSS, SAS and AnnData, each through its own library."""
 
 import io
 import re
@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from survroc._base.types import lazy
 from survroc._io.grid import (
     FILE_ROWS,
     MATRIX_CELLS,
     Cells,
     Grid,
-    LoadedGrid,
+    NumericCells,
     Places,
     ReadOptions,
     damage_reported,
@@ -30,7 +31,11 @@ _READSTAT = {
     rb"\0{12}\xc2\xea\x81\x60": ("SAS", "read_sas7bdat"),
     rb"HEADER RECORD\*{7}LIB": ("SAS", "read_xport"),
 }
-_R_OBJECT, _R_WORKSPACE = b"X\n\0\0\0", (b"RDX2\n", b"RDX3\n")
+# Only a column's display format says that it holds dates, and pyreadstat knows few of them.
+_DATETIME_FORMAT = re.compile(r"%-?t[cC]|DT|.*(DATETIME|DATM|AMPM|8601(D[TNXZ]|LX)|EURDFDT)")
+_DATE_FORMAT = re.compile(r"%-?t?d|.*(DAT[EX]|YY|8601DA|JULIAN|EURDF[DW])|(YEAR|MONNAME)\d*\.?$")
+_XPORT_ROWS = re.compile(rb"HEADER RECORD\*{7}OBS.{57}")
+_XPORT_RECORD = 80
 
 
 class ReadStatGrid(Grid):
@@ -43,11 +48,17 @@ class ReadStatGrid(Grid):
         _, self._about = self._load(metadataonly=True)
         self.header = [name or "" for name in self._about.column_names]
         FILE_ROWS.check(self._about.number_rows or 0)
+        if reader == "read_xport" and not self._ends_with_a_whole_row():
+            raise ValueError(f"{file} is a truncated or damaged SAS file. Copy it again.")
 
     def read(self, positions: Sequence[int]) -> Cells:
         names = [self.header[at] for at in positions]
-        frame, about = self._load(usecols=names)
-        with _reading(self.file, self._package):
+        formats = {self._about.original_variable_types.get(name) or "" for name in names}
+        moments = list(filter(_DATETIME_FORMAT.match, formats))
+        days = list(filter(_DATE_FORMAT.match, formats.difference(moments)))
+        dated = {"extra_date_formats": days, "extra_datetime_formats": moments}
+        frame, about = self._load(usecols=names, **({} if self._package == "SPSS" else dated))
+        with reading(self.file, self._package):
             single = [name for name in names if about.readstat_variable_types[name] == "float"]
             columns = [
                 each.cast(pl.Float32) if each.name in single and each.dtype.is_float() else each
@@ -60,10 +71,19 @@ class ReadStatGrid(Grid):
         numbered = {k: v for k, v in labels.items() if isinstance(k, int | float) and v}
         return {float(code): word.strip() for code, word in numbered.items()}
 
+    def _ends_with_a_whole_row(self) -> bool:
+        """A transport file has no count of rows, but blanks fill up its last record."""
+        rows = _XPORT_ROWS.search(self._data)
+        width = sum(self._about.variable_storage_width.values())
+        if not (rows and width) or len(self._data) % _XPORT_RECORD:
+            return False
+        spare = (len(self._data) - rows.end()) % width
+        return spare < _XPORT_RECORD and not self._data[len(self._data) - spare :].strip(b" \0")
+
     def _load(self, **options: Any) -> tuple[pl.DataFrame, Any]:
         import pyreadstat
 
-        with _reading(self.file, self._package):
+        with reading(self.file, self._package):
             read = getattr(pyreadstat, self._reader)
             stream = io.BytesIO(self._data)
             return read(stream, output_format="polars", **self._options, **options)  # type: ignore[no-any-return]
@@ -74,97 +94,50 @@ def open_readstat(data: bytes, file: str, options: ReadOptions) -> list[Grid]:
     return [ReadStatGrid(data, file, *each, options.encoding) for each in found]
 
 
-def open_r(data: bytes, file: str, options: ReadOptions) -> list[Grid]:
-    """The data frames and named matrices of an RDS or RData file. Nothing for other files."""
-    if not data.startswith((_R_OBJECT, *_R_WORKSPACE)):
-        return []
-    rdata = _extra("rdata", file, "an R", "r")
-    with _reading(file, "R"):
-        kind = ".rds" if data.startswith(_R_OBJECT) else ".rda"
-        parsed = rdata.parser.parse_data(data, extension=kind)
-        loaded = rdata.conversion.convert(parsed, _R_CLASSES, default_encoding=options.encoding)
-        objects = loaded if isinstance(loaded, dict) else {"": loaded}
-        tables = {str(name): _r_table(each) for name, each in objects.items()}
-    grids: list[Grid] = []
-    for name, columns in tables.items():
-        if columns and (not name or options.sheet in (None, name)):
-            grids.append(LoadedGrid(f"{file} (object {name!r})" if name else file, columns))
-            grids[-1].name = name
-    if not grids:
-        raise ValueError(
-            f"{file} holds no such data frame, and no matrix with row and column names. "
-            "In R, save one with saveRDS(as.data.frame(x), file)."
-        )
-    return grids
-
-
-def open_anndata(data: bytes, file: str) -> Grid:
+class AnnDataGrid(Grid):
     """The observations' names, the columns of `obs`, then the columns of `X` as the markers."""
-    anndata = _extra("anndata", file, "an HDF5", "anndata")
-    with _reading(file, "AnnData"):
-        stored = anndata.read_h5ad(io.BytesIO(data))
-        index = (stored.obs.index.name or "obs_names", _series(stored.obs.index))
-        columns = [index, *((str(name), _series(each)) for name, each in stored.obs.items())]
-    annotations = range(len(columns))
-    if stored.X is not None:
-        MATRIX_CELLS.check(stored.n_obs * stored.n_vars)
-        matrix = stored.X.toarray(order="F") if hasattr(stored.X, "toarray") else stored.X
-        columns += zip(map(str, stored.var_names), map(pl.Series, matrix.T), strict=True)
-    return LoadedGrid(file, columns, annotations)
+
+    def __init__(self, data: bytes, file: str) -> None:
+        self.file, self._anndata = file, extra("anndata", file, "an HDF5", "anndata")
+        with reading(file, "AnnData"):
+            self._store = import_module("h5py").File(io.BytesIO(data))
+            obs = self._anndata.io.read_elem(self._store["obs"])
+            self._columns = [as_series(obs.index), *(as_series(each) for _, each in obs.items())]
+            var = self._anndata.io.read_elem(self._store["var"])
+            markers = var.index if "X" in self._store else ()
+        self.header = [str(n).strip() for n in (obs.index.name or "obs_names", *obs, *markers)]
+        self.annotations = range(len(self._columns))
+        self._places = Places(file, "row", np.arange(len(obs)) + 1)
+
+    def read(self, positions: Sequence[int]) -> Cells:
+        return Cells(list(map(self.column, positions)), self._places)
+
+    def column(self, position: int) -> pl.Series:
+        if position in self.annotations:
+            return self._columns[position]
+        values = self._matrix[:, [position - len(self.annotations)]]
+        return as_series((values if isinstance(values, np.ndarray) else values.toarray())[:, 0])
+
+    def as_numbers(self) -> NumericCells:
+        """The columns of `obs` are never markers, so zeros hold their places."""
+        from scipy import sparse
+
+        shape = len(self._places.numbers), len(self.annotations)
+        if sparse.issparse(self._matrix):
+            values = sparse.hstack([sparse.csc_array(shape), self._matrix], "csc", np.float64)
+        else:
+            values = np.hstack([np.zeros(shape), self._matrix])
+        return NumericCells(values, np.empty(0, np.intp), pl.Series(dtype=pl.String), self._places)
+
+    @lazy
+    def _matrix(self) -> Any:
+        MATRIX_CELLS.check(getattr(self._store["X"], "size", 0))  # A sparse one has none.
+        with reading(self.file, "AnnData"):
+            return self._anndata.io.read_elem(self._store["X"])
 
 
-class _RFrame(list[tuple[str, pl.Series]]):
-    """The named columns of a data frame, after its row names."""
-
-
-def _r_frame(columns: Mapping[str, Any], attributes: Mapping[str, Any]) -> _RFrame:
-    row_names = attributes["row.names"]
-    named = {"": row_names} if np.asarray(row_names).dtype.kind in "OU" else {}
-    # A column that is a list or a matrix, such as a Surv object, has no one value for a row.
-    plain = {
-        name: each
-        for name, each in (named | dict(columns)).items()
-        if isinstance(each, pl.Series) or getattr(each, "ndim", 0) == 1
-    }
-    return _RFrame((str(name), _series(each)) for name, each in plain.items())
-
-
-def _r_factor(codes: Any, attributes: Mapping[str, Any]) -> pl.Series:
-    levels = _series(attributes["levels"])
-    labels = levels.gather(_series(codes) - 1)
-    return labels.cast(pl.Enum(levels.drop_nulls())) if "ordered" in attributes["class"] else labels
-
-
-def _r_moment(microseconds_in_unit: int) -> Any:
-    def convert(counts: Any, _: Any) -> pl.Series:
-        microseconds = _series(counts).cast(pl.Float64) * microseconds_in_unit
-        return microseconds.cast(pl.Int64, strict=False).cast(pl.Datetime("us"))
-
-    return convert
-
-
-_R_CLASSES = {
-    "data.frame": _r_frame,
-    "factor": _r_factor,
-    "Date": _r_moment(86_400_000_000),
-    "POSIXct": _r_moment(1_000_000),
-}
-
-
-def _r_table(loaded: Any) -> list[tuple[str, pl.Series]]:
-    if isinstance(loaded, _RFrame):
-        return loaded
-    if len(getattr(loaded, "coords", ())) != 2:  # rdata gives a named matrix as a DataArray.
-        return []
-    down, across = (loaded.coords[each].to_numpy() for each in loaded.dims)
-    columns = map(_series, loaded.to_numpy().T)
-    return [("", _series(down)), *zip(map(str, across), columns, strict=True)]
-
-
-def _series(values: Any) -> pl.Series:
+def as_series(values: Any) -> pl.Series:
     """A NumPy or pandas column, without the PyArrow that Polars' own conversion needs."""
-    if isinstance(values, pl.Series):
-        return values
     from pandas import isna
 
     missing = np.ma.getmaskarray(values) if np.ma.isMaskedArray(values) else isna(values)
@@ -179,7 +152,7 @@ def _series(values: Any) -> pl.Series:
     return series
 
 
-def _extra(module: str, file: str, kind: str, extra: str) -> Any:
+def extra(module: str, file: str, kind: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
@@ -190,7 +163,7 @@ def _extra(module: str, file: str, kind: str, extra: str) -> Any:
 
 
 @contextmanager
-def _reading(file: str, package: str) -> Iterator[None]:
+def reading(file: str, package: str) -> Iterator[None]:
     problem = (
         f"{file} is damaged, or is a kind of {package} file that cannot be read. "
         "Copy it again, or export it as CSV."

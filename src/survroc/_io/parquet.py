@@ -49,9 +49,6 @@ class Parquet(Grid):
         columns = [self._in_order(c) if c.name in self._ordered else c for c in frame]
         return Cells(columns, Places(self.file, "row", rows))
 
-    def top(self, position: int, last: int) -> Cells:
-        return self.read([position], 0, last)
-
     def as_numbers(self) -> NumericCells:
         """Only the columns that are not stored as numbers are read."""
         dtypes = self._schema.dtypes()

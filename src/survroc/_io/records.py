@@ -40,11 +40,11 @@ class Records:
     width: int
     places: Places
 
-    def read(self, positions: Sequence[int], rows: int | None = None) -> Cells:
+    def read(self, positions: Sequence[int]) -> Cells:
         if self._are_regular:
             with suppress(pl.exceptions.PolarsError):  # A quote in the middle of a cell.
-                return self._parse(positions, rows, self._empty)
-        return self._tidied._parse(positions, rows, [])
+                return self._parse(positions, self._empty)
+        return self._tidied._parse(positions, [])
 
     def starting(self, pattern: str) -> list[int]:
         """The positions of the lines that start with this regular expression."""
@@ -52,11 +52,11 @@ class Records:
         breaks = pairwise([self.start - 1, *(each.start() for each in found)])
         return list(accumulate(self.text.count(b"\n", *span) for span in breaks))
 
-    def _parse(self, positions: Sequence[int], rows: int | None, skipped: list[int]) -> Cells:
+    def _parse(self, positions: Sequence[int], skipped: list[int]) -> Cells:
         # Without a header, Polars would take text that starts with x^ for a compressed file.
         names = self.separator.join(map(str, range(self.width)))
         text = f"{names}\n".encode() + memoryview(self.text)[self.start :]
-        scan = pl.scan_csv(text, separator=self.separator, infer_schema=False, n_rows=rows)
+        scan = pl.scan_csv(text, separator=self.separator, infer_schema=False)
         frame = scan.select(pl.nth(positions)).collect()
         kept = np.isin(np.arange(len(frame)), skipped, invert=True)
         return Cells(list(frame.filter(kept)), self.places[np.flatnonzero(kept)])

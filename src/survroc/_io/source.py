@@ -7,16 +7,18 @@ import lzma
 import os
 import re
 import sys
+import zipfile
 import zlib
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
+from posixpath import basename
 from typing import Any
 
 from survroc._base.messages import listing
-from survroc._io import expression, packages
+from survroc._io import expression, packages, r_files
 from survroc._io.delimited import Delimited
-from survroc._io.grid import BYTES, Grid, ReadOptions
-from survroc._io.header import ENCODING_FIX
+from survroc._io.grid import BYTES, Grid, ReadOptions, damage_reported
+from survroc._io.header import ENCODING_FIX, count_named
 from survroc._io.parquet import Parquet
 from survroc._io.workbook import open_sheets
 
@@ -30,8 +32,8 @@ _COMPRESSED: dict[bytes, tuple[str, Callable[[io.BytesIO], Any]]] = {
     rb"BZh[1-9]1AY&SY": ("bzip2", bz2.open),
     rb"\xfd7zXZ\x00": ("xz", lzma.open),
 }
-_PARQUET, _HDF5 = b"PAR1", b"\x89HDF"
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_PARQUET, _HDF5, _ZIP = b"PAR1", b"\x89HDF", b"PK\x03\x04"
+_WORKBOOKS = (_ZIP, b"\xd0\xcf\x11\xe0")
 
 
 def open_grids(source: InputPath, names: Collection[str], options: ReadOptions) -> Sequence[Grid]:
@@ -40,7 +42,7 @@ def open_grids(source: InputPath, names: Collection[str], options: ReadOptions) 
     try:
         if source != "-" and _is_parquet(Path(source)):
             return [Parquet(Path(source).resolve(), file)]
-        data = _unpacked(_read(source), file)
+        data = _unpacked(_unzipped(_read(source), file), file)
     except OSError as error:
         raise ValueError(f"Cannot read {file}: {error.strerror}. Check the path.") from error
     if data.startswith(_PARQUET):
@@ -48,11 +50,19 @@ def open_grids(source: InputPath, names: Collection[str], options: ReadOptions) 
     if data.startswith(_WORKBOOKS):
         return open_sheets(data, file, names, options)
     if data.startswith(_HDF5):
-        return [packages.open_anndata(data, file)]
-    if grids := packages.open_r(data, file, options) or packages.open_readstat(data, file, options):
+        return [packages.AnnDataGrid(data, file)]
+    if grids := r_files.open_r(data, file, options) or packages.open_readstat(data, file, options):
         return grids
     data = _as_utf8(data, file, options.encoding)
     return expression.open_annotated(data, file) or [Delimited(data, file, names)]
+
+
+def with_names(grids: Sequence[Grid], names: Collection[str], options: ReadOptions) -> Grid:
+    """The one table of a file that has the most of these columns."""
+    counts = [count_named(grid.header, names) for grid in grids]
+    best = [grid for grid, count in zip(grids, counts, strict=True) if count == max(counts)]
+    refuse_several(best if max(counts) else [], options)
+    return best[0]
 
 
 def refuse_several(matching: Sequence[Grid], options: ReadOptions) -> None:
@@ -82,6 +92,25 @@ def _within_limit(stream: Any) -> bytes:
     while content.write(stream.read(_CHUNK)):
         BYTES.check(content.tell())
     return content.getvalue()
+
+
+def _unzipped(data: bytes, file: str) -> bytes:
+    """The one file of a zip archive. A workbook, which is a zip archive too, stays as it is."""
+    if not data.startswith(_ZIP):
+        return data
+    problem = f"{file} is a damaged or locked workbook or zip archive. Copy or save it again."
+    with damage_reported(problem):
+        archive = zipfile.ZipFile(io.BytesIO(data))
+    if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
+        return data
+    # macOS adds hidden files of its own.
+    parts = [each for each in archive.infolist() if re.match("[^.]", basename(each.filename))]
+    if len(parts) != 1:
+        names = listing([each.filename for each in parts]) or "no file"
+        raise ValueError(f"{file} holds {names}. Unpack it, and name the file that you want.")
+    BYTES.check(parts[0].file_size)
+    with damage_reported(problem):
+        return archive.read(parts[0])
 
 
 def _unpacked(data: bytes, file: str) -> bytes:

@@ -157,5 +157,5 @@ def _with_every_digit(text: pl.Series, floats: pl.Series) -> pl.Series:
 def _readable(file: str) -> AbstractContextManager[None]:
     return damage_reported(
         f"{file} is damaged, locked by a password, or not an Excel workbook. "
-        "Save it again as xlsx or CSV, and unpack it if it is a zip archive."
+        "Save it again as xlsx or CSV."
     )

@@ -30,7 +30,6 @@ _TOP = 20
             option("--meta-analysis", "Pool each marker's estimates and tests over --by."),
             option("--exclude NAME", "This is not a marker. Repeatable.", multiple=True),
             option("--matrix-id COL", "MATRIX's ids or marker names, if not its first text."),
-            option("--matrix-sheet NAME", "MATRIX's sheet, if it is a workbook."),
             option(
                 "--sample-type CODE",
                 "The type of TCGA sample to use, such as 06. By default the primary tumour.",
@@ -53,7 +52,6 @@ def scan(
     meta_analysis: bool,
     exclude: Sequence[str],
     matrix_id: str | None,
-    matrix_sheet: str | None,
     sample_type: Sequence[str],
     top: int | None,
     **given: Any,
@@ -67,13 +65,6 @@ def scan(
     reverse = given.pop("lower_is_worse")
     settings = Settings.taken_from(given)
     destination = Destination.taken_from(given, *settings.files)
-    matrix = settings.files[1] if settings.files[1:] else None
-    if settings.file == matrix == "-":
-        raise click.UsageError("Only one of OUTCOMES and MATRIX can be standard input.")
-    if matrix is not None and settings.id is None:
-        raise click.UsageError("MATRIX is joined by id. Name the ids of OUTCOMES with --id.")
-    if matrix is not None and settings.imputation is not None:
-        raise click.UsageError("--imputation needs the markers in the same file as the outcome.")
     Wanted(meta_analysis=meta_analysis).check(settings)
     if measure == "auc" and not settings.at:
         raise click.UsageError("The AUC needs horizons. Give --at, or --measure concordance.")
@@ -86,8 +77,7 @@ def scan(
     from survroc._cli.printout import Printout
 
     types = [each.strip().zfill(2) for typed in sample_type for each in typed.split(",")]
-    source = scanning.MatrixSource(matrix, matrix_id, matrix_sheet, exclude, types)
-    data, markers, notes = scanning.read_markers(settings, source)
+    data, markers, notes = scanning.read_markers(settings, (), matrix_id, exclude, types)
     reverse = [one_of(markers.names, name, "--lower-is-worse") for name in reverse]
     markers = replace(markers, negated=frozenset(reverse))
     result, columns, on_gaps = scanning.scan_markers(data, markers, measure, meta_analysis)
