@@ -15,6 +15,8 @@ from ._api.risks import brier as brier
 from ._api.risks import calibration as calibration
 from ._api.risks import net_benefit as net_benefit
 from ._api.sample_size import sample_size as sample_size
+from ._api.updating import recalibrate as recalibrate
+from ._api.updating import reclassification as reclassification
 from ._data.curves import Curves as Curves
 from ._data.datasets import load_dataset as load_dataset
 from ._data.fitting import fit as fit
@@ -40,6 +42,8 @@ from ._results.definitions import Definitions as Definitions
 from ._results.estimates import BrierEstimates as BrierEstimates
 from ._results.estimates import Estimates as Estimates
 from ._results.estimates import MetaAnalysis as MetaAnalysis
+from ._results.recalibration import Recalibration as Recalibration
+from ._results.reclassification import Reclassification as Reclassification
 from ._results.risk_groups import RiskGroups as RiskGroups
 from ._results.roc import PrecisionRecall as PrecisionRecall
 from ._results.roc import RocCurve as RocCurve

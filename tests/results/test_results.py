@@ -15,6 +15,7 @@ from matplotlib import pyplot
 from sksurv.ensemble import RandomSurvivalForest
 
 import survroc as sr
+from survroc._io.text import cell
 from tests.reference import models
 from tests.reference.samples import assert_close, assert_same, draw
 
@@ -49,6 +50,7 @@ RESULTS = {
     "net_benefit": lambda t: sr.net_benefit(S.surv, {NAME: S.a}, t),
 }
 PLOTTED = [name for name in RESULTS if name not in ("at", "cutoff", "roc band", "summary")]
+NO_THRESHOLDS = ("concordance", "brier", "calibration", "summary")
 EVERY_RESULT = pytest.mark.parametrize("kind", RESULTS)
 DEFINED_OR_NOT = pytest.mark.parametrize("time", [3, 0], ids=["defined", "undefined"])
 
@@ -93,7 +95,7 @@ def test_a_pickled_result_still_answers_under_every_model(model, inference):
 @DEFINED_OR_NOT
 def test_printing_states_the_definitions_and_keeps_names_as_text(kind, time):
     text, html = repr(make(kind, time)), make(kind, time)._repr_html_()
-    assert ("above the threshold" in text) == (kind != "concordance")
+    assert ("above the threshold" in text) == (kind not in NO_THRESHOLDS)
     for phrase in ("Horizons: ", "(cause 1)", "(cause 2)", "Kaplan–Meier"):
         assert phrase in text
         assert phrase in html
@@ -111,6 +113,10 @@ def test_a_printed_row():
     assert (title, header.split()) == ("AUC", COLUMNS[:-1])
     assert row.split()[:4] == ["nodes", "730", "0.673", "0.025"]
     assert len(header) == len(row)
+
+
+def test_a_p_value_is_never_printed_as_zero():
+    assert [cell("p_value", p) for p in (0.0, 4e-4, 0.02)] == ["<1e-300", "4.0e-04", "0.020"]
 
 
 def test_control_characters_are_spelled_out():

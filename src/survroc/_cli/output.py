@@ -46,6 +46,8 @@ def deliver(
 
 
 def show(printout: Printout, notes: Sequence[str] = (), path: Path | None = None) -> None:
+    # The definitions under a table already name the event.
+    notes = [note for note in notes if getattr(note, "code", "") != "event_source"]
     printout.paragraph((f"Note: {COMMAND.say(note)}" for note in notes), "yellow")
     on_screen = path is None and sys.stdout.isatty()
     if not (on_screen and sys.stderr.isatty()):  # One screen needs them once.

@@ -18,7 +18,7 @@ _NEGATIVE_NUMBER = re.compile(r"-[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?")
 _MOST_ROWS = 40
 # These hold the user's own numbers, so they are not rounded to three decimals.
 _AS_GIVEN = ("time", "landmark", "threshold", "threshold_lower", "threshold_upper", "bandwidth")
-_TAILS = ("p_value", "q_value")
+_TAILS = ("p_value", "q_value", "p_value_haider")
 _ON_ONE_SCALE = ("estimate", "se", "lower", "upper")
 _DECIMALS = 3
 # Values under the first get more decimals, unless they are under the second: rounding error.
@@ -93,7 +93,9 @@ def cell(column: str, value: Any, decimals: int = _DECIMALS, voice: Voice = LIBR
         return "NaN"
     if column in _AS_GIVEN:
         return f"{value:.6g}"
-    if abs(value) >= 1e6 or (column in _TAILS and 0 < value < 0.001):
+    if column in _TAILS and value == 0:  # Too small for floating point.
+        return "<1e-300"
+    if abs(value) >= 1e6 or (column in _TAILS and value < 0.001):
         return f"{value:.1e}"
     return f"{value:.{decimals}f}"
 

@@ -1,12 +1,14 @@
 """Net benefit over a range of risk thresholds."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from survroc._base.types import Array, Floats
+from survroc._inference.analysis import Analysis
 from survroc._inference.ledger import Ledger
+from survroc._measures.measure import Measure
 from survroc._measures.thresholds import TREAT_ALL, InterventionsAvoided
 from survroc._results import plots
 from survroc._results.captions import row_names, time_text
@@ -31,6 +33,14 @@ class DecisionCurve(Estimates):
     # Whether the plot may end before the last threshold.
     _zoomed: bool
     _listed: bool = True
+
+    @classmethod
+    def _of(cls, analysis: Analysis, measure: Measure, **more: Any) -> Self:
+        curve, rule = (
+            super()._of(analysis, measure, **more),
+            "treat if the risk is above the threshold",
+        )
+        return replace(curve, definitions=replace(curve.definitions, threshold_rule=rule))
 
     def interventions_avoided(self) -> Estimates:
         """How many fewer are treated in vain than by treating all, for the same cases found.

@@ -89,7 +89,7 @@ def define(analysis: Analysis, *, compares_scores: bool = True) -> Definitions:
         times_in_words(analysis.times),
         _cases(study),
         _controls(study),
-        "" if isinstance(cases, UpToTau) else _THRESHOLD_RULE,
+        _THRESHOLD_RULE if compares_scores and not isinstance(cases, UpToTau) else "",
         censoring,
         _inference(analysis, compares_scores, fixed),
         analysis.spec.level,

@@ -217,7 +217,7 @@ def legend(ax: "Axes", corner: Any = "best", title: str = "", room: float = 0) -
         style["ncols"] = int(np.clip((width - 0.5) // (longest + 0.5), 1, max(len(labels), 1)))
     before = _legend_inches(ax)
     # The text is smaller than that of labels, so more of it fits.
-    labels = [wrapped(each.replace(r"\$", "$"), 1.1 * width) for each in labels]
+    labels = [wrapped(each.replace(r"\$", "$"), 1.2 * width) for each in labels]
     ax.legend(handles, labels, title=wrapped(title, width), frameon=False, borderaxespad=0, **style)
     place = ax.get_subplotspec()
     if place and place.is_first_col():
