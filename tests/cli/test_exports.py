@@ -10,7 +10,6 @@ from importlib.resources import files
 import numpy as np
 import pandas as pd
 import polars as pl
-import pyreadstat
 import pytest
 import xlsxwriter
 
@@ -178,15 +177,6 @@ def test_ordered_labels():
     assert auc(parquet(frame.cast({"score": pl.Enum(STAGES[::-1])}))).expected == backwards
     ordered = frame.to_pandas().astype({"score": pd.CategoricalDtype(STAGES[::-1], ordered=True)})
     assert auc(ordered.to_parquet()).expected == backwards
-
-
-@pytest.fixture
-def exported(tmp_path):
-    def export(writer, frame, **options):
-        getattr(pyreadstat, writer)(frame.to_pandas(), tmp_path / "file", **options)
-        return (tmp_path / "file").read_bytes()
-
-    return export
 
 
 @pytest.mark.parametrize("writer", ["write_dta", "write_sav", "write_xport", "write_por"])

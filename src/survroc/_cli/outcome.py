@@ -1,5 +1,6 @@
 """The time and event columns become a `Surv`, by the codes that the user named."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from survroc._cli.settings import Settings
 from survroc._data import durations, event_codes
 from survroc._data.event_codes import CENSORED, COMPETING, EVENT
 from survroc._data.surv import Surv, coded_outcome
-from survroc._io.cells import Values
+from survroc._io.cells import MIDNIGHT, Values
 from survroc._io.codes import Codes, word_of
 from survroc._io.dates import read_dates
 from survroc._io.header import key
@@ -159,7 +160,7 @@ def _since_start(columns: NamedColumns, start: str, settings: Settings) -> dict[
     for name, cells, each in zip(names, text, dates, strict=True):
         if (apart := durations.placeholders(each)).any():
             row = int(apart.argmax())
-            code = shlex.quote(cells[row].partition(" 00:00:00")[0])
+            code = shlex.quote(re.sub(MIDNIGHT, "", cells[row]))
             raise ValueError(
                 f"{columns.pointer(name)(row)}, decades from its other dates. Correct it or, if it "
                 f"stands for no date, give --missing {code}."

@@ -21,6 +21,8 @@ _MISSING = MISSING_WORDS | {
     *(f"[{words}]" for words in (*MISSING_WORDS, "discrepancy", "pending", "completed")),
 }
 TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+# The time of day that a stored date may come with.
+MIDNIGHT = r"[ T]00:00:00(\.0+)?$"
 # What decoding puts in place of bytes that are not text.
 UNDECODED = "\ufffd"
 
@@ -81,8 +83,7 @@ class Values:
     def equal_to(self, typed: str) -> Flags:
         """The rows with this label or value label, in any letter case, or else with this number."""
         label = typed_label(typed)
-        # A stored date may come with a time of midnight.
-        spelt = self.labels().str.replace(r"[ T]00:00:00(\.0+)?$", "").str.to_lowercase()
+        spelt = self.labels().str.replace(MIDNIGHT, "").str.to_lowercase()
         found = (spelt == label) | (self.words().str.to_lowercase() == label)
         if not found.any():
             found = self.plain == pl.Series([label]).cast(pl.Float64, strict=False)

@@ -4,7 +4,9 @@ A frame is converted column by column, since rdata's own frames keep only the la
 with one name, and lose the attributes that say what a column's numbers mean.
 """
 
+import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +17,8 @@ from survroc._io.packages import as_series, extra, reading
 
 _OBJECT, _WORKSPACE = b"X\n\0\0\0", (b"RDX2\n", b"RDX3\n")
 _SECONDS_A_DAY = 86_400
+# Windows knows the local time only from 1970 to 3000.
+_LOCAL_RANGE = _SECONDS_A_DAY, 3e10
 
 
 class _Column(NamedTuple):
@@ -104,7 +108,7 @@ def _columns(name: str, values: Any, about: Mapping[str, Any]) -> list[_Column]:
     elif "Date" in classes:
         cells = _local_clock(cells.cast(pl.Float64) * _SECONDS_A_DAY, "UTC")
     elif "POSIXct" in classes:
-        cells = _local_clock(cells, about.get("tzone", [""])[0])
+        cells = _local_clock(cells, about.get("tzone", [""])[0] or "")
     # haven keeps SPSS's missing codes, and each package's value labels, as attributes.
     missing = pl.repeat(False, len(cells), eager=True)
     if "na_values" in about:
@@ -140,9 +144,12 @@ def _dimnames(about: Mapping[str, Any]) -> list[Any]:
 
 def _local_clock(seconds: pl.Series, zone: str) -> pl.Series:
     """Moments as R shows them: in the column's own zone or, without one, in this computer's."""
-    import pandas as pd  # rdata needs it, and it needs dateutil.
-    from dateutil import tz
-
-    microseconds = (seconds.cast(pl.Float64) * 1e6).cast(pl.Int64, strict=False)
-    moments = pd.DatetimeIndex(microseconds.cast(pl.Datetime("us")).to_numpy(), tz="UTC")
-    return pl.Series(moments.tz_convert(tz.gettz(zone or None) or tz.UTC).tz_localize(None).values)
+    seconds = seconds.cast(pl.Float64).fill_nan(None)
+    moments = (seconds * 1e6).cast(pl.Int64, strict=False).cast(pl.Datetime("us", "UTC"))
+    if zone:
+        with suppress(pl.exceptions.PolarsError):
+            return moments.dt.convert_time_zone(str(zone)).dt.replace_time_zone(None)
+    seconds = seconds.clip(*_LOCAL_RANGE)
+    offsets = {each: time.localtime(each).tm_gmtoff for each in seconds.drop_nulls().unique()}
+    shift = seconds.replace_strict(offsets, default=0, return_dtype=pl.Int64) * 10**6
+    return moments.dt.replace_time_zone(None) + shift.cast(pl.Duration("us"))
