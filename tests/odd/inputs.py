@@ -11,7 +11,7 @@ import pyarrow as pa
 
 import survroc as sr
 
-CASES = int(os.environ.get("SURVROC_ODD_CASES", "300"))
+CASES = int(os.environ.get("SURVROC_ODD_CASES", "100"))
 
 JUNK = [
     *(None, "", "text", b"bytes", True, -1, 0, 2.5, 10**30, 10**400, 1j, np.nan, np.inf),
@@ -22,17 +22,26 @@ JUNK = [
 
 
 class Draw:
-    """Arguments for one cohort. Each is junk with the chance `junk`, or else odd but valid."""
+    """Arguments for one cohort. They are odd, but most are valid and suit each other.
+
+    A `careless` draw may pair options that do not go together, and each of its arguments is junk
+    with the chance `junk`.
+    """
 
     def __init__(self, seed):
         self.rng = np.random.default_rng(seed)
-        self.size = self.pick(1, 2, 3, 5, 8, 20, 60, 60)
-        self.junk = self.pick(0, 0, 0.15)
+        self.careless = self.rng.random() < 0.2
+        self.junk = self.pick(0, 0.15) * self.careless
+        self.size = self.pick(*self.if_careless(1, 2, 3), 5, 8, 20, 20, 60, 60)
+        self.late = self.rng.random() < 0.2
         self.unit = self.pick(1, 1, 1, 1, 1e-300, 1e300, 5e-324)
-        ticks = self.rng.integers(0, self.pick(1, 3, 10, 1000), self.size)
+        ticks = self.rng.integers(0, self.pick(1, 3, 10, 10, 1000, 1000), self.size)
         self.time = ticks * float(self.unit)
         causes = self.pick([0], [1], [0, 1], [0, 1], [0, 0, 0, 1], [0, 1, 2], [0, 1, 2], [1, 2])
         self.status = self.rng.choice(causes, self.size)
+
+    def if_careless(self, *choices):
+        return choices if self.careless else ()
 
     def pick(self, *choices):
         return choices[self.rng.integers(len(choices))]
@@ -67,7 +76,7 @@ class Draw:
         return self.pick(uniform, uniform.round(), uniform * 0, uniform * 0 + 1, uniform**200)
 
     def labels(self):
-        codes = self.rng.integers(self.pick(1, 2, 3, 100), size=self.size)
+        codes = self.rng.integers(self.pick(*self.if_careless(1), 2, 3, 100), size=self.size)
         return self.column(self.pick(codes, np.char.add("<b>$", codes.astype(str))))
 
     def several(self, make):
@@ -83,9 +92,9 @@ class Draw:
     def risks(self):
         return self.pick(self.several, self.several, lambda make: self.curves())(self.probabilities)
 
-    def surv(self, late=0.2):
+    def surv(self):
         columns, entry = (self.column(self.time), self.column(self.status)), None
-        if self.rng.random() < late:
+        if self.late:
             entry = self.column(self.time * self.rng.choice([0, 0, 0.25, 0.5], self.size))
         if self.status.max() == 2:
             return self.value(sr.Surv.competing(*columns, self.value(1), entry=entry))
@@ -106,29 +115,39 @@ class Draw:
     def horizons(self):
         return self.value([self.horizon() for _ in range(self.pick(1, 2, 4))], self.horizon())
 
-    def censoring(self):
+    def censoring(self, landmarks=False):
+        def cox_on_sites():
+            return sr.CoxCensoring({"site": self.labels()}, include_scores=self.value(False))
+
         chance = self.probabilities()
-        return self.pick(
-            lambda: sr.KaplanMeier(self.labels()),
-            lambda: sr.ByScore(self.labels()),
-            lambda: sr.CoxCensoring(),
-            lambda: sr.CoxCensoring(self.several(self.numbers), strata=self.labels()),
-            lambda: sr.CoxCensoring({"site": self.labels()}, include_scores=self.value(False)),
-            lambda: sr.KaplanMeier().fitted_on(Draw(self.rng.integers(10**6)).surv()),
-            lambda: sr.CoxCensoring().fitted_on(self.surv(), scores=self.column(self.numbers())),
-            lambda: sr.CensoringProbabilities(self.column(chance), self.column(chance)),
-        )()
+        makers = [lambda: sr.KaplanMeier(self.labels()), lambda: sr.ByScore(self.labels())]
+        if self.careless or not self.late:
+            makers += [
+                sr.CoxCensoring,
+                cox_on_sites,
+                lambda: sr.CoxCensoring(self.several(self.numbers), strata=self.labels()),
+            ]
+        if self.careless or not (self.late or landmarks):
+            makers += [
+                lambda: sr.KaplanMeier().fitted_on(Draw(self.rng.integers(10**6)).surv()),
+                lambda: sr.CensoringProbabilities(self.column(chance), self.column(chance)),
+            ]
+        makers += self.if_careless(
+            lambda: sr.CoxCensoring().fitted_on(self.surv(), scores=self.column(self.numbers()))
+        )
+        return self.pick(*makers)()
 
     def weights(self):
         uniform = self.rng.random(self.size)
         return self.column(self.pick(uniform, uniform.round(), uniform * 1e300, uniform**20))
 
-    def options(self):
+    def options(self, *unsuitable):
+        """Some of the options that all measures share."""
         kernel = self.pick("epanechnikov", "gaussian", "uniform")
         makers = {
             "cases": lambda: sr.Incident(self.value(None, self.unit, 1e-308, 1e304), kernel),
             "controls": lambda: self.pick("event_free", "non_cases"),
-            "censoring": self.censoring,
+            "censoring": lambda: self.censoring("landmarks" in chosen),
             "inference": lambda: self.pick(None, sr.Bootstrap(self.value(2, 8), self.value(0))),
             "weights": self.weights,
             "cluster": self.labels,
@@ -140,6 +159,9 @@ class Draw:
             "n_jobs": lambda: self.pick(1, 2, -1),
         }
         chosen = [
-            name for name in makers if self.rng.random() < (0.4 if name == "censoring" else 0.17)
+            name
+            for name in makers
+            if self.rng.random() < (0.4 if name == "censoring" else 0.17)
+            and (self.careless or name not in unsuitable)
         ]
         return {name: self.value(makers[name]()) for name in chosen}

@@ -16,6 +16,8 @@ from tests.odd.inputs import CASES, Draw
 from tests.reference import brute, score_groups
 
 PACKAGE = Path(sr.__file__).parent
+# Options that only the AUC and its curve take, and those that only measures of ranks take.
+OF_AUC, PARTS = ("cases", "controls"), ("folds", "within")
 
 
 @contextmanager
@@ -45,32 +47,36 @@ def check(result, d):
 
 
 def check_estimates(result):
-    estimate, explained = result.estimate, result.note != ""
-    assert estimate.shape == (len(result.names), len(result.times))
+    table = result.to_frame()
+    estimate, se, lower, upper = table["estimate", "se", "lower", "upper"].to_numpy().T
+    explained = table["note"].to_numpy() != ""
     assert explained[~np.isfinite(estimate)].all()
     if result.definitions.inference != "none":
-        assert explained[np.isnan(result.se + result.lower + result.upper)].all()
-    assert not (result.lower > estimate + 1e-9).any()
-    assert not (result.upper < estimate - 1e-9).any()
-    if result.measure.startswith(("AUC", "Uno", "Harrell", "Partial", "Average")):
+        assert explained[np.isnan(se + lower + upper)].all()
+    assert not (lower > estimate + 1e-9).any()
+    assert not (upper < estimate - 1e-9).any()
+    if result.title.startswith(("AUC", "Uno", "Harrell", "Partial", "Average")):
         assert not ((estimate < 0) | (estimate > 1)).any()
 
 
 def follow(result, d):
+    """Check a result, and one of those that it can give."""
     check(result, d)
-    step = d.pick(
-        lambda: result.contrasts(d.value(None, result.names[0])),
-        lambda: result.integrated(d.value("time", "events")).band(),
-        lambda: result.band().contrasts().integrated(),
-        lambda: sr.pool_imputations([result, result]).band().contrasts(),
-        result.meta_analysis,
-    )
-    check(step(), d)
+    steps = [lambda: result.integrated(d.value("time", "events"))]
+    several = len(set(result.to_frame()["score"])) > 1
+    if several or d.careless:
+        steps.append(lambda: result.contrasts(d.value(None, result.names[0])).integrated())
+    if result.definitions.inference != "none" or d.careless:
+        steps += [result.band, lambda: sr.pool_imputations([result, result]).band()]
+        steps += [lambda: result.band().contrasts()] * several
+        steps += [result.meta_analysis] * (d.careless or "group" in result.labels)
+    check(d.pick(*steps)(), d)
 
 
 def estimates(d):
     function = d.pick(sr.auc, sr.auc, sr.partial_auc, sr.average_precision)
-    follow(function(d.surv(), d.several(d.numbers), d.horizons(), **d.options()), d)
+    options = d.options(*OF_AUC * (function is sr.average_precision))
+    follow(function(d.surv(), d.several(d.numbers), d.horizons(), **options), d)
 
 
 def bare(d):
@@ -86,25 +92,27 @@ def bare(d):
 
 def concordance(d):
     own = {"tau": d.pick(None, d.horizon()), "method": d.value("uno", "uno", "harrell")}
-    result = sr.concordance(d.surv(), d.several(d.numbers), **own, **d.options())
+    options = d.options(*OF_AUC, *["censoring"] * (str(own["method"]) == "harrell"))
+    result = sr.concordance(d.surv(), d.several(d.numbers), **own, **options)
     check(result.pairs(), d)
     follow(result, d)
 
 
 def of_curves(d):
     use = d.pick(sr.d_calibration, partial(sr.concordance, method="antolini"))
-    check(use(d.surv(), d.curves(), tau=d.pick(None, d.horizon()), **d.options()), d)
+    options = d.options(*OF_AUC, *PARTS if use is sr.d_calibration else ["censoring"])
+    check(use(d.surv(), d.curves(), tau=d.pick(None, d.horizon()), **options), d)
 
 
 def risk_groups(d):
     score, cuts = d.column(d.numbers()), d.value(None, None, 0, [-1, 0.5])
-    check(sr.risk_groups(d.surv(), score, d.horizons(), cuts=cuts, **d.options()), d)
+    check(sr.risk_groups(d.surv(), score, d.horizons(), cuts=cuts, **d.options(*OF_AUC)), d)
 
 
 def curve(d):
     score = d.numbers()
-    roc = check(sr.roc(d.surv(), d.column(score), d.horizon(), **d.options()), d)
-    if isinstance(roc, sr.RocCurves):
+    roc = check(sr.roc(d.surv(), d.column(score), d.horizon(), **d.options(*PARTS)), d)
+    if not isinstance(roc, sr.RocCurve):
         check(roc.at(score[0]), d)
         return
     assert not (np.diff(roc.sensitivity) > 1e-12).any()
@@ -122,7 +130,7 @@ def curve(d):
 
 
 def risks(d):
-    surv, risk, options = d.surv(), d.risks(), d.options()
+    surv, risk, options = d.surv(), d.risks(), d.options(*OF_AUC, *PARTS)
     brier = sr.brier(surv, risk, d.horizons(), **options)
     follow(d.pick(lambda: brier, brier.ipa, brier.null)(), d)
     shape = {"groups": d.value(1, 10), "span": d.value(None, 0.4, 1e-9)}
@@ -131,12 +139,17 @@ def risks(d):
     check(calibration.summary(), d)
     thresholds = d.value([0, 0.5], 0.3, [1 - 1e-16])
     benefit = check(sr.net_benefit(surv, risk, d.horizon(), thresholds=thresholds, **options), d)
-    check(benefit.contrasts(), d)
+    check(benefit.interventions_avoided(), d)
+    if d.careless or len(set(benefit.score)) > 1:
+        check(benefit.contrasts(), d)
 
 
 def cox(d):
     covariates = d.pick(d.several(d.numbers), {"x": d.column(d.numbers()), "site": d.labels()})
-    model = sr.CoxPH().fit(d.surv(), covariates, weights=d.pick(None, None, d.weights()))
+    try:
+        model = sr.CoxPH().fit(d.surv(), covariates, weights=d.pick(None, None, d.weights()))
+    except sr.ConvergenceError:  # The fitter's own answer.
+        return
     assert repr(model)
     assert np.isfinite(model.predict(d.value(None, covariates))).all()
     risk = model.predict(type=d.value("risk"), times=d.horizons())
@@ -159,7 +172,8 @@ def cross_validate(d):
     def by_row(train, surv, test):
         return np.arange(len(test))
 
-    model = d.value(sr.CoxPH(), {"a": by_row, "b": by_row}, {"a": by_row, "b": sr.CoxPH()})
+    # Odd covariates often separate, which stops a Cox model.
+    model = d.value(*[{"a": by_row, "b": by_row}] * 3, sr.CoxPH(), {"a": by_row, "b": sr.CoxPH()})
     own = {"cv": d.value(2, 3), "repeats": d.value(1, 2), "groups": d.pick(None, d.labels())}
     x, options = d.value(np.c_[d.numbers(), d.numbers()]), d.options() | {"n_jobs": 1}
     for name in "folds", "by", "landmarks":
@@ -188,14 +202,19 @@ def scorer(d):
     score = sr.scorer(d.horizons(), metric=d.value("auc", "concordance"))
     with warnings.catch_warnings(record=True) as reasons:
         warnings.simplefilter("always", sr.UndefinedWarning)
-        value = score(Model(), np.c_[d.numbers()], d.surv())
+        try:
+            value = score(Model(), np.c_[d.numbers()], d.surv())
+        except ValueError as error:
+            if "is undefined" not in str(error):  # A scorer has no other way to give a note.
+                raise
+            return
     assert 0 <= value <= 1 or reasons
 
 
 def agrees_with_brute_force(d):
     score, horizon = d.numbers().astype(float), np.sort(d.time)[d.size // 2]
-    d.junk, ones = 0, np.ones(d.size)
-    found = sr.auc(d.surv(late=0), score, horizon).estimate.item()
+    d.junk, d.late, ones = 0, False, np.ones(d.size)
+    found = sr.auc(d.surv(), score, horizon).estimate.item()
     observed = score_groups.by_score(d.time, d.status, score, ones)
     expected = brute.auc(d.time, d.status, score, ones, observed, horizon)
     np.testing.assert_allclose(found, expected, atol=1e-10)
@@ -219,4 +238,4 @@ def test_odd_input(use, tmp_path, monkeypatch):
             where = f"{Path(ours[-1].filename).name}:{ours[-1].lineno}"
             faults.setdefault((where, type(error)), f"seed {seed}, {where}: {error!r:.150}")
     assert not faults, "\n".join(faults.values())
-    assert answered > CASES / 10
+    assert answered > CASES / 2
