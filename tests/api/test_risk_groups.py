@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
 import survroc as sr
 from survroc._data.cohort import Cohort
+from survroc._hazards.best_cut import log_rank_at_each_cut, p_of_maximum
 from survroc._hazards.dependence import censoring_on_rank
 from survroc._inference.chi_squared import pooled_test
 from survroc._results.plots import to_bytes
@@ -20,6 +22,8 @@ from tests.reference.samples import assert_close, assert_same, draw, outcome
 from validity.settings import CENSORING, DEPENDENT, INDEPENDENT
 
 FROZEN = json.loads((Path(__file__).parent / "groups_in_r" / "frozen.json").read_text())
+
+MAXSTAT = json.loads((Path(__file__).parent / "groups_in_r" / "maxstat.json").read_text())
 
 
 def as_in_r(name):
@@ -223,6 +227,9 @@ def test_curves_are_read_at_the_latest_horizon():
         ({"cuts": [0.5, 0.5]}, "repeats a value"),
         ({"cuts": [0.5, np.nan]}, "`cuts`"),
         ({"cuts": []}, "`cuts`"),
+        ({"cuts": "median"}, "best"),
+        ({"cuts": "best", "score": np.arange(50) < 3}, "nearly so"),
+        ({"folds": np.arange(50)}, "one value within each fold"),
         ({"cuts": 0.5, "groups": 2}, "Give one of them"),
         ({"groups": 1}, "`groups`"),
         ({"groups": 21}, "past the limit"),
@@ -265,6 +272,96 @@ def test_a_group_whose_censoring_model_fails_has_no_curve():
     result = sr.risk_groups(s.surv, s.score, 2, censoring=sr.CoxCensoring(rng.normal(size=(45, 5))))
     assert "censoring model failed" in result.note[2, 0]
     assert set(result.curves().group) == {1, 2}
+
+
+def test_scores_are_cut_within_folds_whose_variance_is_doubled():
+    s, fold = draw(120, 13), np.arange(120) % 3
+    high = np.zeros(120)
+    for f in range(3):
+        high[fold == f] = s.a[fold == f] > np.median(s.a[fold == f])
+    plain = sr.risk_groups(s.surv, high, 2)
+    for score in s.a * (1 + fold) + 10 * fold, high:
+        result = sr.risk_groups(s.surv, score, 2, groups=2, folds=fold)
+        assert_close(result.estimate, plain.estimate)
+        assert_close(2 * result.test.statistic, plain.test.statistic)
+        one, other = (
+            np.log(r.hazard_ratios.upper / r.hazard_ratios.lower) for r in (result, plain)
+        )
+        assert_close(one, other * np.sqrt(2))
+    given = sr.risk_groups(s.surv, s.a + fold, 2, cuts=1, folds=fold)
+    assert_close(given.estimate, sr.risk_groups(s.surv, s.a + fold, 2, cuts=1).estimate)
+
+
+@pytest.mark.parametrize(("tied", "late"), [(False, False), (True, False), (True, True)])
+def test_the_search_has_the_log_rank_statistic_of_every_cut(tied, late):
+    s = draw(40, 14, tied=tied)
+    surv = sr.Surv.right(s.time, s.status, np.floor(s.time * s.b) * late)
+    values, rank = np.unique(s.a.round(1), return_inverse=True)
+    options = {"within": s.site, "censoring": sr.KaplanMeier()}
+    each = [sr.risk_groups(surv, rank, 2, cuts=r, **options) for r in range(len(values) - 1)]
+    statistics = np.array([one.test.statistic for one in each])
+    cohort = each[0]._splits[0].whole.study.cohort
+    assert_close(log_rank_at_each_cut(cohort, cohort.take(rank))[:-1], statistics)
+    share = np.bincount(rank).cumsum()[:-1] / 40
+    best = sr.risk_groups(surv, rank, 2, cuts="best", **options)
+    assert best.cuts == np.argmax(statistics * ((share >= 0.1) & (share <= 0.9)))
+    assert best.p_value > each[int(best.cuts[0])].p_value
+    assert "optimistic" in best.hazard_ratios.note[0]
+
+
+@pytest.mark.parametrize("name", MAXSTAT)
+def test_the_best_cut_agrees_with_maxstat(name):
+    d, frozen = cohorts.load("gbsg"), MAXSTAT[name]
+    result = sr.risk_groups(outcome(d["time"], d["status"]), d[name], 1826, cuts="best")
+    assert result.cuts == frozen["cut"]
+    assert_close(result.test.statistic, frozen["survdiff"], 1e-7)
+    # maxstat expands each step of its bound to the third order, and has a statistic of its own.
+    p = p_of_maximum(stats.chi2.sf(frozen["maxstat"], 1), np.array(frozen["shares"]))
+    assert p == pytest.approx(frozen["lau94"], rel=0.02)
+    dense = p_of_maximum(stats.chi2.sf(frozen["maxstat"], 1), np.linspace(0.1, 0.9, 9_999))
+    assert dense == pytest.approx(frozen["lau92"], rel=1e-6)
+
+
+def test_mean_predicted_risks_stand_beside_the_observed():
+    s = draw(100, 10)
+    risks = np.c_[s.b * s.a, s.a]
+    result = sr.risk_groups(s.surv, risks, [1, 3], cuts=0.5, weights=s.weight)
+    means = [np.average(risks[own], 0, s.weight[own]) for own in (s.a <= 0.5, s.a > 0.5)]
+    assert_close(result.predicted, means)
+    assert_close(result.to_frame()["predicted"].to_numpy(), np.ravel(means))
+    assert sr.risk_groups(s.surv, s.a, [1, 3]).predicted is None
+    assert sr.risk_groups(s.surv, 9 * s.a, 3).predicted is None
+
+
+def test_an_empty_group_leaves_the_other_hazard_ratios():
+    s = draw(200, 15)
+    two = sr.risk_groups(s.surv, s.a, 2, cuts=0.5).hazard_ratios
+    for cuts in [-1, 0.5], [0.5, 0.5 + 1e-12], [0.5, 2]:
+        ratios = sr.risk_groups(s.surv, s.a, 2, cuts=cuts).hazard_ratios
+        assert_close(ratios.upper[~np.isnan(ratios.upper)], two.upper)
+
+
+def test_the_order_of_imputations_makes_no_difference():
+    s = draw(200, 16)
+    scores = [s.a.clip(0.11), s.a, s.a + s.b / 9]  # The first leaves the lowest group empty.
+    each = [sr.risk_groups(s.surv, score, 2, cuts=[0.1, 0.5]) for score in scores]
+    one, other = sr.pool_imputations(each), sr.pool_imputations(each[::-1])
+    assert np.isfinite(one.hazard_ratios.upper[1])
+    for table in lambda r: r, lambda r: r.hazard_ratios, lambda r: r.curves():
+        assert_close(table(one).upper, table(other).upper)
+    assert_close(one.p_value, other.p_value)
+
+
+def test_imputations_need_the_same_subjects_and_cuts():
+    s, t = draw(200, 17), draw(200, 18)
+    for cuts in (0.4, 0.5), ("best", "best"), ([0.3, 0.6], None):
+        each = [sr.risk_groups(s.surv, a, 2, cuts=c) for a, c in zip((s.a, s.b), cuts, strict=True)]
+        with pytest.raises(ValueError, match="different cuts"):
+            sr.pool_imputations(each)
+    for other in s[:50], t:
+        with pytest.raises(ValueError, match="different subjects"):
+            sr.pool_imputations([sr.auc(each.surv, each.a, 2) for each in (s, other)])
+    assert sr.pool_imputations([sr.auc(each.surv, each.a, 2) for each in (s, s[::-1])])
 
 
 def leaving(dropout, size=2000, seed=0):

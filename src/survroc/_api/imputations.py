@@ -1,14 +1,21 @@
 """One result from those of several imputed data sets."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
+
+import numpy as np
 
 from survroc._base.messages import Message
+from survroc._data.surv import Surv
 from survroc._inference.ledger import Ledger
 from survroc._inference.pooling import rubin
+from survroc._inference.risk_groups import split_behind
 from survroc._results.table import Result
 
-R = TypeVar("R", bound=Result)
+R = TypeVar("R")
+
+# Outcomes can be imputed too, so data sets of the same subjects need agree only in this share.
+_LEAST_AGREEMENT = 0.25
 
 
 def pool_imputations(results: Iterable[R]) -> R:
@@ -20,7 +27,9 @@ def pool_imputations(results: Iterable[R]) -> R:
     Parameters
     ----------
     results : list
-        Results of one measure, with the same scores, horizons and options.
+        Results of one measure, with the same subjects, scores, horizons and options. Or fitted
+        `CoxPH` models, or their `compare` tests. Risk groups need the same `cuts`, or the same
+        number of quantile groups.
 
     Returns
     -------
@@ -42,22 +51,42 @@ def pool_imputations(results: Iterable[R]) -> R:
     >>> sr.pool_imputations([sr.auc(y, score, 3) for score in completed]).estimate.round(2)
     array([[0.73]])
     """
-    given = list(results) if isinstance(results, Iterable) else [results]
+    given: list[Any] = list(results) if isinstance(results, Iterable) else [results]
+    if len(given) > 1 and hasattr(given[0], "_over_imputations"):
+        return cast(R, given[0]._over_imputations(given))
     if len(given) < 2 or not all(isinstance(each, Result) for each in given):
         raise ValueError(
             "`results` must be a list of two or more results, one for each imputed data set."
         )
     ledgers = [each._data_for("pool_imputations") for each in given]
     for what, first, *rest in zip(
-        ("kinds", "measures", "horizons", "scores, groups or landmarks", "options"),
+        ("kinds", "measures", "horizons", "cuts", "scores, groups or landmarks", "options"),
         *map(_identity, given, ledgers),
         strict=True,
     ):
         if any(each != first for each in rest):
             text = "The {@results} have different {what}. Make the same call on each data set."
             raise ValueError(Message("unlike_results", text, what=what))
-    rule = f"{len(given)} imputations, by Rubin's rules"
-    return given[0]._with(rubin(ledgers), rule)
+    _require_same_subjects([ledger.analysis.study.cohort.surv for ledger in ledgers])
+    return cast(R, given[0]._with(rubin(ledgers), f"{len(given)} imputations, by Rubin's rules"))
+
+
+def _require_same_subjects(outcomes: list[Surv]) -> None:
+    first = outcomes[0]
+    for other in outcomes[1:]:
+        if len(other) != len(first):
+            sign = f"{len(first):,} rows in one, and {len(other):,} in another"
+        elif np.mean(first.time == other.time) < _LEAST_AGREEMENT and not np.array_equal(
+            np.sort(first.time), np.sort(other.time)
+        ):
+            sign = "their follow-up times differ"
+        else:
+            continue
+        text = (
+            "The {@results} are of different subjects ({sign}). Each imputed data set must hold "
+            "every subject. To pool different cohorts, use {@by} and `meta_analysis()`."
+        )
+        raise ValueError(Message("other_subjects", text, sign=sign))
 
 
 def _identity(result: Result, ledger: Ledger) -> tuple[Any, ...]:
@@ -65,4 +94,9 @@ def _identity(result: Result, ledger: Ledger) -> tuple[Any, ...]:
     labels = {name: label.values.tolist() for name, label in ledger.labels.items()}
     choices = options.cases, options.controls, type(options.censoring), type(options.inference)
     design = options.level, study.cohort.surv.cause, bool(study.cohort.within)
-    return type(result), result._title(), ledger.times.tolist(), labels, (*choices, *design)
+    # Quantiles stand for the same shares in each data set, but a searched cut for nothing.
+    cuts = [
+        (split.rule, [each.cuts.tolist() for each in split.divisions if split.rule.best])
+        for split in split_behind(ledger)
+    ]
+    return type(result), result._title(), ledger.times.tolist(), cuts, labels, (*choices, *design)

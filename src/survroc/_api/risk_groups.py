@@ -6,14 +6,11 @@ import numpy as np
 
 from survroc._api.prepare import Options, prepare, require_one_score
 from survroc._base.messages import Message
-from survroc._base.types import Floats
 from survroc._data import columns
-from survroc._data.scores import ScoreSet
 from survroc._hazards.kaplan_meier import KaplanMeier
-from survroc._inference.risk_groups import RISK_GROUPS, RiskGroupAnalysis
+from survroc._inference.risk_groups import RISK_GROUPS, RiskGroupAnalysis, Rule
 from survroc._results.risk_groups import RiskGroups
 from survroc._weights.cases import require_cumulative
-from survroc._weights.study import Study
 
 
 def risk_groups(
@@ -37,21 +34,25 @@ def risk_groups(
 
     The test and the hazard ratios use all of follow-up. The test is the log-rank test or, with
     competing events, Gray's test of the incidence, while the hazard ratios are then cause-specific.
-    With `weights` or `cluster`, both have robust variances.
+    With `weights` or `cluster`, both have robust variances. With `folds`, their variances are
+    doubled, because the folds' models were fitted on each other's subjects.
 
     Parameters
     ----------
     score : column, matrix or Curves
-        Higher means higher risk. A matrix or `Curves` is read at the latest of `times`.
+        Higher means higher risk. A matrix or `Curves` is read at the latest of `times`. If it
+        has a risk from 0 to 1 for each horizon, the result has each group's mean as `predicted`.
     times : number or sequence
         The horizons of the table. The plot shows all of follow-up.
-    cuts : number or sequence, optional
+    cuts : number, sequence or "best", optional
         The scores that divide the groups, fixed beforehand, such as the training data's median.
-        A score equal to a cut is in the lower group. No cut is ever searched for, because the
-        best of many gives a p-value that is far too small.
+        A score equal to a cut is in the lower group. Do not pass a cut that you chose on these
+        data, as its p-value would be far too small. "best" finds the cut with the largest log-rank
+        statistic in the middle 80% of the score, and gives the p-value of that maximum. Its hazard
+        ratio is still optimistic.
     groups : int, optional
         Without `cuts`, the number of quantile groups: 3 by default, and fewer if scores tie. Each
-        subgroup and landmark then has its own quantiles.
+        subgroup, landmark and fold then has its own quantiles.
     **options
         Those of `auc`. A `censoring` model is fitted in each risk group, and `KaplanMeier()` always
         gives the plain curves. `within` stratifies the test and the hazard ratios, and leaves the
@@ -69,6 +70,8 @@ def risk_groups(
     Gray (1988). A class of K-sample tests for comparing the cumulative incidence of a competing
     risk. *Annals of Statistics* 16, 1141–1154.
 
+    Lausen and Schumacher (1992). Maximally selected rank statistics. *Biometrics* 48, 73–85.
+
     Examples
     --------
     >>> import survroc as sr
@@ -80,41 +83,33 @@ def risk_groups(
            [0.798]])
     """
     require_cumulative(options.get("cases"), "The observed risk", options.get("controls"))
-    if cuts is not None and groups is not None:
-        text = "{@cuts} and {@groups} both set the risk groups. Give one of them."
-        raise ValueError(Message("cuts_and_groups", text))
-    count = 3 if groups is None else columns.whole_number(groups, "groups", 2)
-    RISK_GROUPS.check(count)
+    rule = _read_rule(cuts, groups)
     if by_default := options.get("censoring") is None:
         options["censoring"] = KaplanMeier()
     analysis = prepare(surv, score, times, "score", **options)
     require_one_score(analysis, "score")
-    latest = int(analysis.times.argmax())
-
-    def at_latest(study: Study) -> Study:
-        if study.scores.absent is not None and study.scores.absent[0, latest]:
-            text = (
-                "The predicted curves end before the latest of {@times}, whose risks make the "
-                "groups. Use earlier horizons, or pass one risk for each subject."
-            )
-            raise ValueError(Message("groups_past_curves", text))
-        return study.with_scores(ScoreSet((study.scores.at(latest),)))
-
-    chosen = None if cuts is None else _read_cuts(cuts)
-    split = RiskGroupAnalysis.of(analysis.with_studies(at_latest), chosen, count)
-    if split.count == 1:
-        text = "{@score} has one value, so it makes no groups. Give a score that varies."
-        raise ValueError(Message("constant_score", text))
-    if by_default:
-        split = split.with_default_censoring()
-    per_horizon = len(analysis.study.scores.layers) > 1
-    which = f"the groups are those of the score at {analysis.times[latest]:g}"
-    return RiskGroups._of(split, which if per_horizon else None)
+    split = RiskGroupAnalysis.of(analysis, rule)
+    if not rule.given and max(np.count_nonzero(each.n) for each in split.divisions) < 2:
+        where = " within each fold" * bool(analysis.study.cohort.folds)
+        where += ", or nearly so" * rule.best
+        text = "{@score} has one value{where}, so it makes no groups. Give a score that varies."
+        raise ValueError(Message("constant_score", text, where=where))
+    return RiskGroups._of(split.with_default_censoring() if by_default else split)
 
 
-def _read_cuts(cuts: Any) -> Floats:
-    values = columns.numbers([cuts] if columns.is_single(cuts) else cuts, "cuts")
-    RISK_GROUPS.check(len(values) + 1)
-    if len(np.unique(values)) < len(values):
-        raise ValueError(Message("repeated_cut", "{@cuts} repeats a value. Give each cut once."))
-    return np.sort(values)
+def _read_rule(cuts: Any, groups: Any) -> Rule:
+    if cuts is None:
+        rule = Rule(3 if groups is None else columns.whole_number(groups, "groups", 2))
+    elif groups is not None:
+        text = "{@cuts} and {@groups} both set the risk groups. Give one of them."
+        raise ValueError(Message("cuts_and_groups", text))
+    elif isinstance(cuts, str):
+        rule = Rule(2, best=bool(columns.one_of(cuts, "cuts", ["best"])))
+    else:
+        values = columns.numbers([cuts] if columns.is_single(cuts) else cuts, "cuts")
+        if len(np.unique(values)) < len(values):
+            text = "{@cuts} repeats a value. Give each cut once."
+            raise ValueError(Message("repeated_cut", text))
+        rule = Rule(len(values) + 1, tuple(np.sort(values).tolist()))
+    RISK_GROUPS.check(rule.count)
+    return rule

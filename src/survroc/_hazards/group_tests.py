@@ -11,13 +11,14 @@ import numpy as np
 
 from survroc._base.types import Array, Floats, lazy
 from survroc._data.cohort import Cohort
-from survroc._data.factor import Strata
+from survroc._data.factor import Factor, Strata
 from survroc._data.surv import COMPETING, EVENT
 from survroc._hazards.cox_fit import ConvergenceError, CoxFit
-from survroc._hazards.risk_sets import LateEntryRiskSets, RiskSets
+from survroc._hazards.kaplan_meier import product_limit
+from survroc._hazards.risk_sets import RiskSets
 
-# Stands for a survival of 0 where its logarithm is needed.
-_VANISHED = 1e-30
+# A survival below this is 0 but for rounding.
+_VANISHED = 1e-14
 # A direction with less than this share of the largest variance carries no degree of freedom.
 _SINGULAR = 1e-10
 
@@ -50,22 +51,17 @@ class _Martingale(NamedTuple):
 class GroupComparison:
     """The subjects of a cohort, each in one of `count` groups, compared within its strata.
 
-    The strata's clocks are laid end to end, so that no risk set spans two of them. A subject is at
-    risk at the numbered times from its `first` up to, but not including, its `stop`.
+    Tables have a row for each group, and a column for each time of an event in each stratum.
     """
 
     def __init__(self, cohort: Cohort, group: Array, count: int) -> None:
         self._cohort, self._group, self._count = cohort, group, count
         self.robust = cohort.weighted or cohort.cluster is not None
-        ends = np.unique(cohort.time[cohort.status != 0])
-        stop = ends.searchsorted(cohort.time, "right")
-        entry = np.zeros(cohort.size) if cohort.entry is None else cohort.entry
-        first = ends.searchsorted(entry, "right") * (entry > 0)
-        offset = cohort.within.codes * len(ends) if cohort.within else 0
-        times = np.unique((offset + stop - 1)[cohort.status != 0])
-        self._first, self._stop = (times.searchsorted(offset + each) for each in (first, stop))
-        stratum = times // max(len(ends), 1)
+        self._sets = sets = RiskSets.of(cohort, cohort.status != 0, cohort.within)
+        stratum = sets.starts.searchsorted(sets.first_of_tie, "right") - 1
+        self._strata = Strata(len(stratum), Factor.of_codes(stratum, len(sets.starts)))
         self._opens, self._closes = (stratum.searchsorted(stratum, s) for s in ("left", "right"))
+        self._column = np.arange(len(stratum)).repeat(sets.tie_size)  # That of each event.
 
     @np.errstate(all="ignore")
     def test(self) -> ChiSquared:
@@ -77,38 +73,32 @@ class GroupComparison:
             for group, _, slope, hazard, ties in martingales:
                 covariance += (slope * (at_risk[group] * hazard * ties)) @ slope.T
             return ChiSquared.of(difference, covariance)
-        residuals = np.zeros((self._count, cohort.size))
+        sets, residuals = self._sets, np.zeros((self._count, cohort.size))
         for group, status, slope, hazard, _ in martingales:
-            rows = np.flatnonzero(self._group == group)
-            expected = np.insert((slope * hazard).cumsum(axis=1), 0, 0, axis=1)
-            residuals[:, rows] -= expected[:, self._stop[rows]] - expected[:, self._first[rows]]
-            rows = rows[cohort.status[rows] == status]
-            residuals[:, rows] += slope[:, self._stop[rows] - 1]
+            member = self._group == group
+            shared_out = (slope * hazard / sets.tie_size)[:, self._column]
+            residuals -= sets.exposure(shared_out, efron=False) * member
+            own = (member & (cohort.status == status))[sets.failures]
+            residuals[:, sets.failures[own]] += slope[:, self._column[own]]
         residuals *= cohort.weight
         if cohort.cluster:
             residuals = np.array([np.bincount(cohort.cluster.codes, row) for row in residuals])
         return ChiSquared.of(difference, residuals @ residuals.T)
 
     @np.errstate(all="ignore")
-    def log_hazard_ratios(self) -> tuple[Floats, Floats]:
-        """Of each group but the first against the first, with errors. NaN where infinite."""
-        cohort, (value, se) = self._cohort, np.full((2, self._count - 1), np.nan)
+    def log_hazard_ratios(self, reference: int) -> tuple[Floats, Floats]:
+        """Of each group against the reference, with errors. NaN where infinite, and for its own."""
+        cohort, (value, se) = self._cohort, np.full((2, self._count), np.nan)
         has_events: Array = self._events(EVENT).sum(axis=1) > 0
-        if not has_events[0]:
+        fitted = np.flatnonzero(has_events & (np.arange(self._count) != reference))
+        if not (has_events[reference] and len(fitted)):
             return value, se
         # A group without events has a hazard of 0 at the optimum, which is the same as leaving.
-        fitted, weight = np.flatnonzero(has_events[1:]), cohort.weight * has_events[self._group]
-        rows = np.lexsort((cohort.status != EVENT, self._stop))
-        follow_up = self._stop[rows].astype(float), cohort.status[rows] == EVENT, weight[rows]
-        if self._first.any():
-            sets: RiskSets = LateEntryRiskSets(*follow_up, self._first[rows].astype(float))
-        else:
-            sets = RiskSets(*follow_up, Strata(cohort.size))
+        weight = cohort.weight * has_events[self._group]
+        sets = RiskSets.of(cohort, cohort.status == EVENT, cohort.within, weight)
         try:
-            fit = CoxFit(
-                sets, 1.0 * (self._group[rows, None] == fitted + 1), list(map(str, fitted))
-            )
-            clusters = cohort.cluster.codes[rows] if cohort.cluster else None
+            fit = CoxFit(sets, 1.0 * (self._group[:, None] == fitted), list(map(str, fitted)))
+            clusters = cohort.cluster.codes if cohort.cluster else None
             covariance = fit.robust_covariance(clusters) if self.robust else fit.covariance
         except ConvergenceError:
             return value, se
@@ -121,7 +111,7 @@ class GroupComparison:
     def _log_rank(self) -> tuple[Floats, Iterator[_Martingale]]:
         events, everyone = self._events(EVENT), self._at_risk.sum(axis=0)
         total, share = events.sum(axis=0), _ratio(self._at_risk, everyone)
-        hazard, ties = _ratio(total, everyone), _tie_correction(total, everyone)
+        hazard, ties = _ratio(total, everyone), tie_correction(total, everyone)
         martingales = (
             _Martingale(group, EVENT, own[:, None] - share, hazard, ties)
             for group, own in enumerate(np.eye(self._count))
@@ -131,11 +121,15 @@ class GroupComparison:
     def _gray(self) -> tuple[Floats, Iterator[_Martingale]]:
         """The log-rank test of the subdistribution hazard, with Gray's (1988) variance."""
         at_risk, events, competing = self._at_risk, self._events(EVENT), self._events(COMPETING)
-        staying = np.maximum(1 - _ratio(events + competing, at_risk), 0)
-        before = np.exp(self._sum_before(np.log(np.maximum(staying, _VANISHED))))
+        leaving = events + competing
+        staying = np.maximum(at_risk - leaving, 0)
+        after = np.array(
+            [product_limit(*own, self._strata) for own in zip(leaving, staying, strict=True)]
+        )
+        before = np.where(self._opens == np.arange(len(self._opens)), 1, np.roll(after, 1, axis=1))
         # Once a group's survival is 0, its later entrants stand for nobody.
-        counted = before > np.sqrt(_VANISHED)
-        events, size = events * counted, at_risk / before * counted
+        before, after = before * (before > _VANISHED), after * (after > _VANISHED)
+        events, size = events * (before > 0), _ratio(at_risk, before)
         total, everyone = events.sum(axis=0), size.sum(axis=0)
         spared = size * (1 - self._sum_before(_ratio(events, size)))
         difference = (events - _ratio(spared, spared.sum(axis=0)) * total).sum(axis=1)
@@ -146,14 +140,13 @@ class GroupComparison:
             for group, own in enumerate(np.eye(self._count)):
                 direct = size * (own[:, None] - _ratio(size[group], everyone))
                 later = self._sum_after(direct * _ratio(rise, common))
-                after = before[group] * staying[group]
-                through_survival = later * _ratio(common - rise, after)
+                through_survival = later * _ratio(common - rise, after[group])
                 slope = _ratio(direct + later - through_survival, size[group])
-                ties = _tie_correction(total, everyone * before[group])
-                yield _Martingale(group, EVENT, slope, rise / before[group], ties)
+                ties = tie_correction(total, everyone * before[group])
+                yield _Martingale(group, EVENT, slope, _ratio(rise, before[group]), ties)
                 slope = _ratio(-through_survival, size[group])
                 hazard = _ratio(competing[group], at_risk[group])
-                ties = _tie_correction(competing[group], at_risk[group])
+                ties = tie_correction(competing[group], at_risk[group])
                 yield _Martingale(group, COMPETING, slope, hazard, ties)
 
         return difference, martingales()
@@ -161,20 +154,18 @@ class GroupComparison:
     @lazy
     def _at_risk(self) -> Floats:
         def present(weight: Floats) -> Floats:
-            change = self._table(self._stop, weight) - self._table(self._first, weight)
-            return np.asarray(change[:, :0:-1].cumsum(axis=1)[:, ::-1])
+            members = (weight * (self._group == group) for group in range(self._count))
+            first = self._sets.first_of_tie
+            return np.array([self._sets.at_risk(own, efron=False)[first] for own in members])
 
         weight = self._cohort.weight
         # Weights that come and go need not cancel exactly, but counts do.
         return present(weight) * (present(np.sign(weight)) > 0 if self._cohort.weighted else 1)
 
     def _events(self, status: int) -> Floats:
-        cohort = self._cohort
-        return self._table(self._stop, cohort.weight * (cohort.status == status))[:, 1:]
-
-    def _table(self, place: Array, weight: Floats) -> Floats:
-        width = len(self._opens) + 1
-        sums = np.bincount(self._group * width + place, weight, self._count * width)
+        rows, width = self._sets.failures, len(self._opens)
+        weight = self._sets.own_weight * (self._cohort.status[rows] == status)
+        sums = np.bincount(self._group[rows] * width + self._column, weight, self._count * width)
         return np.asarray(sums.reshape(self._count, width), float)
 
     def _sum_before(self, values: Floats) -> Floats:
@@ -191,6 +182,6 @@ def _ratio(top: Floats, bottom: Floats) -> Floats:
     return np.where(bottom > 0, top / bottom, 0)
 
 
-def _tie_correction(events: Floats, at_risk: Floats) -> Floats:
+def tie_correction(events: Floats, at_risk: Floats) -> Floats:
     """Tied events are drawn from the risk set without replacement."""
     return np.where(events > 1, 1 - _ratio(events - 1, at_risk - 1), 1).clip(0)

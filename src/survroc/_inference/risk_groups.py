@@ -2,28 +2,32 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from survroc._base.limits import ANALYSES, Limit
 from survroc._base.messages import Message
-from survroc._base.types import Array, Floats, boxed, lazy
+from survroc._base.types import Array, Floats, boxed, shallow_copy
 from survroc._data.cohort import Cohort
 from survroc._data.factor import Factor
 from survroc._data.scores import Scores, ScoreSet
 from survroc._data.subjects import Cell
+from survroc._data.surv import EVENT
+from survroc._hazards.best_cut import LEAST_SHARE, log_rank_at_each_cut
 from survroc._hazards.by_score import ByScore
+from survroc._hazards.censoring import Censoring
 from survroc._hazards.cox_fit import ConvergenceError
 from survroc._hazards.dependence import any_dependence, censoring_on_rank
-from survroc._hazards.group_tests import GroupComparison
-from survroc._hazards.kaplan_meier import KaplanMeier
+from survroc._hazards.group_tests import ChiSquared, GroupComparison
 from survroc._inference.analysis import Analysis
-from survroc._inference.ledger import Ledger
+from survroc._inference.corrections import FOLD_VARIANCE
+from survroc._inference.ledger import Ledger, add_note
 from survroc._measures.brier import EventShare, event_share
 from survroc._measures.measure import Measure, Value
-from survroc._weights.study import Study
+from survroc._weights.study import OnDemand, Study, on_demand
 from survroc._weights.weights import Weights
 
 RISK_GROUPS = Limit(20, "risk groups", "For risk along the whole score, use {@calibration}.")
@@ -33,6 +37,14 @@ _TEST_LEVEL = 0.01
 _NO_RATIO = Message(
     "no_hazard_ratio",
     "undefined: this group or the lowest has no events while the other is followed; merge groups",
+)
+_PAST_CURVES = Message(
+    "groups_past_curves",
+    "The predicted curves end before the latest of {@times}, whose risks make the groups. "
+    "Use earlier horizons, or pass one risk for each subject.",
+)
+OPTIMISTIC = Message(
+    "searched_cut", "optimistic: the cut was chosen to make the groups differ as much as possible"
 )
 
 
@@ -48,68 +60,136 @@ class GroupRisk(Measure):
         return event_share(weights).at(weights)
 
 
+class Rule(NamedTuple):
+    """How `count` groups are cut: at the `given` scores, at the `best` cut, or at quantiles."""
+
+    count: int
+    given: tuple[float, ...] | None = None
+    best: bool = False
+
+
+class Division(NamedTuple):
+    """One cell's groups.
+
+    Attributes
+    ----------
+    cuts : ndarray
+        Scores or, if `in_folds`, shares of each fold. Ties can leave fewer than the rule asks for.
+    tried : ndarray
+        The share of the subjects below each cut that a search tried.
+    n, n_events, predicted : ndarray
+        For each group. `predicted` has its mean score at each horizon, or NaN if that is no risk.
+    """
+
+    cuts: Floats
+    in_folds: bool
+    tried: Floats
+    n: Array
+    n_events: Array
+    predicted: Floats
+
+    @classmethod
+    def of(cls, study: Study | None, rule: Rule, horizons: int) -> "Division":
+        cuts, tried, nobody = np.array(rule.given or ()), np.empty(0), np.zeros(rule.count, int)
+        if study is None:
+            return cls(cuts, False, tried, nobody, nobody, np.full((rule.count, horizons), np.nan))
+        if study.scores.absent is not None and study.scores.absent[0, study.times.argmax()]:
+            raise ValueError(_PAST_CURVES)
+        cohort, weight = study.cohort, study.weight
+        # Folds need not share a scale, but a score with a value for each group is a label already.
+        in_folds = bool(cohort.folds and not rule.given) and (
+            len(_score(study, False).thresholds) - 1 > rule.count
+        )
+        score = _score(study, in_folds)
+        if rule.best:
+            cuts, tried = _best_cut(cohort, score)
+        elif in_folds:
+            cuts = np.arange(1, rule.count) / rule.count
+        elif not rule.given:
+            cuts = quantile_cuts(score, weight, rule.count)
+        total = partial(np.bincount, _group_of_each(score, cuts), minlength=rule.count)
+        risks = [layer.values[0] for layer in study.scores.layers]
+        predicted = np.full((rule.count, horizons), np.nan)
+        if len(risks) == horizons and all(0 <= each.min() <= each.max() <= 1 for each in risks):
+            with np.errstate(invalid="ignore"):
+                predicted = np.transpose([total(weight * each) / total(weight) for each in risks])
+        n, n_events = total(weight > 0), total((weight > 0) & (cohort.status == EVENT))
+        return cls(cuts, in_folds, tried, n.astype(int), n_events, predicted)
+
+    def of_group(self, whole: Study, group: int, censoring: Censoring) -> Study:
+        score, cohort = _score(whole, self.in_folds), whole.cohort
+        own = np.flatnonzero((_group_of_each(score, self.cuts) == group) & (whole.weight > 0))
+        # Strata bear on the comparison alone, so that each curve is its group's own.
+        subjects = shallow_copy(cohort.subjects, within=None)
+        cell = Cell(cohort.order[own], cohort.landmark)
+        cohort = Cohort(subjects, cell, whole.times, censoring._strata)
+        scores = ScoreSet((Scores(score.names, score.values[:, own[cohort.place_in_cell]]),))
+        return Study(cohort, scores, whole.times, whole.cases, whole.controls, censoring)
+
+    def comparison(self, whole: Study) -> GroupComparison:
+        score = _score(whole, self.in_folds)
+        groups = partial(_group_of_each, score, self.cuts)
+        return score.kept(
+            GroupComparison, lambda: GroupComparison(whole.cohort, groups(), len(self.n))
+        )
+
+
 @dataclass(frozen=True)
 class RiskGroupAnalysis(Analysis):
-    """Each cell of `whole` becomes one cell for each risk group.
+    """Each cell of `whole` has a division, and becomes one cell for each risk group.
 
-    `cuts` is shaped (cells of `whole`, groups − 1), and ends in NaN where ties leave fewer groups.
     `follows_score` is whether censoring was found to, or None if the user chose its model.
     """
 
     whole: Analysis
-    cuts: Floats
+    rule: Rule
+    divisions: list[Division]
     follows_score: bool | None = None
 
     @classmethod
-    def of(cls, whole: Analysis, cuts: Floats | None, count: int) -> "RiskGroupAnalysis":
-        """`whole` has one score for all horizons. Without `cuts`, take `count` quantile groups."""
-        found = [
-            cuts if cuts is not None else quantile_cuts(study, count) if study else np.empty(0)
-            for study in whole.cells
-        ]
-        count = 1 + max(map(len, found))
-        ANALYSES.check(count * len(found))
-        table = np.array([np.append(own, [np.nan] * (count - 1 - len(own))) for own in found])
-        # Strata bear on the comparison alone, so that each curve is its group's own.
-        subjects = copy(whole.study.cohort.subjects)
-        subjects.within = None
-        score = np.empty(subjects.size)
-        cells: list[Study | None] = []
-        for study, own in zip(whole.cells, table, strict=True):
-            if study is None:
-                cells += [None] * count
-                continue
-            order, landmark = study.cohort.order, study.cohort.landmark
-            score[order], group = study.scores.at(0).values[0], _group_of_each(study, own)
-            for g in range(count):
-                rows = order[(group == g) & (study.weight > 0)]
-                if not len(rows):
-                    cells.append(None)
-                    continue
-                cohort = Cohort(
-                    subjects, Cell(rows, landmark), whole.times, study.censoring._strata
-                )
-                scores = ScoreSet((Scores(whole.names, cohort.take(score)[None]),))
-                definitions = study.cases, study.controls, study.censoring
-                cells.append(Study(cohort, scores, whole.times, *definitions))
+    def of(cls, whole: Analysis, rule: Rule) -> "RiskGroupAnalysis":
+        ANALYSES.check(rule.count * len(whole.cells))
+        divisions = [Division.of(study, rule, len(whole.times)) for study in whole.cells]
+        count = 1 + max(len(each.cuts) for each in divisions)
         labels = {
             "subgroup" if name == "group" else name: Factor(each.codes.repeat(count), each.levels)
             for name, each in whole.labels.items()
         }
-        labels["group"] = Factor(np.tile(np.arange(count), len(table)), range(1, count + 1))
-        return cls(whole.spec, cells, labels, whole.names, whole.times, whole, table)
+        labels["group"] = Factor(np.tile(np.arange(count), len(divisions)), range(1, count + 1))
+        empty = cls(whole.spec, [], labels, whole.names, whole.times, whole, rule, divisions)
+        return empty._under(whole.study.censoring)
+
+    def _under(self, censoring: Censoring) -> "RiskGroupAnalysis":
+        sizes = self.of_each_group("n").tolist()
+        builders = [
+            partial(division.of_group, study, group, censoring)  # type: ignore[arg-type]
+            for study, division in zip(self.whole.cells, self.divisions, strict=True)
+            for group in range(self.count)
+        ]
+        if isinstance(self.whole.study, OnDemand):
+            return replace(self, cells=on_demand(builders, sizes))
+        return replace(
+            self, cells=[b() if n else None for b, n in zip(builders, sizes, strict=True)]
+        )
 
     @property
     def count(self) -> int:
         return self.labels["group"].count
 
-    @lazy
-    def comparisons(self) -> list[GroupComparison | None]:
-        """One for each cell of `whole` that has subjects."""
-        return [
-            GroupComparison(study.cohort, _group_of_each(study, own), self.count) if study else None
-            for study, own in zip(self.whole.cells, self.cuts, strict=True)
-        ]
+    def of_each_group(self, field: str) -> Array:
+        """A field of `Division`, for the groups of all the cells."""
+        return np.concatenate([getattr(each, field)[: self.count] for each in self.divisions])
+
+    def tests(self) -> Iterator[tuple[str, ChiSquared]]:
+        """The name and the result of each cell's test."""
+        for study, division in zip(self.whole.cells, self.divisions, strict=True):
+            if study is None:
+                yield "log-rank", ChiSquared(np.nan, 0)
+                continue
+            comparison, cohort = division.comparison(study), study.cohort
+            statistic, df = comparison.test()
+            name = ("Gray" if cohort.has_competing else "log-rank") + ", robust" * comparison.robust
+            yield name, ChiSquared(statistic / (FOLD_VARIANCE if cohort.folds else 1), df)
 
     def with_default_censoring(self) -> "RiskGroupAnalysis":
         """Kaplan–Meier stays unless it is shown to be biased. `ByScore` then serves all groups."""
@@ -119,19 +199,16 @@ class RiskGroupAnalysis(Analysis):
                 rank = study.scores.at(0).quantile(0, study.weight)
                 yield from censoring_on_rank(study.cohort, rank)
 
-        def by_score(of: Study) -> Study:
-            return Study(of.cohort, of.scores, of.times, of.cases, of.controls, ByScore())
-
         families = (list(statistics(first)) for first in range(0, len(self.cells), self.count))
         found = any_dependence(families, _TEST_LEVEL)
-        cells = [study and by_score(study) for study in self.cells] if found else self.cells
-        return replace(self, cells=cells, follows_score=found)
+        return replace(self._under(ByScore()) if found else self, follows_score=found)
 
     @property
     def is_plain(self) -> bool:
         """Whether the risks are 1 − Kaplan–Meier, or the Aalen–Johansen estimate."""
-        model = self.study.censoring
-        return isinstance(model, KaplanMeier) and not model._has_columns
+        traits = self.study.censoring._traits
+        stratified = traits.columns or self.study.cohort.surv._cohort is not None
+        return traits.method == "product limit" and not (traits.uses_scores or stratified)
 
     def has_curve(self, cell: int) -> bool:
         if study := self.cells[cell]:
@@ -161,13 +238,30 @@ class RiskGroupAnalysis(Analysis):
         return Analysis(spec, [study], {}, self.names, times).run(GroupRisk())
 
 
-def quantile_cuts(study: Study, count: int) -> Floats:
+def _score(study: Study, in_folds: bool) -> Scores:
+    """The score at the latest horizon or, `in_folds`, each subject's mid-rank within its fold."""
+    score, folds = study.scores.at(int(study.times.argmax())), study.cohort.folds
+    if not (in_folds and folds):
+        return score
+
+    def ranked() -> Scores:
+        ranks = score.ranks(folds)
+        tied = np.bincount(ranks.rank[0], study.weight, ranks.bounds[-1])
+        below = np.append(0, tied.cumsum())
+        start, stop = (below[ranks.bounds[folds.codes + side]] for side in (0, 1))
+        middle = (below[:-1] + tied / 2)[ranks.rank[0]] - start
+        share = np.divide(middle, stop - start, out=middle, where=stop > start)
+        return Scores(score.names, share.astype(np.float32).astype(float)[None], score.names)
+
+    return score.kept("within folds", ranked)
+
+
+def quantile_cuts(score: Scores, weight: Floats, count: int) -> Floats:
     """The least scores at or below which lie 1 / count, 2 / count, ... of the weight.
 
     Tied scores stay together, and a score with few values gets a group for each.
     """
-    score = study.scores.at(0)
-    weight = np.bincount(score.ranks().rank[0], study.weight)
+    weight = np.bincount(score.ranks().rank[0], weight)
     values, share = score.thresholds[1:][weight > 0], weight[weight > 0].cumsum() / weight.sum()
     if len(values) <= count:
         return values[:-1]
@@ -175,9 +269,18 @@ def quantile_cuts(study: Study, count: int) -> Floats:
     return np.asarray(values[np.unique(places.clip(max=len(values) - 2))])
 
 
-def _group_of_each(study: Study, cuts: Floats) -> Array:
-    score = study.scores.at(0)
-    return np.asarray(score.comparable(0, cuts[~np.isnan(cuts)]).searchsorted(score.values[0]))
+def _best_cut(cohort: Cohort, score: Scores) -> tuple[Floats, Floats]:
+    """The cut, if any lies in the middle of the score, and the share below each that was tried."""
+    rank = score.ranks().rank[0].astype(np.intp)
+    weight = np.bincount(rank, cohort.weight)
+    share = weight.cumsum() / weight.sum()
+    tried = np.flatnonzero((weight > 0) & (np.abs(share - 0.5) <= 0.5 - LEAST_SHARE + 1e-10))
+    best = tried[[log_rank_at_each_cut(cohort, rank)[tried].argmax()]] if len(tried) else tried
+    return score.thresholds[1:][best], share[tried]
+
+
+def _group_of_each(score: Scores, cuts: Floats) -> Array:
+    return np.asarray(score.comparable(0, cuts).searchsorted(score.values[0]))
 
 
 def split_behind(risks: Ledger) -> list[RiskGroupAnalysis]:
@@ -191,7 +294,8 @@ def reason_for_censoring(splits: list[RiskGroupAnalysis]) -> str:
     if all(each.follows_score is None for each in splits):
         return ""
     found = sum(bool(each.follows_score) for each in splits)
-    some = f" in {found} of {len(splits)} imputations, while the rest kept Kaplan–Meier"
+    members = "repeats" if splits[0].spec.repeats > 1 else "imputations"
+    some = f" in {found} of {len(splits)} {members}, while the rest kept Kaplan–Meier"
     return (
         f", since a test found {'no clear ' * (not found)}dependence of censoring on the "
         f"score inside the groups (p {'<' if found else '≥'} {_TEST_LEVEL})"
@@ -199,14 +303,30 @@ def reason_for_censoring(splits: list[RiskGroupAnalysis]) -> str:
 
 
 def hazard_ratios(risks: Ledger) -> Ledger:
-    """For `Ledger.derive`: each group but the lowest against the lowest."""
+    """Each group but the first, against the lowest group that has events in every data set."""
+    splits = split_behind(risks)
+    events = np.min([each.of_each_group("n_events") for each in splits], axis=0)
+    references = (events.reshape(-1, splits[0].count) > 0).argmax(axis=1).tolist()
+    return risks.derive(partial(_against, references=references))
+
+
+def _against(risks: Ledger, references: list[int]) -> Ledger:
     (split,) = split_behind(risks)
-    nobody = np.full((2, split.count - 1), np.nan)
-    found = [each.log_hazard_ratios() if each else nobody for each in split.comparisons]
-    value, se = np.concatenate(found, axis=1)[:, :, None]
-    if split.spec.inference is None:
-        se = se * np.nan
+    found = np.full((len(references), 2, split.rule.count), np.nan)
+    note = np.full((len(references), split.count), "", object)
+    for cell, (study, division) in enumerate(zip(split.whole.cells, split.divisions, strict=True)):
+        if study:
+            found[cell] = division.comparison(study).log_hazard_ratios(references[cell])
+        if references[cell]:
+            text = "group {group} is the reference, as no lower group has events"
+            note[cell] = boxed(Message("other_reference", text, group=references[cell] + 1))
+            found[cell, 0, references[cell]] = 0
     rows = np.flatnonzero(risks.labels["group"].codes > 0)
+    value, se = found[:, :, 1 : split.count].swapaxes(0, 1).reshape(2, -1, 1)
+    note = np.where(np.isnan(value), boxed(_NO_RATIO), note.reshape(-1, 1)[rows])
+    add_note(note, split.rule.best & ~np.isnan(value), OPTIMISTIC)
+    if split.study.cohort.folds and split.spec.repeats == 1:
+        se = se * np.sqrt(FOLD_VARIANCE)
     ones, counts = np.ones(value.shape), np.zeros(value.shape, int)
     return Ledger(
         analysis=split,
@@ -214,9 +334,9 @@ def hazard_ratios(risks: Ledger) -> Ledger:
         times=np.array([np.inf]),
         scale=np.full(len(rows), "log"),
         estimate=np.exp(value),
-        se=np.exp(value) * se,
+        se=np.exp(value) * (se if split.spec.inference else np.nan),
         denominator=ones,
-        note=np.where(np.isnan(value), boxed(_NO_RATIO), boxed("")),
+        note=note,
         n_cases=counts,
         n_controls=counts,
         freedom=ones * np.inf,
