@@ -75,6 +75,7 @@ def entering(s):
 
 @pytest.mark.parametrize("tied", [False, True])
 @pytest.mark.parametrize("model", [*models.FITTED[:2], models.by_score, models.cox_by_rank, "late"])
+@pytest.mark.usefixtures("uncorrected")
 def test_each_group_is_the_literal_share_under_its_own_weights(model, tied):
     s = draw(56, 3, tied=tied, competing=True)
     entry, surv = entering(s) if model == "late" else (None, s.surv)

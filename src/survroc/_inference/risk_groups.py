@@ -23,10 +23,12 @@ from survroc._hazards.cox_fit import ConvergenceError
 from survroc._hazards.dependence import any_dependence, censoring_on_rank
 from survroc._hazards.group_tests import ChiSquared, GroupComparison
 from survroc._inference.analysis import Analysis
-from survroc._inference.corrections import FOLD_VARIANCE
+from survroc._inference.corrections import FOLD_VARIANCE, Correction
 from survroc._inference.ledger import Ledger, add_note
-from survroc._measures.brier import EventShare, event_share
+from survroc._inference.run import run
+from survroc._measures.brier import EventShare
 from survroc._measures.measure import Measure, Value
+from survroc._measures.probabilities import event_share
 from survroc._weights.study import OnDemand, Study, on_demand
 from survroc._weights.weights import Weights
 
@@ -235,7 +237,7 @@ class RiskGroupAnalysis(Analysis):
             definitions = study.cases, study.controls, study.censoring
             study = Study(study.cohort, study.scores, times, *definitions)
         spec = replace(self.spec, inference=self.spec.inference and "influence")
-        return Analysis(spec, [study], {}, self.names, times).run(GroupRisk())
+        return run(Analysis(spec, [study], {}, self.names, times), GroupRisk())
 
 
 def _score(study: Study, in_folds: bool) -> Scores:
@@ -325,9 +327,8 @@ def _against(risks: Ledger, references: list[int]) -> Ledger:
     value, se = found[:, :, 1 : split.count].swapaxes(0, 1).reshape(2, -1, 1)
     note = np.where(np.isnan(value), boxed(_NO_RATIO), note.reshape(-1, 1)[rows])
     add_note(note, split.rule.best & ~np.isnan(value), OPTIMISTIC)
-    if split.study.cohort.folds and split.spec.repeats == 1:
-        se = se * np.sqrt(FOLD_VARIANCE)
-    ones, counts = np.ones(value.shape), np.zeros(value.shape, int)
+    doubled = bool(split.whole.study.cohort.folds) and split.spec.repeats == 1
+    se, counts = se * np.sqrt(FOLD_VARIANCE if doubled else 1), np.zeros(value.shape, int)
     return Ledger(
         analysis=split,
         labels={name: label.take(rows) for name, label in risks.labels.items()},
@@ -335,10 +336,8 @@ def _against(risks: Ledger, references: list[int]) -> Ledger:
         scale=np.full(len(rows), "log"),
         estimate=np.exp(value),
         se=np.exp(value) * (se if split.spec.inference else np.nan),
-        denominator=ones,
         note=note,
         n_cases=counts,
         n_controls=counts,
-        freedom=ones * np.inf,
-        stretch=ones,
+        applied=counts + Correction.FOLDS * doubled,
     )

@@ -24,6 +24,7 @@ from survroc._inference.risk_groups import (
     reason_for_censoring,
     split_behind,
 )
+from survroc._inference.run import run
 from survroc._io.text import Columns
 from survroc._results import risk_group_plots
 from survroc._results.definitions import Definitions, define
@@ -103,7 +104,7 @@ class RiskGroups(Result):
             within=strata.format(within.count) if within else None,
             groups=f"{by.count:,} subgroups, each analysed on its own" if by else None,
         )
-        return cls._from(split.run(GroupRisk()), stated)
+        return cls._from(run(split, GroupRisk()), stated)
 
     @classmethod
     def _from(cls, ledger: Ledger, definitions: Definitions) -> Self:

@@ -24,6 +24,7 @@ def check(model, s):
 
 
 @pytest.mark.parametrize("model", [models.by_score, models.kaplan_meier, models.cox_by_rank])
+@pytest.mark.usefixtures("uncorrected")
 def test_everyone_closes_together(model):
     check(model, closed((END, END), tied=True))
 

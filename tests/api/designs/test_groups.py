@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.special import expit, logit
 
 import survroc as sr
@@ -49,7 +50,7 @@ def test_groups_are_independent_and_scores_are_paired():
 @pytest.mark.parametrize("entry", IN_R["meta"].values(), ids=IN_R["meta"])
 def test_the_twin_agrees_with_metafor(entry):
     logits = np.array(entry["value"]), np.array(entry["variance"])
-    pooled = pooling.hartung_knapp(*logits)
+    pooled = pooling.hartung_knapp(*logits, floor=False)
     assert_close(pooling.between_variance(*logits), entry["between_variance"], 1e-7)
     assert_close(pooled.limits(), [entry["lower"], entry["upper"]], 1e-7)
 
@@ -62,8 +63,12 @@ def test_meta_analysis_agrees_with_score_and_metafor(entry):
     assert_close(logit(result.estimate[:, 0]), entry["value"])
     pooled = result.meta_analysis()
     # Score's errors differ from ours by a term of order 1/n.
-    for name in "estimate", "lower", "upper":
-        assert_close(getattr(pooled, name), expit(entry[name]), 1e-3, name)
+    assert_close(pooled.estimate, expit(entry["estimate"]), 1e-3)
+    # metafor's error may fall below the fixed effect's, and ours stops there.
+    _, variances = on_logit_scale(result.estimate[:, 0], result.se[:, 0])
+    least = stats.t.ppf(0.975, len(variances) - 1) / np.sqrt(np.sum(1 / variances))
+    reach = max(entry["upper"] - entry["estimate"], least) * np.array([-1, 1])
+    assert_close(np.ravel([pooled.lower, pooled.upper]), expit(entry["estimate"] + reach), 1e-3)
     assert_close(pooled.i_squared, entry["i_squared"], 1e-3)
     # metafor's prediction limits take τ² as known, and ours do not.
     theirs = expit(entry["prediction_upper"]) - expit(entry["prediction_lower"])

@@ -58,6 +58,7 @@ def test_a_baseline_score(twin):
 
 
 @each_twin("auc", "brier")
+@pytest.mark.usefixtures("uncorrected")
 def test_visits_and_contrasts_between_landmarks(twin):
     s = draw(70, 2, tied=True)
     subject, day, marker = visits(s)

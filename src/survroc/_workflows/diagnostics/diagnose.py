@@ -11,6 +11,7 @@ from survroc._base.messages import by_code
 from survroc._data.factor import Factor
 from survroc._inference.analysis import Analysis
 from survroc._inference.ledger import Ledger
+from survroc._inference.run import run
 from survroc._measures.auc import Auc
 from survroc._results.definitions import define
 from survroc._workflows.diagnostics import balance, bandwidths, counts, influence, weighting
@@ -61,7 +62,7 @@ def diagnose(
     analysis = prepare(surv, scores, times, **options).using(inference="influence")
     _SCORES.check(len(analysis.names))
     named = read_groups(groups, analysis.study.cohort.subjects)
-    auc = analysis.run(Auc())
+    auc = run(analysis, Auc())
     with np.errstate(all="ignore"):
         cells = analysis.each(lambda cell: _examine(auc, cell, named), len(analysis.cells))
         reversals = reversed_scores(auc)
