@@ -52,12 +52,14 @@ class Options(TypedDict, total=False):
     n_jobs: int | None
 
 
-def specify(options: Options) -> Specification:
+def specify(options: Options, time_name: str = "times") -> Specification:
     """Check every option that is not a column."""
     if not Options.__optional_keys__.issuperset(options):
-        unknown = options.keys() - Options.__optional_keys__
-        known = ", ".join(Options.__annotations__)
-        raise TypeError(f"There is no argument `{min(unknown)}`. The shared options are {known}.")
+        unknown = min(options.keys() - Options.__optional_keys__)
+        hint = f"The shared options are {', '.join(Options.__annotations__)}."
+        if unknown in ("time", "times", "tau", "horizon", "horizons", "at"):
+            hint = f"Give the horizons as `{time_name}`."
+        raise TypeError(f"There is no argument `{unknown}`. {hint}")
     return Specification.of(**{name: value for name, value in options.items() if name in _CHOICES})
 
 
@@ -66,6 +68,7 @@ def prepare(
     scores: Any,
     times: Any,
     name: str = "scores",
+    /,
     *,
     probabilities: bool = False,
     time_name: str = "times",
@@ -75,7 +78,7 @@ def prepare(
 
     With `NO_SCORES`, the rest is checked and sorted, ready for `Study.with_scores`.
     """
-    specification = specify(options)
+    specification = specify(options, time_name)
     subjects = Subjects(surv, *map(options.get, _DESIGN))
     horizons = subjects.times(times, time_name)
     given = None

@@ -94,7 +94,7 @@ def risk_groups(
         where += ", or nearly so" * rule.best
         text = "{@score} has one value{where}, so it makes no groups. Give a score that varies."
         raise ValueError(Message("constant_score", text, where=where))
-    return RiskGroups._of(split.with_default_censoring() if by_default else split)
+    return RiskGroups._of_split(split.with_default_censoring() if by_default else split)
 
 
 def _read_rule(cuts: Any, groups: Any) -> Rule:

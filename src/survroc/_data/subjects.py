@@ -262,4 +262,9 @@ def read_horizons(times: Any, name: str = "times") -> Floats:
     if columns.is_single(times):
         times = [times]
     limits.HORIZONS.check(len(times))
-    return columns.non_negative(times, name).copy()
+    horizons = columns.as_floats(columns.as_array(times, name), name)
+    if not np.isfinite(horizons).all():
+        text = "{name:argument} has {fault}. Give finite times, in the unit of follow-up."
+        fault = columns.at_fault(~np.isfinite(horizons), "missing or infinite")
+        raise ValueError(Message("horizon_not_finite", text, name=name, fault=fault))
+    return columns.non_negative(horizons, name).copy()

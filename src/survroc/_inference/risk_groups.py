@@ -232,10 +232,9 @@ class RiskGroupAnalysis(Analysis):
 
     def risks_at(self, cell: int, times: Floats) -> Ledger:
         """One cell's risk at other times. Its limits never wait for a bootstrap."""
-        study = self.cells[cell]
-        if study:
-            definitions = study.cases, study.controls, study.censoring
-            study = Study(study.cohort, study.scores, times, *definitions)
+        own = self.cells[cell]
+        assert own
+        study = Study(own.cohort, own.scores, times, own.cases, own.controls, own.censoring)
         spec = replace(self.spec, inference=self.spec.inference and "influence")
         return run(Analysis(spec, [study], {}, self.names, times), GroupRisk())
 
@@ -327,12 +326,14 @@ def _against(risks: Ledger, references: list[int]) -> Ledger:
     value, se = found[:, :, 1 : split.count].swapaxes(0, 1).reshape(2, -1, 1)
     note = np.where(np.isnan(value), boxed(_NO_RATIO), note.reshape(-1, 1)[rows])
     add_note(note, split.rule.best & ~np.isnan(value), OPTIMISTIC)
-    doubled = bool(split.whole.study.cohort.folds) and split.spec.repeats == 1
+    subjects = split.whole.study.cohort.subjects
+    first_landmark = 0 if subjects.landmarks is None else subjects.landmarks.min()
+    doubled = bool(subjects.folds) and split.spec.repeats == 1
     se, counts = se * np.sqrt(FOLD_VARIANCE if doubled else 1), np.zeros(value.shape, int)
     return Ledger(
         analysis=split,
         labels={name: label.take(rows) for name, label in risks.labels.items()},
-        times=np.array([np.inf]),
+        times=subjects.surv.time.max(keepdims=True) - first_landmark,
         scale=np.full(len(rows), "log"),
         estimate=np.exp(value),
         se=np.exp(value) * (se if split.spec.inference else np.nan),

@@ -7,6 +7,7 @@ import numpy as np
 from survroc._base.messages import Message
 from survroc._results import plots
 from survroc._results.captions import cell_name, p_text
+from survroc._results.table import rows_where
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,30 +21,35 @@ _ROW, _AXIS = 11, 36
 
 
 def draw(result: "RiskGroups", ax: "Axes | None", survival: bool) -> "Axes":
-    split = result._splits[0]
-    competing = bool(split.study.cohort.surv.competing_causes)
+    competing, count = result._competing, result._splits[0].count
     if survival and competing:
         text = "With competing events, 1 − risk is not survival. Leave out {@survival}."
         raise ValueError(Message("survival_with_competing", text))
     unit, origin = result.definitions.unit, " from the landmark" * ("landmark" in result.labels)
     x_label = f"Time{origin}" + f" ({unit})" * bool(unit)
     y_label = "Survival" if survival else "Cumulative incidence" if competing else "Observed risk"
-    panels = [
-        plots.axes(each, x_label, y_label) for each in plots.panels(ax, len(split.whole.cells))
-    ]
-    highest = max(_panel(result, p, panel, survival) for p, panel in enumerate(panels))
+    labels = {name: label.values for name, label in result._ledger.labels.items()}
+    rows = np.flatnonzero(rows_where(labels, result._only))
+    cells = np.split(rows, np.flatnonzero(np.diff(rows // count)) + 1)
+    panels = [plots.axes(each, x_label, y_label) for each in plots.panels(ax, len(cells))]
+    test, highest = result.test._columns(), 0.0
+    for place, (panel, own) in enumerate(zip(panels, cells, strict=True)):
+        cell = {name: test[name] for name in ("subgroup", "landmark") if name in test}
+        plots.title(panel, cell_name(cell, place))
+        p = test["p_value"][place]
+        title = "" if np.isnan(p) else f"{p_text(p)} ({test['test'][place]})"
+        highest = max(highest, _panel(result, own.tolist(), panel, survival, title))
     for panel in panels:
         panel.set_ylim(0, 1.02 if survival else min(1.02, 1.25 * highest or 1))
     return panels[0]
 
 
-def _panel(result: "RiskGroups", place: int, ax: "Axes", survival: bool) -> float:
+def _panel(result: "RiskGroups", rows: list[int], ax: "Axes", survival: bool, title: str) -> float:
     """Returns the highest risk drawn."""
     from matplotlib.ticker import MaxNLocator
 
-    count = result._splits[0].count
-    colours, drawn, end, highest = {}, [], 0.0, 0.0
-    for row in range(place * count, (place + 1) * count):
+    groups, colours, end, highest = result._ledger.labels["group"].values, {}, 0.0, 0.0
+    for row in rows:
         curve = result._curve(row)
         if not len(curve["time"]):
             continue
@@ -51,16 +57,11 @@ def _panel(result: "RiskGroups", place: int, ax: "Axes", survival: bool) -> floa
         x = curve["time"][order].repeat(2)[1:]
         y, lower, upper = (curve[n][order].repeat(2)[:-1] for n in ("estimate", "lower", "upper"))
         end, highest = max(end, x[-1]), max(highest, y.max())
-        drawn.append((x, y))
         if survival:
             y, lower, upper = 1 - y, 1 - upper, 1 - lower
-        label = f"{result.labels['group'][row]}: {result._ranges[row]}"
-        colours[row] = plots.series(ax, x, y, label)
-        if count <= _MOST_BANDS:
+        colours[row] = plots.series(ax, x, y, f"{groups[row]}: {result._ranges[row]}")
+        if len(rows) <= _MOST_BANDS:
             plots.band(ax, x, lower, upper, colours[row])
-    test = result.test._columns()
-    labels = {name: test[name] for name in result.labels if name != "group"}
-    ax.set_title(plots.literal(cell_name(labels, place)), loc="left", fontsize="medium")
     if not colours:
         return highest
     end = end or 1
@@ -69,7 +70,7 @@ def _panel(result: "RiskGroups", place: int, ax: "Axes", survival: bool) -> floa
     ax.set_xticks(ticks)
     ax.set_xlim(-0.04 * end, 1.02 * end)
 
-    def write(text: str, line: int, x: float | None, colour: str = "black") -> None:
+    def write(text: str, line: int, x: float | None, colour: str | None = None) -> None:
         """In a line of the table: under a tick or, without one, in the margin."""
         ax.annotate(
             text,
@@ -86,14 +87,8 @@ def _panel(result: "RiskGroups", place: int, ax: "Axes", survival: bool) -> floa
 
     write("Number at risk", 0, None)
     for line, (row, colour) in enumerate(colours.items(), 1):
-        write(str(result.labels["group"][row]), line, None, colour)
+        write(str(groups[row]), line, None, colour)
         for tick, number in zip(ticks, result._n_at_risk(row, ticks), strict=True):
             write(f"{number:,}", line, tick, colour)
-    # Curves that rise at once would run through a legend on the left.
-    corners = ("upper right", "lower left") if survival else ("lower right", "upper left")
-    early = max(risk[time <= end / 3].max(initial=0) for time, risk in drawn)
-    corner = corners[0] if early > 0.8 * (1 if survival else highest) else corners[1]
-    p = test["p_value"][place]
-    title = "" if np.isnan(p) else f"{p_text(p)} ({test['test'][place]})"
-    plots.legend(ax, corner, title, room=_ROW * (len(colours) + 1.5))
+    plots.legend(ax, title=title, room=_ROW * (len(colours) + 1.5))
     return highest

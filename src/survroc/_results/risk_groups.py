@@ -1,8 +1,6 @@
 """The observed risk in groups of a score."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,10 +12,10 @@ from survroc._data import columns
 from survroc._data.surv import EVENT
 from survroc._hazards.best_cut import p_of_maximum
 from survroc._inference.chi_squared import pooled_test
-from survroc._inference.combinations import contrasts
-from survroc._inference.ledger import Ledger
+from survroc._inference.ledger import Ledger, add_note
 from survroc._inference.pooling import on_scale
 from survroc._inference.risk_groups import (
+    OPTIMISTIC,
     GroupRisk,
     RiskGroupAnalysis,
     hazard_ratios,
@@ -27,36 +25,35 @@ from survroc._inference.risk_groups import (
 from survroc._inference.run import run
 from survroc._io.text import Columns
 from survroc._results import risk_group_plots
-from survroc._results.definitions import Definitions, define
-from survroc._results.estimates import Estimates, MetaAnalysis
-from survroc._results.table import Result, Table, long_columns
+from survroc._results.captions import p_text
+from survroc._results.definitions import define
+from survroc._results.estimates import Estimates, ledger_columns
+from survroc._results.table import Table, stacked
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # More steps than this in one curve are finer than a plot can show.
 _MOST_STEPS = 400
-_OF_A_CURVE = ("time", "estimate", "lower", "upper")
+_OF_A_CURVE = ("time", "estimate", "se", "lower", "upper", "n_at_risk", "note")
 _NO_TEST = Message(
     "no_group_test", "undefined: no event happens while two groups are followed; use other {@cuts}"
 )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class RiskGroups(Result):
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class RiskGroups(Estimates):
     """The observed risk of each risk group. Groups are numbered from 1, in rising order.
 
-    `to_frame()` has a row for each group and horizon. With `by=`, its groups are the `subgroup`.
+    Its rows are the groups, in each `subgroup` of `by=` and at each landmark. `contrasts()` gives
+    differences in risk, and `meta_analysis()` pools each `risk_group` over the subgroups.
 
     Attributes
     ----------
-    times : ndarray
-    estimate, se, lower, upper, n_at_risk, note : ndarray
-        Shaped (rows, times), with a row for each group, in each subgroup and at each landmark.
+    range, n, n_events, n_at_risk : ndarray
+        Each group's scores in words, its size, and its counts at each horizon.
     predicted : ndarray or None
-        Shaped likewise: the mean predicted risk, if the score is a risk for each horizon.
-    labels : dict of ndarray
-        Each row's "group", and its "subgroup" and "landmark" if there are any.
+        The mean predicted risk, if the score is a risk for each horizon.
     cuts : ndarray
         A score equal to a cut is in the lower group. With subgroups or landmarks, `cuts` has a row
         and `p_value` an entry for each row of `test`. Pooled imputations give their mean cuts.
@@ -66,29 +63,19 @@ class RiskGroups(Result):
     test : Table
         The `test` by name, with its `statistic`, `df` and `p_value`.
     hazard_ratios : Table
-        Each higher `group` against the lowest: `hazard_ratio`, `lower`, `upper` and `p_value`.
+        Each higher `group` against the lowest: `estimate`, `lower`, `upper` and `p_value`. `time`
+        is the end of follow-up, all of which they use.
     """
 
-    times: Floats
-    estimate: Floats
-    se: Floats
-    lower: Floats
-    upper: Floats
-    n_at_risk: Array
-    note: Array
-    labels: Mapping[str, Array]
-    definitions: Definitions
-    _risks: Estimates
     # The score was negated, so its ranges are worded on the scale that it had before.
     _negated: bool = False
     # The test's statistics with the outcomes shuffled, shaped (permutations, rows of `test`).
     _permuted: Floats | None = None
 
     @classmethod
-    def _of(cls, split: RiskGroupAnalysis) -> Self:
-        stated = define(split, compares_scores=False)
-        subjects = split.whole.study.cohort.subjects
-        within, by = subjects.within, subjects.by
+    def _of_split(cls, split: RiskGroupAnalysis) -> Self:
+        stated, whole = define(split, compares_scores=False), split.whole.study
+        within, by = whole.cohort.subjects.within, whole.cohort.subjects.by
         strata = "the test and hazard ratios compare subjects within each of {:,} strata"
         latest = f"the groups are those of the score at {split.times.max():g}"
         rule = "a score equal to a cut is in the lower group"
@@ -98,33 +85,54 @@ class RiskGroups(Result):
             rule = f"scores are cut within each fold; {rule}"
         stated = replace(
             stated,
-            scores=latest if len(split.whole.study.scores.layers) > 1 else None,
+            scores=latest if len(whole.scores.layers) > 1 else None,
             censoring=stated.censoring + reason_for_censoring([split]),
             threshold_rule=rule,
             within=strata.format(within.count) if within else None,
             groups=f"{by.count:,} subgroups, each analysed on its own" if by else None,
         )
-        return cls._from(run(split, GroupRisk()), stated)
+        risks = run(split, GroupRisk())
+        add_note(risks.note, split.rule.best & ~np.isnan(risks.estimate), OPTIMISTIC)
+        return cls._from(risks, GroupRisk.label, stated)
 
-    @classmethod
-    def _from(cls, ledger: Ledger, definitions: Definitions) -> Self:
-        risks = Estimates._from(ledger, GroupRisk.label, definitions)
-        at_risk = [_at_risk(ledger, cell, ledger.times) for cell in range(len(ledger.estimate))]
-        numbers = risks.estimate, risks.se, risks.lower, risks.upper, np.array(at_risk)
-        return cls(risks.times, *numbers, risks.note, risks.labels, definitions, risks)
+    def _tabulate(self, ledger: Ledger) -> dict[str, Array]:
+        data, splits, times = ledger_columns(ledger), split_behind(ledger), ledger.times
+        n, predicted = (
+            np.mean([each.of_each_group(name) for each in splits], axis=0)
+            for name in ("n", "predicted")
+        )
+        return {
+            **{name: data[name] for name in ("score", *ledger.labels)},
+            "range": _ranges(splits, self._negated).repeat(len(times)),
+            "n": n.round().astype(int).repeat(len(times)),
+            **{name: data[name] for name in ("time", "estimate", "se", "lower", "upper")},
+            **({} if np.isnan(predicted).all() else {"predicted": predicted.ravel()}),
+            "n_events": data["n_cases"],
+            "n_at_risk": np.ravel([_at_risk(splits, cell, times) for cell in range(len(n))]),
+            "note": data["note"],
+        }
+
+    @property
+    def predicted(self) -> Any:
+        return self["predicted"] if "predicted" in self._data else None
 
     @property
     def cuts(self) -> Floats:
-        return read_only(self._cuts if self._splits[0].whole.labels else self._cuts[0])
-
-    @lazy
-    def predicted(self) -> Floats | None:
-        means = np.mean([each.of_each_group("predicted") for each in self._splits], axis=0)
-        return None if np.isnan(means).all() else read_only(means)
+        cuts = _mean_cuts(self._splits)
+        return read_only(cuts if self._splits[0].whole.labels else cuts[0])
 
     @property
     def p_value(self) -> Any:
         return self.test.p_value
+
+    @property
+    def caption(self) -> str:
+        """What the table or plot shows, how its groups were cut, and whether they differ."""
+        rule, test = str(self.definitions.threshold_rule), self.test._columns()
+        sentences = [super().caption, f"{rule[0].upper()}{rule[1:]}."]
+        if len(test["test"]) == 1 and not np.isnan(p := test["p_value"][0]):
+            sentences.append(f"Test of no difference ({test['test'][0]}): {p_text(p)}.")
+        return " ".join(sentences)
 
     @lazy
     def test(self) -> Table:
@@ -138,73 +146,28 @@ class RiskGroups(Result):
             as_large = (self._permuted >= statistic * (1 - 1e-9)).sum(axis=0)
             p_value = (1 + as_large) / (1 + len(self._permuted)) + 0 * statistic
             suffix += ", permutation"
-        names = [name + suffix for name, _ in found[0]]
         data = {
-            **{name: self.labels[name][:: split.count] for name in self.labels if name != "group"},
-            "test": np.array(names, object),
+            **{n: each.values[:: split.count] for n, each in split.labels.items() if n != "group"},
+            "test": np.array([name + suffix for name, _ in found[0]], object),
             "statistic": statistic,
             "df": df.max(axis=0).astype(int),
             "p_value": p_value,
             "note": np.where(np.isnan(p_value), boxed(_NO_TEST), boxed("")),
         }
         title = "Test of no difference between the groups"
-        return Table(title, data, self.definitions, not split.whole.labels)
+        return self._part(Table(title, data, self.definitions, not split.whole.labels))
 
     @lazy
     def hazard_ratios(self) -> Table:
         ledger = hazard_ratios(self._ledger)
-        data = long_columns(ledger, "hazard_ratio")
-        logarithm, variance = on_scale(ledger)
-        se = np.sqrt(np.where(variance > 0, variance, np.nan))
-        data["p_value"] = self._after_search(ledger.student.two_sided(logarithm / se)[:, 0])
+        data, (logarithm, variance) = ledger_columns(ledger), on_scale(ledger)
+        z = logarithm / np.sqrt(np.where(variance > 0, variance, np.nan))
+        data["p_value"] = self._after_search(ledger.student.two_sided(z)[:, 0])
         data["note"] = data.pop("note")
-        del data["se"]
-        competing = ledger.analysis.study.cohort.surv.competing_causes
-        title = (
-            f"{'Cause-specific hazard' if competing else 'Hazard'} ratios against the lowest group"
-        )
-        return Table(title, data, self.definitions, False)
-
-    def _after_search(self, p_values: Floats) -> Floats:
-        """One p-value for each cell, raised to allow for the search if there was one."""
-        if not self._splits[0].rule.best:
-            return p_values
-        tried = (each.tried for each in self._splits[0].divisions)
-        return np.array(list(map(p_of_maximum, p_values, tried)))
-
-    def contrasts(self, reference: Any = None, *, between: str = "group") -> Estimates:
-        """Differences in risk, first minus second, for all pairs or against one `reference`.
-
-        Parameters
-        ----------
-        between : {"group", "subgroup", "landmark"}
-
-        Returns
-        -------
-        Estimates
-        """
-        between = columns.one_of(between, "between", list(self.labels))
-        difference = self._ledger.derive(partial(contrasts, between=between, reference=reference))
-        title = "Difference in observed risk"
-        return self._risks._derived(title, difference, p_value=difference.p_value(), _chance=0.0)
-
-    def band(self) -> Self:
-        """The same risks, with limits that hold at all of `times` at once in each group."""
-        band = self._risks.band()
-        changes = {name: getattr(band, name) for name in ("lower", "upper", "definitions")}
-        return replace(self, _risks=band, **changes)
-
-    def meta_analysis(self) -> MetaAnalysis:
-        """Each `risk_group`'s risk, pooled over the subgroups as by `Estimates.meta_analysis`."""
-
-        def renamed(labels: dict[str, Any]) -> dict[str, Any]:
-            names = {"group": "risk_group", "subgroup": "group"}
-            return {names.get(name, name): label for name, label in labels.items()}
-
-        ledger = self._ledger
-        analysis = replace(ledger.analysis, labels=renamed(ledger.analysis.labels))
-        ledger = replace(ledger, analysis=analysis, labels=renamed(ledger.labels))
-        return Estimates._from(ledger, GroupRisk.label, self.definitions).meta_analysis()
+        del data["n_cases"], data["n_controls"]
+        kind = "Cause-specific hazard" if self._competing else "Hazard"
+        stated = replace(self.definitions, when="up to")
+        return self._part(Table(f"{kind} ratio of each higher group to the lowest", data, stated))
 
     def curves(self) -> Table:
         """The whole step curves: the risk from each event time to the next, with pointwise limits.
@@ -212,14 +175,14 @@ class RiskGroups(Result):
         Returns
         -------
         Table
-            The labels, `time`, `estimate`, `lower`, `upper` and `n_at_risk`. A group with more
-            than 400 event times keeps 400 of them, evenly spread over its events.
+            The labels, `time`, `estimate`, `se`, `lower`, `upper`, `n_at_risk` and `note`. A group
+            with more than 400 event times keeps 400 of them, evenly spread over its events.
         """
-        curves = [self._curve(cell) for cell in range(len(self.estimate))]
+        curves = [self._curve(cell) for cell in range(len(self._ledger.estimate))]
         sizes = [len(curve["time"]) for curve in curves]
-        data = {name: values.repeat(sizes) for name, values in self.labels.items()}
-        data |= {name: np.concatenate([curve[name] for curve in curves]) for name in curves[0]}
-        return Table("Observed risk over time", data, self.definitions, False)
+        labels = {"score": self._ledger.labels["score"]} | self._ledger.labels
+        data = {name: each.values.repeat(sizes) for name, each in labels.items()}
+        return self._part(Table(GroupRisk.label, data | stacked(curves), self.definitions))
 
     def plot(self, ax: "Axes | None" = None, *, survival: bool = False) -> "Axes":
         """The whole step curves with their limits, above a table of the numbers at risk.
@@ -235,17 +198,15 @@ class RiskGroups(Result):
 
     def _curve(self, cell: int) -> dict[str, Array]:
         if not all(each.has_curve(cell) for each in self._splits):
-            return {**dict.fromkeys(_OF_A_CURVE, np.empty(0)), "n_at_risk": np.empty(0, int)}
+            return {name: self._data[name][:0] for name in _OF_A_CURVE}
         times = self._steps(cell)
         ledger = self._ledger.derive(lambda of: split_behind(of)[0].risks_at(cell, times))
-        values = times, *(each[0] for each in (ledger.estimate, *ledger.limits()))
-        curve = dict(zip(_OF_A_CURVE, values, strict=True))
-        curve["n_at_risk"] = self._n_at_risk(cell, times)
-        return {name: column[~np.isnan(curve["estimate"])] for name, column in curve.items()}
+        curve = ledger_columns(ledger) | {"n_at_risk": self._n_at_risk(cell, times)}
+        return {name: curve[name][~np.isnan(curve["estimate"])] for name in _OF_A_CURVE}
 
     def _steps(self, cell: int) -> Floats:
         if not self._splits[0].spec.censoring._traits.any_time:
-            return self.times  # That model has weights at the horizons alone.
+            return self._ledger.times
         cohorts = [study.cohort for each in self._splits if (study := each.cells[cell])]
         events = np.unique(np.concatenate([c.time[c.status == EVENT] for c in cohorts]))
         kept = np.linspace(0, len(events) - 1, min(len(events), _MOST_STEPS)).round().astype(int)
@@ -253,81 +214,94 @@ class RiskGroups(Result):
         return np.asarray(np.unique(np.r_[0, events[kept], end]))
 
     def _n_at_risk(self, cell: int, times: Floats) -> Array:
-        return _at_risk(self._ledger, cell, times)
+        return _at_risk(self._splits, cell, times)
 
-    @property
-    def _ledger(self) -> Ledger:
-        return self._risks._data_for("risk_groups")
+    def _after_search(self, p_values: Floats) -> Floats:
+        """One p-value for each cell, raised to allow for the search if there was one."""
+        if not self._splits[0].rule.best:
+            return p_values
+        tried = (each.tried for each in self._splits[0].divisions)
+        return np.array(list(map(p_of_maximum, p_values, tried)))
+
+    def _part(self, table: Table) -> Table:
+        """The rows of a table over all follow-up that go with this part of a result."""
+        return table._where(**{name: x for name, x in self._only.items() if name != "time"})
 
     @property
     def _splits(self) -> list[RiskGroupAnalysis]:
         return split_behind(self._ledger)
 
-    @lazy
-    def _cuts(self) -> Floats:
-        splits = self._splits
-        cuts = np.full((len(splits), len(splits[0].divisions), splits[0].count - 1), np.nan)
-        for member, split in zip(cuts, splits, strict=True):
-            for own, division in zip(member, split.divisions, strict=True):
-                own[: len(division.cuts)] = division.cuts
-        return np.asarray(np.where((cuts == cuts[0]).all(axis=0), cuts[0], cuts.mean(axis=0)))
+    @property
+    def _competing(self) -> bool:
+        return bool(self._ledger.analysis.study.cohort.surv.competing_causes)
 
     @lazy
     def _ranges(self) -> Array:
-        """Each row's scores in words."""
-        cells = zip(self._cuts, self._splits[0].divisions, strict=True)
-        words = [_ranges(cuts, own.in_folds, self._negated) for cuts, own in cells]
-        return np.array(words, object).ravel()
+        return _ranges(self._splits, self._negated)
 
-    def _data_for(self, method: str) -> Ledger:
-        return self._ledger
+    def _compared(self, method: str) -> Estimates:
+        ledger = self._data_for(method)
+        if method != "meta_analysis":
+            return self
 
-    def _with(self, ledger: Ledger, pooling: str) -> Self:
-        splits = split_behind(ledger)
+        def renamed(labels: dict[str, Any]) -> dict[str, Any]:
+            names = {"group": "risk_group", "subgroup": "group"}
+            return {names.get(name, name): label for name, label in labels.items()}
+
+        analysis = replace(ledger.analysis, labels=renamed(ledger.analysis.labels))
+        ledger = replace(ledger, analysis=analysis, labels=renamed(ledger.labels))
+        return self._derived(self.title, ledger)
+
+    def _with(self, ledger: Ledger, pooling: str | None) -> Self:
+        splits, pooled = split_behind(ledger), super()._with(ledger, pooling)
         named = max(splits, key=lambda each: bool(each.follows_score))
         censoring = define(named, compares_scores=False).censoring + reason_for_censoring(splits)
-        stated = replace(self._risks._pointwise(), censoring=censoring, pooling=pooling)
-        return replace(self._from(ledger, stated), _negated=self._negated)
+        return replace(pooled, definitions=replace(pooled.definitions, censoring=censoring))
 
     def _title(self) -> str:
-        return f"Observed risk by risk group, then {self.hazard_ratios.title.lower()}, and the test"
-
-    def _columns(self) -> Columns:
-        risks, horizons = self._risks._columns(), len(self.times)
-        sizes = [each.of_each_group("n") for each in self._splits]
-        return {
-            **{name: risks[name] for name in ("score", *self.labels)},
-            "range": self._ranges.repeat(horizons),
-            "n": np.mean(sizes, axis=0).round().astype(int).repeat(horizons),
-            **{name: risks[name] for name in ("time", "estimate", "se", "lower", "upper")},
-            **({} if self.predicted is None else {"predicted": self.predicted.ravel()}),
-            "n_events": risks["n_cases"],
-            "n_at_risk": self.n_at_risk.ravel(),
-            "note": risks["note"],
-        }
+        return "Observed risk in each risk group"
 
     def _shown(self) -> list[Columns]:
-        return [self._columns(), self.hazard_ratios._columns(), self.test._columns()]
+        ratios = self.hazard_ratios._columns()
+        name = "cause_specific_hazard_ratio" if self._competing else "hazard_ratio"
+        # Beneath the risks, a second "estimate" would not say what it is.
+        shown = {
+            name if n == "estimate" else n: c for n, c in ratios.items() if n not in ("time", "se")
+        }
+        return [self._data, shown, self.test._columns()]
 
 
-def _at_risk(ledger: Ledger, cell: int, times: Floats) -> Array:
-    counts = [each.at_risk(cell, times) for each in split_behind(ledger)]
-    return np.asarray(np.mean(counts, axis=0).round(), int)
+def _at_risk(splits: list[RiskGroupAnalysis], cell: int, times: Floats) -> Array:
+    return np.asarray(np.mean([each.at_risk(cell, times) for each in splits], axis=0).round(), int)
 
 
-def _ranges(cuts: Floats, in_folds: bool, negated: bool) -> list[str]:
+def _mean_cuts(splits: list[RiskGroupAnalysis]) -> Floats:
+    """Shaped (cells, groups − 1), and ending in NaN where ties leave fewer groups."""
+    cuts = np.full((len(splits), len(splits[0].divisions), splits[0].count - 1), np.nan)
+    for member, split in zip(cuts, splits, strict=True):
+        for own, division in zip(member, split.divisions, strict=True):
+            own[: len(division.cuts)] = division.cuts
+    return np.asarray(np.where((cuts == cuts[0]).all(axis=0), cuts[0], cuts.mean(axis=0)))
+
+
+def _ranges(splits: list[RiskGroupAnalysis], negated: bool) -> Array:
     """Each group's scores in words. A group that ties have removed gets none."""
-    used = cuts[~np.isnan(cuts)]
-    if not len(used):
-        words = ["all"]
-    elif in_folds:
-        shares = 1 - np.r_[0, used, 1] if negated else np.r_[0, used, 1]
-        words = [f"{100 * min(ends):.0f}–{max(ends):.0%} of each fold" for ends in pairwise(shares)]
-    else:
-        used = 0 - used if negated else used
-        digits = next(d for d in range(4, 18) if len({f"{c:.{d}g}" for c in used}) == len(used))
-        shown = [f"{float(f'{cut:.{digits}g}'):.{digits + 4}g}" for cut in used]
-        within, beyond = "≥<" if negated else "≤>"
-        middle = [f"{beyond} {last} to {own}" for last, own in pairwise(shown)]
-        words = [f"{within} {shown[0]}", *middle, f"{beyond} {shown[-1]}"]
-    return words + [""] * (len(cuts) - len(used))
+    ranges = np.full((len(splits[0].divisions), splits[0].count), "", object)
+    for words, cuts, division in zip(ranges, _mean_cuts(splits), splits[0].divisions, strict=True):
+        used = cuts[~np.isnan(cuts)]
+        words[: len(used) + 1] = _in_words(used, division.in_folds, negated)
+    return ranges.ravel()
+
+
+def _in_words(cuts: Floats, in_folds: bool, negated: bool) -> list[str]:
+    if not len(cuts):
+        return ["all"]
+    if in_folds:
+        shares = 1 - np.r_[0, cuts, 1] if negated else np.r_[0, cuts, 1]
+        return [f"{100 * min(ends):.0f}–{max(ends):.0%} of each fold" for ends in pairwise(shares)]
+    cuts = 0 - cuts if negated else cuts
+    digits = next(d for d in range(4, 18) if len({f"{cut:.{d}g}" for cut in cuts}) == len(cuts))
+    shown = [f"{float(f'{cut:.{digits}g}'):.{digits + 4}g}" for cut in cuts]
+    within, beyond = ("≥", "<") if negated else ("≤", ">")
+    middle = [f"{beyond} {last} to {own}" for last, own in pairwise(shown)]
+    return [f"{within} {shown[0]}", *middle, f"{beyond} {shown[-1]}"]
