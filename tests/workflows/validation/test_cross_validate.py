@@ -99,7 +99,8 @@ def test_variance_is_that_within_repeats_and_that_between_them(result, derive):
         )
         for r, folds in enumerate(result.folds)
     ]
-    variance = np.mean([derive(each).se ** 2 for each in repeats], axis=0)
+    # One repeat on its own has twice the variance, for want of others to compare with.
+    variance = np.mean([derive(each).se ** 2 / 2 for each in repeats], axis=0)
     variance += 1.5 * np.var([derive(each).estimate for each in repeats], axis=0, ddof=1)
     assert derive(result.out_of_fold).se ** 2 == pytest.approx(variance)
 
@@ -161,7 +162,7 @@ def test_a_fold_without_cases_is_noted_with_its_repeat():
     found = sr.cross_validate(sr.CoxPH(), X, Y, horizon, repeats=4).out_of_fold
     assert np.isfinite(found.se).all()
     assert "folds left out" in found.note[0, 0]
-    assert "in repeat" in found.note[0, 0]
+    assert "of 4 repeats" in found.note[0, 0]
 
 
 def test_scores_may_differ_by_horizon():
@@ -189,7 +190,10 @@ def test_folds_are_stratified_and_follow_the_seed():
 def test_groups_stay_whole_in_folds_and_resamples(argument):
     found, seen = recorded(repeats=2, bootstrap=sr.Bootstrap(5), **{argument: PATIENT})
     assert len(seen) == 15
-    assert not any(set(PATIENT[train]) & set(PATIENT[test]) for train, test in seen)
+    assert not any(set(PATIENT[train]) & set(PATIENT[test]) for train, test in seen[:10])
+    for train, _ in seen[10:]:
+        copies = np.bincount(train, minlength=N)[PATIENT.argsort()]
+        assert np.array_equal(copies[::2], copies[1::2])
     assert "in 40 clusters" in found.definitions.subjects
 
 
@@ -197,7 +201,7 @@ def test_leaving_one_site_out_gives_the_error_between_sites():
     found = recorded(cv=4, groups=ROWS % 4, **MARGINAL)[0].out_of_fold
     sites = [brute_auc(X[:, 0], 1.0 * (k == ROWS % 4), 0.8, np.ones(N)) for k in range(4)]
     # The two differ by the share of the censoring model, which all sites have in common.
-    assert found.se[0, 0] == pytest.approx(np.std(sites, ddof=1) / 2, rel=0.1)
+    assert found.se[0, 0] == pytest.approx(np.std(sites, ddof=1) * np.sqrt(2 / 4), rel=0.1)
     assert "few clusters" in found.note[0, 0]
 
 
@@ -272,10 +276,9 @@ def test_corrected_estimate_is_the_632_plus_rule():
     found = sr.cross_validate(
         memorise, ROWS, Y, 0.8, cv=2, repeats=1, bootstrap=sr.Bootstrap(20), **MARGINAL
     )
-    for train, test in resamples[3:]:
+    for train, _ in resamples[3:]:
         assert len(train) == N
-        assert np.array_equal(test, np.setdiff1d(ROWS, train))
-    aucs = [brute_auc(X[:, 0], 1.0 * np.isin(ROWS, test), 0.8) for _, test in resamples[3:]]
+    aucs = [brute_auc(X[:, 0], 1.0 * ~np.isin(ROWS, train), 0.8) for train, _ in resamples[3:]]
     weight = 0.632 / (1 - 0.368 * (1 - np.mean(aucs)) / 0.5)
     assert found.apparent.estimate.item() == pytest.approx(1)
     assert found.corrected.estimate.item() == pytest.approx(1 - weight + weight * np.mean(aucs))
@@ -295,7 +298,7 @@ def test_failed_replicates_are_counted(copies, defined):
     models = {"fragile": fragile, "sound": lambda train, surv, test: X[test, 1]}
     found = sr.cross_validate(models, ROWS, Y, 0.8, bootstrap=sr.Bootstrap(40)).corrected
     assert np.isfinite(found.estimate[:, 0]).tolist() == [defined, True]
-    assert f"{len(failures)} of 40 bootstrap replicates gave no AUC" in found.note[0, 0]
+    assert f"{len(failures)} of 40 bootstrap replicates gave no estimate" in found.note[0, 0]
     assert "singular" in found.note[0, 0]
     assert found.note[1, 0] == ""
 
@@ -316,7 +319,7 @@ def test_result_says_what_its_limits_leave_out(result):
         for phrase in ("both test subjects and training sets", "cover both fitting", "2 repeats"):
             assert phrase in text
     assert "leave out its optimism" in repr(result.apparent)
-    assert "leave out that of training sets" in repr(recorded(repeats=1)[0])
+    assert "variance of a mean over folds is doubled" in repr(recorded(repeats=1)[0])
     frame = result.to_frame()
     assert frame["optimism"].to_list() == result.optimism.ravel().tolist()
     assert frame["corrected_upper"].to_list() == result.corrected.upper.ravel().tolist()

@@ -40,7 +40,8 @@ def result():
 def test_each_measure_is_that_of_the_out_of_fold_predictions(result):
     for r, folds in enumerate(result.folds):
         risk = by_hand(folds)
-        brier = sr.brier(S.surv, risk, TIMES, folds=folds)
+        both = {"all": risk, "one": result.predicted(r)["one"].risk_at(TIMES)}
+        brier = sr.brier(S.surv, both, TIMES, folds=folds)
         assert_close(result["brier"].per_repeat[r, 0], brier.estimate[0])
         for h, tau in enumerate(TIMES):
             expected = sr.concordance(S.surv, risk[:, h], tau=tau, folds=folds)
@@ -55,11 +56,13 @@ def test_each_measure_is_that_of_the_out_of_fold_predictions(result):
 
 def test_the_brier_score_has_an_integral_a_null_model_and_contrasts(result):
     repeats = [sr.brier(S.surv, result.predicted(r), TIMES, folds=result.folds[r]) for r in (0, 1)]
-    for derive in (lambda b: b.integrated().contrasts(), lambda b: b.ipa(), lambda b: b.null()):
+    # One repeat alone has twice the variance, except for the null model, which nothing fitted.
+    derived = {lambda b: b.integrated().contrasts(): 2, lambda b: b.ipa(): 2, lambda b: b.null(): 1}
+    for derive, alone in derived.items():
         found, each = derive(result["brier"].out_of_fold), list(map(derive, repeats))
         between = np.var([e.estimate for e in each], axis=0, ddof=1)
         assert_close(found.estimate, np.mean([e.estimate for e in each], axis=0))
-        assert_close(found.se**2, np.mean([e.se**2 for e in each], axis=0) + 1.5 * between)
+        assert_close(found.se**2, np.mean([e.se**2 / alone for e in each], axis=0) + 1.5 * between)
 
 
 def test_calibration_is_pooled_over_the_repeats(result):
@@ -81,8 +84,8 @@ def test_kept_curves_serve_other_measures_and_times(result):
     kept, folds = result.predicted(1), result.folds[1]
     assert_close(kept["all"].risk_at([1.3, 3.7]), by_hand(folds, times=[1.3, 3.7]), 0.02)
     assert_close(
-        sr.net_benefit(S.surv, kept["all"], 5, thresholds=[0.3]).to_frame()["estimate"],
-        sr.net_benefit(S.surv, by_hand(folds)[:, 1], 5, thresholds=[0.3]).to_frame()["estimate"],
+        sr.net_benefit(S.surv, kept["all"], 5, thresholds=[0.3]).upper,
+        sr.net_benefit(S.surv, by_hand(folds)[:, 1], 5, thresholds=[0.3], folds=folds).upper,
     )
     with pytest.raises(ValueError, match="must be below 2"):
         result.predicted(2)
@@ -94,7 +97,6 @@ def test_each_fold_on_its_own(result):
     assert_close(result.per_fold(1).estimate[4], expected.estimate[0])
     assert_close(result.per_fold(1).se[4], expected.se[0])
     assert result["brier"].per_fold().labels["group"].tolist() == [0, 0, 1, 1, 2, 2]
-    assert "fold 2" in repr(result["concordance"])
 
 
 def test_centres_left_out_in_turn_can_be_pooled():
@@ -108,9 +110,10 @@ def test_centres_left_out_in_turn_can_be_pooled():
 @pytest.mark.parametrize("measure", ALL)
 def test_every_measure_prints_and_plots(result, measure):
     own = result[measure]
-    assert own.to_frame()["out_of_fold"].to_list() == own.out_of_fold.estimate.ravel().tolist()
+    assert own.to_frame()["estimate"].to_list() == own.out_of_fold.estimate.ravel().tolist()
     assert f"{own.out_of_fold.estimate[0, 0]:.3f}" in repr(result)
-    assert "fold 1" in own._repr_html_()
+    assert own.caption.startswith("Cross-validated")
+    assert "apparent" in own._repr_html_()
     assert own.plot(Figure().subplots()).lines
 
 

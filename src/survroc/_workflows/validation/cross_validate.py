@@ -1,31 +1,34 @@
 """Refit models in folds, and judge them on the rows that each fit did not see."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from survroc._api.prepare import NO_SCORES, Options, prepare
+from survroc._api.prepare import NO_SCORES, prepare
+from survroc._api.risks import net_benefit
 from survroc._base import limits
 from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.features import read_features
 from survroc._data.fitting import unfitted
+from survroc._data.predictions import HeldOut
+from survroc._data.subjects import Subjects, in_cohorts
 from survroc._data.surv import Surv, as_surv
 from survroc._inference.analysis import Inference
 from survroc._inference.bootstrap import Bootstrap
-from survroc._inference.pooling import over_repeats
+from survroc._results.captions import in_sentence
 from survroc._results.definitions import define
 from survroc._results.estimates import Estimates
 from survroc._weights.cases import Cumulative, Incident
-from survroc._workflows.validation import wording
-from survroc._workflows.validation.measures import Criterion, read_measures
-from survroc._workflows.validation.optimism import correct
-from survroc._workflows.validation.refits import Fits, Predicted, Refitter, out_of_fold
-from survroc._workflows.validation.result import CrossValidation
-from survroc._workflows.validation.splits import Plan, Split, plan_splits
+from survroc._workflows.validation import resampling, wording
+from survroc._workflows.validation.measures import CRITERIA, Judge, read_measures
+from survroc._workflows.validation.refits import Predicted, Refitter, out_of_fold
+from survroc._workflows.validation.result import CrossValidation, mean_of_repeats, useful_clusters
+from survroc._workflows.validation.splits import PREDICTIONS, Plan, Split, plan_splits
 
 # Curves are kept at the horizons and at up to this many quantiles of time, within a total size.
 _MOST_QUANTILES, _MOST_VALUES = 100, 20_000_000
@@ -38,12 +41,15 @@ def cross_validate(
     times: Any,
     *,
     measures: Any = ("auc",),
+    thresholds: Any = None,
     cv: Any = 5,
     repeats: int | None = None,
     seed: int = 0,
     n_jobs: int | None = None,
     groups: Any = None,
     bootstrap: Bootstrap | None = None,
+    correction: str = ".632+",
+    permutations: int | None = None,
     cause_specific: bool = False,
     cases: Cumulative | Incident | None = None,
     controls: str | None = None,
@@ -60,16 +66,17 @@ def cross_validate(
     Parameters
     ----------
     model : estimator, CoxPH, function, or a dict of those
-        A model of scikit-survival, lifelines or xgboost, alone or in a pipeline or search. It is
-        copied, not changed. A function `f(X_train, surv_train, X_test)` returns risk scores or
-        `Curves`. Named models share the splits.
+        As for `fit`. It is copied, not changed. Named models share the splits.
     X : frame, matrix, AnnData or dict of columns
         The models get its rows in the same type, and those of an AnnData as a pandas frame.
     surv, times
         As for `auc`.
-    measures : sequence of {"auc", "concordance", "brier", "calibration"}
-        All come from the same fits, and the AUC is always among them. Concordance is Uno's, with
-        each horizon as `tau`. The last two need a model that predicts risks.
+    measures : sequence of str
+        Any of "concordance" (Uno's C), "harrell" and "antolini", with each horizon as `tau`, and of
+        "brier", "calibration" and "net_benefit", which need a model that predicts risks. All come
+        from the same fits, and "auc" is always among them.
+    thresholds : sequence, optional
+        Those of `net_benefit`.
     cv : int, scikit-learn splitter, or (train, test) pairs of row positions
         A number gives folds stratified by event status. Other splits must test each row once,
         or once in each of several consecutive repeats.
@@ -84,9 +91,13 @@ def cross_validate(
         `joblib.parallel_config` sets.
     groups : column, optional
         Labels, such as a patient or site, whose rows stay in one fold. `groups` and `cluster`
-        each default to the other.
+        each default to the other. Censoring is estimated within each group that is large enough.
     bootstrap : Bootstrap, optional
-        Adds `corrected`, the .632+ AUC, at the cost of one refit for each replicate.
+        Adds each measure `corrected` for optimism, at the cost of one refit for each replicate.
+    correction : {".632+", "harrell"}
+        Harrell's is that of R's `rms::validate`. It stays optimistic for a flexible model.
+    permutations : int, optional
+        Adds `p_value`, by repeating the whole cross-validation this often on shuffled outcomes.
     cause_specific : bool
         Censor competing events for training, for models that cannot take them. The AUC and
         concordance still treat them as competing.
@@ -106,60 +117,174 @@ def cross_validate(
     Efron and Tibshirani (1997). Improvements on cross-validation: the .632+ bootstrap method.
     *Journal of the American Statistical Association* 92, 548–560.
 
+    Simon, Subramanian, Li and Menezes (2011). Using cross-validation to evaluate predictive
+    accuracy of survival risk classifiers based on high-dimensional data. *Briefings in
+    Bioinformatics* 12, 203–214.
+
     Examples
     --------
     >>> import survroc as sr
     >>> gbsg = sr.load_dataset("gbsg")
     >>> y = sr.Surv.right(gbsg["rfstime"], gbsg["status"])
     >>> result = sr.cross_validate(sr.CoxPH(), gbsg[["age", "nodes", "pgr"]], y, times=730)
-    >>> result.apparent.estimate.round(2), result.out_of_fold.estimate.round(2)
+    >>> result.apparent.estimate.round(2), result.estimate.round(2)
     (array([[0.73]]), array([[0.73]]))
     """
     surv, seed = as_surv(surv), columns.whole_number(seed, "seed", 0)
-    criteria, X = read_measures(measures), read_features(X, len(surv))
-    needs_risks = any(each.needs_risks for each in criteria.values())
-    models = _read_models(model, seed)
+    measures, X = read_measures(measures), read_features(X, len(surv))
+    models, reads = _read_models(model, seed), {CRITERIA[name].reads for name in measures}
     surv._time_column.check_order(X, "X").check_order(groups, "groups")
     if groups is not None and len(columns.labels(groups, "groups", len(surv))[1]) < 2:
         raise ValueError("`groups` has one value, so no group can be held out. Leave it out.")
-    options = Options(cases=cases, controls=controls, censoring=censoring, inference=inference)
-    options |= Options(weights=weights, within=within, by=by, level=level, n_jobs=n_jobs)
-    options["cluster"] = groups if cluster is None else cluster
+    options = {"cases": cases, "controls": controls, "censoring": censoring, "level": level}
+    options |= {"inference": inference, "n_jobs": n_jobs, "within": within, "by": by}
+    options |= {"weights": weights, "cluster": groups if cluster is None else cluster}
+
     # A bad option is refused before any model is fitted.
     design = prepare(surv, NO_SCORES, times, **options)
     subjects, horizons, surv = design.study.cohort.subjects, design.times, surv._numeric()
     subjects.time_column.check_order(X, "X")
-    _check_bootstrap(bootstrap, len(design.cells) * len(models) * len(horizons))
     plan = plan_splits(cv, repeats, seed, X, subjects, groups)
-
+    _check_bootstrap(bootstrap, correction, len(design.cells) * len(models) * len(horizons))
+    _check_permutations(permutations, subjects, plan)
+    if thresholds is not None and "net_benefit" not in measures:
+        raise ValueError('`thresholds` are for net benefit. Add "net_benefit" to `measures`.')
+    if "net_benefit" in measures:  # Resamples must share the thresholds, so settle the default.
+        nobody = net_benefit(
+            surv,
+            np.zeros(len(surv)),
+            horizons,
+            thresholds=thresholds,
+            weights=weights,
+            inference=None,
+        )
+        thresholds = np.array(nobody._ledger.labels["threshold"].levels)
     censored = columns.flag(cause_specific, "cause_specific") and bool(surv.competing_causes)
-    if censored and needs_risks:
+    if censored and "risks" in reads:
         raise ValueError(
             "With `cause_specific=True` a model predicts the risk if nobody had a competing event, "
-            "which overstates the real one. For the Brier score and calibration, leave it out and "
-            "use `CoxPH` or a function that gives the cumulative incidence."
+            "which overstates the real one. For measures of risks, leave it out and use `CoxPH` or "
+            "a function that gives the cumulative incidence."
         )
-    outcome = surv
+
+    trained_on = surv
     if censored:
-        outcome = surv._with(status=surv.event.astype(np.int8), cause=None, competing_causes=())
-    grid = _grid_for(surv, horizons, len(models) * (1 + len(plan.folds))) if needs_risks else None
-    refitter = Refitter(models, X, outcome, subjects.weight, horizons, grid, n_jobs)
-    fits = _fit_all(refitter, plan)
-    no_risks = [name for name in models if needs_risks and name not in fits.apparent.curves]
+        trained_on = surv._with(status=surv.event.astype(np.int8), cause=None, competing_causes=())
+    grid = _grid_for(surv, horizons, reads, len(models) * (1 + len(plan.folds)))
+    refitter = Refitter(models, X, trained_on, subjects.weight, horizons, grid, n_jobs)
+    whole, *predicted = _fit_all(refitter, plan)
+    no_risks = [name for name in models if grid is not None and name not in whole.curves]
     if len(no_risks) == len(models):
         raise ValueError(
-            "The Brier score and calibration need risks, but the model gives only scores. Use a "
-            "model with survival curves, or a function that returns `Curves`."
+            "Some of `measures` need risks, but the model gives only scores. Use a model with "
+            "survival curves, or a function that returns `Curves`."
         )
-    fitting = wording.fitting(refitter, fits.apparent.negated, no_risks, censored)
+    fitting = wording.fitting(refitter, whole.negated, no_risks, censored)
 
-    results = {
-        name: _judge(name, each, surv, horizons, options, fits, plan, fitting)
-        for name, each in criteria.items()
-    }
+    if groups is not None or cluster is not None:
+        surv = in_cohorts(surv, cluster if groups is None else groups, horizons.max())
+    options["cluster"] = useful_clusters(groups, by) if cluster is None else cluster
+    judge = Judge(surv, horizons, deepcopy(options), thresholds)
+    results = _judged(measures, judge, whole, predicted, plan, fitting)
     if bootstrap:
-        results["auc"] = _corrected(results["auc"], refitter, bootstrap, fitting)
+        results = _corrected(results, whole, refitter, bootstrap, correction, fitting)
+    if permutations:
+        results = _tested(results, refitter, subjects, permutations, seed)
     return replace(results["auc"], _by_measure=results)
+
+
+def _judged(
+    measures: list[str],
+    judge: Judge,
+    whole: Predicted,
+    predicted: list[Predicted],
+    plan: Plan,
+    fitting: tuple[str, ...],
+) -> dict[str, CrossValidation]:
+    held_out = [HeldOut(folds, judge.surv._cohort, plan.distinct) for folds in plan.folds]
+    results: dict[str, CrossValidation] = {}
+    for name in measures:
+        apparent, ranks = judge(name, whole), CRITERIA[name].reads != "risks"
+        title = in_sentence(apparent.title)
+        stated = wording.stated(apparent.definitions, wording.APPARENT, fitting)
+        apparent = replace(apparent, title=f"Apparent {title}", definitions=stated)
+        repeats = [judge(name, *each) for each in zip(predicted, held_out, strict=True)]
+        mean = mean_of_repeats(repeats, plan, ranks)
+        stated = wording.out_of_fold(mean.definitions, plan, ranks, fitting)
+        mean = replace(mean, title=f"Out-of-fold {title}", definitions=stated)
+        values, seen = (
+            np.array([each._data["estimate"] for each in repeats]),
+            apparent._data["estimate"],
+        )
+        results[name] = CrossValidation(
+            mean.title,
+            mean._data,
+            stated,
+            times=mean.times,
+            out_of_fold=mean,
+            apparent=apparent,
+            _ledger=mean._ledger,
+            _listed=mean._listed,
+            _measure=name,
+            _area=results["auc"].out_of_fold if results else mean,
+            _plan=plan,
+            _judge=judge,
+            _predicted=predicted,
+            _held_out=held_out,
+        )._adding(
+            spread=values.std(axis=0, ddof=1) if len(values) > 1 else seen * np.nan,
+            apparent=seen,
+            optimism=seen - mean._data["estimate"],
+        )
+    return results
+
+
+def _corrected(
+    results: dict[str, CrossValidation],
+    whole: Predicted,
+    refitter: Refitter,
+    bootstrap: Bootstrap,
+    rule: str,
+    fitting: tuple[str, ...],
+) -> dict[str, CrossValidation]:
+    apparent, judge = {name: each.apparent for name, each in results.items()}, results["auc"]._judge
+    ledgers = resampling.correct(apparent, whole, refitter, judge, bootstrap, rule == "harrell")
+    for (name, result), ledger in zip(list(results.items()), ledgers, strict=True):
+        own = define(ledger.analysis, compares_scores=CRITERIA[name].reads != "risks")
+        stated = wording.stated(own, wording.CORRECTIONS[rule], fitting)
+        title = result.title.replace("Out-of-fold", "Optimism-corrected")
+        corrected = Estimates._from(
+            ledger, title, stated, apparent[name]._chance, _listed=result._listed
+        )
+        added = {f"corrected_{n}": corrected._data[n] for n in ("se", "lower", "upper", "note")}
+        result = result._adding(corrected=corrected._data["estimate"], **added)
+        definitions = replace(result.definitions, corrected=stated.inference)  # type: ignore[call-arg]
+        results[name] = replace(
+            result, corrected=corrected, correction=rule, definitions=definitions
+        )
+    return results
+
+
+def _tested(
+    results: dict[str, CrossValidation],
+    refitter: Refitter,
+    subjects: Subjects,
+    count: int,
+    seed: int,
+) -> dict[str, CrossValidation]:
+    first, kept = results["auc"], []
+    judge, null = first._judge, {name: list[Floats]() for name in results}
+    for repeats in resampling.permuted(refitter, first._plan, subjects, count, seed):
+        for name, result in results.items():
+            pairs = zip(repeats, first._held_out, strict=True)
+            values = [judge.values(name, result, each, held_out=known) for each, known in pairs]
+            null[name].append(np.mean(values, axis=0))
+        kept.append([each.at(judge.times) for each in repeats])
+    for name, result in list(results.items()):
+        definitions = replace(result.definitions, permutations=count)  # type: ignore[call-arg]
+        result = replace(result, definitions=definitions, _permuted=kept)
+        results[name] = resampling.with_p_values(result, np.array(null[name]))
+    return results
 
 
 def _read_models(model: Any, seed: int) -> dict[str, Any]:
@@ -171,68 +296,32 @@ def _read_models(model: Any, seed: int) -> dict[str, Any]:
     return models
 
 
-def _grid_for(surv: Surv, horizons: Floats, sets_of_curves: int) -> Floats:
-    count = min(_MOST_QUANTILES, _MOST_VALUES // (len(surv) * sets_of_curves))
-    quantiles = np.quantile(surv.time, np.linspace(0, 1, count), method="lower")
-    return np.unique(np.concatenate([[0] * bool(count), quantiles, horizons]))
+def _grid_for(surv: Surv, horizons: Floats, reads: set[str], sets_of_curves: int) -> Floats | None:
+    """The times at which to keep curves. Antolini's C reads them at each event."""
+    if reads == {"scores"}:
+        return None
+    room = _MOST_VALUES // (len(surv) * sets_of_curves)
+    shares = np.linspace(0, 1, min(_MOST_QUANTILES, room))
+    grid = np.concatenate(
+        [[0] * bool(room), np.quantile(surv.time, shares, method="lower"), horizons]
+    )
+    events = np.unique(surv.time[surv.event & (surv.time <= horizons.max()) & ("curves" in reads)])
+    return np.union1d(grid, events[:: 1 + len(events) // max(room, _MOST_QUANTILES)])
 
 
-def _fit_all(refitter: Refitter, plan: Plan) -> Fits:
+def _fit_all(refitter: Refitter, plan: Plan) -> list[Predicted]:
+    """The predictions of the fit on all rows, then those of each repeat."""
     everyone = np.arange(len(refitter.surv))
     whole = Split(everyone, everyone, "the fit on all rows")
     refits = iter(list(refitter.run(chain([whole], plan), 1 + len(plan), "Folds")))
-    found: list[Predicted] = [next(refits), *out_of_fold(refits, plan)]
+    found = [next(refits), *out_of_fold(refits, plan)]
     with_risks = [name for name in refitter.models if all(name in each.curves for each in found)]
-    found = [
-        each._replace(curves={name: each.curves[name] for name in with_risks}) for each in found
-    ]
-    return Fits(found[0], found[1:])
+    return [each._replace(curves=each.of(with_risks).curves) for each in found]
 
 
-def _judge(
-    name: str,
-    criterion: Criterion,
-    surv: Surv,
-    times: Floats,
-    options: Options,
-    fits: Fits,
-    plan: Plan,
-    fitting: tuple[str, ...],
-) -> CrossValidation:
-    def measured(kind: str, given: Any, folds: Any = None) -> Estimates:
-        analysis = criterion.analysis(surv, given, times, options | Options(folds=folds))
-        analysis = analysis.using(repeats=len(np.unique(plan.folds, axis=0)))
-        return criterion.measured(kind, analysis)
-
-    risks = criterion.needs_risks
-    apparent = measured("Apparent", fits.apparent.given(risks))
-    stated = wording.stated(apparent.definitions, wording.APPARENT, fitting)
-    apparent = replace(apparent, definitions=stated)
-    repeats = [
-        measured("Out-of-fold", each.given(risks), folds)
-        for each, folds in zip(fits.out_of_fold, plan.folds, strict=True)
-    ]
-    stated = wording.out_of_fold(repeats[0].definitions, plan, not risks, fitting)
-    mean = replace(repeats[0], definitions=stated)
-    if len(repeats) > 1:
-        ledgers = [each._data_for("cross_validate") for each in repeats]
-        pooled = over_repeats(ledgers, plan.between_factor, ranks=not risks)
-        mean = mean._with(pooled, wording.pooling(plan, not risks))
-    return CrossValidation(name, mean, apparent, None, plan.folds, mean.definitions, fits, plan)
-
-
-def _corrected(
-    auc: CrossValidation, refitter: Refitter, bootstrap: Bootstrap, fitting: tuple[str, ...]
-) -> CrossValidation:
-    scores_only = replace(refitter, grid=None)
-    ledger = correct(auc.apparent._data_for("bootstrap"), scores_only, bootstrap)
-    stated = wording.stated(define(ledger.analysis), wording.CORRECTED, fitting)
-    corrected = Estimates._from(ledger, "Optimism-corrected AUC", stated, auc.apparent._chance)
-    definitions = replace(auc.definitions, corrected=stated.inference)  # type: ignore[call-arg]
-    return replace(auc, corrected=corrected, definitions=definitions)
-
-
-def _check_bootstrap(bootstrap: Any, estimates: int) -> None:
+def _check_bootstrap(bootstrap: Any, correction: Any, estimates: int) -> None:
+    if columns.one_of(correction, "correction", wording.CORRECTIONS) == "harrell" and not bootstrap:
+        raise ValueError('`correction="harrell"` needs resamples. Add `bootstrap=Bootstrap(200)`.')
     if bootstrap is None:
         return
     if not isinstance(bootstrap, Bootstrap):
@@ -241,3 +330,15 @@ def _check_bootstrap(bootstrap: Any, estimates: int) -> None:
             f"got {bootstrap!r:.80}."
         )
     limits.REPLICATE_CELLS.check(estimates * bootstrap.replicates)
+
+
+def _check_permutations(permutations: Any, subjects: Subjects, plan: Plan) -> None:
+    if permutations is None:
+        return
+    limits.REPLICATES.check(columns.whole_number(permutations, "permutations", 1))
+    PREDICTIONS.check(permutations * plan.folds.size)
+    if subjects.continues is not None:
+        raise ValueError(
+            "The features of start–stop rows belong to their spans of time, so they cannot be "
+            "shuffled. Leave out `permutations`, or use one row for each subject."
+        )

@@ -1,60 +1,117 @@
-"""The measures that `cross_validate` offers, and the options that each of them takes."""
+"""The measures that `cross_validate` offers. Each is the library's own, called on predictions."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
-from survroc._api.prepare import Options, prepare
+import numpy as np
+
+from survroc._api.concordance import concordance
+from survroc._api.discrimination import auc
+from survroc._api.prepare import Options, prepare_risks
+from survroc._api.risks import brier, net_benefit
+from survroc._base import limits
 from survroc._base.types import Floats
 from survroc._data import columns
+from survroc._data.predictions import HeldOut
 from survroc._data.surv import Surv
-from survroc._inference.analysis import Analysis
-from survroc._measures.auc import Auc
-from survroc._measures.brier import Brier
-from survroc._measures.calibration import CalibrationSummary
-from survroc._measures.concordance import Concordance
-from survroc._measures.measure import Measure
-from survroc._results.estimates import BrierEstimates, Estimates
-from survroc._weights.cases import UpToTau
-from survroc._workflows.validation.calibration import CalibrationEstimates
+from survroc._hazards.cox_fit import ConvergenceError
+from survroc._measures.calibration import CalibrationSummary, CalibrationTable
+from survroc._results.calibration import Calibration
+from survroc._results.estimates import Estimates, measured
+from survroc._workflows.validation.refits import Predicted
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CalibrationEstimates(Estimates):
+    """A row for each model and each measure of `Calibration.summary`, which `labels` name."""
+
+    def at(self, time: Any, *, groups: int | None = None) -> Calibration:
+        """The whole result of `calibration` at one of the horizons, with its groups and curve."""
+        places = np.flatnonzero(self.times == columns.number(time, "time"))[:1].tolist()
+        if not places:
+            raise ValueError(f"`time` must be one of the horizons, {self.times.tolist()}.")
+        if groups is not None:
+            limits.THRESHOLDS.check(groups := columns.whole_number(groups, "groups", 1))
+        table = CalibrationTable(groups, None)
+        ledger = self._ledger.derive(lambda of: measured(of.analysis.view(None, places), table))
+        stated = replace(self.definitions, horizons=f"{self.times[places[0]]:g}")
+        return Calibration._from(ledger, self.title, stated, _measure=table)
+
+    def summary(self) -> Estimates:
+        """As `Calibration.summary`."""
+        return replace(self._derived(self.title, self._ledger), _listed=True)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """The curves and quartiles at the latest horizon. `at(time).plot()` draws any other."""
+        return self.at(self.times.max(), groups=4).plot(ax)
+
+
+def _calibration(surv: Surv, risks: Any, times: Floats, **options: Unpack[Options]) -> Estimates:
+    analysis = prepare_risks("Calibration", surv, risks, times, "risks", options)
+    return CalibrationEstimates._of(analysis, CalibrationSummary())
+
+
+def _concordance(method: str, surv: Surv, scores: Any, times: Floats, **options: Any) -> Estimates:
+    return concordance(surv, scores, tau=times, method=method, **options)
 
 
 class Criterion(NamedTuple):
-    """A measure, the kind of result that it gives, and the options that it sets for itself."""
+    """What a measure `reads` ("scores", "curves" or "risks"), and the options that it `ignores`."""
 
-    title: str
-    measure: Measure
-    result: type[Estimates]
-    own: Options
-
-    @property
-    def needs_risks(self) -> bool:
-        return not self.measure.compares_scores
-
-    def analysis(
-        self, surv: Surv, predictions: Mapping[str, Any], times: Floats, options: Options
-    ) -> Analysis:
-        given = options | self.own
-        return prepare(
-            surv, predictions, times, "predictions", probabilities=self.needs_risks, **given
-        )
-
-    def measured(self, kind: str, analysis: Analysis) -> Estimates:
-        return replace(self.result._of(analysis, self.measure), title=f"{kind} {self.title}")
+    function: Callable[..., Estimates]
+    reads: str
+    ignores: tuple[str, ...] = ()
 
 
-_OF_RISKS = Options(cases=None, controls=None, within=None)
-_UP_TO_TAU = Options(cases=UpToTau(), controls=None)
+_OF_PAIRS, _OF_RISKS = ("cases", "controls"), ("cases", "controls", "within")
 CRITERIA = {
-    "auc": Criterion("AUC", Auc(), Estimates, Options()),
-    "concordance": Criterion("Uno's C", Concordance("Uno's C"), Estimates, _UP_TO_TAU),
-    "brier": Criterion("Brier score", Brier(), BrierEstimates, _OF_RISKS),
-    "calibration": Criterion("calibration", CalibrationSummary(), CalibrationEstimates, _OF_RISKS),
+    "auc": Criterion(auc, "scores"),
+    "concordance": Criterion(partial(_concordance, "uno"), "scores", _OF_PAIRS),
+    "harrell": Criterion(partial(_concordance, "harrell"), "scores", (*_OF_PAIRS, "censoring")),
+    "antolini": Criterion(partial(_concordance, "antolini"), "curves", (*_OF_PAIRS, "censoring")),
+    "brier": Criterion(brier, "risks", _OF_RISKS),
+    "calibration": Criterion(_calibration, "risks", _OF_RISKS),
+    "net_benefit": Criterion(net_benefit, "risks", _OF_RISKS),
 }
 
 
-def read_measures(measures: Any) -> dict[str, Criterion]:
+def read_measures(measures: Any) -> list[str]:
     """The AUC always comes first."""
     names = [measures] if columns.is_single(measures) else measures
-    chosen = ["auc", *(columns.one_of(name, "measures", CRITERIA) for name in names)]
-    return {name: CRITERIA[name] for name in chosen}
+    return list(dict.fromkeys(["auc", *(columns.one_of(n, "measures", CRITERIA) for n in names)]))
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Takes any measure of any predictions, always on one outcome and with the same options."""
+
+    surv: Surv
+    times: Floats
+    options: dict[str, Any]
+    thresholds: Any = None
+
+    def __call__(
+        self, measure: str, predicted: Predicted, held_out: HeldOut | None = None, **changes: Any
+    ) -> Estimates:
+        function, reads, ignores = CRITERIA[measure]
+        options = {name: x for name, x in (self.options | changes).items() if name not in ignores}
+        options |= {"thresholds": self.thresholds} if measure == "net_benefit" else {}
+        return function(self.surv, predicted.given(reads, held_out), self.times, **options)
+
+    def values(self, measure: str, like: Estimates, predicted: Predicted, **changes: Any) -> Floats:
+        """Bare estimates, one for each row of `like`. They are NaN for a missing model."""
+        values = np.full(len(like._data["estimate"]), np.nan)
+        predicted = predicted.of(like.names)
+        if not (present := list(predicted.given(CRITERIA[measure].reads))):
+            return values
+        try:
+            found = self(measure, predicted, inference=None, **changes)
+        except ConvergenceError:
+            return values
+        values[np.isin(like._data["score"], present)] = found._data["estimate"]
+        return values

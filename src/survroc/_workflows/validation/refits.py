@@ -1,6 +1,6 @@
 """Fit every model on many training sets, wherever joblib is set to run them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -10,12 +10,12 @@ import joblib
 import numpy as np
 
 from survroc._base.threads import with_progress
-from survroc._base.types import Floats
+from survroc._base.types import Array, Floats
 from survroc._data.curves import ROUNDING, Curves, stacked
 from survroc._data.features import take
 from survroc._data.fitting import current_settings, fit, weight_argument
 from survroc._data.models import gives_time, predict
-from survroc._data.predictions import checked_curves, ranking
+from survroc._data.predictions import HeldOut, checked_curves, ranking
 from survroc._data.surv import Surv
 from survroc._workflows.validation.splits import Plan, Split
 
@@ -31,19 +31,25 @@ class Predicted(NamedTuple):
     negated: list[str]
     failures: dict[str, str]
 
-    def given(self, risks: bool) -> dict[str, Any]:
-        if risks:
-            return self.curves
-        return {
-            name: each[:, 0] if each.shape[1] == 1 else each for name, each in self.scores.items()
-        }
+    def given(self, reads: str, held_out: HeldOut | None = None) -> dict[str, Any]:
+        """For a measure of "scores", of "risks", or of "curves" wherever a model has them."""
+        scores = {n: each[:, 0] if each.shape[1] == 1 else each for n, each in self.scores.items()}
+        found = {"scores": scores, "risks": self.curves, "curves": scores | self.curves}[reads]
+        return {name: held_out.mark(each) if held_out else each for name, each in found.items()}
 
+    def of(self, names: Collection[str]) -> "Predicted":
+        return self._replace(
+            scores={name: each for name, each in self.scores.items() if name in names},
+            curves={name: each for name, each in self.curves.items() if name in names},
+        )
 
-class Fits(NamedTuple):
-    """The predictions of the fit on all rows, and those of each repeat."""
+    def at(self, horizons: Floats) -> "Predicted":
+        """With curves reduced to their risks at the horizons, which take less room."""
+        risks = {name: each.risk_at(horizons) for name, each in self.curves.items()}
+        return self._replace(scores=self.scores | risks, curves={})
 
-    apparent: Predicted
-    out_of_fold: list[Predicted]
+    def rows(self, rows: Array) -> "Predicted":
+        return self._replace(curves={name: each[rows] for name, each in self.curves.items()})
 
 
 @dataclass(frozen=True)
@@ -79,7 +85,7 @@ class Refitter:
 
     def _refit(self, split: Split) -> Predicted:
         found = Predicted({}, {}, [], {})
-        for name in self.models if len(split.test) else ():
+        for name in self.models:
             try:
                 with self.settings():
                     self._add(found, name, split)
@@ -130,7 +136,7 @@ def out_of_fold(refits: Iterator[Predicted], plan: Plan) -> list[Predicted]:
         folds = list(islice(refits, labels.max() + 1))
         # Each fold's rows come in rising order.
         rows, found = labels.argsort(kind="stable").argsort(), Predicted({}, {}, [], {})
-        for name in folds[0].scores:
+        for name in (name for name in folds[0].scores if all(name in f.scores for f in folds)):
             found.scores[name] = np.concatenate([each.scores[name] for each in folds])[rows]
             if all(name in each.curves for each in folds):
                 found.curves[name] = stacked([each.curves[name] for each in folds])[rows]

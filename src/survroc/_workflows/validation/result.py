@@ -1,24 +1,25 @@
 """What `cross_validate` returns."""
 
-from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from survroc._api.prepare import analyse
+from survroc._api.risk_groups import risk_groups
 from survroc._base.types import Array, Floats, read_only
 from survroc._data import columns
 from survroc._data.curves import Curves
-from survroc._data.predictions import Predictions
+from survroc._data.predictions import HeldOut
 from survroc._inference.ledger import Ledger
+from survroc._inference.pooling import over_repeats
 from survroc._io.text import Columns
 from survroc._results import plots
-from survroc._results.definitions import Definitions
 from survroc._results.estimates import Estimates
-from survroc._results.table import Result
-from survroc._workflows.validation.measures import CRITERIA
-from survroc._workflows.validation.refits import Fits
+from survroc._results.risk_groups import RiskGroups
+from survroc._results.roc import RocCurves
+from survroc._workflows.validation import wording
+from survroc._workflows.validation.measures import Judge
+from survroc._workflows.validation.refits import Predicted
 from survroc._workflows.validation.splits import Plan
 
 if TYPE_CHECKING:
@@ -26,84 +27,85 @@ if TYPE_CHECKING:
 
     from survroc._workflows.report.validation import ValidationReport
 
-_LIMITS = ("se", "lower", "upper", "note")
 _MOST_PLOTTED, _MOST_FOLDS_SHOWN = 12, 10
-_LEGEND_ROW = 0.06
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class CrossValidation(Result):
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class CrossValidation(Estimates):
     """One measure of each model on subjects that it was not fitted on, beside its apparent value.
 
-    `cross_validate` returns that of the AUC, and `result["brier"]` and so on give the others.
+    `cross_validate` returns that of the AUC, and `result["brier"]` and so on give the others. Its
+    `estimate` is the mean over folds and repeats, which is the figure to report.
 
     Attributes
     ----------
     measure : str
         The name of this one among `measures`.
     out_of_fold : Estimates
-        The mean over folds and repeats. This is the figure to report.
+        The same estimates, with the measure's own methods, such as the Brier score's `ipa()`.
     apparent : Estimates
         Each model fitted on all rows and judged on the same rows.
+    optimism : ndarray
+        The apparent minus the out-of-fold value.
+    spread : ndarray
+        The standard deviation over repeats, or NaN with one repeat. It shows how much the choice
+        of split matters, and is not a standard error.
     corrected : Estimates or None
-        With `bootstrap=`, the optimism-corrected AUC.
-    folds : ndarray
-        The fold in which each row was held out, shaped (repeats, subjects).
-    definitions : Definitions
+        With `bootstrap=`, the apparent value corrected for optimism by the rule `correction`.
+    p_value : ndarray or None
+        With `permutations=`, the one-sided test that the model knows nothing.
     """
 
-    measure: str
     out_of_fold: Estimates
     apparent: Estimates
-    corrected: Estimates | None
-    folds: Array
-    definitions: Definitions
-    _fits: Fits
+    corrected: Estimates | None = None
+    correction: str | None = None
+    _measure: str
+    _area: Estimates
     _plan: Plan
+    _judge: Judge
+    _predicted: list[Predicted]
+    _held_out: list[HeldOut]
+    # For each permutation and repeat, the scores that make risk groups.
+    _permuted: list[list[Predicted]] = field(default_factory=list)
     _by_measure: dict[str, "CrossValidation"] = field(default_factory=dict)
+
+    @property
+    def measure(self) -> str:
+        return self._measure
 
     @property
     def measures(self) -> tuple[str, ...]:
         return tuple(self._by_measure) or (self.measure,)
 
-    def __getitem__(self, measure: str) -> "CrossValidation":
-        if measure not in self.measures:
+    def __getitem__(self, name: str) -> Any:
+        if name in self.columns:
+            return super().__getitem__(name)
+        if name not in self.measures:
             raise KeyError(
-                f"{measure!r:.80} is not among this result's measures: {', '.join(self.measures)}. "
+                f"{name!r:.80} is not among this result's measures: {', '.join(self.measures)}. "
                 "Name it in `cross_validate(..., measures=)`."
             )
-        return self._by_measure.get(measure, self)
+        return self._by_measure.get(name, self)
 
     def __contains__(self, measure: object) -> bool:
         return measure in self.measures
 
     @property
-    def names(self) -> tuple[str, ...]:
-        return self.out_of_fold.names
+    def folds(self) -> Array:
+        """The fold in which each row was held out, shaped (repeats, subjects)."""
+        return read_only(self._plan.folds)
 
     @property
-    def times(self) -> Floats:
-        return self.out_of_fold.times
-
-    @property
-    def optimism(self) -> Floats:
-        """The apparent minus the out-of-fold value, shaped (models, times)."""
-        return read_only(self.apparent.estimate - self.out_of_fold.estimate)
+    def permutations(self) -> int:
+        return len(self._permuted)
 
     @property
     def per_repeat(self) -> Floats:
-        """The out-of-fold value, shaped (repeats, models, times)."""
-        return read_only(np.array([each.estimate for each in self._repeats]))
-
-    @property
-    def spread(self) -> Floats:
-        """The standard deviation over repeats, or NaN with one repeat.
-
-        It shows how much the choice of split matters, and is not a standard error.
-        """
-        if len(self.folds) == 1:
-            return read_only(self.out_of_fold.estimate * np.nan)
-        return read_only(self.per_repeat.std(axis=0, ddof=1))
+        """Each repeat's `estimate`, along a first axis."""
+        return read_only(
+            np.array([each.estimate.reshape(self.estimate.shape) for each in self._repeats])
+        )
 
     @property
     def predictions(self) -> Floats:
@@ -111,25 +113,27 @@ class CrossValidation(Result):
 
         If any model scores each horizon separately, a last axis runs over the horizons.
         """
-        names, repeats = self._fits.apparent.scores, self._fits.out_of_fold
-        scores = [repeat.given(False)[name] for name in names for repeat in repeats]
-        if any(each.ndim == 2 for each in scores):
-            scores = list(np.broadcast_arrays(*(each.reshape(len(each), -1) for each in scores)))
-        return read_only(np.reshape(scores, (len(names), len(repeats), *scores[0].shape)))
+        names = self._predicted[0].scores
+        scores = np.broadcast_arrays(*(each.scores[n] for n in names for each in self._predicted))
+        found = np.reshape(scores, (len(names), *self.folds.shape, -1))
+        return read_only(found[..., 0] if found.shape[-1] == 1 else found)
 
-    def predicted(self, repeat: int = 0) -> dict[str, Curves | Floats]:
-        """One repeat's out-of-fold predictions, ready for any measure with `folds=folds[repeat]`.
+    def predicted(self, repeat: int | None = None) -> dict[str, Curves | Floats]:
+        """One repeat's out-of-fold predictions. They know their folds, which any measure then uses.
+
+        One repeat can differ much from the mean of all, which the table, `roc()` and
+        `risk_groups()` give. So if you name none, results label the models with "repeat 0".
 
         Returns
         -------
         dict
-            For each model, its scores or, if `measures` called for risks, its `Curves`. Those are
+            For each model, its scores or, if `measures` called for them, its `Curves`. Those are
             exact at the horizons, and joined by lines through up to 100 other times.
         """
-        found = self._fits.out_of_fold[self._place(repeat)]
-        return {
-            name: read_only(scores) for name, scores in found.given(False).items()
-        } | found.curves
+        place, count = self._place(repeat or 0), len(self.folds)
+        label = f" (repeat 0 of {count})" * (repeat is None and count > 1)
+        held_out = self._held_out[place]._replace(repeats=1, label=label)
+        return self._predicted[place].given("curves", held_out)
 
     def per_fold(self, repeat: int = 0) -> Estimates:
         """Each fold of one repeat, analysed on its own.
@@ -137,20 +141,58 @@ class CrossValidation(Result):
         Returns
         -------
         Estimates
-            Its groups are the folds. Where each fold is a centre, `plot()` draws their forest and
-            `meta_analysis()` pools them.
+            Its groups are the folds, which have the names of `groups` if each holds one. `plot()`
+            draws their forest, and `meta_analysis()` pools them.
         """
-        criterion, place = CRITERIA[self.measure], self._place(repeat)
-        whole = self._repeats[place].analysis
-        subjects = copy(whole.study.cohort.subjects)
-        subjects.by, subjects.folds = subjects.folds, None
-        if subjects.cluster and np.bincount(self._fold_of_cluster(place)).min() < 2:
-            subjects.cluster = None  # A fold that is one cluster has only its rows to go by.
-        vars(subjects).pop("unit", None)
-        predicted = self._fits.out_of_fold[place].given(criterion.needs_risks)
-        given = Predictions(predicted, "predictions", subjects, whole.times, criterion.needs_risks)
-        analysis = analyse(subjects, given, whole.times, whole.spec)
-        return criterion.measured("Out-of-fold", analysis)
+        place, names = self._place(repeat), self._plan.names
+        by = names.values if names else self.folds[place]
+        cluster = useful_clusters(self._judge.options["cluster"], by)
+        found = self._judge(self.measure, self._predicted[place], by=by, cluster=cluster)
+        return replace(found, title=self.out_of_fold.title)
+
+    def roc(self) -> Any:
+        """Each model's ROC curve at each horizon, averaged over the folds of all repeats.
+
+        Returns
+        -------
+        RocCurve or RocCurves
+            Their areas are the out-of-fold AUCs, with the same limits.
+        """
+        return RocCurves._from(self._area)
+
+    def risk_groups(
+        self, model: str | None = None, *, cuts: Any = None, groups: int | None = None
+    ) -> RiskGroups:
+        """A model's out-of-fold risk groups, made in each repeat and then averaged.
+
+        Parameters
+        ----------
+        model : str, optional
+            Its name, if there are several.
+        cuts, groups
+            As for `risk_groups`. Cuts are on the scale of `predicted()`.
+
+        Returns
+        -------
+        RiskGroups
+            With `permutations=`, its `p_value` is that of the permutation test.
+        """
+        names, judge = list(self._predicted[0].scores), self._judge
+        name = columns.one_of(
+            names[0] if model is None and len(names) == 1 else model, "model", names
+        )
+        options = judge.options | {"cases": None, "controls": None, "cuts": cuts, "groups": groups}
+
+        def pooled(repeats: list[Predicted], **changes: Any) -> RiskGroups:
+            pairs = zip(repeats, self._held_out, strict=True)
+            scores = [each.of([name]).given("curves", held_out) for each, held_out in pairs]
+            found = [risk_groups(judge.surv, s, judge.times, **options | changes) for s in scores]
+            return mean_of_repeats(found, self._plan, ranks=False)
+
+        result = pooled(self._predicted)
+        usable = [each for each in self._permuted if all(name in p.scores for p in each)]
+        null = [np.ravel(pooled(each, inference=None).test.statistic) for each in usable]
+        return replace(result, _permuted=np.array(null)) if null else result
 
     def report(
         self,
@@ -175,26 +217,20 @@ class CrossValidation(Result):
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The out-of-fold values with their limits, and the apparent ones as open circles."""
         ax = self.out_of_fold.plot(ax)
-        if len(self.names) > _MOST_PLOTTED or self.out_of_fold.labels:
+        if len(self.names) > _MOST_PLOTTED or self.labels:
             return ax
-        one_horizon, title = len(self.times) == 1, CRITERIA[self.measure].title
+        one_horizon = len(self.times) == 1
         colours = {line.get_label(): line.get_color() for line in ax.lines}
         for k, (name, values) in enumerate(zip(self.names, self.apparent.estimate, strict=True)):
             x, y = (values, [k]) if one_horizon else (self.times, values)
             colour = colours.get(plots.literal(name), plots.COLOURS[0])
             ax.plot(x, y, "o", color=colour, fillstyle="none")
         ax.plot([], [], "o", color="black", fillstyle="none", label="apparent")
-        if one_horizon:
-            return plots.legend(ax)
-        # The circles may fill the upper corners, so make room for the legend below everything.
-        bottom, top = ax.get_ylim()
-        room = _LEGEND_ROW * (len(self.names) + 1) * (top - bottom)
-        ax.set(ylabel=title, ylim=(bottom - room, top))
-        return plots.legend(ax, "lower right")
+        return plots.legend(ax)
 
     @property
     def _repeats(self) -> tuple[Ledger, ...]:
-        ledger = self.out_of_fold._data_for("cross_validate")
+        ledger = self._compared("per_repeat")._ledger
         return ledger.members or (ledger,)
 
     def _place(self, repeat: Any) -> int:
@@ -202,58 +238,42 @@ class CrossValidation(Result):
             raise ValueError(f"`repeat` counts from 0, and must be below {len(self.folds)}.")
         return int(repeat)
 
-    def _fold_of_cluster(self, repeat: int) -> Array:
-        """A fold's number, once for each cluster that has rows in it."""
-        cluster = self._repeats[repeat].analysis.study.cohort.subjects.cluster
-        assert cluster
-        pairs = np.unique(self.folds[repeat] * cluster.count + cluster.codes)
-        return np.asarray(pairs // cluster.count)
+    def _compared(self, method: str) -> Estimates:
+        return self.out_of_fold._compared(method)
 
-    def _title(self) -> str:
-        titles = [CRITERIA[name].title for name in self.measures]
-        return "Cross-validated " + ", then ".join(titles)
-
-    def _columns(self) -> Columns:
-        corrected = self.corrected._columns() if self.corrected else {}
-        names = {"estimate": "corrected"} | {name: f"corrected_{name}" for name in _LIMITS}
-        counts = self.out_of_fold._columns()
-        return {
-            **self._summary(),
-            **{name: counts[name] for name in ("n_cases", "n_controls")},
-            **{new: corrected[old] for old, new in names.items() if corrected},
-        }
+    def _data_for(self, method: str) -> Ledger:
+        raise ValueError(f"Pass each cross-validation's `out_of_fold` to `{method}()`.")
 
     def _shown(self) -> list[Columns]:
+        """Each measure in turn, then each centre that was left out."""
+        hidden = {"n_cases", "n_controls", "corrected_se", "spread" * (len(self.folds) == 1)}
         tables: list[Columns] = []
         for name in self.measures:
-            own, several = self[name], len(self.measures) > 1
-            summary = own._summary(name if several else "out_of_fold")
-            if len(self.folds) == 1:
-                del summary["spread"]
-            tables += [summary, _table(own.corrected, "corrected")] if own.corrected else [summary]
-        if len(self.measures) == 1 and self.folds[0].max() < _MOST_FOLDS_SHOWN:
-            tables.append(self._side_by_side(self.per_fold()))
+            data = self[name]._data
+            label = {"measure": np.full(len(data["time"]), name)} if len(self.measures) > 1 else {}
+            blank = {"corrected_note"} if not any(data.get("corrected_note", ())) else set()
+            tables.append(label | {n: data[n] for n in data if n not in hidden | blank})
+        if self._plan.names and self._plan.names.count <= _MOST_FOLDS_SHOWN and not self.labels:
+            tables += self.per_fold()._shown()
         return tables
 
-    def _side_by_side(self, per_fold: Estimates) -> Columns:
-        found, count = per_fold._columns(), self.folds[0].max() + 1
-        keys = ["score", *(name for name in per_fold.labels if name != "group"), "time"]
-        values = found["estimate"].reshape(count, -1)
-        table = {name: found[name][: values.shape[1]] for name in keys}
-        return table | {f"fold {fold}": row for fold, row in enumerate(values)}
-
-    def _summary(self, heading: str = "out_of_fold") -> dict[str, Array]:
-        table = _table(self.out_of_fold, heading)
-        note = table.pop("note")
-        return table | {
-            "spread": self.spread.ravel(),
-            "apparent": self.apparent.estimate.ravel(),
-            "optimism": self.optimism.ravel(),
-            "note": note,
-        }
+    def _title(self) -> str:
+        titles = [self[name].title.removeprefix("Out-of-fold ") for name in self.measures]
+        return "Cross-validated " + ", then ".join(titles)
 
 
-def _table(estimates: Estimates, heading: str) -> dict[str, Array]:
-    found = estimates._columns()
-    labels = {name: found[name] for name in ("score", *estimates.labels, "time")}
-    return labels | {heading: found["estimate"]} | {name: found[name] for name in _LIMITS}
+def mean_of_repeats(repeats: list[Any], plan: Plan, ranks: bool) -> Any:
+    """One result from those of the repeats, and of the same kind."""
+    if len(repeats) == 1:
+        return repeats[0]
+    ledgers = [each._data_for("cross_validate") for each in repeats]
+    pooled = over_repeats(ledgers, plan.between_factor, ranks=ranks)
+    return repeats[0]._with(pooled, wording.pooling(plan, ranks))
+
+
+def useful_clusters(cluster: Any, by: Any) -> Any:
+    """None if a group of `by` is one cluster, as its errors then have only its rows to go by."""
+    if cluster is None or by is None:
+        return cluster
+    pairs = np.unique([columns.labels(by, "by")[0], columns.labels(cluster, "cluster")[0]], axis=1)
+    return cluster if np.bincount(pairs[0]).min() > 1 else None

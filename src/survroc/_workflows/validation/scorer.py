@@ -109,24 +109,22 @@ class Scorer(ReadOnlyArrays):
         return self._score(predict(estimator, X, times=kept), surv, sample_weight)
 
     def _score(self, predicted: Curves | Floats, surv: Surv, weights: Any) -> float:
-        values = []
-        for result in self._results(predicted, surv, self._options | Options(weights=weights)):
-            for h in np.flatnonzero(np.isnan(result.estimate[0])):
-                raise ValueError(
-                    f"In this fold, the {result.measure} at {result.times[h]:g} is "
-                    f"{result.note[0, h]}. Choose `times` that every fold supports, or use fewer "
-                    "folds, stratified by event."
-                )
-            values += result.estimate[0].tolist()
-        return float(np.mean(values)) * (-1 if self.metric == "brier" else 1)
+        result = self._result(predicted, surv, self._options | Options(weights=weights))
+        for h in np.flatnonzero(np.isnan(result.estimate[0])):
+            raise ValueError(
+                f"In this fold, the {result.measure} at {result.times[h]:g} is "
+                f"{result.note[0, h]}. Choose `times` that every fold supports, or use fewer "
+                "folds, stratified by event."
+            )
+        return float(result.estimate.mean()) * (-1 if self.metric == "brier" else 1)
 
-    def _results(self, predicted: Curves | Floats, surv: Surv, options: Options) -> list[Estimates]:
+    def _result(self, predicted: Curves | Floats, surv: Surv, options: Options) -> Estimates:
         if self.times is None:
             if isinstance(predicted, Curves) and predicted._predictor is not None:
                 predicted = (
                     predicted._predictor
                 )  # It ranks subjects past the end of the curves too.
-            return [concordance(surv, predicted, method=self.method, **options)]
+            return concordance(surv, predicted, method=self.method, **options)
         if self.metric == "brier":
             if not isinstance(predicted, Curves):
                 raise TypeError(
@@ -134,15 +132,11 @@ class Scorer(ReadOnlyArrays):
                     "curves. Use one that does, such as Coxnet with `fit_baseline_model=True`, "
                     'or `metric="auc"`.'
                 )
-            return [brier(surv, predicted, self.times, **options)]
+            return brier(surv, predicted, self.times, **options)
         scores = ranking(predicted, surv, self.times)
         if self.metric == "auc":
-            return [auc(surv, scores, self.times, **options)]
-        by_tau = np.broadcast_to(scores, (len(surv), len(self.times))).T
-        return [
-            concordance(surv, score, tau=tau, method=self.method, **options)
-            for score, tau in zip(by_tau, self.times, strict=True)
-        ]
+            return auc(surv, scores, self.times, **options)
+        return concordance(surv, scores, tau=self.times, method=self.method, **options)
 
     def get_metadata_routing(self) -> Any:
         return weight_request(self, "score", self._weight_alias)

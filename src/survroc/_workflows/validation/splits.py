@@ -9,7 +9,7 @@ import numpy as np
 
 from survroc._base import limits
 from survroc._base.messages import Message, listing
-from survroc._base.types import Array, Flags
+from survroc._base.types import Array, Flags, lazy
 from survroc._data import columns
 from survroc._data.factor import Factor
 from survroc._data.fitting import seeded
@@ -18,7 +18,7 @@ from survroc._data.surv import CENSORED, COMPETING, EVENT
 
 REPEATS = limits.Limit(1_000, "`repeats`", "A few dozen are enough.")
 PREDICTIONS = limits.Limit(
-    100_000_000, "repeats × rows", "A cohort this large needs few repeats, if any."
+    100_000_000, "repeats × rows × permutations", "A large cohort needs few of either."
 )
 _DEFAULT_REPEATS = 5
 _PARTITION = (
@@ -66,6 +66,11 @@ class Plan:
         test sets. The luck of the splits adds 1 / repeats.
         """
         return float(np.clip((self.folds.max() - 1) / 2, 1, 2) + 1 / len(self.folds))
+
+    @lazy
+    def distinct(self) -> int:
+        """The number of repeats, or 1 if all are alike and so say nothing of training sets."""
+        return 1 if (self.folds == self.folds[0]).all() else len(self.folds)
 
     def __len__(self) -> int:
         return int((self.folds.max(axis=1) + 1).sum())

@@ -10,16 +10,19 @@ from survroc._workflows.validation.refits import Refitter
 from survroc._workflows.validation.splits import Plan
 
 APPARENT = Message("apparent", "they treat the fitted model as given, and leave out its optimism")
-CORRECTED = Message(
-    "corrected",
-    "each refits the model, then judges it on the subjects left out (.632+), "
-    "so the limits cover both fitting and testing; they leave out choices made before this call",
-)
-ONE_REPEAT = Message(
-    "one_repeat",
-    "with one repeat they cover the sampling of test subjects and leave out that of training "
-    "sets, so they are too narrow for a model that changes much between folds",
-)
+CORRECTIONS = {
+    ".632+": Message(
+        "corrected",
+        "each refits the model, then judges it on the subjects left out (.632+), so the limits "
+        "cover both fitting and testing; they leave out choices made before this call",
+    ),
+    "harrell": Message(
+        "harrell_corrected",
+        "each refits the model, whose optimism is its value there less that on all subjects "
+        "(Harrell); the limits come from the spread of that optimism",
+    ),
+}
+_ONE_REPEAT = Message("one_repeat", "with one repeat, the variance of a mean over folds is doubled")
 _REPEATS = Message(
     "several_repeats", "they cover the sampling of both test subjects and training sets"
 )
@@ -27,13 +30,16 @@ _REPEATS = Message(
 
 @dataclass(frozen=True)
 class ValidationDefinitions(Definitions):
-    """`fitting` says how the models were fitted, and `corrected` what the bootstrap did."""
+    """`fitting` says how the models were fitted, and the others what was resampled."""
 
     fitting: tuple[str, ...] = ()
     corrected: str | None = None
+    permutations: int = 0
 
     def lines(self) -> list[str]:
         corrected = [f"Corrected: {self.corrected}"] if self.corrected else []
+        tested = f"P-values: one-sided, from {self.permutations:,} permutations of the outcomes"
+        corrected += [tested] * bool(self.permutations)
         return [*super().lines(), *corrected, *(f"Fitting: {each}" for each in self.fitting)]
 
 
@@ -50,7 +56,7 @@ def out_of_fold(
 ) -> ValidationDefinitions:
     use = "pairs are compared within each, then averaged" if compares_scores else "risks are pooled"
     own = replace(own, folds=Message("folds", "{splits}; " + use, splits=plan.description))
-    return stated(own, _REPEATS if len(plan.folds) > 1 else ONE_REPEAT, fitting)
+    return stated(own, _REPEATS if plan.distinct > 1 else _ONE_REPEAT, fitting)
 
 
 def pooling(plan: Plan, ranks: bool) -> Message:
@@ -69,7 +75,7 @@ def fitting(
     weighted = [name for name, model in models.items() if weight_argument(model)]
     done = [
         ("negated", negated, "predicted survival times are negated to give risk scores"),
-        ("no_risks", no_risks, "there are scores but no risks, so no Brier score or calibration"),
+        ("no_risks", no_risks, "there are scores but no risks, so no measures of risks"),
         (
             "cause_specific",
             list(refitter.models) * censored,
