@@ -37,7 +37,7 @@ class Draw:
         self.unit = self.pick(1, 1, 1, 1, 1e-300, 1e300, 5e-324)
         ticks = self.rng.integers(0, self.pick(1, 3, 10, 10, 1000, 1000), self.size)
         self.time = ticks * float(self.unit)
-        causes = self.pick([0], [1], [0, 1], [0, 1], [0, 0, 0, 1], [0, 1, 2], [0, 1, 2], [1, 2])
+        causes = self.pick([0], [1], [1, 2], [0, 0, 0, 1], *[[0, 1], [0, 1, 1], [0, 1, 2]] * 3)
         self.status = self.rng.choice(causes, self.size)
 
     def if_careless(self, *choices):

@@ -34,14 +34,20 @@ WORDS = [
     *("", " ", "-", "1e999", "nan", "inf", "9" * 30, "text", "t", "e", "x", "g", "id", "1,2"),
     *("0:9:1e-99", "p=1", "p=²", "²", "hex", "idna", "utf-16", "\x1b[31m", "\udcff"),
 ]
+# Each is valid as it stands, for a command that has it.
 SHARED = [
-    *("--cases incident", "--bandwidth 1", "--kernel gaussian", "--controls event-free"),
-    *("--censoring cox", "--covariate y", "--covariate g", "--categorical g", "--strata g"),
-    *("--bootstrap 4", "--seed 1", "--no-intervals", "--level 0.5", "--weights p", "--cluster g"),
-    *("--folds g", "--jobs 2", "--decimal .", "--sheet 1", "--encoding cp1252", "--event-value 1"),
-    *("--censored-value 0", "--lower-is-worse x", "--drop-missing"),
-    *("--by g", "--within g", "--landmark 1", "--entry p", "--imputation g", "--unit days"),
-    *("--drop-negative", "--censored-time p", "--start p", "--competing-value 2"),
+    *("--cases incident", "--bandwidth 1 --cases incident", "--kernel gaussian --cases incident"),
+    *("--controls event-free", "--censoring cox", "--covariate y --censoring by-score"),
+    *("--covariate g --censoring cox --categorical g", "--strata g", "--bootstrap 4"),
+    *("--no-intervals", "--level 0.5", "--weights p", "--cluster g", "--folds g", "--jobs 2"),
+    *("--decimal .", "--lower-is-worse x", "--drop-missing", "--by g", "--within g"),
+    *("--landmark 1", "--unit days", "--drop-negative", "--missing 98"),
+]
+# These suit only some files, or need another option.
+SELDOM_VALID = [
+    *("--seed 1", "--sheet 1", "--encoding cp1252", "--event-value 1", "--censored-value 0"),
+    *("--entry p", "--imputation g", "--censored-time p", "--start p", "--competing-value 2"),
+    "--where e=1",
 ]
 OWN = {
     "auc": ["--score y", "--reference x", "--contrasts", "--band", "--integrate-by events"],
@@ -94,9 +100,15 @@ def cohort(d, *, odd):
     if not odd:
         d.size = 40
         d.time, d.status = d.rng.integers(1, 20, 40) * 1.0, d.rng.integers(2, size=40)
+    elif not d.careless and d.unit != 1:  # The command takes no horizon so small or so large.
+        d.time = (d.time / d.unit).round()
     numbers = d.numbers if odd else lambda: d.rng.normal(size=d.size)
     columns = {"id": [f"s{row}" for row in range(d.size)], "t": d.time, "e": d.status}
-    columns |= {"x": numbers(), "y": numbers(), "g": d.rng.choice(NAMES[: d.pick(1, 3)], d.size)}
+    columns |= {
+        "x": numbers(),
+        "y": numbers(),
+        "g": d.rng.choice(NAMES[: d.pick(*d.if_careless(1), 3)], d.size),
+    }
     return pl.DataFrame(columns | {"p": d.probabilities() if odd else d.rng.random(d.size)})
 
 
@@ -153,9 +165,14 @@ def command_line(d, name, chance):
         line[-2:] = ["--risk", "p"]
     if set(d.status) == {0, 1, 2}:
         line += ["--event-value", "1", "--censored-value", "0"]
-    for option in (*SHARED, *OWN[name]):
+    for option in options_of(name, *d.if_careless(*SELDOM_VALID)):
         line += option.split() if d.rng.random() < chance else []
     return line
+
+
+def options_of(name, *more):
+    known = {flag for parameter in main.commands[name].params for flag in parameter.opts}
+    return [each for each in (*SHARED, *more) if each.split()[0] in known] + OWN[name]
 
 
 def choose_command(d):
@@ -167,8 +184,8 @@ def choose_command(d):
 
 def odd_table(d):
     name, frame, write = choose_command(d), cohort(d, odd=True), d.pick(*WRITERS)
-    matrix, line = markers(d, frame), command_line(d, name, 0.06)
-    frame, matrix = (spoiled(d, f, write) if d.rng.random() < 0.3 else f for f in (frame, matrix))
+    matrix, line = markers(d, frame), command_line(d, name, 0.04)
+    frame, matrix = (spoiled(d, f, write) if d.rng.random() < 0.15 else f for f in (frame, matrix))
     renamed = {d.pick("t", "e", "x", "g", "id"): d.pick(*NAMES)} if d.rng.random() < 0.3 else {}
     files = [write(each.rename(renamed, strict=False)) for each in (frame, matrix)]
     return name, files, [renamed.get(word, word) for word in line]
@@ -176,11 +193,13 @@ def odd_table(d):
 
 def odd_option(d):
     name, frame = choose_command(d), cohort(d, odd=False)
-    line, write = command_line(d, name, 0.08), d.pick(as_csv, as_csv, as_xlsx)
-    option, *value = d.pick(*SHARED, *OWN[name], *OWN[name], "--at 1", "--at 1").split()
+    line, write = command_line(d, name, 0.03), d.pick(as_csv, as_csv, as_xlsx)
+    chosen = d.pick(*options_of(name, *SELDOM_VALID), *OWN[name], "--at 1", "--at 1")
+    option, *value = chosen.split()[:2]
     if option in line[6:] or option == "--at":  # A single value given twice is refused.
         del line[line.index(option) : line.index(option) + 1 + len(value)]
     line += [option, *(d.pick(*d.pick(NUMBERS, NUMBERS, WORDS, NAMES)) for _ in value)]
+    line += chosen.split()[2:]
     return name, [write(frame), write(markers(d, frame))], line
 
 
@@ -241,7 +260,7 @@ def check_refusal(result):
 @pytest.mark.filterwarnings("default:Glyph .* missing from font")
 def test_odd_input(use, tmp_path_factory):
     answered, faults = 0, {}
-    for seed in range(CASES // 2):
+    for seed in range(CASES):
         try:
             answered += run(use, Draw(seed), tmp_path_factory.mktemp("run"))
         except (Exception, pl.exceptions.PanicException) as error:
@@ -250,4 +269,5 @@ def test_odd_input(use, tmp_path_factory):
             where = f"{Path(ours[-1].filename).name}:{ours[-1].lineno}"
             faults.setdefault((where, type(error)), f"seed {seed}, {where}: {error!r:.150}")
     assert not faults, "\n".join(faults.values())
-    assert answered > CASES / 40
+    # The other three are meant to be refused, and show only that the refusals are clear.
+    assert answered > CASES * (0.5 if use is odd_table else 0.02)

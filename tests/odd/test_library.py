@@ -174,7 +174,11 @@ def cross_validate(d):
 
     # Odd covariates often separate, which stops a Cox model.
     model = d.value(*[{"a": by_row, "b": by_row}] * 3, sr.CoxPH(), {"a": by_row, "b": sr.CoxPH()})
-    own = {"cv": d.value(2, 3), "repeats": d.value(1, 2), "groups": d.pick(None, d.labels())}
+    own = {
+        "cv": d.value(2, 3),
+        "repeats": d.value(1, 2),
+        "groups": d.pick(None, None, None, d.labels()),
+    }
     x, options = d.value(np.c_[d.numbers(), d.numbers()]), d.options() | {"n_jobs": 1}
     for name in "folds", "by", "landmarks":
         options.pop(name, None)
