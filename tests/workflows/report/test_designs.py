@@ -14,7 +14,7 @@ CENTRE = np.char.replace(DATA["site"], "SECRET-site", "centre")
 
 def cell(result, row=0, h=0):
     numbers = result.estimate[row, h], result.lower[row, h], result.upper[row, h]
-    return "{:.3f} ({:.3f} to {:.3f})".format(*numbers).replace("-", "−")
+    return "{:z.3f} ({:z.3f} to {:z.3f})".format(*numbers).replace("-", "−")
 
 
 def test_subgroups_come_with_a_forest_plot_and_a_meta_analysis():
@@ -27,6 +27,7 @@ def test_subgroups_come_with_a_forest_plot_and_a_meta_analysis():
     for text in (
         f"Pooled {cell(pooled)}",
         f"{pooled.prediction_lower.item():.3f} to {pooled.prediction_upper.item():.3f}",
+        "Subgroups pooled 4",
         f"I² {pooled.i_squared.item():.0%}",
         f"centre-2 {cell(apart.contrasts('centre-0'), 1)}",
         cell(sr.brier(Y, DATA["risk"], 1, by=CENTRE), 3),
@@ -47,7 +48,7 @@ def test_subgroups_too_small_to_hide_a_subject_are_not_named():
     mixed = np.where(np.arange(300) < 8, DATA["patient"], CENTRE)
     page = Page(evaluate(by=mixed))
     assert "SECRET" not in page.html
-    assert "leaves out 4 subgroups" in page["subgroups"]
+    assert "does not list 4 subgroups" in page["subgroups"]
 
 
 def test_within_adjusts_discrimination_alone():
@@ -75,9 +76,9 @@ def test_landmarks_on_visits():
     assert f"landmark at 365 days, bili has an AUC of {direct.estimate[0, 0]:.3f}" in page["answer"]
     assert cell(direct, 1) in page["landmarks"]
     assert cell(direct.contrasts(365)) in page["landmarks"]
-    assert "of 365 and 730 days, each taking" in page["methods"]
+    assert "at landmarks of 365 and 730 days" in page["methods"]
     at_risk = visits.filter(pl.col("futime") > 365)["id"].n_unique()
-    assert page["over-time"].split("Censored")[1].split()[0] == str(at_risk)
+    assert f"0 days {at_risk} 0 0 0" in page["over-time"]
 
 
 def test_imputations_are_pooled():
@@ -110,7 +111,7 @@ def test_delayed_entry():
     y = sr.Surv.right(frame["time"], frame["event"], frame["entry"])
     assert cell(sr.auc(y, frame["x"], 1)) in page["summary"]
     assert f"Entered after time 0 {np.count_nonzero(frame['entry'])} (" in page["cohort"]
-    assert page["over-time"].split("Censored")[1].split()[0] == str((frame["entry"] == 0).sum())
+    assert f"Censored 0 {(frame['entry'] == 0).sum()} 0 0" in page["over-time"]
     assert "Entry was delayed" in page["methods"]
 
 
@@ -123,7 +124,7 @@ def test_start_stop_rows_count_as_their_subjects():
         "x": np.tile(DATA["x"], 2),
         "id": np.tile(person, 2),
     }
-    split = Page(evaluate(rows, entry="entry", cluster="id", cases=sr.Incident(0.3)))
+    split = Page(evaluate(rows, entry="entry", id="id", cases=sr.Incident(0.3)))
     assert split["cohort"].replace("Rows of those subjects 600 ", "") == Page(evaluate())["cohort"]
     assert "summed within subjects" in split["methods"]
 
@@ -137,3 +138,82 @@ def test_predicted_curves_are_judged_at_every_horizon():
     np.testing.assert_allclose(found, direct.estimate[0])
     assert "curves end before this horizon" in Page(report)["summary"]
     assert "(model at times 0.5 and 1)" in report.methods()
+
+
+def test_every_landmark_and_listed_subgroup_is_checked():
+    landmarks = sr.Landmarks([0, 2.5])
+    report = evaluate(landmarks=landmarks, risks="risk", omit="cutoffs")
+    page, checked = Page(report), sr.diagnose(Y, DATA["x"], 1, landmarks=landmarks)
+    assert {each.landmark for each in checked.findings} == {2.5}
+    assert {each.code for each in checked.findings} <= {each.code for each in report.findings}
+    assert re.search("See Landmarks for .* at other landmarks", page["findings"])
+    assert "From the landmark at time 2.5: " in page["landmarks"]
+    assert "No findings" not in page.html
+    assert "There are enough cases" not in page.html
+    assert f"2.5 {(DATA['time'] > 2.5).sum()} " in page["landmarks"]
+    assert ("data-name", "calibration-1-landmark-2.5") in page.attributes
+    captions = re.findall("<(?:fig)?caption>(.*?)<", page.html)
+    assert all("landmark" in each for each in captions[1:])
+
+    reversed_in_one = DATA | {"x": np.where(CENTRE == "centre-2", -DATA["x"], DATA["x"])}
+    page = Page(evaluate(reversed_in_one, by=CENTRE, omit="cutoffs"))
+    assert "in subgroups" in page["findings"]
+    assert "In subgroup centre-2: " in page["subgroups"]
+
+
+def test_subjects_with_no_measurement_yet_are_counted():
+    measured = np.where(np.arange(300) % 5, 0, 0.3)
+    landmarks = sr.Landmarks([0.1, 0.4], np.arange(300), measured)
+    text = Page(evaluate(landmarks=landmarks, omit=["cutoffs", "risk-groups"]))["landmarks"]
+    at_risk = DATA["time"] > 0.1
+    waiting = (at_risk & (measured > 0.1)).sum()
+    assert f"0.1 {at_risk.sum()} {waiting} {at_risk.sum() - waiting} 0.4" in text
+
+
+def test_no_figure_is_dropped():
+    scores = {f"s{k}": DATA["risk"] ** (1 + k / 9) for k in range(3)}
+    lean = ["cutoffs", "risk-groups", "roc", "over-time", "checks"]
+    page = Page(evaluate(DATA | scores, scores=[], risks=list(scores), by=CENTRE, omit=lean))
+    assert page.html.count('<figure data-name="forest-') == 9
+
+
+def test_the_numbering_of_imputations_changes_nothing():
+    rng = np.random.default_rng(0)
+    sets = [
+        DATA | {"x": sign * DATA["x"] + rng.normal(size=300), "risk": DATA["risk"] ** power}
+        for sign, power in [(1, 0.8), (1, 1), (-1, 1.2)]
+    ]
+
+    def numbered(order):
+        stacked = pl.concat(pl.DataFrame(sets[k] | {"m": m}) for m, k in enumerate(order))
+        return Page(evaluate(stacked, imputation="m", risks="risk"))
+
+    page, other = numbered([0, 1, 2]), numbered([2, 0, 1])
+    assert {key: page[key] for key in page._parts} == {key: other[key] for key in other._parts}
+    assert "It shows in 1 of 3 imputations" in page["answer"]
+    assert "Not shown" in page["cutoffs"]
+    assert "Youden" not in page["methods"]
+
+
+def test_follow_up_counts_from_entry():
+    age = np.random.default_rng(1).uniform(50, 70, 300)
+    report = evaluate(DATA | {"entry": age, "time": age + DATA["time"]}, entry="entry", times=60)
+    assert (
+        report._follow_up.median() == f"{evaluate(omit='cutoffs')._follow_up.median()} from entry"
+    )
+
+
+def test_the_whole_cohort_allows_for_each_subgroups_own_follow_up():
+    """The cohort that is followed less is also the one whose risks are too low."""
+    rng = np.random.default_rng(0)
+    cohort, x = np.arange(20_000) % 2, rng.normal(size=20_000)
+    event = rng.exponential(np.exp(-x - cohort))
+    leaves = rng.exponential(np.where(cohort, 0.7, 10))
+    risk = 1 - np.exp(-0.5 * np.exp(x))
+    frame = {"time": np.minimum(event, leaves), "event": event <= leaves, "risk": risk}
+    lean = ["cutoffs", "risk-groups", "over-time", "subgroups"]
+    report = evaluate(frame, scores=[], risks="risk", times=0.5, by=cohort, omit=lean)
+    truth = (event <= 0.5).mean() / risk.mean()
+    ignoring = sr.calibration(sr.Surv.right(frame["time"], frame["event"]), risk, 0.5)
+    assert float(report.risks[0].calibration.observed_expected) == pytest.approx(truth, abs=0.012)
+    assert float(ignoring.observed_expected) < truth - 0.03

@@ -1,11 +1,9 @@
 """The report's numbers, words and privacy. test_report_browser.py runs the page."""
 
-import csv
 import json
 import pickle
 import re
 from html.parser import HTMLParser
-from xml.etree import ElementTree
 
 import matplotlib
 import numpy as np
@@ -18,8 +16,8 @@ from hypothesis import strategies as st
 
 import survroc as sr
 from survroc._base.messages import Message
-from survroc._results import figures, plots
-from survroc._workflows.report import curves, wording
+from survroc._results import plots
+from survroc._workflows.report import thresholds, wording
 
 
 def cohort(n=300, seed=0):
@@ -107,7 +105,7 @@ def test_results_are_those_of_the_public_functions(report):
         np.testing.assert_allclose(ours.estimate, theirs.estimate, atol=1e-12)
         np.testing.assert_allclose(ours.lower, theirs.lower, atol=1e-12)
     benefit = sr.net_benefit(Y, DATA["risk"], 1, thresholds=risks.net_benefit.threshold)
-    np.testing.assert_allclose(risks.net_benefit.net_benefit, benefit.net_benefit)
+    np.testing.assert_allclose(risks.net_benefit.estimate, benefit.estimate)
 
 
 def test_the_page_states_the_results(report, page):
@@ -123,7 +121,7 @@ def test_the_page_states_the_results(report, page):
     difference = report.auc.contrasts("x")
     assert f"{difference.estimate[0, 1]:.3f} (".replace("-", "−") in page["summary"]
     benefit = sr.net_benefit(Y, DATA["risk"], 1, thresholds=[risks.threshold])
-    assert f"a risk of {risks.threshold:.0%} {benefit.net_benefit[0]:.3f}" in page["summary"]
+    assert f"a risk of {risks.threshold:.0%} {benefit.estimate[0]:.3f}" in page["summary"]
     assert "Undefined" in page["summary"]
     assert "4 rows were dropped." in page["answer"]
     assert f"{report.cutoffs.sensitivity_corrected[0]:.3f}" in page["cutoffs"]
@@ -158,7 +156,7 @@ def test_the_headline_takes_a_sound_horizon_and_bears_no_others_fault(times):
 def test_risk_groups_are_the_librarys_on_the_users_scale(report, page):
     groups = sr.risk_groups(Y, DATA["x"], [0.5, 1])
     np.testing.assert_allclose(report.risk_groups["x"].estimate, groups.estimate)
-    assert f"{groups.hazard_ratios.hazard_ratio[1]:.2f} (" in page["risk-groups"]
+    assert f"{groups.hazard_ratios.estimate[1]:.2f} (" in page["risk-groups"]
     given = evaluate(scores="albumin", lower_is_worse="albumin", cuts={"albumin": [4.2, 3.8]})
     albumin, text = DATA["albumin"], Page(given)["risk-groups"]
     members = {
@@ -170,7 +168,7 @@ def test_risk_groups_are_the_librarys_on_the_users_scale(report, page):
         time, event = DATA["time"][rows], DATA["event"][rows]
         survival = np.prod([1 - 1 / (time >= t).sum() for t in time[event & (time <= 1)]])
         assert f"{name} ({rows.sum()} subjects) {1 - survival:.3f}" in text
-    assert "cut at given values of albumin" in given.methods()
+    assert "cut albumin at 3.8 and 4.2 (given beforehand)" in given.methods()
 
 
 def test_risk_groups_say_which_estimate_each_score_has_and_obey_a_chosen_model():
@@ -226,37 +224,6 @@ def test_rare_events_get_significant_digits():
     np.testing.assert_allclose(np.array(shown, float), report.risks[0].brier.estimate[:, 0], 2e-4)
 
 
-def test_export_writes_every_figure_and_table(report, page, tmp_path):
-    paths = report.export(tmp_path / "new" / "folder")
-    assert sorted(paths) == sorted((tmp_path / "new" / "folder").iterdir())
-    named = [value for name, value in page.attributes if name == "data-name"]
-    assert {path.stem for path in paths} == {*named, "methods"}
-    assert len(paths) == page.tags.count("table") + 2 * page.tags.count("figure") + 1
-    files = {path.name: path.read_bytes() for path in paths}
-    assert files["roc-1.png"].startswith(b"\x89PNG")
-    assert "AUC at 1 year (95% CI)" in ElementTree.fromstring(files["roc-1.svg"]).itertext()
-    assert files["methods.txt"].decode() == report.methods() + "\n"
-    rows = list(csv.DictReader(files["summary.csv"].decode("utf-8-sig").splitlines()))
-    auc = report.auc
-    assert (
-        rows[0]["x"] == f"{auc.estimate[0, 0]:.3f} ({auc.lower[0, 0]:.3f} to {auc.upper[0, 0]:.3f})"
-    )
-    assert any(row["Notes"].startswith("Undefined") for row in rows)
-    with pytest.raises(NotADirectoryError, match="is a file"):
-        report.export(paths[0])
-
-
-def test_exported_names_stay_text(tmp_path):
-    name = "=HYPERLINK(1)/../x"
-    paths = evaluate(DATA | {name: DATA["x"]}, scores=name).export(tmp_path)
-    assert {path.parent for path in paths} == {tmp_path}
-    for path in tmp_path.glob("*.csv"):
-        cells = [
-            cell for row in csv.reader(path.read_text("utf-8-sig").splitlines()) for cell in row
-        ]
-        assert not any(cell.startswith("=") for cell in cells)
-
-
 def test_the_page_never_prints_the_rows_of_a_message():
     note = Message("twins", "Labels differ only in case ({rows:rows}).", rows=[12345, 23456])
     assert "12345" in note
@@ -264,10 +231,9 @@ def test_the_page_never_prints_the_rows_of_a_message():
 
 
 def test_numbers_at_risk(page):
-    at_risk = page["over-time"].split("Censored")[1].split()
-    assert at_risk[0] == "300"
-    assert str((DATA["time"] > 1).sum()) in at_risk
-    assert str((DATA["event"] & (DATA["time"] <= 1)).sum()) in at_risk
+    at_risk, events = (DATA["time"] > 1).sum(), (DATA["event"] & (DATA["time"] <= 1)).sum()
+    assert "0 years 300 0 0" in page["over-time"]
+    assert f"1 year {at_risk} {events} {300 - at_risk - events}" in page["over-time"]
 
 
 def test_a_reversed_cutoff_is_on_the_users_scale(report, page):
@@ -343,7 +309,7 @@ VARIANTS = {
     ),
     "precomputed": (
         {"censoring": PRECOMPUTED},
-        {"over-time": "these horizons alone", "summary": "another censoring model here"},
+        {"over-time": "these horizons alone", "methods": "(censoring model: Kaplan–Meier"},
     ),
     "reversed by mistake": (
         {"lower_is_worse": "x"},
@@ -383,7 +349,7 @@ def test_single_precision_columns_read_as_their_decimals():
     found, expected = (evaluate(DATA | each, times=0.3) for each in (single, rounded))
     assert found.auc.n_cases == expected.auc.n_cases
     assert found.cutoffs.threshold == expected.cutoffs.threshold
-    steps = found._curves[0].steps
+    steps = found._thresholds[0].steps
     curve = sr.roc(sr.Surv.right(single["time"], DATA["event"]), single["x"], 0.3)
     np.testing.assert_allclose(steps["sensitivity"], curve.at(steps["threshold"]).sensitivity)
 
@@ -430,7 +396,7 @@ def test_the_page_needs_nothing_else(page):
 
 def test_the_largest_report_fits_in_an_email(monkeypatch):
     # Past a few hundred subjects, the page's curves and thresholds are at their bounds.
-    monkeypatch.setattr(curves, "_CUTOFF_WORK", 0)
+    monkeypatch.setattr(thresholds, "_CUTOFF_WORK", 0)
     frame, rng = cohort(3_000), np.random.default_rng(1)
     risks = {f"score {k}": frame["risk"] ** rng.uniform(0.5, 2, 3_000) for k in range(8)}
     grid = np.linspace(0.3, 2, 6)
@@ -446,13 +412,13 @@ def test_the_headline_says_whether_the_lead_is_clear():
     close = DATA | {"close": DATA["x"] + 0.05 * DATA["weight"]}
     assert "x has the highest AUC" in Page(evaluate(scores=["weight", "x"]))["answer"]
     level = Page(evaluate(close, scores=["close", "x"]))["answer"]
-    assert "The data show no difference" in level
+    assert "The data cannot tell whether it differs" in level
     assert "highest" not in level
 
 
 def test_methods_says_and_cites_what_was_done(report):
     paragraph, _, *references = report.methods().splitlines()
-    for phrase in ("at 0.5 and 1 years", "below it for albumin", "Kaplan–Meier", sr.__version__):
+    for phrase in ("at 0.5 and 1 years", "except for albumin", "Kaplan–Meier", sr.__version__):
         assert phrase in paragraph
     assert not re.search(r"99 years|fold|cluster|competing|left out", paragraph)
     cited = dict.fromkeys(re.findall(r"\[\d+\]", paragraph))
@@ -460,6 +426,42 @@ def test_methods_says_and_cites_what_was_done(report):
     assert "Vickers" in report.methods()
     assert "Vickers" not in evaluate().methods()
     assert not re.search("Youden|Brier|interval", evaluate(times=99, risks="risk").methods())
+
+
+def test_methods_describes_the_default_and_only_what_gave_a_result(report, page):
+    for phrase in ("7 groups of the score", "survroc's own", "Murray S", "Biom J. 2013", "x at −"):
+        assert phrase in report.methods()
+    marginal = sr.auc(Y, DATA["x"], 1, censoring=sr.KaplanMeier())
+    assert f"Kaplan–Meier weights, the AUC is {float(marginal):.3f}" in page["answer"]
+    complete = evaluate(DATA | {"event": np.ones(300, bool)}, omit="cutoffs")
+    assert "Nobody was censored" in complete.methods()
+    assert not re.search("a test found|Murray|weights conditional", complete.methods())
+    assert "plain Kaplan–Meier" not in complete.to_html()
+    codes = {"event": "cause", "event_value": "relapse", "censored_value": "alive"}
+    competing = evaluate(**codes, controls="event_free", omit="cutoffs").methods()
+    assert re.search("affects only the AUC.*Wolbers' form", competing)
+
+
+def test_omitted_sections_take_their_sentences_with_them():
+    omit = ["cutoffs", "Risk groups", "calibration", "roc", "over_time", "checks", "cohort"]
+    page = Page(evaluate(risks="risk", omit=omit))
+    assert {"summary", "methods"} == set(re.findall(r'href="#([a-z-]+)"', page.html))
+    assert not re.search("Youden|tertile|log-rank|Brier|Vickers|calibration", page["methods"])
+
+
+def test_a_flag_of_censoring_is_queried_and_the_event_is_named():
+    frame = DATA | {"CNSR": 1 - DATA["event"]}
+    with pytest.raises(ValueError, match="not clear which code is the event"):
+        evaluate(frame, event="CNSR")
+    report = evaluate(frame, event="CNSR", event_value=0, omit="cutoffs")
+    assert float(report.auc) == float(sr.auc(Y, DATA["x"], 1))
+    assert "The event is CNSR = 0." in Page(report)["answer"]
+
+
+def test_whole_years_read_as_years():
+    page = Page(gbsg(times=[3 * 365.25], omit="cutoffs"))
+    assert "At 3 years, nodes" in page["answer"]
+    assert "1095.75" not in " ".join(page[key] for key in page._parts if key != "script")
 
 
 def test_causes_go_by_the_users_names():
@@ -502,6 +504,7 @@ def test_a_report_is_a_result(report, page, tmp_path):
         ({"risks": "risk", "lower_is_worse": "risk"}, ValueError, "1 minus"),
         ({"lower_is_worse": "albumin"}, ValueError, "`lower_is_worse` must be one of"),
         ({"times": range(1, 14)}, ValueError, "limit of 12"),
+        ({"omit": "cutofs"}, ValueError, "can be left out are cohort, roc"),
         ({"weigths": "weight"}, TypeError, "no argument `weigths`"),
     ],
 )
@@ -514,20 +517,19 @@ def test_refusals(arguments, error, message):
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=2, unique=True))
 def test_a_round_threshold_splits_the_scores_as_the_exact_one_does(values):
     low, high = sorted(values)[:2]
-    assert low <= float(wording.exact(curves.roundest(low, high)).replace("−", "-")) < high
+    assert low <= float(wording.exact(thresholds.roundest(low, high)).replace("−", "-")) < high
 
 
 def test_round_thresholds():
     cases = {(3, 4): 3, (0.4712, 0.5231): 0.5, (63.2, 66.9): 65, (-1.2371, -1.2208): -1.23}
-    assert {ends: curves.roundest(*ends) for ends in cases} == cases
+    assert {ends: thresholds.roundest(*ends) for ends in cases} == cases
 
 
 @pytest.mark.parametrize(
     ("name", "start"), [("a.SVG", b"<?xml"), ("a.pdf", b"%PDF"), ("a.png", b"\x89PNG")]
 )
 def test_figures(report, name, start):
-    figure = figures.new_figure()
-    report.auc.plot(figure.subplots())
-    assert figures.to_bytes(figure, figures.format_of(name)).startswith(start)
+    figure = plots.figure_of(report.auc.plot)
+    assert plots.to_bytes(figure, plots.format_of(name)).startswith(start)
     with pytest.raises(ValueError, match="must end in"):
-        figures.format_of("a.gif")
+        plots.format_of("a.gif")

@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from matplotlib.image import imread
+from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import survroc as sr
@@ -108,7 +109,16 @@ def test_a_typed_threshold_is_kept_between_horizons(browser, saved):
             assert shown(page) == ["risk", str(time), "0.3", "risk > 0.3", f"{sensitivity:.3f}"]
         page.fill("#typed", "0.30001")
         assert page.inner_text("#rule") == "risk > 0.3"
-        assert "nearest" in page.inner_text("#remark")
+        assert "the same way" in page.inner_text("#remark")
+
+
+def test_a_typed_threshold_goes_to_one_that_splits_the_subjects_alike(browser, saved):
+    with opened(browser, saved) as page:
+        page.select_option("#score", index=1)
+        for typed in (3.81, 3.89, 3.9, 4.01):
+            page.fill("#typed", str(typed))
+            held = float(page.inner_text("#rule").removeprefix("albumin < "))
+            np.testing.assert_array_equal(DATA["albumin"] < held, DATA["albumin"] < typed)
 
 
 def test_after_back_the_menus_and_figures_agree(browser, saved):
@@ -149,11 +159,27 @@ def test_a_copied_table_keeps_its_cells_and_numbers_apart(browser, saved, by_but
         )
 
 
-def test_copied_references_keep_their_numbers(browser, saved):
-    with opened(browser, saved, **CLIPBOARD) as page:
-        page.locator("#methods").select_text()
-        page.keyboard.press("ControlOrMeta+c")
+@pytest.mark.parametrize("by_button", [True, False])
+def test_copied_methods_keep_their_numbers_and_take_no_colours(browser, saved, by_button):
+    every = "async () => Promise.all((await navigator.clipboard.read())[0].types.map(" + READ + "))"
+    with opened(browser, saved, color_scheme="dark", **CLIPBOARD) as page:
+        if by_button:
+            page.click("#methods button")
+            page.wait_for_selector("text=Copied")
+        else:
+            page.locator("#methods").select_text()
+            page.keyboard.press("ControlOrMeta+c")
         assert re.search(r"^\[2\] Heagerty", page.evaluate(READ, "text/plain"), re.MULTILINE)
+        assert "color" not in " ".join(page.evaluate(every))
+
+
+def test_only_the_plain_form_of_a_copied_table_has_an_apostrophe(browser, tmp_path):
+    evaluate(DATA | {"-x": DATA["x"]}, scores="-x", omit="cutoffs").save(tmp_path / "report.html")
+    with opened(browser, tmp_path / "report.html", **CLIPBOARD) as page:
+        page.click("[data-name=summary] button")
+        page.wait_for_selector("text=Copied")
+        assert page.evaluate(READ, "text/plain").startswith("Measure\t'-x")
+        assert ">-x</th>" in page.evaluate(READ, "text/html")
 
 
 def test_a_figure_is_saved_and_copied_as_a_picture(browser, saved):
@@ -166,7 +192,9 @@ def test_a_figure_is_saved_and_copied_as_a_picture(browser, saved):
         root = ElementTree.fromstring(files["roc-1.svg"])
         assert root.tag == "{http://www.w3.org/2000/svg}svg"
         assert "Sensitivity" in root.itertext()
-        assert struct.unpack(">I", files["roc-1.png"][16:20]) == (1140,)  # 3.8 inches at 300 dpi
+        assert struct.unpack(">I", files["roc-1.png"][16:20]) == (1260,)  # 4.2 inches at 300 dpi
+        with Image.open(io.BytesIO(files["roc-1.png"])) as image:
+            assert image.info["dpi"] == pytest.approx((300, 300), abs=0.01)
         picture = imread(io.BytesIO(files["roc-1.png"]))
         assert picture[0, 0].tolist() == [1, 1, 1, 1]
         assert picture[..., :3].min() == 0

@@ -9,7 +9,7 @@ import click
 from survroc._base.messages import Message, quoted
 from survroc._cli import options
 from survroc._cli.options import EXAMPLE, FILE, command, option, section
-from survroc._cli.paths import is_same_file, writable
+from survroc._cli.paths import writable
 from survroc._cli.settings import Settings
 
 if TYPE_CHECKING:
@@ -19,15 +19,16 @@ if TYPE_CHECKING:
 @command(
     [
         FILE,
-        *options.data(
-            *options.scores(required=False), options.risks(required=False), options.horizons()
-        ),
+        *options.data(*options.scores(), options.risks(), options.horizons()),
         *section(
             "Content",
             option("--title TEXT", "The page's heading."),
             option("--cause CODE=NAME", "What to call an event. Repeatable.", multiple=True),
             options.cuts(),
             option("--threshold RISK", "Where the summary gives net benefit.", type=float),
+            option(
+                "--omit SECTION", "Leave out a section, such as cutoffs. Repeatable.", multiple=True
+            ),
         ),
         *section(
             "Output",
@@ -48,6 +49,7 @@ def report(
     cause: Sequence[str],
     cuts: Sequence[str],
     threshold: float | None,
+    omit: Sequence[str],
     output: str | None,
     export: Path | None,
     **given: Any,
@@ -58,16 +60,12 @@ def report(
     and decision curves. The page works offline, and holds no ids, no unused columns and no table
     of subjects.
     """
-    options.require_a_prediction(given)
     settings = Settings.taken_from(given)
     if output is None and export is None:
         raise click.UsageError("Name the page with -o, or a folder for its parts with --export.")
     path = writable("-o", output, settings.files)
     if path and path.suffix.lower() not in ("", ".html", ".htm"):
         raise click.UsageError(f"-o {output!r} must end in .html. For a PDF, print that page.")
-    at_risk = [*export.glob("*.csv"), *export.glob("*.txt")] if export else []
-    if any(is_same_file(each, file) for each in at_risk for file in settings.files):
-        raise click.UsageError("--export could replace the input there. Name another folder.")
 
     from survroc._cli.dataset import in_file_terms, read_dataset
     from survroc._cli.output import show, tell, write
@@ -79,8 +77,8 @@ def report(
     samples: list[Any] = data.each(lambda d: (d.surv, d.scores, d.options()))
     (surv, scores, shared), *others = samples
     notes, left_out = _for_the_page(data.notes)
-    design = {"by": settings.by, "within": settings.within}
-    with in_file_terms(settings, data.imputations[0].columns):
+    design = {"by": data.settings.by, "within": data.settings.within}
+    with in_file_terms(data.settings, data.imputations[0].columns):
         page = build_report(
             surv,
             scores,
@@ -93,6 +91,7 @@ def report(
             title=title,
             causes=_causes(data, cause),
             left_out=left_out,
+            omit=[name for each in omit for name in each.split(",")],
             column_names={argument: name for argument, name in design.items() if name},
             other_imputations=others,
             **shared,
@@ -117,7 +116,7 @@ def _for_the_page(notes: Sequence[str]) -> tuple[list[str], dict[str, int]]:
         code, fields = (note.code, note.fields) if isinstance(note, Message) else ("", {})
         if code == "dropped":
             left_out[fields["reason"]] = fields["count"]
-        else:
+        elif code != "event_source":  # The page has its own sentence for that.
             kept.append(f"{fields['what']}." if code == "located" else note)
     return kept, left_out
 

@@ -35,6 +35,11 @@ IMPUTATIONS = Limit(
     1_000, "imputations in a report", "{@imputation} must number whole copies of the cohort."
 )
 _CUTS = Limit(7, "{@cuts} of one score in a report", "Use fewer risk groups.")
+# The sections that `omit` can name, and the keys on the page of two of them.
+_OPTIONAL = (
+    "cohort roc over-time calibration risk-groups subgroups landmarks cutoffs checks methods"
+)
+_KEYS = {"calibration": "risks", "checks": "diagnostics"}
 
 
 def build_report(
@@ -51,6 +56,7 @@ def build_report(
     unit: str | None = None,
     causes: str | Mapping[Any, str] | None = None,
     left_out: int | Mapping[str, int] = 0,
+    omit: Names = (),
     column_names: Mapping[str, str] | None = None,
     other_imputations: Sequence[tuple[Any, Mapping[str, Any], Options]] = (),
     **options: Unpack[Options],
@@ -72,6 +78,7 @@ def build_report(
         _risk_horizons(surv, risks, scores, horizons, reverse),
         None if threshold is None else columns.share(threshold, "threshold"),
         _read_cuts(cuts or {}, scores),
+        {_section_key(name) for name in texts(omit, "omit")},
     )
     samples = [
         _sample(as_surv(outcome), named, horizons, own, choices, reverse)
@@ -110,6 +117,16 @@ def read_wording(
         },
         dict(column_names or {}),
     )
+
+
+def _section_key(name: str) -> str:
+    word = name.lower().replace("_", "-").replace(" ", "-")
+    if word not in (*_OPTIONAL.split(), *_KEYS.values()):
+        text = "{@omit} names {name!r}, but the sections that can be left out are {known}."
+        raise ValueError(
+            Message("unknown_section", text, name=name, known=_OPTIONAL.replace(" ", ", "))
+        )
+    return _KEYS.get(word, word)
 
 
 def _read_causes(causes: str | Mapping[Any, str] | None, surv: Surv) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Who was analysed, and for how long they were followed."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -7,9 +8,9 @@ import numpy as np
 
 from survroc._base.messages import SHOWN
 from survroc._base.types import Floats
-from survroc._data.cohort import Cohort
 from survroc._data.subjects import Subjects
 from survroc._data.surv import CENSORED, COMPETING, EVENT, Surv
+from survroc._hazards.kaplan_meier import product_limit
 from survroc._workflows.report.page import PageTable, Section, TableCell, Text
 from survroc._workflows.report.wording import Wording, and_list, counted, plain
 
@@ -32,21 +33,24 @@ class FollowUp(NamedTuple):
         rows = np.arange(len(surv)) if subjects.weight is None else np.flatnonzero(subjects.weight)
         if weightless := len(surv) - len(rows):
             wording = replace(wording, left_out={**wording.left_out, "a weight of 0": weightless})
-        person = subjects.visits.subject if subjects.visits else None
-        if surv.entry is not None and cluster and not person and Cohort(subjects).is_start_stop:
-            person, cluster = cluster, None
-        clusters = len(np.unique(cluster.codes[rows])) if cluster else 0
+        person = subjects.person
+        clusters = len(np.unique(cluster.codes[rows])) if cluster and cluster is not person else 0
         if not person:
             return cls(surv[rows], wording, clusters)
         rows = rows[np.lexsort((surv.time[rows], person.codes[rows]))]
         starts = np.flatnonzero(np.diff(person.codes[rows], prepend=-1))
         first, last = surv[rows[starts]], surv[rows[np.append(starts[1:], len(rows)) - 1]]
         entry = first.entry if first.entry is not None and first.entry.any() else None
-        return cls(Surv._of(vars(last) | {"entry": entry}), wording, clusters, len(rows))
+        return cls(last._with(entry=entry), wording, clusters, len(rows))
 
     @property
     def has_competing(self) -> bool:
         return bool((self.surv.status == COMPETING).any())
+
+    def is_censored_by(self, time: float) -> bool:
+        """Whether anyone needs standing in for: censored before this time, or entering late."""
+        surv = self.surv
+        return surv.entry is not None or bool((surv.time[surv.status == CENSORED] < time).any())
 
     @property
     def event(self) -> str:
@@ -70,10 +74,10 @@ class FollowUp(NamedTuple):
         in_words = any(map(str.isalpha, code)) and code.lower() not in ("true", "yes", "y")
         return self.wording.causes.get(code, code if in_words else "")
 
-    def counts(self, times: Floats) -> dict[str, list[int]]:
+    def counts(self, times: Sequence[float]) -> dict[str, list[int]]:
         """Those at risk just after each time, and how follow-up had ended by then for others."""
         surv = self.surv
-        ends = {"Events": EVENT, "Competing": COMPETING, "Censored": CENSORED}
+        ends = {"Events": EVENT, "Competing events": COMPETING, "Censored": CENSORED}
         gone = {
             name: np.sort(surv.time[surv.status == status]).searchsorted(times, "right")
             for name, status in ends.items()
@@ -85,21 +89,32 @@ class FollowUp(NamedTuple):
         found = {"At risk": entered - sum(gone.values()), **gone}
         return {name: np.asarray(numbers).tolist() for name, numbers in found.items()}
 
+    def at_risk(self, times: Sequence[float]) -> PageTable:
+        times = sorted(set(times))
+        counts = self.counts(times)
+        rows = [
+            [TableCell(self.wording.span(time)), *(TableCell(f"{n:,}") for n in numbers)]
+            for time, *numbers in zip(times, *counts.values(), strict=True)
+        ]
+        caption = "Subjects at risk just after each time, and how follow-up had ended for the rest"
+        return PageTable("at-risk", caption, ["Time", *counts], {"": rows})
+
     def quartiles(self) -> Floats:
-        """Of follow-up, by Kaplan–Meier with censoring as the event. NaN where not reached."""
+        """Of follow-up since entry, by reverse Kaplan–Meier. NaN where not reached."""
         surv = self.surv
-        times, leaving = np.unique(surv.time[surv.status == CENSORED], return_counts=True)
-        at_risk = len(surv) - np.sort(surv.time).searchsorted(times)
-        if surv.entry is not None:
-            late = np.sort(surv.entry[surv.entry > 0])
-            at_risk -= len(late) - late.searchsorted(times)
-        ended = 1 - np.cumprod(1 - leaving / at_risk)
+        followed = surv.time if surv.entry is None else surv.time - surv.entry
+        times, leaving = np.unique(followed[surv.status == CENSORED], return_counts=True)
+        at_risk = len(surv) - np.sort(followed).searchsorted(times)
+        ended = 1 - product_limit(leaving.astype(float), (at_risk - leaving).astype(float))
         reached = ended.searchsorted(np.array([0.25, 0.5, 0.75]) - 1e-9)
         return np.asarray(np.append(times, np.nan)[reached])
 
     def median(self) -> str:
         median = self.quartiles()[1]
-        return "not reached" if np.isnan(median) else self.wording.span(_four_digits(median))
+        if np.isnan(median):
+            return "not reached"
+        span = f"{plain(_four_digits(median))} {self.wording.unit}".rstrip()
+        return span + " from entry" * (self.surv.entry is not None)
 
     def subjects(self) -> str:
         """Such as "686 subjects (299 events, 387 censored)"."""
@@ -120,6 +135,7 @@ class FollowUp(NamedTuple):
     def opening(self) -> list[Text]:
         """The cohort in a line, and the user's notes."""
         about = [f"{self.subjects()}. Median follow-up: {self.median()}.", *self.left_out()]
+        about += [f"The event is {self.surv._event_source}."] * bool(self.surv._event_source)
         notes = (Text(self.wording.say(note), "note") for note in self.wording.notes)
         return [Text(" ".join(about), "quiet"), *notes]
 

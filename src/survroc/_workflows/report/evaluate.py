@@ -12,10 +12,12 @@ from survroc._base.messages import listing
 from survroc._base.types import Array
 from survroc._data import columns
 from survroc._data.curves import as_curves
+from survroc._data.event_codes import confirm_one_is_the_event, event_source
 from survroc._data.factor import Factor
 from survroc._data.subjects import Landmarks
 from survroc._data.surv import coded_outcome
 from survroc._workflows.report.build import IMPUTATIONS, Names, Risks, build_report, texts
+from survroc._workflows.report.cohort import event_codes
 from survroc._workflows.report.report import Report
 
 _OPTIONS_BY_NAME = ("weights", "cluster", "folds", "by", "within")
@@ -34,6 +36,7 @@ def evaluate(
     censored_value: Any = None,
     entry: str | None = None,
     start: str | None = None,
+    id: str | None = None,
     imputation: str | None = None,
     notes: Names = (),
     title: str | None = None,
@@ -42,6 +45,7 @@ def evaluate(
     left_out: int | Mapping[str, int] = 0,
     threshold: float | None = None,
     cuts: Mapping[str, Any] | None = None,
+    omit: Names = (),
     **options: Unpack[Options],
 ) -> Report:
     """Everything that a reviewer will ask about some scores, as a report to print or save.
@@ -66,8 +70,9 @@ def evaluate(
     censored_value
         The code or codes for censoring, if several other codes occur. The rest are then
         competing events.
-    entry, start : str, optional
-        The columns of delayed entry and of start dates, as in `Surv.right`.
+    entry, start, id : str, optional
+        The columns of delayed entry, of start dates, and of whose start–stop row each is, as in
+        `Surv.right`.
     imputation : str, optional
         The column that numbers the imputed data sets, if `frame` stacks several.
     notes : str or sequence of str
@@ -85,6 +90,9 @@ def evaluate(
     cuts : mapping, optional
         Where to cut a score into risk groups, as in `{"risk5": [0.3, 0.6]}`. By default at its
         tertiles.
+    omit : str or sequence of str
+        Sections to leave out, with their sentences in the methods: "cohort", "roc", "over-time",
+        "calibration", "risk-groups", "subgroups", "landmarks", "cutoffs", "checks" or "methods".
     **options
         Those of `auc`. `weights`, `cluster`, `folds`, `by`, `within` and the `id` and `measured`
         of `Landmarks` may be column names.
@@ -134,7 +142,11 @@ def evaluate(
             entry=option(entry, "entry"),
             start=option(start, "start"),
             unit=unit or None,
+            id=option(id, "id"),
         )
+        if event_value is None and censored_value is None:
+            confirm_one_is_the_event(event)
+        surv = surv._with(_event_source=event_source(event, event_codes(surv)))
         named = {
             name: column(name, argument)
             for argument, given in (("scores", scores), ("risks", risks))
@@ -160,6 +172,7 @@ def evaluate(
         left_out=left_out,
         threshold=threshold,
         cuts=cuts,
+        omit=omit,
         column_names=names,
         other_imputations=others,
         **own,

@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from importlib.metadata import version
 from platform import python_version
+from typing import Any
 
 import numpy as np
 
-from survroc._inference.analysis import Analysis, Specification
+from survroc import __version__
+from survroc._hazards.score_tiers import LEAST_AT_RISK
+from survroc._inference.analysis import Analysis
 from survroc._inference.bootstrap import Bootstrap
 from survroc._results.estimates import Estimates
 from survroc._workflows.report import breakdowns, risk_groups
@@ -24,6 +27,16 @@ _REFERENCES = {
     "Biometrics. 2005;61:92–105.",
     "ipcw": "Uno H, Cai T, Tian L, Wei LJ. Evaluating prediction rules for t-year survivors with "
     "censored regression models. J Am Stat Assoc. 2007;102:527–537.",
+    "conditional": "Blanche P, Dartigues JF, Jacqmin-Gadda H. Review and comparison of ROC curve "
+    "estimators for a time-dependent outcome with marker-dependent censoring. Biom J. "
+    "2013;55:687–704.",
+    "grouped": "Murray S, Tsiatis AA. Nonparametric survival estimation using prognostic "
+    "longitudinal covariates. Biometrics. 1996;52:137–151.",
+    "wolbers": "Wolbers M, Blanche P, Koller MT, Witteman JCM, Gerds TA. Concordance for "
+    "prognostic models with competing risks. Biostatistics. 2014;15:526–539.",
+    "permutation": "Simon RM, Subramanian J, Li MC, Menezes S. Using cross-validation to evaluate "
+    "predictive accuracy of survival risk classifiers based on high-dimensional data. Brief "
+    "Bioinform. 2011;12:203–214.",
     "competing": "Blanche P, Dartigues JF, Jacqmin-Gadda H. Estimating and comparing "
     "time-dependent areas under receiver operating characteristic curves for censored event "
     "times with competing risks. Stat Med. 2013;32:5381–5397.",
@@ -55,10 +68,9 @@ class Methods:
         self.sentences: list[str] = []
         self._cited: list[str] = []
 
-    def cite(self, key: str) -> str:
-        if key not in self._cited:
-            self._cited.append(key)
-        return f"[{self._cited.index(key) + 1}]"
+    def cite(self, *keys: str) -> str:
+        self._cited += [key for key in keys if key not in self._cited]
+        return f"[{', '.join(str(self._cited.index(key) + 1) for key in keys)}]"
 
     def as_text(self) -> str:
         return "\n".join([self._paragraph(), "", *self._references()])
@@ -70,7 +82,7 @@ class Methods:
 
     def _paragraph(self) -> str:
         software = (
-            f"Analyses used survroc {version('survroc')} (Python {python_version()}, "
+            f"Analyses used survroc {__version__} (Python {python_version()}, "
             f"NumPy {version('numpy')}, Numba {version('numba')})."
         )
         return " ".join([*self.sentences, software])
@@ -82,11 +94,13 @@ class Methods:
 def of_report(report: Results) -> Methods:
     methods, follow_up = Methods(), report._follow_up
     methods.sentences += on_cohort(follow_up, report.auc.names, methods)
-    methods.sentences += on_auc(follow_up, report.auc, report._spec, methods)
+    methods.sentences += on_auc(follow_up, report.auc, report._samples[0].analysis, methods)
     if report._defined:
         for part in (_design, _concordance, _risks, _risk_groups, _breakdowns, _cutoffs):
             methods.sentences += part(report, methods)
-        methods.sentences += on_inference(report._samples[0].analysis, follow_up, report.auc)
+        shown = [report.auc, *report.concordance, *report.subgroups, *report.landmarks]
+        shown += (x for r in report.risks for x in (r.brier, r.calibration, r.net_benefit))
+        methods.sentences += on_inference(report._samples[0].analysis, follow_up, shown)
     return methods
 
 
@@ -105,7 +119,7 @@ def on_cohort(follow_up: FollowUp, names: tuple[str, ...], methods: Methods) -> 
 
 
 def on_auc(
-    follow_up: FollowUp, area: Estimates, spec: Specification, methods: Methods
+    follow_up: FollowUp, area: Estimates, analysis: Analysis, methods: Methods
 ) -> Iterator[str]:
     stated, defined = area.definitions, defined_times(area)
     if not defined:
@@ -133,33 +147,55 @@ def on_auc(
         )
     others = ""
     if follow_up.has_competing:
-        others = (
-            "; those with a competing event by then were left out"
-            if spec.controls == "event_free"
-            else ", or had a competing event by then"
-        ) + f" {methods.cite('competing')}"
+        others = ", or had a competing event by then"
+        if analysis.spec.controls == "event_free":
+            others = "; those with a competing event by then were left out"
+        others += f" {methods.cite('competing')}"
     yield f"Controls were event-free at the horizon{others}."
-    yield (
-        f"Censoring was handled by inverse probability of censoring weighting "
-        f"{methods.cite('ipcw')} (censoring model: {stated.censoring})."
-    )
+    if follow_up.has_competing and analysis.spec.controls == "event_free":
+        yield (
+            "That choice affects only the AUC, ROC curves and accuracy at thresholds: all other "
+            "measures count subjects with a competing event as non-cases."
+        )
     if follow_up.surv.entry is not None:
         yield "Entry was delayed: subjects counted as at risk only after they had entered."
+    marks = analysis.study.cohort.subjects.landmarks
+    if follow_up.is_censored_by(defined[-1] if marks is None else np.inf):
+        yield from _censoring(stated.censoring, analysis, methods)
+    else:
+        yield "Nobody was censored before the horizons, so censoring needed no weights."
+
+
+def _censoring(model: str, analysis: Analysis, methods: Methods) -> Iterator[str]:
+    """Uno's estimator has one curve for everyone, so conditional weights cite other work."""
+    traits = analysis.spec.censoring._traits
+    if traits.scores != "each" or analysis.study.cohort.is_start_stop:
+        work = "conditional" if traits.scores == "together" else "ipcw"
+        yield (
+            "Censoring was handled by inverse probability of censoring weighting "
+            f"{methods.cite(work)} (censoring model: {model})."
+        )
+        return
+    yield (
+        "Censoring was handled by inverse probability of censoring weights conditional on the "
+        f"score {methods.cite('conditional', 'grouped')}: {model}, where each score had its own "
+        "groups of equal size, and a censored subject's weight passed to those still at risk in "
+        f"its group. A group with fewer than {LEAST_AT_RISK} at risk joined its smaller neighbour, "
+        "by a rule that is survroc's own."
+    )
 
 
 def _design(report: Results, methods: Methods) -> Iterator[str]:
+    if report._marginal:
+        yield f"We also give the AUC under marginal Kaplan–Meier weights {methods.cite('ipcw')}."
     reverse = report.lower_is_worse
-    below = f" (below it for {and_list(reverse)}, where lower is worse)" if reverse else ""
-    yield (
-        f"A subject was positive if the score was strictly above the threshold{below}, "
-        "and tied pairs counted one half."
-    )
+    lower = f", except for {and_list(reverse)}" if reverse else ""
+    yield f"Higher scores meant higher risk{lower}, and tied pairs counted one half."
     yield from on_design(report._samples[0].analysis, report._wording, methods)
     if len(report._samples) > 1:
         yield (
             f"Each of {len(report._samples):,} imputed data sets was analysed on its own, and "
-            f"estimates were pooled by Rubin's rules {methods.cite('imputation')}; ROC curves "
-            "and cutoffs are those of the first."
+            f"estimates were pooled by Rubin's rules {methods.cite('imputation')}."
         )
 
 
@@ -184,16 +220,16 @@ def _breakdowns(report: Results, methods: Methods) -> Iterator[str]:
     def measures(results: tuple[Estimates, ...]) -> str:
         return "The AUC, calibration and the Brier score were" if results[1:] else "The AUC was"
 
-    if report.landmarks and first.landmark is not None:
-        at = breakdowns.with_result(report.landmarks[0], "landmark")
+    if first.landmark is not None:
+        at = breakdowns.with_result(report.landmarks[0], "landmark") if report.landmarks else []
         visits = first.analysis.study.cohort.subjects.visits
-        score = "last score measured by then" if visits else "baseline score"
         yield (
-            f"{measures(report.landmarks)} estimated at landmarks {methods.cite('landmarks')} of "
-            f"{wording.span(*at)}, each taking "
-            f"the subjects still at risk with their {score}. Horizons counted from the landmark, "
-            f"and all other results are for the one at {wording.when(first.landmark)}."
+            f"Horizons counted from a landmark {methods.cite('landmarks')} at "
+            f"{wording.when(first.landmark)}, which took the subjects still at risk with their "
+            f"{'last score measured by then' if visits else 'baseline score'}."
         )
+        if at[1:]:
+            yield f"{measures(report.landmarks)} estimated at landmarks of {wording.span(*at)}."
     if report.subgroups and (groups := breakdowns.with_result(report.subgroups[0], "group")):
         column = wording.column_names.get("by")
         subgroups = counted(len(groups), "subgroup") + (f" of {column}" if column else "")
@@ -208,11 +244,19 @@ def _breakdowns(report: Results, methods: Methods) -> Iterator[str]:
 def _concordance(report: Results, methods: Methods) -> Iterator[str]:
     uno = report.concordance[0]
     model = uno.definitions.censoring
-    own = f" (censoring model: {model})" if report._other_weights_for_c else ""
+    own = "" if model == report.definitions.censoring else f" (censoring model: {model})"
     yield (
         f"Concordance up to {report._wording.when(uno.times[0])} was measured by Uno's C "
-        f"{methods.cite('concordance')}{own} and by Harrell's C."
+        f"{methods.cite('concordance')}{own} and by Harrell's C"
+        f"{on_competing_pairs(report._analysed, methods)}."
     )
+
+
+def on_competing_pairs(follow_up: FollowUp, methods: Methods) -> str:
+    """A clause to follow the name of a concordance."""
+    if not follow_up.has_competing:
+        return ""
+    return f", in Wolbers' form for competing risks {methods.cite('wolbers')}"
 
 
 def _risks(report: Results, methods: Methods) -> Iterator[str]:
@@ -239,30 +283,35 @@ def _risks(report: Results, methods: Methods) -> Iterator[str]:
 def on_calibration(methods: Methods) -> str:
     return (
         "The calibration intercept and slope came from censoring-weighted regressions of the "
-        "outcome on the complementary log-log of the risk, and the ICI, E50 and E90 "
-        f"{methods.cite('ici')} from a restricted cubic spline of it."
+        "outcome on the complementary log-log of the risk. The ICI, E50 and E90 follow the "
+        f"definitions of Austin and others {methods.cite('ici')}, but our smooth curve was the "
+        "same regression on a restricted cubic spline with three knots."
     )
 
 
 def _risk_groups(report: Results, methods: Methods) -> Iterator[str]:
     if not report.risk_groups:
         return
-    yield risk_groups.cut_rule(report)
-    yield risk_groups.risk_rule(report)
-    test, ratios = "the log-rank test", "Cox regression"
-    if report._analysed.has_competing:
-        test, ratios = "Gray's test", "cause-specific Cox regression"
-    ratios += ", within strata" * bool(report.definitions.within)
-    spec = report._spec
-    ratios += ", without the bootstrap" * isinstance(spec.inference, Bootstrap)
-    compared = f"{test} and {ratios}" if spec.inference else ratios
+    yield risk_groups.how_made(report)
+    competing, spec, groups = report._analysed.has_competing, report._spec, report.risk_groups
+    compared = []
+    if spec.inference and any(np.isfinite(each.p_value).any() for each in groups.values()):
+        compared.append("Gray's test" if competing else "the log-rank test")
+    if any(np.isfinite(each.hazard_ratios.estimate).any() for each in groups.values()):
+        compared.append(f"{'cause-specific ' * competing}Cox regression")
     if spec.inference:
         yield "Intervals for these risks are on the log-log scale."
-    yield f"The groups were compared by {compared}."
+    if compared:
+        yield (
+            f"The groups were compared by {and_list(compared)}"
+            + ", within strata" * bool(report.definitions.within)
+            + ", without the bootstrap" * isinstance(spec.inference, Bootstrap)
+            + "."
+        )
 
 
 def _cutoffs(report: Results, methods: Methods) -> Iterator[str]:
-    if not any(each.cutoff and np.isfinite(each.cutoff.threshold) for each in report._curves):
+    if not any(np.isfinite(each.cutoff["threshold"]) for each in report._thresholds):
         return
     correction = "was not corrected for that choice"
     if bootstrap := report._cutoff_bootstrap:
@@ -270,10 +319,15 @@ def _cutoffs(report: Results, methods: Methods) -> Iterator[str]:
             f"was corrected for optimism by choosing again in {bootstrap.replicates:,} bootstrap "
             f"resamples (seed {bootstrap.seed})"
         )
-    yield f"Cutoffs maximised Youden's index {methods.cite('youden')}; their accuracy {correction}."
+    yield (
+        f"Cutoffs maximised Youden's index {methods.cite('youden')}, with a score strictly beyond "
+        f"the cutoff as positive; their accuracy {correction}."
+    )
 
 
-def on_inference(analysis: Analysis, follow_up: FollowUp, area: Estimates) -> Iterator[str]:
+def on_inference(analysis: Analysis, follow_up: FollowUp, shown: list[Any]) -> Iterator[str]:
+    """The results that are `shown` start with the AUC."""
+    area = shown[0]
     inference, clustered = analysis.spec.inference, bool(analysis.study.cohort.subjects.cluster)
     if inference is None:
         yield "No confidence intervals or tests were computed."
@@ -288,10 +342,9 @@ def on_inference(analysis: Analysis, follow_up: FollowUp, area: Estimates) -> It
         f"Standard errors came from {source}, and {model}; {percent(area.level)} confidence "
         "intervals for the AUC are on the logit scale."
     )
-    freedom = area._data_for("methods").freedom[:, np.isin(area.times, defined_times(area))]
-    if (noisy := freedom < np.inf).any():
-        where = "" if noisy.all() else " at some horizons"
-        yield f"Intervals and tests for the AUC used Student's t{where}."
+    used = dict.fromkeys(name for each in shown for name in each._data_for("methods").corrections())
+    if used:
+        yield f"For small samples, intervals used {and_list(used)}."
     if len(area.names) > 1:
         yield (
             "Scores were compared by paired two-sided Wald tests, with no adjustment for "

@@ -20,11 +20,14 @@ from markupsafe import Markup
 
 from survroc._io.output import write_atomically
 from survroc._io.text import printable, spreadsheet_text
-from survroc._results import figures
+from survroc._results import plots
+from survroc._workflows.report.export import write_export
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# In inches: narrow enough to be read on a phone, or in a journal's column.
+FIGURE_WIDTH = 4.2
 _LONGEST_WORD = 16
 _PIECE = re.compile(rf"[^_.]{{1,{_LONGEST_WORD}}}[_.]?|.")
 _FINER_THAN_VISIBLE = re.compile(r"(\.\d)\d+")
@@ -36,6 +39,9 @@ class Text(NamedTuple):
     text: str
     style: str = ""
     lead: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.lead} {self.text}".lstrip()
 
 
 class Heading(NamedTuple):
@@ -53,6 +59,9 @@ class TableCell(NamedTuple):
         return " ".join(filter(None, (self.value, *self.details)))
 
 
+Row = list[TableCell]
+
+
 class PageTable(NamedTuple):
     """`key` names its file. `parts` maps each subheading, or "" for none, to its rows.
 
@@ -62,7 +71,7 @@ class PageTable(NamedTuple):
     key: str
     caption: str
     header: Sequence[str]
-    parts: dict[str, list[list[TableCell]]]
+    parts: dict[str, list[Row]]
     part_header: str = ""
     folded: bool = False
 
@@ -76,15 +85,23 @@ class PageTable(NamedTuple):
         }
 
     def as_csv(self) -> bytes:
-        """Subheadings and footnotes become columns, so that every row stands on its own."""
+        """Subheadings and footnotes become columns, so that every row stands on its own.
+
+        The caption comes last, so that programs find the header in the first line.
+        """
         lines = [[self.part_header, *self.header, "Notes"]]
+        owners = ["", *(f"{name}: " for name in self.header[1:])]
         for part, rows in self.parts.items():
             for row in rows:
-                notes = dict.fromkeys(cell.note for cell in row if cell.note)
+                notes = (
+                    own + cell.note for own, cell in zip(owners, row, strict=True) if cell.note
+                )
                 lines.append([part, *map(str, row), " ".join(notes)])
         kept = slice(0 if self.part_header else 1, None if self.marks else -1)
+        lines = [line[kept] for line in lines]
+        lines.append([self.caption, *[""] * (len(lines[0]) - 1)])
         text = io.StringIO()
-        csv.writer(text).writerows(map(spreadsheet_text, line[kept]) for line in lines)
+        csv.writer(text).writerows(map(spreadsheet_text, line) for line in lines)
         # Without the byte-order mark, Excel garbles minus signs and accents.
         return text.getvalue().encode("utf-8-sig")
 
@@ -95,6 +112,16 @@ class Chart(NamedTuple):
     key: str
     caption: str
     figure: "Figure"
+
+
+def chart(key: str, result: Any, scores: Sequence[str] = ()) -> Chart:
+    """A result's own plot and caption. Each of the page's `scores` has one colour throughout."""
+    from matplotlib import rc_context, rcsetup
+
+    own = [scores.index(name) for name in result._shown()[0]["score"]] if scores else []
+    order = dict.fromkeys([*own, *range(len(plots.COLOURS))])
+    with rc_context({"axes.prop_cycle": rcsetup.cycler(color=[plots.COLOURS[k] for k in order])}):
+        return Chart(key, result.caption, plots.figure_of(result.plot, FIGURE_WIDTH))
 
 
 class Gallery(NamedTuple):
@@ -122,6 +149,10 @@ class Section(NamedTuple):
     key: str
     title: str
     blocks: Sequence[Block]
+
+
+def absent(reason: str) -> Text:
+    return Text(f"Not shown: {reason}.", "quiet")
 
 
 class Page(ABC):
@@ -163,35 +194,42 @@ class Page(ABC):
             )
 
     def export(self, directory: str | os.PathLike[str]) -> list[Path]:
-        """Write each figure as SVG and PNG, each table as CSV, and the methods as text.
+        """Write each figure as SVG and PNG, each table as CSV, and the page's words as text.
 
-        The directory is made if it is missing. Files of the same names are replaced, and others
-        are left alone.
+        The directory is made if it is missing. An earlier export there is replaced, whole or not
+        at all. Any other file is left alone, and one that is in the way is an error.
 
         Returns
         -------
         list of Path
-            The files, in the order of the page.
+            The files, in the order of the page, and then the list of them that the export keeps.
         """
-        folder = Path(directory)
-        if folder.exists() and not folder.is_dir():
-            raise NotADirectoryError(f"{folder} is a file. Name a directory to export into.")
-        with _default_style():  # Everything is drawn first, so that a failure writes nothing.
-            contents = dict(self._files())
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, content in contents.items():
-            write_atomically(folder / name, content)
-        return [folder / name for name in contents]
+        with _default_style():
+            return write_export(Path(directory), dict(self._files()))
 
     def _files(self) -> Iterator[tuple[str, bytes]]:
-        for block in (block for section in self._sections() for block in section.blocks):
-            if isinstance(block, PageTable):
-                yield f"{block.key}.csv", block.as_csv()
-            elif isinstance(block, Gallery):
-                for chart in block.charts:
-                    for kind in ("svg", "png"):
-                        yield f"{chart.key}.{kind}", figures.to_bytes(chart.figure, kind)
-        yield "methods.txt", f"{self.methods()}\n".encode()
+        texts: dict[str, list[str]] = {"findings": [], "captions": []}
+        for section in self._sections():
+            if section.key == "methods":
+                texts["methods"] = [self.methods()]
+                continue
+            words = texts["captions" if section.title else "findings"]
+            words += [section.title.upper()] * bool(section.title)
+            for block in section.blocks:
+                if isinstance(block, Text):
+                    words.append(printable(str(block)))
+                    if block.style in ("serious", "caution") and words[-1] not in texts["findings"]:
+                        texts["findings"].append(words[-1])
+                elif isinstance(block, PageTable):
+                    words.append(printable(f"{block.key}.csv: {block.caption}"))
+                    yield f"{block.key}.csv", block.as_csv()
+                elif isinstance(block, Gallery):
+                    for key, caption, figure in block.charts:
+                        words.append(printable(f"{key}.svg, {key}.png: {caption}"))
+                        for kind in ("svg", "png"):
+                            yield f"{key}.{kind}", plots.to_bytes(figure, kind)
+        for name, paragraphs in texts.items():
+            yield f"{name}.txt", ("\n\n".join(paragraphs) + "\n").encode()
 
 
 @contextmanager
@@ -223,7 +261,7 @@ def _breakable(text: str) -> Markup:
 
 def _inline_svg(chart: Chart) -> Markup:
     """The figure as a compact element of the page, with ids that no other figure has."""
-    root = ElementTree.fromstring(figures.to_bytes(chart.figure, "svg"))
+    root = ElementTree.fromstring(plots.to_bytes(chart.figure, "svg"))
     for parent in list(root.iter()):
         # matplotlib's one style rule would reach the whole page.
         parent[:] = [child for child in parent if _local(child.tag) != "style"]

@@ -1,16 +1,15 @@
 """The result of `evaluate`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from textwrap import fill
 
-import numpy as np
-
 from survroc._data import columns
 from survroc._io.text import Columns, html_lines, printable
-from survroc._results.roc import RocCurve
-from survroc._results.table import Result, Table
+from survroc._results.roc import RocCurve, RocCurves
+from survroc._results.table import Result, Table, stacked
 from survroc._workflows.report import breakdowns, checks, cutoffs, methods, risk_groups, sections
-from survroc._workflows.report.page import Page, Section
+from survroc._workflows.report.page import Page, PageTable, Section
 from survroc._workflows.report.results import Results
 
 _WIDTH = 100
@@ -42,8 +41,10 @@ class Report(Results, Page, Result):
         expected, the slope and the Brier score for each horizon that has risks. The other
         attributes are for all groups together, at the first landmark.
     diagnostics : Diagnostics
-        With the scores in `lower_is_worse` negated.
+        Those of the whole cohort at every landmark, with the scores in `lower_is_worse` negated.
+        With `imputation`, they are those of one data set.
     findings : tuple of Finding
+        Those of every landmark, listed subgroup and imputation.
     lower_is_worse : tuple of str
     definitions : Definitions
     """
@@ -55,46 +56,60 @@ class Report(Results, Page, Result):
     def roc(self, score: str, time: float) -> RocCurve:
         """The whole curve of one score at one of the horizons, under the shared censoring model.
 
-        A score in `lower_is_worse` is negated here, and so are its thresholds.
+        A score in `lower_is_worse` is negated here, and so are its thresholds. Imputations give
+        the mean of their curves.
         """
         name = columns.one_of(score, "score", self.auc.names)
         horizon = columns.number(self._samples[0].surv.in_own_unit(time, "time"), "time")
         if horizon not in self.auc.times:
             raise ValueError(f"`time` must be one of {self.definitions.horizons}, got {horizon:g}.")
-        return RocCurve._of(self._samples[0].view(name, horizon))
+        return next(iter(RocCurves._from(self.auc)._where(score=name, time=horizon)))
 
     @property
     def cutoffs(self) -> Table | None:
         """Youden's cutoff for each defined horizon and score, on the score's own scale.
 
-        The columns are `score`, `time` and those of `RocCurve.cutoff`. None with `folds` or
-        `within`.
+        The columns are `score`, `time` and those of `RocCurve.cutoff`. None with `folds`,
+        `within` or `imputation`.
         """
-        by_time = sorted(self._curves, key=lambda each: each.time)
-        found = [(each.name, each.time, each.cutoff._data) for each in by_time if each.cutoff]
+        found = sorted(self._thresholds, key=lambda each: each.time)
         if not found:
             return None
-        names, times, rows = zip(*found, strict=True)
-        data = {"score": np.array(names, object), "time": np.array(times)}
-        data |= {column: np.concatenate([row[column] for row in rows]) for column in rows[0]}
-        return Table("Cutoffs by Youden's index", data, self.definitions, False)
+        data = stacked([each.cutoff for each in found])
+        return Table("Cutoffs by Youden's index", data, self.definitions)
 
     def _title(self) -> str:
         return self._wording.title or "Time-dependent ROC analysis"
 
     def _sections(self) -> list[Section]:
-        return [
-            *sections.opening(self),
-            self._follow_up.section(),
-            sections.performance(self),
-            *sections.discrimination(self),
-            sections.risks(self),
-            risk_groups.section(self),
-            *breakdowns.sections(self),
-            cutoffs.section(self),
-            checks.section(self),
-            methods.of_report(self).section(),
+        parts: dict[str, Callable[[Results], Section] | None] = {
+            "cohort": lambda report: report._follow_up.section(),
+            "summary": sections.performance,
+            "roc": sections.roc,
+            "over-time": sections.over_time,
+            "risks": sections.risks,
+            "risk-groups": risk_groups.section,
+            "subgroups": breakdowns.subgroups if self.subgroups else None,
+            "landmarks": breakdowns.landmarks if self.landmarks else None,
+            "cutoffs": cutoffs.section,
+            "diagnostics": checks.section,
+            "methods": lambda report: methods.of_report(report).section(),
+        }
+        kept = (part(self) for key, part in parts.items() if part and key not in self._choices.omit)
+        return [*sections.opening(self), *map(self._with_scope, kept)]
+
+    def _with_scope(self, section: Section) -> Section:
+        """A table that is copied out of the page must still say which data it shows."""
+        wording, scope = self._wording, ""
+        if wording.landmark is not None and section.key not in ("cohort", "landmarks"):
+            scope += f". Times count from the landmark at {wording.when(wording.landmark)}"
+        if len(self._samples) > 1 and section.key != "cohort":
+            scope += f". Pooled over {len(self._samples):,} imputations"
+        blocks = [
+            each._replace(caption=each.caption + scope) if isinstance(each, PageTable) else each
+            for each in section.blocks
         ]
+        return section._replace(blocks=blocks)
 
     def _columns(self) -> Columns:
         return self.auc._columns()
@@ -104,7 +119,7 @@ class Report(Results, Page, Result):
 
     def _remarks(self) -> list[str]:
         wording = self._wording
-        findings = [f"{each.lead} {each.text}" for each in map(wording.finding, self.findings)]
+        findings = [str(wording.finding(each)) for each in self.findings]
         return [
             *self._follow_up.left_out(),
             *wording.notes,

@@ -7,51 +7,48 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from survroc._api.concordance import concordance
-from survroc._api.discrimination import auc
 from survroc._api.risk_groups import risk_groups
 from survroc._api.risks import brier, calibration, net_benefit
+from survroc._base.messages import Message
 from survroc._base.types import Floats
-from survroc._data.surv import EVENT, Surv
-from survroc._hazards.by_score import ByScore
-from survroc._hazards.custom import CensoringProbabilities
-from survroc._hazards.elsewhere import Pretrained
+from survroc._data.curves import Curves
+from survroc._data.scores import Scores
+from survroc._data.surv import EVENT
 from survroc._hazards.kaplan_meier import KaplanMeier
 from survroc._inference.analysis import Specification
 from survroc._inference.bootstrap import Bootstrap
+from survroc._inference.risk_groups import quantile_cuts
 from survroc._measures.auc import Auc
 from survroc._results.calibration import Calibration
 from survroc._results.decision_curve import DecisionCurve
 from survroc._results.definitions import Definitions
 from survroc._results.estimates import BrierEstimates, Estimates
 from survroc._results.risk_groups import RiskGroups
+from survroc._results.roc import RocCurves
 from survroc._weights.support import FEW
 from survroc._workflows.diagnostics.diagnose import diagnose
 from survroc._workflows.diagnostics.findings import Finding
 from survroc._workflows.diagnostics.result import Diagnostics
 from survroc._workflows.report.cohort import FollowUp
-from survroc._workflows.report.curves import (
-    ShownCurve,
+from survroc._workflows.report.sample import R, Sample, pooled
+from survroc._workflows.report.thresholds import (
+    Thresholds,
     cutoff_bootstrap,
     round_equivalent,
     roundest,
-    shown_curves,
+    thresholds,
 )
-from survroc._workflows.report.sample import R, Sample, pooled
-from survroc._workflows.report.summary import CALIBRATION, Compared, compare, compare_aucs
-from survroc._workflows.report.wording import Reading, Wording, defined_times, percent, values
+from survroc._workflows.report.wording import Wording, defined_times, percent
 
 # With more scores than this, each is compared with the first alone.
 _MOST_IN_ALL_PAIRS = 4
 _TIMES_ON_CURVE = 24
-# With weights that depend on covariates, Uno's C takes one pass for each event time. This many
-# rows in all take a few seconds, and starting a pass costs as much as the second number of rows.
-_CONCORDANCE_WORK, _ROWS_PER_PASS = 100_000_000, 3_000
-# With censoring strata it takes a slower pass for each stratum.
-_FEW_STRATA, _PASSES_PER_STRATUM = 20, 30
-_MOST_GROUPS, _LEAST_PER_GROUP = 10, 20
 _DECISION_STEPS = 40
 # More subgroups than this get the AUC alone, as each would need regressions of its own.
 _MOST_CALIBRATED = 100
+# The page lists this many subgroups. A small one's row could describe one person, and its label
+# could name them.
+MOST_GROUPS, LEAST_SUBJECTS = 30, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,11 +68,12 @@ class RiskResults:
 
 
 class Choices(NamedTuple):
-    """The horizons of each risk, and the user's decision threshold and cuts, if any."""
+    """The horizons of each risk, the user's decision threshold and cuts, and sections to omit."""
 
     risks: Mapping[str, Collection[float]]
     threshold: float | None
     cuts: Mapping[str, Floats]
+    omit: Collection[str]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,10 +90,13 @@ class Results:
     landmarks: tuple[Estimates, ...]
     diagnostics: Diagnostics
     lower_is_worse: tuple[str, ...]
-    _compared: tuple[Compared, ...]
+    findings: tuple[Finding, ...]
     # The horizon that the page leads with.
     _main_time: float | None
-    _curves: tuple[ShownCurve, ...]
+    # The AUC under plain Kaplan–Meier weights, where that differs.
+    _marginal: Estimates | None
+    _landmark_calibration: tuple[Calibration, ...]
+    _thresholds: tuple[Thresholds, ...]
     _cutoff_bootstrap: Bootstrap | None
     _samples: tuple[Sample, ...]
     _choices: Choices
@@ -103,12 +104,12 @@ class Results:
     _wording: Wording
 
     @property
-    def findings(self) -> tuple[Finding, ...]:
-        return self.diagnostics.findings
-
-    @property
     def _defined(self) -> list[float]:
         return defined_times(self.auc)
+
+    @property
+    def _main_findings(self) -> list[Finding]:
+        return _of_main_results(self.findings, self._wording.landmark)
 
     @property
     def _analysed(self) -> FollowUp:
@@ -117,14 +118,8 @@ class Results:
         if cohort.subjects.landmarks is None:
             return self._follow_up
         surv = cohort.subjects.surv[cohort.order]
-        since = Surv._of(vars(surv) | {"time": surv.time - cohort.landmark, "entry": None})
+        since = surv._with(time=surv.time - cohort.landmark, entry=None)
         return FollowUp(since, self._wording)
-
-    @property
-    def _other_weights_for_c(self) -> bool:
-        """Whether Uno's C had to leave the chosen censoring model for the default."""
-        defined = self._defined
-        return bool(defined) and not _weights_serve_concordance(self._samples[0], defined[-1])
 
     @property
     def _spec(self) -> Specification:
@@ -132,61 +127,100 @@ class Results:
 
 
 def gather(samples: Sequence[Sample], choices: Choices, wording: Wording) -> Results:
-    """Several `samples` are imputations. Estimates pool them, and curves show the first."""
-    landmarks = _breakdowns(samples, "landmarks", choices)
+    """Several `samples` are imputations, which every result pools."""
+    # Counts of subjects come from the first, which must not depend on how they were numbered.
+    samples = sorted(samples, key=lambda s: (len(s.surv), s.surv.status.sum(), s.surv.time.sum()))
+    landmarks, calibrations = _breakdowns(samples, "landmarks", choices)
     if landmarks:
         samples = [replace(each, landmark=_main_landmark(landmarks[0])) for each in samples]
-    first = samples[0]
-    area = pooled([Estimates._of(each.analysis, Auc()) for each in samples])
-    names, defined = area.names, defined_times(area)
-    diagnostics = diagnose(first.surv, first.scores, first.times, **first.options())
+    first, omit = samples[0], choices.omit
+    area = pooled(samples, lambda each: Estimates._of(each.analysis, Auc()))
+    names, defined, inference = area.names, defined_times(area), first.analysis.spec.inference
+    wording = replace(wording, level=percent(area.level) * bool(inference), landmark=first.landmark)
+    subgroups = () if "subgroups" in omit else _breakdowns(samples, "by", choices)[0]
 
-    concordances = [
-        pooled([_concordance(each, defined[-1], method) for each in samples])
-        for method in (("uno", "harrell") if defined else ())
-    ]
+    checked = [_diagnose(each, "" if "landmarks" in omit else "landmarks") for each in samples]
+    findings = _in_any(checked)
+    if subgroups and (listed := listed_groups(subgroups[0])):
+        findings += (f for f in _in_any([_diagnose(s, "by") for s in samples]) if f.group in listed)
     risks = [
         _judge_risks(samples, own, time, choices.threshold)
         for time, own in _risks_by_time(first.times, choices).items()
     ]
-    compared = compare_aucs(area, wording)
-    for each in concordances:
-        compared.append(compare("Discrimination", each, f"up to {wording.when(defined[-1])}"))
-    compared += (row for each in risks for row in _compare_risks(each, wording))
-
-    size, inference = first.analysis.study.cohort.size, first.analysis.spec.inference
-    bootstrap = cutoff_bootstrap(inference, size, len(names) * len(first.times))
-    curves = []
-    for name in names if defined else ():
-        sign = -1 if name in wording.lower_is_worse else 1
-        curves += shown_curves([first.view(name, time) for time in defined], sign, bootstrap)
+    cohort, cutoffs = first.analysis.study.cohort, []
+    bootstrap = cutoff_bootstrap(inference, cohort.size, len(names) * len(first.times))
+    if defined and not (cohort.parts or samples[1:] or "cutoffs" in omit):
+        for name in names:
+            sign = -1 if name in wording.lower_is_worse else 1
+            cutoffs += thresholds(
+                RocCurves._from(area)._where(score=name, time=defined), sign, bootstrap
+            )
     reference = names[0] if len(names) > _MOST_IN_ALL_PAIRS else None
+    main = _of_main_results(findings, first.landmark)
     return Results(
         definitions=area.definitions,
         auc=area,
         integrated=area.integrated() if len(defined) > 1 else None,
         contrasts=area.contrasts(reference) if len(names) > 1 else None,
-        over_time=_over_time(samples, defined, area) if defined else None,
-        concordance=tuple(concordances),
+        over_time=_over_time(samples, area) if defined and "over-time" not in omit else None,
+        concordance=tuple(
+            pooled(samples, _concordance, defined[-1], method)
+            for method in (("uno", "harrell") if defined else ())
+        ),
         risks=tuple(risks),
-        risk_groups=_risk_groups(samples, defined, choices, wording) if defined else {},
-        subgroups=_breakdowns(samples, "by", choices),
-        landmarks=landmarks,
-        diagnostics=diagnostics,
+        risk_groups=_risk_groups(samples, defined, choices, wording),
+        subgroups=subgroups,
+        landmarks=() if "landmarks" in omit else landmarks,
+        diagnostics=checked[0],
         lower_is_worse=wording.lower_is_worse,
-        _compared=tuple(compared),
-        _main_time=main_time(area, diagnostics.findings, [each.time for each in risks]),
-        _curves=tuple(curves),
+        findings=tuple(findings),
+        _main_time=main_time(area, main, [each.time for each in risks]),
+        _marginal=_marginal(samples, area),
+        _landmark_calibration=calibrations,
+        _thresholds=tuple(cutoffs),
         _cutoff_bootstrap=bootstrap,
         _samples=tuple(samples),
         _choices=choices,
-        _follow_up=FollowUp.of(first.analysis.study.cohort.subjects, wording),
+        _follow_up=FollowUp.of(cohort.subjects, wording),
         _wording=wording,
     )
 
 
-def holds_at(finding: Finding, time: float) -> bool:
-    return not finding.times or time in finding.times
+def _diagnose(sample: Sample, apart: str) -> Diagnostics:
+    return diagnose(sample.surv, sample.scores, sample.times, **sample.options(apart=apart))
+
+
+def _in_any(imputations: Sequence[Diagnostics]) -> list[Finding]:
+    """Each fault that any data set shows, once, in the words of one that shows it most widely."""
+    if len(imputations) == 1:
+        return list(imputations[0].findings)
+    alike: dict[tuple[Any, ...], list[tuple[int, Finding]]] = {}
+    for place, checked in enumerate(imputations):
+        for f in checked.findings:
+            alike.setdefault((f.code, f.score, f.group, f.landmark), []).append((place, f))
+    merged = []
+    for seen in alike.values():
+        places, found = zip(*seen, strict=True)
+        worst = max(found, key=lambda f: (f.serious, len(f.times), f.message))
+        text = "{finding} It shows in {count:,} of {total:,} imputations."
+        counts = {"count": len(set(places)), "total": len(imputations)}
+        message = Message(worst.code, text, finding=worst.message, **counts)
+        times = tuple(sorted({time for f in found for time in f.times}))
+        merged.append(replace(worst, message=message, times=times))
+    return sorted(merged, key=lambda f: (not f.serious, f.message))
+
+
+def _of_main_results(findings: Collection[Finding], landmark: float | None) -> list[Finding]:
+    return [each for each in findings if each.group is None and each.landmark == landmark]
+
+
+def listed_groups(area: Estimates) -> list[Any]:
+    """The subgroups that the page may name, in their own order."""
+    counts = (area.n_cases + area.n_controls).max(axis=1)
+    sizes = dict(zip(area.labels["group"].tolist(), counts, strict=True))
+    large = [group for group in sizes if sizes[group] >= LEAST_SUBJECTS]
+    largest = set(sorted(large, key=lambda group: -sizes[group])[:MOST_GROUPS])
+    return [group for group in large if group in largest]
 
 
 def main_time(
@@ -197,7 +231,7 @@ def main_time(
     def weakness(time: float) -> tuple[int, bool, bool, int]:
         h = area.times.tolist().index(time)
         own = [each for each in findings if time in each.times]
-        smaller_group = min(area.n_cases[h], area.n_controls[h])
+        smaller_group = min(area.n_cases[0, h], area.n_controls[0, h])
         warned = bool(own) or any(area.note[:, h])
         return sum(each.serious for each in own), warned, time not in risk_times, -smaller_group
 
@@ -206,23 +240,33 @@ def main_time(
 
 def _risks_by_time(times: Floats, choices: Choices) -> dict[float, list[str]]:
     found = {t: [name for name, own in choices.risks.items() if t in own] for t in times.tolist()}
-    return {time: names for time, names in found.items() if names}
+    return {time: names for time, names in found.items() if names and "risks" not in choices.omit}
 
 
-def _breakdowns(samples: Sequence[Sample], option: str, choices: Choices) -> tuple[Estimates, ...]:
-    """For each group or landmark: the AUC, then each horizon's O/E, slope and Brier score."""
+def _breakdowns(
+    samples: Sequence[Sample], option: str, choices: Choices
+) -> tuple[tuple[Estimates, ...], tuple[Calibration, ...]]:
+    """For each group or landmark: the AUC, then each horizon's O/E, slope and Brier score.
+
+    The calibration behind those comes second.
+    """
     if samples[0].given_options.get(option) is None:
-        return ()
-    areas = [auc(s.surv, s.scores, s.times, **s.options(apart=option)) for s in samples]
-    found = [pooled(areas)]
-    if len(areas[0].names) > _MOST_CALIBRATED * len(samples[0].scores):
-        return tuple(found)
+        return (), ()
+    found = [pooled(samples, Sample.auc, samples[0].times, option)]
+    if len(found[0].names) > _MOST_CALIBRATED * len(samples[0].scores):
+        return tuple(found), ()
+    fits = []
     for time, names in _risks_by_time(samples[0].times, choices).items():
-        given = [((s.surv, s.at(time, names), time), s.risk_options(option)) for s in samples]
-        fit = pooled([calibration(*data, groups=1, **options) for data, options in given])
-        errors = pooled([brier(*data, **options) for data, options in given])
-        found += [fit.observed_expected, fit.slope, errors]
-    return tuple(found)
+        fits.append(pooled(samples, Sample.risks, calibration, names, time, option))
+        errors = pooled(samples, Sample.risks, brier, names, time, option)
+        found += [fits[-1].observed_expected, fits[-1].slope, errors]
+    return tuple(found), tuple(fits)
+
+
+def _marginal(samples: Sequence[Sample], area: Estimates) -> Estimates | None:
+    plain = [replace(each, surv=each.surv._with(_cohort=None)) for each in samples]
+    found = pooled(plain, Sample.auc, area.times, censoring=KaplanMeier())
+    return None if np.allclose(found.estimate, area.estimate, 0, 1e-9, True) else found
 
 
 def _main_landmark(area: Estimates) -> float:
@@ -235,125 +279,79 @@ def _main_landmark(area: Estimates) -> float:
 def _judge_risks(
     samples: Sequence[Sample], names: Sequence[str], time: float, threshold: float | None
 ) -> RiskResults:
-    def of_each(measure: Callable[..., R], **own: Any) -> list[R]:
-        return [measure(s.surv, s.at(time, names), time, **s.risk_options() | own) for s in samples]
+    def of(measure: Callable[..., R], **own: Any) -> R:
+        return pooled(samples, Sample.risks, measure, names, time, **own)
 
-    score = pooled(of_each(brier))
     if threshold is None:
         # At the observed risk, treating everyone and treating nobody are equally good.
-        observed = of_each(net_benefit, thresholds=[0], inference=None)[0].treat_all[0]
+        observed = of(net_benefit, thresholds=[0]).treat_all[0]
         threshold = roundest(0.9 * observed, min(1.1 * observed, 1)) if 0 < observed < 1 else 0.5
-    risks = [samples[0].view(name, time).study.scores.at(0).values[0] for name in names]
+    risks = np.concatenate([each.values(name, time) for each in samples for name in names])
     # Above nearly all the risks nobody is treated, so the curve stops there.
     high = max(float(np.quantile(risks, 0.99)), threshold, 1e-6)
     step = roundest(high / _DECISION_STEPS, 1.5 * high / _DECISION_STEPS)
-    thresholds = np.union1d((step * np.arange(np.ceil(high / step) + 1)).round(12), [threshold])
-    groups = int(np.clip(len(risks[0]) // _LEAST_PER_GROUP, 1, _MOST_GROUPS))
-    return RiskResults(
-        time,
-        score,
-        score.null(),
-        score.ipa(),
-        pooled(of_each(calibration, groups=groups)),
-        pooled(of_each(net_benefit, thresholds=thresholds[thresholds < 1])),
-        threshold,
-    )
-
-
-def _compare_risks(risks: RiskResults, wording: Wording) -> list[Compared]:
-    at, names, curve = f"at {wording.when(risks.time)}", risks.brier.names, risks.net_benefit
-
-    def benefit_against(reference: str) -> dict[str, Reading]:
-        found = values(curve.contrasts(reference), "net_benefit", threshold=risks.threshold)
-        return {name: found[f"{name} - {reference}"] for name in names if name != reference}
-
-    def row(aspect: str, measure: str, found: dict[str, Reading], when: str = at) -> Compared:
-        return Compared(aspect, measure, (when,), found, {})
-
-    (null,) = values(risks.null_brier).values()
-    benefit = values(curve, "net_benefit", threshold=risks.threshold)
-    treated = f"{at}, treating above a risk of {percent(risks.threshold)}"
-    return [
-        *(
-            row("Calibration", title, values(risks.calibration.summary(), measure=measure))
-            for measure, title in CALIBRATION.items()
-        ),
-        compare("Overall accuracy", risks.brier, at),
-        row("Overall accuracy", "Brier score of one risk for all", dict.fromkeys(names, null)),
-        row("Overall accuracy", "IPA", values(risks.ipa)),
-        Compared("Clinical use", "Net benefit", (treated,), benefit, benefit_against(names[0])),
-        row("Clinical use", "Gain over treating all", benefit_against("treat all")),
-    ]
+    grid = np.union1d((step * np.arange(np.ceil(high / step) + 1)).round(12), [threshold])
+    score, curve = of(brier), of(net_benefit, thresholds=grid[grid < 1])
+    return RiskResults(time, score, score.null(), score.ipa(), of(calibration), curve, threshold)
 
 
 def _risk_groups(
     samples: Sequence[Sample], times: list[float], choices: Choices, wording: Wording
 ) -> dict[str, RiskGroups]:
-    """For each score that varies. Across folds, only risks are on one scale."""
+    """For each score that varies."""
     first, found = samples[0], {}
     cohort = first.analysis.study.cohort
-    if cohort.is_start_stop:
+    if not times or cohort.is_start_stop or "risk-groups" in choices.omit:
         return {}
 
     # The default steps in for weights that exist only at the horizons, or for all scores together.
-    model = first.analysis.spec.censoring
-    joint = isinstance(model, Pretrained) and model._uses_scores and len(first.scores) > 1
-    unfit = ["censoring"] * (joint or isinstance(model, CensoringProbabilities))
+    traits = first.analysis.spec.censoring._traits
+    joint = traits.method == "trained" and traits.uses_scores and len(first.scores) > 1
+    unfit = ["censoring"] * (joint or not traits.any_time)
 
-    def of(sample: Sample, name: str, cuts: Any, **own: Any) -> RiskGroups:
-        options = sample.options("cases", "controls", "folds", *unfit) | own
+    def of(sample: Sample, name: str, cuts: Floats | None) -> RiskGroups:
+        options = sample.options("cases", "controls", *unfit)
         if options.get("inference", "influence") is not None:
             options["inference"] = "influence"  # A bootstrap of every step would take minutes.
         return risk_groups(sample.surv, sample.at(times[-1], [name]), times, cuts=cuts, **options)
 
-    for name in choices.risks if cohort.folds else first.scores:
-        score = first.view(name, times[-1]).study.scores.at(0).values[0]
-        distinct = np.unique(score[cohort.weight > 0])
+    weight = np.concatenate([each.analysis.study.weight for each in samples])
+    for name in first.scores:
+        # Imputations share their cuts, which come from all of them together.
+        score = np.concatenate([each.values(name, times[-1]) for each in samples])
+        distinct, negated, cuts = np.unique(score), name in wording.lower_is_worse, None
         if name in choices.cuts:
-            cuts = choices.cuts[name] * (-1 if name in wording.lower_is_worse else 1)
-        elif len(distinct) > 1:
-            tertiles = of(first, name, None, censoring=KaplanMeier(), inference=None).cuts.ravel()
-            cuts = np.array(
-                [round_equivalent(c, distinct) for c in tertiles[np.isfinite(tertiles)]]
-            )
-        else:
+            cuts = -choices.cuts[name] if negated else choices.cuts[name]
+        elif len(distinct) < 2:
             continue
-        if len(cuts):
-            found[name] = pooled([of(each, name, cuts) for each in samples])
+        elif not cohort.folds:  # Folds need not share a scale, so each is cut on its own.
+            tertiles = quantile_cuts(Scores((name,), score[None]), weight[weight > 0], 3)
+            cuts = np.array([round_equivalent(cut, distinct) for cut in tertiles])
+        found[name] = replace(pooled(samples, of, name, cuts), _negated=negated)
     return found
 
 
 def _concordance(sample: Sample, tau: float, method: str) -> Estimates:
-    """Uno's C takes the default weights where the chosen ones are unknown or too slow."""
-    own = method == "uno" and _weights_serve_concordance(sample, tau)
+    """Uno's C takes the default weights where the chosen ones exist at the horizons alone."""
+    own = method == "uno" and sample.analysis.spec.censoring._traits.any_time
     options = sample.options("cases", "controls", *["censoring"] * (not own))
     return concordance(sample.surv, sample.at(tau), tau=tau, method=method, **options)
 
 
-def _weights_serve_concordance(sample: Sample, tau: float) -> bool:
-    cohort, spec = sample.analysis.study.cohort, sample.analysis.spec
-    if isinstance(spec.censoring, CensoringProbabilities):
-        return False
-    if isinstance(spec.censoring, ByScore | KaplanMeier):
-        strata = cohort.strata.count if cohort.strata and spec.censoring._strata is not None else 1
-        passes = _PASSES_PER_STRATUM * strata * (strata > _FEW_STRATA)
-    else:
-        passes = len(np.unique(cohort.time[(cohort.status == EVENT) & (cohort.time <= tau)]))
-    runs = spec.inference.replicates if isinstance(spec.inference, Bootstrap) else 1
-    return runs * passes * (cohort.size * len(sample.scores) + _ROWS_PER_PASS) <= _CONCORDANCE_WORK
-
-
-def _over_time(samples: Sequence[Sample], defined: list[float], area: Estimates) -> Estimates:
+def _over_time(samples: Sequence[Sample], area: Estimates) -> Estimates:
     """The AUC at the chosen horizons, and on a grid from when there are enough cases.
 
-    Matrices of scores, and precomputed censoring probabilities, exist at the horizons alone.
+    Matrices of scores, coarse curves and given weights are known at the horizons alone.
     """
-    first, last = samples[0], defined[-1]
-    matrices = any(getattr(score, "ndim", 1) == 2 for score in first.scores.values())
-    if matrices or isinstance(first.analysis.spec.censoring, CensoringProbabilities):
+    first, defined = samples[0], defined_times(area)
+    last = defined[-1]
+    sparse = (
+        x._steps_assumed if isinstance(x, Curves) else x.ndim == 2 for x in first.scores.values()
+    )
+    if any(sparse) or not first.analysis.spec.censoring._traits.any_time:
         return area
     cohort = first.analysis.study.cohort
     events = cohort.time[(cohort.status == EVENT) & (cohort.weight > 0)]
     start = min(max(events[:FEW][-1], last / _TIMES_ON_CURVE), defined[0])
     times = np.union1d(np.linspace(max(start, events[0]), last, _TIMES_ON_CURVE), defined)
-    return pooled([auc(each.surv, each.scores, times, **each.options()) for each in samples])
+    return pooled(samples, Sample.auc, times)

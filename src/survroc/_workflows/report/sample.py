@@ -1,17 +1,19 @@
 """One complete data set, and the ways in which the report's measures read it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
+from survroc._api.discrimination import auc
 from survroc._api.imputations import pool_imputations
 from survroc._api.prepare import Options, prepare
 from survroc._base.types import Floats, lazy
 from survroc._data.curves import Curves
 from survroc._data.surv import Surv
 from survroc._inference.analysis import Analysis
+from survroc._results.estimates import Estimates
 from survroc._results.table import Result
 
 R = TypeVar("R", bound=Result)
@@ -45,20 +47,28 @@ class Sample:
             found["landmarks"] = replace(found["landmarks"], at=[self.landmark])  # type: ignore[type-var]
         return found
 
-    def risk_options(self, apart: str = "") -> Any:
+    def auc(self, times: Floats, apart: str = "", **own: Any) -> Estimates:
+        return auc(self.surv, self.scores, times, **self.options(apart=apart) | own)
+
+    def risks(
+        self, measure: Callable[..., R], names: list[str], time: float, apart: str = "", **own: Any
+    ) -> R:
         """A risk is a chance of the event by its horizon, and is judged against its own subject."""
-        return self.options("cases", "controls", "within", apart=apart)
+        options = self.options("cases", "controls", "within", apart=apart)
+        return measure(self.surv, self.at(time, names), time, **options | own)
 
     @lazy
     def analysis(self) -> Analysis:
-        return prepare(self.surv, self.scores, self.times, **self.options()).view(cell=0)
+        return prepare(self.surv, self.scores, self.times, **self.options())
 
-    def view(self, name: str, time: float) -> Analysis:
-        """One score at one horizon, with the weights that it has beside the other scores."""
-        score, horizon = self.analysis.names.index(name), int(np.searchsorted(self.times, time))
-        return self.analysis.view([score], [horizon])
+    def values(self, name: str, time: float) -> Floats:
+        """The scores of the subjects analysed."""
+        study, h = self.analysis.study, int(self.times.searchsorted(time))
+        values = study.scores.at(h).values[self.analysis.names.index(name)]
+        return np.asarray(values[study.cohort.weight > 0])
 
 
-def pooled(results: Sequence[R]) -> R:
+def pooled(samples: Sequence[Sample], of: Callable[..., R], *given: Any, **own: Any) -> R:
     """The result of the only sample, or else those of the imputations as one."""
+    results = [of(each, *given, **own) for each in samples]
     return pool_imputations(results) if len(results) > 1 else results[0]

@@ -1,61 +1,71 @@
-"""The opening of a report, and its sections on discrimination and on predicted risks."""
+"""The opening of a report, its summary, and its sections on discrimination and on risks."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from survroc._results import plots
-from survroc._workflows.report import charts, summary
+from survroc._results.roc import RocCurves
+from survroc._workflows.diagnostics.findings import Finding
+from survroc._workflows.report import summary
 from survroc._workflows.report.page import (
     Block,
-    Chart,
     Gallery,
     PageTable,
     Section,
     TableCell,
     Text,
+    absent,
+    chart,
 )
-from survroc._workflows.report.results import Results, holds_at
+from survroc._workflows.report.results import Results, RiskResults
+from survroc._workflows.report.summary import Compared, compare
 from survroc._workflows.report.wording import (
+    Reading,
+    Wording,
     and_list,
+    counted,
     p_value,
     percent,
     values,
     with_interval,
 )
 
-NO_HORIZON = Text("Not shown: the data support none of the horizons.", "quiet")
+NO_HORIZON = absent("the data support none of the horizons")
 
 
 def opening(report: Results) -> list[Section]:
     """Whatever touches the headline comes ahead of it, and other findings ahead of any table."""
     wording, time, blocks = report._wording, report._main_time, report._follow_up.opening()
-    ahead = [each for each in report.findings if time is None or holds_at(each, time)]
+    findings = report._main_findings
+    ahead = [each for each in findings if time is None or not each.times or time in each.times]
     blocks += map(wording.finding, ahead)
     if time is None:
         return [Section("answer", "", [*blocks, Text(summary.NO_AUC, "headline")])]
 
-    areas = values(report.auc, time=time)
+    def listed(found: dict[str, Reading]) -> str:
+        return and_list(f"{with_interval(x, report.auc.level)} for {n}" for n, x in found.items())
+
     judged = [each.calibration.observed_expected for each in report.risks if each.time == time]
     ratios = values(judged[0]) if judged else {}
-    notes = summary.cautions((areas, ratios), wording, [each.code for each in ahead])
-    blocks += notes
-    start = f"At {wording.when(time)}"
-    if (landmark := report._samples[0].landmark) is not None:
-        start += f" after the landmark at {wording.when(landmark)}"
+    said = [each.code for each in ahead]
+    notes = summary.cautions((values(report.auc, time=time), ratios), wording, said)
+    start = at_horizon(report, time) + wording.after_landmark
     text = summary.headline(start, report.auc, time, wording)
     if 0 < len(ratios) <= 2:
-        each = (f"{with_interval(ratio, report.auc.level)} for {n}" for n, ratio in ratios.items())
-        text += f" Observed / expected is {and_list(each)}."
-    blocks.append(Text(text, "headline"))
+        text += f" Observed / expected is {listed(ratios)}."
+    blocks += [*notes, Text(text, "headline")]
+    if report._marginal:
+        plain = listed(values(report._marginal, time=time))
+        blocks.append(Text(f"With plain Kaplan–Meier weights, the AUC is {plain}.", "quiet"))
 
-    rest = [wording.finding(each) for each in report.findings if each not in ahead]
+    rest = [wording.finding(each) for each in findings if each not in ahead]
     if len(report.auc.times) > 1:
         with_risks = 0 < len(report.risks) < len(report.auc.times) and ratios
         among = " among those with predicted risks" if with_risks else ""
         why = f"The headline takes the horizon that the data support best{among}."
         rest.insert(0, Text(why + " These findings concern the others." * bool(rest), "quiet"))
-    rest += (Text(each, "quiet") for each in scope(report))
+    rest += found_elsewhere(report, report.findings)
+    rest += (Text(each, "quiet") for each in _scope(report))
     if not report.findings and not notes:
         rest.append(
             Text("the checks on sample sizes, weights and censoring passed.", "", "No findings:")
@@ -63,14 +73,27 @@ def opening(report: Results) -> list[Section]:
     return [Section("answer", "", blocks), Section("findings", "", rest)]
 
 
-def scope(report: Results) -> Iterator[str]:
+def found_elsewhere(report: Results, findings: Collection[Finding]) -> Iterator[Text]:
+    """Pointers to the findings on subgroups and other landmarks, which can be many."""
+    main = report._main_findings
+    others = [each for each in findings if each not in main]
+    for title, where in ("Subgroups", "in subgroups"), ("Landmarks", "at other landmarks"):
+        own = [each for each in others if (each.group is None) == (title == "Landmarks")]
+        if own:
+            serious = sum(each.serious for each in own)
+            style = "serious" if serious else "caution"
+            count = counted(len(own), "finding") + f" ({serious:,} serious)" * bool(serious)
+            yield Text(f"See {title} for {count} {where}.", style, f"{style.capitalize()}.")
+
+
+def _scope(report: Results) -> Iterator[str]:
     """What the sections are about, where that is not simply the whole of one data set."""
-    first, wording = report._samples[0], report._wording
-    if first.landmark is not None:
+    wording = report._wording
+    if wording.landmark is not None:
         yield (
             "Horizons count from the landmark. Outside the section on landmarks, results are for "
-            f"the {first.analysis.study.cohort.size:,} subjects at risk at "
-            f"{wording.when(first.landmark)}."
+            f"the {len(report._analysed.surv):,} subjects at risk at "
+            f"{wording.when(wording.landmark)}."
         )
     if report.subgroups:
         yield "Outside the section on subgroups, results and checks are for the whole cohort."
@@ -80,107 +103,70 @@ def scope(report: Results) -> Iterator[str]:
             + " Measures of predicted risks take the whole cohort." * bool(report.risks)
         )
     if len(report._samples) > 1:
-        yield (
-            f"Estimates pool {len(report._samples):,} imputations by Rubin's rules. The cohort, "
-            "ROC curves, cutoffs and checks show the first."
-        )
+        yield f"Estimates pool {len(report._samples):,} imputations, and each one was checked."
 
 
 def performance(report: Results) -> Section:
-    blocks: list[Block] = [
-        *summary.table(report._compared, report.auc.names, report._wording, level_of(report))
-    ]
-    if report._other_weights_for_c:
-        uno = report.concordance[0]
-        blocks.append(
-            Text(
-                f"Uno's C uses another censoring model here ({uno.definitions.censoring}), because "
-                "the chosen model's weights at every event time are unknown or too slow.",
-                "quiet",
-            )
-        )
-    if (
-        report.contrasts
-        and report._defined
-        and len(report.contrasts.names) >= len(report.auc.names)
-    ):
-        blocks.append(_all_pairs(report))
-    return Section("summary", "Summary", blocks)
-
-
-def _all_pairs(report: Results) -> PageTable:
-    assert report.contrasts
-    wording, width = report._wording, 3 if report._spec.inference else 2
+    wording, names, defined = report._wording, report.auc.names, report._defined
+    compared = summary.compare_aucs(report.auc, wording)
+    for each in report.concordance:
+        compared.append(compare("Discrimination", each, f"up to {wording.when(defined[-1])}"))
+    compared += (row for each in report.risks for row in _compare_risks(each, wording))
+    section = summary.section(compared, names, wording)
+    if not (defined and report.contrasts and len(report.contrasts.names) >= len(names)):
+        return section
+    header = ["First minus second", "Difference", "p-value"][: 3 if wording.level else 2]
     parts = {
         at_horizon(report, time): [
             [
                 TableCell(name),
                 wording.cell(value._replace(p_value=np.nan)),
                 TableCell(p_value(value.p_value)),
-            ][:width]
+            ][: len(header)]
             for name, value in values(report.contrasts, time=time).items()
         ]
-        for time in report._defined
-    }
-    header = ["First minus second", "Difference", "p-value"][:width]
-    return PageTable("contrasts", "Differences in AUC, for every pair", header, parts, "Horizon")
-
-
-def discrimination(report: Results) -> list[Section]:
-    if not report.over_time:
-        return [Section("roc", "ROC curves", [NO_HORIZON])]
-    wording, level, defined = report._wording, level_of(report), report._defined
-    shading = f" Shading is a pointwise {level} band."
-    shading *= bool(level) and len(report.auc.names) <= plots.MOST_BANDS
-    text = f"The dotted diagonal is chance.{shading}"
-    if report.definitions.folds:
-        text += " Each curve is the mean of the folds' curves."
-    if len(report._samples) > 1:
-        text += " The curves are those of the first imputation, and the AUCs are pooled."
-    if len(defined) < len(report.auc.times):
-        text += " Undefined horizons have no curve; the summary says why."
-    figures = [
-        Chart(
-            f"roc-{time:.7g}",
-            f"ROC at {wording.when(time)}",
-            charts.roc(
-                [each for each in report._curves if each.time == time],
-                values(report.auc, time=time),
-                f"AUC at {wording.when(time)}{level and f' ({level} CI)'}",
-            ),
-        )
         for time in defined
-    ]
-    beneath = (
-        f"Dots mark the chosen horizons.{shading} Beneath are the subjects still at risk after "
-        "each time, and how follow-up had ended for the others."
-    )
-    if report.over_time is report.auc:
-        beneath += " Scores or weights were given for these horizons alone."
-    course = charts.over_time(report.over_time, defined, report._analysed)
-    chart = Chart("auc-over-time", "AUC against the horizon", course)
+    }
+    caption = f"Differences in AUC for every pair{wording.brackets}"
+    pairs = PageTable("contrasts", caption, header, parts, "Horizon")
+    return section._replace(blocks=[*section.blocks, pairs])
+
+
+def _compare_risks(risks: RiskResults, wording: Wording) -> list[Compared]:
+    at, curve = f"at {wording.when(risks.time)}", risks.net_benefit
+    treated = f"{at}, treating above a risk of {percent(risks.threshold)}"
+    gains = summary.differences(curve, "treat all", threshold=risks.threshold)
     return [
-        Section("roc", "ROC curves", [Text(text), *thin_horizons(report), Gallery(figures)]),
-        Section("over-time", "AUC over time", [Text(beneath), Gallery([chart])]),
+        *summary.compare_calibration(risks.calibration.summary(), at),
+        *summary.compare_brier(risks.brier, at),
+        compare("Clinical use", curve, treated, threshold=risks.threshold),
+        Compared("Clinical use", "Gain over treating all", (at,), gains, {}),
     ]
+
+
+def roc(report: Results) -> Section:
+    blocks: list[Block] = [NO_HORIZON]
+    if report._defined:
+        text = "The dotted diagonal is chance."
+        if len(report._defined) < len(report.auc.times):
+            text += " Undefined horizons have no curve; the summary says why."
+        curves = RocCurves._from(report.auc)
+        figures = [chart(f"roc-{t:.7g}", curves._where(time=t)) for t in report._defined]
+        blocks = [Text(text), *thin_horizons(report), Gallery(figures)]
+    return Section("roc", "ROC curves", blocks)
+
+
+def over_time(report: Results) -> Section:
+    if not report.over_time:
+        return Section("over-time", "AUC over time", [NO_HORIZON])
+    blocks: list[Block] = [Gallery([chart("auc-over-time", report.over_time)])]
+    if report.over_time is report.auc:
+        blocks.append(Text("Scores or weights were given for these horizons alone.", "quiet"))
+    blocks.append(report._analysed.at_risk([0, *report._defined]))
+    return Section("over-time", "AUC over time", blocks)
 
 
 def risks(report: Results) -> Section:
-    wording, names = report._wording, report.auc.names
-    blocks: list[Block] = []
-    for each in report.risks:
-        by = f"by {wording.when(each.time)}"
-        if each.time not in report._defined:
-            blocks.append(Text(f"No curves for the risk {by}: that horizon is undefined.", "quiet"))
-            continue
-        blocks.append(
-            Gallery(
-                [
-                    charts.calibration(each.calibration, each.time, names, wording),
-                    charts.decision_curve(each.net_benefit, each.time, names, wording),
-                ]
-            )
-        )
     about = Text(
         "Each risk is judged at the horizon that it predicts"
         + ", against all events up to then" * bool(report.definitions.kernel)
@@ -188,18 +174,25 @@ def risks(report: Results) -> Section:
         "the diagonal is perfect, and the histogram shows the risks. Acting on a risk pays at the "
         "thresholds where its decision curve is above both grey lines."
     )
-    if not blocks:
-        about = Text(
-            "Not shown: calibration, Brier scores and decision curves need a column that is "
-            "declared as a predicted risk.",
-            "quiet",
-        )
-    return Section("risks", "Calibration and net benefit", [about, *blocks])
+    blocks: list[Block] = [about, *thin_horizons(report, [each.time for each in report.risks])]
+    for each in report.risks:
+        if each.time in report._defined:
+            shown = {"calibration": each.calibration, "decision-curve": each.net_benefit}
+            figures = [chart(f"{k}-{each.time:.7g}", x, report.auc.names) for k, x in shown.items()]
+            blocks.append(Gallery(figures))
+        else:
+            by = report._wording.when(each.time)
+            blocks.append(Text(f"No curves for the risk by {by}: it is undefined.", "quiet"))
+    if not report.risks:
+        needs = "calibration, Brier scores and decision curves need a column of predicted risks"
+        blocks = [absent(needs)]
+    return Section("risks", "Calibration and net benefit", blocks)
 
 
-def thin_horizons(report: Results) -> list[Text]:
-    """A reminder, for sections that show every horizon and have no footnotes of their own."""
-    thin = [time for time in report._defined if any(time in each.times for each in report.findings)]
+def thin_horizons(report: Results, shown: list[float] | None = None) -> list[Text]:
+    """A reminder, for sections that show several horizons and have no footnotes of their own."""
+    warned = {time for each in report._main_findings for time in each.times}
+    thin = [time for time in report._defined if time in warned and time in (shown or warned)]
     if not thin:
         return []
     text = f"Read the findings at the top before the results at {report._wording.when(*thin)}."
@@ -208,8 +201,3 @@ def thin_horizons(report: Results) -> list[Text]:
 
 def at_horizon(report: Results, time: float) -> str:
     return f"At {report._wording.when(time)}"
-
-
-def level_of(report: Results) -> str:
-    """Such as "95%", or "" without limits."""
-    return percent(report.auc.level) if report._spec.inference else ""

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from survroc._base.messages import parts
-from survroc._results.estimates import Estimates
-from survroc._workflows.report.page import PageTable, TableCell, Text
+from survroc._results.estimates import BrierEstimates, Estimates
+from survroc._workflows.report.page import PageTable, Row, Section, TableCell, Text
 from survroc._workflows.report.wording import (
     Reading,
     Wording,
@@ -15,7 +15,6 @@ from survroc._workflows.report.wording import (
     defined_times,
     number,
     p_value,
-    plain,
     significant,
     values,
     with_interval,
@@ -80,18 +79,38 @@ def differences(result: Estimates, reference: str, **where: Any) -> dict[str, Re
 def compare_aucs(area: Estimates, wording: Wording) -> list[Compared]:
     """A row for each horizon, and their mean, which inherits the weakness of any of them."""
     rows = []
-    horizons = zip(area.times, area.n_cases, area.n_controls, strict=True)
+    horizons = zip(area.times, area.n_cases[0], area.n_controls[0], strict=True)
     for time, cases, controls in sorted(horizons):
         counts = f"({counted(cases, 'case')}, {counted(controls, 'control')})"
-        rows.append(compare("Discrimination", area, f"at {wording.when(time)}", counts, time=time))
+        row = compare("Discrimination", area, f"at {wording.when(time)}", counts, time=time)
+        rows.append(row._replace(measure="AUC"))
     return [*rows, *time_average("Discrimination", "Time-averaged AUC", area, wording)]
+
+
+def compare_calibration(summary: Estimates, at: str, **where: Any) -> list[Compared]:
+    return [
+        Compared("Calibration", title, (at,), values(summary, measure=measure, **where), {})
+        for measure, title in CALIBRATION.items()
+    ]
+
+
+def compare_brier(brier: BrierEstimates, at: str, **where: Any) -> list[Compared]:
+    aspect, (null,) = "Overall accuracy", values(brier.null(), **where).values()
+    others = {
+        "Brier score of one risk for all": dict.fromkeys(brier.names, null),
+        "IPA": values(brier.ipa(), **where),
+    }
+    return [
+        compare(aspect, brier, at, **where)._replace(measure="Brier score"),
+        *(Compared(aspect, measure, (at,), found, {}) for measure, found in others.items()),
+    ]
 
 
 def time_average(aspect: str, measure: str, result: Estimates, wording: Wording) -> list[Compared]:
     defined = defined_times(result)
     if len(defined) < 2:
         return []
-    span = f"from {plain(defined[0])} to {wording.span(defined[-1])}"
+    span = f"from {wording.span(defined[0])} to {wording.span(defined[-1])}"
     row, found = compare(aspect, result.integrated(), span), {}
     for (name, value), notes in zip(row.values.items(), result.note, strict=True):
         weak = [t for t, note in zip(result.times, notes, strict=True) if note and t in defined]
@@ -146,44 +165,38 @@ def headline(start: str, area: Estimates, time: float, wording: Wording) -> str:
         return f"{opening} No test compares it with {listed(close)}."
     least = min(tests[other] for other in close)
     test = p_value(least, "p ") if len(close) == 1 else f"the smallest p is {number(least)}"
-    return f"{opening} The data show no difference between it and {listed(close)}: {test}."
+    return f"{opening} The data cannot tell whether it differs from {listed(close)}: {test}."
 
 
-def table(
-    compared: Sequence[Compared], names: Sequence[str], wording: Wording, level: str
-) -> list[PageTable | Text]:
-    """A column for each score, with a key to the measures. `level` is "" without limits."""
-    rows: dict[str, list[list[TableCell]]] = {}
+def section(
+    compared: Sequence[Compared], names: Sequence[str], wording: Wording, title: str = "Performance"
+) -> Section:
+    """A column for each score, with a key to the measures."""
+    rows: dict[str, list[Row]] = {}
     for each in sorted(compared, key=lambda each: ASPECTS.index(each.aspect)):
         rows.setdefault(each.aspect, []).extend(_rows(each, names, wording))
-    caption = "Performance" + (level and f", with {level} confidence intervals")
     header = ["Measure", *map(wording.label, names)]
     shown = {each.measure for each in compared}
     key = [text for measure, text in _EXPLAINED.items() if measure in shown]
-    if level and any(each.differences for each in compared):
-        key.append("Differences are paired, and their p-values are not adjusted for their number.")
-    if not level:
+    if not wording.level:
         key.append("No intervals or tests were asked for.")
-    return [PageTable("summary", caption, header, rows, "Aspect"), Text(" ".join(key), "quiet")]
+    elif any(each.differences for each in compared):
+        key.append("Differences are paired, and their p-values are not adjusted for their number.")
+    table = PageTable("summary", title + wording.brackets, header, rows, "Aspect")
+    return Section("summary", "Summary", [table, Text(" ".join(key), "quiet")])
 
 
-def _rows(compared: Compared, names: Sequence[str], wording: Wording) -> list[list[TableCell]]:
-    small = compared.measure.startswith(_ON_THE_RISK_SCALE)
-    decimals = significant(value.estimate for value in compared.values.values()) if small else 3
+def decimals_for(measure: str, estimates: Iterable[float]) -> int:
+    return significant(estimates) if measure.startswith(_ON_THE_RISK_SCALE) else 3
+
+
+def _rows(compared: Compared, names: Sequence[str], wording: Wording) -> list[Row]:
+    decimals = decimals_for(compared.measure, (each.estimate for each in compared.values.values()))
     when, *details = compared.details
-    cells = [wording.cell(compared.values.get(name), decimals) for name in names]
-    rows = [with_shared_note([TableCell(f"{compared.measure} {when}", tuple(details)), *cells])]
+    heading = TableCell(f"{compared.measure} {when}", tuple(details))
+    rows = [wording.row(heading, map(compared.values.get, names), decimals)]
     if not all(math.isnan(each.estimate) for each in compared.differences.values()):
         heading = TableCell("", (f"Difference from {next(iter(compared.values))}",))
-        cells = [wording.cell(compared.differences.get(name), decimals + small) for name in names]
-        rows.append(with_shared_note([heading, *cells]))
+        decimals += compared.measure.startswith(_ON_THE_RISK_SCALE)
+        rows.append(wording.row(heading, map(compared.differences.get, names), decimals))
     return rows
-
-
-def with_shared_note(row: list[TableCell]) -> list[TableCell]:
-    """A note that all of a row's values carry moves to its heading."""
-    heading, *cells = row
-    notes = {cell.note for cell in cells if cell.value}
-    if len(notes) != 1 or heading.note:
-        return row
-    return [heading._replace(note=notes.pop()), *(cell._replace(note="") for cell in cells)]

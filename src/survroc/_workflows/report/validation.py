@@ -1,27 +1,29 @@
 """The page of a `cross_validate` result."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from survroc._base.messages import Message
 from survroc._inference.analysis import Analysis
-from survroc._results.estimates import BrierEstimates, Estimates
-from survroc._workflows.report import build, charts, methods, summary
+from survroc._results.estimates import Estimates
+from survroc._results.table import rows_where
+from survroc._workflows.report import build, methods, summary
 from survroc._workflows.report.cohort import FollowUp
-from survroc._workflows.report.curves import shown_curves
 from survroc._workflows.report.methods import Methods
 from survroc._workflows.report.page import (
     Block,
-    Chart,
     Gallery,
     Page,
     PageTable,
+    Row,
     Section,
     TableCell,
     Text,
+    absent,
+    chart,
 )
 from survroc._workflows.report.results import main_time
 from survroc._workflows.report.summary import Compared, compare
@@ -30,14 +32,13 @@ from survroc._workflows.report.wording import (
     and_list,
     defined_times,
     number,
+    p_value,
     percent,
     values,
 )
-from survroc._workflows.validation.calibration import CalibrationEstimates
 
-if TYPE_CHECKING:
-    from survroc._workflows.validation.result import CrossValidation
-
+_CONCORDANCES = {"concordance": "Uno's C", "harrell": "Harrell's C", "antolini": "Antolini's C"}
+_TITLES = {"auc": "AUC", **_CONCORDANCES, "brier": "Brier score", **summary.CALIBRATION}
 # More folds than this are too small to be judged one by one, and could describe single subjects.
 _MOST_FOLDS, _LEAST_PER_FOLD = 20, 10
 
@@ -46,11 +47,11 @@ _MOST_FOLDS, _LEAST_PER_FOLD = 20, 10
 class ValidationReport(Page):
     """The page of a cross-validation, with `save`, `to_html`, `export` and `methods`."""
 
-    _result: "CrossValidation"
+    _result: Any  # A `CrossValidation`, whose module imports this one.
     _follow_up: FollowUp
 
     @classmethod
-    def _of(cls, result: "CrossValidation", *words: Any) -> Self:
+    def _of(cls, result: Any, *words: Any) -> Self:
         """`words` are the user's own, as `read_wording` takes them."""
         if "auc" not in result.measures:
             raise ValueError("Call `report` on the whole result, and not on one of its measures.")
@@ -63,7 +64,9 @@ class ValidationReport(Page):
             raise ValueError(Message("page_of_groups", text))
         build.check_size(len(analysis.names), len(analysis.times))
         subjects = analysis.study.cohort.subjects
-        return cls(result, FollowUp.of(subjects, build.read_wording(subjects.surv, *words)))
+        level = percent(result.out_of_fold.level) * bool(analysis.spec.inference)
+        wording = replace(build.read_wording(subjects.surv, *words), level=level)
+        return cls(result, FollowUp.of(subjects, wording))
 
     def methods(self) -> str:
         """A paragraph for a paper's methods section, followed by its numbered references."""
@@ -78,152 +81,117 @@ class ValidationReport(Page):
 
     @property
     def _area(self) -> Estimates:
-        return self._result.out_of_fold
-
-    @property
-    def _level(self) -> str:
-        return percent(self._area.level) if _first_repeat(self._result).spec.inference else ""
+        area: Estimates = self._result.out_of_fold
+        return area
 
     def _title(self) -> str:
         return self._wording.title or "Cross-validation"
 
     def _sections(self) -> list[Section]:
-        table = summary.table(list(self._compared()), self._area.names, self._wording, self._level)
-        out_of_fold = Text("Every figure here is for subjects that the model was not fitted on.")
-        found = [
-            Section("answer", "", self._opening()),
+        area, wording, time = self._area, self._wording, main_time(self._area)
+        top, details = [Text(summary.NO_AUC, "headline")], []
+        if time is not None:
+            headline = summary.headline(f"Out of fold at {wording.when(time)}", area, time, wording)
+            top = [
+                *summary.cautions([values(area, time=time)], wording),
+                Text(headline, "headline"),
+            ]
+            details = [self._optimism(), self._folds(time), self._curves()]
+        return [
+            Section("answer", "", [*self._follow_up.opening(), *top]),
             self._follow_up.section(),
-            Section("summary", "Summary", [out_of_fold, *table]),
+            summary.section(list(self._compared()), area.names, wording, "Out-of-fold performance"),
+            *details,
+            self._methods().section(),
         ]
-        if defined_times(self._area):
-            found += [self._optimism(), *self._folds(), self._roc(), *self._calibration()]
-        return [*found, self._methods().section()]
-
-    def _opening(self) -> list[Text]:
-        area, wording, blocks = self._area, self._wording, self._follow_up.opening()
-        time = main_time(area)
-        if time is None:
-            return [*blocks, Text(summary.NO_AUC, "headline")]
-        blocks += summary.cautions([values(area, time=time)], wording)
-        if self._level and len(self._result.folds) == 1:
-            text = (
-                "With one repeat, the intervals leave out the sampling of training sets, so they "
-                "are too narrow for a model that changes much between folds."
-            )
-            blocks.append(Text(text, "caution", "Caution."))
-        start = f"Out of fold at {wording.when(time)}"
-        return [*blocks, Text(summary.headline(start, area, time, wording), "headline")]
 
     def _compared(self) -> Iterator[Compared]:
         result, wording = self._result, self._wording
-        yield from (
-            row._replace(measure="AUC") if row.measure == self._area.measure else row
-            for row in summary.compare_aucs(self._area, wording)
-        )
+        yield from summary.compare_aucs(self._area, wording)
         for time in defined_times(self._area):
             when = wording.when(time)
-            if "concordance" in result:
+            for name in filter(result.__contains__, _CONCORDANCES):
                 row = compare(
-                    "Discrimination", result["concordance"].out_of_fold, f"up to {when}", time=time
+                    "Discrimination", result[name].out_of_fold, f"up to {when}", time=time
                 )
-                yield row._replace(measure="Uno's C")
+                yield row._replace(measure=_TITLES[name])
             if "calibration" in result:
-                for measure, title in summary.CALIBRATION.items():
-                    found = values(result["calibration"].out_of_fold, time=time, measure=measure)
-                    yield Compared("Calibration", title, (f"at {when}",), found, {})
+                fits = result["calibration"].out_of_fold
+                yield from summary.compare_calibration(fits, f"at {when}", time=time)
             if "brier" in result:
-                brier = result["brier"].out_of_fold
-                assert isinstance(brier, BrierEstimates)
-                row = compare("Overall accuracy", brier, f"at {when}", time=time)
-                yield row._replace(measure="Brier score")
-                yield row._replace(
-                    measure="IPA", values=values(brier.ipa(), time=time), differences={}
+                yield from summary.compare_brier(
+                    result["brier"].out_of_fold, f"at {when}", time=time
                 )
         if "brier" in result:
-            brier_scores = result["brier"].out_of_fold
+            brier = result["brier"].out_of_fold
             yield from summary.time_average(
-                "Overall accuracy", "Integrated Brier score", brier_scores, wording
+                "Overall accuracy", "Integrated Brier score", brier, wording
             )
 
     def _optimism(self) -> Section:
         result, wording = self._result, self._wording
-        shown = {"Out of fold": self._area, "Apparent": result.apparent}
-        shown |= {"Bootstrap-corrected": result.corrected} if result.corrected else {}
-        plain = {"Optimism": result.optimism}
-        plain |= {"SD over repeats": result.spread} if len(result.folds) > 1 else {}
-        parts = {}
-        for time in defined_times(self._area):
-            h = result.times.tolist().index(time)
-            found = [values(each, time=time) for each in shown.values()]
-            parts[f"At {wording.when(time)}"] = [
-                summary.with_shared_note(
-                    [
-                        TableCell(name),
-                        *(wording.cell(each[name]) for each in found),
-                        *(TableCell(number(each[k, h])) for each in plain.values()),
-                    ]
+        parts: dict[str, list[Row]] = {}
+        for measure in result.measures:
+            own = result[measure]
+            shown = {"Out of fold": own.out_of_fold, "Apparent": own.apparent}
+            shown |= {"Bootstrap-corrected": own.corrected} if result.corrected else {}
+            plain = {"Optimism": own.optimism}
+            plain |= {"SD over repeats": own.spread} if len(result.folds) > 1 else {}
+            tests = {"Permutation p-value": own.p_value} if result.permutations else {}
+            table, found = own.out_of_fold._columns(), [values(x, key="") for x in shown.values()]
+            # A decision curve shows every threshold, so about ten are enough here.
+            thresholds = np.unique(table.get("threshold", []))
+            step = 1 + len(thresholds) // 10
+            wanted = {"time": defined_times(self._area), "threshold": thresholds[step - 1 :: step]}
+            for row in np.flatnonzero(rows_where(table, wanted)):
+                title = _TITLES.get(table["measure"][row] if "measure" in table else measure)
+                title = title or f"Net benefit at a risk of {percent(table['threshold'][row])}"
+                heading = TableCell(title, (f"({table['score'][row]})",))
+                parts.setdefault(f"At {wording.when(table['time'][row])}", []).append(
+                    wording.row(heading, (each[row] for each in found))
+                    + [TableCell(number(each.flat[row])) for each in plain.values()]
+                    + [TableCell(p_value(each.flat[row])) for each in tests.values()]
                 )
-                for k, name in enumerate(self._area.names)
-            ]
         about = Text(
-            "The apparent AUC is that of each model fitted on all subjects and judged on the same "
-            "ones. Optimism is how far it exceeds the out-of-fold AUC, which is the one to report."
+            "An apparent value is that of each model fitted on all subjects and judged on the same "
+            "ones. Optimism is that minus the out-of-fold value, which is the one to report."
         )
-        caption = "Out-of-fold against apparent AUC"
-        table = PageTable("optimism", caption, ["Model", *shown, *plain], parts, "Horizon")
-        return Section("optimism", "Optimism", [about, table])
+        caption = f"Out-of-fold against apparent performance{wording.brackets}"
+        page = PageTable("optimism", caption, ["Measure", *shown, *plain, *tests], parts, "Horizon")
+        return Section("optimism", "Optimism", [about, page])
 
-    def _folds(self) -> list[Section]:
-        sizes, time = np.bincount(self._result.folds[0]), main_time(self._area)
-        if len(sizes) > _MOST_FOLDS or sizes.min() < _LEAST_PER_FOLD or time is None:
-            return []
-        per_fold, wording, names = self._result.per_fold(), self._wording, self._area.names
+    def _folds(self, time: float) -> Section:
+        result, wording, names = self._result, self._wording, self._area.names
+        sizes = np.bincount(result.folds[0])
+        if len(sizes) > _MOST_FOLDS or sizes.min() < _LEAST_PER_FOLD:
+            reason = (
+                f"a table needs at most {_MOST_FOLDS} folds, of {_LEAST_PER_FOLD} subjects or more"
+            )
+            return Section("folds", "Folds", [absent(reason)])
+        per_fold, prefix = result.per_fold(), "" if result._plan.names else "Fold "
         found = [values(per_fold, key="group", score=name, time=time) for name in names]
         rows = [
-            summary.with_shared_note(
-                [TableCell(f"Fold {fold}"), *(wording.cell(each[fold]) for each in found)]
-            )
+            wording.row(TableCell(f"{prefix}{fold}"), (each[fold] for each in found))
             for fold in found[0]
         ]
-        caption = f"AUC at {wording.when(time)} in each fold{self._of_first_repeat}"
-        return [
-            Section("folds", "Folds", [PageTable("folds", caption, ["Fold", *names], {"": rows})])
-        ]
+        which = " of the first repeat" * (len(result.folds) > 1)
+        caption = f"AUC at {wording.when(time)} in each fold{which}{wording.brackets}"
+        table = PageTable("folds", caption, ["Held out", *names], {"": rows})
+        return Section("folds", "Folds", [table])
 
-    @property
-    def _of_first_repeat(self) -> str:
-        return " of the first repeat" * (len(self._result.folds) > 1)
-
-    def _roc(self) -> Section:
-        analysis, wording, figures = _first_repeat(self._result), self._wording, []
+    def _curves(self) -> Section:
+        result, names = self._result, self._area.names
+        figures = []
         for time in defined_times(self._area):
-            h = analysis.times.tolist().index(time)
-            views = (analysis.view([k], [h]) for k in range(len(analysis.names)))
-            curves = [shown_curves([view.using(inference=None)], 1, None)[0] for view in views]
-            title = f"Out-of-fold AUC at {wording.when(time)}"
-            figure = charts.roc(curves, values(self._area, time=time), title)
-            figures.append(Chart(f"roc-{time:.7g}", f"ROC at {wording.when(time)}", figure))
-        about = (
-            f"Each curve is the mean over the folds{self._of_first_repeat}, and the dotted "
-            "diagonal is chance. The AUCs are those of the summary."
-        )
-        return Section("roc", "ROC curves", [Text(about), Gallery(figures)])
-
-    def _calibration(self) -> list[Section]:
-        if "calibration" not in self._result:
-            return []
-        fits = self._result["calibration"].out_of_fold
-        assert isinstance(fits, CalibrationEstimates)
-        figures = [
-            charts.calibration(fits.at(time), time, self._area.names, self._wording)
-            for time in defined_times(self._area)
-        ]
-        about = (
-            "These are the out-of-fold risks. Dots are groups of subjects by "
-            "predicted risk, the line is a smooth, and the diagonal is perfect."
-        )
+            curves = {"roc": result.roc()._where(time=time)}
+            if "calibration" in result:
+                curves["calibration"] = result["calibration"].out_of_fold.at(time)
+            if "net_benefit" in result:
+                curves["decision-curve"] = result["net_benefit"].out_of_fold._where(time=time)
+            figures += (chart(f"{key}-{time:.7g}", each, names) for key, each in curves.items())
+        about = "These are of the out-of-fold predictions, over all folds and repeats."
         blocks: list[Block] = [Text(about), Gallery(figures)]
-        return [Section("risks", "Calibration", blocks)]
+        return Section("roc", "Curves", blocks)
 
     def _methods(self) -> Methods:
         result, wording, text = self._result, self._wording, Methods()
@@ -241,16 +209,21 @@ class ValidationReport(Page):
             f"out. Folds were {drawn}."
         )
         text.sentences += map(wording.sentence, getattr(self._area.definitions, "fitting", ()))
-        text.sentences += methods.on_auc(self._follow_up, self._area, analysis.spec, text)
+        text.sentences += methods.on_auc(self._follow_up, self._area, analysis, text)
         if not defined_times(self._area):
             return text
         text.sentences += methods.on_design(analysis, wording, text)
-        others = {"concordance": "Uno's C", "brier": "the Brier score"}
-        if also := [f"{others[m]} {text.cite(m)}" for m in others if m in result]:
+        if names := [_TITLES[name] for name in _CONCORDANCES if name in result]:
+            source = f" {text.cite('concordance')}" if "concordance" in result else ""
+            pairs = methods.on_competing_pairs(self._follow_up, text)
+            text.sentences.append(f"Concordance was measured by {and_list(names)}{source}{pairs}.")
+        others = {"brier": ("the Brier score", "brier"), "net_benefit": ("net benefit", "decision")}
+        if also := [f"{name} {text.cite(key)}" for m, (name, key) in others.items() if m in result]:
             text.sentences.append(f"The same fits gave {and_list(also)} at those horizons.")
         if "calibration" in result:
             text.sentences.append(methods.on_calibration(text))
-        text.sentences += methods.on_inference(analysis, self._follow_up, self._area)
+        shown = [result[measure].out_of_fold for measure in result.measures]
+        text.sentences += methods.on_inference(analysis, self._follow_up, shown)
         if repeats > 1:
             factor = result._plan.between_factor
             added = (
@@ -258,12 +231,19 @@ class ValidationReport(Page):
                 "limits for discrimination were raised to allow for the smaller training sets"
             )
             text.sentences.append(
-                f"Estimates were averaged over the repeats{added * bool(self._level)}."
+                f"Estimates were averaged over the repeats{added * bool(wording.level)}."
             )
         if result.corrected:
-            text.sentences.append("The apparent AUC was also corrected by the .632+ bootstrap.")
+            rule = "Harrell's" if result.correction == "harrell" else "the .632+"
+            text.sentences.append(f"Apparent values were also corrected by {rule} bootstrap.")
+        if result.permutations:
+            text.sentences.append(
+                f"A permutation test {text.cite('permutation')} repeated the whole "
+                f"cross-validation on {result.permutations:,} shuffles of the outcomes."
+            )
         return text
 
 
-def _first_repeat(result: "CrossValidation") -> Analysis:
-    return result._repeats[0].analysis
+def _first_repeat(result: Any) -> Analysis:
+    analysis: Analysis = result._repeats[0].analysis
+    return analysis

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from survroc._base.messages import SHOWN, Message, Voice, joined, parts
+from survroc._base.messages import Message, Voice, joined, parts
+from survroc._results.captions import time_text
 from survroc._results.estimates import Estimates
 from survroc._results.table import Result
 from survroc._workflows.diagnostics.findings import Finding
-from survroc._workflows.report.page import TableCell, Text
+from survroc._workflows.report.page import Row, TableCell, Text
 
-_UNITS = ("second", "minute", "hour", "day", "week", "month", "year", "cycle", "visit")
 _MOST_DECIMALS = 9
 
 
@@ -31,14 +31,15 @@ class Reading(NamedTuple):
 def values(
     result: Result, column: str = "estimate", *, key: str = "score", **where: object
 ) -> dict[Any, Reading]:
-    """A result's rows by their `key`, where its other columns have the given labels."""
+    """A result's rows by their `key`, or else their place, where its columns have these labels."""
     table = result._columns()
-    chosen = np.ones(len(table[key]), bool)
+    chosen = np.ones(len(table[column]), bool)
     for name, label in where.items():
         chosen &= table[name] == label
     present = [name for name in Reading._fields[1:] if name in table]
+    labels = table[key] if key else range(len(chosen))
     return {
-        table[key][row]: Reading(table[column][row], **{name: table[name][row] for name in present})
+        labels[row]: Reading(table[column][row], **{name: table[name][row] for name in present})
         for row in np.flatnonzero(chosen)
     }
 
@@ -53,7 +54,8 @@ class Wording(Voice):
     """The page's voice, with the user's own words. Each of those may be empty.
 
     `causes` names the event codes. `left_out` counts rows by the reason, and
-    `column_names` says which column an option such as `by` was given.
+    `column_names` says which column an option such as `by` was given. `level` is that of the
+    intervals, such as "95%", and `landmark` is the one that most of the page is about.
     """
 
     title: str = ""
@@ -63,15 +65,18 @@ class Wording(Voice):
     causes: Mapping[str, str] = field(default_factory=dict)
     left_out: Mapping[str, int] = field(default_factory=dict)
     column_names: Mapping[str, str] = field(default_factory=dict)
+    level: str = ""
+    landmark: float | None = None
 
     templates = MappingProxyType(
         {
-            "in_one_member": "{note} (in one {kind}; others differ)",
             "reverse_score": (
                 "Higher must mean higher risk: if this is a survival probability or a protective "
                 "marker, declare it as lower-is-worse."
             ),
-            "at_landmark": "",
+            "at_landmark": "From the landmark at {landmark:time}: ",
+            "in_group": "In subgroup {group}: ",
+            "in_group_at_landmark": "In subgroup {group}: ",
             "use_by_score": "Use the default censoring model, which allows for the score.",
             "use_cox": "Use a Cox model of censoring on all the scores.",
             "check_records": (
@@ -90,9 +95,12 @@ class Wording(Voice):
     def rows(self, rows: Sequence[int]) -> str:
         return "rows that this page does not name"
 
+    def format_field(self, value: Any, format_spec: str) -> str:
+        return (
+            self.when(value) if format_spec == "time" else super().format_field(value, format_spec)
+        )
+
     def horizons(self, times: Sequence[float]) -> str:
-        if len(times) > SHOWN:
-            return f"{len(times)} horizons from {plain(times[0])} to {self.span(times[-1])}"
         return self.when(*times)
 
     def sentence(self, message: str) -> str:
@@ -114,24 +122,26 @@ class Wording(Voice):
         column = self.column_names.get("within")
         return f"each level of {column}" if column else "each stratum"
 
+    @property
+    def brackets(self) -> str:
+        """To end a table's caption."""
+        return self.level and f", with {self.level} confidence intervals in brackets"
+
+    @property
+    def after_landmark(self) -> str:
+        """To follow a horizon."""
+        return "" if self.landmark is None else f" after the landmark at {self.when(self.landmark)}"
+
     def label(self, name: str) -> str:
         return f"{name} (lower is worse)" if name in self.lower_is_worse else name
 
-    def span(self, *times: float) -> str:
-        """Such as "1 year", "1 and 5 years", or without a unit "1 and 5"."""
-        unit, singular = self.unit, self.unit.removesuffix("s")
-        if singular.lower() in _UNITS:
-            unit = singular if times == (1,) else f"{singular}s"
-        return f"{and_list(map(plain, times))} {unit}".rstrip()
-
     def when(self, *times: float) -> str:
         """Horizons, to follow "at" or "by"."""
-        return (
-            self.span(*times) if self.unit else f"time{'s' * (len(times) > 1)} {self.span(*times)}"
-        )
+        return time_text(times, self.unit)
 
-    def axis(self, name: str) -> str:
-        return f"{name} ({self.unit})" if self.unit else name
+    def span(self, *times: float) -> str:
+        """Such as "1 year", or without a unit "1"."""
+        return self.when(*times) if self.unit else and_list(map(plain, times))
 
     def cell(self, value: Reading | None, decimals: int = 3) -> TableCell:
         """Such as "0.676 (0.625 to 0.723)". None, for a measure that does not apply, is blank."""
@@ -144,6 +154,18 @@ class Wording(Voice):
         kinds = {getattr(part, "code", part): part for part in reversed(parts(value.note))}
         note = joined(reversed(kinds.values()))
         return TableCell(number(value.estimate, decimals), details, self.sentence(note))
+
+    def row(self, heading: TableCell, found: Iterable[Reading | None], decimals: int = 3) -> Row:
+        return with_shared_note([heading, *(self.cell(each, decimals) for each in found)])
+
+
+def with_shared_note(row: Row) -> Row:
+    """A note that all of a row's values carry moves to its heading."""
+    heading, *cells = row
+    notes = {cell.note for cell in cells if cell.value}
+    if len(notes) != 1 or heading.note:
+        return row
+    return [heading._replace(note=notes.pop()), *(cell._replace(note="") for cell in cells)]
 
 
 def number(value: float, decimals: int = 3) -> str:

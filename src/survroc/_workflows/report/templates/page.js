@@ -2,6 +2,12 @@
 "use strict";
 
 const DOTS_PER_POINT = 300 / 72;
+// A canvas writes no resolution, so this pHYs chunk follows the PNG's header: 11,811 dots a metre
+// each way, which is 300 an inch, and the chunk's checksum.
+const HEADER_BYTES = 33;
+const RESOLUTION = new Uint8Array([
+  0, 0, 0, 9, 0x70, 0x48, 0x59, 0x73, 0, 0, 0x2e, 0x23, 0, 0, 0x2e, 0x23, 1, 0x78, 0xa5, 0x3f, 0x76,
+]);
 
 function svgAddress(svg) {
   return `data:image/svg+xml,${encodeURIComponent(new XMLSerializer().serializeToString(svg))}`;
@@ -19,7 +25,9 @@ async function png(svg) {
   context.fillStyle = "white";
   context.fillRect(0, 0, canvas.width, canvas.height);
   context.drawImage(image, 0, 0, canvas.width, canvas.height);
-  return new Promise((resolve) => canvas.toBlob(resolve));
+  const plain = await new Promise((resolve) => canvas.toBlob(resolve));
+  const parts = [plain.slice(0, HEADER_BYTES), RESOLUTION, plain.slice(HEADER_BYTES)];
+  return new Blob(parts, { type: "image/png" });
 }
 
 function copyOnClick(button, contents) {
@@ -44,19 +52,41 @@ function offerFigure(figure) {
 }
 
 // Word processors take the HTML, and spreadsheets either form. Neither gets the page's colours.
+function bothForms(lines, elements) {
+  const html = ['<meta charset="utf-8">', ...elements.map((element) => element.outerHTML)];
+  return {
+    "text/plain": new Blob([lines.join("\n")], { type: "text/plain" }),
+    "text/html": new Blob([html.join("")], { type: "text/html" }),
+  };
+}
+
 function tableContents(holder) {
   const table = holder.querySelector("table").cloneNode(true);
   const notes = [...holder.querySelectorAll(".footnote")];
   for (const cell of table.querySelectorAll("th, td")) {
-    cell.textContent = asSpreadsheetText(cell.textContent);
+    const text = cell.textContent;
+    cell.replaceChildren(text);
+    // These tell Excel and LibreOffice that the cell is text, and a word processor ignores them.
+    if (text !== asSpreadsheetText(text)) {
+      cell.setAttribute("style", "mso-number-format:'\\@'");
+      cell.setAttribute("sdnum", "1033;0;@");
+    }
   }
-  const rows = [...table.rows].map((row) => [...row.cells].map((cell) => cell.textContent));
-  const text = [...rows.map((row) => row.join("\t")), ...notes.map((note) => note.textContent)];
-  const html = ['<meta charset="utf-8">', ...[table, ...notes].map((part) => part.outerHTML)];
-  return {
-    "text/plain": new Blob([text.join("\n")], { type: "text/plain" }),
-    "text/html": new Blob([html.join("")], { type: "text/html" }),
-  };
+  const rows = [...table.rows].map((row) =>
+    [...row.cells].map((cell) => asSpreadsheetText(cell.textContent)).join("\t"),
+  );
+  return bothForms([...rows, ...notes.map((note) => note.textContent)], [table, ...notes]);
+}
+
+function offerMethods(section) {
+  const paragraphs = [...section.querySelectorAll(".paste, .reference")];
+  const lines = paragraphs.map((paragraph) => paragraph.textContent);
+  copyOnClick(section.querySelector("button"), () => bothForms(lines, paragraphs));
+  // Left to itself, a browser copies a selection with the theme's colours.
+  section.addEventListener("copy", (event) => {
+    event.clipboardData.setData("text/plain", getSelection().toString());
+    event.preventDefault();
+  });
 }
 
 // A spreadsheet would read a name that starts with one of these as a formula, or as quoted.
@@ -75,20 +105,25 @@ function explore(curves) {
     const wanted = typed.valueAsNumber;
     if (Number.isNaN(wanted)) return;
     const distances = at.thresholds.map((threshold) => Math.abs(threshold - wanted));
-    const step = distances.indexOf(Math.min(...distances));
+    const turned = at.sign * wanted;
+    const alike = at.alike.findIndex(([low, high]) => low <= turned && turned < high);
+    const step = alike < 0 || distances.includes(0) ? distances.indexOf(Math.min(...distances)) : alike;
+    const moved = alike < 0 ? "the nearest that this page holds" : "splits the subjects the same way";
     const remark = step === at.cutoff ? "Youden's cutoff" : "";
     slider.max = at.thresholds.length - 1;
     slider.value = step;
     element("rule").textContent = at.rule + String(at.thresholds[step]).replace("-", "−");
     slider.setAttribute("aria-valuetext", element("rule").textContent);
-    element("remark").textContent = distances[step] ? "the nearest that this page holds" : remark;
+    element("remark").textContent = distances[step] ? moved : remark;
     for (const output of document.querySelectorAll("#explorer output")) {
       output.textContent = at[output.id][step];
     }
-    element("curve").setAttribute("points", at.line);
+    const points = at.thresholds.map((_, k) => [at.specificity[k], at.sensitivity[k]].map((x) => 100 * (1 - x)));
+    const [first, last] = at.sign > 0 ? ["100,0", "0,100"] : ["0,100", "100,0"];
+    element("curve").setAttribute("points", [first, ...points, last].join(" "));
     element("explorer").style.setProperty("--series", at.colour);
-    element("point").setAttribute("cx", 100 * (1 - at.specificity[step]));
-    element("point").setAttribute("cy", 100 * (1 - at.sensitivity[step]));
+    element("point").setAttribute("cx", points[step][0]);
+    element("point").setAttribute("cy", points[step][1]);
   }
 
   function showStep(step) {
@@ -110,6 +145,7 @@ document.querySelectorAll("figure").forEach(offerFigure);
 for (const holder of document.querySelectorAll(".table")) {
   copyOnClick(holder.querySelector("button"), () => tableContents(holder));
 }
+document.querySelectorAll("#methods").forEach(offerMethods);
 for (const tools of document.querySelectorAll(".tools")) tools.hidden = false;
 const embedded = document.getElementById("steps");
 if (embedded) explore(JSON.parse(embedded.textContent));
