@@ -235,3 +235,21 @@ def test_a_report_names_causes_and_exports(d):
 def test_refusals(line, message):
     command, _, options = line.partition(" ")
     assert message in refusal(f"{command} {FILE} {options}")
+
+
+def test_sample_size_is_the_librarys():
+    risks = np.linspace(0.05, 0.6, 50)
+    text = pl.DataFrame({"p": risks, "s": 1 - risks}).write_csv()
+    plan = sr.sample_size(risks, censored=0.2, widths={"auc": 0.1, "observed_expected": 0.2})
+    line = "sample-size - --censored 0.2 --width auc=0.1,observed-expected=0.2"
+    for prediction in ("--risk p", "--survival s"):
+        assert column(rows(f"{line} {prediction}", text), "n") == plan.n.tolist()
+    assert "Column 'p'" in refusal(f"{line} --risk p", text + "7,0\n")
+    assert "--width" in refusal(f"{line} --risk p --width auc", text)
+
+
+def test_a_searched_cut(d):
+    found = rows(f"risk-groups {FILE} --score x --at 1 --cuts best --table test")
+    expected = sr.risk_groups(y(d), d["x"], 1, cuts="best").test.p_value
+    assert column(found, "p_value") == pytest.approx([expected])
+    assert "the word best" in refusal(f"risk-groups {FILE} --score x --at 1 --cuts best,1")

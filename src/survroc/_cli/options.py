@@ -1,23 +1,26 @@
 """The options that the commands share, under the headings that help shows."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from survroc._base import limits
 from survroc._cli.horizons import parse_numbers, parse_times
+from survroc._cli.settings import POSITIVE as POSITIVE
+from survroc._cli.settings import CasesAndControls, Settings
+from survroc._cli.settings import choice as choice
 
 if TYPE_CHECKING:
     from click.types import OptionHelpExtra
 
-POSITIVE = click.FloatRange(0, min_open=True)
 SHARE = click.FloatRange(0, 1, min_open=True)
 OUTPUT_PATH = click.Path(dir_okay=False, readable=False, writable=True, allow_dash=True)
 FILE = click.Argument(["files"], nargs=-1, required=True, metavar="FILE [SECOND_FILE]")
 EXAMPLE = "cohort.csv --time days --event died"
-_THREADS = click.IntRange(1, limits.THREADS.most)
+CASES = [each.name for each in fields(CasesAndControls)]
 
 
 class _Option(click.Option):
@@ -80,10 +83,6 @@ def section(heading: str, *options: click.Option) -> list[click.Parameter]:
     return list(options)
 
 
-def choice(*values: str) -> click.Choice[str]:
-    return click.Choice(values, case_sensitive=False)
-
-
 def times(names: str, text: str, *, required: bool = False) -> click.Option:
     return option(names, text, multiple=True, required=required, callback=parse_times)
 
@@ -93,7 +92,10 @@ def numbers(names: str, text: str) -> click.Option:
 
 
 def cuts() -> click.Option:
-    text = "The bounds of risk groups, fixed beforehand. By default, quantiles. Repeatable."
+    text = (
+        "The bounds of risk groups, fixed beforehand, or best to search for the one that separates "
+        "most. By default, quantiles. Repeatable."
+    )
     return option("--cuts [COL=]X,...", text, multiple=True)
 
 
@@ -136,7 +138,7 @@ def data(*own: click.Option | list[click.Option]) -> list[click.Parameter]:
     )
 
 
-def output(plot: str) -> list[click.Parameter]:
+def output(plot: str | None) -> list[click.Parameter]:
     return section(
         "Output",
         option(
@@ -145,7 +147,10 @@ def output(plot: str) -> list[click.Parameter]:
             type=choice("table", "csv", "json"),
         ),
         option("-o --output FILE", "Write here instead of standard output.", type=OUTPUT_PATH),
-        option("--plot FILE", f"Save {plot} as .svg, .pdf or .png.", type=OUTPUT_PATH),
+        *(
+            [option("--plot FILE", f"Save {plot} as .svg, .pdf or .png.", type=OUTPUT_PATH)]
+            * bool(plot)
+        ),
     )
 
 
@@ -178,121 +183,17 @@ def over_time() -> list[click.Option]:
 
 def shared(*, without: Collection[str] = ()) -> list[click.Parameter]:
     """The options after a command's own. `without` names those with no meaning for it."""
-    return [each for each in _SHARED if each.name not in without]
+    return [each for group in Settings.__bases__ for each in declared_by(group, without)]
 
 
-CASES = ("cases", "bandwidth", "kernel", "controls")
-
-_SHARED = [
-    *section(
-        "Follow-up",
-        option("--event-value CODE", "The code that means the event. Repeatable.", multiple=True),
-        option(
-            "--censored-value CODE",
-            "A code that means censored. Repeatable. Other codes are competing events.",
-            multiple=True,
-        ),
-        option(
-            "--competing-value CODE",
-            "A competing event whose code, such as Unknown, would be read as missing.",
-            multiple=True,
-        ),
-        option(
-            "--censored-time COL",
-            "Follow-up of the censored rows, if it is kept apart. Without --event, the rows that "
-            "have a --time had the event.",
-        ),
-        option("--start COL", "The start date. The time columns then hold dates."),
-        option("--date-format FORMAT", "Such as %d/%m/%Y, if day and month could be swapped."),
-        option("--unit TEXT", "The unit of time, such as days, for labels and for times like 5y."),
-        option("--entry COL", "When a row's subject came under observation, if not at time 0."),
-    ),
-    *section(
-        "Design",
-        option("--id COL", "The subject. Joins SECOND_FILE, and merges rows that agree."),
-        option("--by COL", "Analyse each of these groups on its own."),
-        option("--within COL", "Adjust for this: compare only subjects of one site or batch."),
-        option("--imputation COL", "Analyse each imputed data set, and pool by Rubin's rules."),
-        times("--landmark TIMES", "Start afresh at these times, with those still at risk."),
-        option("--measured COL", "With a row for each visit, its time. Needs --id and --landmark."),
-    ),
-    *section(
-        "Cases and controls",
-        option(
-            "--cases",
-            "Events by the horizon (the default), or near it.",
-            type=choice("cumulative", "incident"),
-        ),
-        option("--bandwidth TIME", "The window's half-width. Implies incident.", type=POSITIVE),
-        option(
-            "--kernel NAME",
-            "epanechnikov (the default), triangular, uniform or gaussian. Implies incident.",
-            type=choice("epanechnikov", "triangular", "uniform", "gaussian"),
-        ),
-        option(
-            "--controls",
-            "Whether competing events are controls. By default, for cumulative cases only.",
-            type=choice("non-cases", "event-free"),
-        ),
-    ),
-    *section(
-        "Censoring model",
-        option(
-            "--censoring",
-            "Kaplan-Meier within groups of the score (the default), one Kaplan-Meier curve as in "
-            "R, or Cox on the scores and covariates.",
-            type=choice("by-score", "km", "cox"),
-        ),
-        option(
-            "--covariate COL",
-            "A covariate of the censoring model only: it does not adjust the result, as --within "
-            "does. Repeatable. Implies cox, unless you give --censoring by-score.",
-            multiple=True,
-        ),
-        option("--categorical COL", "Such a covariate, whose numbers are labels.", multiple=True),
-        option("--covariates-only", "Leave the scores out of the Cox model."),
-        option(
-            "--common-end/--no-common-end",
-            "Whether the Cox model treats a closing date as such (the default), or as R does.",
-            default=None,
-        ),
-        option(
-            "--strata COL",
-            "Groups for the censoring model only: they do not adjust the result, as --within "
-            "does. Repeatable.",
-            multiple=True,
-        ),
-    ),
-    *section(
-        "Inference",
-        option(
-            "--bootstrap N",
-            "Use N bootstrap replicates instead of influence functions.",
-            type=click.IntRange(2),
-        ),
-        option(
-            "--seed N", "The bootstrap's seed, 0 by default.", type=click.IntRange(0), default=0
-        ),
-        option("--no-intervals", "Give estimates alone."),
-        option("--level P", "The confidence level, 0.95 by default.", type=float, default=0.95),
-        option("--weights COL", "Sampling weights."),
-        option("--cluster COL", "Labels, such as a site, within which rows may be dependent."),
-        option("--folds COL", "For out-of-fold scores: compare subjects within each fold."),
-        option("--jobs N", "The most threads. By default, every core.", type=_THREADS),
-    ),
-    *section(
-        "Reading the file",
-        option("--where COL=VALUE,...", "Use only these rows. Repeatable.", multiple=True),
-        option("--missing [COL=]CODE,...", "Codes for missing. Repeatable.", multiple=True),
-        option("--drop-missing", "Leave out rows with a missing value in a used column."),
-        option("--drop-negative", "Leave out rows with a negative follow-up time."),
-        option("--rows-are-subjects", "Go on, though the file seems to repeat subjects."),
-        option("--encoding NAME", "Such as cp1252. By default utf-8.", default="utf-8"),
-        option("--decimal", "The decimal mark, where it is ambiguous.", type=choice(".", ",")),
-        option("--sheet NAME", "The workbook's sheet, by name or by number from 1."),
-        option("--second-sheet --matrix-sheet NAME", "The same for the second file."),
-    ),
-]
+def declared_by(group: type[Any], without: Collection[str] = ()) -> list[click.Parameter]:
+    """The options for a class of `Settings`' fields, under its name in words."""
+    found = []
+    for each in (each for each in fields(group) if each.name not in without):
+        details = dict(each.metadata)
+        found.append(_Option(details.pop("names", [f"--{each.name.replace('_', '-')}"]), **details))
+    heading = re.sub("(?<=.)(?=[A-Z])", " ", group.__name__).replace(" Up", "-up")
+    return section(heading.capitalize(), *found)
 
 
 def require_a_prediction(given: dict[str, Any]) -> None:

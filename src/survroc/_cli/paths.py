@@ -26,7 +26,7 @@ class Destination:
     @classmethod
     def taken_from(cls, given: dict[str, Any], *inputs: str) -> "Destination":
         """Take the output options out of `given`."""
-        format, output, plot = (given.pop(name) for name in ("format", "output", "plot"))
+        format, output, plot = (given.pop(name, None) for name in ("format", "output", "plot"))
         path, figure = writable("-o", output, inputs), writable("--plot", plot, inputs)
         if plot is not None:
             plots.format_of(plot)

@@ -4,6 +4,7 @@ import csv
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -107,21 +108,23 @@ def items_of(listed: str) -> list[str]:
     return [item.strip() for item in items]
 
 
-def read_cuts(given: Sequence[str], scores: Sequence[str]) -> dict[str, list[float]]:
-    """Each score's bounds. Those given without a name serve every score."""
-    cuts: dict[str, list[float]] = {}
+def read_cuts(given: Sequence[str], scores: Sequence[str]) -> dict[str, Any]:
+    """Each score's bounds, or "best". Those given without a name serve every score."""
+    listed: dict[str, list[str]] = defaultdict(list)
     for typed in given:
         names, items = list(scores), typed.split(",")
         if "=" in typed:
             name, items = named_list(typed, scores, "--cuts", "COL=X,...")
             names = [name]
-        try:
-            bounds = list(map(float, items))
-        except ValueError:
-            raise ValueError(f"--cuts {quoted(typed)} must list numbers, as in 0.1,0.3.") from None
-        for name in dict.fromkeys(names):
-            cuts[name] = sorted({*cuts.get(name, ()), *bounds})
-    return cuts
+        for name in names:
+            listed[name] += map(key, items)
+    try:
+        return {
+            k: "best" if set(x) == {"best"} else sorted(set(map(float, x)))
+            for k, x in listed.items()
+        }
+    except ValueError:
+        raise ValueError("--cuts must list numbers, as in 0.1,0.3, or be the word best.") from None
 
 
 def _order(typed: str, scores: Sequence[str]) -> tuple[str, list[str]]:

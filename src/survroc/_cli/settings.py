@@ -1,73 +1,148 @@
-"""The options that the commands share, checked against each other."""
+"""The options that the commands share: what help says of each, and how they go together.
+
+Each field is the option of the same name, and each class of fields has a heading in help.
+"""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from click import UsageError
+from click import Choice, FloatRange, IntRange, UsageError
 
-from survroc._cli.horizons import TypedTime
+from survroc._base import limits
+from survroc._cli.horizons import TypedTime, parse_times
 from survroc._io.units import known_unit
 
+POSITIVE = FloatRange(0, min_open=True)
 _UNIT_IN_A_NAME = re.compile(r"(?<![a-z])(?:days|weeks|months|years|yrs)(?![a-z])")
 
 
+def choice(*values: str) -> Choice[str]:
+    return Choice(values, case_sensitive=False)
+
+
+def _one(metavar: str | None, text: str, default: Any = None, **details: Any) -> Any:
+    about = {"metavar": metavar, "help": text, "default": default}
+    return field(default=default, metadata=about | details)
+
+
+def _many(metavar: str, text: str, **details: Any) -> Any:
+    return _one(metavar, f"{text} Repeatable.", (), multiple=True, **details)
+
+
+def _flag(text: str) -> Any:
+    return _one(None, text, False, is_flag=True)
+
+
 @dataclass(frozen=True)
-class Settings:
-    """Each field is the option of the same name, and its default if a command lacks that option."""
+class FollowUp:
+    event_value: Sequence[str] = _many("CODE", "The code that means the event.")
+    censored_value: Sequence[str] = _many("CODE", "Means censored. Others are competing events.")
+    competing_value: Sequence[str] = _many("CODE", "A competing event coded as, say, Unknown.")
+    censored_time: str | None = _one(
+        "COL", "The censored rows' time, if kept apart. Without --event, a --time means an event."
+    )
+    start: str | None = _one("COL", "The start date. The time columns then hold dates.")
+    date_format: str | None = _one("FORMAT", "Such as %d/%m/%Y, if day and month could be swapped.")
+    unit: str | None = _one("TEXT", "The unit of time, such as days, for labels and times like 5y.")
+    entry: str | None = _one("COL", "When a row's subject came under observation, if not at 0.")
+
+
+@dataclass(frozen=True)
+class Design:
+    id: str | None = _one("COL", "The subject. Joins a second file, and merges rows that agree.")
+    by: str | None = _one("COL", "Analyse each of these groups on its own.")
+    within: str | None = _one("COL", "Adjust for this: compare only subjects of one site or batch.")
+    imputation: str | None = _one("COL", "Analyse each imputed data set, and pool the results.")
+    landmark: Sequence[TypedTime] = _many(
+        "TIMES", "Start afresh at these times, with those still at risk.", callback=parse_times
+    )
+    measured: str | None = _one("COL", "The time of each row's visit. Needs --id and --landmark.")
+
+
+@dataclass(frozen=True)
+class CasesAndControls:
+    cases: str | None = _one(
+        None,
+        "Events by the horizon (the default), or near it.",
+        type=choice("cumulative", "incident"),
+    )
+    bandwidth: float | None = _one("TIME", "Half the window. Implies incident.", type=POSITIVE)
+    kernel: str | None = _one(
+        "NAME",
+        "epanechnikov (the default), triangular, uniform or gaussian. Implies incident.",
+        type=choice("epanechnikov", "triangular", "uniform", "gaussian"),
+    )
+    controls: str | None = _one(
+        None,
+        "Whether competing events are controls. By default, for cumulative cases only.",
+        type=choice("non-cases", "event-free"),
+    )
+
+
+@dataclass(frozen=True)
+class CensoringModel:
+    censoring: str | None = _one(
+        None,
+        "Kaplan-Meier within groups of the score (the default), one Kaplan-Meier curve as in R, or "
+        "Cox on the scores and covariates. No option here adjusts the result, as --within does.",
+        type=choice("by-score", "km", "cox"),
+    )
+    covariate: Sequence[str] = _many("COL", "A covariate. Implies cox, unless by-score is given.")
+    categorical: Sequence[str] = _many("COL", "A covariate whose numbers are labels.")
+    covariates_only: bool = _flag("Leave the scores out of the Cox model.")
+    common_end: bool | None = _one(
+        None,
+        "Whether the Cox model treats a closing date as such (the default), or as R does.",
+        names=["--common-end/--no-common-end"],
+    )
+    strata: Sequence[str] = _many("COL", "Estimate censoring within each of these strata.")
+
+
+@dataclass(frozen=True)
+class Inference:
+    bootstrap: int | None = _one("N", "Take errors from N bootstrap replicates.", type=IntRange(2))
+    seed: int = _one("N", "The bootstrap's seed, 0 by default.", 0, type=IntRange(0))
+    no_intervals: bool = _flag("Give estimates alone.")
+    level: float = _one("P", "The confidence level, 0.95 by default.", 0.95)
+    weights: str | None = _one("COL", "Sampling weights.")
+    cluster: str | None = _one("COL", "Labels, such as a site, within which rows may be dependent.")
+    folds: str | None = _one("COL", "For out-of-fold scores: compare subjects within each fold.")
+    jobs: int | None = _one(
+        "N", "The most threads. By default, every core.", type=IntRange(1, limits.THREADS.most)
+    )
+
+
+@dataclass(frozen=True)
+class ReadingTheFile:
+    where: Sequence[str] = _many("COL=VALUE,...", "Use only the rows that have these values.")
+    missing: Sequence[str] = _many("[COL=]CODE,...", "Codes, such as 98, that mean missing.")
+    drop_missing: bool = _flag("Leave out rows with a missing value in a used column.")
+    drop_negative: bool = _flag("Leave out rows with a negative follow-up time.")
+    rows_are_subjects: bool = _flag("Go on, though the file seems to repeat subjects.")
+    encoding: str = _one("NAME", "Such as cp1252. By default utf-8.", "utf-8")
+    decimal: str | None = _one(None, "The decimal mark, if ambiguous.", type=choice(".", ","))
+    sheet: str | None = _one("NAME", "The workbook's sheet, by name or by number from 1.")
+    second_sheet: str | None = _one(
+        "NAME", "The same for the second file.", names=["--second-sheet", "--matrix-sheet"]
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(FollowUp, Design, CasesAndControls, CensoringModel, Inference, ReadingTheFile):
+    """With the options that differ between commands, which `options` declares."""
 
     files: Sequence[str]
-    time: str
-    event: str
+    time: str = ""
+    event: str = ""
     score: Sequence[str] = ()
     # Both kinds of probability. Those that are also in `survival` are of being free of the event.
     risk: Sequence[str] = ()
     survival: Sequence[str] = ()
     at: Sequence[TypedTime] = ()
-    unit: str | None = None
     lower_is_worse: Sequence[str] = ()
     order: Sequence[str] = ()
-    event_value: Sequence[str] = ()
-    censored_value: Sequence[str] = ()
-    competing_value: Sequence[str] = ()
-    censored_time: str | None = None
-    start: str | None = None
-    date_format: str | None = None
-    entry: str | None = None
-    id: str | None = None
-    by: str | None = None
-    within: str | None = None
-    imputation: str | None = None
-    landmark: Sequence[TypedTime] = ()
-    measured: str | None = None
-    cases: str | None = None
-    bandwidth: float | None = None
-    kernel: str | None = None
-    controls: str | None = None
-    censoring: str | None = None
-    covariate: Sequence[str] = ()
-    categorical: Sequence[str] = ()
-    strata: Sequence[str] = ()
-    covariates_only: bool = False
-    common_end: bool | None = None
-    bootstrap: int | None = None
-    seed: int = 0
-    no_intervals: bool = False
-    level: float = 0.95
-    weights: str | None = None
-    cluster: str | None = None
-    folds: str | None = None
-    jobs: int | None = None
-    where: Sequence[str] = ()
-    missing: Sequence[str] = ()
-    drop_missing: bool = False
-    drop_negative: bool = False
-    rows_are_subjects: bool = False
-    encoding: str = "utf-8"
-    decimal: str | None = None
-    sheet: str | None = None
-    second_sheet: str | None = None
 
     @classmethod
     def taken_from(cls, given: dict[str, Any]) -> "Settings":
@@ -84,7 +159,7 @@ class Settings:
             "Only one of the files can be standard input.": self.files.count("-") > 1,
             "Name the column that says how follow-up ended with --event. If only those who had "
             "the event have a --time, name the others' time with --censored-time.": (
-                not self.event and (self.censored_time is None or self.codes)
+                self.time and not self.event and (self.censored_time is None or self.codes)
             ),
             "--censoring km takes no covariates. Use --censoring by-score or cox, or give the "
             "groups with --strata.": self.censoring == "km" and self.covariates,
@@ -114,10 +189,6 @@ class Settings:
         for message, found in clashes.items():
             if found:
                 raise UsageError(message)
-
-    @property
-    def file(self) -> str:
-        return self.files[0]
 
     @property
     def covariates(self) -> tuple[str, ...]:
@@ -158,7 +229,7 @@ class Settings:
     @property
     def clocks(self) -> list[str]:
         """The columns that hold times or, with --start, dates."""
-        return _given(self.time, self.censored_time, self.entry, self.measured)
+        return _given(self.time or None, self.censored_time, self.entry, self.measured)
 
     @property
     def columns(self) -> list[str]:

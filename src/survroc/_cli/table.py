@@ -40,8 +40,8 @@ def read_table(
     grids: Sequence[Grid],
     settings: Settings,
     predictions: ScoreColumns,
-    groupings: Sequence[str],
-    covariates: Sequence[str],
+    groupings: Sequence[str] = (),
+    covariates: Sequence[str] = (),
 ) -> NamedColumns:
     """`groupings` and `covariates` are the command's own further columns."""
     used = [*settings.columns, *predictions.columns, *groupings, *covariates]

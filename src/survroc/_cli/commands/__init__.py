@@ -11,11 +11,12 @@ from survroc._cli.commands import (
     report,
     risk_groups,
     roc,
+    sample_size,
     scan,
 )
 
 ALL = [
     *(auc.auc, roc.roc, concordance.concordance, brier.brier, calibration.calibration),
     *(net_benefit.net_benefit, risk_groups.risk_groups, diagnose.diagnose, scan.scan),
-    *(report.report, demo.demo),
+    *(report.report, sample_size.sample_size, demo.demo),
 ]
