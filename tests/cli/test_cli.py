@@ -210,7 +210,8 @@ def test_common_end_reaches_the_library(gbsg, option, common):
 def test_roc_points(gbsg, surv):
     found = pl.read_csv(io.StringIO(succeed(f"roc {GBSG} --at 730 --format csv").stdout))
     assert found.select("score", "time", "positive_if").unique().rows() == [("nodes", 730, "above")]
-    assert_frame_equal(found[:, 3:], sr.roc(surv, gbsg["nodes"], 730).to_frame(), check_exact=True)
+    expected = sr.roc(surv, gbsg["nodes"], 730).to_frame()
+    assert_frame_equal(found.drop("positive_if"), expected, check_exact=True)
 
 
 def test_roc_areas_are_those_of_auc():
@@ -228,26 +229,28 @@ def test_stated_rule_holds_on_the_files_own_scale(choice, reverse):
     text = pl.DataFrame({"t": time, "e": 1, "x": x}).write_csv()
     line = f"roc - --time t --event e --score x --at 1 {reverse} {choice} --format csv"
     found = list(csv.DictReader(io.StringIO(succeed(line, text).stdout)))
-    assert found
+    assert {"sensitivity", "specificity"} <= set(column(found, "measure") if choice else found[0])
     for row in found:
         assert row["positive_if"] == ("below" if reverse else "above")
         threshold = float(row["threshold"])
         positive = x < threshold if reverse else x > threshold
-        assert float(row["sensitivity"]) == pytest.approx(positive[time <= 1].mean())
-        assert float(row["specificity"]) == pytest.approx(1 - positive[time > 1].mean())
+        shares = {"sensitivity": positive[time <= 1], "specificity": ~positive[time > 1]}
+        stated = {row["measure"]: row["estimate"]} if choice else row
+        for name in shares.keys() & stated.keys():
+            assert float(stated[name]) == pytest.approx(shares[name].mean())
         if choice == "--cutoff":
             assert float(row["threshold_lower"]) <= threshold <= float(row["threshold_upper"])
     if "threshold" in choice:
-        assert column(found, "threshold") == ["3.0", "-1.0"]
+        assert list(dict.fromkeys(column(found, "threshold"))) == ["3.0", "-1.0"]
 
 
 @pytest.mark.parametrize("rule", [{"sensitivity": 0.7}, {"specificity": 0.8}, {"cost_ratio": 3}])
 def test_cutoff_rules(gbsg, surv, rule):
     ((name, value),) = rule.items()
-    (found,) = rows(f"roc {GBSG} --at 730 --{name.replace('_', '-')} {value} --seed 5")
+    found, *_ = rows(f"roc {GBSG} --at 730 --{name.replace('_', '-')} {value} --seed 5")
     cutoff = sr.roc(surv, gbsg["nodes"], 730).cutoff(**rule, bootstrap=sr.Bootstrap(200, 5))
     assert found["threshold"] == cutoff.threshold
-    assert found["sensitivity_corrected"] == cutoff.sensitivity_corrected
+    assert found["corrected"] == cutoff.sensitivity_corrected
 
 
 REFUSALS = {

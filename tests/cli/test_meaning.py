@@ -253,7 +253,9 @@ def test_survival_is_one_minus_the_risk():
 
 def test_rows_that_complete_each_other():
     redcap = pl.concat([COHORT["id", "score"], COHORT.drop("score")], how="diagonal")
+    assert "--id" in refused(redcap, "--drop-missing")
     assert auc(redcap, "--id id") == AUC
+    assert auc(redcap.with_columns(site=pl.col("score") * 0), "--id id --by site") == AUC
     assert "Dropped 1 of 16" in notes(sixth("score", None, redcap), "--id id --drop-missing")
     assert "line 23 " in refused(
         redcap.with_columns(redcap["time"].cast(str).scatter(21, "x")), "--id id"

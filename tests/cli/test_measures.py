@@ -137,8 +137,9 @@ def test_risk_groups_say_which_score_has_left_kaplan_meier(d):
     ).write_csv("cohort.csv")
     line = f"risk-groups {FILE} --score z --score x --at 0.2"
     stated = succeed(line).stdout
-    assert "for score z: Kaplan–Meier, for each group, since" in stated
-    assert "for score x: Kaplan–Meier in up to" in stated
+    of_z, _, of_x = stated.partition("\nx: ")
+    assert "Kaplan–Meier, for each group, since" in of_z
+    assert "Kaplan–Meier in up to" in of_x
     notes = succeed(f"{line} --output groups.csv").stderr
     assert "of 'x' use --censoring by-score" in notes
     assert "'z'" not in notes
@@ -163,8 +164,8 @@ def test_imputations_are_pooled(d, with_original):
     assert_gives(f"auc {line} --imputation imp --contrasts", pooled.contrasts())
     assert "--id" in refusal(f"auc {FILE} --score z --at 1")
     accuracy = sr.pool_imputations([sr.roc(y(d), each["x"], 1).at([0.5]) for each in sets])
-    (found,) = rows(f"roc {FILE} --score x --at 1 --imputation imp --threshold 0.5")
-    assert found["sensitivity_lower"] == pytest.approx(accuracy.sensitivity_lower[0])
+    found, *_ = rows(f"roc {FILE} --score x --at 1 --imputation imp --threshold 0.5")
+    assert found["lower"] == pytest.approx(accuracy.sensitivity_lower[0])
     stacked = pl.concat(sets).select("imp", "days", "died", "x", "z").write_csv()
     pooled = sr.pool_imputations([sr.scan(y(d), each["x", "z"], 1) for each in sets])
     found = rows("scan - --time days --event died --at 1 --imputation imp", stacked)

@@ -225,8 +225,13 @@ def read_dataset(
     predictions = ScoreColumns.of(settings, header, keep_apart=risks_apart)
     columns = table.read_table(grids, settings, predictions, groupings, covariates)
     columns = _without_the_unimputed(columns, settings)
+    if (
+        settings.by
+        and (first := repeats.first_rows(columns, replace(settings, by=None))) is not None
+    ):
+        columns = repeats.filled_in(columns, first, [settings.by])
     if (first := repeats.first_rows(columns, settings)) is not None:
-        columns = repeats.filled_in(columns, first)
+        columns = repeats.filled_in(columns, first, columns.values)
     columns, settings = outcome.with_implied_event(columns, settings)
     with in_file_terms(settings, columns):
         endings = outcome.Endings.of(columns, settings)

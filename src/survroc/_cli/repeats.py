@@ -1,7 +1,7 @@
 """Several rows for one subject. Counted as subjects, they would make the errors too small."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,13 +15,12 @@ from survroc._io.cells import Values
 from survroc._io.grid import Grid
 from survroc._io.named_columns import NamedColumns
 
-_OVERRIDE = "If each row really is another subject, give --rows-are-subjects."
 # A column that may or may not be an id repeats subjects if this share of its repeated values keep
 # one outcome, and chance would rarely give as much.
 _SHARE_WITH_ONE_OUTCOME, _CHANCE = 0.9, 0.01
 # Without an id, the events need this many distinct times to be evidence.
 _FEWEST_TIMES = 20
-_IDS_EXAMINED, _COLUMNS_EXAMINED, _ROWS_EXAMINED = 8, 100, 100_000
+_IDS_EXAMINED, _COLUMNS_EXAMINED, _ROWS_EXAMINED, _CELLS_EXAMINED = 8, 200, 100_000, 30_000_000
 # A column with more values than this is no end point, model or cohort.
 _MOST_KINDS = 50
 
@@ -39,11 +38,11 @@ def first_rows(columns: NamedColumns, settings: Settings) -> pl.Series | None:
     return keys.with_row_index().select(first).to_series()
 
 
-def filled_in(columns: NamedColumns, first: pl.Series) -> NamedColumns:
+def filled_in(columns: NamedColumns, first: pl.Series, names: Iterable[str]) -> NamedColumns:
     """A gap takes the value that another row of its subject has, as REDCap's exports need."""
-    for name, values in columns.values.items():
-        if values.cells.has_nulls():
-            rows = pl.DataFrame({"first": first, "known": values.cells.is_not_null()})
+    for name in names:
+        if (cells := columns.values[name].cells).has_nulls():
+            rows = pl.DataFrame({"first": first, "known": cells.is_not_null()})
             known = pl.when("known").then("index")
             source = pl.coalesce(known, known.min().over("first"), "index")
             found = rows.with_row_index().select(source).to_series()
@@ -98,8 +97,9 @@ def refuse_repeated_subjects(
     # Under --cluster the errors allow for likeness, so only a sure id is a reason to stop.
     suspect = settings.cluster is None and not outcome.head(_ROWS_EXAMINED).is_unique().all()
     fix = (
-        "If the rows are copies, visits or start-stop rows, give --id {}, and for visits add "
-        f"--measured and --landmark. {_OVERRIDE}"
+        "If the rows are copies, visits or start-stop rows, give --id {0}, and for visits add "
+        "--measured and --landmark. For two eyes or the like, give --cluster {0}. If each row "
+        "really is another subject, give --rows-are-subjects."
     )
     for name, ids in _id_columns(grid, columns, only_sure=not suspect).items():
         frame = pl.select(id=ids, outcome=outcome, part=part)
@@ -119,7 +119,7 @@ def refuse_repeated_subjects(
     if suspect and not apart and _events_repeat(columns, settings.time, scores, event):
         raise ValueError(
             f"Most rows of {grid.file} that have an event repeat another row's time, far beyond "
-            f"chance. {fix.format('with the column of subjects')}"
+            f"chance. {fix.format('COL')}"
         )
 
 
@@ -140,8 +140,8 @@ def _id_columns(grid: Grid, columns: NamedColumns, *, only_sure: bool) -> dict[s
 
 def _choice(grid: Grid, columns: NamedColumns, places: Array, subject: pl.Series) -> str:
     """Advice that names the column, such as the end point, that tells a subject's rows apart."""
-    found = []
-    for at, values in _unused(grid, columns, range(len(grid.header))[:_COLUMNS_EXAMINED], places):
+    found, most = [], min(_COLUMNS_EXAMINED, _CELLS_EXAMINED // int(places.max()))
+    for at, values in _unused(grid, columns, range(len(grid.header))[:most], places):
         labels = values.labels()
         pairs = pl.DataFrame({"subject": subject, "label": labels, "place": places}).unique()
         few = 1 < labels.n_unique() <= _MOST_KINDS and not labels.has_nulls()

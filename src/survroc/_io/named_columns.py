@@ -90,7 +90,8 @@ class NamedColumns:
         if gaps.all():
             raise ValueError(
                 f"Every row of {self.places.file} has a missing value: {counts}. "
-                "Fill them in, or leave out the emptiest column."
+                "Fill them in or leave out the emptiest column. If each subject's values are "
+                "spread over several rows, give --id."
             )
         if not drop:
             row = int(gaps.argmax())

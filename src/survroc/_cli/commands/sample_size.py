@@ -76,6 +76,5 @@ def sample_size(
         printout.result(plan)
         printout.definitions(plan.definitions)
 
-    deliver(
-        destination, fill, [plan._columns()], [*columns.notes, *named.notes(columns)], lambda ax: None
-    )
+    notes = [*columns.notes, *named.notes(columns)]
+    deliver(destination, fill, [plan._columns()], notes, lambda ax: None)
