@@ -73,8 +73,8 @@ def cross_validate(
         As for `auc`.
     measures : sequence of str
         Any of "concordance" (Uno's C), "harrell" and "antolini", with each horizon as `tau`, and of
-        "brier", "calibration" and "net_benefit", which need a model that predicts risks. All come
-        from the same fits, and "auc" is always among them.
+        "brier", "calibration", its "over_follow_up" and "net_benefit", which need a model that
+        predicts risks. All come from the same fits, and "auc" is always among them.
     thresholds : sequence, optional
         Those of `net_benefit`.
     cv : int, scikit-learn splitter, or (train, test) pairs of row positions

@@ -10,7 +10,7 @@ import numpy as np
 from survroc._api.concordance import concordance
 from survroc._api.discrimination import auc
 from survroc._api.prepare import Options, prepare_risks
-from survroc._api.risks import brier, net_benefit
+from survroc._api.risks import brier, calibration, net_benefit
 from survroc._base import limits
 from survroc._base.types import Floats
 from survroc._data import columns
@@ -56,6 +56,10 @@ def _calibration(surv: Surv, risks: Any, times: Floats, **options: Unpack[Option
     return CalibrationEstimates._of(analysis, CalibrationSummary())
 
 
+def _over_follow_up(surv: Surv, risks: Any, times: Floats, **options: Unpack[Options]) -> Estimates:
+    return calibration(surv, risks, times, groups=1, **options).over_follow_up()
+
+
 def _concordance(method: str, surv: Surv, scores: Any, times: Floats, **options: Any) -> Estimates:
     return concordance(surv, scores, tau=times, method=method, **options)
 
@@ -76,6 +80,7 @@ CRITERIA = {
     "antolini": Criterion(partial(_concordance, "antolini"), "curves", (*_OF_PAIRS, "censoring")),
     "brier": Criterion(brier, "risks", _OF_RISKS),
     "calibration": Criterion(_calibration, "risks", _OF_RISKS),
+    "over_follow_up": Criterion(_over_follow_up, "risks", _OF_RISKS),
     "net_benefit": Criterion(net_benefit, "risks", _OF_RISKS),
 }
 

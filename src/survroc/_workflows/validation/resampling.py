@@ -187,7 +187,9 @@ def with_p_values(result: CrossValidation, null: Floats) -> CrossValidation:
     gain = (null - result._data["estimate"]) * (-1 if result.measure == "brier" else 1)
     defined, note = (~np.isnan(gain)).sum(axis=0), result._data["note"].copy()
     p = np.where(defined > 0, (1 + (gain >= -1e-12).sum(axis=0)) / (1 + defined), np.nan)
-    if result.measure == "calibration":  # Of its figures, only the slope tells a model from noise.
+    if (
+        "measure" in result.columns
+    ):  # Of calibration's figures, only the slope tells a model from noise.
         p[result._data["measure"] != "slope"] = np.nan
     for count in np.unique(defined[(defined < len(null)) & ~np.isnan(p)]).tolist():
         text = "the p-value rests on the {count:,} permutations that gave an estimate"
