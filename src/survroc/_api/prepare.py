@@ -14,6 +14,7 @@ from survroc._base.messages import Message
 from survroc._base.threads import thread_count, thread_map
 from survroc._base.types import Floats, shallow_copy
 from survroc._data.cohort import Cohort
+from survroc._data.curves import Curves
 from survroc._data.predictions import Predictions
 from survroc._data.scores import MovedScores, Scores, ScoreSet
 from survroc._data.subjects import Cell, Landmarks, Subjects
@@ -119,7 +120,9 @@ def analyse(
     if not any(studies):
         text = "Nobody is at risk at any of {@landmarks}. Use earlier ones, in the unit of time."
         raise ValueError(Message("landmarks_too_late", text))
-    return Analysis(options, studies, labels, names, horizons)
+    predictions = given.given if given else {}
+    curves = {name: each for name, each in predictions.items() if isinstance(each, Curves)}
+    return Analysis(options, studies, labels, names, horizons, curves=curves)
 
 
 def _study(

@@ -14,13 +14,6 @@ from survroc._data.surv import CENSORED, COMPETING
 _ALL = Cell()
 
 
-def by_time(time: Floats, status: Array) -> tuple[Array, Floats]:
-    """The subjects in the order in which they leave, and their times."""
-    # At a tied time: events of interest (1 → 0), competing events (2 → 1), censorings (0 → 3).
-    order, ascending = sort_rows(time[None], (status - 1) & 3)
-    return order[0].astype(np.intp), ascending[0]
-
-
 class Timeline(NamedTuple):
     """Every change to the risk set, in order, as the weight `sign` × that of `row` leaving it.
 
@@ -60,7 +53,9 @@ class Cohort:
         time, status = self.surv.time, self.surv.status
         if cell.rows is not None:
             time, status = time.take(cell.rows), status.take(cell.rows)
-        self.place_in_cell, self.time = by_time(time, status)
+        # At a tied time: events of interest (1 → 0), competing events (2 → 1), censorings (0 → 3).
+        order, ascending = sort_rows(time[None], (status - 1) & 3)
+        self.place_in_cell, self.time = order[0].astype(np.intp), ascending[0]
         self.order = self.place_in_cell if cell.rows is None else cell.rows.take(self.place_in_cell)
         self.size = len(self.order)
         self.status = self.surv.status.take(self.order)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -15,13 +16,16 @@ from survroc._weights.cases import Cases, UpToTau, Windows
 from survroc._weights.study import Study
 from survroc._weights.weights import Weights
 
-# docs/diagnostics.md gives the reason for each threshold.
+# With this many cases or controls, an AUC of 0.75 has an error of 0.06, and normal limits fail.
 FEW = 15
+# One subject with this share of the weight makes a step of that size in the ROC curve.
 LARGE_SHARE, LARGE_MULTIPLE = 0.10, 5
+# Half the effective size is twice the variance.
 LEAST_EFFECTIVE_SHARE = 0.5
+# A Cox model gives a stray subject a G near 0 even in a sound cohort.
 NEAR_ZERO_SHARE = 0.02
+# With the year of enrolment as the score, the AUC's bias is about a third of this share.
 CROSSING_SHARE, CROSSING_NOISE = 0.02, 1.5
-_SOUND_POSITIVITY = np.array([0, 0, CROSSING_SHARE])[:, None, None]
 
 # Whether a measure is undefined without cases, and without controls.
 Needs = tuple[bool, bool]
@@ -88,6 +92,7 @@ class Tally(NamedTuple):
             return self.largest / self.total
 
 
+@dataclass(frozen=True, eq=False)
 class Support:
     """Arrays are shaped (1, horizons) if all scores share their weights, or (scores, horizons).
 
@@ -100,97 +105,93 @@ class Support:
         The share of all weight that has passed to subjects with other scores.
     unseen_variance : ndarray
         The share of the variance that errors miss, because the weights follow the data closely.
+    ended : list of str
+        For each horizon, why follow-up does not reach it, or "".
     """
 
-    def __init__(self, table: Floats, ended: Sequence[str], needs: Needs = (True, True)) -> None:
-        """`ended` says, for each horizon, why follow-up does not reach it, or is empty."""
-        self.table, self._ended, (self._needs_cases, self._needs_controls) = table, ended, needs
-
-    cases = property(lambda self: Tally(*self.table[:4]))
-    controls = property(lambda self: Tally(*self.table[4:8]))
-    near_zero = property(lambda self: self.table[8])
-    zero = property(lambda self: self.table[9])
-    crossed = property(lambda self: self.table[10])
-    unseen_variance = property(lambda self: self.table[11])
-    counts = property(lambda self: self.table[0:5:4].astype(int))
+    cases: Tally
+    controls: Tally
+    near_zero: Floats
+    zero: Floats
+    crossed: Floats
+    unseen_variance: Floats
+    ended: list[str]
+    needs: Needs = (True, True)
 
     @classmethod
     def at(cls, weights: Weights, of_fit: Floats | None = None) -> "Support":
         """At one horizon. `of_fit` is its column of `of_shared_fit`, if there is one."""
-        table, spans = np.empty((12, len(weights.early_case), 1)), weights.spans
-        _tally(weights.early_case, spans.first_case, spans.stop, table[:4])
-        _tally(weights.control, spans.start, weights.cohort.size, table[4:8])
+        (cases, controls), spans = np.empty((2, 4, len(weights.early_case), 1)), weights.spans
+        _tally(weights.early_case, spans.first_case, spans.stop, Tally(*cases))
+        _tally(weights.control, spans.start, weights.cohort.size, Tally(*controls))
         if of_fit is None:
             of_fit = _of_fit(weights.fit, weights.cases, np.array([weights.horizon]))[..., 0]
-        table[8:, :, 0] = of_fit
         ended = _note("past_follow_up") if weights.past_follow_up else ""
-        return cls(table, [weights.fit.gap_before(weights.horizon) or ended])
+        ended = weights.fit.gap_before(weights.horizon) or ended
+        return cls._of(cases, controls, of_fit[..., None], [ended])
 
     @classmethod
     def over(cls, horizons: Sequence["Support"], needs: Needs = (True, True)) -> "Support":
-        table = np.concatenate([each.table for each in horizons], axis=2)
-        return cls(table, [reason for each in horizons for reason in each._ended], needs)
+        each = [
+            (*s.cases, *s.controls, s.near_zero, s.zero, s.crossed, s.unseen_variance)
+            for s in horizons
+        ]
+        cases, controls, of_fit = np.split(np.concatenate(each, axis=2), 3)
+        return cls._of(cases, controls, of_fit, [s.ended[0] for s in horizons], needs)
 
     @classmethod
     def swept(cls, study: Study) -> "Support":
         """At every horizon in one pass, where the study has `tiers`."""
         assert study.tiers
-        fit, ascending, stops = study.fit(0), study.ascending, study.splits
-        table = np.empty((12, len(fit.events), len(stops)))
+        fit, stops = study.fit(0), study.splits
+        cases, controls = tallies = np.zeros((2, 4, len(fit.events), len(stops)))
         for k, observed in enumerate(study.tiers.observed):
-            out, scratch = np.zeros((len(stops), 8)), np.zeros((observed.shape[1], 4))
             tier = np.empty(0, np.uint32) if study.tiers.tier is None else study.tiers.tier[k]
-            _tally_swept(fit.events[k], study.weight, tier, observed, stops, scratch, out)
-            table[:8, k, ascending] = out.T
-        table[8:] = _of_fit(fit, study.cases, study.times)
-        ended = _note("past_follow_up")
+            later = Tally(*np.zeros((4, observed.shape[1])))
+            _tally_swept_cases(fit.events[k], stops, Tally(*cases[:, k]))
+            _tally_swept_controls(
+                study.weight, tier, observed, stops, later, Tally(*controls[:, k])
+            )
+        cases, controls = tallies[..., study.ascending.argsort()]
+        ended = [_note("past_follow_up") if t >= fit.censored_from else "" for t in study.times]
+        return cls._of(cases, controls, _of_fit(fit, study.cases, study.times), ended)
+
+    @classmethod
+    def _of(cls, cases: Floats, controls: Floats, of_fit: Floats, *rest: Any) -> "Support":
+        near_zero, zero, crossed, unseen_variance = of_fit
         return cls(
-            table, [ended if late else "" for late in (study.times >= fit.censored_from).tolist()]
+            Tally(*cases), Tally(*controls), near_zero, zero, crossed, unseen_variance, *rest
         )
+
+    @property
+    def counts(self) -> Array:
+        return np.array([self.cases.size, self.controls.size], int)
+
+    @property
+    def smaller(self) -> Floats:
+        """The effective number of the cases or of the controls, whichever is less."""
+        return np.asarray(np.minimum(self.cases.effective, self.controls.effective))
 
     @lazy
     def reasons(self) -> Array:
         """Why there is no answer, or an empty string."""
-        reasons = np.empty(self.table.shape[1:], object)
-        reasons.fill("")
-        if np.count_nonzero(self._effective) == self._effective.size and not any(self._ended):
-            return reasons
+        reasons, (needs_cases, needs_controls) = np.full(self.zero.shape, "", object), self.needs
         reasons[np.isinf(self.cases.total + self.controls.total)] = boxed(_note("never_observed"))
-        if self._needs_controls:
-            reasons[self.controls.size == 0] = boxed(_note("no_controls"))
-        for h, ended in enumerate(self._ended):
+        reasons[needs_controls & (self.controls.size == 0)] = boxed(_note("no_controls"))
+        for h, ended in enumerate(self.ended):
             if ended:
                 reasons[:, h] = boxed(ended)
-        if self._needs_cases:
-            reasons[self.cases.size == 0] = boxed(_note("no_cases"))
+        reasons[needs_cases & (self.cases.size == 0)] = boxed(_note("no_cases"))
         return reasons
 
     @lazy
     def undefined(self) -> Flags:
         return np.asarray(self.reasons.astype(bool))
 
-    @lazy
-    def smaller(self) -> Floats:
-        """The effective number of the cases or of the controls, whichever is less."""
-        return np.asarray(np.minimum(self._effective[0], self._effective[1]))
-
-    @lazy
-    def _effective(self) -> Floats:
-        """The effective sizes of the cases and of the controls."""
-        return effective_size(self.table[1:6:4], self.table[2:7:4])
-
-    def _is_sound(self) -> bool:
-        """A quick test, which most results pass, that no caution applies."""
-        size, total, largest = self.table[0:5:4], self.table[1:6:4], self.table[3:8:4]
-        ample = self._effective >= np.maximum(FEW, LEAST_EFFECTIVE_SHARE * size)
-        sound = ample & (largest <= LARGE_SHARE * total)
-        rare = self.table[8:11] > _SOUND_POSITIVITY
-        return np.count_nonzero(sound) == sound.size and not np.count_nonzero(rare)
-
     def notes(self, study: Study) -> Array:
         """The reason for a NaN, or else the cautions that apply."""
         found: dict[tuple[int, int], dict[str, Message]] = defaultdict(dict)
-        for place, caution in () if self._is_sound() else self._cautions(study):
+        for place, caution in self._cautions(study):
             found[place][caution.code] = caution
         if isinstance(study.cases, Windows):
             last = study.cohort.time[-1]
@@ -253,6 +254,7 @@ def of_shared_fit(study: Study) -> Floats | None:
 
 
 def _of_fit(fit: Fitted, cases: Cases, times: Floats) -> Floats:
+    """`near_zero`, `zero`, `crossed` and `unseen_variance`, one after another."""
     after = times
     if isinstance(cases, UpToTau):
         after = np.full(len(times), cases._controls_after(fit.cohort, np.inf))
@@ -264,8 +266,8 @@ def _of_fit(fit: Fitted, cases: Cases, times: Floats) -> Floats:
 
 
 @summing_kernel
-def _tally(weights: Floats, start: int, stop: int, out: Floats) -> None:
-    """For each row: the count, sum, sum of squares and maximum of its positive weights."""
+def _tally(weights: Floats, start: int, stop: int, out: Tally) -> None:
+    """Tally each row's weights from `start` up to `stop`."""
     for k in range(len(weights)):
         row = weights[k, start:stop]
         # Positive floats order as their bits do, and the CPU takes integers' maxima side by side.
@@ -277,38 +279,38 @@ def _tally(weights: Floats, start: int, stop: int, out: Floats) -> None:
             total += row[i]
             squares += row[i] * row[i]
             largest = max(largest, bits[i])
-        out[0, k, 0], out[1, k, 0], out[2, k, 0] = count, total, squares
-        out[3, k].view(np.int64)[0] = largest
+        out.size[k, 0], out.total[k, 0], out.squares[k, 0] = count, total, squares
+        out.largest[k].view(np.int64)[0] = largest
 
 
 @kernel
-def _tally_swept(
-    case: Floats,
-    weight: Floats,
-    tier: Rows,
-    observed: Floats,
-    stops: Array,
-    later: Floats,
-    out: Floats,
-) -> None:
-    """`_tally` of the cases before each stop, and of the controls after it, tier by tier."""
+def _tally_swept_cases(case: Floats, stops: Array, out: Tally) -> None:
+    """Tally the cases before each of the ascending `stops`."""
     count = total = squares = largest = 0.0
     for h in range(len(stops)):
         for w in case[stops[h - 1] if h else 0 : stops[h]]:
             count, total, squares = count + (w > 0), total + w, squares + w * w
             largest = max(largest, w)
-        out[h, 0], out[h, 1], out[h, 2], out[h, 3] = count, total, squares, largest
+        out.size[h], out.total[h], out.squares[h], out.largest[h] = count, total, squares, largest
+
+
+@kernel
+def _tally_swept_controls(
+    weight: Floats, tier: Rows, observed: Floats, stops: Array, later: Tally, out: Tally
+) -> None:
+    """Tally the controls after each stop. A tier's controls share one G, so `later` tallies their
+    subject weights, backwards in time, and each horizon divides by its own G."""
     for h in range(len(stops) - 1, -1, -1):
         stop = stops[h + 1] if h + 1 < len(stops) else len(weight)
         for i in range(np.uint64(stops[h]), np.uint64(stop)):
             w, t = weight[i], tier[i] if len(tier) else np.uint32(0)
-            later[t, 0] += w > 0
-            later[t, 1] += w
-            later[t, 2] += w * w
-            later[t, 3] = max(later[t, 3], w)
-        for t in range(len(later)):
-            if later[t, 0]:
-                out[h, 4] += later[t, 0]
-                out[h, 5] += later[t, 1] / observed[h, t]
-                out[h, 6] += later[t, 2] / observed[h, t] ** 2
-                out[h, 7] = max(out[h, 7], later[t, 3] / observed[h, t])
+            later.size[t] += w > 0
+            later.total[t] += w
+            later.squares[t] += w * w
+            later.largest[t] = max(later.largest[t], w)
+        for t in range(len(later.size)):
+            if later.size[t]:
+                out.size[h] += later.size[t]
+                out.total[h] += later.total[t] / observed[h, t]
+                out.squares[h] += later.squares[t] / (observed[h, t] * observed[h, t])
+                out.largest[h] = max(out.largest[h], later.largest[t] / observed[h, t])

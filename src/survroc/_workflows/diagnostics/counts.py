@@ -117,6 +117,7 @@ _CAUTIONS = {
         "{share:.1%} of subjects have under a {chance:.0%} chance of being observed this long",
     ),
     "crossing": (CROSSING, "{share:.0%} of all weight has passed to subjects with other scores"),
+    "unfollowed_tail": (CROSSING, "nobody in the {end} {share:.0%} of the scores is followed"),
 }
 
 
@@ -227,8 +228,8 @@ def _judged(row: Counts, notes: Array, signs: list[Sign]) -> tuple[Counts, list[
 
 def _cautions(time: float, note: str) -> Iterator[Sign]:
     cautions = {code: each for code, each in by_code(note).items() if code in _CAUTIONS}
-    # Both say that follow-up is too short, and the first says for whom.
-    if "crossing" in cautions:
+    # All three say that follow-up is too short, and these two say for whom.
+    if "crossing" in cautions or "unfollowed_tail" in cautions:
         cautions.pop("positivity", None)
     for code, caution in cautions.items():
         (fault, text), fields = _CAUTIONS[code], caution.fields

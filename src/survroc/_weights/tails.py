@@ -1,0 +1,146 @@
+"""An end of the score's range in which nobody is followed to the horizon.
+
+Weights cannot stand in for such subjects: their weight passes to others with milder scores. But
+the highest scores often have no survivors, and a few lose theirs by chance. So a *tail*, which is
+the scores beyond those of everyone still followed, counts only if it was censored far faster than
+its *neighbours*, the subjects next to it. validity/tails.py gives the power and the false alarms.
+"""
+
+import math
+
+import numpy as np
+
+from survroc._base.compiled import kernel
+from survroc._base.messages import Message, joined
+from survroc._base.types import Array, Flags, Floats, Rows
+from survroc._data.cohort import Cohort
+from survroc._data.scores import Scores
+from survroc._data.surv import CENSORED
+from survroc._weights.cases import UpToTau
+from survroc._weights.study import Study
+
+# A tail with fewer censored subjects, as a number or as a share of the cohort, cannot matter.
+_LEAST_CENSORED, _LEAST_SHARE = 4, 0.01
+# A tail has this many neighbours for each of its own subjects, and at least the second number.
+_NEIGHBOURS, _LEAST_NEIGHBOURS = 4, 100
+# Censoring that changes smoothly with the score makes a tail's hazard up to this many times its
+# neighbours'. The log-likelihood ratio against that must pass the second number.
+_SMOOTH_TREND, _EVIDENCE = 2.0, 8.5
+_TAIL, _NEIGHBOUR = 1, 2
+_NOTE = (
+    "positivity: nobody in the {end} {share:.0%} of the scores is followed this long, so their "
+    "outcomes, and the accuracy at thresholds among them, are unknown"
+)
+
+
+def tail_sizes(scores: Scores, cohort: Cohort, times: Floats) -> Array:
+    """The subjects in each score's (lowest, highest) tail, or 0. Shaped (scores, horizons, 2)."""
+    sizes = np.zeros((len(scores.names), len(times), 2), np.intp)
+    if cohort.is_start_stop:  # Those rows end without being censored.
+        return sizes
+    steps = np.empty(0, np.intp), np.empty(0), cohort.time
+    if cohort.entry is not None:
+        steps = cohort.timeline.row, cohort.timeline.sign, cohort.timeline.time
+    ascending, kind = times.argsort(), np.zeros(cohort.size, np.int8)
+    splits = cohort.time.searchsorted(times[ascending], "right")
+    least = max(float(_LEAST_CENSORED), _LEAST_SHARE * cohort.size)
+    _find_tails(*scores.ordering, (cohort.weight, cohort.status), steps, splits, least, kind, sizes)
+    return sizes[:, ascending.argsort()]
+
+
+def tail_notes(study: Study) -> Array:
+    """A note, or an empty one, for each score at each horizon."""
+    layers, times = study.scores.layers, study.times
+    notes = np.full((len(study.scores.names), len(times)), "", object)
+    if isinstance(study.cases, UpToTau):  # Concordance needs nobody to outlast tau.
+        return notes
+    shared_out = zip(layers, np.array_split(times, len(layers)), strict=True)
+    sizes = np.hstack([tail_sizes(layer, study.cohort, own) for layer, own in shared_out])
+    for k, h, end in np.argwhere(sizes).tolist():
+        fields = {"end": ("lowest", "highest")[end], "share": sizes[k, h, end] / study.size}
+        notes[k, h] = joined([notes[k, h], Message("unfollowed_tail", _NOTE, **fields)])
+    return notes
+
+
+def inside_tails(score: Scores, cohort: Cohort, horizon: float, thresholds: Floats) -> Flags:
+    """Whether each threshold has subjects on one side, all of whom are in a tail."""
+    sizes = score.kept(("tails", horizon), lambda: tail_sizes(score, cohort, np.array([horizon])))
+    if not sizes.any():
+        return np.zeros(len(thresholds), bool)
+    ascending = score.values[0].take(score.ordering.order[0])
+    below = ascending.searchsorted(score.comparable(0, thresholds), "right")
+    sides = np.column_stack([below, cohort.size - below])
+    return np.asarray(((sides > 0) & (sides <= sizes[0])).any(axis=1))
+
+
+@kernel
+def _find_tails(
+    order: Rows,
+    last_of_tie: Flags,
+    subjects: tuple[Floats, Array],
+    steps: tuple[Array, Floats, Floats],
+    splits: Array,
+    least: float,
+    kind: Array,
+    sizes: Array,
+) -> None:
+    """Walk in from each end of each score, up to the first subject who outlasts the horizon."""
+    (weight, status), n = subjects, order.shape[1]
+    for k in range(len(order)):
+        for high in range(2):
+            walked = censored = size = censored_in_tail = tested = 0
+            found = False
+            for h in range(len(splits)):
+                while walked < n - 1:
+                    place = n - 1 - walked if high else walked
+                    i = order[k, place]
+                    if weight[i] > 0 and i >= splits[h]:
+                        break
+                    walked += 1
+                    censored += 1 if weight[i] > 0 and status[i] == CENSORED else 0
+                    if last_of_tie[k, place - high]:
+                        size, censored_in_tail = walked, censored
+                # A test takes a pass over the cohort, so its verdict stands until the tail grows.
+                if censored_in_tail >= least and size > 1.02 * tested:
+                    reach, tested = size + max(_NEIGHBOURS * size, _LEAST_NEIGHBOURS), size
+                    kind[:] = 0
+                    for j in range(n):
+                        place = n - 1 - j if high else j
+                        if weight[order[k, place]] > 0:
+                            kind[order[k, place]] = _TAIL if j < size else _NEIGHBOUR
+                        if j + 1 >= reach and last_of_tie[k, place - high]:
+                            break
+                    found = _evidence(kind, status, steps) > _EVIDENCE
+                sizes[k, h, high] = size if found else 0
+
+
+@kernel
+def _evidence(kind: Array, status: Array, steps: tuple[Array, Floats, Floats]) -> float:
+    """The largest log-likelihood ratio, over all starting times, that the tail is censored faster.
+
+    As in the log-rank test, each censoring from then on falls to the tail with a chance that is its
+    share of those at risk. `steps` are those of a `Timeline`, or only the times of the exits.
+    """
+    row, sign, time = steps
+    in_tail = beside = tied = observed = censorings = expected = largest = 0.0
+    for step in range(len(time) - 1, -1, -1):
+        i, change = (row[step], sign[step]) if len(row) else (step, 1.0)
+        in_tail += change if kind[i] == _TAIL else 0.0
+        beside += change if kind[i] == _NEIGHBOUR else 0.0
+        if kind[i] and status[i] == CENSORED and change > 0 and time[step] >= 0:
+            tied += 1
+            observed += 1.0 if kind[i] == _TAIL else 0.0
+        # Tied censorings come last at their time, and share one risk set.
+        before = max(step - 1, 0)
+        earlier, exits = (row[before], sign[before] > 0) if len(row) else (before, True)
+        goes_on = step and time[before] == time[step] and exits and status[earlier] == CENSORED
+        if goes_on or not tied:
+            continue
+        if in_tail:
+            censorings += tied
+            expected += tied * _SMOOTH_TREND * in_tail / (_SMOOTH_TREND * in_tail + beside)
+        tied, others = 0.0, censorings - observed
+        if observed > expected + 1e-9:
+            rest = others * math.log(others / (censorings - expected)) if others else 0.0
+            largest = max(largest, observed * math.log(observed / expected) + rest)
+    return largest
