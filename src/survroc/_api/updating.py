@@ -1,5 +1,6 @@
 """Updating a model: a new equation for its risks, and what a further marker changes."""
 
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -47,7 +48,8 @@ def recalibrate(
     if not isinstance(slope, bool | np.bool_):
         raise TypeError(f"`slope` must be True or False, got {columns.brief(slope)}.")
     analysis = prepare_risks("Recalibration", surv, risks, times, "risks", options)
-    return Recalibration._of(analysis, Equation(bool(slope)))
+    result = Recalibration._of(analysis, Equation(bool(slope)))
+    return result if slope else replace(result, title="Recalibration (intercept only)")
 
 
 def reclassification(
@@ -97,4 +99,6 @@ def reclassification(
         raise ValueError(
             '`risks` must hold two or more risks to compare, such as `{"old": ..., "new": ...}`.'
         )
-    return Reclassification._of(analysis, Indices(cuts), cuts=cuts)._tested()
+    result = Reclassification._of(analysis, Indices(cuts), cuts=cuts)._tested()
+    kind = "by any amount" if cuts is None else "cut at " + ", ".join(f"{cut:g}" for cut in cuts)
+    return replace(result, title=f"Reclassification ({kind})")

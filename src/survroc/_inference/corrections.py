@@ -151,8 +151,8 @@ def unseen_in_difference(first: Floats, second: Floats) -> Floats:
     of them has the opposite effect to one more who is treated.
     """
     unseen = np.maximum(first, second[..., ::-1])
-    beside_all = ~(first.any(axis=-1) & second.any(axis=-1))
-    return np.where(beside_all[..., None], unseen[..., ::-1], unseen)
+    beside_all = ~(first.any(axis=-1, keepdims=True) & second.any(axis=-1, keepdims=True))
+    return np.where(beside_all, unseen[..., ::-1], unseen)
 
 
 def sides_of_difference(first: Floats, second: Floats, correlation: Floats, se: Floats) -> Floats:

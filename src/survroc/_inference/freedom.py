@@ -11,7 +11,6 @@ class Student(NamedTuple):
     """Student's t. With infinite `freedom` that is the normal."""
 
     freedom: Floats
-    stretch: object = None
 
     def quantile(self, tail: Floats | float) -> Floats:
         """The multiple of the error that is exceeded with this chance."""

@@ -80,7 +80,6 @@ class Ledger:
     applied: Any = BLANK["applied"]
     lean: Floats | None = None
     unseen: Floats | None = None
-    stretch: Any = None
     sampling: Sampling | None = None
     members: tuple["Ledger", ...] = ()
     pool: Callable[[list["Ledger"]], "Ledger"] | None = None

@@ -64,7 +64,7 @@ def run(analysis: Analysis, measure: Measure) -> Ledger:
             return _blank(shape, Message("cell_failed", "undefined: {cause}", cause=error.args[0]))
 
     cells = analysis.each(of_cell, count)
-    found = {name: np.concatenate([each[name] for each in cells]) for name in cells[0]}
+    found: _Entries = {name: np.concatenate([each[name] for each in cells]) for name in cells[0]}
     cell, row = np.divmod(np.arange(count * shape[0]), shape[0])
     labels = {name: Factor(f.codes[cell], f.levels) for name, f in analysis.labels.items()}
     labels |= {name: Factor(f.codes[row], f.levels) for name, f in rows.items()}
@@ -219,9 +219,11 @@ class _CellRun:
             return lengths(by_unit(cohort, value.influence(rows[b])))
 
         # With one horizon, the threads are free to share out its estimates.
-        if len(self.study.times) == 1:
-            return np.concatenate(self.analysis.each(of_batch, len(rows))) * correction(cohort)
-        return np.concatenate([of_batch(b) for b in range(len(rows))]) * correction(cohort)
+        shared = len(self.study.times) == 1
+        found = (
+            self.analysis.each(of_batch, len(rows)) if shared else map(of_batch, range(len(rows)))
+        )
+        return np.asarray(np.concatenate(list(found)) * correction(cohort))
 
     def _remarks(self, fit: Fitted, *own: str) -> str:
         cohort, notes = self.study.cohort, [*own, *fit.notes]

@@ -1,12 +1,14 @@
 """The scales on which limits are symmetric and estimates are pooled. Each row has its own."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from survroc._base.types import Array, Floats
 from survroc._measures.cloglog import cloglog, to_risk
 
 # For each scale: its function, the inverse, and how fast the estimate moves with the function.
-_CURVED = {
+_CURVED: dict[str, tuple[Callable[[Floats], Floats], ...]] = {
     "logit": (lambda p: np.log(p / (1 - p)), lambda x: 1 / (1 + np.exp(-x)), lambda p: p * (1 - p)),
     "loglog": (cloglog, to_risk, lambda p: (p - 1) * np.log1p(-p)),
     "log": (np.log, np.exp, lambda ratio: ratio),

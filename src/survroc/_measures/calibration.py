@@ -332,7 +332,7 @@ class CalibrationTable(CalibrationSummary):
     def _windows(self, risk: Scores, weights: Weights) -> RiskWindows:
         """They are set by the sample's own weights, so a bootstrap replicate keeps them."""
         cohort, early = weights.cohort, slice(weights.spans.split)
-        cases = np.count_nonzero((cohort.status[early] == EVENT) & (cohort.weight[early] > 0))
+        cases = int(np.count_nonzero((cohort.status[early] == EVENT) & (cohort.weight[early] > 0)))
         by_default = min(max(cases // _CASES_PER_GROUP, _FEWEST_GROUPS), _MOST_GROUPS)
         layout = self.groups, self.chosen_groups or by_default, self.span
         return risk.kept((*layout, cohort), partial(RiskWindows, risk, cohort.weight, *layout))

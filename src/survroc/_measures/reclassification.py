@@ -62,6 +62,7 @@ class Indices(_AgainstFirst):
     """The integrated discrimination improvement, and the net reclassification improvement."""
 
     label = "Reclassification"
+    chance = 0.0
 
     def rows(self, names: Sequence[str]) -> dict[str, Factor]:
         return rows_for_each(_pairs(names), measure=list(_MEASURES))
@@ -98,7 +99,7 @@ class CrossTables(_AgainstFirst):
         cell, cells = self._graded(old) * count + self._graded(new), np.arange(count**2)
 
         def shares(role: Role) -> Value:
-            sums = np.bincount(cell, getattr(weights, role)[0], len(cells))
+            sums = np.bincount(cell, getattr(weights, role)[0], len(cells)).astype(float)
             part = Sum.of(role, sums, lambda rows, span: cell[span] == cells[rows, None])
             # Dividing by its own sum makes a cell that holds everyone exactly 1.
             return (part / Sum.of(role, sums.sum(keepdims=True), None)).at(weights)

@@ -182,7 +182,8 @@ def _net(
 ) -> Value:
     """The right decisions less the wrong ones, as a share of the whole."""
     (_, right, value), (_, wrong, cost) = gain, loss
-    net, anyone = ((right * value - wrong * cost) / whole).at(weights), (right + wrong).value > 0
+    net: Value = ((right * value - wrong * cost) / whole).at(weights)
+    anyone = (right + wrong).value > 0
 
     def influence(rows: slice) -> Floats:
         """Most thresholds treat nobody when the event is rare, and then there is none."""
