@@ -3,7 +3,6 @@
 import os
 import sys
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +15,7 @@ from survroc._base import limits
 T = TypeVar("T")
 R = TypeVar("R")
 
-_QUIET_SECONDS = 2.0
+_QUIET_SECONDS, _REDRAW_SECONDS, _LOG_SECONDS = 2.0, 0.2, 60.0
 _POOL_NAME = "survroc"
 
 
@@ -87,17 +86,34 @@ def _next_of(waiting: deque[int]) -> int | None:
 
 
 def with_progress(results: Iterable[R], total: int, label: str | None) -> Iterator[R]:
-    """Pass results through. A bar appears on a terminal or notebook once the run proves long."""
-    results = iter(results)
-    started = time.monotonic()
-    for done, result in enumerate(results, 1):
-        yield result
-        if label and done < total and time.monotonic() - started > _QUIET_SECONDS:
-            from rich.console import Console
-            from rich.progress import track
+    """Pass results through. A long run shows a bar, or a line each minute in a log."""
+    if not label:
+        yield from results
+        return
+    done, finished = 0, threading.Event()
 
-            console = Console(stderr=True)
-            hidden = not (console.is_terminal or console.is_jupyter)
-            yield from track(
-                results, label, total, done, console=console, transient=True, disable=hidden
-            )
+    # On a thread of its own, as the first result alone can take minutes.
+    def watch() -> None:
+        if finished.wait(_QUIET_SECONDS):
+            return
+        from rich.console import Console
+        from rich.progress import Progress
+
+        console = Console(stderr=True)
+        if console.is_terminal or console.is_jupyter:
+            with Progress(console=console, transient=True, auto_refresh=False) as bar:
+                task = bar.add_task(label, total=total, completed=done)
+                while not finished.wait(_REDRAW_SECONDS):
+                    bar.update(task, completed=done, refresh=True)
+        while not finished.wait(_LOG_SECONDS):
+            print(f"{label}: {done:,} of {total:,}", file=sys.stderr)
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        for result in results:
+            done += 1
+            yield result
+    finally:
+        finished.set()
+        watcher.join()
