@@ -1,5 +1,7 @@
 """Run the benchmarks, and rewrite the tables and the plot of docs/benchmark.md."""
 
+import csv
+import math
 import os
 import platform
 import re
@@ -9,8 +11,9 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from benchmarks import features, peers, scale
+from benchmarks import features, peers, scale, targets
 from benchmarks.timing import duration, figure, run
+from survroc._base.compiled import Kernel
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmark.md"
 PACKAGES = ("numpy", "numba", "survival", "scikit-survival", "fast-cindex")
@@ -18,12 +21,11 @@ R_VERSIONS = 'for (p in c("survival", "riskRegression")) cat(",", p, format(pack
 
 
 def peer_rows():
-    yield ["Work", "Beside", "survroc", "Peer", "Ratio", "Difference"]
+    yield ["Work", "Beside", "Time", "As fast"]
     rows = []
     for row in (row for group in peers.GROUPS for row in group()):
         rows.append(row)
-        times = map(duration, (row.seconds, row.peer_seconds))
-        yield [row.work, row.peer, *times, f"{figure(row.ratio)}x", f"{row.difference:.0e}"]
+        yield [row.work, row.peer, duration(row.seconds), f"{figure(row.ratio)}x"]
     plot(rows)
 
 
@@ -35,7 +37,7 @@ def plot(rows):
     ax.set_yticks(
         places, [f"{row.work} ({row.peer})".replace("`", "") for row in rows], fontsize="small"
     )
-    ax.set(xscale="log", xlim=(1, 4 * max(ratios)), ylim=(len(rows) - 0.5, -0.5))
+    ax.set(xscale="log", xlim=(min(1, *ratios), 4 * max(ratios)), ylim=(len(rows) - 0.5, -0.5))
     ax.set_xlabel("Times as fast as the peer")
     ax.spines[["top", "right"]].set_visible(False)
     ax.figure.savefig(PAGE.with_suffix(".png"), dpi=110)
@@ -52,24 +54,40 @@ def machine_rows():
 
 TABLES = {
     "peers": peer_rows,
-    "features": features.feature_rows,
-    "interfaces": features.interface_rows,
+    "start": targets.start_rows,
+    "growth": targets.growth_rows,
     "ratios": scale.ratio_rows,
+    "features": features.feature_rows,
     "scale": scale.scale_rows,
     "machine": machine_rows,
 }
 
 
+def write(name, rows):
+    if name == "features":  # Too long for the page.
+        with PAGE.with_suffix(".csv").open("w", encoding="utf-8", newline="") as file:
+            plain = ([cell.replace("`", "") for cell in row] for row in rows)
+            csv.writer(file, lineterminator="\n").writerows(plain)
+        return
+    lines = [f"| {' | '.join(row)} |" for row in rows]
+    lines.insert(1, "|---" * len(rows[0]) + "|")
+    marker = f"<!-- {name} -->"
+    before, _, after = PAGE.read_text("utf-8").split(marker)
+    PAGE.write_text(before + "\n\n".join([marker, "\n".join(lines), marker]) + after, "utf-8")
+
+
 def main(names):
+    if not set(names) <= set(TABLES):
+        sys.exit(f"The sections are {', '.join(TABLES)}.")
+    # Calls in this process are timed as in a long session, where every kernel is compiled.
+    Kernel.seconds_in_python = math.inf
     for name in names or TABLES:
-        lines = []
+        rows = []
         for row in TABLES[name]():
-            lines.append(f"| {' | '.join(row)} |")
-            print(lines[-1], flush=True)
-        lines.insert(1, "|---" * len(row) + "|")
-        before, _, after = PAGE.read_text("utf-8").split(f"<!-- {name} -->")
-        table = "\n\n".join([f"<!-- {name} -->", "\n".join(lines), f"<!-- {name} -->"])
-        PAGE.write_text(before + table + after, "utf-8")
+            rows.append(row)
+            print(*row, sep=" | ", flush=True)
+        write(name, rows)
 
 
-main(sys.argv[1:])
+if __name__ == "__main__":
+    main(sys.argv[1:])

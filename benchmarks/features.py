@@ -1,6 +1,7 @@
 """Every public function and command, by size and by interface, against the cost of two sorts."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +15,9 @@ from benchmarks.timing import duration, fastest, figure, run
 
 SIZES = (200, 10_000, 100_000, 1_000_000)
 TIMES = [0.2, 0.5, 1.0]
+WIDTHS = {"auc": 0.1, "slope": 0.3}
 GRID = np.linspace(0.1, 1.2, 100)
-_SECONDS_EACH = 0.4
+_SECONDS_EACH = 0.2
 
 
 def _columns(c):
@@ -43,6 +45,14 @@ def _curves(c):
     return sr.Curves(grid, risk=c.risk(grid))
 
 
+def _two_risks(c):
+    return {"old": c.risk(0.5) ** np.exp(c.covariate / 2), "new": c.risk(0.5)}
+
+
+def _equation(c):
+    return sr.Curves.from_baseline(c.score, TIMES, np.exp(-np.array(TIMES)))
+
+
 def _curve(c):
     return sr.roc(c.surv, c.score, 0.5)
 
@@ -59,6 +69,9 @@ FEATURES = {
     "`auc`": lambda c: sr.auc(c.surv, c.score, TIMES),
     "`auc`, Cox weights": lambda c: sr.auc(
         c.surv, c.score, TIMES, censoring=sr.CoxCensoring(c.covariate)
+    ),
+    "`auc`, `ByScore` with a covariate": lambda c: sr.auc(
+        c.surv, c.score, TIMES, censoring=sr.ByScore(covariates=c.covariate)
     ),
     "`auc`, competing risks": lambda c: sr.auc(_competing(c), c.score, TIMES),
     "`auc`, incident, 100 horizons": lambda c: sr.auc(c.surv, c.score, GRID, cases=sr.Incident()),
@@ -78,6 +91,7 @@ FEATURES = {
     "`contrasts`": lambda c: sr.auc(c.surv, _two(c), TIMES).contrasts(),
     "`band`": lambda c: sr.auc(c.surv, c.score, TIMES).band(),
     "`roc`": _curve,
+    "`roc`, 3 horizons": lambda c: sr.roc(c.surv, c.score, TIMES),
     "`roc` and `at`": lambda c: _curve(c).at(0),
     "`roc` and its `band`": lambda c: _curve(c).band(),
     "`roc` and `cutoff`, 200 replicates": lambda c: _curve(c).cutoff(),
@@ -86,14 +100,31 @@ FEATURES = {
     "`concordance`": lambda c: sr.concordance(c.surv, c.score),
     "`brier` and `ipa`": lambda c: sr.brier(c.surv, c.risk(TIMES), TIMES).ipa(),
     "`calibration`": lambda c: sr.calibration(c.surv, c.risk(0.5), 0.5),
+    "`brier` of `Curves.from_baseline`": lambda c: sr.brier(c.surv, _equation(c), TIMES),
+    "`recalibrate`": lambda c: sr.recalibrate(c.surv, c.risk(0.5), 0.5),
+    "`reclassification`": lambda c: sr.reclassification(c.surv, _two_risks(c), 0.5),
+    "`reclassification`, 2 cuts": lambda c: sr.reclassification(
+        c.surv, _two_risks(c), 0.5, cuts=[0.2, 0.5]
+    ),
+    "`sample_size`": lambda c: sr.sample_size(c.risk(0.5), censored=0.2, widths=WIDTHS),
     "`net_benefit`, 99 thresholds": lambda c: sr.net_benefit(c.surv, c.risk(0.5), 0.5),
     "`d_calibration`, a grid of 10": lambda c: sr.d_calibration(c.surv, _curves(c)),
     "`risk_groups`": lambda c: sr.risk_groups(c.surv, c.score, TIMES),
+    "`risk_groups`, searched cut": lambda c: sr.risk_groups(c.surv, c.score, TIMES, cuts="best"),
     "`diagnose`": lambda c: sr.diagnose(c.surv, c.score, TIMES),
     "`CoxPH`, 2 covariates": lambda c: sr.CoxPH().fit(c.surv, _two(c)),
     "`scan`, 2 markers": lambda c: sr.scan(c.surv, _two(c), TIMES),
+    "`scan`, Cox, 2 markers": lambda c: sr.scan(
+        c.surv, _two(c), measure="hazard_ratio", adjust=_sites(c)
+    ),
+    "`fit` and `predict`": lambda c: sr.predict(sr.fit(sr.CoxPH(), _two(c), c.surv), _two(c)),
     "`cross_validate`, `CoxPH`": lambda c: sr.cross_validate(sr.CoxPH(), _two(c), c.surv, TIMES),
     "`evaluate` and `save`": _report,
+}
+# These refit a model many times, so they stop at 10,000 subjects.
+REFITS = {
+    "`cross_validate`, 20 permutations": {"permutations": 20},
+    "`cross_validate`, Harrell's correction": {"bootstrap": 20, "correction": "harrell"},
 }
 
 
@@ -103,18 +134,21 @@ def _seconds(*functions):
 
 def feature_rows():
     yield ["Feature", "200", "10,000", "1,000,000", "Tied", "÷ floor", "Growth"]
-    *smaller, large = (simulate(size) for size in SIZES)
-    cohorts = (*smaller, large, simulate(SIZES[-1], tied=True))
+    tiny, small, medium, large = (simulate(size) for size in SIZES)
+    # The first has a call to spare, which compiles the loops for long arrays.
+    cohorts = medium, tiny, small, large, simulate(SIZES[-1], tied=True)
     for name, feature in {"The floor: two `np.argsort`": lambda c: c.floor(), **FEATURES}.items():
-        feature(cohorts[0])  # Compiling is timed elsewhere.
-        calls = [lambda c=c, feature=feature: feature(c) for c in cohorts]
-        tiny, small, medium, full, tied, floor = _seconds(*calls, large.floor)
-        times = map(duration, (tiny, small, full, tied))
-        yield [name, *times, figure(full / floor), figure(full / medium)]
+        feature(tiny)
+        tenth, *times, floor = _seconds(*(partial(feature, c) for c in cohorts), large.floor)
+        yield [name, *map(duration, times), figure(times[2] / floor), figure(times[2] / tenth)]
+    for name, options in REFITS.items():
+        refit = partial(sr.cross_validate, sr.CoxPH(), times=TIMES, **options)
+        times = _seconds(*(partial(refit, _two(c), c.surv) for c in (tiny, small)))
+        yield [name, *map(duration, times), "", "", "", ""]
+    yield from ([*row, "", ""] for row in _interface_rows())
 
 
-def interface_rows():
-    yield ["Interface", "200", "10,000", "1,000,000", "Tied"]
+def _interface_rows():
     cohorts = [*(simulate(size) for size in (200, 10_000, 10**6)), simulate(10**6, tied=True)]
 
     def auc(frame):
@@ -132,10 +166,12 @@ def _command_rows(cohorts, folder):
         frame = pl.DataFrame(_columns(c)).with_row_index("id")
         frame.write_csv(folder / f"{k}.csv")
         frame.write_parquet(folder / f"{k}.parquet")
+        frame.select("id", "time", "event").write_csv(folder / f"{k}.outcomes")
         frame.select("id", "score", "covariate").write_parquet(folder / f"{k}.markers")
     commands = {
         "`survroc auc`, CSV": "auc {}.csv --score score --at 0.2,0.5,1",
         "`survroc auc`, Parquet": "auc {}.parquet --score score --at 0.2,0.5,1",
+        "`survroc auc`, joined": "auc {0}.outcomes {0}.markers --id id --score score --at 1",
         "`survroc roc`, CSV": "roc {}.csv --score score --at 0.5 --format csv",
         "`survroc diagnose`, CSV": "diagnose {}.csv --score score --at 0.2,0.5,1",
         "`survroc scan`, 2 markers": "scan {0}.csv {0}.markers --id id --at 0.2,0.5,1",
@@ -144,4 +180,5 @@ def _command_rows(cohorts, folder):
     for name, command in commands.items():
         lines = [f"{command} --time time --event event".format(k) for k in range(len(cohorts))]
         calls = [lambda line=line: run(COMMAND, *line.split(), cwd=folder) for line in lines]
+        calls[2]()  # Large cohorts need compiled code.
         yield [name, *map(duration, _seconds(*calls))]

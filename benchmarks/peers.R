@@ -29,10 +29,15 @@ task <- switch(arguments[1],
   uno = function() {
     coef(concordance(Surv(time, status) ~ score, data, timewt = "n/G2", reverse = TRUE, ymax = times))
   },
-  coxph = function() coef(coxph(Surv(data$time, data$status) ~ x))
+  coxph = function() coef(coxph(Surv(data$time, data$status) ~ x)),
+  scan = function() {
+    y <- Surv(data$time, data$status)
+    adjust <- x[, 1:4]
+    apply(x[, -(1:4)], 2, function(marker) coef(coxph(y ~ marker + adjust))[1])
+  }
 )
 seconds <- c()
-while (sum(seconds) < 10 && length(seconds) < 5) {
+while (sum(seconds) < 3 && length(seconds) < 5) {
   seconds <- c(seconds, system.time(result <- task())[["elapsed"]])
 }
 cat(format(c(min(seconds), result), digits = 15), "\n")

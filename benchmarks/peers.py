@@ -1,9 +1,9 @@
 """survroc beside other tools. Every row first checks that both computed the same thing."""
 
+import csv
 import os
 import sys
 import tempfile
-from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
@@ -43,15 +43,14 @@ class Row(NamedTuple):
     peer: str
     seconds: float
     peer_seconds: float
-    difference: float
 
     @property
     def ratio(self):
         return self.peer_seconds / self.seconds
 
 
-def compare(work, peer, ours, theirs, tolerance=SAME):
-    times, results = fastest(ours, theirs)
+def compare(work, peer, ours, theirs, tolerance=SAME, **timing):
+    times, results = fastest(ours, theirs, **timing)
     return _row(work, peer, times, results, tolerance)
 
 
@@ -69,7 +68,7 @@ def _row(work, peer, times, results, tolerance):
     difference = float(np.abs(np.ravel(results[0]) - np.ravel(results[1])).max())
     if not difference <= tolerance:
         raise AssertionError(f"{work}: survroc and {peer} differ by {difference:g}")
-    return Row(work, peer, *times, difference)
+    return Row(work, peer, *times)
 
 
 def rust(time, event, score, horizons):
@@ -89,7 +88,6 @@ def bare_auc(size, count, tied=False):
 
 def auc_rows():
     yield bare_auc(1_000, 3)
-    yield bare_auc(10_000, 10)
     yield bare_auc(100_000, 10)
     yield bare_auc(1_000_000, 3)
     yield bare_auc(1_000_000, 3, tied=True)
@@ -110,7 +108,7 @@ def full_auc(work, size, count, tolerance, **options):
     horizons = c.horizons(count)
     return compare(
         work,
-        "Rust, no errors",
+        "Rust",
         lambda: sr.auc(c.surv, c.score, horizons, **options).estimate,
         lambda: rust(c.time, c.event, c.score, horizons),
         tolerance,
@@ -118,9 +116,7 @@ def full_auc(work, size, count, tolerance, **options):
 
 
 def error_rows():
-    for size, count in (10_000, 10), (1_000_000, 100):
-        work = f"`auc`, no errors, {size:,} × {count}"
-        yield full_auc(work, size, count, BY_CHANCE, inference=None)
+    yield full_auc("`auc`, no errors, 1,000,000 × 100", 1_000_000, 100, BY_CHANCE, inference=None)
     for model, (options, tolerance) in MODELS.items():
         yield full_auc(f"`auc`, 1,000,000 × 3{model}", 1_000_000, 3, tolerance, **options)
     large, c = simulate(1_000_000), simulate(10_000)
@@ -145,7 +141,7 @@ def error_rows():
     medium, landmarks = simulate(100_000), np.arange(10) / 10
     yield compare_with_r(
         "`auc` at ten landmarks, 100,000",
-        "loop over R Score",
+        "R Score loop",
         lambda: sr.auc(medium.surv, medium.score, 0.5, landmarks=sr.Landmarks(landmarks)).estimate,
         "landmarks",
         [medium.time, medium.event, medium.score],
@@ -163,15 +159,13 @@ def bootstrap_rows():
         values = [rust(c.time[i], c.event[i], c.score[i], horizons) for i in draws]
         return np.std(values, axis=0, ddof=1)
 
-    for model, (options, _) in MODELS.items():
-        run = partial(sr.auc, inference=sr.Bootstrap(1000), **options)
-        yield compare(
-            f"1,000 bootstrap replicates, 10,000 × 3{model}",
-            "loop over Rust",
-            lambda run=run: run(c.surv, c.score, horizons).se,
-            rust_bootstrap,
-            tolerance=1e-3,  # The errors come from different resamples.
-        )
+    yield compare(
+        "1,000 bootstrap replicates, 10,000 × 3",
+        "Rust loop",
+        lambda: sr.auc(c.surv, c.score, horizons, inference=sr.Bootstrap(1000)).se,
+        rust_bootstrap,
+        tolerance=1e-3,  # The errors come from different resamples.
+    )
 
 
 def scan_rows():
@@ -179,20 +173,27 @@ def scan_rows():
     horizons = c.horizons(3)
     for kind, make in MARKERS.items():
         markers = make(c, np.random.default_rng(0), (1_000, 20_000))
+        yield compare(
+            f"`scan`, 1,000 × 3, {kind}",
+            "Rust loop",
+            lambda markers=markers: sr.scan(c.surv, markers, horizons).estimate,
+            lambda markers=markers: [rust(c.time, c.event, each, horizons) for each in markers.T],
+            tolerance=2 * BY_CHANCE,  # The largest of 60,000 differences.
+        )
 
-        def ours(options, markers=markers):
-            return sr.scan(c.surv, markers, horizons, **options).estimate
 
-        def theirs(markers=markers):
-            return [rust(c.time, c.event, marker, horizons) for marker in markers.T]
+def cox_scan_rows():
+    c, rng = simulate(1_000), np.random.default_rng(0)
+    adjust = np.column_stack([c.score, rng.normal(size=(1_000, 3))])
+    markers, share = MARKERS["rounded"](c, rng, (1_000, 20_000)), 20
 
-        calls = [partial(ours, options) for options, _ in MODELS.values()]
-        (*seconds, peer), (*results, expected) = fastest(*calls, theirs)
-        for (model, (_, tolerance)), own, result in zip(
-            MODELS.items(), seconds, results, strict=True
-        ):
-            work = f"`scan`, 20,000 × 1,000 × 3, {kind}{model}"
-            yield _row(work, "loop over Rust", (own, peer), (result, expected), 2 * tolerance)
+    def ours():
+        found = sr.scan(c.surv, markers, measure="hazard_ratio", adjust=adjust)
+        return np.log(found.estimate[::share])
+
+    columns = [c.time, c.event, *adjust.T, *markers.T[::share]]
+    row = compare_with_r("Cox `scan`, 1,000, 4 covariates", "R coxph loop", ours, "scan", columns)
+    yield row._replace(peer_seconds=share * row.peer_seconds)
 
 
 def companion_rows():
@@ -220,7 +221,7 @@ def companion_rows():
     for model, (options, tolerance) in MODELS.items():
         yield compare(
             f"`brier`, 1,000,000 × 10{model}",
-            "scikit-survival, no errors",
+            "scikit-survival",
             lambda options=options: sr.brier(c.surv, risk, horizons, **options).estimate,
             lambda: metrics.brier_score(y, y, survival, horizons)[1],
             tolerance,
@@ -241,16 +242,18 @@ def cox_rows():
 
 def command_rows():
     def ours():
-        rows = run(COMMAND, "auc", *ON_LUNG).splitlines()[1:]
-        return [float(row.split(",")[2]) for row in rows]
+        rows = csv.DictReader(run(COMMAND, "auc", *ON_LUNG).splitlines())
+        return [float(row["estimate"]) for row in rows]
 
     yield compare(
-        "`survroc auc` on lung, whole process",
-        "scikit-survival script",
+        "`survroc auc` on lung",
+        "scikit-survival",
         ours,
         lambda: np.array(run(sys.executable, "-c", SKSURV_SCRIPT, LUNG).split(), float),
         tolerance=BY_CHANCE,
+        seconds=4,
     )
 
 
-GROUPS = (auc_rows, error_rows, bootstrap_rows, scan_rows, companion_rows, cox_rows, command_rows)
+GROUPS = (auc_rows, error_rows, bootstrap_rows, scan_rows, cox_scan_rows, companion_rows, cox_rows)
+GROUPS += (command_rows,)

@@ -1,9 +1,7 @@
 """Work beside the least that it needs, memory, accuracy at scale, and the cost of starting."""
 
-import os
 import sys
 import tempfile
-import tracemalloc
 from functools import partial
 from pathlib import Path
 
@@ -12,10 +10,14 @@ import polars as pl
 
 import survroc as sr
 from benchmarks.cohorts import MARKERS, simulate
-from benchmarks.peers import COMMAND, MARGINAL, ON_LUNG
-from benchmarks.timing import duration, fastest, figure, run
+from benchmarks.peers import COMMAND, MARGINAL
+from benchmarks.timing import duration, fastest, figure, first_run, megabytes, peak_memory, run
 
-FIRST_AUC = "import survroc as sr; sr.auc(sr.Surv.right([1, 2, 3], [1, 0, 1]), [3, 2, 1], 1)"
+LARGE = """
+import numpy as np, survroc as sr
+time, event, score = np.random.default_rng(0).random((3, 100_000))
+sr.auc(sr.Surv.right(time, event < 0.6), score, 0.5)
+"""
 BARE_SCAN = """
 import sys, polars as pl, survroc as sr
 outcomes = pl.read_csv("outcomes.csv")
@@ -25,14 +27,6 @@ sr.scan(y, markers.T if sys.argv[1] == "rows" else markers, [0.2, 0.5, 1])
 """
 
 
-def _peak(function):
-    tracemalloc.start()
-    function()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return f"{peak / 1e6:.0f} MB"
-
-
 def _late_horizon_difference():
     c = simulate(10_000_000)
     horizons = [*c.horizons(99), np.sort(c.time)[-20]]
@@ -40,13 +34,8 @@ def _late_horizon_difference():
     return abs(swept - sr.auc(c.surv, c.score, horizons[-1], **MARGINAL).estimate.item())
 
 
-def _first_run(*command):
-    with tempfile.TemporaryDirectory() as empty:
-        run(*command, env=os.environ | {"NUMBA_CACHE_DIR": empty}, cwd=empty)
-
-
-def _ratio(work, floor, ours, least):
-    (own, lower), _ = fastest(ours, least)
+def _ratio(work, floor, ours, least, **timing):
+    (own, lower), _ = fastest(ours, least, **timing)
     return [work, floor, duration(own), f"{figure(own / lower)}x"]
 
 
@@ -55,14 +44,11 @@ def ratio_rows():
     c = simulate(1_000_000)
     auc = partial(sr.auc, c.surv, c.score, c.horizons(3))
     bare = partial(sr.time_dependent_auc, *auc.args)
-    yield _ratio("`time_dependent_auc`, 1,000,000 × 3", "Two sorts", bare, c.floor)
+    yield _ratio("`time_dependent_auc`", "Two sorts", bare, c.floor)
     many = np.arange(1_000_000) % 1000
     designs = {"folds": many, "within": many, "by": many, "censoring": sr.ByScore(many)}
     for name, value in designs.items():
-        work = "censoring strata" if name == "censoring" else f"levels of `{name}`"
-        yield _ratio(
-            f"`auc`, 1,000,000 × 3, 1,000 {work}", "None", partial(auc, **{name: value}), auc
-        )
+        yield _ratio(f"`auc`, 1,000 levels of `{name}`", "None", partial(auc, **{name: value}), auc)
 
     c, grid = simulate(100_000), np.linspace(0.02, 2, 100)
     shape = np.exp(0.3 * c.covariate)[:, None]  # So that the curves cross.
@@ -95,10 +81,11 @@ def _scan_command_rows():
             frame.write_csv(folder / "markers.tsv", separator="\t")
             command = COMMAND, "scan", "outcomes.csv", "markers.tsv", *options.split()
             yield _ratio(
-                f"`survroc scan`, 20,000 × 1,000 × 3, markers in {layout}",
-                "Start-up, Polars' read and `scan`",
+                f"`survroc scan`, markers in {layout}",
+                "Polars and `scan`",
                 partial(run, *command, cwd=folder),
                 partial(run, sys.executable, "-c", BARE_SCAN, layout, cwd=folder),
+                seconds=4,
             )
 
 
@@ -108,19 +95,15 @@ def scale_rows():
     cox = sr.CoxCensoring(np.random.default_rng(0).normal(size=(1_000_000, 3)))
     models = {"the default": None, "Kaplan–Meier": sr.KaplanMeier(), "Cox on 4 columns": cox}
     for name, model in models.items():
-        peak = _peak(partial(sr.auc, c.surv, c.score, c.horizons(100), censoring=model))
-        yield [f"Memory for `auc`, 1,000,000 × 100, {name}", peak]
+        auc = partial(sr.auc, c.surv, c.score, censoring=model)
+        auc(c.horizons(1))  # Compiling takes memory too.
+        peak = peak_memory(partial(auc, c.horizons(100)))
+        yield [f"Memory for `auc`, 1,000,000 × 100, {name}", megabytes(peak)]
     difference = f"{_late_horizon_difference():.0e}"
     yield ["Sweep minus direct sum, 10,000,000 subjects, 19 controls", difference]
-    with tempfile.TemporaryDirectory() as folder:
-        starts = {
-            "First `auc` after an install, with compiling": partial(
-                _first_run, sys.executable, "-c", FIRST_AUC
-            ),
-            "First `survroc auc` on lung": partial(_first_run, COMMAND, "auc", *ON_LUNG),
-            "`survroc demo`, first run": partial(_first_run, COMMAND, "demo"),
-            "`survroc demo`, later runs": partial(run, COMMAND, "demo", cwd=folder),
-            "`survroc --help`": partial(run, COMMAND, "--help"),
-        }
-        for name, seconds in zip(starts, fastest(*starts.values())[0], strict=True):
-            yield [name, duration(seconds)]
+    starts = {
+        "`survroc --help`": partial(run, COMMAND, "--help"),
+        "First `auc` on 100,000, with compiling": partial(first_run, sys.executable, "-c", LARGE),
+    }
+    for name, seconds in zip(starts, fastest(*starts.values())[0], strict=True):
+        yield [name, duration(seconds)]

@@ -105,7 +105,7 @@ def of_curves(d):
 
 
 def risk_groups(d):
-    score, cuts = d.column(d.numbers()), d.value(None, None, 0, [-1, 0.5])
+    score, cuts = d.column(d.numbers()), d.value(None, None, "best", 0, [-1, 0.5])
     check(sr.risk_groups(d.surv(), score, d.horizons(), cuts=cuts, **d.options(*OF_AUC)), d)
 
 
@@ -142,6 +142,13 @@ def risks(d):
     check(benefit.interventions_avoided(), d)
     if d.careless or len(set(benefit.score)) > 1:
         check(benefit.contrasts(), d)
+
+
+def updating(d):
+    surv, times, options = d.surv(), d.horizons(), d.options(*OF_AUC, *PARTS)
+    both = {"old": d.column(d.probabilities()), "<b>\n": d.column(d.probabilities())}
+    check(sr.reclassification(surv, both, times, cuts=d.value(None, [0.2, 0.5]), **options), d)
+    check(sr.recalibrate(surv, both["old"], times, slope=d.value(True, False), **options), d)
 
 
 def cox(d):
@@ -225,9 +232,10 @@ def agrees_with_brute_force(d):
 
 
 USES = [estimates, bare, concordance, of_curves, risk_groups, curve, risks, cox, diagnose, scan]
+USES += [updating, cross_validate, report, scorer, agrees_with_brute_force]
 
 
-@pytest.mark.parametrize("use", [*USES, cross_validate, report, scorer, agrees_with_brute_force])
+@pytest.mark.parametrize("use", USES)
 def test_odd_input(use, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     answered, faults = 0, {}
