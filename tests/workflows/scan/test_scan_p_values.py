@@ -11,6 +11,7 @@ from scipy import optimize, stats
 
 import survroc as sr
 from survroc._api.prepare import prepare
+from survroc._workflows.scan import saddlepoint
 from survroc._workflows.scan.rank_test import RankTest
 from validity.scan_null import DESIGNS, KINDS, SUBJECTS, cohort, null_p_values
 
@@ -33,6 +34,17 @@ def test_without_ties_it_is_the_tail_of_all_draws_from_the_risk_sets():
     assert ratio[exact < 0.1].min() > 0.95
     # Further out, only the last few ranks are left, and binning them errs on the safe side.
     assert ratio[exact > 1e-4].max() < 1.3
+
+
+def test_the_saddlepoints_worked_example():
+    rank = np.where(np.arange(100) < 90, -0.05, 0.45)
+    five_draws = saddlepoint.Classes(np.array([5.0]), np.array([2.0]), np.full((1, 100), 0.01, "f"))
+    observed = np.array([[2.5], [1], [0.45], [0]])
+    z = saddlepoint.deviates(
+        np.arange(100, dtype=np.uint32)[None], rank[None], five_draws, *observed
+    )
+    assert z[0] == pytest.approx(2.383, abs=2e-3)
+    assert stats.norm.sf(z[0]) == pytest.approx(stats.binom.sf(2, 5, 0.1), rel=0.01)
 
 
 @pytest.mark.parametrize("ones", [10, 100])
@@ -70,7 +82,7 @@ def test_without_censoring_the_statistic_is_the_auc(seed, controls):
     time, cause = np.r_[0, 9, rng.integers(8, size=28)], np.r_[1, 1, 2, rng.integers(1, 3, 27)]
     y, X = sr.Surv.competing(time, cause, cause=1), rng.poisson(2, (30, 6))
     study = prepare(y, X[:, 0], 4, controls=controls).study
-    residual = RankTest(study)._at(4).residual[0]
+    residual = RankTest(study)._at(4).residual
     statistic = residual @ stats.rankdata(X[study.cohort.order], axis=0)
     if controls == "non_cases":
         auc = sr.scan(y, X, 4).estimate[:, 0]

@@ -9,7 +9,7 @@ import joblib
 
 from survroc._base.threads import thread_count
 from survroc._workflows.scan.readers import Block
-from survroc._workflows.scan.task import Scanned, Scanner, Task
+from survroc._workflows.scan.scanner import Scanned, Scanner, Task
 
 _WAVE_PER_WORKER = 4
 

@@ -25,7 +25,7 @@ from survroc._weights.cases import UpToTau, require_cumulative
 from survroc._workflows.scan import dispatch, significance
 from survroc._workflows.scan.readers import MarkerReader, open_markers
 from survroc._workflows.scan.result import ScanEstimates, ScanLedger, p_and_q
-from survroc._workflows.scan.task import Scanned, Scanner
+from survroc._workflows.scan.scanner import Scanned, Scanner
 
 SCAN_CELLS = Limit(
     50_000_000, "markers × horizons in a scan", "Use fewer horizons, or scan the markers in parts."

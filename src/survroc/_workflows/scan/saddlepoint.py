@@ -1,0 +1,206 @@
+"""The far tail of a sum of independent draws, by a saddlepoint approximation.
+
+The normal curve understates the tail of U when few events fall among few high values. But U is a
+sum of independent draws, so its cumulant generating function K(θ) = log E exp(θU) is the sum of
+theirs. Multiplying the density by exp(θU − K(θ)) *tilts* it, and moves its mean to K'(θ). The
+saddlepoint is the θ that moves the mean to the observed u. A normal curve is accurate at the centre
+of the tilted law, and undoing the tilt gives Barndorff-Nielsen's normal deviate
+
+    r* = w + log(v / w) / w,   with w = √(2 (θu − K(θ))) and v = θ √K''(θ).
+
+If U moves in steps of length s, the observed step belongs wholly to the tail. So u is taken half a
+step nearer to 0, and the θ in v becomes 2 sinh(θs / 2) / s.
+
+For example, a tenth of those at risk carry a mutation, and so do 3 of the 5 with an event. U counts
+carriers less the ½ expected, so K(θ) = 5 log(0.9 + 0.1 exp θ) − θ / 2, s = 1 and u = 2.5 − ½ = 2.
+The saddlepoint is θ = log 9, where K = 1.840 and K'' = 1.25. So w = 2.260, v = 2.981 and r* = 2.383,
+whose tail is 0.0086. That is the exact binomial tail too, where the normal curve gives 0.0014.
+
+To make K quick, a marker's ranks are put in bins, within which they count as normal, and events
+with like weights and risk sets make up a *class* of identical draws.
+"""
+
+from math import exp, log, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from survroc._base.compiled import always_compiled, kernel, summing_kernel, unsigned
+from survroc._base.types import Array, Floats, Rows
+
+# Bins narrow towards both ends, since a few cases in a far tail sit at the last ranks.
+_BINS = 17
+_LOWER_EDGES = ((np.arange(_BINS // 2 + 1) * 2 / _BINS) ** 2 - 1) / 2
+_EDGES = np.append(_LOWER_EDGES, -_LOWER_EDGES[::-1])
+# Nearer than this many standard deviations (p above 0.13), the normal curve serves.
+_TAIL_FROM = 1.5
+_MOST_STEPS, _CONVERGED = 60, 1e-2
+# A tail is long if tilting towards it raises the variance by this share.
+_LONG_TAIL = 0.5
+# This share of the variance is added as noise, so that a saddlepoint always exists.
+_LEAST_NOISE = 1e-4
+
+
+class Classes(NamedTuple):
+    """Each class's number of draws, their weight, and each subject's chance of being drawn."""
+
+    draws: Floats
+    weight: Floats
+    chance: Array
+
+
+class _Law(NamedTuple):
+    """The law of one marker's U. `chance` is shaped (classes, bins)."""
+
+    draws: Floats
+    weight: Floats
+    chance: Floats
+    class_mean: Floats
+    bin_count: Floats
+    bin_mean: Floats
+    bin_variance: Floats
+
+
+def deviates(
+    order: Rows,
+    rank: Floats,
+    classes: Classes,
+    u: Floats,
+    step: Floats,
+    variance: Floats,
+    noise: Floats,
+) -> Floats:
+    """For each marker, the normal deviate that has the tail of U plus normal noise beyond `u`.
+
+    `order` lists each marker's subjects by `rank`. `variance` is U's own, and `noise` the noise's.
+    """
+    side, distance = np.sign(u), np.maximum(np.abs(u) - step / 2, 0)
+    z, count = distance / np.sqrt(variance + noise), len(classes.draws)
+    tables = np.empty((count, _BINS)), np.empty(count), *np.empty((3, _BINS))
+    law = _Law(classes.draws, classes.weight, *tables)
+    observed = np.column_stack([side, distance, step, variance, noise])
+    _in_far_tails(order, rank, classes.chance, observed, law, z)
+    return np.asarray(side * z)
+
+
+@always_compiled
+def _in_far_tails(
+    order: Rows, rank: Floats, chance: Array, observed: Floats, law: _Law, z: Floats
+) -> None:
+    for k in range(len(z)):
+        if z[k] > _TAIL_FROM:
+            _tabulate(order[k], rank[k], chance, law)
+            side, distance, step, variance, noise = observed[k]
+            z[k] = _r_star(law, side, distance, step, variance, noise)
+
+
+@summing_kernel
+def _tabulate(order: Rows, rank: Floats, chance: Array, law: _Law) -> None:
+    """Fill in the law's bins, a run of `order` at a time. Each stratum has runs of its own."""
+    for b in range(_BINS):
+        law.bin_count[b] = law.bin_mean[b] = law.bin_variance[b] = 0.0
+        for c in range(len(chance)):
+            law.chance[c, b] = 0.0
+    stop = 0
+    while stop < len(order):
+        start, b = stop, 0
+        while rank[order[start]] >= _EDGES[b + 1]:
+            b += 1
+        low, high, total, squares = _EDGES[b], _EDGES[b + 1], 0.0, 0.0
+        for j in order[start:]:
+            if not low <= rank[j] < high:
+                break
+            stop, total, squares = stop + 1, total + rank[j], squares + rank[j] * rank[j]
+        law.bin_count[b] += stop - start
+        law.bin_mean[b] += total
+        law.bin_variance[b] += squares
+        for c in range(len(chance)):
+            in_run = 0.0
+            for i in range(unsigned(start), unsigned(stop)):
+                in_run += chance[c, order[i]]
+            law.chance[c, b] += in_run
+    for b in range(_BINS):
+        count = max(law.bin_count[b], 1)
+        mean = law.bin_mean[b] = law.bin_mean[b] / count
+        law.bin_variance[b] = max(law.bin_variance[b] / count - mean * mean, 0)
+    for c in range(len(chance)):
+        total = law.class_mean[c] = 0.0
+        for b in range(_BINS):
+            total += law.chance[c, b]  # It comes to 1, but for rounding.
+        for b in range(_BINS):
+            law.chance[c, b] /= total
+            law.class_mean[c] += law.chance[c, b] * law.bin_mean[b]
+
+
+@kernel
+def _moments(law: _Law) -> tuple[float, float]:
+    """The second and third central moments of U."""
+    second = third = 0.0
+    for c in range(len(law.draws)):
+        for b in range(_BINS):
+            count, weight = law.draws[c] * law.chance[c, b], law.weight[c]
+            mean = weight * (law.bin_mean[b] - law.class_mean[c])
+            second += count * (mean * mean + weight * weight * law.bin_variance[b])
+            third += count * mean * mean * mean
+    return second, third
+
+
+@kernel
+def _cumulants(law: _Law, theta: float) -> tuple[float, float, float]:
+    """K(θ), K'(θ) and K''(θ). Tilting a normal bin by t moves its mean by t times its variance."""
+    value = slope = curvature = 0.0
+    for c in range(len(law.draws)):
+        draws, weight, chance = law.draws[c], law.weight[c], law.chance[c]
+        tilt, top = theta * weight, -np.inf  # Exponents count from the largest, lest they overflow.
+        for b in range(_BINS):
+            if chance[b] > 0:
+                top = max(top, tilt * (law.bin_mean[b] + tilt * law.bin_variance[b] / 2))
+        total = first = second = 0.0
+        for b in range(_BINS):
+            if chance[b] > 0:
+                shift = tilt * law.bin_variance[b]
+                mass = chance[b] * exp(tilt * (law.bin_mean[b] + shift / 2) - top)
+                mean = law.bin_mean[b] + shift - law.class_mean[c]
+                total += mass
+                first += mass * mean
+                second += mass * (mean * mean + law.bin_variance[b])
+        mean = first / total
+        value += draws * (log(total) + top - tilt * law.class_mean[c])
+        slope += draws * weight * mean
+        curvature += draws * weight * weight * (second / total - mean * mean)
+    return value, slope, curvature
+
+
+@kernel
+def _r_star(
+    law: _Law, side: float, distance: float, step: float, variance: float, noise: float
+) -> float:
+    """r* for `side` × U plus the noise, at `distance` from 0."""
+    pooled, third = _moments(law)
+    # A class merges risk sets, so the law's variance is too large by the spread between them. Two
+    # cures give the right variance: fewer draws, or smaller ones. Fewer draws keep a long tail as
+    # heavy as it is, and smaller draws keep a short tail's end where it is.
+    kept = min(variance / pooled, 1)
+    long_tail = side * third * distance > _LONG_TAIL * pooled * variance
+    scale = side * (1 if long_tail else kept)
+    draws = kept / (scale * scale)
+    noise += max(variance - pooled, _LEAST_NOISE * variance)
+
+    # Newton's method on K'(θ) = distance, bisecting whenever it would leave the known bounds.
+    low, high, theta = 0.0, np.inf, distance / (kept * pooled + noise)
+    half_w_squared = curvature = 0.0
+    for _ in range(_MOST_STEPS):
+        value, slope, curvature = _cumulants(law, scale * theta)
+        short = distance - draws * scale * slope - noise * theta
+        curvature = kept * curvature + noise
+        move = short / curvature
+        # The last term is what the next move would gain, so a rough θ is enough.
+        half_w_squared = theta * (distance - noise * theta / 2) - draws * value + short * move / 2
+        if abs(move) < _CONVERGED * theta:
+            theta += move
+            break
+        low, high = (theta, high) if short > 0 else (low, theta)
+        theta = min(theta + move, 3 * theta) if low < theta + move < high else (low + high) / 2
+    w = sqrt(2 * half_w_squared)
+    log_v = theta * step / 2 + log((1 - exp(-theta * step)) / step) + log(curvature) / 2
+    return max(w + (log_v - log(w)) / w, 0)
