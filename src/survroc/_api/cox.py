@@ -11,7 +11,7 @@ from survroc._data import columns
 from survroc._data.adapters import estimator_tags
 from survroc._data.cohort import Cohort
 from survroc._data.covariates import Encoding
-from survroc._data.curves import Curves, proportional_curves, subject_labels
+from survroc._data.curves import Curves, proportional_curves
 from survroc._data.factor import Strata
 from survroc._data.features import is_anndata, read_features
 from survroc._data.subjects import read_horizons
@@ -222,8 +222,7 @@ class CoxPH:
             curves = incidence_curves(times, hazards, predictors)
         else:
             curves = proportional_curves(times, hazards[:, 0], predictors[:, 0])
-        curves.index = subject_labels(X.index) if hasattr(X, "iloc") else None
-        return curves
+        return curves._of_model(self._cohort.surv, X)
 
     def compare(self, other: "CoxPH | None" = None) -> NestedTest:
         """Test whether the larger of two nested fits adds anything to the smaller.

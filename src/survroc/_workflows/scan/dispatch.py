@@ -2,16 +2,27 @@
 
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 from importlib import import_module
 from itertools import islice
 
 import joblib
 
 from survroc._base.threads import thread_count
+from survroc._workflows.scan.methods import Scanned
 from survroc._workflows.scan.readers import Block
-from survroc._workflows.scan.scanner import Scanned, Scanner, Task
+from survroc._workflows.scan.scanner import Scanner
 
 _WAVE_PER_WORKER = 4
+
+
+@dataclass(frozen=True, eq=False)
+class _Task:
+    scanner: Scanner
+    block: Block
+
+    def __call__(self) -> Scanned:
+        return self.scanner(self.block)
 
 
 def on_joblib(scanner: Scanner, blocks: Iterator[Block], n_jobs: int | None) -> Iterator[Scanned]:
@@ -25,7 +36,9 @@ def on_joblib(scanner: Scanner, blocks: Iterator[Block], n_jobs: int | None) -> 
         batch_size=1,
         max_nbytes=None,
     )
-    yield from parallel(joblib.delayed(Task(scanner, each))() for each in blocks)
+    # joblib would scatter a large argument to one Dask worker, and lose it with that worker. A task
+    # without arguments stays with the scheduler, which can run it again elsewhere.
+    yield from parallel(joblib.delayed(_Task(scanner, each))() for each in blocks)
 
 
 def on_dask(scanner: Scanner, blocks: Iterator[Block], n_jobs: int | None) -> Iterator[Scanned]:

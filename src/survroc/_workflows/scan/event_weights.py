@@ -15,6 +15,7 @@ from survroc._weights.study import Study
 
 # Weights below this share of the largest are rounding.
 _NEGLIGIBLE = 1e-10
+_LEAST_OBSERVED, _EVENTS_TO_CHOOSE_TAU = 0.4, 10
 
 
 class EventWeights:
@@ -72,3 +73,22 @@ class EventWeights:
         incidence = np.append(0, (self._chance * case).cumsum())
         of_case = np.append(1 - incidence[self._first] - incidence[self._after], 0)
         return np.where(case, of_case, -incidence[-1])
+
+
+def well_followed(studies: list[Study], end: float) -> float:
+    """A tau for concordance: the last event at which every cell is still well followed.
+
+    Uno's C weights a pair by 1 / G², where G is the chance of being uncensored. Late pairs then
+    swing the estimate and widen its limits, while the test hardly counts them. If no event is that
+    late, this gives `end`.
+    """
+    for study in studies:
+        cohort = study.cohort
+        sets = RiskSets.of(cohort, cohort.status)
+        if len(sets.failures) >= _EVENTS_TO_CHOOSE_TAU:
+            # An event's chance is its weight / G, up to a constant.
+            observed = sets.own_weight / EventWeights(study)._chance[:-1]
+            last = np.flatnonzero(observed >= _LEAST_OBSERVED * np.nanmax(observed))[-1]
+            if last < len(observed) - 1:
+                end = min(end, float(cohort.time[sets.failures[last]]))
+    return end

@@ -11,7 +11,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from survroc._base.types import Array
+from survroc._base.messages import Message
+from survroc._base.types import Array, Floats
 from survroc._data import columns
 from survroc._data.features import is_anndata, matrix_of
 from survroc._io.markers import Markers
@@ -24,6 +25,13 @@ Block = Any
 # Each read of a file has a fixed cost, such as parsing Parquet's index of all columns.
 _VALUES_PER_READ = 2_000_000
 _MAPPED_ROWS_AT_ONCE, _MAPPED_BYTES_AT_ONCE = 16, 1 << 24
+
+_NON_NUMERIC = Message(
+    "non_numeric_marker", "non-numeric: convert the column to numbers, or leave it out"
+)
+_TOO_LARGE = Message(
+    "marker_too_large", "too large: floats cannot tell integers beyond 2**53 apart; rescale them"
+)
 
 
 @dataclass(frozen=True)
@@ -51,6 +59,30 @@ class MarkerReader:
 
 def part_of(block: Block, start: int, stop: int) -> Block:
     return block[start:stop] if isinstance(block, list) else block[:, start:stop]
+
+
+def as_rows(block: Block) -> tuple[Floats, Array]:
+    """A new row of floats for each marker, and a note on each unreadable one, which is all 0."""
+    if not isinstance(block, list):
+        block = np.asarray(_unmasked(block.toarray() if hasattr(block, "toarray") else block)).T
+    notes = np.full(len(block), "", object)
+    if isinstance(block, np.ndarray) and _all_numbers(block):
+        return np.array(block, float, order="C"), notes
+    values = np.zeros((len(block), len(block[0])))
+    for k, column in enumerate(block):
+        try:
+            if column.ndim > 1:  # A column of structs or arrays.
+                raise TypeError
+            values[k] = columns.as_floats(column, "X")
+        except (TypeError, ValueError) as error:
+            notes[k] = _NON_NUMERIC if isinstance(error, TypeError) else _TOO_LARGE
+    return values, notes
+
+
+def _all_numbers(matrix: Array) -> bool:
+    if matrix.dtype.kind in "iu" and matrix.itemsize == 8:
+        return max(int(matrix.max()), -int(matrix.min())) <= columns.LARGEST_EXACT_INTEGER
+    return matrix.dtype.kind in "biuf"
 
 
 def is_dask(X: Any) -> bool:
@@ -137,10 +169,10 @@ def _named(named: dict[str, Any], subjects: int) -> MarkerReader:
 
 
 def _column(values: Any, name: str, subjects: int) -> Array:
-    return columns.as_array(unmasked(values), f"X[{name!r}]", subjects)
+    return columns.as_array(_unmasked(values), f"X[{name!r}]", subjects)
 
 
-def unmasked(values: Any) -> Any:
+def _unmasked(values: Any) -> Any:
     """Masked entries become missing values."""
     if not isinstance(values, np.ma.MaskedArray):
         return values

@@ -13,8 +13,8 @@ step nearer to 0, and the θ in v becomes 2 sinh(θs / 2) / s.
 
 For example, a tenth of those at risk carry a mutation, and so do 3 of the 5 with an event. U counts
 carriers less the ½ expected, so K(θ) = 5 log(0.9 + 0.1 exp θ) − θ / 2, s = 1 and u = 2.5 − ½ = 2.
-The saddlepoint is θ = log 9, where K = 1.840 and K'' = 1.25. So w = 2.260, v = 2.981 and r* = 2.383,
-whose tail is 0.0086. That is the exact binomial tail too, where the normal curve gives 0.0014.
+The saddlepoint is θ = log 9, where K = 1.840 and K'' = 1.25. So w = 2.260, v = 2.981 and
+r* = 2.383, whose tail is 0.0086. So is the exact binomial tail. The normal curve gives 0.0014.
 
 To make K quick, a marker's ranks are put in bins, within which they count as normal, and events
 with like weights and risk sets make up a *class* of identical draws.

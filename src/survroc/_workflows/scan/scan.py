@@ -1,31 +1,34 @@
-"""The AUC or concordance, its error and a test for every column of a wide matrix."""
+"""The AUC, concordance or hazard ratio, its error and a test for every column of a wide matrix."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
 
-from survroc._api.prepare import NO_SCORES, Options, analyse, prepare
+from survroc._api.prepare import NO_SCORES, Options, analyse, prepare, specify
 from survroc._base.limits import Limit
 from survroc._base.messages import Message
 from survroc._base.threads import thread_count, with_progress
 from survroc._data import columns
 from survroc._data.factor import Factor, crossed
 from survroc._data.surv import as_surv
+from survroc._hazards.censoring import Unweighted
 from survroc._inference.analysis import Analysis
 from survroc._inference.bootstrap import Bootstrap
-from survroc._inference.ledger import BLANK
 from survroc._io.markers import distinct_names
 from survroc._measures.auc import Auc
 from survroc._measures.concordance import Concordance
-from survroc._measures.measure import Measure
-from survroc._results.definitions import define
 from survroc._weights.cases import UpToTau, require_cumulative
-from survroc._workflows.scan import dispatch, significance
+from survroc._workflows.scan import dispatch
+from survroc._workflows.scan.event_weights import well_followed
+from survroc._workflows.scan.hazard_ratio import ByCox, Covariates
+from survroc._workflows.scan.methods import ByRanks, Method, Scanned
 from survroc._workflows.scan.readers import MarkerReader, open_markers
 from survroc._workflows.scan.result import ScanEstimates, ScanLedger, p_and_q
-from survroc._workflows.scan.scanner import Scanned, Scanner
+from survroc._workflows.scan.scanner import Scanner
 
 SCAN_CELLS = Limit(
     50_000_000, "markers × horizons in a scan", "Use fewer horizons, or scan the markers in parts."
@@ -45,18 +48,20 @@ def scan(
     *,
     measure: str = "auc",
     tau: Any = None,
+    adjust: Any = None,
+    drop_missing: bool = False,
     names: Any = None,
     **options: Unpack[Options],
 ) -> ScanEstimates:
-    """The time-dependent AUC, or the concordance, of every column of `X`, with a test of each.
+    """The AUC, concordance or adjusted hazard ratio of every column of `X`, with a test of each.
 
-    Each column's estimate, error and limits are those of `auc` or `concordance` on that column
-    alone. Columns are read in blocks, so `X` need not fit in memory. Blocks run on threads, or on
-    the backend chosen with `joblib.parallel_config`.
+    Each column's estimate and limits are those of `auc`, `concordance` or `CoxPH` on that column.
+    Columns are read in blocks, so `X` need not fit in memory. Blocks run on threads, or on the
+    backend chosen with `joblib.parallel_config`.
 
-    The test's statistic is Σ weight × (the marker's midrank − its mean in the risk set), summed
-    over events. It stays valid where censoring depends on the marker, and its saddlepoint tail
-    holds with ties and few cases.
+    The AUC and concordance get a weighted log-rank test of the marker's ranks, which stays valid
+    with ties, few cases, and censoring that depends on the marker. A hazard ratio gets the
+    likelihood-ratio test or, with weights or clusters, a robust one.
 
     Parameters
     ----------
@@ -66,11 +71,17 @@ def scan(
         pandas, Polars or Arrow frame, a dict of columns, a SciPy sparse matrix, a Dask array, an
         AnnData, or the path of a Parquet file.
     times : number or sequence
-        The horizons of the AUC. Concordance needs none, and takes any that are given for `tau`.
-    measure : {"auc", "concordance"}
-        Concordance is Uno's.
+        The horizons of the AUC. The other measures need none, and take any given for `tau`.
+    measure : {"auc", "concordance", "hazard_ratio"}
+        Concordance is Uno's. A hazard ratio is for one unit of the marker, and `within` gives its
+        Cox model a baseline hazard for each stratum.
     tau : float, optional
-        For concordance, only events at or before this time count. By default all do.
+        Only events at or before this time count. By default hazard ratios count all of them.
+        Concordance stops before censoring leaves so few subjects that they would dominate it.
+    adjust : frame, dict, matrix or column, optional
+        The covariates of each marker's Cox model. Text gets an indicator for each level but one.
+    drop_missing : bool
+        Whether a marker with missing values is scanned in the rows that have it.
     names : sequence, optional
         The markers' names. By default the columns' own, or else their positions.
     **options
@@ -81,7 +92,8 @@ def scan(
     Estimates
         `p_value` is two-sided, under the null that the marker is unrelated to the outcome.
         `q_value` is Benjamini and Hochberg's, within each horizon, group and landmark. A constant,
-        incomplete or non-numeric column has a note, and neither value.
+        aliased, incomplete or non-numeric column has a note, and neither value. Printing shows the
+        strongest markers first, and `plot()` draws a volcano.
 
     References
     ----------
@@ -100,33 +112,56 @@ def scan(
     >>> found.estimate.round(3).ravel(), (found.q_value < 0.01).ravel()
     (array([0.468, 0.673, 0.311]), array([False,  True,  True]))
     """
-    analysis, formula = _prepare(surv, times, measure, tau, options)
+    analysis, method = _prepare(surv, times, measure, tau, adjust, options)
     subjects = analysis.study.cohort.subjects
     subjects.time_column.check_order(X, "X")
     reader = open_markers(X, subjects.size)
     SCAN_CELLS.check(reader.count * len(analysis.times) * len(analysis.cells))
     analysis = replace(analysis, names=_names(names, reader))
-    scanner = Scanner(analysis, _groups_as_strata(analysis), formula)
-    return _result(analysis, formula, _scan_blocks(analysis, scanner, reader))
+    scanner = Scanner(method, analysis, _groups_as_strata(analysis), drop_missing)
+    return _result(analysis, scanner.apart, _scan_blocks(analysis, scanner, reader))
 
 
 def _prepare(
-    surv: Any, times: Any, measure: str, tau: Any, options: Options
-) -> tuple[Analysis, Measure]:
-    if columns.one_of(measure, "measure", ("auc", "concordance")) == "auc":
+    surv: Any, times: Any, measure: str, tau: Any, adjust: Any, options: Options
+) -> tuple[Analysis, Callable[[Analysis], Method]]:
+    columns.one_of(measure, "measure", ("auc", "concordance", "hazard_ratio"))
+    if measure == "hazard_ratio":
+        _refuse_for_cox(options)
+        options["censoring"] = Unweighted()
+    elif adjust is not None:
+        text = "Only a hazard ratio can take {@adjust}. Choose that {@measure}, or use {@within}."
+        raise ValueError(Message("adjust_needs_hazard_ratio", text))
+    options["censoring"] = specify(options).censoring._alone()
+    if measure == "auc":
         if times is None or tau is not None:
             text = "The AUC needs {@times}, and takes no {@tau}. Concordance needs no horizon."
             raise ValueError(Message("scan_needs_times", text))
-        return prepare(surv, NO_SCORES, times, **options), Auc()
+        return prepare(surv, NO_SCORES, times, **options), partial(ByRanks, Auc())
     if times is not None and tau is not None:
-        text = "For concordance, {@times} and {@tau} mean the same. Give one of them."
+        text = "For this measure, {@times} and {@tau} mean the same. Give one of them."
         raise ValueError(Message("times_and_tau", text))
     require_cumulative(options.get("cases"), "Concordance", options.get("controls"))
     options["cases"], surv = UpToTau(), as_surv(surv)
     if times is None and tau is None:
         surv, tau = surv._numeric(), surv.time.max()
+        if measure == "concordance":
+            tau = well_followed(prepare(surv, NO_SCORES, tau, **options).studies, tau)
     end, name = (tau, "tau") if times is None else (times, "times")
-    return prepare(surv, NO_SCORES, end, time_name=name, **options), Concordance("Uno's C")
+    analysis = prepare(surv, NO_SCORES, end, time_name=name, **options)
+    if measure == "concordance":
+        return analysis, partial(ByRanks, Concordance("Uno's C"))
+    return analysis, partial(ByCox, Covariates.read(adjust, analysis))
+
+
+def _refuse_for_cox(options: Options) -> None:
+    unused = [name for name in ("cases", "controls", "censoring", "folds") if name in options]
+    unused = [name for name in unused if options.get(name) is not None]
+    if isinstance(options.get("inference"), Bootstrap):
+        unused.append("inference")
+    if unused:
+        text = "A hazard ratio comes from a Cox model, which has no use for this {name:argument}."
+        raise ValueError(Message("not_for_cox", text + " Leave it out.", name=unused[0]))
 
 
 def _groups_as_strata(analysis: Analysis) -> Analysis | None:
@@ -152,10 +187,11 @@ def _block_width(analysis: Analysis, scanner: Scanner, reader: MarkerReader) -> 
     inference = analysis.spec.inference
     runs = inference.replicates if isinstance(inference, Bootstrap) else 1
     passes = -(-len(analysis.times) // _HORIZONS_PER_PASS)
-    widest = _VALUES_PER_BLOCK // (scanner.rows * passes * runs)
+    rows = sum(study.size for study in analysis.studies)
+    widest = _VALUES_PER_BLOCK // (rows * passes * runs)
     if reader.on_disk:  # Blocks of a file take memory while they wait their turn.
         widest //= _BLOCKS_PER_READ
-    if scanner.one_at_a_time:
+    if scanner.apart.markers_at_once == 1:
         widest = min(widest, _REFITS_PER_BLOCK // runs)
     # Equal blocks, as many for each thread, let the threads finish together.
     markers, threads = reader.count, thread_count(analysis.spec.n_jobs)
@@ -178,33 +214,23 @@ def _names(names: Any, reader: MarkerReader) -> tuple[str, ...]:
     return distinct_names([str(name) for name in columns.as_array(names, "names").tolist()])
 
 
-def _result(analysis: Analysis, measure: Measure, found: Scanned) -> ScanEstimates:
-    cells, markers, horizons = found.note.shape
+def _result(analysis: Analysis, method: Method, found: Scanned) -> ScanEstimates:
+    cells, markers, horizons = found["note"].shape
     labels = {
         name: Factor(f.codes.repeat(markers), f.levels) for name, f in analysis.labels.items()
     }
     labels["score"] = Factor(np.tile(np.arange(markers), cells), analysis.names)
-    numbers: dict[str, Any] = dict(zip(BLANK, found.numbers, strict=True))
     for name in ("n_cases", "n_controls"):  # An unusable marker takes the counts of the others.
-        own = numbers[name]
-        numbers[name] = np.where(own > 0, own, own.max(axis=1, keepdims=True)).astype(int)
+        found[name] = np.where(found[name] > 0, found[name], found[name].max(axis=1, keepdims=True))
+    tests: dict[str, Any] = {name: found.pop(name) for name in ("deviate", "across_groups")}
     ledger = ScanLedger(
         analysis,
         labels,
         analysis.times,
-        np.broadcast_to(measure.scale, cells * markers),
-        note=found.note.reshape(-1, horizons),
-        deviate=found.deviate,
-        across_groups=found.across_groups,
-        **{name: values.reshape(-1, horizons) for name, values in numbers.items()},
+        np.broadcast_to(method.scale, cells * markers),
+        **tests | {name: values.reshape(-1, horizons) for name, values in found.items()},
     )
-    stated = found.definitions or define(analysis)
-    if analysis.spec.inference:
-        test = significance.describe(analysis)
-        inference = Message(
-            "scan_inference", "{limits}; {test}", limits=stated.inference, test=test
-        )
-        stated = replace(stated, inference=inference)
-    p, q = p_and_q(found.deviate)
-    result = ScanEstimates._from(ledger, measure.label, stated, measure.chance)
+    stated = method.describe(found.definitions)
+    p, q = p_and_q(ledger.deviate)
+    result = ScanEstimates._from(ledger, method.label, stated, method.chance)
     return result._adding(p_value=p, q_value=q)

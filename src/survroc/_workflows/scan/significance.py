@@ -8,8 +8,6 @@ from dataclasses import replace
 import numpy as np
 
 from survroc._base.types import Floats
-from survroc._hazards.by_score import ByScore
-from survroc._hazards.kaplan_meier import KaplanMeier
 from survroc._inference.analysis import Analysis
 from survroc._inference.freedom import Student
 from survroc._inference.ledger import Ledger
@@ -17,22 +15,10 @@ from survroc._inference.ledger import Ledger
 
 def needs_wald(analysis: Analysis) -> bool:
     """Whether the design says that an event may not be a random draw from its risk set."""
-    subjects, censoring = analysis.study.cohort.subjects, analysis.study.censoring
+    subjects, censoring = analysis.study.cohort.subjects, analysis.spec.censoring._traits
     unequal = subjects.weight is not None and not np.isin(subjects.weight, (0, 1)).all()
-    plain = type(censoring) in (ByScore, KaplanMeier) and censoring._strata is None
+    plain = censoring.method == "product limit" and not censoring.columns
     return unequal or subjects.cluster is not None or not plain
-
-
-def describe(analysis: Analysis) -> str:
-    widened = ", widened for clusters" if analysis.study.cohort.cluster else ""
-    test = f"a rank test within risk sets (saddlepoint tail{widened})"
-    if needs_wald(analysis):
-        test = f"{test} or a Wald test on the logit scale, whichever is larger"
-    apart = " and ".join([*analysis.labels, "horizon"])
-    return (
-        f"two-sided p-values from {test}, under the null that the marker is unrelated to the "
-        f"outcome; Benjamini–Hochberg q-values within each {apart}"
-    )
 
 
 def no_further_than_wald(deviate: Floats, ledger: Ledger) -> Floats:

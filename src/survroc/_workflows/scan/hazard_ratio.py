@@ -1,0 +1,144 @@
+"""A Cox model for each marker, with the covariates beside it."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from survroc._base.messages import Message
+from survroc._base.types import Array, Floats, boxed
+from survroc._data.covariates import Encoding
+from survroc._data.surv import EVENT
+from survroc._hazards import cox_fit
+from survroc._hazards.cox_fit import ConvergenceError, CoxFit, Likelihood, Standardised, maximise
+from survroc._hazards.risk_sets import RiskSets
+from survroc._inference.analysis import Analysis
+from survroc._inference.ledger import add_note
+from survroc._results.definitions import Definitions, define
+from survroc._weights.study import Study
+from survroc._workflows.scan.methods import Method, Scanned
+
+# A batch has about this many values for each covariate, which keeps it near the CPU.
+_VALUES_AT_ONCE = 50_000
+# A step this small, in standard deviations, is taken without working out the likelihood again.
+_LAST_STEP = 1e-7
+# Limits of a hazard ratio beyond exp(±this) would overflow.
+_LARGEST_LOG = 600
+
+_NO_EVENTS = Message("no_events_to_fit", "undefined: there are no events to fit a Cox model to")
+_CONSTANT = Message("constant_marker", "constant: it has one value here, so there is no test")
+_ALIASED = Message(
+    "aliased_marker", "aliased: the covariates and strata determine it, so there is no test"
+)
+_SEPARATES = Message(
+    "separating_marker",
+    "separates: it orders the events perfectly, so its hazard ratio is 0 or infinite",
+)
+_FAILED = Message("marker_diverges", "undefined: its Cox model did not converge")
+_OVERFLOWS = Message(
+    "marker_unit", "too extreme: the hazard ratio for one unit overflows, so standardise the marker"
+)
+
+
+class Covariates(NamedTuple):
+    """Their matrix in the caller's order, and the names of its columns."""
+
+    x: Floats
+    names: list[str]
+
+    @classmethod
+    def read(cls, adjust: Any, analysis: Analysis) -> "Covariates":
+        subjects = analysis.study.cohort.subjects
+        if adjust is None:
+            return cls(np.empty((subjects.size, 0)), [])
+        subjects.time_column.check_order(adjust, "adjust")
+        encoding = Encoding.learn(adjust, "adjust")
+        return cls(encoding.matrix(adjust, "adjust", subjects.size), encoding.names)
+
+
+class ByCox(Method):
+    """In each cell and up to each tau, the markers are added in turn to the covariates' model."""
+
+    label, scale, chance = "Hazard ratio", "log", 1.0
+
+    def __init__(self, covariates: Covariates, analysis: Analysis) -> None:
+        self.analysis, self._names, cohort = analysis, covariates.names, analysis.study.cohort
+        self.markers_at_once = max(_VALUES_AT_ONCE // max(s.size for s in analysis.studies), 1)
+        self._robust = cohort.weighted or cohort.cluster is not None
+        self._without: dict[tuple[int, int], tuple[Study, CoxFit]] = {}
+        self._reasons = np.tile(boxed(_NO_EVENTS), (len(analysis.cells), 1, len(analysis.times)))
+        for cell, h in np.ndindex(len(analysis.cells), len(analysis.times)):
+            if study := analysis.cells[cell]:
+                cohort = study.cohort
+                counted = (cohort.status == EVENT) & (cohort.time <= analysis.times[h])
+                sets = RiskSets.of(cohort, counted, cohort.within)
+                try:
+                    if len(sets.failures):
+                        fit = CoxFit(sets, cohort.take(covariates.x), covariates.names)
+                        self._without[cell, h] = study, fit
+                except ConvergenceError as error:
+                    reason = Message("marker_failed", "undefined: {cause}", cause=error.args[0])
+                    self._reasons[cell, 0, h] = reason
+
+    def scan(self, values: Floats, stated: Definitions | None) -> Scanned:
+        found = Scanned.blank(self.analysis, len(values))
+        found["note"][:] = self._reasons
+        for (cell, h), (study, without) in self._without.items():
+            for name, column in self._added(study, without, values).items():
+                found[name][cell, :, h] = column
+        if self.analysis.spec.inference is None:
+            found["se"][:] = found["deviate"][:] = np.nan
+        return found
+
+    def _added(self, study: Study, without: CoxFit, values: Floats) -> dict[str, Any]:
+        """Each fit starts from the covariates' optimum, and so takes only two or three steps."""
+        cohort, sets, base, count = study.cohort, without.sets, without.optimum, len(values)
+        x = np.empty((count, len(base.beta) + 1, cohort.size))
+        x[:, :-1], x[:, -1] = base.x.T, values.take(cohort.order, axis=1)
+        magnitude, _, spread = Standardised.in_place(x[:, -1].T, sets.weight)
+        start = Likelihood(sets, x.mT, np.tile(np.append(base.beta, 0), (count, 1)))
+        # The inverse is the marker's variance within risk sets, given the covariates.
+        varies = 1 / start.covariance[:, -1, -1] > cox_fit.ALIASED_VARIANCE * sets.mean_weight.sum()
+        note: Array = np.where(np.isinf(spread), boxed(_CONSTANT), boxed(_ALIASED))
+        beta, se, deviate = np.full((3, count), np.nan)
+        cluster = cohort.cluster.codes if cohort.cluster else None
+
+        for models, at, infinite, failed in maximise(start[varies], _LAST_STEP):
+            own, separates = np.flatnonzero(varies)[models], infinite[:, -1]
+            covariance = at.robust_covariance(cluster) if self._robust else at.covariance
+            beta[own] = np.where(separates | failed, np.nan, at.beta[:, -1] + at.step[:, -1])
+            se[own] = np.sqrt(covariance[:, -1, -1])
+            root = np.copysign(np.sqrt(2 * np.maximum(at.value - base.value, 0)), at.beta[:, -1])
+            deviate[own] = np.where(failed & ~separates, np.nan, root)
+            note[own] = np.select([separates, failed], [boxed(_SEPARATES), boxed(_FAILED)], "")
+        if self._robust:  # The likelihood ratio is not chi-squared here.
+            score = start.step[:, -1] / np.sqrt(start.robust_covariance(cluster)[:, -1, -1])
+            nearer = np.fmin(np.abs(score), np.abs(beta / se))
+            deviate = np.where(np.isnan(deviate), np.nan, np.copysign(nearer, deviate))
+
+        beta, se = beta / spread / magnitude, se / spread / magnitude
+        overflows = np.abs(beta) + 4 * se > _LARGEST_LOG
+        add_note(note, overflows, _OVERFLOWS)
+        if without.separated:
+            text = "the coefficient of {names} is infinite, for want of events"
+            names = cox_fit.each_once(without.separated)
+            add_note(note, varies, Message("infinite_covariate", text, names=names))
+        estimate, events = np.where(overflows, np.nan, np.exp(beta)), len(sets.failures)
+        others = np.count_nonzero(sets.weight) - events
+        numbers = {"estimate": estimate, "se": estimate * se, "deviate": deviate}
+        return numbers | {"note": note, "n_cases": events, "n_controls": others}
+
+    def describe(self, stated: Definitions | None) -> Definitions:
+        stated, within = define(self.analysis), self.analysis.study.cohort.subjects.within
+        adjusted = f", adjusted for {', '.join(self._names)}" if self._names else ""
+        competing = bool(self.analysis.study.cohort.surv.competing_causes)
+        limits, test = "Wald limits", "likelihood-ratio tests"
+        if self._robust:
+            limits, test = "robust Wald limits", "robust Wald or score tests, whichever is larger"
+        return replace(
+            stated,
+            scores=f"one unit of each, in a Cox model with Efron's ties{adjusted}",
+            controls="those still at risk" + ", so the hazard is cause-specific" * competing,
+            within=within and f"a baseline hazard for each of {within.count:,} strata",
+            inference=self._with_tests(f"{100 * stated.level:g}% {limits}", test),
+        )
