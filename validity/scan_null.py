@@ -50,7 +50,7 @@ DESIGNS = {
     "Yearly visits": Design(60, option="visits"),
     "Delayed entry": Design(20, option="entry"),
     "Incident cases": Design(20, option="incident"),
-    "4 folds": Design(20, option="folds"),
+    "4 strata": Design(20, option="strata"),
     "40 strata": Design(40, option="within"),
     "5 cohorts pooled, late batch": Design(40, option="by", late=10),
     "Sampling weights": Design(20, option="weights"),
@@ -79,7 +79,7 @@ def cohort(design, rng, subjects=SUBJECTS):
     options = {
         "concordance": {"measure": "concordance", "times": None},
         "incident": {"cases": sr.Incident(horizons[0] / 2)},
-        "folds": {"folds": row % 4},
+        "strata": {"within": row % 4},
         "within": {"within": row % 40},
         "by": {"by": row % 5},
         "weights": {"weights": np.where(seen, 1, rng.uniform(1, 5, subjects))},

@@ -12,7 +12,7 @@ from scipy import sparse, stats
 
 import survroc as sr
 from survroc._io.markers import InMemory
-from survroc._workflows.scan import readers, scanner
+from survroc._workflows.scan import methods, readers
 from survroc._workflows.scan import scan as scan_module
 
 N, MARKERS, TIMES = 90, 7, [0.8, 0.3, 50.0]
@@ -30,7 +30,7 @@ AGE, SITE = rng.normal(size=N), rng.integers(3, size=N)
 @pytest.fixture
 def _small_blocks(monkeypatch):
     monkeypatch.setattr(scan_module, "_VALUES_PER_BLOCK", 3 * N)
-    monkeypatch.setattr(scanner, "_VALUES_AT_ONCE", 2 * N)
+    monkeypatch.setattr(methods, "_VALUES_AT_ONCE", 2 * N)
     monkeypatch.setattr(readers, "_VALUES_PER_READ", 6 * N)
 
 
@@ -40,7 +40,8 @@ def assert_equals_auc(found, X, y=Y, **options):
         for field in FIELDS:
             assert_allclose(getattr(found, field)[j], getattr(alone, field)[0], rtol=1e-12)
         assert_array_equal(found.note[j], alone.note[0])
-    assert_array_equal([found.n_cases, found.n_controls], [alone.n_cases, alone.n_controls])
+        assert_array_equal(found.n_cases[j], alone.n_cases[0])
+        assert_array_equal(found.n_controls[j], alone.n_controls[0])
 
 
 def assert_same(first, second):

@@ -44,6 +44,7 @@ def test_each_design_gives_the_estimates_of_its_measure(name, measure):
     y, options = DESIGNS[name]
     options = options | ({"times": [0.5, 1]} if measure == "auc" else {})
     found = sr.scan(y, X, measure=measure, **options)
+    options |= {"tau": found.times[0]} if measure == "concordance" else {}
     expected = getattr(sr, measure)(y, NAMED, **options)
     assert_same_estimates(found, expected)
     assert_array_equal(np.isnan(found.p_value), np.isnan(found.estimate))
@@ -112,3 +113,42 @@ def test_imputations_pool_their_estimates_and_their_tests():
     assert_allclose(pooled.meta_analysis().p_value[0, 0], expected)
     same = sr.pool_imputations([scans[0]] * 3)
     assert_allclose([same.p_value, same.q_value], [scans[0].p_value, scans[0].q_value])
+
+
+@pytest.mark.parametrize("measure", ["auc", "concordance", "hazard_ratio"])
+@pytest.mark.parametrize("name", ["plain", "by, with clusters", "by and landmarks", "entry"])
+def test_a_marker_with_gaps_is_scanned_in_the_rows_that_have_it(name, measure):
+    (y, options), gaps, row = DESIGNS[name], X.copy(), np.arange(N)
+    gaps[row % 7 == 0, 0] = gaps[row % 7 == 0, 3] = gaps[row < 9, 1] = gaps[:, 4] = np.nan
+    found = sr.scan(y, gaps, 0.5, measure=measure, drop_missing=True, **options)
+    for j in range(4):
+        kept, own = ~np.isnan(gaps[:, j]), np.array(found.names) == str(j)
+        design = {key: v[kept] if isinstance(v, np.ndarray) else v for key, v in options.items()}
+        alone = sr.scan(y[kept], X[kept, j], 0.5, measure=measure, **design)
+        for field in ("estimate", "lower", "p_value"):
+            assert_allclose(getattr(found, field)[own], getattr(alone, field), rtol=1e-9)
+        if "by" in options:
+            assert_allclose(found.meta_analysis().p_value[j], alone.meta_analysis().p_value[0])
+    assert_allclose(found.q_value[:4], stats.false_discovery_control(found.p_value[:4]))
+    assert "in which it is missing" in found.note[0, 0]
+    assert found.note[4, 0].startswith("incomplete")
+
+
+def test_a_dropped_visit_leaves_the_visit_before_it_in_force():
+    subject, measured = np.tile(np.arange(N), 2), np.repeat([0, 0.1], N)
+    marker = np.r_[X[:, 1], X[:, 0]]
+    kept = np.random.default_rng(3).random(2 * N) < 0.8
+
+    def scan(rows, values):
+        visits = sr.Landmarks(0.2, subject[rows], measured[rows])
+        return sr.scan(Y[subject[rows]], values[rows], 0.5, landmarks=visits, drop_missing=True)
+
+    found, dropped = scan(slice(None), np.where(kept, marker, np.nan)), scan(kept, marker)
+    assert_allclose([found.estimate, found.p_value], [dropped.estimate, dropped.p_value])
+
+
+def test_with_folds_the_test_allows_for_their_correlation_as_the_limits_do():
+    z = [
+        stats.norm.isf(sr.scan(Y, X, 0.5, **{key: SITE}).p_value / 2) for key in ("folds", "within")
+    ]
+    assert_allclose(z[0] * np.sqrt(2), z[1])

@@ -61,7 +61,7 @@ def test_a_binary_marker_gets_the_exact_tail_of_its_count_of_events(cases, ones)
     assert_allclose(uncensored_p(X, cases)[exact < 0.1], exact[exact < 0.1], rtol=0.3)
 
 
-@pytest.mark.parametrize("name", ["10 cases, heavy censoring", "4 folds"])
+@pytest.mark.parametrize("name", ["10 cases, heavy censoring", "4 strata"])
 def test_shuffled_continuous_markers_use_up_the_whole_level(name):
     rng = np.random.default_rng(1)
     y, options = cohort(DESIGNS[name], rng)
@@ -121,11 +121,11 @@ def draw_by_draw(y, marker, horizon, stratum, pairwise):
 
 
 @pytest.mark.parametrize("measure", ["auc", "concordance"])
-@pytest.mark.parametrize("name", ["10 cases, heavy censoring", "Delayed entry", "4 folds"])
+@pytest.mark.parametrize("name", ["10 cases, heavy censoring", "Delayed entry", "4 strata"])
 def test_it_agrees_with_a_sum_over_risk_sets(name, measure):
     rng = np.random.default_rng(1)
     y, options = cohort(DESIGNS[name], rng)
-    horizon, stratum = options["times"], options.get("folds", np.zeros(SUBJECTS))
+    horizon, stratum = options["times"], options.get("within", np.zeros(SUBJECTS))
     case = (y.status == 1) & (y.time <= horizon)
     X = rng.normal(size=(SUBJECTS, 8)) + np.outer(case, [-1.2, 1.2] * 4)
     found = stats.norm.isf(sr.scan(y, X, measure=measure, **options).p_value[:, 0] / 2)

@@ -38,7 +38,7 @@ def over_imputations(deviates: Floats) -> Floats:
     """Rubin's rules for deviates, whose variance within each imputation is 1."""
     m, mean = len(deviates), deviates.mean(axis=0)
     between = (1 + 1 / m) * deviates.var(axis=0, ddof=1)
-    student = Student((m - 1) * (1 + 1 / between) ** 2, np.ones(mean.shape))
+    student = Student((m - 1) * (1 + 1 / between) ** 2)
     ratio = mean / np.sqrt(1 + between)
     return np.asarray(np.sign(mean) * np.minimum(_deviate_of(student.two_sided(ratio)), abs(ratio)))
 
