@@ -144,7 +144,7 @@ def test_cutting_follow_up_into_rows_changes_nothing(seed):
     time, entry = np.r_[s.time, cut[early]], np.r_[cut, 0 * early]
     rows = sr.Surv.competing(time, np.r_[s.status, 0 * early], cause=1, entry=entry)
     whole, split = sr.CoxPH().fit(s.surv, s.a), sr.CoxPH().fit(rows, np.r_[s.a, s.a[early]])
-    assert_close(split.to_frame()[:, 1:], whole.to_frame()[:, 1:], 1e-8)
+    assert_close(*(m.to_frame().drop("score", "covariate", "note") for m in (split, whole)), 1e-8)
     assert_close(split.predict_curves(s.a).risk, whole.predict_curves().risk, 1e-8)
 
 

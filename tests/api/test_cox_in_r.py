@@ -20,7 +20,7 @@ X = HEART["age", "surgery", "transplant"]
 def assert_agrees(model, frozen):
     frame = model.to_frame()
     assert_close(frame["coefficient"], frozen["coef"], 1e-8)
-    assert_close(frame["hazard_ratio"], np.exp(frozen["coef"]), 1e-8)
+    assert_close(frame["estimate"], np.exp(frozen["coef"]), 1e-8)
     assert_close(frame["se"], frozen["se"], 1e-8)
     assert_close(frame["lower", "upper"], frozen["limits"], 1e-8)
     assert frame["p_value"].to_list() == pytest.approx(frozen["p"], rel=1e-6, abs=0)

@@ -1,10 +1,10 @@
 """The public Cox model."""
 
-from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
+from survroc._api.cox_tests import Hazard, Moments, NestedTest, require_alike
 from survroc._base.messages import Message
 from survroc._base.types import Floats
 from survroc._data import columns
@@ -12,32 +12,19 @@ from survroc._data.adapters import estimator_tags
 from survroc._data.cohort import Cohort
 from survroc._data.covariates import Encoding
 from survroc._data.curves import Curves, proportional_curves
-from survroc._data.factor import Strata
 from survroc._data.features import is_anndata, read_features
 from survroc._data.subjects import read_horizons
 from survroc._data.surv import COMPETING, EVENT, Surv
-from survroc._hazards.cox_fit import CoxFit, each_once, separation_error
+from survroc._hazards.cox_fit import each_once, separation_error
 from survroc._hazards.incidence import incidence_curves
-from survroc._hazards.risk_sets import LateEntryRiskSets, RiskSets
+from survroc._inference.freedom import Student
 from survroc._io.frames import to_frame
-from survroc._io.text import Columns, cell, printable, text_table
+from survroc._io.text import printable, text_table
+from survroc._results import plots
+from survroc._results.volcano import ratio_axis
 
-# In standard deviations: how far a column of the smaller model may lie from the larger model.
-_NESTED = 1e-6
-
-
-@dataclass(frozen=True)
-class NestedTest:
-    """A chi-squared test of whether the larger of two nested Cox models fits better."""
-
-    method: str
-    statistic: float
-    df: int
-    p_value: float
-
-    def __repr__(self) -> str:
-        p = cell("p_value", self.p_value)
-        return f"{self.method} test: chi-squared = {self.statistic:.2f} on {self.df} df, p = {p}"
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class CoxPH:
@@ -46,6 +33,9 @@ class CoxPH:
     Text and categorical columns get an indicator for each level but the first. The outcome may
     have delayed entry or start–stop rows. With competing events, the hazard of the cause and that
     of all other causes get a model each, and predicted risks are the cumulative incidence.
+
+    `pool_imputations` makes one model of the fits to several imputed data sets. It has the mean
+    coefficients and the mean log baseline hazard, with errors by Rubin's rules.
 
     Parameters
     ----------
@@ -58,12 +48,16 @@ class CoxPH:
         The fitted columns.
     coefficients, se : ndarray
         Log hazard ratios and their standard errors, which are robust with weights or clusters.
+    covariance : ndarray
+        That of the coefficients.
     hazard_ratios, lower, upper, p_values : ndarray
-        With Wald's limits and tests. `to_frame()` holds them all.
+        With Wald's limits and tests.
+    means : ndarray
+        The columns' means, at which the linear predictor is centred.
     aliased : tuple of str
         Columns dropped for being constant, or linear in the columns before them.
     log_likelihood : float
-        The partial log-likelihood at the optimum.
+        The partial log-likelihood at the optimum, or its mean over imputations.
     competing : CoxPH or None
         The model of the competing events.
 
@@ -84,25 +78,37 @@ class CoxPH:
     names: tuple[str, ...]
     coefficients: Floats
     se: Floats
+    covariance: Floats
     hazard_ratios: Floats
-    lower: Floats
-    upper: Floats
+    means: Floats
     aliased: tuple[str, ...]
     log_likelihood: float
     competing: "CoxPH | None" = None
-    _fit: CoxFit | None = None
+    # One for each imputed data set, which as a rule makes one.
+    _hazards: tuple[Hazard, ...] = ()
 
     def __init__(self, *, level: float = 0.95) -> None:
         columns.share(level, "level")
         self.level = level
 
-    def fit(self, surv: Any, X: Any, *, weights: Any = None, cluster: Any = None) -> Self:
+    def fit(
+        self,
+        surv: Any,
+        X: Any = None,
+        *,
+        offset: Any = None,
+        weights: Any = None,
+        cluster: Any = None,
+    ) -> Self:
         """Fit the model to an outcome and a frame, dict or matrix of covariates.
 
         Parameters
         ----------
         surv, X
             In either order, so that the model can end a scikit-learn pipeline.
+        offset : column, optional
+            A term whose coefficient is fixed at 1, such as a published linear predictor. Without
+            `X`, only the baseline is fitted. The hazard of competing events takes no offset.
         weights : column, optional
             Sampling weights. Only their ratios matter to the coefficients and their errors.
         cluster : column, optional
@@ -118,54 +124,96 @@ class CoxPH:
         if _is_outcome(X) and not _is_outcome(surv):
             surv, X = X, surv
         cohort = Cohort.of(surv, weights, cluster)
+        if offset is None:
+            self._refuse_to_lose_offset()
+        if X is None and offset is None:
+            raise ValueError("A Cox model needs covariates `X`, an `offset`, or both.")
         X = read_features(X) if is_anndata(X) else X
-        cohort.subjects.time_column.check_order(X, "X")
-        encoding = Encoding.learn(X, "X")
+        cohort.subjects.time_column.check_order(X, "X").check_order(offset, "offset")
+        encoding = Encoding({}) if X is None else Encoding.learn(X, "X")
         x = encoding.matrix(X, "X", cohort.size)
+        if offset is not None:
+            offset = columns.numbers(offset, "offset", cohort.size).copy()
         # R's likelihood depends on the scale of the weights, so restore it.
         scale = 1 if weights is None else columns.numbers(weights, "weights").max()
-        fit = _fit_hazard(cohort, scale, x, encoding)
-        if fit.separated:
-            raise separation_error(fit.separated)
-        competing = None
+        hazard, competing = Hazard(cohort, scale, x, encoding.names, offset), None
+        if hazard.fit.separated:
+            raise separation_error(hazard.fit.separated)
         if cohort.weight[cohort.status == COMPETING].any():
             # Its own order of time keeps tied events of the cause at risk for a competing one.
             outcome = cohort.surv
             others = Surv.right(outcome.time, outcome.status == COMPETING, outcome.entry)
-            others_cohort = Cohort.of(others, weights, cluster)
-            competing = CoxPH(level=self.level)
-            others_fit = _fit_hazard(others_cohort, scale, x, encoding)
-            competing._keep(others_fit, others_cohort, x, encoding)
-        self._keep(fit, cohort, x, encoding)
-        self.competing = competing
+            clusters = cohort.subjects.cluster
+            theirs = Cohort.of(others, weights, clusters and clusters.codes)
+            of_others = Hazard(theirs, scale, x, encoding.names, None)
+            competing = CoxPH(level=self.level)._keep((of_others,), encoding)
+        return self._keep((hazard,), encoding, competing)
+
+    @np.errstate(all="ignore")  # A covariate's unit can be too small to divide by.
+    def _keep(
+        self, hazards: tuple[Hazard, ...], encoding: Encoding, competing: "CoxPH | None" = None
+    ) -> Self:
+        self._hazards, self._encoding, self.competing = hazards, encoding, competing
+        fit, (beta, within, between) = hazards[0].fit, Moments.of(hazards)
+        self.names, self.aliased = tuple(fit.names), tuple(fit.aliased)
+        self.log_likelihood = float(np.mean([each.fit.optimum.value for each in hazards]))
+        self.means = np.mean([each.fit.means for each in hazards], axis=0)
+        variance = np.diag(within + between)
+        self.coefficients, self.se = beta / fit.scale, np.sqrt(variance) / fit.scale
+        self.covariance = (within + between) / np.outer(fit.scale, fit.scale)
+        self.hazard_ratios, self._z = np.exp(self.coefficients), beta / np.sqrt(variance)
+        # Rubin's degrees of freedom. With one data set they are infinite, and t is normal.
+        freedom = max(len(hazards) - 1, 1) * (variance / np.diag(between)) ** 2
+        self._student = Student(freedom)
         return self
 
-    def _keep(self, fit: CoxFit, cohort: Cohort, x: Floats, encoding: Encoding) -> None:
-        from statistics import NormalDist
+    def _over_imputations(self, fits: list[Any]) -> "CoxPH":
+        require_alike([getattr(each, "_hazards", ()) for each in fits])
+        competing = self.competing and self.competing._over_imputations([f.competing for f in fits])
+        hazards = tuple(each._hazards[0] for each in fits)
+        return CoxPH(level=self.level)._keep(hazards, self._encoding, competing)
 
-        self._robust = cohort.weighted or cohort.cluster is not None
-        clusters = cohort.cluster.codes if cohort.cluster else None
-        self._covariance = fit.robust_covariance(clusters) if self._robust else fit.covariance
-        self._fit, self._cohort, self._encoding, self._x = fit, cohort, encoding, x
-        self.names, self.aliased = tuple(fit.names), tuple(fit.aliased)
-        self.log_likelihood = float(fit.optimum.value)
-        z = NormalDist().inv_cdf((1 + columns.share(self.level, "level")) / 2)
-        with np.errstate(all="ignore"):  # A covariate's unit can be too small to divide by.
-            self.coefficients = fit.optimum.beta / fit.scale
-            self.se = np.sqrt(np.diag(self._covariance)) / fit.scale
-            self.hazard_ratios = np.exp(self.coefficients)
-            self.lower, self.upper = np.exp(self.coefficients + np.outer([-z, z], self.se))
+    @property
+    def lower(self) -> Floats:
+        return self._limit(-1)
+
+    @property
+    def upper(self) -> Floats:
+        return self._limit(1)
+
+    @np.errstate(all="ignore")
+    def _limit(self, side: int) -> Floats:
+        self._fitted()
+        reach = self._student.quantile((1 - columns.share(self.level, "level")) / 2) * self.se
+        return np.asarray(np.exp(self.coefficients + side * reach))
 
     @property
     def p_values(self) -> Floats:
-        from scipy.special import ndtr
+        self._fitted()
+        return self._student.two_sided(self._z)
 
-        beta = self._fitted().optimum.beta
-        with np.errstate(all="ignore"):
-            return np.asarray(2 * ndtr(-np.abs(beta) / np.sqrt(np.diag(self._covariance))))
+    def baseline(self, times: Any) -> Floats:
+        """The survival at `times` of a subject whose linear predictor is 0.
+
+        That subject has the `means`, and no offset. Anyone else's survival is this to the power
+        exp(`predict(X)`), which is the equation that `Curves.from_baseline` takes.
+        """
+        if self.competing:
+            raise ValueError(
+                "With competing events, no one baseline gives the risks. Use `predict_curves`, or "
+                "fit the cause alone, with the other events as censored, for its own baseline."
+            )
+        grid = self._grid()
+        curves = proportional_curves(grid, self._hazard_at(grid), -np.array([self._mean_offset]))
+        return 1 - self._risk(curves, times)[0]
 
     def predict(
-        self, X: Any = None, type: Literal["lp", "risk"] = "lp", times: Any = None
+        self,
+        X: Any = None,
+        type: Literal["lp", "risk"] = "lp",
+        times: Any = None,
+        *,
+        offset: Any = None,
     ) -> Floats:
         """Predict for new subjects or, without `X`, for those that the model was fitted on.
 
@@ -173,22 +221,23 @@ class CoxPH:
         ----------
         X : frame, dict or matrix, optional
         type : {"lp", "risk"}
-            The linear predictor, centred at the training means, or the probability of the event
+            The linear predictor, (x − `means`) β + offset, or the probability of the event
             by each of `times`. With competing events, the linear predictor is that of the
             cause's hazard alone, so it need not rank subjects as their risks do.
         times : number or sequence
             For `type="risk"`, within the training data's follow-up. A sequence gives one column
             for each horizon.
+        offset : column, optional
+            The new subjects' offsets, if the model was fitted with one.
         """
-        fit = self._fitted()
         if (columns.one_of(type, "type", ("lp", "risk")) == "risk") == (times is None):
             raise ValueError('`times` and `type="risk"` go together. Pass both or neither.')
         if times is None:
-            return fit.linear_predictor(self._matrix(X))
-        horizons, curves = (
-            read_horizons(self._cohort.surv.in_own_unit(times)),
-            self.predict_curves(X),
-        )
+            return self._predictor(X, offset)
+        return self._risk(self.predict_curves(X, offset=offset), times)
+
+    def _risk(self, curves: Curves, times: Any) -> Floats:
+        horizons = read_horizons(self._fitted().cohort.surv.in_own_unit(times))
         risk = curves.risk_at(horizons)
         if np.isnan(risk[0]).any():
             raise ValueError(
@@ -202,7 +251,7 @@ class CoxPH:
             )
         return risk if np.ndim(times) else risk[:, 0]
 
-    def predict_curves(self, X: Any = None) -> Curves:
+    def predict_curves(self, X: Any = None, *, offset: Any = None) -> Curves:
         """Each subject's risk over time, up to the end of the training data's follow-up.
 
         Returns
@@ -210,19 +259,56 @@ class CoxPH:
         Curves
             1 − exp(−H₀(t) exp(xβ)) or, with competing events, the cumulative incidence.
         """
-        models = [self, self.competing] if self.competing else [self]
-        fits, x = [model._fitted() for model in models], self._matrix(X)
-        time, present = self._cohort.time, self._cohort.weight > 0
-        ends = present & np.isin(self._cohort.status, (EVENT, COMPETING))
-        times = np.unique(np.append(time[ends], time[present][-1]))
-        last_rows = time.searchsorted(times, "right") - 1
-        hazards = np.column_stack([fit.hazard[last_rows] for fit in fits])
-        predictors = np.column_stack([fit.linear_predictor(x) for fit in fits])
-        if self.competing:
-            curves = incidence_curves(times, hazards, predictors)
+        grid, predictor = self._grid(), self._predictor(X, offset) - self._mean_offset
+        if others := self.competing:
+            hazards = np.column_stack([self._hazard_at(grid), others._hazard_at(grid)])
+            of_others = others._predictor(X, None) if self._encoding.levels else 0 * predictor
+            curves = incidence_curves(grid, hazards, np.column_stack([predictor, of_others]))
         else:
-            curves = proportional_curves(times, hazards[:, 0], predictors[:, 0])
-        return curves._of_model(self._cohort.surv, X)
+            curves = proportional_curves(grid, self._hazard_at(grid), predictor)
+        return curves._of_model(self._fitted().cohort.surv, X)
+
+    def _predictor(self, X: Any, offset: Any) -> Floats:
+        """The predictor is linear, so that of pooled fits is the mean of theirs."""
+        first, hazards = self._fitted(), self._hazards
+        if X is None and offset is None:
+            rows = [(each.x, each.offset) for each in hazards]
+        elif (offset is None) != (first.offset is None):
+            raise ValueError(
+                "This model was fitted without an `offset`. Leave it out."
+                if first.offset is None
+                else "This model has an offset, so new subjects need theirs. Pass it to the "
+                "model's own `predict` or `predict_curves`, as `offset=`."
+            )
+        elif X is None and self._encoding.levels:
+            raise ValueError("New subjects need their covariates `X`, as well as their `offset`.")
+        else:
+            offset = None if offset is None else columns.numbers(offset, "offset")
+            X = read_features(X) if is_anndata(X) else X
+            x = self._encoding.matrix(X, "X", None if offset is None else len(offset))
+            rows = [(x, offset)] * len(hazards)
+        own = [
+            each.fit.linear_predictor(x) + (0 if offset is None else offset)
+            for each, (x, offset) in zip(hazards, rows, strict=True)
+        ]
+        return np.asarray(np.mean(own, axis=0))
+
+    def _grid(self) -> Floats:
+        """The times of the events, and the end of follow-up."""
+        cohort = self._fitted().cohort
+        present = cohort.weight > 0
+        ends = present & np.isin(cohort.status, (EVENT, COMPETING))
+        return np.unique(np.append(cohort.time[ends], cohort.time[present][-1]))
+
+    def _hazard_at(self, times: Floats) -> Floats:
+        """The cumulative hazard of a subject with the mean covariates and the mean offset."""
+        last_rows = self._fitted().cohort.time.searchsorted(times, "right") - 1
+        roots = [each.fit.hazard[last_rows] ** (1 / len(self._hazards)) for each in self._hazards]
+        return np.asarray(np.prod(roots, axis=0))
+
+    @property
+    def _mean_offset(self) -> float:
+        return float(np.mean([each.mean_offset for each in self._hazards]))
 
     def compare(self, other: "CoxPH | None" = None) -> NestedTest:
         """Test whether the larger of two nested fits adds anything to the smaller.
@@ -236,82 +322,76 @@ class CoxPH:
         NestedTest
             With `statistic`, `df` and `p_value`. The statistic is twice the gain in
             log-likelihood. With weights or clusters that is not chi-squared, so Wald's test with
-            the robust covariance takes its place, and `method` says so.
+            the robust covariance takes its place. Pooled fits get the pooled Wald test of Li,
+            Raghunathan and Rubin (1991). `method` says which it is.
         """
-        from scipy.special import chdtrc
-
         self._fitted()
-        larger, smaller = (self, None) if other is None else self._larger_first(other)
-        fit = larger._fitted()
-        added = np.eye(len(fit.names)) if smaller is None else larger._beyond(smaller)
-        if not len(added):
-            raise ValueError("The two models have the same columns, so there is nothing to test.")
-        if larger._robust:
-            method, gain = "Robust Wald", added @ fit.optimum.beta
-            covariance = added @ larger._covariance @ added.T
-            estimable = np.linalg.matrix_rank(covariance, rtol=1e-10) == len(gain)
-            statistic = float(gain @ np.linalg.solve(covariance, gain)) if estimable else np.nan
-        else:
-            base = fit.null_value if smaller is None else smaller.log_likelihood
-            method, statistic = "Likelihood-ratio", max(0.0, 2 * (fit.optimum.value - base))
-        return NestedTest(method, statistic, len(added), float(chdtrc(len(added), statistic)))
-
-    def _larger_first(self, other: Any) -> tuple["CoxPH", "CoxPH"]:
+        if other is None:
+            return NestedTest._between(self._hazards, [None] * len(self._hazards))
         if not isinstance(other, CoxPH):
             raise TypeError(f"`other` must be a fitted CoxPH, got a {type(other).__name__}.")
         other._fitted()
-        a, b = self._cohort, other._cohort
-        parts = ("order", "time", "status", "entry", "weight")
-        same = all(np.array_equal(getattr(a, part), getattr(b, part)) for part in parts)
-        if not same or self._robust != other._robust:
-            raise ValueError(
-                "The two models were fitted on different subjects, outcomes or weights. Fit both "
-                "alike on the same rows: those that have every covariate."
-            )
-        return (self, other) if len(self.names) >= len(other.names) else (other, self)
-
-    def _beyond(self, smaller: "CoxPH") -> Floats:
-        """The contrasts of this model's coefficients that are 0 in the smaller model."""
-        present = self._cohort.weight > 0
-        own, theirs = (model._fitted().optimum.x[present] for model in (self, smaller))
-        within = np.linalg.lstsq(own, theirs)[0]
-        outside = np.abs(own @ within - theirs).max(axis=0) > _NESTED
-        if outside.any():
-            raise ValueError(
-                f"The models are not nested: {each_once(np.array(smaller.names)[outside].tolist())}"
-                " is not in the larger one. Compare them with `cross_validate`."
-            )
-        return np.asarray(np.linalg.qr(within, "complete").Q[:, within.shape[1] :].T)
+        if len(self._hazards) != len(other._hazards):
+            raise ValueError("Pool both models over the same imputed data sets, in the same order.")
+        smaller, larger = sorted((other, self), key=lambda model: len(model.names))
+        return NestedTest._between(larger._hazards, smaller._hazards)
 
     def to_frame(self, backend: str = "polars") -> Any:
-        """A row for each coefficient, with its hazard ratio, limits and p-value."""
-        return to_frame(self._columns(), backend)
+        """A row for each covariate, with the columns of any table of estimates.
 
-    def _columns(self) -> Columns:
+        `estimate` is the hazard ratio, and `time` the end of follow-up. As in R, `se` is the error
+        of the `coefficient`, which is the logarithm of the estimate.
+        """
+        own, count = self._columns(), len(self.names)
+        labels = {"score": np.full(count, "Cox model", object), "covariate": own.pop("covariate")}
+        numbers = {name: own.pop(name) for name in ("estimate", "se", "lower", "upper")}
+        time, note = np.full(count, self._grid()[-1]), np.full(count, "", object)
+        return to_frame({**labels, "time": time, **numbers, "note": note, **own}, backend)
+
+    @property
+    def caption(self) -> str:
+        """What the table or the plot shows."""
+        errors = "robust" if self._fitted().robust else "model-based"
+        pooled = f", pooled over {len(self._hazards)} imputations" * (len(self._hazards) > 1)
+        limits = f"{errors} errors and {100 * self.level:g}% limits"
+        return f"Hazard ratios from a Cox model with Efron ties, {limits}{pooled}."
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """A forest of the hazard ratios."""
+        ax, ratios = plots.axes(ax, "Hazard ratio", ""), self._columns()["estimate"]
+        values = np.array([ratios, self.lower, self.upper])
+        plots.forest(ax, np.arange(len(ratios)), values, plots.colour(0))
+        plots.forest_rows(ax, self.names or [""])
+        ax.axvline(1, linestyle=":", color=plots.GREY)
+        ratio_axis(ax)
+        return ax
+
+    def _columns(self) -> dict[str, Any]:
         self._fitted()
         return {
             "covariate": np.array(self.names, object),
             "coefficient": self.coefficients,
             "se": self.se,
-            "hazard_ratio": self.hazard_ratios,
+            "estimate": self.hazard_ratios,
             "lower": self.lower,
             "upper": self.upper,
             "p_value": self.p_values,
         }
 
     def __repr__(self) -> str:
-        if self._fit is None:
+        if not self._hazards:
             return "CoxPH()"
-        errors = "robust" if self._robust else "model-based"
-        lines = [f"Cox model, Efron ties, {errors} errors, {100 * self.level:g}% limits"]
-        lines += self._lines("Cause-specific hazard: " if self.competing else "")
+        lines = [self.caption, *self._lines("Cause-specific hazard: " if self.competing else "")]
         if self.competing:
             lines += ["", *self.competing._lines("Competing events: ")]
         return "\n".join(lines)
 
     def _lines(self, heading: str) -> list[str]:
-        fit = self._fitted()
-        lines = [f"{heading}{len(fit.sets.failures):,} events in {self._cohort.size:,} rows"]
+        first = self._fitted()
+        fit, offset = first.fit, ", with an offset" * (first.offset is not None)
+        lines = [
+            f"{heading}{len(fit.sets.failures):,} events in {first.cohort.size:,} rows{offset}"
+        ]
         if self.names:
             lines += [text_table(self._columns()), f"{self.compare()}, against no covariates"]
         if self.aliased:
@@ -320,37 +400,29 @@ class CoxPH:
             lines.append(f"Infinite, for want of events: {printable(each_once(fit.separated))}")
         return lines
 
-    def _fitted(self) -> CoxFit:
-        if self._fit is None:
-            raise ValueError("This CoxPH is not fitted. Call `fit(surv, X)` first.")
-        return self._fit
+    def _refuse_to_lose_offset(self) -> None:
+        if self._hazards and self._hazards[0].offset is not None:
+            raise ValueError(
+                "Refitting this CoxPH would lose its offset. Start from a new `CoxPH()`. To "
+                "cross-validate, pass a function that fits and predicts with `offset=`."
+            )
 
-    def _matrix(self, X: Any) -> Floats:
-        if X is None:
-            return self._x
-        return self._encoding.matrix(read_features(X) if is_anndata(X) else X, "X")
+    def _fitted(self) -> Hazard:
+        if not self._hazards:
+            raise ValueError("This CoxPH is not fitted. Call `fit(surv, X)` first.")
+        return self._hazards[0]
 
     # What scikit-learn asks of the last step of a pipeline.
 
     def __sklearn_clone__(self) -> "CoxPH":
+        self._refuse_to_lose_offset()
         return CoxPH(level=self.level)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self._fit is not None
+        return bool(self._hazards)
 
     def __sklearn_tags__(self) -> Any:
         return estimator_tags()
-
-
-def _fit_hazard(cohort: Cohort, scale: float, x: Floats, encoding: Encoding) -> CoxFit:
-    follow_up = cohort.time, cohort.status == EVENT, cohort.weight * scale
-    if cohort.entry is None:
-        sets = RiskSets(*follow_up, Strata(cohort.size))
-    else:
-        sets = LateEntryRiskSets(*follow_up, cohort.entry)
-    if not len(sets.failures):
-        raise ValueError("`surv` has no events, so there is no Cox model to fit.")
-    return CoxFit(sets, x.T.take(cohort.order, axis=1).T, encoding.names)
 
 
 def _is_outcome(value: Any) -> bool:

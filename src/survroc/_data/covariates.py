@@ -48,6 +48,8 @@ class Encoding:
 
     def matrix(self, covariates: Any, name: str, length: int | None = None) -> Floats:
         """Encode these or new covariates. Frames are matched by name, and arrays by position."""
+        if not self.levels:
+            return np.empty((length or 0, 0))
         found = columns.named_columns(covariates, name) or self._by_position(covariates, name)
         absent = [key for key in self.levels if key not in found]
         if absent:

@@ -2,14 +2,19 @@
 
 Over a step in which the hazards of the cause and of its competitors rise by a and b, those still
 event-free have the cause with probability a (1 − exp(−a − b)) / (a + b).
+
+Adding that up for everyone takes subjects × steps, which grows as the square of a cohort's size.
+But the sum is a smooth function of a subject's two linear predictors. So their plane is cut into
+squares, and in a crowded square it is worked out on a grid of Chebyshev nodes and interpolated.
 """
 
 import math
 from functools import partial
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebpts1, chebvander
 
-from survroc._base.compiled import kernel
+from survroc._base.compiled import always_compiled, kernel
 from survroc._base.types import Array, Floats
 from survroc._data.curves import Curves
 
@@ -18,6 +23,10 @@ _SUBJECTS_IN_CACHE = 512
 _SMALL_STEP = 2e-3
 # exp() of more would overflow once multiplied by a hazard.
 _LARGEST_PREDICTOR = 600
+# In a square of side 2, this many nodes each way leave an error of about 1e-12.
+_NODES = 22
+# Interpolating one subject's risk at one time costs as much as this many steps.
+_STEPS_WORTH_INTERPOLATING = 1_000
 
 
 def incidence_curves(times: Floats, hazards: Floats, predictors: Floats) -> Curves:
@@ -28,13 +37,36 @@ def incidence_curves(times: Floats, hazards: Floats, predictors: Floats) -> Curv
 
 def _incidence(jumps: Floats, predictors: Floats, steps: Array) -> Floats:
     wanted, place = np.unique(steps, return_inverse=True)
+    risk, exact = np.empty((len(predictors), len(wanted))), np.ones(len(predictors), bool)
+    if len(wanted) and wanted[-1] > _STEPS_WORTH_INTERPOLATING * len(wanted):
+        centres = 2 * np.round(predictors / 2)
+        _, square, counts = np.unique(centres @ [1, 1j], return_inverse=True, return_counts=True)
+        for crowded in np.flatnonzero(counts > 2 * _NODES**2):
+            rows = np.flatnonzero(square == crowded)
+            risk[rows] = _interpolated(jumps, predictors[rows], centres[rows[0]], wanted)
+            exact[rows] = False
+    risk[exact] = _summed(jumps, predictors[exact], wanted)
+    return np.asarray(risk[:, place].clip(0, 1))
+
+
+def _interpolated(jumps: Floats, predictors: Floats, centre: Floats, wanted: Array) -> Floats:
+    nodes = chebpts1(_NODES)
+    grid = np.column_stack([nodes.repeat(_NODES), np.tile(nodes, _NODES)])
+    on_grid = _summed(jumps, centre + grid, wanted).T.reshape(-1, _NODES, _NODES)
+    inverse = np.linalg.inv(chebvander(nodes, _NODES - 1))
+    first, second = np.ascontiguousarray(chebvander((predictors - centre).T, _NODES - 1))
+    # Not a matrix product, whose rounding can differ between rows and so break ties.
+    return np.asarray(np.einsum("ni,wij,nj->nw", first, inverse @ on_grid @ inverse.T, second))
+
+
+def _summed(jumps: Floats, predictors: Floats, wanted: Array) -> Floats:
     cause, others = np.exp(np.minimum(predictors.T, _LARGEST_PREDICTOR), order="C")
     risk = np.zeros((len(wanted), len(predictors)))
     _accumulate(jumps.copy(), wanted, cause, others, np.ones(len(cause)), risk)
-    return np.asarray(np.minimum(risk[place].T, 1))
+    return risk.T
 
 
-@kernel
+@always_compiled
 def _accumulate(
     jumps: Floats, wanted: Array, cause: Floats, others: Floats, free: Floats, risk: Floats
 ) -> None:

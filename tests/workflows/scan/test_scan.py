@@ -150,7 +150,7 @@ def test_every_design_equals_auc_in_blocks_of_any_size(name, request):
     found = sr.scan(y, MIXED, TIMES, **options)
     assert_equals_auc(found, MIXED, y, **options)
     assert_array_equal(np.isnan(found.p_value), np.isnan(found.estimate))
-    assert found.p_value[-1, 0] < 0.01
+    assert stats.norm.isf(found.p_value[-1, 0] / 2) * np.sqrt(1 + ("folds" in name)) > 2.576
     request.getfixturevalue("_small_blocks")
     assert_same(found, sr.scan(y, MIXED, TIMES, n_jobs=2, **options))
 

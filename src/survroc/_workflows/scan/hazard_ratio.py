@@ -1,11 +1,11 @@
 """A Cox model for each marker, with the covariates beside it."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from survroc._base.messages import Message
+from survroc._base.messages import Message, listing
 from survroc._base.types import Array, Floats, boxed
 from survroc._data.covariates import Encoding
 from survroc._data.surv import EVENT
@@ -40,29 +40,16 @@ _OVERFLOWS = Message(
 )
 
 
-class Covariates(NamedTuple):
-    """Their matrix in the caller's order, and the names of its columns."""
-
-    x: Floats
-    names: list[str]
-
-    @classmethod
-    def read(cls, adjust: Any, analysis: Analysis) -> "Covariates":
-        subjects = analysis.study.cohort.subjects
-        if adjust is None:
-            return cls(np.empty((subjects.size, 0)), [])
-        subjects.time_column.check_order(adjust, "adjust")
-        encoding = Encoding.learn(adjust, "adjust")
-        return cls(encoding.matrix(adjust, "adjust", subjects.size), encoding.names)
-
-
 class ByCox(Method):
     """In each cell and up to each tau, the markers are added in turn to the covariates' model."""
 
-    label, scale, chance = "Hazard ratio", "log", 1.0
+    scale, chance = "log", 1.0
 
-    def __init__(self, covariates: Covariates, analysis: Analysis) -> None:
-        self.analysis, self._names, cohort = analysis, covariates.names, analysis.study.cohort
+    def __init__(self, encoding: Encoding, covariates: Floats, analysis: Analysis) -> None:
+        self.analysis, self._names, cohort = analysis, encoding.names, analysis.study.cohort
+        self.label = "Hazard ratio"
+        if self._names:
+            self.label += f" adjusted for {listing(list(encoding.levels))}"
         self.markers_at_once = max(_VALUES_AT_ONCE // max(s.size for s in analysis.studies), 1)
         self._robust = cohort.weighted or cohort.cluster is not None
         self._without: dict[tuple[int, int], tuple[Study, CoxFit]] = {}
@@ -74,7 +61,7 @@ class ByCox(Method):
                 sets = RiskSets.of(cohort, counted, cohort.within)
                 try:
                     if len(sets.failures):
-                        fit = CoxFit(sets, cohort.take(covariates.x), covariates.names)
+                        fit = CoxFit(sets, cohort.take(covariates), self._names)
                         self._without[cell, h] = study, fit
                 except ConvergenceError as error:
                     reason = Message("marker_failed", "undefined: {cause}", cause=error.args[0])

@@ -1,16 +1,24 @@
 """A scan's estimates, whose tests can be pooled over groups and over imputations."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from survroc._base.messages import Message
-from survroc._base.types import Floats
+from survroc._base.types import Array, Floats
 from survroc._inference.freedom import two_sided
 from survroc._inference.ledger import Ledger
+from survroc._io.text import Columns
+from survroc._results import volcano
+from survroc._results.captions import heading
 from survroc._results.estimates import Estimates, MetaAnalysis
 from survroc._workflows.scan.significance import benjamini_hochberg, over_imputations
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_SHOWN = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +33,47 @@ class ScanLedger(Ledger):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ScanEstimates(Estimates):
+class _Ranked(Estimates):
+    """Estimates of many markers. Arrays and frames keep their order, and printing does not."""
+
+    def plot(self, ax: "Axes | None" = None, *, top: int = 10) -> "Axes":
+        """A volcano of the p-values against the estimates, which names the `top` markers.
+
+        Each horizon, group and landmark has a panel. Without tests, it is as for any estimates.
+        """
+        if np.isnan(self._data["p_value"]).all():
+            return super().plot(ax)
+        return volcano.draw(self, ax, top)
+
+    def _order(self) -> Array:
+        """The strongest rows first: by p-value, and then by the distance from chance."""
+        estimate = self._data["estimate"]
+        with np.errstate(all="ignore"):
+            distance = np.log(estimate) if self._chance == 1 else estimate - 0.5
+        return np.lexsort((-np.abs(distance), self._data["p_value"]))
+
+    def _top(self, count: int) -> Columns:
+        best = self._order()[:count]
+        return {name: column[best] for name, column in self._data.items()}
+
+    def _shown(self) -> list[Columns]:
+        return [self._top(_SHOWN)]
+
+    def _title(self) -> str:
+        rows = len(self._data["estimate"])
+        return self.title + f": the {_SHOWN} strongest of {rows:,} results" * (rows > _SHOWN)
+
+    def _heading(self) -> str:
+        return heading(self.title, self._data, self.definitions)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class PooledScan(_Ranked, MetaAnalysis):
+    """A meta-analysis of each marker."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ScanEstimates(_Ranked):
     """An estimate, a p-value and a q-value for each marker. The markers' values are not kept."""
 
     def meta_analysis(self) -> MetaAnalysis:
@@ -43,7 +91,8 @@ class ScanEstimates(Estimates):
         test = "p-values from one test of all groups, with risk sets within each"
         stated = replace(pooled.definitions, pooling=f"{pooled.definitions.pooling}; {test}")
         p_value, q_value = p_and_q(ledger.across_groups)
-        return replace(pooled, definitions=stated)._adding(p_value=p_value, q_value=q_value)
+        own: dict[str, Any] = {each.name: getattr(pooled, each.name) for each in fields(pooled)}
+        return PooledScan(**own | {"definitions": stated})._adding(p_value=p_value, q_value=q_value)
 
     def _with(self, ledger: Ledger, pooling: str | None) -> Self:
         tests = {

@@ -13,6 +13,7 @@ from survroc._base.limits import Limit
 from survroc._base.messages import Message
 from survroc._base.threads import thread_count, with_progress
 from survroc._data import columns
+from survroc._data.covariates import Encoding
 from survroc._data.factor import Factor, crossed
 from survroc._data.surv import as_surv
 from survroc._hazards.censoring import Unweighted
@@ -24,7 +25,7 @@ from survroc._measures.concordance import Concordance
 from survroc._weights.cases import UpToTau, require_cumulative
 from survroc._workflows.scan import dispatch
 from survroc._workflows.scan.event_weights import well_followed
-from survroc._workflows.scan.hazard_ratio import ByCox, Covariates
+from survroc._workflows.scan.hazard_ratio import ByCox
 from survroc._workflows.scan.methods import ByRanks, Method, Scanned
 from survroc._workflows.scan.readers import MarkerReader, open_markers
 from survroc._workflows.scan.result import ScanEstimates, ScanLedger, p_and_q
@@ -151,7 +152,10 @@ def _prepare(
     analysis = prepare(surv, NO_SCORES, end, time_name=name, **options)
     if measure == "concordance":
         return analysis, partial(ByRanks, Concordance("Uno's C"))
-    return analysis, partial(ByCox, Covariates.read(adjust, analysis))
+    subjects = analysis.study.cohort.subjects
+    subjects.time_column.check_order(adjust, "adjust")
+    encoding = Encoding({}) if adjust is None else Encoding.learn(adjust, "adjust")
+    return analysis, partial(ByCox, encoding, encoding.matrix(adjust, "adjust", subjects.size))
 
 
 def _refuse_for_cox(options: Options) -> None:

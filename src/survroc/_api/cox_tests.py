@@ -1,0 +1,182 @@
+"""A Cox model's coefficients, their tests, and the pooling of both over imputations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from survroc._base.messages import Message
+from survroc._base.types import Floats
+from survroc._data.cohort import Cohort
+from survroc._data.surv import EVENT
+from survroc._hazards.cox_fit import CoxFit, each_once
+from survroc._hazards.risk_sets import RiskSets
+from survroc._results.captions import p_text
+
+# In standard deviations: how far a column of the smaller model may lie from the larger model.
+_NESTED = 1e-6
+# With this many degrees of freedom, F is chi-squared but for rounding.
+_MOST_FREEDOM = 1e10
+
+
+class Hazard:
+    """The model of one hazard in one data set. `x` and `offset` are in the caller's order."""
+
+    def __init__(
+        self, cohort: Cohort, scale: float, x: Floats, names: list[str], offset: Floats | None
+    ) -> None:
+        sets = RiskSets.of(cohort, cohort.status == EVENT, weight=cohort.weight * scale)
+        if not len(sets.failures):
+            raise ValueError("`surv` has no events, so there is no Cox model to fit.")
+        self.cohort, self.x, self.offset, self.mean_offset = cohort, x, offset, 0.0
+        if offset is not None:  # Centred, so that its exponential stays in range.
+            self.mean_offset = float(np.average(cohort.take(offset), weights=cohort.weight))
+            offset = cohort.take(offset) - self.mean_offset
+        self.fit = fit = CoxFit(sets, x.T.take(cohort.order, axis=1).T, names, offset)
+        self.robust = cohort.weighted or cohort.cluster is not None
+        clusters = cohort.cluster.codes if cohort.cluster else None
+        self.covariance = fit.robust_covariance(clusters) if self.robust else fit.covariance
+
+    def has_subjects_of(self, other: "Hazard") -> bool:
+        parts = ("order", "time", "status", "entry", "weight")
+        same = (np.array_equal(*(getattr(h.cohort, p) for h in (self, other))) for p in parts)
+        return self.robust == other.robust and all(same)
+
+
+class Moments(NamedTuple):
+    """The mean coefficients of m imputations, and the two parts of Rubin's covariance.
+
+    They are for columns divided by the first fit's `scale`. `between` holds the factor 1 + 1/m.
+    """
+
+    mean: Floats
+    within: Floats
+    between: Floats
+
+    @classmethod
+    def of(cls, hazards: Sequence[Hazard], nulls: Any = 0) -> "Moments":
+        """`nulls` are subtracted from each fit's coefficients first."""
+        m, ratio = len(hazards), np.array([hazards[0].fit.scale / h.fit.scale for h in hazards])
+        betas = (np.array([h.fit.optimum.beta for h in hazards]) - nulls) * ratio
+        within = np.array([h.covariance for h in hazards]) * ratio[:, None] * ratio[:, :, None]
+        spread = betas - betas.mean(axis=0)
+        between = (1 + 1 / m) * spread.T @ spread / max(m - 1, 1)
+        return cls(betas.mean(axis=0), within.mean(axis=0), between)
+
+
+class _Nesting(NamedTuple):
+    """In the smaller model, contrasts @ (the larger one's coefficients − null) is 0."""
+
+    larger: Hazard
+    contrasts: Floats
+    null: Floats
+    smaller_value: float
+
+    @classmethod
+    def of(cls, larger: Hazard, smaller: Hazard | None) -> "_Nesting":
+        at, count = larger.fit.optimum, len(larger.fit.names)
+        if smaller is None:
+            return cls(larger, np.eye(count), np.zeros(count), larger.fit.null_value)
+        if not larger.has_subjects_of(smaller):
+            raise ValueError(
+                "The two models were fitted on different subjects, outcomes or weights. Fit both "
+                "alike on the same rows: those that have every covariate."
+            )
+        # The smaller model's columns, and any offset that it adds, must be sums of the larger's.
+        inner, present = smaller.fit.optimum, larger.cohort.weight > 0
+        own, its = (np.zeros(len(present)) if h.offset is None else h.offset for h in (at, inner))
+        theirs = np.column_stack([inner.x, its - own])[present]
+        sums = np.linalg.lstsq(at.x[present], theirs)[0]
+        outside = np.abs(at.x[present] @ sums - theirs).max(axis=0) > _NESTED
+        if outside.any():
+            names = np.array([*smaller.fit.names, "the offset"])[outside].tolist()
+            raise ValueError(
+                f"The models are not nested: {each_once(names)} is not in the larger one. "
+                "Compare them with `cross_validate`."
+            )
+        contrasts = np.linalg.qr(sums[:, :-1], "complete").Q[:, len(inner.beta) :].T
+        return cls(larger, contrasts, sums[:, -1], float(inner.value))
+
+
+@dataclass(frozen=True)
+class NestedTest:
+    """A test of whether the larger of two nested Cox models fits better.
+
+    `statistic` is chi-squared on `df` degrees of freedom. Once pooled over imputations, it is F on
+    `df` and `denominator_df`.
+    """
+
+    method: str
+    statistic: float
+    df: int
+    p_value: float
+    denominator_df: float | None = None
+    _nestings: tuple[_Nesting, ...] = field(default=(), compare=False)
+
+    def __repr__(self) -> str:
+        statistic = f"chi-squared = {self.statistic:.2f} on {self.df}"
+        if self.denominator_df is not None:
+            statistic = f"F = {self.statistic:.2f} on {self.df} and {self.denominator_df:.3g}"
+        return f"{self.method} test: {statistic} df, {p_text(self.p_value)}"
+
+    @classmethod
+    def _between(cls, larger: Sequence[Hazard], smaller: Sequence[Hazard | None]) -> "NestedTest":
+        return cls._of(tuple(map(_Nesting.of, larger, smaller)))
+
+    @classmethod
+    def _of(cls, nestings: tuple[_Nesting, ...]) -> "NestedTest":
+        from scipy.special import chdtrc, fdtrc
+
+        (larger, contrasts, _, smaller_value), m = nestings[0], len(nestings)
+        if not (df := len(contrasts)):
+            raise ValueError("The two models have the same columns, so there is nothing to test.")
+        if m == 1 and not larger.robust:
+            statistic = max(0.0, 2 * (float(larger.fit.optimum.value) - smaller_value))
+            return cls(
+                "Likelihood-ratio", statistic, df, float(chdtrc(df, statistic)), None, nestings
+            )
+        moments = Moments.of([each.larger for each in nestings], [each.null for each in nestings])
+        gain, within = contrasts @ moments.mean, contrasts @ moments.within @ contrasts.T
+        estimable = np.linalg.matrix_rank(within, rtol=1e-10) == df
+        precision = np.linalg.inv(within) if estimable else within * np.nan
+        wald = float(gain @ precision @ gain)
+        if m == 1:
+            return cls("Robust Wald", wald, df, float(chdtrc(df, wald)), None, nestings)
+        # Li, Raghunathan and Rubin's D1. `rise` is the share that imputing adds to the variance.
+        rise = max(np.trace(contrasts @ moments.between @ contrasts.T @ precision) / df, 1e-100)
+        t, statistic = df * (m - 1), float(wald / df / (1 + rise))
+        freedom = 4 + (t - 4) * (1 + (1 - 2 / t) / rise) ** 2
+        if t <= 4:
+            freedom = t * (1 + 1 / df) * (1 + 1 / rise) ** 2 / 2
+        freedom = float(min(freedom, _MOST_FREEDOM))
+        p_value = float(fdtrc(df, freedom, statistic))
+        return cls("Pooled Wald", statistic, df, p_value, freedom, nestings)
+
+    def _over_imputations(self, tests: list[Any]) -> "NestedTest":
+        require_alike([getattr(test, "_nestings", ()) for test in tests], lambda each: each.larger)
+        first, *rest = nestings = tuple(test._nestings[0] for test in tests)
+        for larger, contrasts, *_ in rest:
+            own = contrasts * larger.fit.scale / first.larger.fit.scale
+            unexplained = own - own @ first.contrasts.T @ first.contrasts
+            if len(own) != self.df or np.abs(unexplained).max() > _NESTED:
+                raise _unlike("smaller models")
+        return self._of(nestings)
+
+
+def require_alike(members: list[Sequence[Any]], hazard: Any = lambda each: each) -> None:
+    """Each result must come from one fit, of the same columns to the same subjects."""
+    if any(len(each) != 1 for each in members):
+        raise _unlike("kinds, or are pooled already")
+    first, *rest = (hazard(each[0]) for each in members)
+    if not all(map(first.has_subjects_of, rest)):
+        raise _unlike("subjects, outcomes or weights")
+    if any(
+        (h.fit.names, h.offset is None) != (first.fit.names, first.offset is None) for h in rest
+    ):
+        raise _unlike("columns or levels")
+
+
+def _unlike(what: str) -> ValueError:
+    text = "The {@results} have different {what}. Make the same call on each data set."
+    return ValueError(Message("unlike_results", text, what=what))
