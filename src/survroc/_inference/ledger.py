@@ -102,7 +102,7 @@ class Ledger:
     @property
     def quantile(self) -> Floats:
         """The multiple of the error that pointwise limits reach."""
-        return self.student.quantile((1 - self.level) / 2)
+        return np.maximum(self.student.quantile((1 - self.level) / 2), ROUNDING)
 
     @property
     def at_end(self) -> Array:

@@ -28,6 +28,7 @@ from survroc._inference.sampling import (
 )
 from survroc._measures.measure import Measure, Value, batches
 from survroc._weights.support import Support, of_shared_fit
+from survroc._weights.tails import tail_notes
 
 _NOBODY = Message(
     "empty_cell", "undefined: no subject is at risk in this group or at this landmark"
@@ -137,6 +138,9 @@ class _CellRun:
             applies = said.astype(bool) & ~undefined[:, h]
             note[applies & missing[:, h], h] = ""
             add_note(note[:, h], applies, said)
+        if measure.compares_scores or study.censoring._traits.scores == "each":
+            said = tail_notes(study)[self.score]  # Other measures would have to sort for it.
+            add_note(note, said.astype(bool) & self.has_score[:, None] & ~undefined, said)
         if study.scores.absent is not None:
             absent = study.scores.absent[self.score] & self.has_score[:, None]
             if measure.judges_scores and not self.has_score.any():  # Its rows compare the scores.

@@ -14,6 +14,7 @@ from survroc._data.scores import Scores
 from survroc._measures.measure import OneScoreAtATime, Scale, Value, rows_for_each, stack
 from survroc._measures.probabilities import OfProbabilities
 from survroc._measures.sums import Role, Sum, either_side, total, typical_weight
+from survroc._weights.tails import inside_tails
 from survroc._weights.weights import Weights
 
 MEASURES: dict[str, Scale] = {
@@ -105,7 +106,10 @@ class Accuracy(OneScoreAtATime):
                 else ratio.at(weights)
             )
 
-        return stack(list(map(value, MEASURES)))
+        found = stack(list(map(value, MEASURES)))
+        unknown = inside_tails(score, weights.cohort, weights.horizon, self.thresholds)
+        estimate = np.where(np.tile(unknown, len(MEASURES)), np.nan, found.estimate)
+        return replace(found, estimate=estimate)
 
 
 @dataclass(frozen=True)
