@@ -11,9 +11,9 @@ LEAST_AT_RISK = 10
 LEAST_OWN_STRATUM = 30
 
 
-def group_count(rows):
-    """The odd number nearest the cube root."""
-    return 2 * max(half for half in range(rows + 1) if (2 * half) ** 3 <= rows) + 1
+def group_count(rows, root=3):
+    """The odd number nearest the cube root, or another."""
+    return 2 * max(half for half in range(rows + 1) if (2 * half) ** root <= rows) + 1
 
 
 def groups_of(score, count):
@@ -27,17 +27,58 @@ def groups_of(score, count):
     return groups
 
 
-def by_score(time, status, score, w, strata=None, folds=None):
+def all_groups(score, w, strata=None, folds=None, index=None):
+    """Each subject's group within its stratum, its range of the score, and that stratum's numbers
+    of both. With an `index`, the ranges are split and the groups are numbered as a snake."""
+    strata, folds = (np.zeros(len(score)) if each is None else each for each in (strata, folds))
+    own, other, inner, ranges = np.zeros((4, len(score)), int)
+    for stratum in np.unique(strata[w > 0]):
+        ranges[strata == stratum] = group_count(
+            np.sum((strata == stratum) & (w > 0)), 3 if index is None else 4
+        )
+    width = 1 if index is None else ranges.max()
+    for stratum, fold in set(zip(strata[w > 0], folds[w > 0], strict=True)):
+        rows = np.flatnonzero((strata == stratum) & (folds == fold) & (w > 0))
+        own[rows] = groups_of(score[rows], ranges[rows[0]])
+        if index is not None:
+            other[rows] = groups_of(index[rows], ranges[rows[0]])
+            for each in set(own[rows]):
+                inner[rows[own[rows] == each]] = groups_of(index[rows[own[rows] == each]], width)
+    centred = (np.array([own, other]) + 0.5) / ranges.clip(1) - 0.5
+    falls = own % 2 == (w @ centred.prod(axis=0) >= 0)
+    return own * width + np.where(falls, width - 1 - inner, inner), own, ranges * width, ranges
+
+
+def prognostic_index(time, status, score, rest, w):
+    """The part of a Cox model's linear predictor that is not the score's."""
+    x = np.column_stack([brute.normal_scores(each, w) for each in (score, *rest)])
+    return x[:, 1:] @ brute.cox(time, status == 1, x, w).coef[1:]
+
+
+def concordance_of_split(time, status, score, w, G, tau, ranges, entry=None):
+    """Uno's C, in which the partners of an event's own range have that range's mean multiplier."""
+    concordant = comparable = 0
+    for i in np.flatnonzero((status == 1) & (time <= tau)):
+        multiplier = brute._over(w, G.before(np.full(len(time), time[i]))) / w
+        later = (time > time[i]) | ((time == time[i]) & (status != 1))
+        later &= entry is None or entry < time[i]
+        partner, same = np.where(later, w * multiplier, 0), later & (ranges == ranges[i])
+        if same.any():
+            partner[same] = w[same] * np.average(multiplier[same], weights=w[same])
+        concordant += w[i] * multiplier[i] * partner @ (1 + np.sign(score[i] - score)) / 2
+        comparable += w[i] * multiplier[i] * partner.sum()
+    return concordant / comparable
+
+
+def by_score(time, status, score, w, strata=None, folds=None, index=None):
     """Each subject's G is its own weight over what it carries. It stands still once it has left."""
-    strata, folds = (np.zeros(len(time)) if each is None else each for each in (strata, folds))
+    groups, _, counts, _ = all_groups(score, w, strata, folds, index)
+    strata = np.zeros(len(time)) if strata is None else strata
     jumps = np.unique(time[(status == 0) & (w > 0)])
     values = np.ones((len(time), len(jumps) + 1))
     for stratum in np.unique(strata[w > 0]):
         rows = np.flatnonzero((strata == stratum) & (w > 0))
-        count, group = group_count(len(rows)), np.zeros(len(rows), int)
-        for fold in np.unique(folds[rows]):
-            group[folds[rows] == fold] = groups_of(score[rows][folds[rows] == fold], count)
-        carried = w[rows].astype(float)
+        count, group, carried = counts[rows[0]], groups[rows], w[rows].astype(float)
         for step, now in enumerate(jumps, 1):
             leaves, stays = (time[rows] == now) & (status[rows] == 0), time[rows] > now
             group, count = _join(group, count, leaves, stays)
@@ -67,40 +108,40 @@ def _join(group, count, leaves, stays):
     return group, count
 
 
-def with_entry(time, status, entry, score, w, strata=None):
-    """`ByScore` under delayed entry. `mass` is what each group would have at risk, uncensored."""
+def with_entry(time, status, entry, score, w, strata=None, index=None, apart=False):
+    """`ByScore` under delayed entry. `mass` is what each group would have at risk, uncensored.
+
+    With `apart`, each range of the score has a population of its own.
+    """
+    groups, _, counts, ranges = all_groups(score, w, strata, index=index)
     strata = np.zeros(len(time)) if strata is None else strata
     jumps = np.unique(np.r_[time, entry])
     values = np.zeros((len(time), len(jumps) + 1))
     for stratum in np.unique(strata[w > 0]):
         rows = np.flatnonzero((strata == stratum) & (w > 0))
-        count = group_count(len(rows))
-        group = np.array(groups_of(score[rows], count))
-        member, own = group == np.arange(count)[:, None], w[rows]
+        count, group, own = counts[rows[0]], groups[rows], w[rows]
+        member = group == np.arange(count)[:, None]
+        block = np.arange(count) * ranges[rows[0]] // count * apart
+        same = block == block[:, None]
         start, stop, ended = entry[rows], time[rows], status[rows] != 0
-        mass, survival, population = np.zeros(count), 1.0, 0.0
+        mass, population, closed = np.zeros(count), np.zeros(count), np.zeros(count, bool)
         for step, now in enumerate(jumps, 1):
             at_risk = (start < now) & (now <= stop)
-            if at_risk.any():
-                events = mass * _share(
-                    member @ (own * ended * (stop == now)), member @ (own * at_risk)
-                )
-                survival, mass = survival * (1 - events.sum() / mass.sum()), mass - events
-            if survival < 1e-12:
+            kept = member @ (own * at_risk * ~(ended & (stop == now)))
+            mass = mass * _share(kept, member @ (own * at_risk))
+            # Entrants stand for as many each as those at risk do, until nobody is at risk.
+            closed |= (population > 0) & (same @ mass == 0)
+            if closed.all():
                 break
-            mass = mass + member @ (own * (start == now))
-            population += own @ (start == now) / survival
+            new = member @ (own * (start == now))
+            grown = population * (1 + _share(same @ new, same @ mass) * ~closed)
+            mass, population = mass + new, np.where(population > 0, grown, same @ new)
             leaves, stays = (stop == now) & ~ended, (start <= now) & (now < stop)
-            if not stays.any():
-                if population:
-                    break
-                continue
             kept = mass * _share(member @ (own * stays), member @ (own * (stays | leaves)))
-            pool = _pools(member[:, leaves].sum(axis=1), member[:, stays].sum(axis=1))
+            pool = _pools(member[:, leaves].sum(axis=1), member[:, stays].sum(axis=1), block)
             mass = kept * _share(np.bincount(pool, mass), np.bincount(pool, kept))[pool]
-            observed = _share(member @ (own * stays), mass) * mass.sum() / survival
-            values[rows, step] = observed[group]
-        values[rows] /= population
+            values[rows, step] = (_share(member @ (own * stays), mass) * population)[group]
+        values[rows] /= population[group, None]
     return brute.Curves(jumps, values, brute.closing(time, status, w, strata), entry)
 
 
@@ -108,15 +149,23 @@ def _share(part, whole):
     return np.divide(part, whole, out=np.zeros(len(part)), where=whole > 0)
 
 
-def _pools(leaving, staying):
-    """A thin group that has a censoring takes in both its neighbours, for this time only."""
+def _pools(leaving, staying, block):
+    """A thin group that has a censoring takes in both its neighbours, for this time only.
+
+    It goes past its own block only if nobody stays there.
+    """
     wall_before = np.arange(len(leaving)) > 0
     for label in np.flatnonzero(leaving):
-        for reach in range(len(leaving)):
-            window = slice(max(label - reach, 0), label + reach + 1)
-            wall_before[window][1:] = False
-            if staying[window].any() and (leaving + staying)[window].sum() >= LEAST_AT_RISK:
+        low = high = label
+        for allowed in np.flatnonzero(block == block[label]), range(len(block)):
+            while (low, high) != (allowed[0], allowed[-1]) and (
+                not staying[low : high + 1].any()
+                or (leaving + staying)[low : high + 1].sum() < LEAST_AT_RISK
+            ):
+                low, high = max(low - 1, allowed[0]), min(high + 1, allowed[-1])
+            if staying[low : high + 1].any():
                 break
+        wall_before[low + 1 : high + 1] = False
     return wall_before.cumsum()
 
 

@@ -6,7 +6,7 @@ from typing import TypeVar, cast
 
 import numpy as np
 
-from survroc._base.types import Array, Flags, Floats, Rows, lazy
+from survroc._base.types import Array, Flags, Floats, Rows, lazy, shallow_copy
 from survroc._data.factor import Factor
 from survroc._data.ordering import Ordering
 from survroc._data.time_column import in_single_precision
@@ -28,8 +28,11 @@ class Ranks:
 class Scores:
     """The scores that one horizon uses: a row of `values` for each, sorted only on demand.
 
-    `single` names those that came in single precision.
+    `single` names those that came in single precision. Scores that `pick` gave have `picked_from`:
+    all the scores of the call, and their own places among those.
     """
+
+    picked_from: "tuple[Scores, list[int]] | None" = None
 
     def __init__(
         self, names: tuple[str, ...], values: Floats, single: Collection[str] = ()
@@ -76,15 +79,22 @@ class Scores:
         return singles
 
     def pick(self, places: Sequence[int]) -> "Scores":
-        if len(places) == 1:
-            return self.each[places[0]]
-        return Scores(tuple(self.names[k] for k in places), self.values[list(places)], self.single)
+        picked = self.each[places[0]] if len(places) == 1 else None
+        if picked is self:
+            return self
+        names = tuple(self.names[k] for k in places)
+        picked = picked or Scores(names, self.values[list(places)], self.single)
+        whole, among = self.picked_from or (self, range(len(self.names)))
+        return shallow_copy(picked, picked_from=(whole, [among[k] for k in places]))
 
-    def quantile(self, k: int, weight: Floats) -> Floats:
-        """Each subject's mid-rank in score k, as a share of all weight. Ties stay together."""
-        rank = self.ranks().rank[k]
-        share = np.bincount(rank, weight) / weight.sum()
-        return np.asarray((share.cumsum() - share / 2)[rank])
+    def quantile(self, k: int, weight: Floats, parts: Factor | None = None) -> Floats:
+        """Each subject's mid-rank in score k, as a share of its part's weight. Ties share one."""
+        rank = self.ranks(parts).rank[k]
+        if parts:
+            weight = weight / np.bincount(parts.codes, weight).clip(1e-300).take(parts.codes)
+        share = np.bincount(rank, weight) / (1 if parts else weight.sum())
+        middle = (share.cumsum() - share / 2)[rank]
+        return np.asarray(middle % 1 if parts else middle)  # Each earlier part has added 1.
 
     @lazy
     def thresholds(self) -> Floats:

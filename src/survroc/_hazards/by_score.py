@@ -1,20 +1,17 @@
-"""The default censoring model: Kaplan–Meier within groups of the score.
-
-Those groups are *tiers*, and tiers that have joined are a *pool*. A subject's current weight is its
-own weight times its tier's multiplier.
-"""
+"""The default censoring model: Kaplan–Meier within groups of the score."""
 
 from bisect import bisect_left
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from survroc._base.compiled import kernel, signed, unsigned
-from survroc._base.types import Array, Floats, Rows, lazy
+from survroc._base.messages import Message
+from survroc._base.types import Array, Floats, Rows, lazy, shallow_copy
 from survroc._data.cohort import Cohort
 from survroc._data.scores import Scores
+from survroc._data.subjects import Subjects
 from survroc._data.surv import CENSORED
+from survroc._hazards import passing_on
 from survroc._hazards.censoring import (
     NEAR_ZERO,
     Censoring,
@@ -25,13 +22,23 @@ from survroc._hazards.censoring import (
     Tiers,
     Traits,
 )
-from survroc._hazards.delayed_entry import DelayedEntryFit, EntryPlan
+from survroc._hazards.delayed_entry import DelayedEntryFit, Entries
 from survroc._hazards.kaplan_meier import KaplanMeier
-from survroc._hazards.score_tiers import LEAST_AT_RISK, TierPlan
+from survroc._hazards.passing_on import LEAST_AT_RISK, LOW, ROW, STOP
+from survroc._hazards.predictors import Predictors
+from survroc._hazards.score_groups import Grouping, Groups
 
-_NO_JUMPS = np.empty(0)
-# For each score: `tier` and `jump`, as in `Steps`, and the pools of `TierPlan.pools`.
-Path = tuple[Rows, Floats, Rows]
+_ENTRY_APART = (
+    "; entry is estimated in each group of {entry:list}, which it was found to follow (p < {level})"
+)
+_ENTRY_LEFT_OUT = (
+    "entry follows {names:list}, and too few are observed early to allow for it; start later with "
+    "{@landmarks}"
+)
+_START_STOP = Message(
+    "covariates_with_start_stop",
+    "Start–stop rows have no groups for {@covariates} to split. Give them as {@strata} instead.",
+)
 
 
 class ByScore(Censoring):
@@ -39,14 +46,22 @@ class ByScore(Censoring):
 
     The n subjects are cut into about n^(1/3) groups by the rank of the score. When a subject is
     censored, its weight passes to those still at risk in its own group. A group with fewer than
-    10 at risk first joins its smaller neighbour. Each score has its own groups, so its estimate is
-    the same alone as beside other scores. Start–stop rows have one group in each stratum.
+    10 at risk first joins its smaller neighbour. Start–stop rows have one group in each stratum.
+
+    Each score has its own groups, and the same estimate alone as beside other scores, unless a test
+    shows that censoring follows one of those too (p < 0.01). Then the score is cut into about
+    n^(1/4) groups, and each of them is split into as many by the other score. Likewise, where a
+    test shows that delayed entry follows the score, entry is estimated in each group. The result's
+    `definitions.censoring` says what was done.
 
     Parameters
     ----------
     strata : column, optional
         A label for each subject, such as the study site. Groups are formed within each stratum.
         This changes the weights alone: to compare subjects within a site, use `within=`.
+    covariates : frame, dict, matrix or column, optional
+        What else both leaving and the event may depend on. They always split the groups. Several
+        act through one index, the linear predictor of a Cox model of the event on their ranks.
 
     References
     ----------
@@ -54,348 +69,183 @@ class ByScore(Censoring):
     a time-dependent outcome with marker-dependent censoring. *Biometrical Journal* 55, 687–704.
     """
 
-    def __init__(self, strata: Any = None) -> None:
-        self._strata = strata
+    _in_company = True
+    _predictors: Predictors | None = None
+
+    def __init__(self, strata: Any = None, covariates: Any = None) -> None:
+        self._strata, self._covariates = strata, covariates
 
     @property
     def _traits(self) -> Traits:
-        columns = self._strata is not None
+        columns = self._strata is not None or self._covariates is not None
         return Traits(
             "each", "product limit", columns, landmarks=True, delayed_entry=True, any_time=True
         )
 
+    def _alone(self) -> Self:
+        return shallow_copy(self, _in_company=False)
+
+    def _read(self, subjects: Subjects) -> Self:
+        read = super()._read(subjects)
+        if self._covariates is not None:
+            read._predictors = Predictors(subjects, self._covariates, uses_scores=False)
+        return read
+
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
-        if cohort.is_start_stop:
-            # A subject whose score changes leaves its group without being censored.
+        if cohort.is_start_stop:  # A subject whose score changes leaves its group uncensored.
+            if self._predictors:
+                raise ValueError(_START_STOP)
             return KaplanMeier()._bind(cohort, times)
-        plan = TierPlan(cohort, times)
-        if cohort.entry is None:
-            return partial(ByScoreFit, plan)
-        return partial(_with_entry, plan, EntryPlan(cohort, plan.first, plan.description))
+        covariates = Scores((), np.empty((0, cohort.size)))
+        if self._predictors:
+            values, names = self._predictors.of(cohort).beside(covariates, cohort.weight)
+            covariates = Scores(tuple(names), values.T)
+        return _Plan(Grouping(cohort, covariates, self._in_company), times).fit
 
 
-def _with_entry(plan: TierPlan, entries: EntryPlan, scores: Scores, weight: Floats) -> Fitted:
-    tier, _ = plan.tiers(scores)
-    return DelayedEntryFit(entries, tier, weight, LEAST_AT_RISK)
+class _Plan:
+    """What all the fits of one cohort share."""
+
+    def __init__(self, grouping: Grouping, times: Floats) -> None:
+        cohort = grouping.cohort
+        self.cohort, self.grouping = cohort, grouping
+        self.splits = sorted(cohort.time.searchsorted(times, "right").tolist())
+        self._entries = None if cohort.entry is None else Entries(cohort)
+
+    def fit(self, scores: Scores, weight: Floats) -> Fitted:
+        # Some of a call's scores keep the groups that they have beside the rest.
+        whole, own = scores.picked_from or (scores, slice(None))
+        groups, description = whole.kept(self, lambda: self.grouping.of(whole))
+        picked = Groups(*(each[own] for each in groups))
+        if not (entries := self._entries):
+            return ByScoreFit(self, picked, description, weight)
+        strata, follows = whole.kept(entries, lambda: entries.strata_of(groups))
+        names, apart = np.array(whole.names, object), (strata != groups.stratum).any(axis=1)
+        text = description.template + ", with delayed entry" + _ENTRY_APART * bool(apart.any())
+        description = Message("score_groups", text, entry=list(names[apart]), **description.fields)
+        fit = DelayedEntryFit(entries, picked, strata[own], description, weight, LEAST_AT_RISK)
+        if shared := list(names[follows & ~apart]):
+            fit.notes = (Message("entry_left_out", _ENTRY_LEFT_OUT, names=shared),)
+        return fit
+
+    @lazy
+    def tied(self) -> Rows:
+        tied = np.empty(self.cohort.size, np.uint32)
+        passing_on.count_tied_censorings(self.cohort.time, self.cohort.status, tied)
+        return tied
+
+    @lazy
+    def present_and_censored(self) -> tuple[Array, Array]:
+        present = self.cohort.weight > 0
+        return np.flatnonzero(present), np.flatnonzero(present & (self.cohort.status == CENSORED))
 
 
 class ByScoreFit(Fitted):
-    fixed = False
+    marginal = fixed = False
     refitted = True
 
-    def __init__(self, plan: TierPlan, scores: Scores, weight: Floats) -> None:
-        self.cohort, self.weight, self._plan = plan.cohort, weight, plan
-        tiers, self.description = plan.total, plan.description
-        self._tier, self._edges = plan.tiers(scores)
-        shape = count, n = self._tier.shape
-        self._pools, self._size = plan.pools(self._tier, weight)
-        self.at_exit, self._jump, self._rest = np.empty(shape), np.empty(shape), np.empty(shape)
-        self._crossed = np.zeros(self._pools.shape[:2])
-        out = self.at_exit, self._rest, self._crossed
-        _pass_weight_on(self._path, self.cohort.status, weight, np.empty((3, tiers)), out)
-        self._at_horizons: tuple[list[int], Floats] = [], np.empty((0, count, tiers + 1))
-        if 0 < len(plan.splits) * tiers <= n:  # One pass then serves every horizon.
-            self._states(plan.splits)
+    def __init__(self, plan: _Plan, groups: Groups, description: str, weight: Floats) -> None:
+        self.cohort, self.weight, self.description = plan.cohort, weight, description
+        self._plan, (self._group, self._stratum, self._per_range, self._edges) = plan, groups
+        (scores, n), count, status = self._group.shape, self._stratum.shape[1], self.cohort.status
+        shared, self._size = np.zeros((scores, n + 1, 3), np.uint32), np.empty((scores, count))
+        subjects, scratch = (status, plan.tied, weight), np.empty((6, count + 1), np.intp)
+        longest = passing_on.list_shared(*groups[:2], subjects, scratch, shared, self._size)
+        self._shared = shared[:, : longest + 1].copy()
 
-    def of(self, scores: slice) -> Self:
-        part = super().of(scores)
-        if part is not self:
-            part._at_horizons = self._at_horizons[0], self._at_horizons[1][:, scores]
-        return part
+        self.at_exit, self._jump, self._heirs = (np.empty((scores, n)) for _ in range(3))
+        self._crossed = np.zeros((scores, longest + 1))
+        out, scratch = (self.at_exit, self._heirs, self._crossed), np.empty((3, count))
+        passing_on.pass_weight_on(self._path, self._per_range, (status, weight), scratch, out)
+        # One pass serves every horizon, unless its table would be larger than the cohort.
+        self._splits = plan.splits if len(plan.splits) * count <= n else []
+        self._multipliers, self._crossed_by = self._replay(self._splits)
 
     def at_risk(self, horizon: float) -> Floats:
-        split, out = self.cohort.split(horizon), np.empty(self._tier.shape)
-        _weigh_later(self._tier, self.weight, self._state(split), split, out)
+        split, out = self.cohort.split(horizon), np.empty(self._group.shape)
+        passing_on.weigh_later(self._group, self.weight, self._multiplier(split), split, out)
         return out
 
     def observed(self, horizon: float) -> Floats:
-        by_tier = (horizon < self._closes) / self._state(self.cohort.split(horizon))[:, :-1]
-        return np.take_along_axis(by_tier, self._tier, axis=1)
+        by_group = (horizon < self._closes) / self._multiplier(self.cohort.split(horizon))
+        return np.take_along_axis(by_group, self._group, axis=1)
 
     def positivity(self, horizons: Floats) -> Floats:
-        states = self._states(self.cohort.time.searchsorted(horizons, "right").tolist())
-        shares = np.empty((3, len(self._tier), len(horizons)))
-        _positivity(np.ascontiguousarray(states), self._size, horizons, self._closes, shares)
-        return shares
+        multipliers, crossed = self._after(self.cohort.time.searchsorted(horizons, "right"))
+        observed = (horizons[:, None] < self._closes[:, None]) / multipliers
+        rare = np.einsum("rkhg,kg->rkh", [observed < NEAR_ZERO, observed == 0], self._size)
+        return np.array([*rare / max(self._size[0].sum(), 1), crossed])
 
     def unseen_variance(self, horizons: Floats) -> Floats:
-        cohort, out = self.cohort, np.empty((len(self._tier), len(horizons)))
-        splits, strata = cohort.time.searchsorted(horizons, "right"), len(self._plan.first) - 1
-        _unseen_variance(cohort.status, cohort.weight, splits, self._size, strata, out)
-        return out
+        """Estimating censoring in several groups costs degrees of freedom, as estimating several
+        means does. Each extra group costs one, scaled by the share censored."""
+        splits = self.cohort.time.searchsorted(horizons, "right")
+        present, censored = self._plan.present_and_censored
+        at_risk = np.maximum(len(present) - present.searchsorted(splits), 1)
+        lost = censored.searchsorted(splits)
+        groups = np.minimum(np.count_nonzero(self._size, axis=1)[:, None], at_risk / LEAST_AT_RISK)
+        extra = np.maximum(groups - self._plan.grouping.strata, 0)
+        return np.asarray(extra * lost / (lost + at_risk) / at_risk)
 
     def influence(self, d_case: Floats, d_non_case: Floats, spans: Spans) -> Floats:
-        return self._carry_back(d_case, d_non_case, _NO_JUMPS, spans)
+        return self._carry_back((d_case, d_non_case, np.empty(0)), spans[:3])
 
     def steps(self) -> Steps:
-        tier, pools = self._tier[0], self._pools[0]
-        step, low, high = pools[pools[:, 0] < len(tier)].T
-        reach = np.zeros((len(tier), 2), np.uint16)
-        reach[step, 0], reach[step, 1] = tier[step] - low, high - tier[step] - 1
-        return Steps(tier, self._jump[0], reach, self._plan.first)
+        group, shared, n = self._group[0], self._shared[0], self.cohort.size
+        shared = shared[: (shared[:, ROW] == n).argmax()]
+        row, (below, above) = shared[:, ROW], np.zeros((2, n), np.uint16)
+        below[row], above[row] = group[row] - shared[:, LOW], shared[:, STOP] - group[row] - 1
+        first = self._stratum[0].searchsorted(np.arange(self._plan.grouping.strata + 1))
+        return Steps(group, self._jump[0], below, above, first, int(self._per_range[0, 0]))
 
     def through_steps(self, d_jump: Floats) -> Floats:
         n, none = len(d_jump), np.zeros((1, len(d_jump)))
-        return np.asarray(self._carry_back(none, none, d_jump, Spans(n, n, n, np.inf))[0])
+        return np.asarray(self._carry_back((none, none, d_jump), (n, n, n))[0])
 
     def tiers(self, horizons: Floats, splits: Array) -> Tiers | None:
-        if self._plan.blocks:
+        grouping = self._plan.grouping
+        if grouping.has_blocks or (self._per_range > 1).any():
             return None
-        multipliers = self._states(splits.tolist())[..., :-1].swapaxes(0, 1)
-        return Tiers(self._edges, np.divide(1, multipliers, order="C"), self._tier)
+        observed = 1 / self._after(splits)[0][..., : self._edges.shape[1] - 1]
+        return Tiers(self._edges, observed, self._group)
 
     @property
-    def _path(self) -> Path:
-        return self._tier, self._jump, self._pools
+    def _path(self) -> passing_on.Path:
+        return self._group, self._jump, self._shared
 
     @lazy
     def _closes(self) -> Floats:
-        """The time from which each tier is observed no longer, as its stratum has closed."""
+        """The time from which each group is observed no longer, as its stratum has closed."""
         cohort = self.cohort
-        ends = np.array([self.censored_from])
-        if cohort.strata:
-            ends = np.full(cohort.strata.count, np.inf)
-            ends[cohort.strata.codes[cohort.closing]] = cohort.time[cohort.closing]
-        return ends.repeat(self._plan.counts)
+        if not cohort.strata:
+            return np.full(self._stratum.shape, self.censored_from)
+        ends = np.full(cohort.strata.count + 1, np.inf)
+        ends[cohort.strata.codes[cohort.closing]] = cohort.time[cohort.closing]
+        return ends.take(self._stratum)
 
     def _carry_back(
-        self, d_case: Floats, d_non_case: Floats, d_jump: Floats, spans: Spans
+        self, derivatives: tuple[Floats, Floats, Floats], spans: tuple[int, int, int]
     ) -> Floats:
-        out = np.empty(d_case.shape)
-        _carry_back(
-            self._path,
-            (self.weight, self._rest, self._state(spans.stop)),
-            (d_case, d_non_case, d_jump),
-            spans[:3],
-            np.empty((4, self._size.shape[1])),
-            out,
-        )
+        weights = self.weight, self._heirs, self._multiplier(spans[2])
+        scratch, out = np.empty((4, self._size.shape[1])), np.empty(derivatives[0].shape)
+        passing_on.carry_back(self._path, weights, derivatives, spans, scratch, out)
         return out
 
-    def _state(self, split: int) -> Floats:
-        return np.asarray(self._states([split])[0])
+    def _multiplier(self, split: int) -> Floats:
+        return np.ascontiguousarray(self._after(np.array([split]))[0][:, 0])
 
-    def _states(self, splits: list[int]) -> Floats:
-        """Once each of these ascending numbers of subjects has left, a row for each score: its
-        tiers' multipliers, and then the share of all weight that is outside its first tier."""
-        known, table = self._at_horizons
-        first = bisect_left(known, splits[0])
-        if known[first : first + len(splits)] == splits:
-            return table[first : first + len(splits)]
-        table = np.empty((len(splits), *table.shape[1:]))
-        _replay(self._path, self._crossed, np.array(splits), table)
-        if not known:
-            self._at_horizons = splits, table
-        return table
+    def _after(self, splits: Array) -> tuple[Floats, Floats]:
+        """Once each of these rising numbers of subjects has left: the multipliers, by score, split
+        and group, and the share of all weight that has passed to another range of the score."""
+        wanted = splits.tolist()
+        first = bisect_left(self._splits, wanted[0])
+        known = slice(first, first + len(wanted))
+        if self._splits[known] == wanted:
+            return self._multipliers[:, known], self._crossed_by[:, known]
+        return self._replay(wanted)
 
-
-@kernel
-def _pass_weight_on(
-    path: Path, status: Array, weight: Floats, scratch: Floats, out: tuple[Floats, Floats, Floats]
-) -> None:
-    """Walk forward in time, and pass each censored subject's weight to the rest of its pool.
-
-    `rest` gets the weight that receives it: subject weights in a lone tier, and current weights in
-    a pool. For each entry of the pools, `crossed` gets the share of all weight that is by then
-    outside its first tier.
-    """
-    tiers, jumps, pools = path
-    at_exits, rests, crossed = out
-    n, multiplier, left, gained = len(weight), scratch[0], scratch[1], scratch[2]
-    for k in range(len(tiers)):
-        tier, jump, at_exit, rest = tiers[k], jumps[k], at_exits[k], rests[k]
-        for t in range(len(left)):
-            multiplier[t], left[t], gained[t] = 1.0, 0.0, 0.0
-        for back in range(n):
-            i = unsigned(n - 1 - back)
-            later = rest[i] = left[tier[i]]
-            left[tier[i]] = later + weight[i]
-        total = moved = 0.0
-        for t in range(len(left)):
-            total += left[t]
-
-        done = 0
-        for p in range(pools.shape[1]):
-            step, low, high = pools[k, p, 0], pools[k, p, 1], pools[k, p, 2]
-            for i in range(unsigned(done), step):
-                own, later = tier[i], rest[i]
-                lost = weight[i] * (status[i] == CENSORED)  # A branch would often be mispredicted.
-                rise = jump[i] = 1 + (lost / later if later > 0 else 0.0)
-                at_exit[i] = (weight[i] - lost) * multiplier[own]
-                multiplier[own], left[own] = multiplier[own] * rise, later
-            if step == n:
-                break
-            own, done, pool = tier[step], step + 1, 0.0
-            left[own], lost = rest[step], weight[step] * multiplier[own]
-            for t in range(low, high):
-                pool += left[t] * multiplier[t]
-            growth = lost / pool if pool > 0 else 0.0
-            for t in range(low, high):
-                before = abs(gained[t])
-                gained[t] += growth * (left[t] * multiplier[t] - pool * (t == own))
-                moved += abs(gained[t]) - before
-                multiplier[t] *= 1 + growth
-            at_exit[step], jump[step], rest[step] = 0.0, 1 + growth, pool
-            crossed[k, p] = moved / (2 * total)
-
-
-@kernel
-def _replay(path: Path, crossed: Floats, splits: Array, out: Floats) -> None:
-    """`ByScoreFit._states` at each of the ascending `splits`."""
-    tiers, jumps, pools = path
-    for k in range(len(tiers)):
-        tier, jump, done, p = tiers[k], jumps[k], 0, 0
-        for h in range(len(splits)):
-            multiplier = out[h, k]
-            for t in range(len(multiplier)):
-                multiplier[t] = out[h - 1, k, t] if h else 1.0
-            while True:
-                step = signed(pools[k, p, 0])
-                for i in range(unsigned(done), unsigned(step if step < splits[h] else splits[h])):
-                    multiplier[tier[i]] *= jump[i]
-                if step >= splits[h]:
-                    break
-                for t in range(pools[k, p, 1], pools[k, p, 2]):
-                    multiplier[t] *= jump[step]
-                done, p = step + 1, p + 1
-            done, multiplier[-1] = splits[h], crossed[k, p - 1] if p else 0.0
-
-
-@kernel
-def _positivity(
-    states: Floats, size: Floats, horizons: Floats, closes: Floats, out: Floats
-) -> None:
-    for k in range(len(size)):
-        for h in range(len(horizons)):
-            everyone = near_zero = zero = 0.0
-            for t in range(len(closes)):
-                observed = 1 / states[h, k, t] if horizons[h] < closes[t] else 0.0
-                everyone += size[k, t]
-                near_zero += size[k, t] * (observed < NEAR_ZERO)
-                zero += size[k, t] * (observed == 0)
-            everyone += everyone == 0
-            out[0, k, h], out[1, k, h] = near_zero / everyone, zero / everyone
-            out[2, k, h] = states[h, k, -1]
-
-
-@kernel
-def _unseen_variance(
-    status: Array, weight: Floats, splits: Array, size: Floats, strata: int, out: Floats
-) -> None:
-    """Each further pool uses up one subject at risk, to the extent that it is censored."""
-    later = censored = done = 0
-    for i in range(len(weight)):
-        later += weight[i] > 0
-    for h in range(len(splits)):
-        for j in range(unsigned(done), unsigned(splits[h])):
-            later -= weight[j] > 0
-            censored += (weight[j] > 0) & (status[j] == CENSORED)
-        done, at_risk = splits[h], later if later else 1
-        for k in range(len(size)):
-            pools = 0.0
-            for t in range(size.shape[1]):
-                pools += size[k, t] > 0
-            further = max(min(pools, at_risk / LEAST_AT_RISK) - strata, 0.0)
-            out[k, h] = further * censored / (censored + at_risk) / at_risk
-
-
-@kernel
-def _weigh_later(tier: Rows, weight: Floats, multiplier: Floats, split: int, out: Floats) -> None:
-    for k in range(len(out)):
-        for i in range(split):
-            out[k, i] = 0.0
-        for j in range(unsigned(split), unsigned(len(weight))):
-            out[k, j] = weight[j] * multiplier[k, tier[k, j]]
-
-
-@kernel
-def _carry_back(
-    path: Path,
-    weights: tuple[Floats, Floats, Floats],
-    derivatives: tuple[Floats, Floats, Floats],
-    spans: tuple[int, int, int],
-    scratch: Floats,
-    out: Floats,
-) -> None:
-    """The derivative through `_pass_weight_on`, with the tiers and joins held fixed.
-
-    Backwards in time, `stake` is the derivative in the log weight of all who remain in each tier.
-    A censored subject's derivative is its share of its pool's stake. Then, forwards, those who
-    received its weight give up as much, since their own weight diluted what it passed on.
-    `d_jump`, unless it is empty, adds to the stake at each step. Both ways, a plain loop takes the
-    steps in lone tiers, up to the next censoring in a pool.
-    """
-    tiers, jumps, pools = path
-    weight, rests, at_stop = weights
-    d_cases, d_non_cases, d_jump = derivatives
-    start, split, stop = spans
-    stake, event_free, left, multiplier = scratch[0], scratch[1], scratch[2], scratch[3]
-    n = unsigned(len(weight))
-    for row in range(len(out)):
-        k = row if len(tiers) > 1 else 0
-        tier, jump, pool, rest = tiers[k], jumps[k], pools[k], rests[k]
-        d_case, d_non_case, result = d_cases[row], d_non_cases[row], out[row]
-        for t in range(len(stake)):
-            stake[t] = event_free[t] = left[t] = 0.0
-            multiplier[t] = at_stop[k, t]
-        p = 0
-        while pool[p, 0] < stop:
-            p += 1
-        for i in range(unsigned(split), n):
-            event_free[tier[i]] += d_non_case[i]
-        for i in range(unsigned(stop), n if p else unsigned(0)):
-            left[tier[i]] += weight[i]
-
-        done = stop
-        for floor in (split, 0):  # Only censorings before the split raise the event-free.
-            competing = start <= floor < split
-            while done > floor:
-                step = signed(pool[p - 1, 0]) if p else -1
-                for back in range(done - (step + 1 if step >= floor else floor)):
-                    i = unsigned(done - 1 - back)
-                    own = tier[i]
-                    held = stake[own]
-                    result[i] = (held + d_jump[i] if len(d_jump) else held) * (1 - 1 / jump[i])
-                    stake[own] = held + (d_case[i] + d_non_case[i] if competing else d_case[i])
-                    if p:  # Only pools need `left` and `multiplier`.
-                        left[own] += weight[i]
-                if step < floor:
-                    break
-                done, p = step, p - 1
-                passed, shrink = d_jump[step] if len(d_jump) else 0.0, 1 / jump[step]
-                for t in range(pool[p, 1], pool[p, 2]):
-                    passed += stake[t]
-                passed = result[step] = passed * (1 - shrink)
-                per_weight = passed / rest[step] if rest[step] > 0 else 0.0
-                for t in range(pool[p, 1], pool[p, 2]):
-                    multiplier[t] *= shrink
-                    stake[t] -= per_weight * left[t] * multiplier[t]
-                stake[tier[step]] += passed
-                left[tier[step]] += weight[step]
-            done = floor
-            for t in range(len(stake)):
-                stake[t] += event_free[t]
-
-        given_up = stake
-        for t in range(len(stake)):
-            given_up[t], multiplier[t] = 0.0, 1.0
-        for p in range(len(pool)):
-            step = signed(pool[p, 0])
-            for i in range(unsigned(done), unsigned(step if step < stop else stop)):
-                own, passed = tier[i], result[i]
-                earlier = given_up[own]
-                result[i] = d_case[i] + passed - weight[i] * earlier
-                given_up[own] = earlier + (passed / rest[i] if rest[i] > 0 else 0.0)
-                if step < stop:
-                    multiplier[own] *= jump[i]
-            if step >= stop:
-                break
-            done, per_weight = step + 1, result[step] / rest[step] if rest[step] > 0 else 0.0
-            result[step] -= weight[step] * given_up[tier[step]]
-            for t in range(pool[p, 1], pool[p, 2]):
-                given_up[t] += per_weight * multiplier[t]
-                multiplier[t] *= jump[step]
-        for i in range(unsigned(start), unsigned(stop)):
-            result[i] += d_non_case[i]
-        for i in range(unsigned(stop), n):
-            result[i] = d_non_case[i] - weight[i] * given_up[tier[i]]
+    def _replay(self, splits: list[int]) -> tuple[Floats, Floats]:
+        scores, count = self._size.shape
+        out = np.empty((scores, len(splits), count)), np.empty((scores, len(splits)))
+        passing_on.replay(self._path, self._crossed, np.array(splits, np.intp), out)
+        return out

@@ -45,23 +45,26 @@ class Spans(NamedTuple):
 
 
 class Steps(NamedTuple):
-    """One score's weights at all times, for models under which whole tiers share a multiplier.
+    """One score's weights at all times, for models under which whole groups share a multiplier.
 
-    Each step (a row, or a step of the cohort's timeline) belongs to a tier, and multiplies by
-    `jump` the weights of that tier, of `reach[:, 0]` tiers below it and of `reach[:, 1]` above.
-    Stratum s has the tiers from `first[s]` up to `first[s + 1]`, in rising order of the score.
+    Each step (a row, or a step of the cohort's timeline) belongs to a `group`. It multiplies by
+    `jump` the weights of that group, and of as many groups `below` and `above` it. Stratum s has
+    the groups from `first[s]` up to `first[s + 1]`. Each `per_range` of them make up one range of
+    the score, in rising order.
     """
 
-    tier: Rows
+    group: Rows
     jump: Floats
-    reach: Array
+    below: Array
+    above: Array
     first: Array
+    per_range: int = 1
 
     @classmethod
     def of_strata(cls, jump: Floats, strata: Factor | None = None) -> "Steps":
-        tier = strata.codes.astype(np.uint32) if strata else np.zeros(len(jump), np.uint32)
-        first = np.arange(strata.count + 1 if strata else 2)
-        return cls(tier, jump, np.zeros((len(jump), 2), np.uint16), first)
+        group = strata.codes.astype(np.uint32) if strata else np.zeros(len(jump), np.uint32)
+        none = np.zeros(len(jump), np.uint16)
+        return cls(group, jump, none, none, np.arange(strata.count + 1 if strata else 2))
 
 
 class Tiers(NamedTuple):
@@ -93,6 +96,7 @@ class Fitted(ABC):
     """The weights of one cohort's subjects, in time order.
 
     Arrays of weights are shaped (1, subjects) if all scores share them, or else (scores, subjects).
+    Every fit must declare `marginal`, `fixed` and `refitted`.
 
     Attributes
     ----------
@@ -112,9 +116,9 @@ class Fitted(ABC):
     weight: Floats
     at_exit: Floats
     description: str
-    marginal = False
-    fixed = True
-    refitted = False
+    marginal: bool
+    fixed: bool
+    refitted: bool
     notes: tuple[Message, ...] = ()
 
     @abstractmethod
@@ -296,15 +300,9 @@ class Censoring(ABC):
 
     _strata: Any = None
 
-    # Until every model declares its traits.
-    _covariates: Any = None
-
-    @lazy
-    def _traits(self) -> Traits:
-        regresses = vars(type(self)).get("_regresses", False)
-        has = self._strata is not None or self._covariates is not None
-        uses = "together" if vars(self).get("_uses_scores") else "ignored"
-        return Traits(uses, "regression" if regresses else "trained", has, regresses, False, True)
+    @property
+    @abstractmethod
+    def _traits(self) -> Traits: ...
 
     @lazy
     def _uses_scores(self) -> bool:
@@ -313,14 +311,6 @@ class Censoring(ABC):
     @lazy
     def _weighs_each_score(self) -> bool:
         return self._traits.scores == "each"
-
-    @lazy
-    def _regresses(self) -> bool:
-        return self._traits.method == "regression"
-
-    @lazy
-    def _has_columns(self) -> bool:
-        return self._traits.columns
 
     def __repr__(self) -> str:
         shown = []
@@ -352,9 +342,8 @@ class Censoring(ABC):
         """Put the model's columns in the cohort's order, once for all its fits."""
 
 
-def refuse_delayed_entry(cohort: Cohort) -> None:
-    if cohort.entry is not None:
-        raise ValueError(NO_DELAYED_ENTRY)
+def within_strata(count: int) -> str:
+    return f" within {count:,} strata" if count > 1 else ""
 
 
 class Unweighted(Censoring):

@@ -23,11 +23,11 @@ from survroc._hazards.censoring import (
     InverseChance,
     Spans,
     Traits,
+    within_strata,
 )
 from survroc._hazards.cox_fit import ConvergenceError, CoxFit, each_once
 from survroc._hazards.elsewhere import FittedElsewhere, Pretrained, training_cohort
 from survroc._hazards.hazard_influence import hazard_gradient
-from survroc._hazards.kaplan_meier import within_strata
 from survroc._hazards.predictors import (
     OnPredictors,
     Predictors,
@@ -127,7 +127,7 @@ class CoxCensoring(OnPredictors):
 
 
 class CoxCensoringFit(InverseChance):
-    fixed = False
+    marginal = fixed = False
     refitted = True
 
     def __init__(
@@ -190,11 +190,11 @@ class CoxCensoringFit(InverseChance):
         # through the risk sets serves both, and no residuals of subjects × covariates are needed.
         d_jump /= at.denominator
         d_jump -= across_columns(at.means, d_gradient)
-        exposed = sets.exposed((d_jump * at.jump).T).T
+        exposed = sets.exposure(d_jump * at.jump)
         out = np.ascontiguousarray(across_columns(at.x, d_gradient))
         subjects = sets.observed, at.expected, at.at_risk
         _through_risk_sets(spans[:3], subjects, (d_case, d_non_case, exposed), d_risk, out)
-        for row, own in zip(out, sets.tie_mean(d_jump.T).T, strict=True):
+        for row, own in zip(out, sets.mean_of_tied(d_jump), strict=True):
             row[sets.failures] += sets.own_weight * own
         del exposed
         for column, carry_back in self._ranked:
@@ -304,7 +304,7 @@ class _Pretrained(Pretrained, OnPredictors):
     def __init__(
         self, model: CoxCensoring, fit: CoxCensoringFit, encoding: Encoding | None
     ) -> None:
-        super().__init__(model, fit.strata)
+        super().__init__(model, fit.cohort)
         self._covariates, self._fit, self._encoding = model._covariates, fit, encoding
 
     def _fitter(self, cohort: Cohort, stratum: Array) -> Fitter:

@@ -13,7 +13,7 @@ from survroc._data.fitting import current_settings, fit, name_of, unfitted, weig
 from survroc._data.models import FittedModel, predict
 from survroc._data.scores import Scores
 from survroc._data.surv import CENSORED, Surv
-from survroc._hazards.censoring import Fitter, InverseChance, refuse_delayed_entry
+from survroc._hazards.censoring import Fitter, InverseChance, Traits
 from survroc._hazards.predictors import OnPredictors, Predictors
 
 # G is kept at the horizons and at up to this many censoring times, which concordance reads.
@@ -40,9 +40,6 @@ class CrossFitted(OnPredictors):
     seed : int
     """
 
-    _regresses = True
-    _whole_follow_up = False
-
     def __init__(
         self,
         estimator: Any,
@@ -53,14 +50,24 @@ class CrossFitted(OnPredictors):
         seed: int = 0,
     ) -> None:
         self._covariates = covariates
-        self._uses_scores = columns.flag(include_scores, "include_scores")
+        self._include_scores = columns.flag(include_scores, "include_scores")
         self._folds = columns.whole_number(folds, "folds", 2)
         self._seed = columns.whole_number(seed, "seed", 0)
-        self._model = unfitted(estimator, self._seed, "estimator")
+        self._estimator = unfitted(estimator, self._seed, "estimator")
         self._settings = current_settings()
 
+    @property
+    def _traits(self) -> Traits:
+        return Traits(
+            "together" if self._include_scores else "ignored",
+            "regression",
+            columns=self._covariates is not None,
+            landmarks=True,
+            delayed_entry=False,
+            any_time=True,
+        )
+
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
-        refuse_delayed_entry(cohort)
         predictors = self._predictors.of(cohort)
         unit = cohort.cluster.codes if cohort.cluster else np.arange(cohort.size)
         fold = np.random.default_rng(self._seed).permutation(unit.max() + 1)[unit] % self._folds
@@ -68,7 +75,8 @@ class CrossFitted(OnPredictors):
 
 
 class _CrossFit(InverseChance):
-    refitted = True
+    marginal = False
+    fixed = refitted = True
 
     def __init__(
         self,
@@ -82,7 +90,7 @@ class _CrossFit(InverseChance):
     ) -> None:
         x, _ = predictors.beside(scores, weight)
         self.cohort, self.weight = cohort, weight
-        name = name_of(given._model)
+        name = name_of(given._estimator)
         self.description = f"{name}, cross-fitted in {fold.max() + 1} folds"
         censored = cohort.status == CENSORED
         self._censorings = np.unique(cohort.time[censored])
@@ -102,7 +110,7 @@ class _CrossFit(InverseChance):
                 continue
             test = np.flatnonzero(fold == held_out)
             with given._settings():
-                model = _fitted(given._model, x[train], outcome[train], weight[train])
+                model = _fitted(given._estimator, x[train], outcome[train], weight[train])
                 for rows in np.array_split(test, 1 + len(test) // _ROWS_PER_PREDICTION):
                     self._fill(rows, before[rows], model, x[rows], name)
 

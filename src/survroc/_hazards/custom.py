@@ -73,6 +73,8 @@ class CensoringProbabilities(Censoring):
 
 class _Precomputed(InverseChance):
     description = "precomputed probabilities"
+    marginal = refitted = False
+    fixed = True
 
     def __init__(
         self,
@@ -102,12 +104,16 @@ class _UsersModel(Censoring):
     def __init__(self, model: CensoringModel) -> None:
         self._model = deepcopy(model)
 
+    def __repr__(self) -> str:
+        return repr(self._model)
+
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
         return partial(_UsersFit, self._model, cohort)
 
 
 class _UsersFit(InverseChance):
-    refitted = True
+    marginal = False
+    fixed = refitted = True
 
     def __init__(
         self, model: CensoringModel, cohort: Cohort, scores: Scores, weight: Floats

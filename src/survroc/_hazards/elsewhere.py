@@ -6,10 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from survroc._base.messages import Message
 from survroc._base.types import Array, Floats
 from survroc._data.cohort import Cohort
 from survroc._data.covariates import recode
-from survroc._data.factor import Factor, Strata
+from survroc._data.curves import unit_ratio
+from survroc._data.factor import Factor
 from survroc._data.scores import Scores
 from survroc._data.subjects import Subjects
 from survroc._hazards.censoring import (
@@ -29,8 +31,8 @@ class Pretrained(Censoring):
 
     _stratum: Array
 
-    def __init__(self, model: Censoring, in_training: Strata) -> None:
-        self._model, self._strata, self._in_training = model, model._strata, in_training
+    def __init__(self, model: Censoring, training: Cohort) -> None:
+        self._model, self._strata, self._training = model, model._strata, training
 
     def __repr__(self) -> str:
         return f"{self._model!r}.fitted_on(...)"
@@ -41,7 +43,14 @@ class Pretrained(Censoring):
 
     def _read(self, subjects: Subjects) -> Self:
         read = super()._read(subjects)
-        read._stratum = _stratum_in_training(read._strata, self._in_training)
+        theirs, ours = self._training.surv.unit, subjects.surv.unit
+        if unit_ratio(theirs, ours, "censoring") != 1:
+            text = (
+                "The {@censoring} model was fitted on times in {theirs}, and the outcome is in "
+                "{ours}. Give `fitted_on` its times in {ours} too."
+            )
+            raise ValueError(Message("censoring_in_other_unit", text, theirs=theirs, ours=ours))
+        read._stratum = _stratum_in_training(read._strata, self._training.strata)
         return read
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
@@ -55,6 +64,9 @@ class Pretrained(Censoring):
 
 class FittedElsewhere(InverseChance):
     """`predict` gives G for the cohort's subjects, at one time for each or at one for all."""
+
+    fixed = True
+    refitted = False
 
     def __init__(
         self,
@@ -97,11 +109,11 @@ def training_cohort(surv: Any, weights: Any, strata: Any) -> Cohort:
     return cohort
 
 
-def _stratum_in_training(strata: Factor | None, training: Strata) -> Array:
+def _stratum_in_training(strata: Factor | None, training: Factor | None) -> Array:
     """Each subject's stratum, numbered as in the training data. One value may stand for all."""
-    if strata and training.factor:
-        codes = recode(strata.codes, list(strata.levels), list(training.factor.levels), "strata")
+    if strata and training:
+        codes = recode(strata.codes, list(strata.levels), list(training.levels), "strata")
         return codes if training.count > 1 else codes[:1]
-    if strata or training.factor:
+    if strata or training:
         raise ValueError("Give `strata` both to the model and to `fitted_on`, or to neither.")
-    return training.codes
+    return np.zeros(1, np.intp)

@@ -20,8 +20,9 @@ from survroc._hazards.censoring import (
     Steps,
     Tiers,
     Traits,
+    within_strata,
 )
-from survroc._hazards.delayed_entry import EntryPlan
+from survroc._hazards.delayed_entry import Entries
 from survroc._hazards.elsewhere import FittedElsewhere, Pretrained, training_cohort
 from survroc._hazards.hazard_influence import hazard_gradient, hazard_influence
 
@@ -65,11 +66,9 @@ class KaplanMeier(Censoring):
         return _Pretrained(self, fit)
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
-        strata = Strata(cohort.size, cohort.strata)
-        if cohort.entry is None:
-            return partial(_fit, cohort, strata)
-        description = f"Kaplan–Meier{within_strata(strata.count)}"
-        return EntryPlan(cohort, np.arange(strata.count + 1), description).by_stratum
+        if cohort.entry is not None:
+            return Entries(cohort).by_stratum
+        return partial(_fit, cohort, Strata(cohort.size, cohort.strata))
 
 
 def _fit(cohort: Cohort, strata: Strata, scores: Scores, weight: Floats) -> Fitted:
@@ -85,16 +84,6 @@ def product_limit(leaving: Floats, staying: Floats, strata: Strata | None = None
     strata, curve = strata or Strata(len(leaving)), np.empty(len(leaving))
     _multiply_out(strata.rows, strata.starts, leaving, staying, curve)
     return curve
-
-
-def event_weights(status: Array) -> Floats:
-    """1 / G(U−) of unweighted subjects in time order, and 0 for those who are censored."""
-    observed = product_limit(1.0 * (status == CENSORED), np.arange(len(status) - 1.0, -1, -1))
-    return np.divide(1, observed, out=np.zeros(len(status)), where=status != CENSORED)
-
-
-def within_strata(count: int) -> str:
-    return f" within {count:,} strata" if count > 1 else ""
 
 
 class KaplanMeierFit(InverseChance):
@@ -189,7 +178,7 @@ def _product_limit_jumps(
 
 class _Pretrained(Pretrained):
     def __init__(self, model: KaplanMeier, fit: KaplanMeierFit) -> None:
-        super().__init__(model, fit.strata)
+        super().__init__(model, fit.cohort)
         self._fit = fit
 
     def _fitter(self, cohort: Cohort, stratum: Array) -> Fitter:

@@ -1,8 +1,20 @@
-"""The weight of the later steps that rank below each step, from a tree over the ranks of each lane.
+"""For each subject, the weight of the later subjects who rank below it, in O(n log n).
 
-Each child of a node holds the weight under its lower siblings. So a count reads one value a level,
-and a new step adds one short vector. Each level has its own pass through time: it then has the
-CPU's cache to itself, and the loop is short enough for its misses to overlap.
+Going back in time, each subject first reads the weight below its rank, and then adds its own. To
+make both quick, a rank is written in digits, and a tree has a level for each digit. A rank is lower
+than r if it first differs from r at some level, by a smaller digit. So each node keeps, for each
+digit, the weight added under smaller digits, and a reading is the sum of one entry for each level.
+
+In base 4, add weight 1 at the ranks 2, 9 and 11, which are 02, 21 and 23:
+
+    first digit      0  1  2  3        second digit after a 2      0  1  2  3
+    weight below     0  1  1  3                                    0  ½  1  1½
+
+The last level also gives half of a weight to its own rank, so that ties count ½. Rank 10 is 22, and
+reads 1 + 1 = 2. Rank 9 reads 1 + ½.
+
+The base is up to 32, as the CPU adds so short a vector at once. Each level has its own pass through
+time, and so has the CPU's cache to itself.
 """
 
 import math
@@ -13,57 +25,57 @@ from typing import NamedTuple
 
 import numpy as np
 
-from survroc._base.compiled import summing_kernel
+from survroc._base.compiled import summing_kernel, unsigned
 from survroc._base.threads import thread_count, thread_map
 from survroc._base.types import Array, Flags, Floats, Rows
 
 _MOST_BITS = 5
-_CACHE_LINE = 64
 _THREADS_FROM_STEPS = 150_000
 
-# Each step's rank, `home` and `lanes`, and whether it is an event tied with the one before.
+# The arguments of `RankTrees`: `rank`, `adds_to`, `reads` and `tied`.
 _Steps = tuple[Rows, Rows, Rows, Flags]
-# Rank r of lane b is at `(offset[b] + r) >> shift` of the level. Last is the size of a node.
+# A level's `offset`, `shift` and `base`. Rank r of tree t is at `(offset[t] + r) >> shift`.
 _Level = tuple[Array, int, int]
 
 
-class Lanes(NamedTuple):
-    """Lane b has `width[b]` ranks from `first_rank[b]` on, and belongs to the rising `turn[b]`."""
+class Trees(NamedTuple):
+    """Tree t holds `width[t]` ranks from `first_rank[t]` on. `reading[t]` rises with t."""
 
-    turn: Array
+    reading: Array
     first_rank: Array
     width: Array
 
 
 class RankTrees:
-    """A step adds its weight to the lane `home`, and in turn k looks into the lane `lanes[k]`.
+    """Step i adds its weight to the tree `adds_to[i]`. Its k-th reading is of `reads[k, i]`.
 
-    Ties in rank count ½, and a run of `tied` steps do not count each other.
+    `tied` flags an event at the time of the one before. Such steps do not count each other.
     """
 
-    def __init__(self, steps: _Steps, lanes: Lanes, threads: int) -> None:
-        needed = max(1, int(lanes.width.max() - 1).bit_length())
+    def __init__(self, steps: _Steps, trees: Trees, threads: int) -> None:
+        needed = max(1, int(trees.width.max() - 1).bit_length())
         bits = math.ceil(needed / math.ceil(needed / _MOST_BITS))
         shifts = range(0, needed, bits)
         under_node = 1 << (np.array(shifts)[:, None] + bits)
-        padded = lanes.width + -lanes.width % under_node
+        padded = trees.width + -trees.width % under_node
         start = padded.cumsum(axis=1) - padded
-        # The turns use the same memory one after another, so that it stays in the cache.
-        start -= start.take(lanes.turn.searchsorted(lanes.turn), axis=1)
+        # The readings use the same memory one after another, so that it stays in the cache.
+        start -= start.take(trees.reading.searchsorted(trees.reading), axis=1)
         self._sizes = (start + padded).max(axis=1) >> shifts
         self._levels = [
             (offset, shift, 1 << bits)
-            for offset, shift in zip(start - lanes.first_rank, shifts, strict=True)
+            for offset, shift in zip(start - trees.first_rank, shifts, strict=True)
         ]
         self._steps, self._threads = steps, threads
 
     def below(self, weight: Floats) -> Floats:
-        """The later weight that ranks below each step, shaped (turns, steps)."""
-        return self._over_levels(_add_later_below, weight, self._steps[2].shape)
+        """The later weight that ranks below each step, shaped (readings, steps)."""
+        _, _, reads, _ = self._steps
+        return self._over_levels(_add_later_below, weight, reads.shape)
 
     def above(self, weight: Floats) -> Floats:
-        """The transpose of `below`: the earlier weight that ranks above each step, in its home."""
-        return self._over_levels(_add_earlier_above, weight, self._steps[0].shape)
+        """The transpose of `below`: the weight of the earlier readings that counted each step."""
+        return self._over_levels(_add_earlier_above, weight, weight.shape[1:])
 
     def _over_levels(
         self, add: Callable[..., None], weight: Floats, shape: tuple[int, ...]
@@ -74,8 +86,7 @@ class RankTrees:
         def share(first: int) -> Floats:
             out = np.full(shape, 0.0)  # Adding to `np.zeros` would fault each page twice.
             for level in range(first, len(self._levels), shares):
-                tree = _aligned_empty(self._sizes[level])
-                add(self._steps, self._levels[level], tree, weight, out)
+                add(self._steps, self._levels[level], np.empty(self._sizes[level]), weight, out)
             return out
 
         # In a worker, such as a bootstrap's, no core is free.
@@ -83,53 +94,48 @@ class RankTrees:
         return reduce(iadd, thread_map(share, range(shares), threads))
 
 
-def _aligned_empty(size: int) -> Floats:
-    """Vectors that straddle two cache lines are slower to add to."""
-    spare = np.empty(size + _CACHE_LINE)
-    return spare[-spare.ctypes.data % _CACHE_LINE // spare.itemsize :][:size]
-
-
 @summing_kernel
 def _add_later_below(
-    steps: _Steps, level: _Level, tree: Floats, weight: Floats, out: Floats
+    steps: _Steps, level: _Level, nodes: Floats, weight: Floats, out: Floats
 ) -> None:
-    rank, home, lanes, tied = steps
-    offset, shift, children = level[0], level[1], np.uint64(level[2])
-    for k in range(len(lanes)):
-        for place in range(len(tree)):
-            tree[place] = 0
-        stop = np.uint64(len(rank))
+    (rank, adds_to, reads, tied), (offset, shift, base) = steps, level
+    digits = unsigned(base)
+    for k in range(len(reads)):
+        for place in range(len(nodes)):
+            nodes[place] = 0
+        added = unsigned(len(rank))  # The steps from here on are in the trees.
         for back in range(len(rank)):
-            i = np.uint64(len(rank) - 1 - back)
-            out[k, i] += tree[np.uint64((offset[lanes[k, i]] + rank[i]) >> shift)]
-            while stop > i and not tied[i]:
-                j = stop = stop - np.uint64(1)
-                if home[j] == lanes[k, j]:
-                    own, added = np.uint64((offset[home[j]] + rank[j]) >> shift), weight[j]
-                    child = own & (children - np.uint64(1))
-                    for c in range(children):
-                        tree[own - child + c] += added if c > child else 0.0
+            i = unsigned(len(rank) - 1 - back)
+            out[k, i] += nodes[unsigned((offset[reads[k, i]] + rank[i]) >> shift)]
+            while added > i and not tied[i]:
+                j = added = added - unsigned(1)
+                if adds_to[j] == reads[k, j]:
+                    own, w = unsigned((offset[adds_to[j]] + rank[j]) >> shift), weight[j]
+                    digit = own & (digits - unsigned(1))
+                    for d in range(digits):
+                        nodes[own - digit + d] += w if d > digit else 0.0
                     if shift == 0:
-                        tree[own] += added / 2
+                        nodes[own] += w / 2
 
 
 @summing_kernel
 def _add_earlier_above(
-    steps: _Steps, level: _Level, tree: Floats, weight: Floats, out: Floats
+    steps: _Steps, level: _Level, nodes: Floats, weight: Floats, out: Floats
 ) -> None:
-    rank, home, lanes, tied = steps
-    offset, shift, children = level[0], level[1], np.uint64(level[2])
-    for k in range(len(lanes)):
-        for place in range(len(tree)):
-            tree[place] = 0
-        j = np.uint64(0)
-        for i in range(np.uint64(len(rank))):
+    """Forwards in time, each reading adds where it read, and each step sums where it added."""
+    (rank, adds_to, reads, tied), (offset, shift, base) = steps, level
+    digits = unsigned(base)
+    for k in range(len(reads)):
+        for place in range(len(nodes)):
+            nodes[place] = 0
+        j = unsigned(0)
+        for i in range(unsigned(len(rank))):
             while j < i and not tied[i]:
-                tree[np.uint64((offset[lanes[k, j]] + rank[j]) >> shift)] += weight[k, j]
-                j += np.uint64(1)
-            if home[i] == lanes[k, i]:
-                own, total = np.uint64((offset[home[i]] + rank[i]) >> shift), 0.0
-                child = own & (children - np.uint64(1))
-                for c in range(children):
-                    total += tree[own - child + c] if c > child else 0.0
-                out[i] += total + (tree[own] / 2 if shift == 0 else 0.0)
+                nodes[unsigned((offset[reads[k, j]] + rank[j]) >> shift)] += weight[k, j]
+                j += unsigned(1)
+            if adds_to[i] == reads[k, i]:
+                own, total = unsigned((offset[adds_to[i]] + rank[i]) >> shift), 0.0
+                digit = own & (digits - unsigned(1))
+                for d in range(digits):
+                    total += nodes[own - digit + d] if d > digit else 0.0
+                out[i] += total + (nodes[own] / 2 if shift == 0 else 0.0)

@@ -1,9 +1,31 @@
-"""Weighted counts of the pairs that each event forms with its risk set.
+"""Weighted counts of the pairs that each event forms with its *partners*, who outlast it.
 
-Only within a censoring stratum do the tiers of the weights follow the order of the score. So each
-stratum of a part has a *track*: the part's ranks, cut into a *lane* for each tier. A partner lies
-in one lane, and an event falls in one lane of each of its part's tracks. A lane below the event's
-counts whole, at its tier's multiplier. Within the event's own, `RankTrees` gives the weight below.
+Event i has the weight eᵢ. At its time t, partner j has the weight wⱼ m(t), where m is the
+multiplier of j's censoring group. So the counts are
+
+    comparable = Σᵢ eᵢ Σⱼ wⱼ m(t)        concordant = the same, over the j who rank below i.
+
+The multipliers change at every censoring, so no one tree of ranks can hold the weights. But the
+groups are ranges of the score. With Y the sum of w over a group's partners, a group below the
+event's counts whole, as m Y. Only the event's own range needs a tree, and there m is common to all.
+
+For example, take the ranges {1, 2, 3} and {4, 5, 6} of the score, and w = 1. The score 2 has been
+censored, which made m = 3/2 in the lower range. An event with the score 5 now has the partners
+1, 3, 4 and 6. The lower range counts 3/2 × 2, and the tree finds one below 5, which counts 1 × 1.
+So 4 of its 5 pairs are concordant.
+
+Three things add to this:
+
+- Subjects are compared only within a fold or a `within` stratum, here called a *part*. Each part
+  has its own Y and trees, but the parts share the multipliers.
+- Each censoring stratum cuts the score in its own way. So an event takes one *reading* for each
+  stratum of its part, and adds them up.
+- Where a range is split into several groups, its tree has their mean multiplier, Σ m Y / Σ Y. An
+  exact count would take a tree for each group. The mean keeps the range's total weight, and only
+  moves a little of it between the concordant and discordant pairs of nearly equal scores.
+
+The counts are linear in each e, w and m. So the derivative in the log of any of them is the count
+over just those pairs that hold it. `_count_events` gives it for e and w, and `_jumps` for m.
 """
 
 from typing import NamedTuple
@@ -11,16 +33,25 @@ from typing import NamedTuple
 import numpy as np
 
 from survroc._base import limits
-from survroc._base.compiled import summing_kernel
+from survroc._base.compiled import summing_kernel, unsigned
 from survroc._base.types import Array, Flags, Floats, Rows
 from survroc._data.factor import Factor
 from survroc._hazards.censoring import Steps
-from survroc._measures.rank_trees import Lanes, RankTrees
+from survroc._measures.rank_trees import RankTrees, Trees
 
-# For each step: its part, `home` and `lanes`, its weight as an event and as a partner, and whether
-# it is an event tied with the one before.
+_EMPTY = 1e-10
+# The fields that a reading in a split range keeps: the share of Y that is below the event, and the
+# mean multiplier.
+_SHARE_BELOW, _MEAN = range(2)
+
+# For each step: its part, the place of its Y, the tree of each of its readings, its weight as an
+# event and as a partner, and whether it is an event tied with the one before.
 _Steps = tuple[Rows, Rows, Rows, Floats, Floats, Flags]
-_Path = tuple[Rows, Floats, Array]
+# By reading and part: the stratum's first tree, its number of groups, and its first group. Then the
+# number of groups in a range. Tree t has the Y from t times that number on.
+_Layout = tuple[Array, Array, Array, int]
+# `group`, `jump`, `below` and `above` of `Steps`.
+_Path = tuple[Rows, Floats, Array, Array]
 
 
 class Ranked(NamedTuple):
@@ -46,221 +77,245 @@ class RiskSetPairs:
         steps: Steps,
         threads: int = 1,
     ) -> None:
-        self._tracks, layout, home, lanes = _lay_out(ranked, partner, steps)
-        self._trees = RankTrees((ranked.rank, home, lanes, tied), layout, threads)
-        self._steps: _Steps = (ranked.part, home, lanes, event, partner, tied)
-        self._lanes = len(layout.width)
-        self._path: _Path = (steps.tier, steps.jump, steps.reach)
+        layout, trees, adds_to, reads = _lay_out(ranked, partner, steps)
+        self._trees = RankTrees((ranked.rank, adds_to, reads, tied), trees, threads)
+        size = steps.per_range
+        place = adds_to * size + steps.group % size if size > 1 else adds_to
+        self._partner, self._places, path = partner, len(trees.width) * size, steps[:4]
+        self._given = (ranked.part, place, reads, event, partner, tied), layout, path
         self._last_multiplier = np.ones(steps.first[-1])
-        _take_all_steps(self._path, self._last_multiplier)
+        _take_all_steps(path, self._last_multiplier)
         self._below = self._trees.below(partner)
         self.sums = np.zeros((2, len(ranked.bounds) - 1))
         # For each event: its partners below it, and all of them.
         self._counts = np.zeros((2, len(event)))
-        state = np.zeros(self._lanes), self._last_multiplier.copy()
-        _count_partners(*self._layout, state, self._below, self._counts, self.sums)
+        state = np.zeros(self._places), self._last_multiplier.copy()
+        self._split = np.zeros((2, *self._below.shape) if size > 1 else (2, 0, 0))
+        out = self._counts, self.sums, self._split
+        _count_partners(*self._given, state, self._below, out)
 
     def derivatives(self, centre: Floats, per_pair: Floats) -> tuple[Floats, Floats]:
         """Of Σ parts of per_pair × (concordant − centre × all), in the log weights of the events
         and of the partners, with the multipliers held fixed."""
         as_event, as_partner = np.zeros(self._counts.shape)
-        in_own_lanes = np.zeros(self._below.shape)
-        out = as_event, as_partner, in_own_lanes
-        state = np.zeros(self._lanes), np.ones(len(self._last_multiplier))
-        _count_events(*self._layout, state, self._counts, (centre.copy(), per_pair), out)
-        as_partner += self._trees.above(in_own_lanes)
-        as_partner *= self._steps[4]
+        for_trees = np.zeros(self._below.shape)
+        state = np.zeros(self._places), np.ones(len(self._last_multiplier))
+        counted, out = (self._counts, self._split), (as_event, as_partner, for_trees)
+        _count_events(*self._given, state, counted, (centre.copy(), per_pair), out)
+        as_partner += self._trees.above(for_trees)
+        as_partner *= self._partner
         return as_event, as_partner
 
     def in_jumps(self, centre: Floats, per_pair: Floats, at_exit: Floats) -> Floats:
         """The same in each step's log jump, given the derivatives in the weights at exit."""
         multiplier, out = self._last_multiplier.copy(), np.zeros(len(at_exit))
-        state = np.zeros(len(multiplier)), np.zeros(self._lanes), multiplier
-        _stakes(*self._layout, state, self._below, (centre.copy(), per_pair), at_exit, out)
+        state = np.zeros(len(multiplier)), np.zeros(self._places), multiplier
+        counted = self._below, self._split
+        _jumps(*self._given, state, counted, (centre.copy(), per_pair), at_exit, out)
         return out
 
-    @property
-    def _layout(self) -> tuple[_Steps, Array, _Path]:
-        return self._steps, self._tracks, self._path
 
+def _lay_out(ranked: Ranked, partner: Floats, steps: Steps) -> tuple[_Layout, Trees, Rows, Rows]:
+    """There is a tree for each reading, part and range. Also gives the tree that each step adds to,
+    and the one that it reads in each reading."""
+    (rank, part, bounds), size = ranked, steps.per_range
+    stratum, own_reading = _readings(ranked, steps)
+    (readings, parts), ranks = stratum.shape, bounds[-1]
+    first_group, groups = steps.first[stratum], np.diff(steps.first)[stratum]
+    count = groups // size
+    first_tree = count.cumsum().reshape(count.shape) - count
+    reading, part_of_tree = np.divmod(np.arange(count.size).repeat(count.ravel()), parts)
+    in_ranges = count.max() > 1
 
-def _lay_out(ranked: Ranked, partner: Floats, steps: Steps) -> tuple[Array, Lanes, Rows, Rows]:
-    """The tracks, the lanes, each step's home, and its lane in each turn.
-
-    `tracks[turn, part]` holds a track's first lane, its number of lanes and its first tier.
-    """
-    rank, part, bounds = ranked
-    stratum, turn = _take_turns(ranked, steps)
-    (turns, parts), ranks = stratum.shape, bounds[-1]
-    first_tier, count = steps.first[stratum], steps.first[stratum + 1] - steps.first[stratum]
-    first_lane = count.cumsum().reshape(count.shape) - count
-    turn_of_lane, part_of_lane = np.divmod(np.arange(count.size).repeat(count.ravel()), parts)
-    tiered = count.max() > 1
-
-    first_rank = bounds[part_of_lane + 1]
-    if tiered:
-        own = (first_lane - first_tier)[turn, part] + steps.tier
+    # A tree starts at its lowest partner, and the first of a part at the part's lowest rank.
+    first_rank = bounds[part_of_tree + 1]
+    if in_ranges:
+        own = (first_tree - first_group // size)[own_reading, part] + steps.group // size
         chosen = slice(None) if partner.all() else partner != 0
         np.minimum.at(first_rank, own[chosen], rank[chosen].astype(np.intp))
-    first_rank[first_lane] = bounds[:-1]
-    # With the turns laid end to end, a lane without partners starts where the next one does.
-    start = np.minimum.accumulate((turn_of_lane * ranks + first_rank)[::-1])[::-1]
-    width = np.append(start[1:], turns * ranks) - start
+    first_rank[first_tree] = bounds[:-1]
+    # With the readings laid end to end, a tree without partners starts where the next one does.
+    start = np.minimum.accumulate((reading * ranks + first_rank)[::-1])[::-1]
+    width = np.append(start[1:], readings * ranks) - start
 
-    lane = np.arange(len(width), dtype=np.uint32)
-    if tiered:
-        lanes = lane.repeat(width).reshape(turns, ranks).take(rank, axis=1)
+    tree = np.arange(len(width), dtype=np.uint32)
+    if in_ranges:
+        reads = tree.repeat(width).reshape(readings, ranks).take(rank, axis=1)
     else:
-        lanes = lane[::parts, None] + part
-    home = lanes.take(turn * len(rank) + np.arange(len(rank))) if turns > 1 else lanes[0]
-    tracks = np.array([first_lane, count, first_tier], np.uint64).transpose(1, 2, 0).copy()
-    return tracks, Lanes(turn_of_lane, start - turn_of_lane * ranks, width), home, lanes
+        reads = tree[::parts, None] + part
+    adds_to = reads[own_reading, np.arange(len(rank))] if readings > 1 else reads[0]
+    layout = first_tree.astype(np.uint64), groups.astype(np.uint64), first_group.astype(np.uint64)
+    return (*layout, size), Trees(reading, start - reading * ranks, width), adds_to, reads
 
 
-def _take_turns(ranked: Ranked, steps: Steps) -> tuple[Array, Array | int]:
-    """Number each part's strata from 0. Gives `stratum[turn, part]`, and each step's own turn."""
+def _readings(ranked: Ranked, steps: Steps) -> tuple[Array, Array | int]:
+    """Number each part's strata from 0. Gives `stratum[reading, part]`, and each step's number."""
     strata, parts = len(steps.first) - 1, len(ranked.bounds) - 1
     if strata == 1:
         return np.zeros((1, parts), np.intp), 0
-    stratum = np.arange(strata).repeat(np.diff(steps.first)).take(steps.tier)
-    track = Factor.of_codes(ranked.part * np.intp(strata) + stratum, parts * strata)
-    part_of_track, stratum_of_track = np.divmod(track.levels, strata)
-    turn = np.arange(track.count) - part_of_track.searchsorted(part_of_track)
-    turns = int(turn.max()) + 1
-    limits.STRATIFIED_PAIRS.check(turns * len(stratum))
-    chosen = np.zeros((turns, parts), np.intp)  # A part with fewer has tracks without partners.
-    chosen[turn, part_of_track] = stratum_of_track
-    return chosen, turn.take(track.codes)
+    stratum = np.arange(strata).repeat(np.diff(steps.first)).take(steps.group)
+    both = Factor.of_codes(ranked.part * np.intp(strata) + stratum, parts * strata)
+    its_part, its_stratum = np.divmod(both.levels, strata)
+    reading = np.arange(both.count) - its_part.searchsorted(its_part)
+    readings = int(reading.max()) + 1
+    limits.STRATIFIED_PAIRS.check(readings * len(stratum))
+    chosen = np.zeros((readings, parts), np.intp)  # A part with fewer strata reads empty trees.
+    chosen[reading, its_part] = its_stratum
+    return chosen, reading.take(both.codes)
 
 
 @summing_kernel
 def _take_all_steps(path: _Path, multiplier: Floats) -> None:
-    tier, jump, reach = path
+    group, jump, below, above = path
     for i in range(len(jump)):
-        _scale(multiplier, tier[i], reach[i, 0], reach[i, 1], jump[i])
+        _scale(multiplier, group[i], below[i], above[i], jump[i])
 
 
 @summing_kernel
-def _scale(multiplier: Floats, tier: int, below: int, above: int, jump: float) -> None:
+def _scale(multiplier: Floats, group: int, below: int, above: int, jump: float) -> None:
     if below + above == 0:
-        multiplier[tier] *= jump
+        multiplier[group] *= jump
     elif jump != 1:
-        for t in range(np.uint64(tier - below), np.uint64(tier + above + 1)):
-            multiplier[t] *= jump
+        for g in range(unsigned(group - below), unsigned(group + above + 1)):
+            multiplier[g] *= jump
 
 
 @summing_kernel
 def _count_partners(
     steps: _Steps,
-    tracks: Array,
+    layout: _Layout,
     path: _Path,
     state: tuple[Floats, Floats],
-    below: Floats,
-    counts: Floats,
-    sums: Floats,
+    in_tree: Floats,
+    out: tuple[Floats, Floats, Floats],
 ) -> None:
     """Backwards in time, so that risk sets only grow. Tied events do not count each other."""
-    part, home, lanes, event, partner, tied = steps
-    tier, jump, reach = path
-    in_lane, multiplier = state
-    stop = np.uint64(len(part))
+    part, place, reads, event, partner, tied = steps
+    (first_tree, groups, first_group, per_range), (group, jump, below, above) = layout, path
+    (at_risk, multiplier), (counts, sums, split) = state, out
+    added, size = unsigned(len(part)), unsigned(per_range)
     for back in range(len(part)):
-        i = np.uint64(len(part) - 1 - back)
+        i = unsigned(len(part) - 1 - back)
         if jump[i] != 1:
-            _scale(multiplier, tier[i], reach[i, 0], reach[i, 1], 1 / jump[i])
+            _scale(multiplier, group[i], below[i], above[i], 1 / jump[i])
         if event[i] > 0:
             p, lower, every = part[i], 0.0, 0.0
-            for k in range(len(tracks)):
-                lane, count, first_tier = tracks[k, p, 0], tracks[k, p, 1], tracks[k, p, 2]
-                own = lanes[k, i] - lane
-                for t in range(count):
-                    weight = in_lane[lane + t] * multiplier[first_tier + t]
-                    lower += weight if t < own else 0.0
+            for k in range(len(reads)):
+                y, m = first_tree[k, p] * size, first_group[k, p]
+                own = reads[k, i] * size - y
+                for g in range(groups[k, p]):
+                    weight = at_risk[y + g] * multiplier[m + g]
+                    lower += weight if g < own else 0.0
                     every += weight
-                lower += below[k, i] * multiplier[first_tier + own]
+                mean = multiplier[m + own]
+                if size > 1:
+                    plain = weighted = 0.0
+                    for g in range(own, own + size):
+                        plain += at_risk[y + g]
+                        weighted += at_risk[y + g] * multiplier[m + g]
+                    # Under delayed entry, the sums of an empty range can be left as rounding.
+                    if plain > _EMPTY * event[i]:
+                        split[_SHARE_BELOW, k, i], mean = in_tree[k, i] / plain, weighted / plain
+                    split[_MEAN, k, i] = mean
+                lower += in_tree[k, i] * mean
             counts[0, i], counts[1, i] = lower, every
             sums[0, p] += event[i] * lower
             sums[1, p] += event[i] * every
-        while stop > i and not tied[i]:
-            stop -= np.uint64(1)
-            in_lane[home[stop]] += partner[stop]
+        while added > i and not tied[i]:
+            added -= unsigned(1)
+            at_risk[place[added]] += partner[added]
 
 
 @summing_kernel
 def _count_events(
     steps: _Steps,
-    tracks: Array,
+    layout: _Layout,
     path: _Path,
     state: tuple[Floats, Floats],
-    counts: Floats,
+    counted: tuple[Floats, Floats],
     slopes: tuple[Floats, Floats],
     out: tuple[Floats, Floats, Floats],
 ) -> None:
-    """Forwards in time: each partner against the events that it has outlasted.
+    """Forwards in time, `accrued` is what the events so far give to a partner in each group.
 
-    Here no event outranks its own lanes. `in_own_lanes` gets its weight in each, for the trees.
+    That counts every pair within the event's own range as discordant. `for_trees` gets the event's
+    weight there, from which the trees add the concordant pairs.
     """
-    part, home, lanes, event, _, tied = steps
-    tier, jump, reach = path
-    accrued, multiplier = state
-    centre, per_pair = slopes
-    as_event, outlasted, in_own_lanes = out
-    for i in range(np.uint64(len(part))):
+    part, place, reads, event, _, tied = steps
+    (first_tree, groups, first_group, per_range), (group, jump, below, above) = layout, path
+    (accrued, multiplier), (counts, split), (centre, per_pair) = state, counted, slopes
+    (as_event, as_partner, for_trees), size = out, unsigned(per_range)
+    for i in range(unsigned(len(part))):
         # Tied events do not outlast each other, so they all read `accrued` before any adds to it.
-        j = np.uint64(i)
+        j = unsigned(i)
         while j < len(part) and tied[j] == (j > i):
-            outlasted[j] = accrued[home[j]]
-            j += np.uint64(1)
+            as_partner[j] = accrued[place[j]]
+            j += unsigned(1)
         p = part[i]
         weight = event[i] * per_pair[p]
         if weight > 0:
             as_event[i] = weight * (counts[0, i] - centre[p] * counts[1, i])
-            above, rest = weight * (1 - centre[p]), -weight * centre[p]
-            for k in range(len(tracks)):
-                lane, count, first_tier = tracks[k, p, 0], tracks[k, p, 1], tracks[k, p, 2]
-                own = lanes[k, i] - lane
-                for t in range(count):
-                    share = above if t < own else rest
-                    accrued[lane + t] += share * multiplier[first_tier + t]
-                in_own_lanes[k, i] = weight * multiplier[first_tier + own]
-        _scale(multiplier, tier[i], reach[i, 0], reach[i, 1], jump[i])
+            concordant, discordant = weight * (1 - centre[p]), -weight * centre[p]
+            for k in range(len(reads)):
+                y, m = first_tree[k, p] * size, first_group[k, p]
+                own = reads[k, i] * size - y
+                for g in range(groups[k, p]):
+                    accrued[y + g] += (concordant if g < own else discordant) * multiplier[m + g]
+                mean = multiplier[m + own]
+                if size > 1:  # A partner also draws the mean towards its own multiplier.
+                    share, mean = split[_SHARE_BELOW, k, i], split[_MEAN, k, i]
+                    for g in range(own, own + size):
+                        accrued[y + g] += weight * share * (multiplier[m + g] - mean)
+                for_trees[k, i] = weight * mean
+        _scale(multiplier, group[i], below[i], above[i], jump[i])
 
 
 @summing_kernel
-def _stakes(
+def _jumps(
     steps: _Steps,
-    tracks: Array,
+    layout: _Layout,
     path: _Path,
     state: tuple[Floats, Floats, Floats],
-    below: Floats,
+    counted: tuple[Floats, Floats],
     slopes: tuple[Floats, Floats],
     at_exit: Floats,
     d_jump: Floats,
 ) -> None:
-    """Backwards in time: a jump raises its tiers' weights in every later pair."""
-    part, home, lanes, event, partner, tied = steps
-    tier, jump, reach = path
-    stake, in_lane, multiplier = state
-    centre, per_pair = slopes
-    stop = np.uint64(len(part))
+    """Backwards in time, `d_multiplier` is the derivative in each group's log m from now on.
+
+    It sums the later pairs that have their event or their partner in the group. A jump raises the
+    multipliers of its groups in all of those.
+    """
+    part, place, reads, event, partner, tied = steps
+    (first_tree, groups, first_group, per_range), (group, jump, below, above) = layout, path
+    (d_multiplier, at_risk, multiplier), (in_tree, split), (centre, per_pair) = (
+        state,
+        counted,
+        slopes,
+    )
+    added, size = unsigned(len(part)), unsigned(per_range)
     for back in range(len(part)):
-        i = np.uint64(len(part) - 1 - back)
+        i = unsigned(len(part) - 1 - back)
         if jump[i] != 1:
-            for t in range(np.uint64(tier[i] - reach[i, 0]), np.uint64(tier[i] + reach[i, 1] + 1)):
-                d_jump[i] += stake[t]
-            _scale(multiplier, tier[i], reach[i, 0], reach[i, 1], 1 / jump[i])
-        stake[tier[i]] += at_exit[i]
+            for g in range(unsigned(group[i] - below[i]), unsigned(group[i] + above[i] + 1)):
+                d_jump[i] += d_multiplier[g]
+            _scale(multiplier, group[i], below[i], above[i], 1 / jump[i])
+        d_multiplier[group[i]] += at_exit[i]
         p = part[i]
         weight = event[i] * per_pair[p]
         if weight > 0:
-            above, rest = weight * (1 - centre[p]), -weight * centre[p]
-            for k in range(len(tracks)):
-                lane, count, first_tier = tracks[k, p, 0], tracks[k, p, 1], tracks[k, p, 2]
-                own = lanes[k, i] - lane
-                for t in range(count):
-                    share = above if t < own else rest
-                    stake[first_tier + t] += share * in_lane[lane + t] * multiplier[first_tier + t]
-                stake[first_tier + own] += weight * below[k, i] * multiplier[first_tier + own]
-        while stop > i and not tied[i]:
-            stop -= np.uint64(1)
-            in_lane[home[stop]] += partner[stop]
+            concordant, discordant = weight * (1 - centre[p]), -weight * centre[p]
+            for k in range(len(reads)):
+                y, m = first_tree[k, p] * size, first_group[k, p]
+                own = reads[k, i] * size - y
+                for g in range(groups[k, p]):
+                    pair = concordant if g < own else discordant
+                    d_multiplier[m + g] += pair * at_risk[y + g] * multiplier[m + g]
+                for g in range(own, own + size):
+                    lower = (
+                        split[_SHARE_BELOW, k, i] * at_risk[y + g] if size > 1 else in_tree[k, i]
+                    )
+                    d_multiplier[m + g] += weight * lower * multiplier[m + g]
+        while added > i and not tied[i]:
+            added -= unsigned(1)
+            at_risk[place[added]] += partner[added]

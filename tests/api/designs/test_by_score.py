@@ -56,6 +56,7 @@ def test_estimates(seed):
 
 
 @pytest.mark.parametrize("tied", [False, True])
+@pytest.mark.usefixtures("uncorrected")
 def test_errors_of_scores_and_of_their_contrast(tied):
     s = draw(90, 5, tied=tied, competing=True)
 
@@ -72,6 +73,7 @@ def test_errors_of_scores_and_of_their_contrast(tied):
     )
 
 
+@pytest.mark.usefixtures("uncorrected")
 def test_errors_of_every_measure_with_clusters():
     s = draw(70, 6, competing=True)
     fit = partial(by_score, s.time, s.status, s.a)
@@ -119,14 +121,15 @@ def test_one_group_is_kaplan_meier(seed):
     assert_same(sr.brier(s.surv, risk, 5), sr.brier(s.surv, risk, 5, censoring=sr.KaplanMeier()))
 
 
-def test_limits_widen_by_the_freedom_that_the_groups_use_up():
+def test_limits_widen_by_the_freedom_that_the_groups_use_up(request):
     s = draw(300)
     result, reach = sr.auc(s.surv, s.a, 5), stats.norm.ppf(0.975)
     at_risk, censored = np.sum(s.time > 5), np.sum((s.time <= 5) & (s.status == 0))
     used = (min(group_count(300), at_risk / 10) - 1) * censored / (censored + at_risk)
     error = result.se / (result.estimate * (1 - result.estimate))
-    expected = logit(result.estimate) + reach * error * np.sqrt(at_risk / (at_risk - used))
-    assert_close(logit(result.upper), expected)
+    assert_close(logit(result.upper), logit(result.estimate) + reach * error)
+    request.getfixturevalue("uncorrected")
+    assert_close(result.se, sr.auc(s.surv, s.a, 5).se * np.sqrt(at_risk / (at_risk - used)))
 
 
 def test_without_censoring_the_groups_change_nothing():

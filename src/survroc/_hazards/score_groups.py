@@ -1,0 +1,254 @@
+"""The groups within which `ByScore` estimates censoring.
+
+The score is cut into *ranges* of equal size, and ordinarily each range is one group. Where
+censoring may follow something else too, each range is *split* into groups by an index of that. The
+groups are then numbered as a snake, so that neighbours in number are alike in both:
+
+    index   high   2 → 3   8
+              ↑    1   4   7
+            low    0   5 → 6
+                   score →
+"""
+
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from survroc._base.compiled import kernel
+from survroc._base.messages import Message
+from survroc._base.types import Array, Flags, Floats, Rows, lazy
+from survroc._data.cohort import Cohort
+from survroc._data.factor import Factor, crossed
+from survroc._data.ordering import Ordering
+from survroc._data.scores import Scores
+from survroc._data.surv import EVENT
+from survroc._hazards.cox_fit import ConvergenceError, CoxFit
+from survroc._hazards.dependence import LEVEL, DependenceTest
+from survroc._hazards.predictors import normal_score
+from survroc._hazards.risk_sets import RiskSets
+
+# An index of many scores would learn each subject's own outcome, and so bias the weights.
+_MOST_OTHER_SCORES = 5
+
+
+class Groups(NamedTuple):
+    """Each field has a row for each score.
+
+    Attributes
+    ----------
+    of_subject : ndarray
+        Each subject's group.
+    stratum : ndarray
+        Each group's stratum. They rise, and a score with fewer groups than another has spare ones,
+        in a stratum past the last.
+    per_range : ndarray
+        The number of groups in each range, which is 1 unless they are split. It has one column.
+    edges : ndarray
+        Where each group starts in the score's order, without a split, strata or folds.
+    """
+
+    of_subject: Rows
+    stratum: Array
+    per_range: Array
+    edges: Array
+
+
+class Grouping:
+    """Makes the groups of any scores of one cohort. `covariates` are in its order too."""
+
+    def __init__(self, cohort: Cohort, covariates: Scores, in_company: bool) -> None:
+        self.cohort, self.covariates, self._in_company = cohort, covariates, in_company
+        present = cohort.weight > 0
+        self.strata = cohort.strata.count if cohort.strata else 1
+        self._sizes = np.array([np.count_nonzero(present)])
+        if cohort.strata:
+            self._sizes = np.bincount(cohort.strata.codes, present)
+        # Subjects are ranked within a block. Those without weight are apart, and so move nobody.
+        absent = None if present.all() else Factor((~present).astype(np.intp), (0, 1))
+        self._blocks = crossed(cohort.strata, cohort.folds, absent)
+        self.has_blocks = self._blocks is not None
+        self._counts = _odd_root(self._sizes, 3)
+
+    def of(self, scores: Scores) -> tuple[Groups, Message]:
+        """With their description. They rest on the cohort's weights, so replicates keep them."""
+        ranges = self.ranges(scores.ordering)
+        split_by = {k: self._followed(ranges, scores, k) for k in range(len(scores.names))}
+        split_by = {k: others for k, others in split_by.items() if others or self.covariates.names}
+        if not split_by:
+            return ranges, self._described(scores, self._counts, split_by)
+
+        counts = _odd_root(self._sizes, 4)
+        per_range = int(counts.max())
+        split = np.arange(self.strata).repeat(counts * per_range)
+        spare = (0, 0), (0, max(len(split) - ranges.stratum.shape[1], 0))
+        stratum = np.pad(ranges.stratum, spare, constant_values=self.strata)
+        groups = ranges._replace(stratum=stratum)
+
+        @cache
+        def fitted(terms: tuple[int, ...]) -> tuple[Floats, Floats]:
+            return self._cox_on_ranks(scores, terms)
+
+        for k, others in split_by.items():
+            if len(others) + len(self.covariates.names) == 1:
+                index = (scores.each[others[0]] if others else self.covariates).ordering
+            else:
+                terms = tuple(sorted([k, *others]))
+                columns, beta = fitted(terms)
+                rest = (beta[j] * each for j, each in enumerate(columns) if j != terms.index(k))
+                index = Ordering.of(np.sum(list(rest), axis=0)[None])
+            groups.of_subject[k] = self._split(scores.each[k].ordering, index, counts)
+            groups.per_range[k], stratum[k] = per_range, self.strata
+            stratum[k, : len(split)] = split
+        return groups, self._described(scores, counts, split_by)
+
+    def ranges(self, ordering: Ordering, counts: Array | None = None) -> Groups:
+        """Cut each row of `ordering` into this many ranges in each stratum."""
+        counts = self._counts if counts is None else counts
+        group, edges = _cut_within(ordering, self._blocks, self.cohort.strata, counts)
+        stratum = np.tile(np.arange(self.strata).repeat(counts), (len(group), 1))
+        return Groups(group, stratum, np.ones((len(group), 1), np.intp), edges)
+
+    def _followed(self, ranges: Groups, scores: Scores, k: int) -> list[int]:
+        """The other scores that censoring follows within the ranges of score k."""
+        if not self._in_company or len(scores.names) == 1:
+            return []
+        suspects = scores.kept((self, "suspects"), lambda: self._suspects(ranges))
+        others = [j for j in suspects if j != k]
+        tests = (self._leaving.p_value(rank_of(ranges, j), ranges.of_subject[k]) for j in others)
+        return [j for j, p in zip(others, tests, strict=True) if p * len(others) < LEVEL]
+
+    def _suspects(self, ranges: Groups) -> list[int]:
+        """Rather than test every pair of many scores, keep those that censoring clearly follows."""
+        count, strata = len(ranges.of_subject), self.cohort.strata
+        if count == 2:
+            return [0, 1]
+        within = strata.codes if strata else None
+        p = np.array([self._leaving.p_value(rank_of(ranges, j), within) for j in range(count)])
+        clearest = p.argsort(kind="stable")[:_MOST_OTHER_SCORES].tolist()
+        return [j for j in clearest if p[j] * count < LEVEL]
+
+    @lazy
+    def _leaving(self) -> DependenceTest:
+        return DependenceTest.of_leaving(self.cohort)
+
+    def _cox_on_ranks(self, scores: Scores, terms: tuple[int, ...]) -> tuple[Floats, Floats]:
+        """The columns and coefficients of the event's model on these scores and the covariates."""
+        cohort = self.cohort
+        ranks = [scores.each[j].quantile(0, cohort.weight, cohort.folds) for j in terms]
+        columns = np.vstack([normal_score(np.array(ranks)), *self._ranked_covariates])
+        beta = np.ones(len(columns))  # Any index does better than none, should the model fail.
+        with suppress(ConvergenceError):
+            fit = CoxFit(self._events, columns.T, [""] * len(columns))
+            beta[:], beta[fit.kept] = 0, fit.optimum.beta / fit.scale
+        return columns, beta
+
+    @lazy
+    def _events(self) -> RiskSets:
+        return RiskSets.of(self.cohort, self.cohort.status == EVENT, self.cohort.strata)
+
+    @lazy
+    def _ranked_covariates(self) -> list[Floats]:
+        return [normal_score(x.quantile(0, self.cohort.weight)) for x in self.covariates.each]
+
+    def _split(self, score: Ordering, index: Ordering, counts: Array) -> Rows:
+        own, other = self.ranges(score, counts), self.ranges(index, counts)
+        ranges, per_range = Factor(own.of_subject[0], range(counts.sum())), int(counts.max())
+        blocks = crossed(self._blocks, ranges)
+        rising = _cut_within(index, blocks, ranges, np.full(ranges.count, per_range))[0][0]
+        # The snake starts by rising only if the index rises with the score. Reversing either of
+        # them then gives the same neighbours.
+        together = np.einsum("i,i,i", rank_of(own) - 0.5, rank_of(other) - 0.5, self.cohort.weight)
+        place = np.arange(ranges.count) - own.stratum[0].searchsorted(own.stratum[0])
+        falls = place % 2 == (together >= 0)
+        snake = np.arange(ranges.count * per_range, dtype=np.uint32).reshape(-1, per_range)
+        snake[falls] = snake[falls, ::-1]
+        return np.asarray(snake.take(rising))
+
+    def _described(self, scores: Scores, split: Array, split_by: dict[int, list[int]]) -> Message:
+        text = "Kaplan–Meier in up to {count} groups of the score"
+        if self.strata > 1:
+            text = "Kaplan–Meier in groups of the score within {strata:,} strata"
+        covariates = list(dict.fromkeys(self.covariates.names))
+        counts = split if covariates else self._counts
+        text += ", each split by {covariates:list}" * bool(covariates)
+        followed = sorted({j for others in split_by.values() for j in others})
+        if followed:
+            text += "; the groups of {split:list} are split by {followed:list}, which censoring "
+            text += "was found to follow (p < {level})"
+        return Message(
+            "score_groups",
+            text,
+            count=int(counts.max()),
+            strata=self.strata,
+            covariates=covariates,
+            split=[scores.names[k] for k, others in split_by.items() if others],
+            followed=[scores.names[j] for j in followed],
+            level=LEVEL,
+        )
+
+
+def rank_of(groups: Groups, k: int = 0) -> Floats:
+    """The middle of each subject's range of score k, from 0 to 1 within its stratum."""
+    stratum, per_range = groups.stratum[k], groups.per_range[k]
+    first, stop = stratum.searchsorted(stratum), stratum.searchsorted(stratum, "right")
+    middle = ((np.arange(len(stratum)) - first) // per_range + 0.5) * per_range / (stop - first)
+    return np.asarray(middle.take(groups.of_subject[k]))
+
+
+def _odd_root(sizes: Array, degree: int) -> Array:
+    """An odd count puts no boundary at the median, so reversing a score mirrors its ranges."""
+    return np.asarray(2 * ((sizes + 0.5) ** (1 / degree) / 2).astype(np.intp) + 1)
+
+
+def _cut_within(
+    ordering: Ordering, blocks: Factor | None, strata: Factor | None, counts: Array
+) -> tuple[Rows, Array]:
+    """Each subject's range, and where each starts in the order. The blocks of stratum s are ranked
+    apart, and share its `counts[s]` ranges."""
+    starts, stratum = np.array([0, ordering.order.shape[1]]), np.zeros(1, np.intp)
+    if blocks:
+        ordering, starts = ordering.within(blocks.codes, blocks.starts), blocks.starts
+        if strata:
+            stratum = strata.codes.take(ordering.order[0].take(starts[:-1], mode="clip"))
+    stratum = np.resize(stratum, len(starts) - 1).astype(np.intp)
+    group = np.empty(ordering.order.shape, np.uint32)
+    edges = np.zeros((len(group), counts.sum() + 1), np.intp)
+    _cut(*ordering, starts, stratum, np.append(0, counts.cumsum()), group, edges)
+    return group, edges
+
+
+@kernel
+def _cut(
+    order: Rows,
+    last_of_tie: Flags,
+    starts: Array,
+    stratum: Array,
+    first: Array,
+    group: Rows,
+    edges: Array,
+) -> None:
+    """A run of ties goes whole to the range of its middle or, from a boundary, to the inner one."""
+    for k in range(len(order)):
+        for block in range(len(stratum)):
+            subjects = order[k, starts[block] : starts[block + 1]]
+            last = last_of_tie[k, starts[block] : starts[block + 1]]
+            lowest, n = first[stratum[block]], len(subjects)
+            count = first[stratum[block] + 1] - lowest
+            done = run_start = run_stop = 0
+            for boundary in range(1, count + 1):
+                place, edge = boundary * n // count, n
+                if place < n:
+                    if place >= run_stop:
+                        run_start, run_stop = place, place + 1
+                        while run_start > 0 and not last[run_start - 1]:
+                            run_start -= 1
+                        while not last[run_stop - 1]:
+                            run_stop += 1
+                    past = (run_start + run_stop) * count - 2 * boundary * n
+                    above = past > 0 or (past == 0 and 2 * boundary < count)
+                    edge = run_start if above else run_stop
+                for j in subjects[done:edge]:
+                    group[k, j] = lowest + boundary - 1
+                done = edges[k, lowest + boundary] = edge
