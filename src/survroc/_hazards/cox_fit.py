@@ -54,6 +54,8 @@ class Likelihood:
 
     def __getitem__(self, models: int | Flags | None) -> Self:
         """Some models of a stack, with what is known of them. `None` makes a stack of one."""
+        if isinstance(models, np.ndarray) and len(models) and models.all():
+            return self
         part = copy(self)
         for name in vars(self).keys() - {"sets", "offset"}:
             vars(part)[name] = vars(self)[name][models]
@@ -143,15 +145,13 @@ def maximise(at: Likelihood, tolerance: float = _CONVERGED_STEP) -> Iterator[Sto
         failed = ~ended & (~np.isfinite(gain) | (steps_left == 0))
         infinite |= failed[:, None] & (np.abs(at.beta) > _HUGE_COEFFICIENT)
         ended |= failed
-        if ended.all():
-            yield Stop(models, at, infinite, failed)
-            return
         if ended.any():
             yield Stop(models[ended], at[ended], infinite[ended], failed[ended])
-            at = at[~ended]
+        if ended.all():
+            return
         settled = (np.abs(gain) < flat) & ~((gain > 0) & large.any(axis=1))
         models, previous, settled = models[~ended], size[~ended], settled[~ended]
-        at = _line_search(at, flat)
+        at = _line_search(at[~ended], flat)
 
 
 def _line_search(at: Likelihood, slack: float) -> Likelihood:

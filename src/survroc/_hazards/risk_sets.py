@@ -51,6 +51,7 @@ class RiskSets:
         entry: Floats | None = None,
     ) -> None:
         self.weight, self.strata = weight, strata or Strata(len(time))
+        self._rows = self.strata.rows if self.strata.factor else None
         places = np.flatnonzero(self._by_stratum((fails > 0) & (weight > 0)))
         self.failures = self.strata.rows[places].astype(np.intp)
         self.starts, count = places.searchsorted(self.strata.starts), len(places)
@@ -65,9 +66,15 @@ class RiskSets:
         opening = self.first_of_tie.repeat(self.tie_size) if self._has_ties else self.first_of_tie
         self._tied = self.tie_size.repeat(self.tie_size) if self._has_ties else 1
         self.removed = (np.arange(count) - opening) / self._tied
-        # `_sums_from` runs backwards, so it counts its places from the end of each stratum.
-        self._end = len(time) + self.strata.count - 1 - stratum
-        self._first_at_risk, self._tie_opens = self._end - places[opening], places[opens]
+        # Sums over risk sets run backwards, so their places count from the last row.
+        end = len(time) + self.strata.count - 1 - stratum
+        self._tie_opens, self._from_tie = places[opens], end - places[opening]
+        self._after_tie = self._from_tie - self._tied
+        if self._has_ties and (np.diff(places)[~opens[1:]] > 1).any():
+            # Other rows lie among those of a tie, and must follow them.
+            place = np.arange(len(time))
+            place[places] = places[opening]
+            self._rows = self.strata.rows[place.argsort(kind="stable")]
 
         self._joins: Array | None = None
         if entry is not None:
@@ -77,7 +84,7 @@ class RiskSets:
             self._joins = missed + self.strata.codes
             self._entrants = self._joins.argsort(kind="stable")
             present = self._joins[self._entrants].searchsorted(np.arange(count) + stratum, "right")
-            self._first_absent = self._end - present
+            self._first_absent = end - present
 
         self.own_weight = weight[self.failures]
         self.mean_weight = self.mean_of_tied(self.own_weight)
@@ -101,12 +108,15 @@ class RiskSets:
 
         Without `efron`, tied failures all have the risk set of the first.
         """
-        later = self._sums_from(self._by_stratum(values), self._first_at_risk)
-        if self._joins is not None:
-            later -= self._sums_from(values.take(self._entrants, axis=-1), self._first_absent)
+        later = self._backwards(self._by_stratum(values))
+        sums = later.take(self._from_tie, axis=-1, mode="clip")
         if efron and self._has_ties:
-            later -= self.removed * self.sum_of_tied(values.take(self.failures, axis=-1))
-        return later
+            sums *= 1 - self.removed
+            sums += self.removed * later.take(self._after_tie, axis=-1, mode="clip")
+        if self._joins is not None:
+            yet_to_enter = self._backwards(values.take(self._entrants, axis=-1))
+            sums -= yet_to_enter.take(self._first_absent, axis=-1)
+        return sums
 
     def exposure(self, values: Floats, *, efron: bool = True) -> Floats:
         """For each subject, the sum of the failures' `values` over the risk sets that hold it.
@@ -135,12 +145,10 @@ class RiskSets:
         return self.sum_of_tied(values) / self._tied
 
     def _by_stratum(self, values: Array) -> Array:
-        return values.take(self.strata.rows, axis=-1) if self.strata.factor else values
+        return values if self._rows is None else values.take(self._rows, axis=-1)
 
-    def _sums_from(self, values: Floats, place: Array) -> Floats:
-        """For each failure, the sum of `values` from its `place` to the end of its stratum."""
-        backwards = _running_sums(values[..., ::-1], values.shape[-1] - self.strata.starts[::-1])
-        return backwards.take(place, axis=-1, mode="clip")
+    def _backwards(self, values: Floats) -> Floats:
+        return _running_sums(values[..., ::-1], values.shape[-1] - self.strata.starts[::-1])
 
     @lazy
     def _leaves(self) -> Array:

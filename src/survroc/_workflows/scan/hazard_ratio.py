@@ -19,7 +19,7 @@ from survroc._weights.study import Study
 from survroc._workflows.scan.methods import Method, Scanned
 
 # A batch has about this many values for each covariate, which keeps it near the CPU.
-_VALUES_AT_ONCE = 50_000
+_VALUES_AT_ONCE = 32_000
 # A step this small, in standard deviations, is taken without working out the likelihood again.
 _LAST_STEP = 1e-7
 # Limits of a hazard ratio beyond exp(±this) would overflow.
