@@ -81,7 +81,7 @@ def test_the_curve_of_imputations_is_their_mean_in_any_order():
 
 
 def test_a_caption_says_what_is_shown():
-    limits = "Brackets, bars or shading give 95% pointwise confidence limits."
+    limits = "Any brackets, bars or shading give 95% pointwise confidence limits."
     result = sr.auc(Y, S.scores, [1, 2], by=S.site, landmarks=sr.Landmarks([0, 1]))
     assert result.caption == f"AUC at 1 and 2 years after each landmark. {limits}"
     assert result._where(score="b", time=2, landmark=1, group="north").caption == (
@@ -97,7 +97,9 @@ def test_a_caption_says_what_is_shown():
     ("times", "unit", "text"),
     [
         (1095.75, "days", "3 years"),
-        ([182.625, 365.25], "days", "6 and 12 months"),
+        ([182.625, 365.25], "days", "6 months and 1 year"),
+        ([365.25, 730.5], "days", "1 and 2 years"),
+        ([191, 300, 400, 500, 1826.25], "days", "191 days to 5 years"),
         ([730, 1826], "days", "730 and 1826 days"),
         (1, "years", "1 year"),
         (0, "days", "0 days"),

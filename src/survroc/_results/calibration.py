@@ -143,7 +143,7 @@ class Calibration(Estimates):
         near = smooth.predicted.clip(max=farthest), smooth.estimate[smooth.predicted <= farthest]
         highest = [*near[0], *near[1], *(self.upper if few else ()), 1e-6]
         top = min(1, 1.05 * np.nanmax(highest))
-        for k, name in enumerate(row_names(ratio.names, ratio.labels)):
+        for k, name in enumerate(row_names(ratio.names, ratio.labels, self.definitions.unit)):
             own = {"score": ratio.names[k]} | {n: values[k] for n, values in ratio.labels.items()}
             curve, groups = smooth._where(**own), self._where(**own)
             figures = f"O/E {ratio.estimate[k, 0]:.2f}, slope {slope.estimate[k, 0]:.2f}"

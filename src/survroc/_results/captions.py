@@ -1,5 +1,6 @@
 """A result's labels in words, for its caption and its plot."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,20 +18,28 @@ _UNNAMED = ("score", "risk")
 
 
 def time_text(times: Any, unit: str | None) -> str:
-    """Such as "730 and 1826 days" or "time 5". Whole years read as years, then whole months."""
-    values = np.atleast_1d(np.asarray(times, float))
+    """Such as "730 and 1826 days", "6 months and 3 years" or "time 5". Many give their range."""
+    values = np.ravel(times).tolist()
+    link = " and " if len(values) <= _MOST_LISTED else " to "
+    each = [
+        _in_round_unit(t, unit) for t in (values if link == " and " else np.sort(values)[[0, -1]])
+    ]
+    units = [own.removesuffix("s") if value == 1 else own for value, own in each]
+    if len({own for _, own in each}) == 1:
+        units[:-1] = [""] * (len(each) - 1)
+    *first, last = (f"{value:g} {own}".strip() for (value, _), own in zip(each, units, strict=True))
+    text = ", ".join(first) + link + last if first else last
+    return text if unit else f"time{'s' * bool(first)} {text}"
+
+
+def _in_round_unit(time: float, unit: str | None) -> tuple[float, str]:
+    """A whole number of years reads as years, and else one of months as months."""
     for larger in ("years", "months"):
         if unit and DAYS_IN.get(unit, np.inf) < DAYS_IN[larger]:
-            converted = values * float(DAYS_IN[unit] / DAYS_IN[larger])
-            if converted.min() >= 1 and np.allclose(converted, converted.round(), 1e-9, 0):
-                values, unit = converted.round(), larger
-    *first, last = (f"{value:g}" for value in values)
-    text = f"{', '.join(first)} and {last}" if first else last
-    if len(values) > _MOST_LISTED:
-        text = f"{values.min():g} to {values.max():g}"
-    if not unit:
-        return f"time{'s' * bool(first)} {text}"
-    return f"{text} {unit.removesuffix('s') if text == '1' else unit}"
+            converted = time * float(DAYS_IN[unit] / DAYS_IN[larger])
+            if converted >= 1 and math.isclose(converted, round(converted)):
+                return round(converted), larger
+    return time, unit or ""
 
 
 def heading(title: str, columns: Columns, stated: Definitions) -> str:
@@ -65,20 +74,29 @@ def small_print(columns: Columns, stated: Definitions) -> list[str]:
     if "lower" in columns and stated.inference != "none":
         kind = "simultaneous" if "simultaneous" in stated.inference else "pointwise"
         limits = f"{100 * stated.level:g}% {kind} confidence limits"
-        sentences.append(f"Brackets, bars or shading give {limits}.")
+        sentences.append(f"Any brackets, bars or shading give {limits}.")
     return sentences + [f"Pooling: {stated.pooling}."] * bool(stated.pooling)
 
 
-def cell_name(labels: Mapping[str, Array], row: int) -> str:
+def cell_name(labels: Mapping[str, Array], row: int, unit: str | None = None) -> str:
     """A row's group, landmark and so on. A bare number would not say which it is."""
+
+    def named(name: str, value: Any) -> str:
+        if unit and name in ("landmark", "time"):
+            return f"{name} {time_text(value, unit)}".removeprefix("time ")
+        return f"{name} {value:g}"
+
     return ", ".join(
-        f"{name} {each[row]:g}" if each.dtype.kind in "iuf" else str(each[row])
+        named(name, each[row]) if each.dtype.kind in "iuf" else str(each[row])
         for name, each in labels.items()
     )
 
 
-def row_names(scores: Sequence[str], labels: Mapping[str, Array]) -> list[str]:
-    return [", ".join(filter(None, [name, cell_name(labels, k)])) for k, name in enumerate(scores)]
+def row_names(
+    scores: Sequence[str], labels: Mapping[str, Array], unit: str | None = None
+) -> list[str]:
+    cells = (cell_name(labels, row, unit) for row in range(len(scores)))
+    return [", ".join(filter(None, each)) for each in zip(scores, cells, strict=True)]
 
 
 def p_text(p: float) -> str:

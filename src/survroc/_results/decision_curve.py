@@ -84,7 +84,10 @@ class DecisionCurve(Estimates):
         )
         top = np.nanmax([*benefit.flat, *everyone.flat, 1e-6])
         shown = slice(_span(thresholds[order], benefit, top) if self._zoomed else None)
-        x, names = thresholds[order][shown], row_names(self.names, cells)[:: count * horizons]
+        x, names = (
+            thresholds[order][shown],
+            row_names(self.names, cells, self.definitions.unit)[:: count * horizons],
+        )
         one_cell = len(names) == len(set(self.names))
         for k, name in enumerate(names):
             colour = plots.series(ax, x, benefit[k, shown], name)

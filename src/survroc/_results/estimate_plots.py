@@ -42,6 +42,9 @@ class Drawn(NamedTuple):
     def at(self, h: int) -> str:
         return f"at {time_text(self.times[h], self.unit)}"
 
+    def row_names(self) -> list[str]:
+        return row_names(self.names, self.labels, self.unit)
+
     @property
     def title(self) -> str:
         return f"{self.measure} {self.when}" if len(self.times) == 1 else self.measure
@@ -79,8 +82,9 @@ def draw_pooled(
     count, several = len(groups.names) // rows, i_squared.size > 1
     if (count + 2) * i_squared.size > _MOST_IN_FOREST:
         return draw(pooled, ax)
-    ax = plots.axes(ax, groups.title, "")
-    titles, scores = row_names(pooled.names, pooled.labels), list(dict.fromkeys(pooled.names))
+    named = groups._replace(measure=f"{pooled.names[0]}: {groups.measure}")
+    ax = plots.axes(ax, (groups if several or pooled.names[0] == "score" else named).title, "")
+    titles, scores = pooled.row_names(), list(dict.fromkeys(pooled.names))
     names: list[str] = []
     headings = []
     for k, h in np.ndindex(rows, horizons):
@@ -101,13 +105,13 @@ def draw_pooled(
 
 
 def _along_horizons(result: Drawn) -> list[_Line]:
-    order, names = result.times.argsort(), row_names(result.names, result.labels)
+    order, names = result.times.argsort(), result.row_names()
     return [_Line(n, result.times[order], result.values[:, k, order]) for k, n in enumerate(names)]
 
 
 def _along_label(result: Drawn, label: str) -> list[_Line]:
     others = dict(result.labels)
-    x, names = others.pop(label), np.array(row_names(result.names, others), object)
+    x, names = others.pop(label), np.array(row_names(result.names, others, result.unit), object)
     lines = []
     for name in dict.fromkeys(names):
         own: Array = np.flatnonzero(names == name)
@@ -149,7 +153,7 @@ def _forest(results: list[Drawn], ax: "Axes | None") -> "Axes":
     scores = [(result, score) for result in results for score in dict.fromkeys(result.names)]
     for k, (result, score) in enumerate(scores):
         own = [row for row, name in enumerate(result.names) if name == score]
-        labels = [cell_name(result.labels, row) for row in own]
+        labels = [cell_name(result.labels, row, result.unit) for row in own]
         if "group" in result.labels:
             headings.append(len(names))
             names.append(score)

@@ -199,7 +199,10 @@ class RocCurves(Result):
         varies = {name: len(set(area._data[name])) > 1 for name in ("score", *area.labels, "time")}
         for curve in self:
             own = {name: values for name, values in curve.area.labels.items() if varies[name]}
-            parts = [curve.name * (varies["score"] or len(self) == 1), cell_name(own, 0)]
+            parts = [
+                curve.name * (varies["score"] or len(self) == 1),
+                cell_name(own, 0, stated.unit),
+            ]
             parts.append(time_text(curve.time, stated.unit) * (varies["time"] or single))
             value = with_interval(curve.auc, curve.auc_lower, curve.auc_upper)
             name = label or ", ".join(filter(None, parts))
@@ -355,7 +358,7 @@ class PrecisionRecall(Table):
         labels = {name: area[name] for name in self.area.labels}
         for row, (score, time) in enumerate(zip(area["score"], area["time"], strict=True)):
             own = self._where(score=score, time=time, **{n: v[row] for n, v in labels.items()})
-            name = ", ".join(filter(None, [score, cell_name(labels, row)]))
+            name = ", ".join(filter(None, [score, cell_name(labels, row, self.definitions.unit)]))
             value = with_interval(*(area[part][row] for part in ("estimate", "lower", "upper")))
             label = f"{name} at {time_text(time, self.definitions.unit)}: area {value}"
             # Each threshold's precision holds until recall falls to that of the next.
