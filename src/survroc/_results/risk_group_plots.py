@@ -37,7 +37,8 @@ def draw(result: "RiskGroups", ax: "Axes | None", survival: bool) -> "Axes":
         cell = {name: test[name] for name in ("subgroup", "landmark") if name in test}
         plots.title(panel, cell_name(cell, place))
         p = test["p_value"][place]
-        title = "" if np.isnan(p) else f"{p_text(p)} ({test['test'][place]})"
+        verdict = "" if np.isnan(p) else f"{p_text(p)} ({test['test'][place]})"
+        title = ": ".join(filter(None, [result.names[0], verdict]))
         highest = max(highest, _panel(result, own.tolist(), panel, survival, title))
     for panel in panels:
         panel.set_ylim(0, 1.02 if survival else min(1.02, 1.25 * highest or 1))

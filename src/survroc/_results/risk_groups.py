@@ -78,7 +78,7 @@ class RiskGroups(Estimates):
         within, by = whole.cohort.subjects.within, whole.cohort.subjects.by
         strata = "the test and hazard ratios compare subjects within each of {:,} strata"
         latest = f"the groups are those of the score at {split.times.max():g}"
-        rule = "a score equal to a cut is in the lower group"
+        rule = "a score equal to a cut is in the lower-risk group"
         if split.rule.best:
             rule = f"the cut has the largest log-rank statistic in the score's middle 80%; {rule}"
         if any(each.in_folds for each in split.divisions):

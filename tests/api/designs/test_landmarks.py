@@ -1,11 +1,14 @@
 """A landmark takes those at risk just after it, each with the last score measured by then."""
 
+import gc
 import pickle
+import weakref
 
 import numpy as np
 import pytest
 
 import survroc as sr
+from survroc._data.cohort import Cohort
 from tests.api.designs.twins import CENTRES, IN_R, TWINS, each_twin
 from tests.reference import brute
 from tests.reference.samples import assert_close, assert_same, draw, outcome
@@ -142,3 +145,19 @@ def test_studies_that_are_built_on_demand_give_the_same_figures(monkeypatch):
             assert repr(one.contrasts(between="landmark")) == repr(
                 other.contrasts(between="landmark")
             )
+
+
+@pytest.mark.parametrize("call", [sr.auc, sr.risk_groups, sr.calibration, sr.net_benefit])
+def test_studies_that_are_built_on_demand_are_freed_at_once(monkeypatch, call):
+    """Without the garbage collector, which does not know how large arrays are."""
+    monkeypatch.setattr("survroc._api.prepare._ROWS_KEPT", 0)
+    built, build = weakref.WeakSet(), Cohort.__init__
+    monkeypatch.setattr(Cohort, "__init__", lambda self, *a: (built.add(self), build(self, *a))[1])
+    s = draw(100, 5)
+    gc.disable()
+    try:
+        result = call(s.surv, s.a, 1, landmarks=sr.Landmarks(np.arange(6) / 10))
+        assert repr(result)
+        assert len(built) <= 2
+    finally:
+        gc.enable()
