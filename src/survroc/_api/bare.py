@@ -18,6 +18,7 @@ from survroc._hazards.kaplan_meier import KaplanMeier
 from survroc._inference.analysis import Analysis
 from survroc._inference.combinations import integral
 from survroc._inference.ledger import Ledger
+from survroc._inference.run import run
 from survroc._measures.auc import Auc
 
 _REASONS_SHOWN = 3
@@ -144,7 +145,7 @@ def _square(fitter: Fitter, scores: Scores, weight: Floats) -> Fitted:
 
 
 def _run_and_warn(analysis: Analysis) -> Ledger:
-    ledger, times = analysis.run(Auc()), analysis.times
+    ledger, times = run(analysis, Auc()), analysis.times
     undefined = np.flatnonzero(np.isnan(ledger.estimate[0]))
     if len(undefined):
         shown = undefined[:_REASONS_SHOWN]
