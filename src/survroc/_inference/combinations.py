@@ -77,8 +77,8 @@ def differences(of: Ledger, first: Array, second: Array) -> Ledger:
         note = np.where(np.isnan(of.estimate[side]), of.note[side], note)
     own_rows = replace(of, sampling=None).take(first)
     # Two groups have no subject in common, so a difference between them has the subjects of both.
-    group = of.labels.get("group")
-    apart = (group.codes[first] != group.codes[second])[:, None] if group else False
+    groups = [of.labels[name].codes for name in ("group", "subgroup") if name in of.labels]
+    apart = np.any([own[first] != own[second] for own in groups], axis=0).reshape(-1, 1)
     difference = replace(
         own_rows,
         estimate=estimate,

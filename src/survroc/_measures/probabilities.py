@@ -4,8 +4,9 @@ from functools import cache
 
 import numpy as np
 
+from survroc._base.compiled import kernel
 from survroc._base.messages import Message, joined
-from survroc._base.types import Floats
+from survroc._base.types import Array, Floats
 from survroc._measures.measure import Measure, batches
 from survroc._measures.sums import Sum, total
 from survroc._weights.study import Study
@@ -31,17 +32,19 @@ class _OneObservedRisk(Weights):
 
     def __init__(self, own: Weights, observed: Sum) -> None:
         vars(self).update(vars(own))
-        vars(self).pop("subject", None)
-        self._own, self._mean = observed.value[:, None], float(observed.value.mean())
-        self._place = np.arange(len(self._own))
-        self.early_case = self.case = own.case * (self._mean / self._own)
-        self.non_case = self.control = own.non_case * ((1 - self._mean) / (1 - self._own))
+        for stale in ("case", "subject"):
+            vars(self).pop(stale, None)
+        # `Weights.of` slices these along with the weights.
+        self._own, self._place = observed.value, np.arange(len(observed.value))
+        self._mean, risk = float(observed.value.mean()), observed.value[:, None]
+        self.early_case = own.early_case * (self._mean / risk)
+        self.non_case = self.control = own.non_case * ((1 - self._mean) / (1 - risk))
 
         @cache
         def influences() -> tuple[Floats, Floats]:
             """Those of each pₖ, and of p."""
             of_rows = observed.at(own).influence
-            each = np.concatenate(list(map(of_rows, batches(len(own.case), own.cohort.size))))
+            each = np.concatenate(list(map(of_rows, batches(len(risk), own.cohort.size))))
             return each, each.mean(axis=0)
 
         self._influences = influences
@@ -49,16 +52,26 @@ class _OneObservedRisk(Weights):
     def influence(
         self, d_case: Floats, d_non_case: Floats, d_subject: Floats | None = None
     ) -> Floats:
-        in_cases = d_case[:, : self.spans.stop].sum(axis=1, keepdims=True)
-        in_non_cases = d_non_case[:, self.spans.start :].sum(axis=1, keepdims=True)
+        """That through the score's own weights, plus that through p, less that through pₖ."""
+        in_cases = d_case[:, : self.spans.stop].sum(axis=1)
+        in_non_cases = d_non_case[:, self.spans.start :].sum(axis=1)
         if d_subject is not None and self.cohort.entry is not None:
-            in_cases += (d_subject * (self.case > 0)).sum(axis=1, keepdims=True)
-            in_non_cases += (d_subject * (self.non_case > 0)).sum(axis=1, keepdims=True)
-        of_each, of_mean = self._influences()
+            in_cases += (d_subject * (self.case > 0)).sum(axis=1)
+            in_non_cases += (d_subject * (self.non_case > 0)).sum(axis=1)
+        in_own, in_mean = (in_cases / p - in_non_cases / (1 - p) for p in (self._own, self._mean))
         influence = super().influence(d_case, d_non_case, d_subject)
-        influence += (in_cases / self._mean - in_non_cases / (1 - self._mean)) * of_mean
-        influence -= (in_cases / self._own - in_non_cases / (1 - self._own)) * of_each[self._place]
+        _add_through_risks(in_own, in_mean, self._place, *self._influences(), influence)
         return influence
+
+
+@kernel
+def _add_through_risks(
+    in_own: Floats, in_mean: Floats, place: Array, of_each: Floats, of_mean: Floats, out: Floats
+) -> None:
+    for row in range(len(out)):
+        of_own = of_each[place[min(row, len(place) - 1)]]
+        for i in range(len(of_mean)):
+            out[row, i] += in_mean[row] * of_mean[i] - in_own[row] * of_own[i]
 
 
 class OfProbabilities(Measure):
