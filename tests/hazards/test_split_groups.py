@@ -16,8 +16,8 @@ from tests.reference import brute, score_groups
 from tests.reference.samples import assert_close, assert_same, draw
 
 pytestmark = pytest.mark.usefixtures("uncorrected")
-SPLIT = "the groups of 'noisy' are split by 'true', which censoring was found to follow (p < 0.01)"
-APART = "entry is estimated in each group of"
+SPLIT = "the groups of 'noisy' are split by 'true', where censoring was found to follow that"
+APART = "entry is estimated in each group, where it was found to follow"
 
 
 @cache
@@ -98,6 +98,14 @@ def test_a_contrast_is_right_where_censoring_follows_the_other_score():
         )
         assert_close(result.estimate[:1], measure(y, scores["true"], 5).estimate)
         assert SPLIT in result.definitions.censoring
+
+
+def test_definitions_tell_of_a_split_in_any_group_or_at_any_horizon():
+    y, _, scores = leaving(2000)
+    by = (y.status == 1) & (np.arange(2000) % 5 > 0)
+    assert SPLIT in sr.auc(y, scores, 5, by=by).definitions.censoring
+    later = {name: np.c_[np.arange(2000), x] for name, x in scores.items()}
+    assert SPLIT in sr.auc(y, later, [2, 5]).definitions.censoring
 
 
 def test_in_a_sound_cohort_company_changes_nothing():
@@ -182,7 +190,7 @@ def test_the_auc_is_right_where_entry_follows_the_score():
     result = sr.auc(surv, {"a": s.a, "age": s.age}, 3)
     shared = sr.auc(surv, s.a, 3, censoring=sr.KaplanMeier())
     assert abs(result.estimate[0] - true.estimate) < 0.008 < abs(shared.estimate - true.estimate)
-    assert f"{APART} 'a', which" in result.definitions.censoring
+    assert f"{APART} 'a' (p < 0.01)" in result.definitions.censoring
     assert_close(result.se[:1], sr.auc(surv, s.a, 3).se)
 
 

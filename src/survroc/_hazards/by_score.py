@@ -1,11 +1,11 @@
 """The default censoring model: Kaplan–Meier within groups of the score."""
 
 from bisect import bisect_left
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from survroc._base.messages import Message
+from survroc._base.messages import Message, listing
 from survroc._base.types import Array, Floats, Rows, lazy, shallow_copy
 from survroc._data.cohort import Cohort
 from survroc._data.scores import Scores
@@ -21,15 +21,21 @@ from survroc._hazards.censoring import (
     Steps,
     Tiers,
     Traits,
+    within_strata,
 )
 from survroc._hazards.delayed_entry import DelayedEntryFit, Entries
+from survroc._hazards.dependence import LEVEL
 from survroc._hazards.kaplan_meier import KaplanMeier
 from survroc._hazards.passing_on import LEAST_AT_RISK, LOW, ROW, STOP
 from survroc._hazards.predictors import Predictors
 from survroc._hazards.score_groups import Grouping, Groups
 
+_SPLIT = (
+    "; the groups of {split:list} are split by {followed:list}, where censoring was found to "
+    "follow that (p < {level})"
+)
 _ENTRY_APART = (
-    "; entry is estimated in each group of {entry:list}, which it was found to follow (p < {level})"
+    "; entry is estimated in each group, where it was found to follow {what} (p < {level})"
 )
 _ENTRY_LEFT_OUT = (
     "entry follows {names:list}, and too few are observed early to allow for it; start later with "
@@ -39,6 +45,14 @@ _START_STOP = Message(
     "covariates_with_start_stop",
     "Start–stop rows have no groups for {@covariates} to split. Give them as {@strata} instead.",
 )
+
+
+class _Found(NamedTuple):
+    """The names of the scores that were split, that split them, and that entry follows."""
+
+    split: set[str]
+    followed: set[str]
+    entry: set[str]
 
 
 class ByScore(Censoring):
@@ -71,6 +85,7 @@ class ByScore(Censoring):
 
     _in_company = True
     _predictors: Predictors | None = None
+    _found: _Found | None = None
 
     def __init__(self, strata: Any = None, covariates: Any = None) -> None:
         self._strata, self._covariates = strata, covariates
@@ -82,11 +97,18 @@ class ByScore(Censoring):
             "each", "product limit", columns, landmarks=True, delayed_entry=True, any_time=True
         )
 
+    def _adapted(self) -> str:
+        split, followed, entry = map(sorted, self._found or ((), (), ()))
+        text = _SPLIT * bool(split) + _ENTRY_APART * bool(entry)
+        what = listing(entry) if self._in_company else "the marker"
+        return Message("adapted", text, split=split, followed=followed, what=what, level=LEVEL)
+
     def _alone(self) -> Self:
         return shallow_copy(self, _in_company=False)
 
     def _read(self, subjects: Subjects) -> Self:
         read = super()._read(subjects)
+        read._found = _Found(set(), set(), set())
         if self._covariates is not None:
             read._predictors = Predictors(subjects, self._covariates, uses_scores=False)
         return read
@@ -100,33 +122,50 @@ class ByScore(Censoring):
         if self._predictors:
             values, names = self._predictors.of(cohort).beside(covariates, cohort.weight)
             covariates = Scores(tuple(names), values.T)
-        return _Plan(Grouping(cohort, covariates, self._in_company), times).fit
+        found = self._found or _Found(set(), set(), set())
+        return _Plan(Grouping(cohort, covariates, self._in_company), times, found).fit
 
 
 class _Plan:
     """What all the fits of one cohort share."""
 
-    def __init__(self, grouping: Grouping, times: Floats) -> None:
-        cohort = grouping.cohort
-        self.cohort, self.grouping = cohort, grouping
+    def __init__(self, grouping: Grouping, times: Floats, found: _Found) -> None:
+        cohort, covariates = grouping.cohort, list(dict.fromkeys(grouping.covariates.names))
+        self.cohort, self.grouping, self._found = cohort, grouping, found
         self.splits = sorted(cohort.time.searchsorted(times, "right").tolist())
         self._entries = None if cohort.entry is None else Entries(cohort)
+        count = (grouping.counts_if_split if covariates else grouping.counts)[0]
+        self.description = (
+            f"Kaplan–Meier in {f'up to {count} ' * (grouping.strata == 1)}groups of the score"
+            + within_strata(grouping.strata)
+            + f", each split by {listing(covariates)}" * bool(covariates)
+            + ", with delayed entry" * bool(self._entries)
+        )
 
     def fit(self, scores: Scores, weight: Floats) -> Fitted:
-        # Some of a call's scores keep the groups that they have beside the rest.
+        # Some of a call's scores keep the groups that they have beside the rest. The groups rest on
+        # the cohort's own weights, so every bootstrap replicate keeps them too.
         whole, own = scores.picked_from or (scores, slice(None))
-        groups, description = whole.kept(self, lambda: self.grouping.of(whole))
-        picked = Groups(*(each[own] for each in groups))
-        if not (entries := self._entries):
-            return ByScoreFit(self, picked, description, weight)
-        strata, follows = whole.kept(entries, lambda: entries.strata_of(groups))
-        names, apart = np.array(whole.names, object), (strata != groups.stratum).any(axis=1)
-        text = description.template + ", with delayed entry" + _ENTRY_APART * bool(apart.any())
-        description = Message("score_groups", text, entry=list(names[apart]), **description.fields)
-        fit = DelayedEntryFit(entries, picked, strata[own], description, weight, LEAST_AT_RISK)
-        if shared := list(names[follows & ~apart]):
-            fit.notes = (Message("entry_left_out", _ENTRY_LEFT_OUT, names=shared),)
-        return fit
+        groups, entry_strata, notes = whole.kept(self, lambda: self._groups(whole))
+        groups = Groups(*(each[own] for each in groups))
+        if not self._entries:
+            return ByScoreFit(self, groups, weight)
+        given = self._entries, groups, entry_strata[own], self.description
+        return shallow_copy(DelayedEntryFit(*given, weight, LEAST_AT_RISK), notes=notes)
+
+    def _groups(self, scores: Scores) -> tuple[Groups, Array, tuple[Message, ...]]:
+        """With their entry strata, and any note on those."""
+        (groups, split_by), names = self.grouping.of(scores), np.array(scores.names, object)
+        self._found.split.update(names[k] for k, others in split_by.items() if others)
+        self._found.followed.update(names[j] for others in split_by.values() for j in others)
+        if not self._entries:
+            return groups, groups.stratum, ()
+        strata, follows = self._entries.strata_of(groups)
+        apart = (strata != groups.stratum).any(axis=1)
+        self._found.entry.update(names[apart])
+        left_out = list(names[follows & ~apart])
+        notes = [Message("entry_left_out", _ENTRY_LEFT_OUT, names=left_out)] * bool(left_out)
+        return groups, strata, tuple(notes)
 
     @lazy
     def tied(self) -> Rows:
@@ -144,8 +183,8 @@ class ByScoreFit(Fitted):
     marginal = fixed = False
     refitted = True
 
-    def __init__(self, plan: _Plan, groups: Groups, description: str, weight: Floats) -> None:
-        self.cohort, self.weight, self.description = plan.cohort, weight, description
+    def __init__(self, plan: _Plan, groups: Groups, weight: Floats) -> None:
+        self.cohort, self.weight, self.description = plan.cohort, weight, plan.description
         self._plan, (self._group, self._stratum, self._per_range, self._edges) = plan, groups
         (scores, n), count, status = self._group.shape, self._stratum.shape[1], self.cohort.status
         shared, self._size = np.zeros((scores, n + 1, 3), np.uint32), np.empty((scores, count))

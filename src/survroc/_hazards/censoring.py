@@ -323,6 +323,10 @@ class Censoring(ABC):
                 shown.append(f"{name}={value!r}")
         return f"{type(self).__name__}({', '.join(shown)})"
 
+    def _adapted(self) -> str:
+        """What the fits of a model that was read have changed for these data, in any cell."""
+        return ""
+
     def _alone(self) -> Self:
         """The model for a scan, in which a marker with weights of its own ignores the others."""
         return self

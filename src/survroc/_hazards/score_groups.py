@@ -17,7 +17,6 @@ from typing import NamedTuple
 import numpy as np
 
 from survroc._base.compiled import kernel
-from survroc._base.messages import Message
 from survroc._base.types import Array, Flags, Floats, Rows, lazy
 from survroc._data.cohort import Cohort
 from survroc._data.factor import Factor, crossed
@@ -62,26 +61,26 @@ class Grouping:
         self.cohort, self.covariates, self._in_company = cohort, covariates, in_company
         present = cohort.weight > 0
         self.strata = cohort.strata.count if cohort.strata else 1
-        self._sizes = np.array([np.count_nonzero(present)])
+        sizes = np.array([np.count_nonzero(present)])
         if cohort.strata:
-            self._sizes = np.bincount(cohort.strata.codes, present)
+            sizes = np.bincount(cohort.strata.codes, present)
+        # The number of ranges in each stratum.
+        self.counts, self.counts_if_split = _odd_root(sizes, 3), _odd_root(sizes, 4)
         # Subjects are ranked within a block. Those without weight are apart, and so move nobody.
         absent = None if present.all() else Factor((~present).astype(np.intp), (0, 1))
         self._blocks = crossed(cohort.strata, cohort.folds, absent)
         self.has_blocks = self._blocks is not None
-        self._counts = _odd_root(self._sizes, 3)
 
-    def of(self, scores: Scores) -> tuple[Groups, Message]:
-        """With their description. They rest on the cohort's weights, so replicates keep them."""
-        ranges = self.ranges(scores.ordering)
+    def of(self, scores: Scores) -> tuple[Groups, dict[int, list[int]]]:
+        """Also gives, for each score that is split, the other scores that censoring follows."""
+        ranges = self._ranges(scores.ordering, self.counts)
         split_by = {k: self._followed(ranges, scores, k) for k in range(len(scores.names))}
         split_by = {k: others for k, others in split_by.items() if others or self.covariates.names}
         if not split_by:
-            return ranges, self._described(scores, self._counts, split_by)
+            return ranges, split_by
 
-        counts = _odd_root(self._sizes, 4)
-        per_range = int(counts.max())
-        split = np.arange(self.strata).repeat(counts * per_range)
+        per_range = int(self.counts_if_split.max())
+        split = np.arange(self.strata).repeat(self.counts_if_split * per_range)
         spare = (0, 0), (0, max(len(split) - ranges.stratum.shape[1], 0))
         stratum = np.pad(ranges.stratum, spare, constant_values=self.strata)
         groups = ranges._replace(stratum=stratum)
@@ -98,14 +97,13 @@ class Grouping:
                 columns, beta = fitted(terms)
                 rest = (beta[j] * each for j, each in enumerate(columns) if j != terms.index(k))
                 index = Ordering.of(np.sum(list(rest), axis=0)[None])
-            groups.of_subject[k] = self._split(scores.each[k].ordering, index, counts)
+            groups.of_subject[k] = self._split(scores.each[k].ordering, index)
             groups.per_range[k], stratum[k] = per_range, self.strata
             stratum[k, : len(split)] = split
-        return groups, self._described(scores, counts, split_by)
+        return groups, split_by
 
-    def ranges(self, ordering: Ordering, counts: Array | None = None) -> Groups:
+    def _ranges(self, ordering: Ordering, counts: Array) -> Groups:
         """Cut each row of `ordering` into this many ranges in each stratum."""
-        counts = self._counts if counts is None else counts
         group, edges = _cut_within(ordering, self._blocks, self.cohort.strata, counts)
         stratum = np.tile(np.arange(self.strata).repeat(counts), (len(group), 1))
         return Groups(group, stratum, np.ones((len(group), 1), np.intp), edges)
@@ -152,8 +150,9 @@ class Grouping:
     def _ranked_covariates(self) -> list[Floats]:
         return [normal_score(x.quantile(0, self.cohort.weight)) for x in self.covariates.each]
 
-    def _split(self, score: Ordering, index: Ordering, counts: Array) -> Rows:
-        own, other = self.ranges(score, counts), self.ranges(index, counts)
+    def _split(self, score: Ordering, index: Ordering) -> Rows:
+        counts = self.counts_if_split
+        own, other = self._ranges(score, counts), self._ranges(index, counts)
         ranges, per_range = Factor(own.of_subject[0], range(counts.sum())), int(counts.max())
         blocks = crossed(self._blocks, ranges)
         rising = _cut_within(index, blocks, ranges, np.full(ranges.count, per_range))[0][0]
@@ -165,28 +164,6 @@ class Grouping:
         snake = np.arange(ranges.count * per_range, dtype=np.uint32).reshape(-1, per_range)
         snake[falls] = snake[falls, ::-1]
         return np.asarray(snake.take(rising))
-
-    def _described(self, scores: Scores, split: Array, split_by: dict[int, list[int]]) -> Message:
-        text = "Kaplan–Meier in up to {count} groups of the score"
-        if self.strata > 1:
-            text = "Kaplan–Meier in groups of the score within {strata:,} strata"
-        covariates = list(dict.fromkeys(self.covariates.names))
-        counts = split if covariates else self._counts
-        text += ", each split by {covariates:list}" * bool(covariates)
-        followed = sorted({j for others in split_by.values() for j in others})
-        if followed:
-            text += "; the groups of {split:list} are split by {followed:list}, which censoring "
-            text += "was found to follow (p < {level})"
-        return Message(
-            "score_groups",
-            text,
-            count=int(counts.max()),
-            strata=self.strata,
-            covariates=covariates,
-            split=[scores.names[k] for k, others in split_by.items() if others],
-            followed=[scores.names[j] for j in followed],
-            level=LEVEL,
-        )
 
 
 def rank_of(groups: Groups, k: int = 0) -> Floats:
