@@ -127,8 +127,11 @@ class Dataset:
     def pooled(self, analyse: Callable[["Dataset"], T]) -> T:
         return pool(self.each(analyse))
 
-    def options(self) -> dict[str, Any]:
-        """The keyword arguments that the library's functions share."""
+    def options(self, *, across_groups: bool = True) -> dict[str, Any]:
+        """The keyword arguments that the library's functions share.
+
+        Groups such as end points may share their subjects, which matters `across_groups` alone.
+        """
         settings, columns = self.settings, self.columns
         options: dict[str, Any] = {"level": settings.level, "n_jobs": settings.jobs}
         if settings.is_incident:
@@ -150,16 +153,14 @@ class Dataset:
             measured = settings.measured
             visits = () if measured is None else (self._subjects(), columns.numbers(measured))
             options["landmarks"] = sr.Landmarks(settings.numbers(settings.landmark), *visits)
-        # Groups such as end points may share their subjects, and are then not independent.
-        if settings.id is not None and self._ids_recur_in_groups:
+        if across_groups and settings.id is not None and self._ids_recur_in_groups:
             options.setdefault("cluster", columns.labels(settings.id))
         return options
 
     @lazy
     def _ids_recur_in_groups(self) -> bool:
         """Whether only --by tells some rows of one id apart."""
-        ungrouped = replace(self.settings, by=None)
-        return bool(self.settings.by) and repeats.first_rows(self.columns, ungrouped) is not None
+        return _first_across_groups(self.columns, self.settings) is not None
 
     def _subjects(self) -> Any:
         """Whose visit or interval each row is."""
@@ -225,11 +226,9 @@ def read_dataset(
     predictions = ScoreColumns.of(settings, header, keep_apart=risks_apart)
     columns = table.read_table(grids, settings, predictions, groupings, covariates)
     columns = _without_the_unimputed(columns, settings)
-    if (
-        settings.by
-        and (first := repeats.first_rows(columns, replace(settings, by=None))) is not None
-    ):
-        columns = repeats.filled_in(columns, first, [settings.by])
+    ungrouped = settings.by is not None and columns.gaps(settings.by).any()
+    if ungrouped and (first := _first_across_groups(columns, settings)) is not None:
+        columns = repeats.filled_in(columns, first, [settings.by or ""])
     if (first := repeats.first_rows(columns, settings)) is not None:
         columns = repeats.filled_in(columns, first, columns.values)
     columns, settings = outcome.with_implied_event(columns, settings)
@@ -257,6 +256,10 @@ def in_file_terms(settings: Settings, columns: NamedColumns) -> Iterator[None]:
             raise
         named = {argument: getattr(settings, argument) for argument in _COLUMNS}
         raise ValueError(CommandVoice(named, columns.places.of).say(error)) from error
+
+
+def _first_across_groups(columns: NamedColumns, settings: Settings) -> pl.Series | None:
+    return repeats.first_rows(columns, replace(settings, by=None)) if settings.by else None
 
 
 def _without_the_unimputed(columns: NamedColumns, settings: Settings) -> NamedColumns:

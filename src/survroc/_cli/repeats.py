@@ -31,7 +31,7 @@ def first_rows(columns: NamedColumns, settings: Settings) -> pl.Series | None:
         return None
     keys = _comparable(columns, settings.row_keys)
     keys = pl.DataFrame([columns.values[settings.id].labels().alias("id"), *keys])
-    if keys.n_unique() == len(keys):
+    if keys.hash_rows().n_unique() == len(keys):
         return None
     row = pl.col("index")
     first = pl.when(pl.col("id").is_null()).then(row).otherwise(row.first().over(keys.columns))
@@ -102,15 +102,14 @@ def refuse_repeated_subjects(
         "really is another subject, give --rows-are-subjects."
     )
     for name, ids in _id_columns(grid, columns, only_sure=not suspect).items():
-        frame = pl.select(id=ids, outcome=outcome, part=part)
-        known = frame.drop_nulls()
-        subjects = known.select("id", "part").n_unique()
+        whose = pl.select(id=ids, part=part).hash_rows()
+        known = pl.select(subject=whose, outcome=outcome).filter(ids.is_not_null())
+        if (subjects := known["subject"].n_unique()) == len(known):
+            suspect = False
+            continue
         # A column of two values is a flag, whatever its name.
         sure = header.is_a_subjects_id(name) and ids.n_unique() > 2
-        if subjects == len(known):
-            suspect = False
-        elif sure or _keep_one_outcome(known.head(_ROWS_EXAMINED)):
-            whose = frame.select("id", "part").hash_rows()
+        if sure or (settings.cluster is None and _keep_one_outcome(known.head(_ROWS_EXAMINED))):
             raise ValueError(
                 f"Column {quoted(name)} has {subjects:,} subjects on {len(known):,} rows. "
                 + _choice(grid, columns, columns.places.numbers, whose)
@@ -174,7 +173,7 @@ def _unused(
 
 
 def _keep_one_outcome(frame: pl.DataFrame) -> bool:
-    groups = frame.group_by("id", "part").agg(pl.len(), pl.col("outcome").n_unique())
+    groups = frame.group_by("subject").agg(pl.len(), pl.col("outcome").n_unique())
     repeated = groups.filter(pl.col("len") > 1)
     constant = repeated.filter(pl.col("outcome") == 1)
     if not len(repeated) or len(constant) < _SHARE_WITH_ONE_OUTCOME * len(repeated):

@@ -21,7 +21,7 @@ def patients(ids: pl.Series) -> pl.Series:
 
 def owners(ids: pl.Series) -> pl.Series:
     """Each barcode's patient, and other ids as they are."""
-    return patients(ids).fill_null(ids)
+    return patients(ids).fill_null(ids) if ids.str.contains("^(?i)T(CGA|ARGET)").any() else ids
 
 
 def sample_type(barcode: str) -> str:

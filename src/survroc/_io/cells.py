@@ -61,7 +61,9 @@ class Values:
             return cls(text, plain, order=order)
         text = text.str.strip_chars()
         plain = text.cast(pl.Float64, strict=False)
-        missing = text.str.to_lowercase().is_in(list(marks)) | plain.is_nan().fill_null(False)
+        missing = (
+            text.str.contains(f"^(?i:{'|'.join(map(pl.escape_regex, marks))})$") | plain.is_nan()
+        )
         values = cls(text, plain, order=order)
         return values.without(missing.fill_null(False)) if missing.any() else values
 
@@ -83,11 +85,20 @@ class Values:
     def equal_to(self, typed: str) -> Flags:
         """The rows with this label or value label, in any letter case, or else with this number."""
         label = typed_label(typed)
-        spelt = self.labels().str.replace(MIDNIGHT, "").str.to_lowercase()
-        found = (spelt == label) | (self.words().str.to_lowercase() == label)
-        if not found.any():
-            found = self.plain == pl.Series([label]).cast(pl.Float64, strict=False)
-        return found.fill_null(False).to_numpy()
+        same = self.plain == pl.Series([label]).cast(pl.Float64, strict=False)
+        # Spelling out a million numbers is slow, so only the likely cells are.
+        likely = self.cells.filter(same) if self.all_plain and not self.meanings else self.cells
+        distinct = self.of_cells(likely.unique())
+        spelt = distinct.labels().str.replace(MIDNIGHT, "").str.to_lowercase()
+        found = distinct.cells.filter(
+            (spelt == label) | (distinct.words().str.to_lowercase() == label)
+        )
+        return (
+            (self.cells.is_in(found.implode()) if len(found) else same).fill_null(False).to_numpy()
+        )
+
+    def of_cells(self, cells: pl.Series) -> "Values":
+        return replace(self, cells=cells, plain=cells.cast(pl.Float64, strict=False))
 
     def comparable(self) -> pl.Series:
         """Cells that are equal if they mean the same, as 78 and 78.0 do."""

@@ -1,7 +1,7 @@
 """The codes of a status column, and the ways in which a user may type each."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -29,7 +29,7 @@ class Codes:
     def of(cls, values: Values, column: str) -> "Codes":
         cells = values.cells.drop_nulls().unique()
         _CODES.check(len(cells))
-        distinct = replace(values, cells=cells, plain=cells.cast(pl.Float64, strict=False))
+        distinct = values.of_cells(cells)
         text = distinct.labels()
         if values.meanings:
             text = (text + ":" + distinct.words()).fill_null(text)
