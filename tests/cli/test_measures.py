@@ -254,3 +254,27 @@ def test_a_searched_cut(d):
     expected = sr.risk_groups(y(d), d["x"], 1, cuts="best").test.p_value
     assert column(found, "p_value") == pytest.approx([expected])
     assert "the word best" in refusal(f"risk-groups {FILE} --score x --at 1 --cuts best,1")
+
+
+def test_censoring_by_score_takes_covariates(d):
+    model = sr.ByScore(covariates={"z": d["z"]})
+    line = f"auc {FILE} --score x --at 1 --censoring by-score --covariate z"
+    assert_gives(line, sr.auc(y(d), d[["x"]], 1, censoring=model))
+
+
+def test_a_scan_of_adjusted_hazard_ratios(d):
+    frame = d.select("days", "died", "x", "z", "p1", stage=pl.int_range(pl.len()) % 3)
+    frame.write_csv("cohort.csv")
+    line = f"scan {FILE} --measure hazard-ratio --adjust z --adjust stage"
+    for more, stage in (
+        ("", frame["stage"]),
+        ("--categorical stage", "s" + frame["stage"].cast(str)),
+    ):
+        adjust = {"z": d["z"], "stage": stage}
+        expected = sr.scan(y(d), d["x", "p1"], measure="hazard_ratio", adjust=adjust)
+        found = rows(f"{line} {more}")
+        assert column(found, "estimate") == pytest.approx(expected.estimate.ravel())
+        assert column(found, "q_value") == pytest.approx(expected.q_value.ravel())
+    succeed(f"{line} --plot volcano.svg")
+    assert ">x<" in Path("volcano.svg").read_text("utf-8")
+    assert "--measure" in refusal(f"scan {FILE} --at 1 --adjust z")

@@ -171,26 +171,22 @@ class Dataset:
         return self._combined(names)
 
     def _censoring(self) -> Any:
-        settings, covariates = self.settings, self._covariates() or None
-        strata = self._combined(settings.strata)
+        settings, strata = self.settings, self._combined(self.settings.strata)
+        covariates = self.covariates(settings.covariates, settings.categorical)
         if settings.uses_cox:
             scores, common_end = not settings.covariates_only, settings.common_end is not False
             return sr.CoxCensoring(covariates, scores, strata=strata, common_end=common_end)
         if settings.censoring == "km":
             return sr.KaplanMeier(strata)
-        return sr.ByScore(strata, covariates) if covariates else sr.ByScore(strata)
+        return sr.ByScore(strata, covariates)
 
-    def _covariates(self) -> dict[str, Any]:
-        settings, columns = self.settings, self.columns
-        found: dict[str, Any] = {
-            name: columns.covariate(name)
-            for name in settings.covariate
-            if name not in settings.categorical
-        }
-        for name in settings.categorical:
-            labels = pl.Series(columns.labels(name), dtype=pl.String)
-            found[name] = labels.cast(pl.Enum(labels.unique().sort()))
-        return found
+    def covariates(self, names: Sequence[str], categorical: Sequence[str]) -> dict[str, Any] | None:
+        def categories(name: str) -> pl.Series:
+            labels = self.columns.words(name)
+            return labels.cast(pl.Enum(labels.unique().sort()))
+
+        read = self.columns.covariate
+        return {name: (categories if name in categorical else read)(name) for name in names} or None
 
     def _combined(self, names: Sequence[str]) -> Any:
         """A label for each combination of these columns' labels."""

@@ -108,7 +108,7 @@ def reverse() -> click.Option:
     return option("--lower-is-worse COL", "Reverse this score. Repeatable.", multiple=True)
 
 
-def scores(*, required: bool = True, reversible: bool = True) -> list[click.Option]:
+def scores(*, reversible: bool = True) -> list[click.Option]:
     text = "A score, where higher means higher risk. Repeat it to compare several."
     order = "Rank a score's labels, as in stage=I,II,III,IV. Repeatable."
     return [
@@ -118,7 +118,7 @@ def scores(*, required: bool = True, reversible: bool = True) -> list[click.Opti
     ]
 
 
-def risks(*, required: bool = True) -> list[click.Option]:
+def risks() -> list[click.Option]:
     text = (
         "The probability of the event by a horizon. With several horizons, give COL=TIME for "
         "each, or [MODEL=]COL,COL,... in the order of --at. Repeatable."
@@ -194,7 +194,3 @@ def declared_by(group: type[Any], without: Collection[str] = ()) -> list[click.P
         found.append(_Option(details.pop("names", [f"--{each.name.replace('_', '-')}"]), **details))
     heading = re.sub("(?<=.)(?=[A-Z])", " ", group.__name__).replace(" Up", "-up")
     return section(heading.capitalize(), *found)
-
-
-def require_a_prediction(given: dict[str, Any]) -> None:
-    pass

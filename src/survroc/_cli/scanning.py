@@ -1,17 +1,13 @@
-"""A scan's markers: found beside the outcome or joined to it, and scanned despite their gaps."""
+"""A scan's markers: found beside the outcome or joined to it."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-import survroc as sr
 from survroc._base.messages import SHOWN, listing, quoted
-from survroc._base.types import Array
 from survroc._cli.dataset import Dataset, read_dataset
 from survroc._cli.settings import Settings
 from survroc._cli.table import open_file, read_options
@@ -20,7 +16,6 @@ from survroc._io.markers import InMemory, Markers
 from survroc._io.matrix import JoinedMatrix, join_matrix, markers_beside
 from survroc._io.matrix_grid import MatrixGrid
 from survroc._io.source import open_grids
-from survroc._workflows.scan.significance import benjamini_hochberg
 
 _SUMMARY = re.compile(r"(?i)(grand |sub)?totals?:?|sum|mean|average|median")
 _VALUES_AT_ONCE = 4_000_000
@@ -63,70 +58,6 @@ def read_markers(
         joined = replace(joined, only_in_matrix=strangers.to_list())
     notes = [*everyone.notes, *_on_joining(joined), *_on_markers(joined.markers, joined.skipped)]
     return everyone.take(joined.rows), joined.markers, notes
-
-
-def scan_markers(
-    data: Dataset, markers: Markers, measure: str, pool_groups: bool
-) -> tuple["sr.Estimates", dict[str, Array], list[str]]:
-    """The result, its columns and notes. With --drop-missing, each marker keeps its own rows."""
-
-    def scan(rows: Dataset, some: Markers) -> "sr.Estimates":
-        def one(part: Dataset) -> "sr.Estimates":
-            own = rows.columns.places.numbers.searchsorted(part.columns.places.numbers)
-            values = replace(some, subjects=some.subjects[own])
-            times = part.horizons or None
-            return sr.scan(part.surv, values, times, measure=measure, **part.options())
-
-        return rows.pooled(one).meta_analysis() if pool_groups else rows.pooled(one)
-
-    def keys(columns: Any) -> Iterator[tuple[Any, ...]]:
-        names = ("score", "group", "landmark", *(["time"] if measure == "auc" else []))
-        return zip(*(columns[name] for name in names if name in columns), strict=True)
-
-    result = scan(data, markers)
-    columns = {name: np.array(values) for name, values in result._columns().items()}
-    patterns = _by_rows_present(markers)
-    count = sum(map(len, patterns.values()))
-    if not count:
-        return result, columns, []
-    if not data.settings.drop_missing:
-        note = f"Markers with missing values have no result ({count:,}). --drop-missing gives one."
-        return result, columns, [note]
-    place = {key: at for at, key in enumerate(keys(columns))}
-    for pattern, chosen in patterns.items():
-        rows = np.flatnonzero(np.unpackbits(np.frombuffer(pattern, np.uint8)))
-        try:
-            own = scan(data.take(rows), markers.subset(rows, np.array(chosen)))._columns()
-        except ValueError:  # Too few rows are left, so the markers keep their note.
-            continue
-        at = [place[key] for key in keys(own)]
-        for name, values in own.items():
-            columns[name][at] = values
-    if "q_value" in columns:
-        horizons = len(result.times)
-        p_values = columns["p_value"].reshape(-1, horizons)
-        columns["q_value"] = benjamini_hochberg(
-            p_values, len(p_values) // len(markers.names)
-        ).ravel()
-    note = f"Markers with missing values use only the subjects that have them ({count:,})."
-    return result, columns, [note]
-
-
-def _blocks(markers: Markers) -> Iterator[tuple[int, Array]]:
-    step = max(1, _VALUES_AT_ONCE // markers.shape[0])
-    return ((at, markers[:, at : at + step]) for at in range(0, markers.shape[1], step))
-
-
-def _by_rows_present(markers: Markers) -> dict[bytes, list[int]]:
-    """The markers that have gaps, by a bitmap of the subjects that have a value."""
-    patterns = defaultdict(list)
-    for start, block in _blocks(markers):
-        if not isinstance(block, np.ndarray):
-            break
-        present = ~np.isnan(block)
-        for at in np.flatnonzero(~present.all(axis=0) & present.any(axis=0)):
-            patterns[np.packbits(present[:, at]).tobytes()].append(start + int(at))
-    return patterns
 
 
 def _beside(matrix: MatrixGrid, data: Dataset, excluded: list[str]) -> tuple[Markers, list[str]]:

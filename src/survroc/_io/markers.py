@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -53,11 +53,6 @@ class Markers:
             reverse = np.array([name in self.negated for name in names], bool)
             stored[reverse if dense else reverse.repeat(np.diff(block.indptr))] *= -1
         return block.T
-
-    def subset(self, subjects: Array, markers: Array) -> Self:
-        names = tuple(self.names[at] for at in markers)
-        chosen = self.chosen[markers]
-        return replace(self, names=names, subjects=self.subjects[subjects], chosen=chosen)
 
     def _block(self, chosen: Array) -> Any:
         """A new array with a row for each of these markers."""

@@ -2,15 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+import survroc as sr
+from survroc._base.messages import by_code
 from survroc._cli import options
 from survroc._cli.estimates import Wanted
 from survroc._cli.options import command, option, section
 from survroc._cli.paths import Destination
 from survroc._cli.settings import Settings
+
+if TYPE_CHECKING:
+    from survroc._cli.dataset import Dataset
 
 _TOP = 20
 
@@ -23,9 +28,15 @@ _TOP = 20
             "Markers",
             option(
                 "--measure",
-                "The AUC at each horizon (the default), or concordance, which needs none.",
-                type=options.choice("auc", "concordance"),
+                "The AUC at each horizon (the default), concordance, or the hazard ratio.",
+                type=options.choice("auc", "concordance", "hazard-ratio"),
                 default="auc",
+            ),
+            option(
+                "--adjust COL",
+                "A covariate of each hazard ratio's model. Repeatable. If its numbers are labels, "
+                "name it with --categorical too.",
+                multiple=True,
             ),
             option("--meta-analysis", "Pool each marker's estimates and tests over --by."),
             option("--exclude NAME", "This is not a marker. Repeatable.", multiple=True),
@@ -41,14 +52,16 @@ _TOP = 20
                 type=click.IntRange(1),
             ),
         ),
-        *options.output("the estimates"),
+        *options.output("a volcano plot"),
         *options.shared(without=("measured",)),
     ],
     "scan clinical.tsv genes.tsv.gz --id patient --time months --event died --at 36",
     "scan cohort.csv --time days --event died --measure concordance --within batch -o all.csv",
+    "scan cohort.csv --time days --event died --measure hazard-ratio --adjust age --plot hits.png",
 )
 def scan(
     measure: str,
+    adjust: Sequence[str],
     meta_analysis: bool,
     exclude: Sequence[str],
     matrix_id: str | None,
@@ -56,20 +69,20 @@ def scan(
     top: int | None,
     **given: Any,
 ) -> None:
-    """The AUC or concordance of every marker, with p-values and q-values.
+    """The AUC, concordance or hazard ratio of every marker, with p-values and q-values.
 
     OUTCOMES has one row for each subject. MATRIX has subjects in rows or in columns, and is joined
-    by --id. Without it, the markers are the other columns of OUTCOMES. An estimate under 0.5 means
+    by --id. Without it, the markers are the other columns of OUTCOMES. An AUC under 0.5 means
     that lower values go with higher risk.
     """
     reverse = given.pop("lower_is_worse")
+    labelled = [name for name in given["categorical"] if name in adjust]
+    given["categorical"] = [name for name in given["categorical"] if name not in adjust]
     settings = Settings.taken_from(given)
     destination = Destination.taken_from(given, *settings.files)
     Wanted(meta_analysis=meta_analysis).check(settings)
     if measure == "auc" and not settings.at:
         raise click.UsageError("The AUC needs horizons. Give --at, or --measure concordance.")
-
-    import numpy as np
 
     from survroc._cli import scanning
     from survroc._cli.output import deliver
@@ -77,20 +90,31 @@ def scan(
     from survroc._cli.printout import Printout
 
     types = [each.strip().zfill(2) for typed in sample_type for each in typed.split(",")]
-    data, markers, notes = scanning.read_markers(settings, (), matrix_id, exclude, types)
+    data, markers, notes = scanning.read_markers(settings, adjust, matrix_id, exclude, types)
     reverse = [one_of(markers.names, name, "--lower-is-worse") for name in reverse]
     markers = replace(markers, negated=frozenset(reverse))
-    result, columns, on_gaps = scanning.scan_markers(data, markers, measure, meta_analysis)
 
-    # Without p-values, the distance from chance orders the markers.
-    distance = -np.abs(columns["estimate"] - 0.5)
-    best = np.lexsort((distance, columns.get("p_value", distance)))[: top or _TOP]
-    strongest = {name: values[best] for name, values in columns.items()}
+    def one(part: "Dataset") -> "sr.Estimates":
+        own = data.columns.places.numbers.searchsorted(part.columns.places.numbers)
+        return sr.scan(
+            part.surv,
+            replace(markers, subjects=markers.subjects[own]),
+            part.horizons or None,
+            measure=measure.replace("-", "_"),
+            adjust=part.covariates(adjust, labelled),
+            drop_missing=settings.drop_missing,
+            **part.options(across_groups=False),
+        )
+
+    result: Any = data.pooled(one)
+    if any("incomplete_marker" in by_code(note) for note in set(result._columns()["note"])):
+        notes.append("Markers with missing values have no result. --drop-missing gives them one.")
+    result = result.meta_analysis() if meta_analysis else result
+    columns, strongest = result._columns(), result._top(top or _TOP)
 
     def fill(printout: Printout) -> None:
-        title = f"{result.measure}: the {len(best):,} strongest of {len(distance):,} results"
-        printout.table(title, strongest)
+        counts = f"the {len(strongest['score']):,} strongest of {len(columns['score']):,} results"
+        printout.table(f"{result.title}: {counts}", strongest)
         printout.definitions(result.definitions, reverse)
 
-    tables = [strongest if top else columns]
-    deliver(destination, fill, tables, [*notes, *on_gaps], result.plot)
+    deliver(destination, fill, [strongest if top else columns], notes, result.plot)
