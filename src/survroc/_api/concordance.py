@@ -3,7 +3,7 @@
 from typing import Any, Unpack
 
 from survroc._api.prepare import Options, prepare
-from survroc._api.whole_curves import curves_end, curves_in, named_as
+from survroc._api.whole_curves import curves_end, curves_in
 from survroc._base.messages import Message
 from survroc._data import columns
 from survroc._data.surv import as_surv
@@ -81,5 +81,5 @@ def concordance(
     analysis = prepare(surv, scores, tau, time_name="tau", **options)
     if method != "antolini":
         return ConcordanceEstimates._of(analysis, Concordance(label, analysis.threads))
-    followed = named_as(analysis, curves)
+    followed = analysis.curves
     return ConcordanceEstimates._of(analysis, Antolini(followed))._following(followed)

@@ -152,7 +152,10 @@ def _censoring(analysis: Analysis) -> tuple[str, bool]:
             continue
         refits = "" if study.one_censoring_fit else ", refitted with each horizon's scores"
         apart = "".join(f", for each {name}" for name in analysis.labels)
-        return fit.description + refits + apart, analysis.holds_g_fixed(fit)
+        return (
+            fit.description + refits + apart + study.censoring._adapted(),
+            analysis.holds_g_fixed(fit),
+        )
     return "none could be fitted", False
 
 

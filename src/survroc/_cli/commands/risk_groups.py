@@ -67,7 +67,9 @@ def risk_groups(cuts: Sequence[str], groups: int | None, table: str | None, **gi
 
     def measure(part: "Dataset", name: str) -> "sr.RiskGroups":
         arguments = part.surv, {name: part.scores[name]}, part.horizons
-        return sr.risk_groups(*arguments, cuts=chosen.get(name), groups=groups, **part.options())
+        return sr.risk_groups(
+            *arguments, cuts=chosen.get(name), groups=groups, **part.options(across_groups=False)
+        )
 
     def shown(result: "sr.RiskGroups") -> Any:
         if table == "curves":
