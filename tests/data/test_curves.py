@@ -6,8 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import survroc as sr
 from survroc import Curves
 from survroc._data.curves import as_curves
+from tests.reference.samples import assert_same, draw
 
 GRID = np.array([1.0, 2.0, 4.0])
 RISK = np.array([[0.1, 0.3, 0.7], [0.0, 0.2, 0.2]])
@@ -92,3 +94,60 @@ def test_rounding_is_tolerated_and_the_input_is_left_alone():
 def test_refusals(arguments, reason):
     with pytest.raises((TypeError, ValueError), match=reason):
         Curves(**{"times": GRID} | arguments)
+
+
+def test_a_published_equation_has_a_hazard_that_is_linear_between_its_times():
+    predictor, at = pd.Series([-1.0, 0.0, 6.0], ["a", "b", "c"]), np.array([0, 0.01, 1, 3, 5, 6])
+    curves = Curves.from_baseline(predictor, [2, 5], [0.9, 0.6])
+    hazard = np.interp(at, [0, 2, 5], -np.log([1, 0.9, 0.6]), right=np.nan)
+    expected = 1 - np.exp(-np.outer(np.exp(predictor), hazard))
+    np.testing.assert_allclose(curves.risk_at(at), expected, atol=1e-14)
+    np.testing.assert_allclose(curves[1:].risk_at(at), expected[1:], atol=1e-14)
+    assert list(curves.index) == ["a", "b", "c"]
+    for survival, reason in [([0.6, 0.9], "rises"), ([0.9, 0], "reaches 0"), ([90, 60], "range")]:
+        with pytest.raises(ValueError, match=reason):
+            Curves.from_baseline(predictor, [2, 5], survival)
+
+
+S = draw(150, 2)
+YEARLY = 365.25 * np.arange(1, 6)
+IN_DAYS = sr.Surv.right(S.time * 200, S.status)
+YEARLY_RISK = -np.expm1(-np.outer(np.exp(S.a), YEARLY / 2000))
+
+
+@pytest.mark.parametrize("horizon", [365, 730])
+def test_a_coarse_grid_is_not_read_a_step_early(horizon):
+    with pytest.raises(ValueError, match=f"horizon {horizon} falls between.*interpolate"):
+        sr.brier(IN_DAYS, Curves(YEARLY, risk=YEARLY_RISK), horizon)
+    with pytest.raises(ValueError, match="falls between"):
+        sr.cross_validate(
+            lambda X, y, new: Curves(YEARLY, risk=new),
+            YEARLY_RISK,
+            IN_DAYS,
+            horizon,
+            measures="brier",
+        )
+    lines = sr.brier(IN_DAYS, Curves(YEARLY, risk=YEARLY_RISK, interpolate="linear"), horizon)
+    exact = sr.brier(IN_DAYS, -np.expm1(-np.exp(S.a) * horizon / 2000), horizon)
+    assert float(lines) == pytest.approx(float(exact), abs=1e-4)
+
+
+def test_nothing_is_asked_where_the_reading_does_not_matter():
+    yearly, steps = (Curves(YEARLY, risk=YEARLY_RISK, interpolate=how) for how in (None, "step"))
+    assert sr.auc(IN_DAYS, yearly, 730).estimate == sr.auc(IN_DAYS, S.a, 730).estimate
+    assert sr.brier(IN_DAYS, yearly, 731).estimate == sr.brier(IN_DAYS, steps, 731).estimate
+    own = sr.CoxPH().fit(IN_DAYS, S.a).predict_curves()
+    at = own.times[:3].mean()
+    fine = sr.brier(IN_DAYS, Curves(own.times, risk=own.risk), at)
+    assert fine.estimate == pytest.approx(sr.brier(IN_DAYS, own, at).estimate)
+
+
+def test_curves_are_converted_to_the_unit_of_the_outcome():
+    in_years = sr.Surv.right(IN_DAYS.time / 365.25, S.status, unit="years")
+    plain, days = (Curves(YEARLY, risk=YEARLY_RISK, unit=unit) for unit in (None, "days"))
+    assert_same(sr.brier(in_years, days, [1, 3, 5]), sr.brier(IN_DAYS, plain, YEARLY[::2]))
+    assert_same(
+        *(sr.concordance(*e, method="antolini") for e in [(in_years, days), (IN_DAYS, plain)])
+    )
+    with pytest.raises(ValueError, match="counts time in 'cycles'"):
+        sr.auc(in_years, Curves(YEARLY, risk=YEARLY_RISK, unit="cycles"), 1)

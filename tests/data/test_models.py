@@ -211,3 +211,110 @@ def test_a_search_that_scored_nothing_is_refused():
 def test_refusals(model, message):
     with pytest.raises((TypeError, ValueError), match=message):
         sr.predict(model, X)
+
+
+@pytest.mark.parametrize("strata", [None, "site"])
+def test_lifelines_baseline_allows_for_entry(strata):
+    lifelines, frame = library("lifelines"), X.assign(site=np.arange(N) % 2)
+    entry = SURV.time * np.random.default_rng(0).random(N) * (np.arange(N) % 3 > 0)
+    fitted = fit(
+        lifelines.CoxPHFitter(strata=strata), frame, sr.Surv.right(SURV.time, SURV.event, entry)
+    )
+    ratio = np.exp(frame[fitted.params_.index] @ fitted.params_).to_numpy()
+    for row in (0, 1):
+        own = (frame["site"] == row) | (strata is None)
+        events = SURV.time[SURV.event & own & (SURV.time <= 0.8)]
+        hazard = sum(1 / ratio[own & (entry < t) & (t <= SURV.time)].sum() for t in events)
+        assert_close(sr.predict(fitted, frame).risk_at(0.8)[row], -np.expm1(-hazard * ratio[row]))
+    with pytest.raises(ValueError, match="`entry_col`, which lifelines' baseline hazard ignores"):
+        sr.predict(fitted.model, frame)
+
+
+def test_a_stratified_frame_is_not_matched_by_position():
+    frame = FRAME.assign(site=np.arange(N) % 3)
+    cox = library("lifelines").CoxPHFitter(strata="site").fit(frame, "time", "event")
+    survival = cox.predict_survival_function(frame)
+    plain = sr.Surv.right(SURV.time, SURV.event)
+    with pytest.raises(ValueError, match="sorts them by stratum"):
+        sr.auc(plain, sr.Curves(survival=survival), 0.8)
+    expected = sr.auc(plain, sr.predict(cox, frame), 0.8).estimate
+    assert sr.auc(plain, sr.Curves(survival=survival[frame.index]), 0.8).estimate == expected
+    # Without strata, a frame's columns are in the order of the rows, whatever their labels.
+    cox = library("lifelines").CoxPHFitter().fit(FRAME, "time", "event")
+    assert sr.auc(plain[::-1], sr.Curves(survival=cox.predict_survival_function(X[::-1])), 0.8)
+
+
+@pytest.mark.filterwarnings("ignore:Approximating using")
+@pytest.mark.parametrize("kind", ["aft", "columns", "piecewise", "piecewise cox", "additive"])
+def test_a_fitted_lifelines_model_keeps_its_terms(kind):
+    lifelines, frame = library("lifelines"), FRAME.rename(columns={"b": "b 2"})
+    formula = {"formula": "`b 2` + I(`b 2` ** 2)"}
+    model, arguments = {
+        "aft": (lifelines.WeibullAFTFitter(), formula | {"ancillary": "`b 2`"}),
+        "columns": (lifelines.CoxPHFitter(), {}),
+        "piecewise": (
+            lifelines.PiecewiseExponentialRegressionFitter([0.5]),
+            {"regressors": {"lambda_0_": ["b 2"], "lambda_1_": "`b 2`"}},
+        ),
+        "piecewise cox": (
+            lifelines.CoxPHFitter("piecewise", breakpoints=[0.5]),
+            formula,
+        ),
+        "additive": (lifelines.AalenAdditiveFitter(coef_penalizer=1), formula),
+    }[kind]
+    model.fit(frame.drop(columns="a"), "time", "event", **arguments)
+    features = frame[["a", "b 2"]]
+    refitted = sr.predict(fit(model, features, SURV), features)
+    assert_close(refitted.risk_at(TIMES), sr.predict(model, features).risk_at(TIMES), 1e-4)
+
+
+def test_lifelines_fitters_with_late_entry():
+    lifelines, late = library("lifelines"), sr.Surv.right(SURV.time, SURV.event, SURV.time / 3)
+    scores = sr.predict(fit(lifelines.CoxTimeVaryingFitter(), X, late), X)
+    assert_close(scores, sr.CoxPH().fit(late, X).predict(), 1e-4)
+    with pytest.raises(ValueError, match="which AalenAdditiveFitter would ignore"):
+        fit(lifelines.AalenAdditiveFitter(), X, late)
+
+
+def test_a_spline_whose_survival_rises_is_refused_by_name():
+    cox = library("lifelines").CoxPHFitter(baseline_estimation_method="spline", n_baseline_knots=2)
+    survival = cox.fit(FRAME, "time", "event").predict_survival_function
+    cox.predict_survival_function = lambda *given: 1 - survival(*given)
+    with pytest.raises(ValueError, match="CoxPHFitter predicts survival that rises"):
+        sr.predict(cox, X)
+
+
+@pytest.mark.parametrize("kind", ["CoxPH", "fit", "coxnet", "xgboost"])
+def test_predictions_keep_the_unit_of_their_training_data(kind):
+    days = sr.Surv.right(SURV.time * 365.25, SURV.event, unit="days")
+    years = sr.Surv.right(SURV.time, SURV.event, unit="years")
+    model = {
+        "coxnet": library("sksurv.linear_model").CoxnetSurvivalAnalysis(),
+        "xgboost": booster("cox"),
+    }
+    model = model.get(kind, sr.CoxPH())
+    fitted = model.fit(days, X) if kind == "CoxPH" else fit(model, X, days)
+    expected = sr.brier(years, sr.predict(fit(model, X, years), X), TIMES).estimate
+    assert_close(sr.brier(years, sr.predict(fitted, X), TIMES).estimate, expected)
+    assert_close(sr.scorer(TIMES, metric="brier")(fitted, X, years), -expected.mean())
+
+
+def test_curves_for_one_cause_are_refused_for_another():
+    status = SURV.event * (1 + np.arange(N) % 2)
+    first, second = (sr.Surv.competing(SURV.time, status, cause) for cause in (1, 2))
+    for fitted in (sr.CoxPH().fit(first, X), fit(sr.CoxPH(), X, first)):
+        assert sr.predict(fitted, X).cause == 1
+        with pytest.raises(ValueError, match="predicts the cause 1, but the outcome's cause is 2"):
+            sr.auc(second, sr.predict(fitted, X, times=TIMES), TIMES)
+
+
+def test_fit_copies_any_model_and_shows_its_attributes():
+    cox = library("sksurv.linear_model").CoxPHSurvivalAnalysis()
+    fitted = pickle.loads(pickle.dumps(fit(cox, X, SURV)))
+    assert not hasattr(cox, "coef_")
+    assert_close(fitted.coef_, cox.fit(X, Y).coef_)
+    assert_close(fit(fitted, X[:90], SURV[:90]).model.coef_, cox.fit(X[:90], Y[:90]).coef_)
+    by_function = fit(lambda X, y, new: new["a"] * y.event.sum(), X, SURV)
+    assert_close(sr.predict(by_function, X[:5]), X["a"][:5] * SURV.event.sum())
+    with pytest.raises(TypeError, match="CoxPHSurvivalAnalysis takes no weights"):
+        fit(cox, X, SURV, weights=np.ones(N))

@@ -9,7 +9,10 @@ from matplotlib.figure import Figure
 from scipy import sparse
 
 import survroc as sr
+from survroc._data.fitting import fit
 from tests.reference.samples import assert_close, assert_same, draw
+from validity import left_out_cohorts
+from validity.simulation import simulate
 
 S, TIMES = draw(200, 4), [2.0, 5.0]
 X = np.c_[S.a, S.b, S.age]
@@ -243,3 +246,60 @@ def test_any_model_can_model_censoring(kind):
     )
     assert_same(first, again, 0)
     assert_close(first.estimate, sr.auc(S.surv, S.a, TIMES).estimate, 0.02)
+
+
+def test_other_concordances_and_net_benefit_are_the_librarys_own():
+    own = {"measures": ["harrell", "antolini", "net_benefit"], "thresholds": [0.2, 0.5]}
+    forest = pytest.importorskip("sksurv.ensemble").RandomSurvivalForest(3, min_samples_leaf=20)
+    found = sr.cross_validate(forest, X, S.surv, TIMES, cv=2, repeats=1, **own)
+    curves = sr.predict(fit(forest, X, S.surv), X)
+    for method in ("harrell", "antolini"):
+        assert_same(
+            found[method].apparent, sr.concordance(S.surv, curves, tau=TIMES, method=method)
+        )
+    expected = sr.net_benefit(S.surv, found.predicted(), TIMES, thresholds=[0.2, 0.5])
+    assert_same(found["net_benefit"], expected)
+    assert_close(found["net_benefit"].per_repeat[0], expected.estimate)
+
+
+def test_roc_curves_use_all_repeats_and_agree_with_the_table(result):
+    curves = list(result["brier"].roc())
+    assert_close([each.auc for each in curves], result.estimate.ravel())
+    assert_close([each.auc_upper for each in curves], result.upper.ravel())
+    areas = [np.abs(np.trapezoid(each.sensitivity, each.specificity)) for each in curves]
+    assert_close(areas, result.estimate.ravel(), 1e-3)
+
+
+def test_risk_groups_are_the_mean_of_the_repeats(result):
+    found = result.risk_groups("one", groups=2)
+    each = [sr.risk_groups(S.surv, result.predicted(r)["one"], TIMES, groups=2) for r in (0, 1)]
+    assert_close(found.estimate, np.mean([e.estimate for e in each], axis=0))
+    assert_close(found.test.statistic, np.mean([e.test.statistic for e in each]))
+    with pytest.raises(ValueError, match="`model` must be one of"):
+        result.risk_groups()
+
+
+@pytest.mark.parametrize("measures", ["auc", "brier"])
+def test_out_of_fold_predictions_know_their_folds(measures):
+    found = sr.cross_validate(sr.CoxPH(), X, S.surv, TIMES, measures=measures, cv=3, repeats=2)
+    assert_close(sr.auc(S.surv, found.predicted(1)["model"], TIMES).estimate, found.per_repeat[1])
+    assert sr.auc(S.surv, found.predicted(), TIMES).names == ("model (repeat 0 of 2)",)
+    with pytest.raises(ValueError, match="predicted in other folds"):
+        sr.auc(S.surv, found.predicted(1), TIMES, folds=found.folds[0])
+
+
+def test_folds_that_are_centres_have_their_names_and_errors():
+    centre = np.array(["Ulm", "Bonn", "Kiel"])[np.arange(200) % 3]
+    found = sr.cross_validate(sr.CoxPH(), X, S.surv, 5, cv=3, groups=centre)
+    assert found.per_fold().labels["group"].tolist() == ["Bonn", "Kiel", "Ulm"]
+    assert "Kiel" in repr(found)
+    in_each = sr.cross_validate(sr.CoxPH(), X, S.surv, 5, cv=3, groups=centre, by=centre)
+    assert (in_each.se > 0).all()
+    assert_same(in_each, found.per_fold())
+    assert_same(in_each.per_fold(), found.per_fold())
+
+
+def test_censoring_is_estimated_within_the_cohorts_that_are_left_out():
+    rows = simulate(left_out_cohorts.trial, "cohorts", 8_000, 2)
+    bias = {row.method: row.value for row in rows if row.measure == "Observed / expected"}
+    assert abs(bias["Default"]) < 0.04 < 0.08 < abs(bias["One censoring model for all"])

@@ -31,6 +31,8 @@ def direct(metric, model, rows, w=None):
     w = np.ones(len(rows)) if w is None else w[rows]
     G = brute.kaplan_meier(time, status, w)
     risks = 1 - np.array([curve(TIMES) for curve in model.predict_survival_function(X[rows])])
+    if metric != "brier" and not isinstance(model, RandomSurvivalForest):
+        risks[:] = model.predict(X[rows])[:, None]  # Risks that round to 1 would tie.
     pairs = zip(risks.T, TIMES, strict=True)
     mean = np.mean([getattr(brute, metric)(time, status, risk, w, G, t) for risk, t in pairs])
     return -mean if metric == "brier" else mean
@@ -177,3 +179,30 @@ def test_censoring_may_be_fitted_beforehand():
 def test_bad_arguments_are_refused_at_once(arguments, error, message):
     with pytest.raises(error, match=message):
         sr.scorer(**{"times": 0.5} | arguments)
+
+
+def test_every_route_ranks_a_forest_by_its_risk_at_the_horizon():
+    rng = np.random.default_rng(0)
+    early = rng.random(300) < 0.5  # These have the event soon or never, and the rest later.
+    time = np.where(early, np.where(rng.random(300) < 0.6, 0.5, 9), 3) + rng.random(300)
+    X, y = early[:, None] * 1.0, Surv.from_arrays(time < 9, time)
+    forest = RandomSurvivalForest(3, random_state=0).fit(X, y)
+    expected = float(sr.auc(y, sr.predict(forest, X), 2))
+    assert expected > 0.8
+    assert sr.scorer(2)(forest, X, y) == pytest.approx(expected)
+    found = sr.cross_validate(forest, X, y, 2, cv=2, repeats=1)
+    assert float(found.apparent) == pytest.approx(expected)
+    assert float(found) == pytest.approx(expected, abs=0.02)
+
+
+def test_xgboost_stops_early_at_the_best_score():
+    xgboost, scoring = pytest.importorskip("xgboost"), sr.scorer(TIMES)
+    signed = np.where(SURV.event, SURV.time, -SURV.time)
+    settings = {"objective": "survival:cox", "max_depth": 1, "learning_rate": 0.1, "n_jobs": 1}
+    model = xgboost.XGBRegressor(eval_metric=scoring, early_stopping_rounds=8, **settings)
+    model.fit(X[:60], signed[:60], eval_set=[(X[60:], signed[60:])], verbose=False)
+    loss = model.evals_result()["validation_0"]["one_minus_auc"]
+    assert 0 < model.best_iteration == np.argmin(loss)
+    assert 1 - min(loss) == pytest.approx(scoring(model, X[60:], Y[60:]), abs=1e-5)
+    with pytest.raises(TypeError, match="needs probabilities"):
+        sr.scorer(TIMES, metric="brier")(signed, X[:, 0])
