@@ -254,7 +254,7 @@ def test_a_fitted_lifelines_model_keeps_its_terms(kind):
         "columns": (lifelines.CoxPHFitter(), {}),
         "piecewise": (
             lifelines.PiecewiseExponentialRegressionFitter([0.5]),
-            {"regressors": {"lambda_0_": ["b 2"], "lambda_1_": "`b 2`"}},
+            {"regressors": {"lambda_0_": "`b 2`", "lambda_1_": "`b 2`"}},
         ),
         "piecewise cox": (
             lifelines.CoxPHFitter("piecewise", breakpoints=[0.5]),

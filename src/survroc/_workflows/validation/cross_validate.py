@@ -1,8 +1,8 @@
 """Refit models in folds, and judge them on the rows that each fit did not see."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import fields, replace
 from itertools import chain
 from typing import Any
 
@@ -15,17 +15,17 @@ from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.features import read_features
 from survroc._data.fitting import unfitted
-from survroc._data.predictions import HeldOut
 from survroc._data.subjects import Subjects, in_cohorts
 from survroc._data.surv import Surv, as_surv
 from survroc._inference.analysis import Inference
 from survroc._inference.bootstrap import Bootstrap
 from survroc._results.captions import in_sentence
-from survroc._results.definitions import define
 from survroc._results.estimates import Estimates
 from survroc._weights.cases import Cumulative, Incident
-from survroc._workflows.validation import resampling, wording
+from survroc._workflows.validation import wording
 from survroc._workflows.validation.measures import CRITERIA, Judge, read_measures
+from survroc._workflows.validation.optimism import corrected
+from survroc._workflows.validation.permutation import tested
 from survroc._workflows.validation.refits import Predicted, Refitter, out_of_fold
 from survroc._workflows.validation.result import CrossValidation, mean_of_repeats, useful_clusters
 from survroc._workflows.validation.splits import PREDICTIONS, Plan, Split, plan_splits
@@ -150,14 +150,8 @@ def cross_validate(
     if thresholds is not None and "net_benefit" not in measures:
         raise ValueError('`thresholds` are for net benefit. Add "net_benefit" to `measures`.')
     if "net_benefit" in measures:  # Resamples must share the thresholds, so settle the default.
-        nobody = net_benefit(
-            surv,
-            np.zeros(len(surv)),
-            horizons,
-            thresholds=thresholds,
-            weights=weights,
-            inference=None,
-        )
+        given = {"thresholds": thresholds, "weights": weights, "inference": None}
+        nobody = net_benefit(surv, np.zeros(len(surv)), horizons, **given)
         thresholds = np.array(nobody._ledger.labels["threshold"].levels)
     censored = columns.flag(cause_specific, "cause_specific") and bool(surv.competing_causes)
     if censored and "risks" in reads:
@@ -184,13 +178,13 @@ def cross_validate(
     if groups is not None or cluster is not None:
         surv = in_cohorts(surv, cluster if groups is None else groups, horizons.max())
     options["cluster"] = useful_clusters(groups, by) if cluster is None else cluster
-    judge = Judge(surv, horizons, deepcopy(options), thresholds)
-    results = _judged(measures, judge, whole, predicted, plan, fitting)
+    judge = Judge(surv, subjects, horizons, plan, deepcopy(options), thresholds)
+    results = list(_judged(measures, judge, whole, predicted, fitting))
     if bootstrap:
-        results = _corrected(results, whole, refitter, bootstrap, correction, fitting)
+        results = list(corrected(results, whole, refitter, bootstrap, correction))
     if permutations:
-        results = _tested(results, refitter, subjects, permutations, seed)
-    return replace(results["auc"], _by_measure=results)
+        results = list(tested(results, refitter, permutations, seed))
+    return replace(results[0], _by_measure=dict(zip(measures, results, strict=True)))
 
 
 def _judged(
@@ -198,93 +192,23 @@ def _judged(
     judge: Judge,
     whole: Predicted,
     predicted: list[Predicted],
-    plan: Plan,
     fitting: tuple[str, ...],
-) -> dict[str, CrossValidation]:
-    held_out = [HeldOut(folds, judge.surv._cohort, plan.distinct) for folds in plan.folds]
-    results: dict[str, CrossValidation] = {}
+) -> Iterator[CrossValidation]:
     for name in measures:
         apparent, ranks = judge(name, whole), CRITERIA[name].reads != "risks"
-        title = in_sentence(apparent.title)
+        title, seen = in_sentence(apparent.title), apparent._data["estimate"]
         stated = wording.stated(apparent.definitions, wording.APPARENT, fitting)
         apparent = replace(apparent, title=f"Apparent {title}", definitions=stated)
-        repeats = [judge(name, *each) for each in zip(predicted, held_out, strict=True)]
-        mean = mean_of_repeats(repeats, plan, ranks)
-        stated = wording.out_of_fold(mean.definitions, plan, ranks, fitting)
+        repeats = [judge(name, each, repeat) for repeat, each in enumerate(predicted)]
+        mean = mean_of_repeats(repeats, judge.plan, ranks)
+        stated = wording.out_of_fold(mean.definitions, judge.plan, ranks, fitting)
         mean = replace(mean, title=f"Out-of-fold {title}", definitions=stated)
-        values, seen = (
-            np.array([each._data["estimate"] for each in repeats]),
-            apparent._data["estimate"],
-        )
-        results[name] = CrossValidation(
-            mean.title,
-            mean._data,
-            stated,
-            times=mean.times,
-            out_of_fold=mean,
-            apparent=apparent,
-            _ledger=mean._ledger,
-            _listed=mean._listed,
-            _measure=name,
-            _area=results["auc"].out_of_fold if results else mean,
-            _plan=plan,
-            _judge=judge,
-            _predicted=predicted,
-            _held_out=held_out,
-        )._adding(
-            spread=values.std(axis=0, ddof=1) if len(values) > 1 else seen * np.nan,
-            apparent=seen,
-            optimism=seen - mean._data["estimate"],
-        )
-    return results
-
-
-def _corrected(
-    results: dict[str, CrossValidation],
-    whole: Predicted,
-    refitter: Refitter,
-    bootstrap: Bootstrap,
-    rule: str,
-    fitting: tuple[str, ...],
-) -> dict[str, CrossValidation]:
-    apparent, judge = {name: each.apparent for name, each in results.items()}, results["auc"]._judge
-    ledgers = resampling.correct(apparent, whole, refitter, judge, bootstrap, rule == "harrell")
-    for (name, result), ledger in zip(list(results.items()), ledgers, strict=True):
-        own = define(ledger.analysis, compares_scores=CRITERIA[name].reads != "risks")
-        stated = wording.stated(own, wording.CORRECTIONS[rule], fitting)
-        title = result.title.replace("Out-of-fold", "Optimism-corrected")
-        corrected = Estimates._from(
-            ledger, title, stated, apparent[name]._chance, _listed=result._listed
-        )
-        added = {f"corrected_{n}": corrected._data[n] for n in ("se", "lower", "upper", "note")}
-        result = result._adding(corrected=corrected._data["estimate"], **added)
-        definitions = replace(result.definitions, corrected=stated.inference)  # type: ignore[call-arg]
-        results[name] = replace(
-            result, corrected=corrected, correction=rule, definitions=definitions
-        )
-    return results
-
-
-def _tested(
-    results: dict[str, CrossValidation],
-    refitter: Refitter,
-    subjects: Subjects,
-    count: int,
-    seed: int,
-) -> dict[str, CrossValidation]:
-    first, kept = results["auc"], []
-    judge, null = first._judge, {name: list[Floats]() for name in results}
-    for repeats in resampling.permuted(refitter, first._plan, subjects, count, seed):
-        for name, result in results.items():
-            pairs = zip(repeats, first._held_out, strict=True)
-            values = [judge.values(name, result, each, held_out=known) for each, known in pairs]
-            null[name].append(np.mean(values, axis=0))
-        kept.append([each.at(judge.times) for each in repeats])
-    for name, result in list(results.items()):
-        definitions = replace(result.definitions, permutations=count)  # type: ignore[call-arg]
-        result = replace(result, definitions=definitions, _permuted=kept)
-        results[name] = resampling.with_p_values(result, np.array(null[name]))
-    return results
+        if name == "auc":
+            shared = {"_area": mean, "_judge": judge, "_predicted": predicted}
+        table = {each.name: getattr(mean, each.name) for each in fields(Estimates)} | shared
+        result = CrossValidation(**table, out_of_fold=mean, apparent=apparent, _measure=name)
+        spread = result.per_repeat.std(axis=0, ddof=1) if len(repeats) > 1 else seen * np.nan
+        yield result._adding(spread=spread, apparent=seen, optimism=seen - mean._data["estimate"])
 
 
 def _read_models(model: Any, seed: int) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The measures that `cross_validate` offers. Each is the library's own, called on predictions."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
@@ -15,12 +16,14 @@ from survroc._base import limits
 from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.predictions import HeldOut
+from survroc._data.subjects import Subjects
 from survroc._data.surv import Surv
 from survroc._hazards.cox_fit import ConvergenceError
 from survroc._measures.calibration import CalibrationSummary, CalibrationTable
 from survroc._results.calibration import Calibration
 from survroc._results.estimates import Estimates, measured
 from survroc._workflows.validation.refits import Predicted
+from survroc._workflows.validation.splits import Plan
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -96,27 +99,30 @@ class Judge:
     """Takes any measure of any predictions, always on one outcome and with the same options."""
 
     surv: Surv
+    subjects: Subjects
     times: Floats
+    plan: Plan
     options: dict[str, Any]
-    thresholds: Any = None
+    thresholds: Any
 
     def __call__(
-        self, measure: str, predicted: Predicted, held_out: HeldOut | None = None, **changes: Any
+        self, measure: str, predicted: Predicted, repeat: int | None = None, **changes: Any
     ) -> Estimates:
+        """With a `repeat`, the predictions are from its folds."""
         function, reads, ignores = CRITERIA[measure]
         options = {name: x for name, x in (self.options | changes).items() if name not in ignores}
         options |= {"thresholds": self.thresholds} if measure == "net_benefit" else {}
-        return function(self.surv, predicted.given(reads, held_out), self.times, **options)
+        given = predicted.given(reads, None if repeat is None else self.held_out(repeat))
+        return function(self.surv, given, self.times, **options)
 
-    def values(self, measure: str, like: Estimates, predicted: Predicted, **changes: Any) -> Floats:
-        """Bare estimates, one for each row of `like`. They are NaN for a missing model."""
-        values = np.full(len(like._data["estimate"]), np.nan)
-        predicted = predicted.of(like.names)
-        if not (present := list(predicted.given(CRITERIA[measure].reads))):
-            return values
-        try:
-            found = self(measure, predicted, inference=None, **changes)
-        except ConvergenceError:
-            return values
-        values[np.isin(like._data["score"], present)] = found._data["estimate"]
+    def held_out(self, repeat: int) -> HeldOut:
+        return HeldOut(self.plan.folds[repeat], self.surv._cohort, self.plan.distinct)
+
+    def values(self, like: Estimates, predicted: Predicted, **changes: Any) -> Floats:
+        """Bare estimates, one for each row of a result. They are NaN for a missing model."""
+        values, predicted = np.full(len(like._data["time"]), np.nan), predicted.of(like.names)
+        if present := list(predicted.given(CRITERIA[like.measure].reads)):
+            with suppress(ConvergenceError):
+                found = self(like.measure, predicted, inference=None, **changes)
+                values[np.isin(like._data["score"], present)] = found._data["estimate"]
         return values

@@ -9,7 +9,6 @@ from survroc._api.risk_groups import risk_groups
 from survroc._base.types import Array, Floats, read_only
 from survroc._data import columns
 from survroc._data.curves import Curves
-from survroc._data.predictions import HeldOut
 from survroc._inference.ledger import Ledger
 from survroc._inference.pooling import over_repeats
 from survroc._io.text import Columns
@@ -56,16 +55,15 @@ class CrossValidation(Estimates):
         With `permutations=`, the one-sided test that the model knows nothing.
     """
 
+    definitions: wording.ValidationDefinitions = field(kw_only=False)
     out_of_fold: Estimates
     apparent: Estimates
     corrected: Estimates | None = None
     correction: str | None = None
     _measure: str
     _area: Estimates
-    _plan: Plan
     _judge: Judge
     _predicted: list[Predicted]
-    _held_out: list[HeldOut]
     # For each permutation and repeat, the scores that make risk groups.
     _permuted: list[list[Predicted]] = field(default_factory=list)
     _by_measure: dict[str, "CrossValidation"] = field(default_factory=dict)
@@ -132,7 +130,7 @@ class CrossValidation(Estimates):
         """
         place, count = self._place(repeat or 0), len(self.folds)
         label = f" (repeat 0 of {count})" * (repeat is None and count > 1)
-        held_out = self._held_out[place]._replace(repeats=1, label=label)
+        held_out = self._judge.held_out(place)._replace(repeats=1, label=label)
         return self._predicted[place].given("curves", held_out)
 
     def per_fold(self, repeat: int = 0) -> Estimates:
@@ -184,8 +182,9 @@ class CrossValidation(Estimates):
         options = judge.options | {"cases": None, "controls": None, "cuts": cuts, "groups": groups}
 
         def pooled(repeats: list[Predicted], **changes: Any) -> RiskGroups:
-            pairs = zip(repeats, self._held_out, strict=True)
-            scores = [each.of([name]).given("curves", held_out) for each, held_out in pairs]
+            scores = [
+                x.of([name]).given("curves", judge.held_out(r)) for r, x in enumerate(repeats)
+            ]
             found = [risk_groups(judge.surv, s, judge.times, **options | changes) for s in scores]
             return mean_of_repeats(found, self._plan, ranks=False)
 
@@ -227,6 +226,10 @@ class CrossValidation(Estimates):
             ax.plot(x, y, "o", color=colour, fillstyle="none")
         ax.plot([], [], "o", color="black", fillstyle="none", label="apparent")
         return plots.legend(ax)
+
+    @property
+    def _plan(self) -> Plan:
+        return self._judge.plan
 
     @property
     def _repeats(self) -> tuple[Ledger, ...]:
