@@ -12,9 +12,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import survroc as sr
-from survroc._data.cohort import Cohort
 from survroc._hazards.best_cut import log_rank_at_each_cut, p_of_maximum
-from survroc._hazards.dependence import censoring_on_rank
 from survroc._inference.chi_squared import pooled_test
 from survroc._results.plots import to_bytes
 from tests.reference import brute, cohorts, models
@@ -406,26 +404,3 @@ def test_imputations_that_differ_in_their_default_are_pooled_and_say_so():
         assert "groups of the score" in result.definitions.censoring
         assert "in 2 of 3 imputations" in result.definitions.censoring
     assert sr.pool_imputations(each[1:]).definitions.censoring == each[1].definitions.censoring
-
-
-@pytest.mark.parametrize("late", [False, True])
-def test_the_score_tests_are_the_literal_sums(late):
-    s = draw(40, 12)
-    s = s[s.time.argsort()]
-    entry = s.time * s.b * (s.age > np.median(s.age)) * late
-    at_risk = (entry < s.time[:, None]) & (s.time >= s.time[:, None])
-    censored = np.flatnonzero(s.status[:-1] == 0)
-
-    def statistic(rows):
-        def score(w):
-            return sum(w[i] * (s.a[i] - np.average(s.a, weights=w * at_risk[i])) for i in rows)
-
-        steps = 1e-6 * np.diag(s.weight)
-        slopes = [(score(s.weight + step) - score(s.weight - step)) / 2e-6 for step in steps]
-        return score(s.weight) ** 2 / np.sum(np.square(slopes))
-
-    cohort = Cohort.of(sr.Surv.right(s.time, s.status, entry), s.weight)
-    cohort.closing = slice(39, 40)
-    expected = list(map(statistic, np.array_split(censored, 2)))
-    assert_close(list(censoring_on_rank(cohort, s.a)), expected, 1e-6)
-    assert not list(censoring_on_rank(cohort, np.full(40, 0.3)))

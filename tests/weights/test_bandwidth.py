@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from survroc._weights.bandwidth import default_half_width
+from survroc._weights.cases import default_half_width
 
 EVENLY = np.arange(1.0, 1001)
 

@@ -20,7 +20,7 @@ from survroc._hazards.best_cut import LEAST_SHARE, log_rank_at_each_cut
 from survroc._hazards.by_score import ByScore
 from survroc._hazards.censoring import Censoring
 from survroc._hazards.cox_fit import ConvergenceError
-from survroc._hazards.dependence import any_dependence, censoring_on_rank
+from survroc._hazards.dependence import LEVEL, DependenceTest
 from survroc._hazards.group_tests import ChiSquared, GroupComparison
 from survroc._inference.analysis import Analysis
 from survroc._inference.corrections import FOLD_VARIANCE, Correction
@@ -33,8 +33,6 @@ from survroc._weights.study import OnDemand, Study, on_demand
 from survroc._weights.weights import Weights
 
 RISK_GROUPS = Limit(20, "risk groups", "For risk along the whole score, use {@calibration}.")
-# The share of cohorts with independent censoring in which the default leaves Kaplan–Meier.
-_TEST_LEVEL = 0.01
 
 _NO_RATIO = Message(
     "no_hazard_ratio",
@@ -128,6 +126,12 @@ class Division(NamedTuple):
         scores = ScoreSet((Scores(score.names, score.values[:, own[cohort.place_in_cell]]),))
         return Study(cohort, scores, whole.times, whole.cases, whole.controls, censoring)
 
+    def p_of_dependence(self, whole: Study) -> float:
+        """The test of whether censoring follows the score inside the groups."""
+        score = _score(whole, self.in_folds)
+        rank, group = score.quantile(0, whole.weight), _group_of_each(score, self.cuts)
+        return DependenceTest.of_leaving(whole.cohort).p_value(rank, within=group)
+
     def comparison(self, whole: Study) -> GroupComparison:
         score = _score(whole, self.in_folds)
         groups = partial(_group_of_each, score, self.cuts)
@@ -195,14 +199,10 @@ class RiskGroupAnalysis(Analysis):
 
     def with_default_censoring(self) -> "RiskGroupAnalysis":
         """Kaplan–Meier stays unless it is shown to be biased. `ByScore` then serves all groups."""
-
-        def statistics(first: int) -> Iterator[float]:
-            for study in filter(None, self.cells[first : first + self.count]):
-                rank = study.scores.at(0).quantile(0, study.weight)
-                yield from censoring_on_rank(study.cohort, rank)
-
-        families = (list(statistics(first)) for first in range(0, len(self.cells), self.count))
-        found = any_dependence(families, _TEST_LEVEL)
+        cells = zip(self.whole.cells, self.divisions, strict=True)
+        p_values = np.array([own.p_of_dependence(study) for study, own in cells if study])
+        # Landmarks share their subjects, so the cells share out the level.
+        found = bool((p_values * np.isfinite(p_values).sum() < LEVEL).any())
         return replace(self._under(ByScore()) if found else self, follows_score=found)
 
     @property
@@ -299,7 +299,7 @@ def reason_for_censoring(splits: list[RiskGroupAnalysis]) -> str:
     some = f" in {found} of {len(splits)} {members}, while the rest kept Kaplan–Meier"
     return (
         f", since a test found {'no clear ' * (not found)}dependence of censoring on the "
-        f"score inside the groups (p {'<' if found else '≥'} {_TEST_LEVEL})"
+        f"score inside the groups (p {'<' if found else '≥'} {LEVEL})"
     ) + some * (0 < found < len(splits))
 
 

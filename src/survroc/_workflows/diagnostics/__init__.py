@@ -2,5 +2,4 @@
 
 Each check has one file, with its table, its thresholds and its wording. A check gives each row a
 verdict, and its findings are gathered from those rows, so the two cannot disagree.
-docs/diagnostics.md gives the reason for each threshold.
 """

@@ -30,6 +30,7 @@ from survroc._workflows.diagnostics.follow_up import censored_by
 from survroc._workflows.diagnostics.inquiry import FIFTHS, Inquiry, restoring_weights
 from survroc._workflows.diagnostics.weighting import to_follow_score
 
+# With such a gap, the weights count a group at least that much too heavily or too lightly.
 _GAP, _SERIOUS_GAP = 0.05, 0.15
 _GROUPS = Limit(1_000, "distinct values in {@groups}", "Cut numbers into a few ranges first.")
 

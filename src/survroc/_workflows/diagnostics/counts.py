@@ -17,7 +17,9 @@ from survroc._workflows.diagnostics.inquiry import Inquiry, restoring_weights
 
 _VERY_FEW = 5
 _VERY_LARGE_SHARE = 0.25
+# A fold with one case shows no variation among cases.
 _LEAST_PER_FOLD = 2
+# An event among fewer at risk takes over a tenth of the weight that is left.
 _THIN_RISK_SET = 10
 
 _FEW_CASES = Fault(

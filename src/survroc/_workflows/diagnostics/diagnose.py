@@ -7,7 +7,7 @@ import numpy as np
 
 from survroc._api.prepare import Options, prepare
 from survroc._base.limits import Limit
-from survroc._base.messages import by_code
+from survroc._base.messages import Message, by_code
 from survroc._data.factor import Factor
 from survroc._inference.analysis import Analysis
 from survroc._inference.ledger import Ledger
@@ -17,12 +17,25 @@ from survroc._results.definitions import define
 from survroc._workflows.diagnostics import balance, bandwidths, counts, influence, weighting
 from survroc._workflows.diagnostics.censoring_fit import FitCheck, read_groups
 from survroc._workflows.diagnostics.dependence import DependenceCheck
-from survroc._workflows.diagnostics.direction import reversed_scores
-from survroc._workflows.diagnostics.findings import Finding, gather
+from survroc._workflows.diagnostics.findings import Fault, Finding, Sign, gather
 from survroc._workflows.diagnostics.inquiry import SIGNIFICANCE, Inquiry, WeightedAuc
 from survroc._workflows.diagnostics.result import Diagnostics, Evidence
 
 _SCORES = Limit(500, "{@scores} to diagnose", "Screen them with {@scan}, then diagnose the best.")
+# A small cohort cannot show significantly that a score is reversed, so this low an AUC counts too.
+_FAR_BELOW_CHANCE = 0.3
+_LEAST_TO_REVERSE = 3
+
+_REVERSED = Fault(
+    "reversed_score",
+    "ranks_controls_higher",
+    "{score!r} ranks controls above cases",
+    Message(
+        "reverse_score",
+        "Higher must mean higher risk: if this is a survival probability or a protective marker, "
+        "pass its negative.",
+    ),
+)
 
 
 def diagnose(
@@ -65,13 +78,31 @@ def diagnose(
     auc = run(analysis, Auc())
     with np.errstate(all="ignore"):
         cells = analysis.each(lambda cell: _examine(auc, cell, named), len(analysis.cells))
-        reversals = reversed_scores(auc)
+        reversals = _reversed_scores(auc)
     findings: list[Finding] = []
     for cell, (evidence, signs) in enumerate(zip(cells, reversals, strict=True)):
         labels = {name: each.levels[each.codes[cell]] for name, each in analysis.labels.items()}
         findings += gather(signs + evidence.signs, labels)
     findings.sort(key=lambda finding: not finding.serious)
     return Diagnostics._of(tuple(findings), cells, analysis, define(analysis))
+
+
+def _reversed_scores(auc: Ledger) -> list[list[Sign]]:
+    """The signs, in each cell, of a score that is the wrong way round."""
+    names, cells = auc.analysis.names, len(auc.analysis.cells)
+    shape = cells, len(names), len(auc.times)
+    estimate = auc.estimate.reshape(shape)
+    upper = auc.limits(np.array(SIGNIFICANCE / 2 / cells))[1].reshape(shape)
+    # A horizon or a group with a few cases can be low by chance, so the rest must agree on balance.
+    balance = np.nansum((estimate - 0.5) * auc.denominator.reshape(shape), axis=2, keepdims=True)
+    low = (upper < 0.5) | ((estimate < _FAR_BELOW_CHANCE) & (balance.sum(axis=0) < 0))
+    enough = np.minimum(auc.n_cases, auc.n_controls).reshape(shape) >= _LEAST_TO_REVERSE
+    signs: list[list[Sign]] = [[] for _ in range(cells)]
+    for cell, k, h in np.argwhere(low & enough & (balance < 0)):
+        value = float(estimate[cell, k, h])
+        figures = Message("auc_figure", "AUC {auc:.3f}", auc=value)
+        signs[cell].append(Sign(_REVERSED, float(auc.times[h]), -value, True, figures, names[k]))
+    return signs
 
 
 def _examine(auc: Ledger, cell: int, named: dict[str, Factor]) -> Evidence:

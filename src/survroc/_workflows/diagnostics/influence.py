@@ -23,6 +23,7 @@ _TOP = 5
 _HEAVY_SHARE = 0.05
 # Among more rows than this, one row moves G too little to be worth a refit.
 _REFIT_UP_TO_ROWS = 20_000
+# A row that moves the AUC by 0.75 errors supplies half its variance.
 _AUC_SHIFT, _AUC_SHIFT_IN_ERRORS, _CURVE_SHIFT = 0.02, 0.75, 0.1
 
 _SWAYED = Fault(

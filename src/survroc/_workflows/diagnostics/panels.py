@@ -21,7 +21,7 @@ _COLUMNS = 3
 _MOST_SERIES, _MOST_WITH_BANDS, _MOST_MARKED, _MOST_IN_FOREST = 6, 3, 12, 15
 _MOST_PAIRS = 4  # Of lines, in one panel.
 _MARKERS = "os^Dv<>p"
-_LEAST_AUC_SPAN, _LEGEND_ROOM = 0.1, 0.5
+_LEAST_AUC_SPAN = 0.1
 
 
 def draw(figure: "Figure | None", drawn: Sequence[tuple[Panel, Table]]) -> "Figure":
@@ -30,7 +30,7 @@ def draw(figure: "Figure | None", drawn: Sequence[tuple[Panel, Table]]) -> "Figu
     if figure is None:
         from matplotlib import pyplot
 
-        figure = pyplot.figure(figsize=(12, 3.6 * rows), layout="constrained")
+        figure = pyplot.figure(figsize=(12, 4.2 * rows), layout="constrained")
     elif not hasattr(figure, "add_gridspec"):
         raise TypeError(
             f"`figure` must be a matplotlib figure or None, got {type(figure).__name__}."
@@ -72,7 +72,7 @@ def weights(ax: "Axes", table: Table) -> None:
         worst = np.full(len(times), np.nan)
         worse.at(worst, place, values)
         _over_time(ax, times, worst, name)
-    ax.set(ylim=(-0.03, 1.5), yticks=np.linspace(0, 1, 6))  # The top is for the legend.
+    ax.set_ylim(-0.03, 1.03)
 
 
 def influence(ax: "Axes", table: Table) -> None:
@@ -83,9 +83,8 @@ def influence(ax: "Axes", table: Table) -> None:
 
 
 def censoring_fit(ax: "Axes", table: Table) -> None:
-    _title(ax, "Fit of the censoring model")
+    _label(ax, "Fit of the censoring model", "Predicted share censored", "Observed share censored")
     names = "by " + table.by + np.where(table.kind == "score", " fifths", "").astype(object)
-    plots.axes(ax, "Predicted share censored", "Observed share censored")
     for place, (name, own) in enumerate(_series(ax, names)):
         _points(ax, table.predicted[own], table.observed[own], name, place)
     top = np.nanmax([*table.predicted, *table.observed, 0.05])
@@ -119,7 +118,7 @@ def weighting(ax: "Axes", table: Table) -> None:
         _series(ax, _names(table, table.score)[defined], _MOST_PAIRS)
     ):
         own = defined[rows]
-        time, colour = table.time[own], plots.COLOURS[place]
+        time, colour = table.time[own], plots.colour(place)
         _over_time(ax, time, table.marginal[own], name, color=colour, linestyle="-")
         hollow = {"color": colour, "linestyle": "--", "markerfacecolor": "white"}
         _over_time(ax, time, table.conditional[own], "", **hollow)
@@ -128,8 +127,7 @@ def weighting(ax: "Axes", table: Table) -> None:
     # Or a difference in the third decimal would fill the panel.
     low, high = ax.get_ylim()
     spare = max(0, _LEAST_AUC_SPAN - (high - low)) / 2
-    low, high = low - spare, high + spare
-    ax.set_ylim(low, high + _LEGEND_ROOM * (high - low))
+    ax.set_ylim(low - spare, high + spare)
 
 
 def bandwidths(ax: "Axes", table: Table) -> None:
@@ -148,7 +146,7 @@ def bandwidths(ax: "Axes", table: Table) -> None:
 
 
 def _label(ax: "Axes", title: str, x_label: str, y_label: str) -> None:
-    _title(plots.axes(ax, x_label, y_label), title)
+    plots.title(plots.axes(ax, x_label, y_label), title)
 
 
 def _horizon(table: Table) -> str:
@@ -156,13 +154,9 @@ def _horizon(table: Table) -> str:
     return f"Horizon ({unit})" if unit else "Horizon"
 
 
-def _title(ax: "Axes", title: str) -> None:
-    ax.set_title(title, loc="left", fontsize="medium")
-
-
 def _say_if_cut(ax: "Axes", shown: int, count: int) -> None:
     if shown < count:
-        _title(ax, f"{ax.get_title('left')} ({shown} of {count:,})")
+        plots.title(ax, f"{ax.get_title()} ({shown} of {count:,})")
 
 
 def _names(table: Table, scores: Array | None = None, *, by_time: bool = False) -> Array:
@@ -195,7 +189,7 @@ def _over_time(ax: "Axes", time: Array, values: Array, label: str, **style: Any)
 
 
 def _points(ax: "Axes", x: Array, y: Array, label: str, place: int) -> None:
-    style = {"color": plots.COLOURS[place], "markersize": 4, "alpha": 0.7}
+    style = {"color": plots.colour(place), "markersize": 4, "alpha": 0.7}
     ax.plot(x, y, _MARKERS[place], label=plots.literal(label), **style)  # type: ignore[arg-type]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from html import escape
 from textwrap import fill
-from typing import TYPE_CHECKING, get_type_hints
+from typing import TYPE_CHECKING, Any, get_type_hints
 
 import numpy as np
 
@@ -132,17 +132,12 @@ class Diagnostics(Result):
                     )
             return Table(title, data, definitions, False)
 
-        return cls(
-            findings,
-            table("horizons"),
-            table("influence"),
-            table("censoring_fit"),
-            table("dependence"),
-            table("weighting"),
-            table("bandwidths") if isinstance(analysis.study.cases, Windows) else None,
-            table("other_scores") if len(analysis.names) > 1 else None,
-            definitions,
-        )
+        tables: dict[str, Any] = {name: table(name) for name in _TABLES}
+        if not isinstance(analysis.study.cases, Windows):
+            tables["bandwidths"] = None
+        if len(analysis.names) == 1:
+            tables["other_scores"] = None
+        return cls(findings, definitions=definitions, **tables)
 
     def plot(self, figure: "Figure | None" = None) -> "Figure":
         """A panel for each table, in a new figure or in an empty one that you pass."""

@@ -26,6 +26,7 @@ from survroc._workflows.diagnostics.findings import (
 from survroc._workflows.diagnostics.inquiry import Inquiry, WeightedAuc
 
 DEPENDS = "censoring_depends_on_score"
+# A large cohort detects dependence that moves the AUC by too little to matter.
 NOTABLE_BIAS = 0.01
 _FEWEST_RANGES = 3
 
