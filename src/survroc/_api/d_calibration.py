@@ -5,7 +5,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from survroc._api.prepare import Options, prepare_risks, refuse_start_stop
-from survroc._api.whole_curves import curves_end, curves_in, named_as
+from survroc._api.whole_curves import curves_end, curves_in
 from survroc._base.limits import Limit
 from survroc._base.messages import Message
 from survroc._data import columns
@@ -92,7 +92,7 @@ def d_calibration(
     if len(analysis.times) > 1:
         raise ValueError("D-calibration covers all of follow-up up to one `tau`. Give one.")
     refuse_start_stop(analysis.study.cohort.subjects)
-    return DCalibration._of(analysis, Histogram(named_as(analysis, found), int(bins), weighted))
+    return DCalibration._of(analysis, Histogram(analysis.curves, int(bins), weighted))
 
 
 def _well_followed(surv: Surv, landmarks: Any) -> float:

@@ -68,6 +68,8 @@ class Cohort:
             self.strata = crossed(self.factor(strata), self._large_strata())
             self._keep_closing_subjects()
         self.cluster, self.folds = self.factor(subjects.cluster), self.factor(subjects.folds)
+        if self.folds and self.folds.count == 1:  # No other subject here helped to fit its model.
+            self.folds = None
         self.within = self.factor(subjects.within)
         self.parts = crossed(self.folds, self.within)
         # Everyone that a landmark takes has entered by then.

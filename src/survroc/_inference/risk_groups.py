@@ -203,7 +203,8 @@ class RiskGroupAnalysis(Analysis):
         p_values = np.array([own.p_of_dependence(study) for study, own in cells if study])
         # Landmarks share their subjects, so the cells share out the level.
         found = bool((p_values * np.isfinite(p_values).sum() < LEVEL).any())
-        return replace(self._under(ByScore()) if found else self, follows_score=found)
+        split = self._under(ByScore()._read(self.whole.study.cohort.subjects)) if found else self
+        return replace(split, follows_score=found)
 
     @property
     def is_plain(self) -> bool:
@@ -315,9 +316,11 @@ def _against(risks: Ledger, references: list[int]) -> Ledger:
     (split,) = split_behind(risks)
     found = np.full((len(references), 2, split.rule.count), np.nan)
     note = np.full((len(references), split.count), "", object)
+    doubled = np.zeros(len(references), bool)
     for cell, (study, division) in enumerate(zip(split.whole.cells, split.divisions, strict=True)):
         if study:
             found[cell] = division.comparison(study).log_hazard_ratios(references[cell])
+            doubled[cell] = study.cohort.folds is not None and split.spec.repeats == 1
         if references[cell]:
             text = "group {group} is the reference, as no lower group has events"
             note[cell] = boxed(Message("other_reference", text, group=references[cell] + 1))
@@ -328,8 +331,8 @@ def _against(risks: Ledger, references: list[int]) -> Ledger:
     add_note(note, split.rule.best & ~np.isnan(value), OPTIMISTIC)
     subjects = split.whole.study.cohort.subjects
     first_landmark = 0 if subjects.landmarks is None else subjects.landmarks.min()
-    doubled = bool(subjects.folds) and split.spec.repeats == 1
-    se, counts = se * np.sqrt(FOLD_VARIANCE if doubled else 1), np.zeros(value.shape, int)
+    doubled, counts = doubled.repeat(split.count - 1)[:, None], np.zeros(value.shape, int)
+    se = se * np.sqrt(np.where(doubled, FOLD_VARIANCE, 1))
     return Ledger(
         analysis=split,
         labels={name: label.take(rows) for name, label in risks.labels.items()},
@@ -340,5 +343,5 @@ def _against(risks: Ledger, references: list[int]) -> Ledger:
         note=note,
         n_cases=counts,
         n_controls=counts,
-        applied=counts + Correction.FOLDS * doubled,
+        applied=doubled * int(Correction.FOLDS),
     )

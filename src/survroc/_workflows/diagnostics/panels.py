@@ -7,6 +7,7 @@ import numpy as np
 
 from survroc._base.types import Array
 from survroc._results import plots
+from survroc._results.captions import row_names
 from survroc._results.table import Table
 from survroc._weights.support import FEW
 from survroc._workflows.diagnostics.findings import ALLOWED_FOR
@@ -45,9 +46,10 @@ def draw(figure: "Figure | None", drawn: Sequence[tuple[Panel, Table]]) -> "Figu
 
 
 def sizes(ax: "Axes", table: Table) -> None:
-    _label(ax, "Effective sample size", _horizon(table), "Subjects")
-    if any(cells := _names(table)):
-        ax.set_ylabel("Cases or controls, whichever are fewer")
+    cells = _names(table)
+    counted = "Cases or controls, whichever are fewer" if any(cells) else "Subjects"
+    _label(ax, "Effective sample size", _horizon(table), counted)
+    if any(cells):
         fewer = np.minimum(table.effective_cases, table.effective_controls)
         for name, own in _series(ax, cells):
             _over_time(ax, table.time[own], fewer[own], name)
@@ -161,16 +163,10 @@ def _say_if_cut(ax: "Axes", shown: int, count: int) -> None:
 
 def _names(table: Table, scores: Array | None = None, *, by_time: bool = False) -> Array:
     """For each row, its score and its cell in words."""
-    parts = []
-    if "group" in table.columns:
-        parts.append(list(map(str, table.group)))
-    if "landmark" in table.columns:
-        parts.append([f"from {landmark:g}" for landmark in table.landmark])
-    if scores is not None and (len(set(scores)) > 1 or not parts):
-        parts.insert(0, scores.tolist())
-    names = np.full(len(table.time), "", object)
-    if parts:
-        names[:] = list(map(", ".join, zip(*parts, strict=True)))
+    labels = {name: table[name] for name in ("group", "landmark") if name in table.columns}
+    if scores is None or (labels and len(set(scores)) == 1):
+        scores = np.full(len(table.time), "")
+    names = np.array(row_names(scores.tolist(), labels), object)
     return names + np.array([f" at {time:g}" for time in table.time], object) if by_time else names
 
 
