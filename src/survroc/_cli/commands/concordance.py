@@ -42,9 +42,10 @@ def concordance(method: str, tau: list[TypedTime], pairs: bool, **given: Any) ->
 
     FILE has one row for each subject, and - is standard input.
     """
-    if len(given["at"]) > 1 and not given["risk"]:
+    risks = given["risk"] or given["survival"]
+    if len(given["at"]) > 1 and not risks:
         raise click.UsageError("--at gives the horizons of --risk. For end points, use --tau.")
-    if given["risk"] and not given["at"]:
+    if risks and not given["at"]:
         raise click.UsageError("--risk needs the horizons of its columns in --at.")
     if method == "antolini" and given["score"]:
         raise click.UsageError("--method antolini compares risks over time. Give them with --risk.")
