@@ -14,7 +14,7 @@ from validity.settings import DEPENDENT, INDEPENDENT, SECOND_CAUSE
 from validity.simulation import Reading, Row, against, simulate
 
 HORIZON, CUTS, THRESHOLDS = 5, (0.3, 0.6), (0.2, 0.5)
-COHORTS = {300: 500, 2000: 300}
+COHORTS = {300: 400, 2000: 200}
 POPULATIONS = {
     "Independent": INDEPENDENT,
     "High scores leave": DEPENDENT,
