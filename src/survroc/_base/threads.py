@@ -87,7 +87,7 @@ def _next_of(waiting: deque[int]) -> int | None:
 
 def with_progress(results: Iterable[R], total: int, label: str | None) -> Iterator[R]:
     """Pass results through. A long run shows a bar, or a line each minute in a log."""
-    if not label:
+    if not label or _inside_worker():  # A worker's caller shows the progress of them all.
         yield from results
         return
     done, finished = 0, threading.Event()

@@ -17,8 +17,8 @@ _OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 class _Program(click.Group):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        # Importing numba and Polars makes objects by the hundred thousand. Searching them for
-        # cycles, time and again and once more at exit, would take a sixth of a small run.
+        # Importing the libraries makes objects by the hundred thousand. Searching them for
+        # cycles, time and again and once more at exit, would slow a small run.
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)
         return super().__call__(*args, **kwargs)

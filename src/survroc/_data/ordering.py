@@ -1,6 +1,8 @@
 """Sorting and ranking. Each function works on the rows of a matrix.
 
-NumPy sorts integers much faster than it argsorts, so each key carries its own position.
+NumPy sorts integers much faster than it finds the order of floats. So each value becomes an integer
+key, with the value's leading bits and then its position. Sorting the keys gives the order, but for
+values that differ only in the bits that were dropped, which an insertion sort then mends.
 """
 
 from typing import NamedTuple
@@ -24,8 +26,8 @@ class Ordering(NamedTuple):
     @classmethod
     def of(cls, values: Floats) -> "Ordering":
         order, ranked = sort_rows(values)
-        last_of_tie = np.empty(order.shape, bool)
-        _mark_last_of_tie(ranked, last_of_tie)
+        last_of_tie = np.ones(order.shape, bool)
+        np.not_equal(ranked[:, :-1], ranked[:, 1:], out=last_of_tie[:, :-1])
         return cls(order, last_of_tie)
 
     def within(self, codes: Array, starts: Array) -> "Ordering":
@@ -100,14 +102,6 @@ def _unpack_keys(keys: Array, values: Floats, index_bits: int, order: Rows, rank
             if moves < 0:
                 return False
     return True
-
-
-@kernel
-def _mark_last_of_tie(ranked: Floats, last_of_tie: Flags) -> None:
-    for k in range(len(ranked)):
-        for i in range(ranked.shape[1] - 1):
-            last_of_tie[k, i] = ranked[k, i] != ranked[k, i + 1]
-        last_of_tie[k, -1] = True
 
 
 @kernel
