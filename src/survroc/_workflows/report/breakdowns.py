@@ -63,8 +63,9 @@ def subgroups(report: Results) -> Section:
         text += f" Nothing is pooled, which needs {_LEAST_TO_POOL} subgroups with intervals."
     if report.risks and not report.subgroups[1:]:
         text += " With this many, they get the AUC alone."
-    findings = (wording.finding(each) for each in report.findings if each.group is not None)
-    blocks: list[Block] = [Text(text), *findings]
+    blocks: list[Block] = [Text(text)]
+    if findings := [wording.finding(each) for each in report.findings if each.group is not None]:
+        blocks.append(Text("Read the findings at the end of this section.", "caution", "Caution."))
     if not (listed or pooled):
         return Section("subgroups", "Subgroups", blocks)
 
@@ -79,7 +80,8 @@ def subgroups(report: Results) -> Section:
         if time in result.times and listed and result.measure != "Brier score"
         for name in dict.fromkeys(result.names)
     ]
-    return Section("subgroups", "Subgroups", [*blocks, Gallery(figures), *parts.tables(pools)])
+    blocks += [Gallery(figures), *parts.tables(pools), *findings]
+    return Section("subgroups", "Subgroups", blocks)
 
 
 def landmarks(report: Results) -> Section:

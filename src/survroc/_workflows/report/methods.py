@@ -179,7 +179,7 @@ def _censoring(model: str, analysis: Analysis, methods: Methods) -> Iterator[str
     yield (
         "Censoring was handled by inverse probability of censoring weights conditional on the "
         f"score {methods.cite('conditional', 'grouped')}: {model}, where each score had its own "
-        "groups of equal size, and a censored subject's weight passed to those still at risk in "
+        "groups of about equal size, and a censored subject's weight passed to those still at risk in "
         f"its group. A group with fewer than {LEAST_AT_RISK} at risk joined its smaller neighbour, "
         "by a rule that is survroc's own."
     )
@@ -241,10 +241,15 @@ def _breakdowns(report: Results, methods: Methods) -> Iterator[str]:
             )
 
 
+def _other_model(report: Results, result: Estimates) -> str:
+    """A result's censoring model, unless the AUC's description covers it."""
+    model = result.definitions.censoring
+    return "" if report.definitions.censoring.startswith(model) else f" (censoring model: {model})"
+
+
 def _concordance(report: Results, methods: Methods) -> Iterator[str]:
     uno = report.concordance[0]
-    model = uno.definitions.censoring
-    own = "" if model == report.definitions.censoring else f" (censoring model: {model})"
+    own = _other_model(report, uno)
     yield (
         f"Concordance up to {report._wording.when(uno.times[0])} was measured by Uno's C "
         f"{methods.cite('concordance')}{own} and by Harrell's C"
@@ -269,8 +274,7 @@ def _risks(report: Results, methods: Methods) -> Iterator[str]:
     which = "; ".join(
         f"{and_list(names)} at {report._wording.when(*times)}" for names, times in horizons.items()
     )
-    model = judged[0].brier.definitions.censoring
-    own = "" if model == report.definitions.censoring else f" (censoring model: {model})"
+    own = _other_model(report, judged[0].brier)
     thresholds = and_list(dict.fromkeys(percent(each.threshold) for each in judged))
     yield (
         f"Predicted risks ({which}) were assessed by the Brier score {methods.cite('brier')}, by "
@@ -344,7 +348,7 @@ def on_inference(analysis: Analysis, follow_up: FollowUp, shown: list[Any]) -> I
     )
     used = dict.fromkeys(name for each in shown for name in each._data_for("methods").corrections())
     if used:
-        yield f"For small samples, intervals used {and_list(used)}."
+        yield f"Intervals had these small-sample corrections: {'; '.join(used)}."
     if len(area.names) > 1:
         yield (
             "Scores were compared by paired two-sided Wald tests, with no adjustment for "

@@ -96,7 +96,7 @@ def how_made(report: Results) -> str:
 
 def _risk_rule(report: Results, groups: RiskGroups) -> str:
     splits, analysed = groups._splits, report._analysed
-    if not analysed.is_censored_by(report._defined[-1]):
+    if not analysed.is_censored_by(analysed.surv.time.max()):
         return "its share with the event"
     if any(each.follows_score for each in splits):
         how = "weighted for censoring within finer groups of the score"

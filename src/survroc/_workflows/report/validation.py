@@ -9,6 +9,7 @@ import numpy as np
 from survroc._base.messages import Message
 from survroc._inference.analysis import Analysis
 from survroc._results.estimates import Estimates
+from survroc._results.roc import RocCurves
 from survroc._results.table import rows_where
 from survroc._workflows.report import build, methods, summary
 from survroc._workflows.report.cohort import FollowUp
@@ -179,15 +180,20 @@ class ValidationReport(Page):
         table = PageTable("folds", caption, ["Held out", *names], {"": rows})
         return Section("folds", "Folds", [table])
 
+    def _in_unit(self, measure: str) -> Any:
+        """Its out-of-fold result, with the unit of time that the page was given."""
+        own = self._result[measure].out_of_fold
+        return replace(own, definitions=replace(own.definitions, unit=self._wording.unit or None))
+
     def _curves(self) -> Section:
         result, names = self._result, self._area.names
         figures = []
         for time in defined_times(self._area):
-            curves = {"roc": result.roc()._where(time=time)}
+            curves = {"roc": RocCurves._from(self._in_unit("auc"))._where(time=time)}
             if "calibration" in result:
-                curves["calibration"] = result["calibration"].out_of_fold.at(time)
+                curves["calibration"] = self._in_unit("calibration").at(time)
             if "net_benefit" in result:
-                curves["decision-curve"] = result["net_benefit"].out_of_fold._where(time=time)
+                curves["decision-curve"] = self._in_unit("net_benefit")._where(time=time)
             figures += (chart(f"{key}-{time:.7g}", each, names) for key, each in curves.items())
         about = "These are of the out-of-fold predictions, over all folds and repeats."
         blocks: list[Block] = [Text(about), Gallery(figures)]
@@ -200,7 +206,9 @@ class ValidationReport(Page):
         splits = result._plan.description
         count, groups, seed = map(splits.fields.get, ("count", "groups", "seed"))
         drawn = "given beforehand"
-        if splits.code == "drawn_folds":
+        if result._plan.names:
+            drawn = "the groups, each left out in turn"
+        elif splits.code == "drawn_folds":
             whole = f", with each of {groups:,} groups kept whole" if groups else ""
             drawn = f"stratified by event status{whole} (seed {seed})"
         text.sentences.append(

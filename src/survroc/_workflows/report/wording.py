@@ -75,6 +75,7 @@ class Wording(Voice):
                 "marker, declare it as lower-is-worse."
             ),
             "at_landmark": "From the landmark at {landmark:time}: ",
+            "at_horizons": "at {times:horizons} (at {worst:time}, {figures})",
             "in_group": "In subgroup {group}: ",
             "in_group_at_landmark": "In subgroup {group}: ",
             "use_by_score": "Use the default censoring model, which allows for the score.",
