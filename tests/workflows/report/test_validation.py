@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import survroc as sr
-from tests.workflows.report.test_designs import cell
+from tests.workflows.report.test_designs import CENTRE, cell
 from tests.workflows.report.test_report import DATA, Page, Y
 
 pytest.importorskip("sklearn")
@@ -28,7 +28,8 @@ def test_the_page_has_every_measure_out_of_fold(tmp_path):
         f"Out of fold at 0.5 years, cox has an AUC of {result.out_of_fold.estimate[0, 1]:.3f}"
         in page["answer"]
     )
-    assert cell(result.apparent) in page["optimism"]
+    assert all(cell(result[name].apparent) in page["optimism"] for name in measures)
+    assert "ROC curve and AUC of cox at 1 year" in page["roc"]
     assert cell(result.per_fold(), 4, 1) in page["folds"]
     for phrase in (
         "5-fold cross-validation, repeated 2 times",
@@ -41,10 +42,13 @@ def test_the_page_has_every_measure_out_of_fold(tmp_path):
     assert {"summary.csv", "roc-1.svg", "calibration-0.5.png"} <= exported
 
 
-def test_the_methods_and_cautions_follow_what_was_run():
-    page = Page(sr.cross_validate(sr.CoxPH(), X, Y, 1, repeats=1).report())
-    assert page["answer"].index("With one repeat") < page["answer"].index("has an AUC")
-    assert not re.search("repeat|Brier|calibration", page["methods"])
+def test_centres_are_named_and_the_methods_follow_what_was_run():
+    result = sr.cross_validate(sr.CoxPH(), X, Y, 1, groups=CENTRE, cv=4, permutations=3)
+    page = Page(result.report())
+    assert f"centre-1 {cell(result.per_fold(), 1)}" in page["folds"]
+    assert "Permutation p-value" in page["optimism"]
+    assert re.search("each left out in turn.* 3 shuffles", page["methods"])
+    assert not re.search("repeats|Brier|calibration", page["methods"])
 
 
 def test_a_result_by_group_has_no_page():

@@ -232,7 +232,7 @@ class ValidationReport(Page):
             text.sentences.append(methods.on_calibration(text))
         shown = [result[measure].out_of_fold for measure in result.measures]
         text.sentences += methods.on_inference(analysis, self._follow_up, shown)
-        if repeats > 1:
+        if result._plan.distinct > 1:
             factor = result._plan.between_factor
             added = (
                 f", and their variances added {factor:.2g} times that between repeats; upper "
