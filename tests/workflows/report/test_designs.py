@@ -10,6 +10,7 @@ import survroc as sr
 from tests.workflows.report.test_report import DATA, Page, Y, cohort, evaluate
 
 CENTRE = np.char.replace(DATA["site"], "SECRET-site", "centre")
+LEAN = ["cutoffs", "risk-groups", "roc", "over-time", "checks"]
 
 
 def cell(result, row=0, h=0):
@@ -142,7 +143,7 @@ def test_predicted_curves_are_judged_at_every_horizon():
 
 def test_every_landmark_and_listed_subgroup_is_checked():
     landmarks = sr.Landmarks([0, 2.5])
-    report = evaluate(landmarks=landmarks, risks="risk", omit="cutoffs")
+    report = evaluate(landmarks=landmarks, risks="risk", omit="over-time")
     page, checked = Page(report), sr.diagnose(Y, DATA["x"], 1, landmarks=landmarks)
     assert {each.landmark for each in checked.findings} == {2.5}
     assert {each.code for each in checked.findings} <= {each.code for each in report.findings}
@@ -155,16 +156,16 @@ def test_every_landmark_and_listed_subgroup_is_checked():
     captions = re.findall("<(?:fig)?caption>(.*?)<", page.html)
     assert all("landmark" in each for each in captions[1:])
 
-    reversed_in_one = DATA | {"x": np.where(CENTRE == "centre-2", -DATA["x"], DATA["x"])}
-    page = Page(evaluate(reversed_in_one, by=CENTRE, omit="cutoffs"))
+    reversed_in_one = DATA | {"x": np.where(CENTRE == "centre-0", -DATA["x"], DATA["x"])}
+    page = Page(evaluate(reversed_in_one, by=CENTRE, omit=LEAN))
     assert "in subgroups" in page["findings"]
-    assert "In subgroup centre-2: " in page["subgroups"]
+    assert "In subgroup centre-0: 'x' ranks controls above cases" in page["subgroups"]
 
 
 def test_subjects_with_no_measurement_yet_are_counted():
     measured = np.where(np.arange(300) % 5, 0, 0.3)
     landmarks = sr.Landmarks([0.1, 0.4], np.arange(300), measured)
-    text = Page(evaluate(landmarks=landmarks, omit=["cutoffs", "risk-groups"]))["landmarks"]
+    text = Page(evaluate(landmarks=landmarks, omit=LEAN))["landmarks"]
     at_risk = DATA["time"] > 0.1
     waiting = (at_risk & (measured > 0.1)).sum()
     assert f"0.1 {at_risk.sum()} {waiting} {at_risk.sum() - waiting} 0.4" in text
@@ -172,8 +173,7 @@ def test_subjects_with_no_measurement_yet_are_counted():
 
 def test_no_figure_is_dropped():
     scores = {f"s{k}": DATA["risk"] ** (1 + k / 9) for k in range(3)}
-    lean = ["cutoffs", "risk-groups", "roc", "over-time", "checks"]
-    page = Page(evaluate(DATA | scores, scores=[], risks=list(scores), by=CENTRE, omit=lean))
+    page = Page(evaluate(DATA | scores, scores=[], risks=list(scores), by=CENTRE, omit=LEAN))
     assert page.html.count('<figure data-name="forest-') == 9
 
 
@@ -197,9 +197,9 @@ def test_the_numbering_of_imputations_changes_nothing():
 
 def test_follow_up_counts_from_entry():
     age = np.random.default_rng(1).uniform(50, 70, 300)
-    report = evaluate(DATA | {"entry": age, "time": age + DATA["time"]}, entry="entry", times=60)
+    report = evaluate(DATA | {"entry": age, "time": age + DATA["time"]}, entry="entry", times=60, omit=LEAN)
     assert (
-        report._follow_up.median() == f"{evaluate(omit='cutoffs')._follow_up.median()} from entry"
+        report._follow_up.median() == f"{evaluate(omit=LEAN)._follow_up.median()} from entry"
     )
 
 
@@ -211,9 +211,9 @@ def test_the_whole_cohort_allows_for_each_subgroups_own_follow_up():
     leaves = rng.exponential(np.where(cohort, 0.7, 10))
     risk = 1 - np.exp(-0.5 * np.exp(x))
     frame = {"time": np.minimum(event, leaves), "event": event <= leaves, "risk": risk}
-    lean = ["cutoffs", "risk-groups", "over-time", "subgroups"]
-    report = evaluate(frame, scores=[], risks="risk", times=0.5, by=cohort, omit=lean)
+    report = evaluate(frame, scores=[], risks="risk", times=0.5, by=cohort, omit=[*LEAN, "subgroups"])
     truth = (event <= 0.5).mean() / risk.mean()
     ignoring = sr.calibration(sr.Surv.right(frame["time"], frame["event"]), risk, 0.5)
     assert float(report.risks[0].calibration.observed_expected) == pytest.approx(truth, abs=0.012)
     assert float(ignoring.observed_expected) < truth - 0.03
+    assert "Subgroups were strata of the censoring model" in report.methods()

@@ -86,7 +86,7 @@ def test_an_export_has_every_figure_table_caption_and_finding(tmp_path):
     captions = files["captions.txt"].decode()
     assert all(each in captions for each in files if not each.endswith(".txt"))
     assert "The AUC is the chance" in captions
-    assert "ranks the wrong way" in files["findings.txt"].decode()
+    assert "ranks controls above cases" in files["findings.txt"].decode()
 
     tables = {
         each: list(csv.reader(content.decode("utf-8-sig").splitlines()))

@@ -186,6 +186,8 @@ def _censoring(model: str, analysis: Analysis, methods: Methods) -> Iterator[str
 
 
 def _design(report: Results, methods: Methods) -> Iterator[str]:
+    if report._samples[0].surv._cohort is not None:
+        yield "Subgroups were strata of the censoring model, as a test found their follow-up unlike."
     if report._marginal:
         yield f"We also give the AUC under marginal Kaplan–Meier weights {methods.cite('ipcw')}."
     reverse = report.lower_is_worse

@@ -130,6 +130,7 @@ def gather(samples: Sequence[Sample], choices: Choices, wording: Wording) -> Res
     """Several `samples` are imputations, which every result pools."""
     # Counts of subjects come from the first, which must not depend on how they were numbered.
     samples = sorted(samples, key=lambda s: (len(s.surv), s.surv.status.sum(), s.surv.time.sum()))
+    samples = [each.with_own_censoring() for each in samples]
     landmarks, calibrations = _breakdowns(samples, "landmarks", choices)
     if landmarks:
         samples = [replace(each, landmark=_main_landmark(landmarks[0])) for each in samples]

@@ -10,13 +10,18 @@ from survroc._api.discrimination import auc
 from survroc._api.imputations import pool_imputations
 from survroc._api.prepare import Options, prepare
 from survroc._base.types import Floats, lazy
+from survroc._data.cohort import Cohort
 from survroc._data.curves import Curves
+from survroc._data.subjects import in_cohorts
 from survroc._data.surv import Surv
+from survroc._hazards.dependence import LEVEL, DependenceTest
 from survroc._inference.analysis import Analysis
 from survroc._results.estimates import Estimates
 from survroc._results.table import Result
 
 R = TypeVar("R", bound=Result)
+# Each group's test of its follow-up takes a pass through the whole cohort.
+_MOST_TESTED = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +61,23 @@ class Sample:
         """A risk is a chance of the event by its horizon, and is judged against its own subject."""
         options = self.options("cases", "controls", "within", apart=apart)
         return measure(self.surv, self.at(time, names), time, **options | own)
+
+    def with_own_censoring(self) -> "Sample":
+        """If a test shows that the groups of `by` differ in follow-up, each gets its own censoring.
+
+        Otherwise the whole cohort's figures are just those that it has without `by`.
+        """
+        if (by := self.given_options.get("by")) is None:
+            return self
+        marks = self.given_options.get("landmarks")
+        apart = in_cohorts(self.surv, by, self.times[-1] + (marks.at[-1] if marks else 0))
+        if apart._cohort is None:
+            return self
+        cohort = Cohort.of(self.surv, self.given_options.get("weights"))
+        codes, test = cohort.take(apart._cohort), DependenceTest.of_leaving(cohort)
+        tested = np.unique(codes)[:_MOST_TESTED]
+        differs = (test.p_value(1.0 * (codes == each)) < LEVEL / len(tested) for each in tested)
+        return replace(self, surv=apart) if any(differs) else self
 
     @lazy
     def analysis(self) -> Analysis:
