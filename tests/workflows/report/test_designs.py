@@ -197,10 +197,10 @@ def test_the_numbering_of_imputations_changes_nothing():
 
 def test_follow_up_counts_from_entry():
     age = np.random.default_rng(1).uniform(50, 70, 300)
-    report = evaluate(DATA | {"entry": age, "time": age + DATA["time"]}, entry="entry", times=60, omit=LEAN)
-    assert (
-        report._follow_up.median() == f"{evaluate(omit=LEAN)._follow_up.median()} from entry"
+    report = evaluate(
+        DATA | {"entry": age, "time": age + DATA["time"]}, entry="entry", times=60, omit=LEAN
     )
+    assert report._follow_up.median() == f"{evaluate(omit=LEAN)._follow_up.median()} from entry"
 
 
 def test_the_whole_cohort_allows_for_each_subgroups_own_follow_up():
@@ -211,7 +211,9 @@ def test_the_whole_cohort_allows_for_each_subgroups_own_follow_up():
     leaves = rng.exponential(np.where(cohort, 0.7, 10))
     risk = 1 - np.exp(-0.5 * np.exp(x))
     frame = {"time": np.minimum(event, leaves), "event": event <= leaves, "risk": risk}
-    report = evaluate(frame, scores=[], risks="risk", times=0.5, by=cohort, omit=[*LEAN, "subgroups"])
+    report = evaluate(
+        frame, scores=[], risks="risk", times=0.5, by=cohort, omit=[*LEAN, "subgroups"]
+    )
     truth = (event <= 0.5).mean() / risk.mean()
     ignoring = sr.calibration(sr.Surv.right(frame["time"], frame["event"]), risk, 0.5)
     assert float(report.risks[0].calibration.observed_expected) == pytest.approx(truth, abs=0.012)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from survroc import __version__
-from survroc._hazards.score_tiers import LEAST_AT_RISK
+from survroc._hazards.passing_on import LEAST_AT_RISK
 from survroc._inference.analysis import Analysis
 from survroc._inference.bootstrap import Bootstrap
 from survroc._results.estimates import Estimates
@@ -178,16 +178,16 @@ def _censoring(model: str, analysis: Analysis, methods: Methods) -> Iterator[str
         return
     yield (
         "Censoring was handled by inverse probability of censoring weights conditional on the "
-        f"score {methods.cite('conditional', 'grouped')}: {model}, where each score had its own "
-        "groups of about equal size, and a censored subject's weight passed to those still at risk in "
-        f"its group. A group with fewer than {LEAST_AT_RISK} at risk joined its smaller neighbour, "
-        "by a rule that is survroc's own."
+        f"score {methods.cite('conditional', 'grouped')}: {model}. Each score had its own groups, "
+        "in which a censored subject's weight passed to those still at risk, and a group with "
+        f"fewer than {LEAST_AT_RISK} at risk joined its smaller neighbour, by a rule that is "
+        "survroc's own."
     )
 
 
 def _design(report: Results, methods: Methods) -> Iterator[str]:
     if report._samples[0].surv._cohort is not None:
-        yield "Subgroups were strata of the censoring model, as a test found their follow-up unlike."
+        yield "Subgroups were strata of the censoring model, since their follow-up differed."
     if report._marginal:
         yield f"We also give the AUC under marginal Kaplan–Meier weights {methods.cite('ipcw')}."
     reverse = report.lower_is_worse
