@@ -27,10 +27,10 @@ def rows(effort: float) -> Iterator[Row]:
             sound = partial(trial, CENSORING[name], np.inf)
             yield from simulate(sound, f"Sound: {name.lower()}", subjects, 1000 * effort)
     for name, population in POPULATIONS.items():
-        for end in 1, 4:
+        for end in 1, 2.5, 4:
             for subjects in SHARES:
                 faulty, setting = partial(trial, population, end), f"Tail ends at {end}: {name}"
-                yield from simulate(faulty, setting, subjects, 400 * effort)
+                yield from simulate(faulty, setting, subjects, 300 * effort)
 
 
 def trial(

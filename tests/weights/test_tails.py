@@ -1,6 +1,7 @@
 """Ends of the score that are never followed to the horizon."""
 
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -60,23 +61,25 @@ def test_the_evidence_is_the_literal_likelihood_ratio(late):
     s = draw(120, 1, tied=True)
     kind = np.digitize(s.a, np.quantile(s.a, [0.2, 0.7])).choose([0, 2, 1]).astype(np.int8)
     cut_short = (kind == 1) & (s.time > 1)
-    s, status = replace(s, time=np.where(cut_short, 1 + (s.b > 0.5), s.time)), s.status * ~cut_short
+    s, status = (
+        replace(s, time=np.where(cut_short, 1 + (s.b > 0.5) / 4, s.time)),
+        s.status * ~cut_short,
+    )
     entry = np.floor(s.time * s.b) * late
-    ratios = [0.0]
-    for start in np.unique(s.time):
-        observed = total = expected = 0
-        for u in np.unique(s.time[s.time >= start]):
-            lost = (s.time == u) & (status == 0)
-            at_risk = (entry <= u) & ((s.time > u) | lost)
-            tail, beside = (np.sum(at_risk & (kind == k)) for k in (1, 2))
-            if tail:
-                count = np.sum(lost & (kind > 0))
-                observed, total = observed + np.sum(lost & (kind == 1)), total + count
-                expected += count * 2 * tail / (2 * tail + beside)
-        if observed > expected:
-            both = np.array([[observed, total - observed], [expected, total - expected]])
-            ratios.append(sum(o * np.log(o / e) for o, e in both.T if o))
+    terms = []
+    for u in np.unique(s.time):
+        lost = (s.time == u) & (status == 0) & (kind > 0)
+        at_risk = (entry <= u) & ((s.time > u) | lost)
+        tail, beside = (np.sum(at_risk & (kind == k)) for k in (1, 2))
+        if tail:
+            hazards = np.array([2, 2 * 30, 2 * 1_000]) * tail
+            chances = [(hazards if k == 1 else beside) / (hazards + beside) for k in kind[lost]]
+            likelihoods = np.log([np.ones(3), *chances]).sum(axis=0)
+            terms.append(likelihoods[1:] - likelihoods[0])
+    closing, abrupt = np.transpose(terms)
+    spans = list(combinations(range(len(terms) + 1), 2))
+    ratios = max(closing[a:].sum() for a, _ in spans), max(abrupt[a:b].sum() for a, b in spans)
     cohort = Cohort.of(sr.Surv.right(s.time, status, entry))
     steps = cohort.timeline[:3] if late else (np.empty(0, np.intp), np.empty(0), cohort.time)
-    assert max(ratios) > 0
-    assert tails._evidence(cohort.take(kind), cohort.status, steps) == pytest.approx(max(ratios))
+    assert min(ratios) > 0
+    assert tails._evidence(cohort.take(kind), cohort.status, steps) == pytest.approx(ratios)

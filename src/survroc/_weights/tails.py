@@ -24,8 +24,13 @@ _LEAST_CENSORED, _LEAST_SHARE = 4, 0.01
 # A tail has this many neighbours for each of its own subjects, and at least the second number.
 _NEIGHBOURS, _LEAST_NEIGHBOURS = 4, 100
 # Censoring that changes smoothly with the score makes a tail's hazard up to this many times its
-# neighbours'. The log-likelihood ratio against that must pass the second number.
-_SMOOTH_TREND, _EVIDENCE = 2.0, 8.5
+# neighbours'.
+_SMOOTH_TREND = 2.0
+# Two faults are set against that. A study may close on the tail, whose censoring is then 30 times
+# as fast again. Or the tail may stop so abruptly that for a while hardly anyone else leaves.
+_CLOSING, _ABRUPT = 30.0, 1_000.0
+# Sound cohorts pass either of these log-likelihood ratios at most 2% of the time.
+_EVIDENCE_OF_CLOSING, _EVIDENCE_OF_ABRUPT = 8.0, 10.0
 _TAIL, _NEIGHBOUR = 1, 2
 _NOTE = (
     "positivity: nobody in the {end} {share:.0%} of the scores is followed this long, so their "
@@ -110,26 +115,30 @@ def _find_tails(
                             kind[order[k, place]] = _TAIL if j < size else _NEIGHBOUR
                         if j + 1 >= reach and last_of_tie[k, place - high]:
                             break
-                    found = _evidence(kind, status, steps) > _EVIDENCE
+                    closing, abrupt = _evidence(kind, status, steps)
+                    found = closing > _EVIDENCE_OF_CLOSING or abrupt > _EVIDENCE_OF_ABRUPT
                 sizes[k, h, high] = size if found else 0
 
 
 @kernel
-def _evidence(kind: Array, status: Array, steps: tuple[Array, Floats, Floats]) -> float:
-    """The largest log-likelihood ratio, over all starting times, that the tail is censored faster.
+def _evidence(
+    kind: Array, status: Array, steps: tuple[Array, Floats, Floats]
+) -> tuple[float, float]:
+    """The log-likelihood ratios of the two faults, each over the span of time that suits it best.
 
-    As in the log-rank test, each censoring from then on falls to the tail with a chance that is its
-    share of those at risk. `steps` are those of a `Timeline`, or only the times of the exits.
+    As in the log-rank test, a censoring falls to the tail with a chance p, its share of the hazard.
+    A hazard r times as high multiplies the likelihood by r / (1 + (r − 1) p) if it does, and by
+    1 / (1 + (r − 1) p) if not. `steps` are those of a `Timeline`, or only the times of the exits.
     """
     row, sign, time = steps
-    in_tail = beside = tied = observed = censorings = expected = largest = 0.0
+    in_tail = beside = tied = own = closing = abrupt = most_closing = most_abrupt = 0.0
     for step in range(len(time) - 1, -1, -1):
         i, change = (row[step], sign[step]) if len(row) else (step, 1.0)
         in_tail += change if kind[i] == _TAIL else 0.0
         beside += change if kind[i] == _NEIGHBOUR else 0.0
         if kind[i] and status[i] == CENSORED and change > 0 and time[step] >= 0:
             tied += 1
-            observed += 1.0 if kind[i] == _TAIL else 0.0
+            own += 1.0 if kind[i] == _TAIL else 0.0
         # Tied censorings come last at their time, and share one risk set.
         before = max(step - 1, 0)
         earlier, exits = (row[before], sign[before] > 0) if len(row) else (before, True)
@@ -137,10 +146,10 @@ def _evidence(kind: Array, status: Array, steps: tuple[Array, Floats, Floats]) -
         if goes_on or not tied:
             continue
         if in_tail:
-            censorings += tied
-            expected += tied * _SMOOTH_TREND * in_tail / (_SMOOTH_TREND * in_tail + beside)
-        tied, others = 0.0, censorings - observed
-        if observed > expected + 1e-9:
-            rest = others * math.log(others / (censorings - expected)) if others else 0.0
-            largest = max(largest, observed * math.log(observed / expected) + rest)
-    return largest
+            p = _SMOOTH_TREND * in_tail / (_SMOOTH_TREND * in_tail + beside)
+            closing += own * math.log(_CLOSING) - tied * math.log(1 + (_CLOSING - 1) * p)
+            abrupt += own * math.log(_ABRUPT) - tied * math.log(1 + (_ABRUPT - 1) * p)
+            abrupt = max(abrupt, 0.0)  # Its span may end at any time, so it can start afresh.
+            most_closing, most_abrupt = max(most_closing, closing), max(most_abrupt, abrupt)
+        tied = own = 0.0
+    return most_closing, most_abrupt
