@@ -242,11 +242,14 @@ class ByScoreFit(Fitted):
         return np.asarray(self._carry_back((none, none, d_jump), (n, n, n))[0])
 
     def tiers(self, horizons: Floats, splits: Array) -> Tiers | None:
-        grouping = self._plan.grouping
-        if grouping.has_blocks or (self._per_range > 1).any():
+        if self._plan.grouping.has_blocks or self.split:
             return None
         observed = 1 / self._after(splits)[0][..., : self._edges.shape[1] - 1]
         return Tiers(self._edges, observed, self._group)
+
+    @property
+    def split(self) -> bool:
+        return bool((self._per_range > 1).any())
 
     @property
     def _path(self) -> passing_on.Path:

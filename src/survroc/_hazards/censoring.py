@@ -151,6 +151,16 @@ class Fitted(ABC):
         """Whether one subject's weight acts on the weights of others."""
         return not self.fixed
 
+    @property
+    def split(self) -> bool:
+        """Whether any score's groups are split by another variable."""
+        return False
+
+    @property
+    def follows_entry(self) -> bool:
+        """Whether entry is estimated within any score's groups."""
+        return False
+
     def of(self, scores: slice) -> Self:
         """The weights of some of the scores. Where each has its own, every matrix of the fit must
         have a row for each score."""

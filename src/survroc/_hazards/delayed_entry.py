@@ -117,9 +117,17 @@ class DelayedEntryFit(Fitted):
         _walk_forward(self._walk, self._path, design, scratch, out)
         self.gap = float(self._gaps.min())
         if self.gap < np.inf:
-            if not np.array_equal(entry_strata, self._stratum):
+            if self.follows_entry:
                 self.gap = min(entries.gap, *(self.early_gaps(k).min() for k in range(scores)))
             self.at_exit[:, self.cohort.split(self.gap) :] = 0
+
+    @property
+    def split(self) -> bool:
+        return bool((self._per_range > 1).any())
+
+    @property
+    def follows_entry(self) -> bool:
+        return not np.array_equal(self._entry_stratum, self._stratum)
 
     def early_gaps(self, k: int) -> Floats:
         """When each entry stratum of score k first has nobody at risk, if many enter afterwards.

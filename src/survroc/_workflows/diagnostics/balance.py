@@ -20,7 +20,7 @@ from survroc._hazards.cox_fit import ConvergenceError
 from survroc._inference.freedom import two_sided
 from survroc._weights.study import Study
 from survroc._weights.weights import Weights
-from survroc._workflows.diagnostics.findings import NEGLIGIBLE, PASSED, Fault, Sign
+from survroc._workflows.diagnostics.findings import ALLOWED_FOR, NEGLIGIBLE, PASSED, Fault, Sign
 from survroc._workflows.diagnostics.inquiry import (
     Inquiry,
     WeightedAuc,
@@ -96,6 +96,8 @@ class BalanceCheck:
             verdict = PASSED
             if p_value < inquiry.significance / (inquiry.estimate.size * len(suspects)):
                 verdict = DEPENDS if abs(imbalance) >= _NOTABLE_IMBALANCE else NEGLIGIBLE
+                # The expected censorings above know nothing of a split.
+                verdict = ALLOWED_FOR if inquiry.late_entry and auc.weights.fit.split else verdict
             names = auc.name, inquiry.study.scores.names[j]
             yield OtherScore(*names, auc.time, imbalance, p_value, auc.estimate, np.nan, verdict)
 

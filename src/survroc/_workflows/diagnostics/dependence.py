@@ -1,6 +1,7 @@
-"""Whether censoring or late entry depends on a score: a Cox model of it on the score's ranks.
+"""Whether censoring or late entry depends on a score: a test, and a hazard ratio.
 
-Like the AUC, ranks ignore the score's scale, and they give no outlier leverage.
+Both use the score's ranks. Like the AUC, those ignore the score's scale, and they give no
+outlier leverage.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +14,7 @@ from survroc._base.messages import Message
 from survroc._base.types import Floats
 from survroc._data.cohort import Cohort
 from survroc._hazards.cox_fit import ConvergenceError, CoxFit, Likelihood
-from survroc._inference.freedom import normal_quantile, two_sided
+from survroc._inference.freedom import normal_quantile
 from survroc._workflows.diagnostics.findings import (
     ALLOWED_FOR,
     NEGLIGIBLE,
@@ -22,7 +23,7 @@ from survroc._workflows.diagnostics.findings import (
     Fault,
     Sign,
 )
-from survroc._workflows.diagnostics.follow_up import Process, censorings, last_time_used
+from survroc._workflows.diagnostics.follow_up import Process, last_time_used
 from survroc._workflows.diagnostics.inquiry import SIGNIFICANCE, Inquiry, standard_error
 from survroc._workflows.diagnostics.weighting import (
     DEPENDS,
@@ -43,7 +44,8 @@ _ON_ENTRY = Fault(
     "entry_on_score",
     "The time of entry depends on {score!r}, which the weights leave out",
     Message(
-        "cut_strata", "Give the censoring model {@strata} cut from the score, such as its fifths."
+        "cut_strata",
+        "Use the default censoring model. If that is in use, start later with {@landmarks}.",
     ),
 )
 _NOBODY = Message("nobody_counts", "not tested: nobody is censored, or enters late, by this time")
@@ -111,11 +113,14 @@ class DependenceCheck:
         shown = dict.fromkeys(row.score for row in reweighted if row.verdict == DEPENDS)
         signs = [_sign(on_censoring, name, np.nan, moves[name]) for name in shown]
         moved_by_entry = cache(self._moved_by_entry)
+        follows_entry = cache(lambda k, h: inquiry.study.view([k], [h]).fit(0).follows_entry)
         for h, own in self._rows.items():
             for place, row in enumerate(own):
                 k, fault = place % len(names), None
                 if not row.p_value < self._significance:
                     verdict = NOT_TESTED if np.isnan(row.p_value) else PASSED
+                elif row.process != "censoring" and follows_entry(k, h):
+                    verdict = ALLOWED_FOR
                 elif row.process != "censoring":
                     # Censoring on the score alone leaves a slight trend here, which is harmless.
                     move = moved_by_entry(k, h)
@@ -136,20 +141,11 @@ class DependenceCheck:
         moves = [within_ranges(inquiry, k, j, of=k) - inquiry.estimate[k, j] for j in horizons]
         return float(np.fmax.reduce(np.abs(moves), initial=np.nan))
 
-    def _process(self, name: str, horizon: float) -> Process:
-        study, late = self._inquiry.study, self._inquiry.late_entry
-        time = last_time_used(study, horizon)
-        if not late:
-            return censorings(study.cohort, time)
-        if name == "censoring":
-            return late.censorings(time, study.cohort.strata)
-        return late.entries(time, late_only=name == "late_entry")
-
     def _tests(self, h: int, each: Callable[..., Any]) -> Iterator[Dependence]:
         study = self._inquiry.study
         time, reach = float(study.times[h]), normal_quantile(1 - self._significance)
         for name in self._processes:
-            process = self._process(name, time)
+            process = Process(study.cohort, name, last_time_used(study, time))
 
             def test(k: int, process: Process = process) -> _Trend:
                 return _trend(study.cohort, process, self._inquiry.quantiles(k, h))
@@ -172,7 +168,7 @@ def _sign(fault: Fault, score: str, log_hazard_ratio: float, move: float) -> Sig
 
 
 class _Trend(NamedTuple):
-    """The log hazard ratio for one standard deviation, and the log-rank test for trend."""
+    """The log hazard ratio for one standard deviation, and the test's p-value."""
 
     effect: float
     se: float
@@ -187,9 +183,8 @@ def _trend(cohort: Cohort, process: Process, quantiles: Floats) -> _Trend:
     null = Likelihood(sets, ranks, np.zeros(1))
     if not null.information[0, 0] > _NO_VARIATION * sets.mean_weight.sum():
         return _Trend(np.nan, np.nan, np.nan, _CONSTANT)
-    # The score test, since Wald's fails under separation.
-    error = _error(cohort, process, null)
-    p_value = float(two_sided(null.gradient / error)[0])
+    error, clustering = _error(cohort, process, null)
+    p_value = process.test.p_value(quantiles, process.within and process.within.codes, clustering)
     # A first Newton step is wrong by about its square, so in a large cohort it is often enough.
     mean, square = (np.average(ranks[:, 0] ** power, weights=sets.weight) for power in (1, 2))
     spread = np.sqrt(square - mean**2)
@@ -202,15 +197,16 @@ def _trend(cohort: Cohort, process: Process, quantiles: Floats) -> _Trend:
         return _Trend(np.nan, np.nan, p_value, _DIVERGES)
     if fit.aliased or fit.separated:
         return _Trend(np.nan, np.nan, p_value, _CONSTANT if fit.aliased else _SEPARATES)
-    se = _error(cohort, process, fit.optimum) / fit.optimum.information[0, 0]
+    se = _error(cohort, process, fit.optimum)[0] / fit.optimum.information[0, 0]
     return _Trend(fit.optimum.beta[0], se, p_value, "")
 
 
-def _error(cohort: Cohort, process: Process, at: Likelihood) -> float:
-    """Of the likelihood's gradient: the sandwich error, which respects weights and clusters.
-
-    It runs small with few censorings, so the model's own error is a floor.
-    """
-    sandwich = standard_error(cohort, process.in_cohort_order(at.residuals[:, 0]))
-    weight = at.sets.weight[at.sets.failures]
-    return float(max(sandwich, np.sqrt(at.information[0, 0] * (weight @ weight) / weight.sum())))
+def _error(cohort: Cohort, process: Process, at: Likelihood) -> tuple[float, float]:
+    """The sandwich error of the likelihood's gradient, and the factor by which clusters raise its
+    variance. It runs small with few censorings, so the model's own error is a floor."""
+    residuals, weight = np.empty(cohort.size), at.sets.own_weight
+    residuals[process.order] = at.residuals[:, 0]
+    sandwich = standard_error(cohort, residuals)
+    floor = np.sqrt(at.information[0, 0] * (weight @ weight) / weight.sum())
+    clustering = np.fmax(sandwich**2 / (residuals @ residuals), 1) if cohort.cluster else 1
+    return float(max(sandwich, floor)), float(clustering)

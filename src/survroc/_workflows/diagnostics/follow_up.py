@@ -1,7 +1,5 @@
 """Risk sets for what the weights take to be unrelated to the score: censoring, and late entry."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from survroc._base.types import Array, Flags, Floats, lazy
@@ -9,21 +7,33 @@ from survroc._data.cohort import Cohort
 from survroc._data.factor import Factor, Strata
 from survroc._data.surv import CENSORED, EVENT
 from survroc._hazards.cox_fit import Likelihood
-from survroc._hazards.risk_sets import LateEntryRiskSets, RiskSets
+from survroc._hazards.dependence import DependenceTest
+from survroc._hazards.risk_sets import RiskSets
 from survroc._weights.cases import Windows
 from survroc._weights.study import Study
 
 
-class Process(NamedTuple):
-    """Risk sets whose row i is the cohort's row `order[i]`."""
+class Process:
+    """The censorings up to a time, or the entries. Row i of `sets` is the cohort's `order[i]`."""
 
-    sets: RiskSets
-    order: Array | slice
-
-    def in_cohort_order(self, values: Floats) -> Floats:
-        restored = np.empty(len(values))
-        restored[self.order] = values
-        return restored
+    def __init__(self, cohort: Cohort, name: str, time: float) -> None:
+        """Under the name "late_entry", those who were there from the start are left out."""
+        self.order: Array | slice = slice(None)
+        if name == "censoring":
+            flagged, weight = censored_by(cohort, time), cohort.weight
+            self.within = None if cohort.entry is None else cohort.strata
+            self.sets = RiskSets.of(cohort, flagged, self.within)
+        else:
+            entry, self.within = np.asarray(cohort.entry), cohort.strata
+            flagged = (entry > 0) & (entry <= time)
+            weight = cohort.weight * (entry > 0 if name == "late_entry" else 1)
+            # With time run backwards, an entry is an event among all who are then observed.
+            ticks = np.unique(np.append(entry, cohort.time), return_inverse=True)[1]
+            stop, start = (ticks.max() + 1.0 - ticks).reshape(2, -1)
+            rows = self.order = stop.argsort()
+            strata = Strata(cohort.size, self.within and self.within.take(rows))
+            self.sets = RiskSets(stop[rows], flagged[rows], weight[rows], strata, start[rows])
+        self.test = DependenceTest(cohort, flagged, weight, entering=name != "censoring")
 
 
 def last_time_used(study: Study, horizon: float) -> float:
@@ -41,61 +51,27 @@ def censored_by(cohort: Cohort, time: float) -> Flags:
     return np.asarray(censored & ~cohort.continued)
 
 
-def censorings(cohort: Cohort, time: float) -> Process:
-    """Those up to this time, where everyone is followed from time 0."""
-    sets = RiskSets(cohort.time, censored_by(cohort, time), cohort.weight, Strata(cohort.size))
-    return Process(sets, slice(None))
-
-
 class LateEntry:
-    """Each subject's interval at risk. Subjects are compared only within a stratum."""
+    """The risk sets of a cohort with delayed entry, within its strata or others."""
 
     def __init__(self, cohort: Cohort) -> None:
-        self._cohort, self._entry = cohort, np.asarray(cohort.entry)
-        start = np.where(self._entry > 0, self._entry, -1)  # So as to be at risk for an exit at 0.
-        times, ticks = np.unique(np.append(start, cohort.time), return_inverse=True)
-        self._ticks, self._period = ticks.reshape(2, -1) + 1.0, len(times)
-
-    def censorings(self, time: float, strata: Factor | None) -> Process:
-        order = strata.rows.astype(np.intp) if strata else slice(None)
-        start, stop = self._clock(strata)
-        return _process(start, stop, censored_by(self._cohort, time), self._cohort.weight, order)
+        self._cohort = cohort
 
     def expected_censorings(self, time: float, strata: Factor | None) -> Floats:
         """Each subject's weight times the cumulative hazard of censoring that it went through."""
-        process = self.censorings(time, strata)
-        pooled = Likelihood(process.sets, np.empty((self._cohort.size, 0)), np.empty(0))
-        return process.in_cohort_order(pooled.expected.clip(0))
-
-    def entries(self, time: float, *, late_only: bool) -> Process:
-        """With time run backwards, an entry is an event among all who are then observed."""
-        ticks = self._clock(self._cohort.strata)
-        stop, start = ticks.max() + 1 - ticks
-        enters = (self._entry > 0) & (self._entry <= time)
-        weight = self._cohort.weight * (self._entry > 0 if late_only else 1)
-        return _process(start, stop, enters, weight, stop.argsort())
+        cohort = self._cohort
+        sets = RiskSets.of(cohort, censored_by(cohort, time), strata)
+        return Likelihood(sets, np.empty((cohort.size, 0)), np.empty(0)).expected.clip(0)
 
     @lazy
     def events(self) -> tuple[Floats, Floats, Array]:
         """For each event: its time, the next entry to its stratum, and the number then at risk."""
-        cohort = self._cohort
-        present = np.flatnonzero(cohort.weight > 0)
-        start, stop = self._clock(cohort.strata)[:, present]
-        event, by_entry = cohort.status[present] != CENSORED, start.argsort()
-        entered = start[by_entry].searchsorted(stop[event])
-        at_risk = entered - np.sort(stop).searchsorted(stop[event])
-        following = by_entry[np.minimum(entered, len(start) - 1)]
-        same_stratum = (start[following] - 1) // self._period == (stop[event] - 1) // self._period
-        follows = (entered < len(start)) & same_stratum
-        next_entry = np.where(follows, self._entry[present[following]], np.inf)
-        return cohort.time[present[event]], next_entry, at_risk
-
-    def _clock(self, strata: Factor | None) -> Floats:
-        """Entries and exits, on a positive clock that gives each stratum a period of its own."""
-        return np.asarray(self._ticks + strata.codes * self._period if strata else self._ticks)
-
-
-def _process(
-    start: Floats, stop: Floats, fails: Flags, weight: Floats, order: Array | slice
-) -> Process:
-    return Process(LateEntryRiskSets(stop[order], fails[order], weight[order], start[order]), order)
+        cohort, present = self._cohort, self._cohort.weight > 0
+        sets = RiskSets.of(cohort, cohort.status != CENSORED, cohort.strata)
+        # Complex numbers sort by their real part first, so this searches within each stratum.
+        stratum, entry = sets.strata.codes, np.asarray(cohort.entry)
+        entries = np.append(np.sort((stratum + 1j * entry)[present & (entry > 0)]), np.inf)
+        events = (stratum + 1j * cohort.time)[sets.failures]
+        following = entries[entries.searchsorted(events)]
+        next_entry = np.where(following.real == events.real, following.imag, np.inf)
+        return events.imag, next_entry, sets.at_risk(1.0 * present, efron=False).astype(int)
