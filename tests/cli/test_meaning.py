@@ -140,6 +140,13 @@ def test_where():
         assert "must list values" in refused(frame, f"--where {typed}")
 
 
+@pytest.mark.parametrize("slip", ["Death", "death.", "\uff44eath"])
+def test_a_slip_in_a_label_loses_no_row_in_silence(slip):
+    long = sixth("end", slip, END_POINTS)
+    assert auc(long, "--where end=death") == AUC
+    assert "count as different (lines 2, 7" in notes(long, "--by end")
+
+
 def test_rows_that_where_leaves_out_may_hold_anything():
     junk = RELAPSES.with_columns(end=pl.lit("x"), event=pl.lit(7), score=None)
     assert (

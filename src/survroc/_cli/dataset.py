@@ -125,7 +125,9 @@ class Dataset:
         return results
 
     def pooled(self, analyse: Callable[["Dataset"], T]) -> T:
-        return pool(self.each(analyse))
+        """The one result, or those of the imputations as one."""
+        results = self.each(analyse)
+        return results[0] if len(results) == 1 else sr.pool_imputations(results)  # type: ignore[type-var]
 
     def options(self, *, across_groups: bool = True) -> dict[str, Any]:
         """The keyword arguments that the library's functions share.
@@ -195,11 +197,6 @@ class Dataset:
             return columns[0] if columns else None
         # Quoting keeps the pairs ("a, b", "c") and ("a", "b, c") apart.
         return [", ".join(map(repr, labels)) for labels in zip(*columns, strict=True)]
-
-
-def pool(results: list[T]) -> T:
-    """The one result, or those of the imputations as one."""
-    return results[0] if len(results) == 1 else sr.pool_imputations(results)  # type: ignore[type-var]
 
 
 def read_dataset(

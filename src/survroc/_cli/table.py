@@ -94,7 +94,7 @@ def _only(columns: NamedColumns, name: str, typed: list[str]) -> NamedColumns:
             there = columns.words(name).drop_nulls().unique(maintain_order=True)
             raise ValueError(
                 f"No row that is left has {quoted(value)} in {quoted(columns.headers[name])}. "
-                f"Give --where one of {listing(there)}."
+                + (f"Give --where one of {listing(there)}." if len(there) else "It is empty.")
             )
     reason = f"having {columns.headers[name]} other than {' or '.join(values)}"
     return columns.without(~np.any(found, axis=0), reason)

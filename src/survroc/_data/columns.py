@@ -20,7 +20,6 @@ from survroc._data.factor import Factor
 
 LARGEST_EXACT_INTEGER = 2**53
 _PLAIN = (np.ndarray, list, tuple, range)
-_FLOAT = np.dtype(np.float64)
 _LONGEST_VALUE = 60
 
 
@@ -104,9 +103,6 @@ def ordered_as_numbers(values: Any) -> Any:
 
 def as_array(values: Any, name: str, length: int | None = None, *, matrix: bool = False) -> Array:
     """One column or, with `matrix`, also a 2-D array, of the expected length."""
-    plain = type(values) is np.ndarray and values.ndim == 1
-    if plain and 0 < len(values) <= limits.ROWS.most and length in (None, len(values)):
-        return values  # type: ignore[no-any-return]
     if isinstance(values, np.ma.MaskedArray):
         refuse_missing(np.atleast_1d(values.mask), name)
     if isinstance(values, range):
@@ -170,24 +166,19 @@ def numbers(
 
 
 def non_negative(values: Any, name: str, length: int | None = None) -> Floats:
-    array = as_floats(as_array(values, name, length), name)
-    if not (array[array.argmin()] >= 0 and array[array.argmax()] < np.inf):  # Both stop at a NaN.
-        numbers(array, name)
+    array = numbers(values, name, length)
+    if array.min() < 0:
         raise _bad_values("negative", array < 0, name, "Correct them: they must be 0 or more.")
     return array
 
 
 def is_single(value: Any) -> bool:
     """Whether this is one value, right or wrong, rather than a collection of them."""
-    if type(value) is np.ndarray:
-        return not value.ndim
     collection = isinstance(value, Sized) and getattr(value, "ndim", 1) != 0
     return isinstance(value, str | bytes) or not collection
 
 
 def number(value: Any, name: str) -> float:
-    if type(value) is float and math.isfinite(value):
-        return value
     if not is_single(value):
         raise TypeError(_must_be("one number", name, f"a {type(value).__name__}"))
     return float(numbers([to_numpy(value)[()]], name)[0])
@@ -222,8 +213,6 @@ def one_of(value: Any, name: str, choices: Collection[str]) -> str:
 
 def as_floats(array: Array, name: str) -> Floats:
     """Convert to float64 with nulls as NaN. Refuses text, dates and durations."""
-    if array.dtype is _FLOAT:
-        return array
     kind = array.dtype.kind
     if kind == "O":
         return _objects_as_floats(array, name)

@@ -83,19 +83,16 @@ class Values:
         return replace(self, cells=cells, plain=plain)
 
     def equal_to(self, typed: str) -> Flags:
-        """The rows with this label or value label, in any letter case, or else with this number."""
-        label = typed_label(typed)
-        same = self.plain == pl.Series([label]).cast(pl.Float64, strict=False)
+        """The rows with this label or value label, but for slips, or else with this number."""
+        label = folded(pl.Series([typed_label(typed)]))
+        same = self.plain == label.cast(pl.Float64, strict=False)
         # Spelling out a million numbers is slow, so only the likely cells are.
         likely = self.cells.filter(same) if self.all_plain and not self.meanings else self.cells
         distinct = self.of_cells(likely.unique())
-        spelt = distinct.labels().str.replace(MIDNIGHT, "").str.to_lowercase()
-        found = distinct.cells.filter(
-            (spelt == label) | (distinct.words().str.to_lowercase() == label)
-        )
-        return (
-            (self.cells.is_in(found.implode()) if len(found) else same).fill_null(False).to_numpy()
-        )
+        spelt, words = folded(distinct.labels().str.replace(MIDNIGHT, "")), folded(distinct.words())
+        found = distinct.cells.filter((spelt == label.item()) | (words == label.item()))
+        rows = self.cells.is_in(found.implode()) if len(found) else same
+        return rows.fill_null(False).to_numpy()
 
     def of_cells(self, cells: pl.Series) -> "Values":
         return replace(self, cells=cells, plain=cells.cast(pl.Float64, strict=False))
@@ -136,6 +133,11 @@ def typed_label(typed: str) -> str:
     # A terminal in another encoding sends bytes that Polars cannot hold as text.
     text = typed.encode(errors="backslashreplace").decode()
     return str(as_labels(pl.Series([text])).item()).lower()
+
+
+def folded(labels: pl.Series) -> pl.Series:
+    """Labels without the differences that are usually slips: letter case, width and a full stop."""
+    return labels.str.normalize("NFKC").str.to_lowercase().str.replace(r"(\w)\.$", "${1}")
 
 
 def as_text(column: pl.Series, name: str) -> pl.Series:

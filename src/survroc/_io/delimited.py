@@ -13,8 +13,7 @@ import polars as pl
 from survroc._base.limits import Limit
 from survroc._io import header
 from survroc._io.grid import FILE_ROWS, Cells, Grid, NumericCells, Places, located
-from survroc._io.records import Records, reader
-from survroc._io.wide_text import WideText
+from survroc._io.records import Records, WideText, reader
 
 _SEPARATORS = "\t;,|"
 _FEW_ROWS, _TOP_BYTES = 10, 1 << 18

@@ -10,7 +10,7 @@ from itertools import islice
 import polars as pl
 
 from survroc._io.delimited import Delimited
-from survroc._io.grid import Grid, LoadedGrid
+from survroc._io.grid import Column, Grid, LoadedGrid
 from survroc._io.header import key
 
 _GEO = re.compile(rb'"?!S(eries|ample)_')
@@ -77,6 +77,9 @@ def _geo_samples(rows: list[list[str]]) -> list[tuple[str, list[str]]]:
 
 
 def _described(file: str, samples: list[tuple[str, list[str]]]) -> list[Grid]:
-    size = len(samples[0][1]) if samples else 0
-    columns = [(name, pl.Series((x + [""] * size)[:size], dtype=pl.String)) for name, x in samples]
-    return [LoadedGrid(file, columns, range(len(columns)), "sample")] if size else []
+    if not (size := len(samples[0][1]) if samples else 0):
+        return []
+    columns = [Column(name, pl.Series((cells + [""] * size)[:size])) for name, cells in samples]
+    grid = LoadedGrid(file, columns, "sample")
+    grid.annotations = range(len(columns))
+    return [grid]

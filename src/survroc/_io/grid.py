@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -111,23 +111,28 @@ class Grid:
         return NumericCells(values.T, odd, odd_text, cells.places, cells.notes)
 
 
-class LoadedGrid(Grid):
-    """A table that another library has read whole."""
+class Column(NamedTuple):
+    name: str
+    cells: pl.Series
+    value_labels: Mapping[float, str] = {}
 
-    def __init__(
-        self,
-        file: str,
-        columns: Sequence[tuple[str, pl.Series]],
-        annotations: Collection[int] = (),
-        unit: str = "row",
-    ) -> None:
-        self.file, self.annotations = file, annotations
-        self.header = [name.strip() for name, _ in columns]
-        self._columns = [column for _, column in columns]
-        self._places = Places(file, unit, np.arange(len(self._columns[0])) + 1)
+
+class LoadedGrid(Grid):
+    """A table that has been read whole."""
+
+    def __init__(self, file: str, columns: Sequence[Column], unit: str = "row") -> None:
+        self.file, self._columns = file, columns
+        self.header = [each.name.strip() for each in columns]
+        self._places = Places(file, unit, np.arange(len(columns[0].cells)) + 1)
 
     def read(self, positions: Sequence[int]) -> Cells:
-        return Cells([self._columns[at] for at in positions], self._places)
+        return Cells(list(map(self.column, positions)), self._places)
+
+    def column(self, position: int) -> pl.Series:
+        return self._columns[position].cells
+
+    def value_labels(self, position: int) -> Mapping[float, str]:
+        return self._columns[position].value_labels if position < len(self._columns) else {}
 
 
 def holds_numbers(dtype: pl.DataType) -> bool:

@@ -10,7 +10,7 @@ import polars as pl
 from survroc._base.messages import Message, listing, quoted
 from survroc._base.types import Array, Flags, Floats
 from survroc._io import header, numerals
-from survroc._io.cells import MISSING_WORDS, UNDECODED, Values, as_labels, typed_label
+from survroc._io.cells import MISSING_WORDS, UNDECODED, Values, as_labels, folded, typed_label
 from survroc._io.codes import Codes
 from survroc._io.grid import FILE_ROWS, Grid, Places, located
 
@@ -164,18 +164,19 @@ class NamedColumns:
         return self._codes[name]
 
     def case_notes(self, name: str) -> list[str]:
-        """A note if labels differ in letter case alone, since they count as different groups."""
+        """A note if labels seem to differ by a slip, since they count as different groups."""
         labels = self.values[name].labels()
-        if labels.equals(labels.str.to_uppercase()):  # Most ids, and quick to see.
+        if not labels.str.contains(r"[^!-`]|\.$").any():  # Most ids, and quick to see.
             return []
         distinct = labels.drop_nulls().unique(maintain_order=True)
-        lower = distinct.str.to_lowercase()
+        lower = folded(distinct)
         alike = lower.filter(lower.is_duplicated())
         if alike.is_empty():
             return []
         # The note gives lines, since labels may be ids.
         rows = [(labels == each).arg_true()[0] for each in distinct.filter(lower == alike[0])[:2]]
-        what = f"Labels in {quoted(name)} that differ only in letter case count as different"
+        slips = "letter case, width or a full stop"
+        what = f"Labels in {quoted(name)} that differ only in {slips} count as different"
         return [located(what, self.origin(name).of(*rows))]
 
     def pointer(self, name: str) -> numerals.Pointer:

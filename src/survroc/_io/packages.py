@@ -16,7 +16,9 @@ from survroc._io.grid import (
     FILE_ROWS,
     MATRIX_CELLS,
     Cells,
+    Column,
     Grid,
+    LoadedGrid,
     NumericCells,
     Places,
     ReadOptions,
@@ -94,27 +96,22 @@ def open_readstat(data: bytes, file: str, options: ReadOptions) -> list[Grid]:
     return [ReadStatGrid(data, file, *each, options.encoding) for each in found]
 
 
-class AnnDataGrid(Grid):
+class AnnDataGrid(LoadedGrid):
     """The observations' names, the columns of `obs`, then the columns of `X` as the markers."""
 
     def __init__(self, data: bytes, file: str) -> None:
-        self.file, self._anndata = file, extra("anndata", file, "an HDF5", "anndata")
+        self._read = extra("anndata.io", file, "an HDF5", "anndata").read_elem
         with reading(file, "AnnData"):
             self._store = import_module("h5py").File(io.BytesIO(data))
-            obs = self._anndata.io.read_elem(self._store["obs"])
-            self._columns = [as_series(obs.index), *(as_series(each) for _, each in obs.items())]
-            var = self._anndata.io.read_elem(self._store["var"])
-            markers = var.index if "X" in self._store else ()
-        self.header = [str(n).strip() for n in (obs.index.name or "obs_names", *obs, *markers)]
-        self.annotations = range(len(self._columns))
-        self._places = Places(file, "row", np.arange(len(obs)) + 1)
-
-    def read(self, positions: Sequence[int]) -> Cells:
-        return Cells(list(map(self.column, positions)), self._places)
+            obs, var = self._read(self._store["obs"]), self._read(self._store["var"])
+            named = [(obs.index.name or "obs_names", obs.index), *obs.items()]
+            super().__init__(file, [Column(str(name), as_series(each)) for name, each in named])
+        self.annotations = range(len(named))
+        self.header += [str(name).strip() for name in var.index] if "X" in self._store else []
 
     def column(self, position: int) -> pl.Series:
         if position in self.annotations:
-            return self._columns[position]
+            return super().column(position)
         values = self._matrix[:, [position - len(self.annotations)]]
         return as_series((values if isinstance(values, np.ndarray) else values.toarray())[:, 0])
 
@@ -133,7 +130,7 @@ class AnnDataGrid(Grid):
     def _matrix(self) -> Any:
         MATRIX_CELLS.check(getattr(self._store["X"], "size", 0))  # A sparse one has none.
         with reading(self.file, "AnnData"):
-            return self._anndata.io.read_elem(self._store["X"])
+            return self._read(self._store["X"])
 
 
 def as_series(values: Any) -> pl.Series:
@@ -158,7 +155,7 @@ def extra(module: str, file: str, kind: str, extra: str) -> Any:
     except ImportError as error:
         raise ValueError(
             f"{file} is {kind} file, whose reader is not installed. "
-            f"Install it with: pip install {module} (the extra survroc[{extra}])."
+            f"Install it with: pip install {module.partition('.')[0]} (the extra survroc[{extra}])."
         ) from error
 
 

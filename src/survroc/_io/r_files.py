@@ -7,33 +7,18 @@ with one name, and lose the attributes that say what a column's numbers mean.
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from survroc._io.grid import Grid, LoadedGrid, ReadOptions
+from survroc._io.grid import Column, Grid, LoadedGrid, ReadOptions
 from survroc._io.packages import as_series, extra, reading
 
 _OBJECT, _WORKSPACE = b"X\n\0\0\0", (b"RDX2\n", b"RDX3\n")
 _SECONDS_A_DAY = 86_400
 # Windows knows the local time only from 1970 to 3000.
 _LOCAL_RANGE = _SECONDS_A_DAY, 3e10
-
-
-class _Column(NamedTuple):
-    name: str
-    cells: pl.Series
-    value_labels: Mapping[float, str] = {}
-
-
-class _Table(LoadedGrid):
-    def __init__(self, file: str, name: str, columns: list[_Column]) -> None:
-        super().__init__(f"{file} (object {name!r})" if name else file, [c[:2] for c in columns])
-        self.name, self._labels = name, [each.value_labels for each in columns]
-
-    def value_labels(self, position: int) -> Mapping[float, str]:
-        return self._labels[position]
 
 
 def open_r(data: bytes, file: str, options: ReadOptions) -> list[Grid]:
@@ -46,44 +31,43 @@ def open_r(data: bytes, file: str, options: ReadOptions) -> list[Grid]:
     def attributes(node: Any) -> Any:
         return rdata.conversion.convert_attrs(node, convert)
 
-    def tables(name: str, node: Any) -> Iterator[tuple[str, list[_Column]]]:
+    def tables(name: str, node: Any) -> Iterator[tuple[str, list[Column]]]:
         while node.info.type.name == "LIST":  # A workspace is a chain of named objects.
             yield from tables(convert(node.tag), node.value[0])
             node = node.value[1]
         about = attributes(node)
-        members = (
-            zip(map(str, about.get("names", ())), node.value or (), strict=False)
-            if node.info.type.name == "VEC"
-            else ()
-        )
+        members = node.value if node.info.type.name == "VEC" else ()
+        named = zip(map(str, about.get("names", ())), members, strict=False)
         if "data.frame" in about.get("class", ()):
             labels = about["row.names"]
-            columns = [_Column("", as_series(labels))] if labels.dtype.kind in "OU" else []
-            for title, each in members:
+            columns = [Column("", as_series(labels))] if labels.dtype.kind in "OU" else []
+            for title, each in named:
                 columns += _columns(title, convert(each), attributes(each))
             yield name, columns
         elif [each is not None for each in _dimnames(about)] == [True, True]:
-            labels = _Column("", as_series(_dimnames(about)[0]))
+            labels = Column("", as_series(_dimnames(about)[0]))
             yield name, [labels, *_matrix_columns("", convert(node), about)]
         elif not name:
-            for title, each in members:
+            for title, each in named:
                 yield from tables(title, each)
 
     with reading(file, "R"):
         kind = ".rds" if data.startswith(_OBJECT) else ".rda"
         found = list(tables("", rdata.parser.parse_data(data, extension=kind).object))
-    chosen = [
-        each for each in found if each[1] and (options.sheet in (None, each[0]) or not each[0])
-    ]
+    chosen: list[Grid] = []
+    for name, columns in found:
+        if columns and (not name or options.sheet in (None, name)):
+            chosen.append(LoadedGrid(f"{file} (object {name!r})" if name else file, columns))
+            chosen[-1].name = name
     if not chosen:
         raise ValueError(
             f"{file} holds no such data frame, and no matrix with row and column names. "
             "In R, save one with saveRDS(as.data.frame(x), file)."
         )
-    return [_Table(file, *each) for each in chosen]
+    return chosen
 
 
-def _columns(name: str, values: Any, about: Mapping[str, Any]) -> list[_Column]:
+def _columns(name: str, values: Any, about: Mapping[str, Any]) -> list[Column]:
     """One column of a frame. A matrix, such as a `Surv`, gives several, and a list none."""
     classes = set(about.get("class", ()))
     if "POSIXlt" in classes:
@@ -92,14 +76,14 @@ def _columns(name: str, values: Any, about: Mapping[str, Any]) -> list[_Column]:
             for part in ("year", "mon", "mday", "hour", "min", "sec")
         )
         moments = pl.datetime(year + 1900, month + 1, day, hour, minute, second.cast(int))
-        return [_Column(name, pl.select(moments).to_series())]
+        return [Column(name, pl.select(moments).to_series())]
     if getattr(values, "ndim", 0) == 2:
         return _matrix_columns(name, values, about)
     if getattr(values, "ndim", 0) != 1:
         return []
     if "integer64" in classes:  # The integers' bits are stored as doubles, and the least is NA.
         integers = np.asarray(values, np.float64).view(np.int64)
-        return [_Column(name, pl.Series(integers).replace(np.iinfo(np.int64).min, None))]
+        return [Column(name, pl.Series(integers).replace(np.iinfo(np.int64).min, None))]
     cells = as_series(values)
     if "factor" in classes:
         levels = as_series(about["levels"])
@@ -118,21 +102,21 @@ def _columns(name: str, values: Any, about: Mapping[str, Any]) -> list[_Column]:
     cells = cells.scatter(missing.arg_true(), None) if missing.any() else cells
     labels = about.get("labels")
     words = labels.to_series().dropna() if hasattr(labels, "to_series") else {}
-    return [_Column(name, cells, {float(code): word for word, code in words.items()})]
+    return [Column(name, cells, {float(code): word for word, code in words.items()})]
 
 
-def _matrix_columns(name: str, values: Any, about: Mapping[str, Any]) -> list[_Column]:
+def _matrix_columns(name: str, values: Any, about: Mapping[str, Any]) -> list[Column]:
     """Named as R writes them: y.time and y.status for a `Surv` y, and x for `scale(x)`."""
     columns = list(map(as_series, np.ma.asarray(getattr(values, "values", values)).T))
     titles = (_dimnames(about) or [None, None])[1]
     if name and len(columns) == 1:
-        return [_Column(name, columns[0])]
+        return [Column(name, columns[0])]
     # The time of a left- or interval-censored `Surv` is not follow-up.
     if titles is None or about.get("type", ["right"])[0].lstrip("m") not in ("right", "counting"):
         return []
     states = dict(enumerate(["censored", *about["states"]])) if "states" in about else {}
     return [
-        _Column(f"{name}.{title}" if name else title, cells, states if title == "status" else {})
+        Column(f"{name}.{title}" if name else title, cells, states if title == "status" else {})
         for title, cells in zip(map(str, titles), columns, strict=True)
     ]
 
