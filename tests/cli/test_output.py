@@ -52,9 +52,12 @@ def test_ending_chooses_the_format(name, form):
     ["cohort.csv", "./absent/../cohort.csv", "soft.html", "hard.html", "here/cohort.csv"],
 )
 def test_never_over_an_input(cohort, command, spelling):
-    Path("soft.html").symlink_to(cohort)
     Path("hard.html").hardlink_to(cohort)
-    Path("here").symlink_to(".")
+    with suppress(OSError):  # Windows lets only some accounts make symbolic links.
+        Path("soft.html").symlink_to(cohort)
+        Path("here").symlink_to(".")
+    if spelling in ("soft.html", "here/cohort.csv") and not Path(spelling).exists():
+        pytest.skip("No symbolic links here.")
     assert "is an input" in refusal(f"{command} cohort.csv {OPTIONS} -o {spelling}")
     assert cohort.read_text() == CLEAN
 
