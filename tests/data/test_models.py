@@ -16,7 +16,6 @@ from sklearn.preprocessing import StandardScaler
 
 import survroc as sr
 from survroc._data import models
-from survroc._data.fitting import fit
 from tests.reference.samples import assert_close
 
 N, TIMES = 150, [0.3, 0.8]
@@ -88,10 +87,10 @@ def test_lifelines(name):
     at = np.sort(SURV.time)[[20, 90]] if name == "CoxPHFitter" else TIMES
     expected = 1 - model.predict_survival_function(X, times=at).T
     assert_close(sr.predict(model, pl.DataFrame(dict(X))).risk_at(at), expected, 1e-4)
-    refitted = fit(getattr(library("lifelines"), name)(), X.to_numpy(), SURV)
+    refitted = sr.fit(getattr(library("lifelines"), name)(), X.to_numpy(), SURV)
     assert_close(sr.predict(refitted, X.to_numpy()).risk_at(at), expected, 1e-4)
     with pytest.raises(ValueError, match="holds the follow-up time, as 'time'"):
-        fit(model, FRAME, SURV)
+        sr.fit(model, FRAME, SURV)
 
 
 @pytest.mark.parametrize("kind", ["steps", "spline", "additive"])
@@ -121,7 +120,7 @@ def test_stratified_lifelines_keeps_the_order_of_the_rows():
 
 def test_lifelines_takes_weights_and_late_entry():
     late, weights = sr.Surv.right(SURV.time, SURV.event, SURV.time / 3), RNG.uniform(1, 2, N)
-    fitted = fit(library("lifelines").CoxPHFitter(), X, late, weights=weights)
+    fitted = sr.fit(library("lifelines").CoxPHFitter(), X, late, weights=weights)
     assert_close(fitted.model.params_, sr.CoxPH().fit(late, X, weights=weights).coefficients, 1e-4)
 
 
@@ -136,7 +135,7 @@ def test_other_libraries_models_that_cannot_predict():
         with pytest.raises((TypeError, ValueError), match=message):
             sr.predict(model, X)
     with pytest.raises(ValueError, match="ignores censoring"):
-        fit(xgboost.XGBRegressor(), X, SURV)
+        sr.fit(xgboost.XGBRegressor(), X, SURV)
 
 
 def test_xgboost():
@@ -150,14 +149,14 @@ def test_xgboost():
         assert_right_way(sr.predict(model, X))
     assert_right_way(sr.predict(VotingRegressor([("a", booster("cox"))]).fit(X, SIGNED), X))
     for objective, model in (("cox", cox), ("aft", aft)):
-        refitted = fit(booster(objective), X, SURV)
+        refitted = sr.fit(booster(objective), X, SURV)
         assert_close(refitted._fitted.predict(X), sr.predict(model, X), 1e-5)
 
 
 @pytest.mark.parametrize("distribution", ["normal", "logistic", "extreme", None])
 def test_refitted_xgboost_has_curves_that_match_the_observed_risk(distribution):
     aft = booster("aft", aft_loss_distribution=distribution, aft_loss_distribution_scale=0.9)
-    fitted = fit(aft if distribution else booster("cox"), X, SURV)
+    fitted = sr.fit(aft if distribution else booster("cox"), X, SURV)
     risk = pickle.loads(pickle.dumps(sr.predict(fitted, X))).risk_at(TIMES)
     assert_close(risk.mean(axis=0), [(t >= _EVENT).mean() for t in TIMES], 0.04)
 
@@ -179,7 +178,7 @@ def test_any_model_is_refitted_inside_a_pipeline_and_a_search(kind):
         model, grid = booster(kind), {"xgbregressor__learning_rate": [0.0, 0.3]}
     selection = SelectKBest(lambda X, y: np.abs(np.log(y["time"]) @ X), k=1)
     search = GridSearchCV(make_pipeline(selection, model), grid, scoring=sr.scorer(TIMES), cv=2)
-    assert_right_way(sr.predict(fit(search, X, SURV), X))
+    assert_right_way(sr.predict(sr.fit(search, X, SURV), X))
     assert search.estimator[-1] is model
 
 
@@ -217,7 +216,7 @@ def test_refusals(model, message):
 def test_lifelines_baseline_allows_for_entry(strata):
     lifelines, frame = library("lifelines"), X.assign(site=np.arange(N) % 2)
     entry = SURV.time * np.random.default_rng(0).random(N) * (np.arange(N) % 3 > 0)
-    fitted = fit(
+    fitted = sr.fit(
         lifelines.CoxPHFitter(strata=strata), frame, sr.Surv.right(SURV.time, SURV.event, entry)
     )
     ratio = np.exp(frame[fitted.params_.index] @ fitted.params_).to_numpy()
@@ -264,16 +263,16 @@ def test_a_fitted_lifelines_model_keeps_its_terms(kind):
     }[kind]
     model.fit(frame.drop(columns="a"), "time", "event", **arguments)
     features = frame[["a", "b 2"]]
-    refitted = sr.predict(fit(model, features, SURV), features)
+    refitted = sr.predict(sr.fit(model, features, SURV), features)
     assert_close(refitted.risk_at(TIMES), sr.predict(model, features).risk_at(TIMES), 1e-4)
 
 
 def test_lifelines_fitters_with_late_entry():
     lifelines, late = library("lifelines"), sr.Surv.right(SURV.time, SURV.event, SURV.time / 3)
-    scores = sr.predict(fit(lifelines.CoxTimeVaryingFitter(), X, late), X)
+    scores = sr.predict(sr.fit(lifelines.CoxTimeVaryingFitter(), X, late), X)
     assert_close(scores, sr.CoxPH().fit(late, X).predict(), 1e-4)
     with pytest.raises(ValueError, match="which AalenAdditiveFitter would ignore"):
-        fit(lifelines.AalenAdditiveFitter(), X, late)
+        sr.fit(lifelines.AalenAdditiveFitter(), X, late)
 
 
 def test_a_spline_whose_survival_rises_is_refused_by_name():
@@ -293,8 +292,8 @@ def test_predictions_keep_the_unit_of_their_training_data(kind):
         "xgboost": booster("cox"),
     }
     model = model.get(kind, sr.CoxPH())
-    fitted = model.fit(days, X) if kind == "CoxPH" else fit(model, X, days)
-    expected = sr.brier(years, sr.predict(fit(model, X, years), X), TIMES).estimate
+    fitted = model.fit(days, X) if kind == "CoxPH" else sr.fit(model, X, days)
+    expected = sr.brier(years, sr.predict(sr.fit(model, X, years), X), TIMES).estimate
     assert_close(sr.brier(years, sr.predict(fitted, X), TIMES).estimate, expected)
     assert_close(sr.scorer(TIMES, metric="brier")(fitted, X, years), -expected.mean())
 
@@ -302,7 +301,7 @@ def test_predictions_keep_the_unit_of_their_training_data(kind):
 def test_curves_for_one_cause_are_refused_for_another():
     status = SURV.event * (1 + np.arange(N) % 2)
     first, second = (sr.Surv.competing(SURV.time, status, cause) for cause in (1, 2))
-    for fitted in (sr.CoxPH().fit(first, X), fit(sr.CoxPH(), X, first)):
+    for fitted in (sr.CoxPH().fit(first, X), sr.fit(sr.CoxPH(), X, first)):
         assert sr.predict(fitted, X).cause == 1
         with pytest.raises(ValueError, match="predicts the cause 1, but the outcome's cause is 2"):
             sr.auc(second, sr.predict(fitted, X, times=TIMES), TIMES)
@@ -310,11 +309,11 @@ def test_curves_for_one_cause_are_refused_for_another():
 
 def test_fit_copies_any_model_and_shows_its_attributes():
     cox = library("sksurv.linear_model").CoxPHSurvivalAnalysis()
-    fitted = pickle.loads(pickle.dumps(fit(cox, X, SURV)))
+    fitted = pickle.loads(pickle.dumps(sr.fit(cox, X, SURV)))
     assert not hasattr(cox, "coef_")
     assert_close(fitted.coef_, cox.fit(X, Y).coef_)
-    assert_close(fit(fitted, X[:90], SURV[:90]).model.coef_, cox.fit(X[:90], Y[:90]).coef_)
-    by_function = fit(lambda X, y, new: new["a"] * y.event.sum(), X, SURV)
+    assert_close(sr.fit(fitted, X[:90], SURV[:90]).model.coef_, cox.fit(X[:90], Y[:90]).coef_)
+    by_function = sr.fit(lambda X, y, new: new["a"] * y.event.sum(), X, SURV)
     assert_close(sr.predict(by_function, X[:5]), X["a"][:5] * SURV.event.sum())
     with pytest.raises(TypeError, match="CoxPHSurvivalAnalysis takes no weights"):
-        fit(cox, X, SURV, weights=np.ones(N))
+        sr.fit(cox, X, SURV, weights=np.ones(N))

@@ -74,7 +74,8 @@ class CellCurves:
     @property
     def predictor(self) -> Floats:
         """Of curves that never cross."""
-        return np.take(np.asarray(self._curves._predictor), self._order)
+        assert self._curves._predictor is not None
+        return self._curves._predictor.take(self._order)
 
 
 class _OwnTimes(Curves):

@@ -95,7 +95,8 @@ class Curves(ReadOnlyArrays):
         self._steps_assumed = not (interpolate or _are_step_functions(values) or _is_fine(grid))
         # A stratified lifelines model sorts its columns by stratum. Only then do its curves cross.
         if self.index is not None and self.index is getattr(values, "columns", None):
-            self._order_in_doubt = not self.index.is_monotonic_increasing and _cross(self._subjects)
+            in_order = values.columns.is_monotonic_increasing
+            self._order_in_doubt = not in_order and _cross(self._subjects)
         self.__post_init__()
 
     @classmethod

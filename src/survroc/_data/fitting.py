@@ -48,7 +48,7 @@ def fit(
     >>> import survroc as sr
     >>> gbsg = sr.load_dataset("gbsg")
     >>> X, y = gbsg[["nodes", "pgr"]], sr.Surv.right(gbsg["rfstime"], gbsg["status"], unit="days")
-    >>> sr.predict(fit(sr.CoxPH(), X, y), X)
+    >>> sr.predict(sr.fit(sr.CoxPH(), X, y), X)
     Curves(686 subjects, 271 times from 72 to 2659 days, step)
     """
     subjects = Subjects(surv, weights)

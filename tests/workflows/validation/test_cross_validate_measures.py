@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from scipy import sparse
 
 import survroc as sr
-from survroc._data.fitting import fit
 from tests.reference.samples import assert_close, assert_same, draw
 from validity import left_out_cohorts
 from validity.simulation import simulate
@@ -252,7 +251,7 @@ def test_other_concordances_and_net_benefit_are_the_librarys_own():
     own = {"measures": ["harrell", "antolini", "net_benefit"], "thresholds": [0.2, 0.5]}
     forest = pytest.importorskip("sksurv.ensemble").RandomSurvivalForest(3, min_samples_leaf=20)
     found = sr.cross_validate(forest, X, S.surv, TIMES, cv=2, repeats=1, **own)
-    curves = sr.predict(fit(forest, X, S.surv), X)
+    curves = sr.predict(sr.fit(forest, X, S.surv), X)
     for method in ("harrell", "antolini"):
         assert_same(
             found[method].apparent, sr.concordance(S.surv, curves, tau=TIMES, method=method)

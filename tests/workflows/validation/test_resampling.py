@@ -5,6 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -151,3 +152,13 @@ def test_harrells_correction_agrees_with_rms():
 def test_bad_input_is_refused_before_any_fit(arguments, message):
     with pytest.raises(ValueError, match=message):
         sr.cross_validate(lambda *_: pytest.fail("fitted"), ROWS, S.surv, HORIZON, **arguments)
+
+
+def test_labelled_rows_can_be_shuffled_and_resampled():
+    frame = pd.DataFrame({"time": S.time, "event": S.status, "a": S.a}, [f"p{k}" for k in ROWS])
+    y, options = sr.Surv.right(frame["time"], frame["event"]), {"cv": 2, "repeats": 1}
+    options |= {"measures": "brier", "permutations": 3, "bootstrap": sr.Bootstrap(3)}
+    labelled = sr.cross_validate(sr.CoxPH(), frame[["a"]], y, HORIZON, **options)["brier"]
+    plain = sr.cross_validate(sr.CoxPH(), S.a, S.surv, HORIZON, **options)["brier"]
+    assert_close(labelled.corrected.estimate, plain.corrected.estimate)
+    assert labelled.p_value == plain.p_value == 1 / 4

@@ -161,9 +161,10 @@ def cross_validate(
             "a function that gives the cumulative incidence."
         )
 
-    trained_on = surv
+    # The rows' labels are checked by now, and a permutation must be free to mismatch them.
+    trained_on = surv._with(_time_column=replace(surv._time_column, index=None))
     if censored:
-        trained_on = surv._with(status=surv.event.astype(np.int8), cause=None, competing_causes=())
+        trained_on = trained_on._with(status=np.int8(surv.event), cause=None, competing_causes=())
     grid = _grid_for(surv, horizons, reads, len(models) * (1 + len(plan.folds)))
     refitter = Refitter(models, X, trained_on, subjects.weight, horizons, grid, n_jobs)
     whole, *predicted = _fit_all(refitter, plan)

@@ -56,7 +56,7 @@ def corrected(
             unrelated = map(whole.rows, islice(shuffles(judge.subjects, bootstrap.seed), _SHUFFLES))
             chance = np.mean([judge.values(result, each) for each in unrelated], axis=0)
         mean = ledger.estimate.ravel()
-        ledger.estimate.flat = np.where(harrell, mean, blend(seen, mean, chance))
+        ledger.estimate.flat[:] = np.where(harrell, mean, blend(seen, mean, chance))
         ledger.estimate[(ledger.scale == "distance")[:, None] & (ledger.estimate < 0)] = 0
 
         stated = define(ledger.analysis, compares_scores=ranks)

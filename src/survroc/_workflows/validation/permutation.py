@@ -49,7 +49,7 @@ def _with_p_values(result: CrossValidation, null: Floats) -> CrossValidation:
     p = np.where(defined > 0, (1 + (gain >= -1e-12).sum(axis=0)) / (1 + defined), np.nan)
     if "measure" in result.columns:  # Only calibration's slope tells a model from noise.
         p[result._data["measure"] != "slope"] = np.nan
-    for row in np.flatnonzero((defined < len(null)) & ~np.isnan(p)):
+    for row in np.flatnonzero((defined < len(null)) & ~np.isnan(result._data["estimate"])):
         text = "the p-value rests on the {count:,} permutations that gave an estimate"
         add_note(note[row:][:1], [True], Message("permutations_lost", text, count=defined[row]))
     return result._adding(p_value=p, note=note)

@@ -34,7 +34,8 @@ class Predicted(NamedTuple):
     def given(self, reads: str, held_out: HeldOut | None = None) -> dict[str, Any]:
         """For a measure of "scores", of "risks", or of "curves" wherever a model has them."""
         scores = {n: each[:, 0] if each.shape[1] == 1 else each for n, each in self.scores.items()}
-        found = {"scores": scores, "risks": self.curves, "curves": scores | self.curves}[reads]
+        found: dict[str, Any] = {} if reads == "risks" else scores
+        found |= {} if reads == "scores" else self.curves
         return {name: held_out.mark(each) if held_out else each for name, each in found.items()}
 
     def of(self, names: Collection[str]) -> "Predicted":
@@ -118,7 +119,7 @@ class Refitter:
             return
         if isinstance(answer, Curves):
             curves = checked_curves(answer, "predictions", tested, self.horizons, as_risks)
-            found.curves[name] = curves._thinned(self.grid)
+            found.curves[name] = curves._thinned(self.grid)._with(index=None)
         elif _are_risks(found.scores[name], self.horizons):
             times, first = np.unique(self.horizons, return_index=True)
             # Each horizon may have a model of its own, so these risks need not rise with time.
@@ -126,7 +127,7 @@ class Refitter:
 
 
 def _are_risks(scores: Floats, horizons: Floats) -> bool:
-    return scores.shape[1] == len(horizons) and np.abs(scores - 0.5).max() <= 0.5 + ROUNDING
+    return scores.shape[1] == len(horizons) and bool(np.abs(scores - 0.5).max() <= 0.5 + ROUNDING)
 
 
 def out_of_fold(refits: Iterator[Predicted], plan: Plan) -> list[Predicted]:

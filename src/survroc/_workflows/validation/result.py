@@ -1,7 +1,7 @@
 """What `cross_validate` returns."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from survroc._results import plots
 from survroc._results.estimates import Estimates
 from survroc._results.risk_groups import RiskGroups
 from survroc._results.roc import RocCurves
+from survroc._results.table import Result
 from survroc._workflows.validation import wording
 from survroc._workflows.validation.measures import Judge
 from survroc._workflows.validation.refits import Predicted
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
     from survroc._workflows.report.validation import ValidationReport
 
+R = TypeVar("R", bound=Result)
 _MOST_PLOTTED, _MOST_FOLDS_SHOWN = 12, 10
 
 
@@ -179,7 +181,8 @@ class CrossValidation(Estimates):
         name = columns.one_of(
             names[0] if model is None and len(names) == 1 else model, "model", names
         )
-        options = judge.options | {"cases": None, "controls": None, "cuts": cuts, "groups": groups}
+        options: Any = judge.options | {"cases": None, "controls": None}
+        options |= {"cuts": cuts, "groups": groups}
 
         def pooled(repeats: list[Predicted], **changes: Any) -> RiskGroups:
             scores = [
@@ -265,7 +268,7 @@ class CrossValidation(Estimates):
         return "Cross-validated " + ", then ".join(titles)
 
 
-def mean_of_repeats(repeats: list[Any], plan: Plan, ranks: bool) -> Any:
+def mean_of_repeats(repeats: list[R], plan: Plan, ranks: bool) -> R:
     """One result from those of the repeats, and of the same kind."""
     if len(repeats) == 1:
         return repeats[0]
