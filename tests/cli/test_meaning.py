@@ -282,6 +282,8 @@ DEATH_ALONE = "auc - --start start --time died --censored-time time --score scor
 def test_a_date_of_death_as_the_only_sign():
     frame = DATED.with_columns(died=pl.when(DIED).then("time")).drop("event")
     assert auc(frame, "--censoring km", DEATH_ALONE) == AUC
+    empty = frame.with_columns(time=pl.lit(None, pl.Date))
+    assert "would bias" in refused(empty, "--drop-missing", DEATH_ALONE)
     assert "not a date" in refused(sixth("died", "Unknown", frame), line=DEATH_ALONE)
     assert "--event" in refused(frame, line=DEATH_ALONE.replace("--censored-time time", ""))
 

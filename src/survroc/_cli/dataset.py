@@ -127,7 +127,7 @@ class Dataset:
     def pooled(self, analyse: Callable[["Dataset"], T]) -> T:
         """The one result, or those of the imputations as one."""
         results = self.each(analyse)
-        return results[0] if len(results) == 1 else sr.pool_imputations(results)  # type: ignore[type-var]
+        return results[0] if len(results) == 1 else sr.pool_imputations(results)
 
     def options(self, *, across_groups: bool = True) -> dict[str, Any]:
         """The keyword arguments that the library's functions share.

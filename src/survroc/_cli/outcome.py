@@ -63,11 +63,11 @@ class Endings:
     def one_time_for_each(self, columns: NamedColumns) -> NamedColumns:
         """With --censored-time, each row needs only the time that goes with its outcome."""
         settings, status = self.settings, self.status(columns.codes(self.settings.event))
-        if settings.censored_time is None:
-            _refuse_one_sided_gaps(columns, settings.time, status)
-            return columns
-        columns = columns.ignoring(settings.time, status <= CENSORED)
-        return columns.ignoring(settings.censored_time, status != CENSORED)
+        if settings.censored_time is not None:
+            columns = columns.ignoring(settings.time, status <= CENSORED)
+            columns = columns.ignoring(settings.censored_time, status != CENSORED)
+        _refuse_one_sided_gaps(columns, settings, status)
+        return columns
 
     def surv(self, columns: NamedColumns, ids: Array | None) -> Surv:
         settings, codes = self.settings, columns.codes(self.settings.event)
@@ -105,7 +105,7 @@ class Endings:
         return f"In {quoted(codes.column)}, {'; '.join(meanings)}."
 
     def _source(self, codes: Codes) -> str:
-        events = self.codes_for(codes, EVENT) or self.settings.event_value or [1]
+        events = self.codes_for(codes, EVENT) or self.settings.event_value or ["1"]
         return event_codes.event_source(codes.column, events)
 
 
@@ -169,16 +169,19 @@ def _since_start(columns: NamedColumns, start: str, settings: Settings) -> dict[
     return {name: (end - dates[0]) / unit for name, end in zip(names[1:], dates[1:], strict=True)}
 
 
-def _refuse_one_sided_gaps(columns: NamedColumns, time: str, status: Array) -> None:
+def _refuse_one_sided_gaps(columns: NamedColumns, settings: Settings, status: Array) -> None:
     """Registries keep the date of death and of last contact apart. Either alone is biased."""
-    gaps = columns.gaps(time)
-    sides = {"censored rows": gaps[status == CENSORED], "rows with an event": gaps[status > 0]}
-    for (side, own), other in zip(sides.items(), reversed(sides.values()), strict=True):
+    censored_time = settings.censored_time or settings.time
+    sides = [
+        ("censored rows", censored_time, columns.gaps(censored_time)[status == CENSORED]),
+        ("rows with an event", settings.time, columns.gaps(settings.time)[status > 0]),
+    ]
+    for (side, name, own), (*_, other) in zip(sides, reversed(sides), strict=True):
         if own.sum() < min(_ONE_SIDED_ROWS, len(own)) or len(own) < 2 or not len(other):
             continue
         if own.mean() >= max(_ONE_SIDED_SHARE, min(0.9, _ONE_SIDED_RATIO * other.mean())):
             raise ValueError(
-                f"Column {quoted(columns.headers[time])} is missing for {own.sum():,} of "
+                f"Column {quoted(columns.headers[name])} is missing for {own.sum():,} of "
                 f"{len(own):,} {side}, so leaving those out would bias the result. Give the time "
                 "of the event with --time, and that of last contact with --censored-time."
             )

@@ -150,7 +150,8 @@ class Settings(FollowUp, Design, CasesAndControls, CensoringModel, Inference, Re
         own = {name: given.pop(name) for name in cls.__dataclass_fields__ if name in given}
         if both := set(own.get("risk", ())) & set(own.get("survival", ())):
             raise UsageError(f"--risk and --survival both name {min(both)!r}. Keep one.")
-        return cls(**own | {"risk": (*own.get("risk", ()), *own.get("survival", ()))})
+        own["risk"] = *own.get("risk", ()), *own.get("survival", ())
+        return cls(**own)
 
     def __post_init__(self) -> None:
         clashes = {

@@ -139,7 +139,9 @@ def _joined(files: list[NamedColumns], id_column: str, keys: list[str]) -> Named
         parts += [each.words(name).fill_null("") for name in shared if name in keys]
         ids.append(pl.select(id=pl.concat_str(parts, separator=", ")))
     left, right = (each.with_row_index() for each in ids)
-    sizes = left.group_by("id").len().join(right.group_by("id").len(), "id").drop("id").cast(float)
+    sizes = (
+        left.group_by("id").len().join(right.group_by("id").len(), "id").drop("id").cast(pl.Float64)
+    )
     FILE_ROWS.check(int((sizes["len"] * sizes["len_right"]).sum()))
     pairs = left.join(right, "id", maintain_order="left_right")
     if pairs.is_empty():

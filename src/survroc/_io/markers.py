@@ -43,7 +43,9 @@ class Markers:
         if key[0] != slice(None) or key[1].step not in (None, 1):
             raise TypeError("Markers are read in blocks of columns, as markers[:, start:stop].")
         names = self.names[key[1]]
-        block = self._block(self.chosen[key[1]]) if names else np.empty((0, len(self.subjects)))
+        block: Any = (
+            self._block(self.chosen[key[1]]) if names else np.empty((0, len(self.subjects)))
+        )
         dense = isinstance(block, np.ndarray)
         stored = block if dense else block.data
         if self.missing:

@@ -100,7 +100,7 @@ def _columns(name: str, values: Any, about: Mapping[str, Any]) -> list[Column]:
     if "na_range" in about:
         missing |= cells.is_between(*about["na_range"])
     cells = cells.scatter(missing.arg_true(), None) if missing.any() else cells
-    labels = about.get("labels")
+    labels: Any = about.get("labels")
     words = labels.to_series().dropna() if hasattr(labels, "to_series") else {}
     return [Column(name, cells, {float(code): word for word, code in words.items()})]
 
@@ -114,7 +114,8 @@ def _matrix_columns(name: str, values: Any, about: Mapping[str, Any]) -> list[Co
     # The time of a left- or interval-censored `Surv` is not follow-up.
     if titles is None or about.get("type", ["right"])[0].lstrip("m") not in ("right", "counting"):
         return []
-    states = dict(enumerate(["censored", *about["states"]])) if "states" in about else {}
+    words = ["censored", *about["states"]] if "states" in about else []
+    states = {float(code): str(word) for code, word in enumerate(words)}
     return [
         Column(f"{name}.{title}" if name else title, cells, states if title == "status" else {})
         for title, cells in zip(map(str, titles), columns, strict=True)
