@@ -109,9 +109,7 @@ class DependenceCheck:
             to_follow_score(inquiry.study.cohort),
         )
         moves, rows = largest_moves(reweighted), []
-        # Dependence that rises and falls with the score has no trend, but it moves the AUC.
-        shown = dict.fromkeys(row.score for row in reweighted if row.verdict == DEPENDS)
-        signs = [_sign(on_censoring, name, np.nan, moves[name]) for name in shown]
+        signs: list[Sign] = []
         moved_by_entry = cache(self._moved_by_entry)
         follows_entry = cache(lambda k, h: inquiry.study.view([k], [h]).fit(0).follows_entry)
         for h, own in self._rows.items():
@@ -133,7 +131,11 @@ class DependenceCheck:
                     verdict = fault.code
                     signs.append(_sign(fault, row.score, row.log_hazard_ratio, move))
                 rows.append(row._replace(p_after_weighting=unexplained[k, h], verdict=verdict))
-        return rows, signs
+        # Dependence that the test misses may still move the AUC. So does a fault of entry.
+        by_entry = {sign.score for sign in signs if sign.fault is _ON_ENTRY}
+        shown = dict.fromkeys(row.score for row in reweighted if row.verdict == DEPENDS)
+        moved = [_sign(on_censoring, k, np.nan, moves[k]) for k in shown if k not in by_entry]
+        return rows, moved + signs
 
     def _moved_by_entry(self, k: int, h: int) -> float:
         inquiry = self._inquiry
