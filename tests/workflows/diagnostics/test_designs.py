@@ -105,10 +105,10 @@ def test_a_sound_cohort_with_delayed_entry_has_no_finding():
 def test_with_delayed_entry_other_scores_and_named_groups_are_checked():
     d = draw(2000, on_other=0.6, on_site=1, entry=unrelated)
     result = sr.diagnose(late(d), d[["score", "other"]], 3, groups=d.site)
-    assert {(each.code, each.score) for each in result.findings} == {
-        (DEPENDS, "score"),
-        ("censoring_misfit", None),
-    }
+    assert [each.code for each in result.findings] == ["censoring_misfit"]
+    assert "allowed for" in result.other_scores.verdict[0].replace("_", " ")
+    plain = sr.diagnose(late(d), d[["score", "other"]], 3, censoring=sr.KaplanMeier())
+    assert (DEPENDS, "score") in {(each.code, each.score) for each in plain.findings}
     stratified = sr.diagnose(late(d), d.score, 3, groups=d.site, censoring=sr.ByScore(d.site))
     assert stratified.findings == ()
 
@@ -148,7 +148,8 @@ def test_with_delayed_entry_the_tests_match_direct_sums_over_risk_sets(stratifie
 )
 def test_entry_that_depends_on_the_score_is_found(entry):
     d = draw(4000, entry=entry)
-    (found,) = sr.diagnose(late(d), d.score, TIMES).findings
+    assert sr.diagnose(late(d), d.score, TIMES).findings == ()  # The default allows for it.
+    (found,) = sr.diagnose(late(d), d.score, TIMES, censoring=sr.KaplanMeier()).findings
     assert (found.code, found.score, found.serious) == ("entry_depends_on_score", "score", True)
 
 

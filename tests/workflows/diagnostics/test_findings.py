@@ -66,10 +66,7 @@ def test_dependence_without_a_trend_is_found_by_what_it_does_to_the_auc():
     leaves_at_once = (np.abs(score) > 0.8) & (rng.random(3000) < 0.6)
     y = observe(rng, score, np.where(leaves_at_once, 1e6, 0.2))
     result = sr.diagnose(y, score, 1, censoring=MARGINAL)
-    assert (result.dependence.verdict.item(), result.weighting.verdict.item()) == (
-        "passed",
-        DEPENDS,
-    )
+    assert result.dependence.verdict.item() == result.weighting.verdict.item() == DEPENDS
     assert by_code(result)[DEPENDS].serious
 
 
@@ -78,7 +75,9 @@ def test_dependence_on_another_score_is_found_until_the_model_includes_it():
     gene, stage = rng.normal(size=(2, 3000))
     y = observe(rng, gene + stage, 0.7 * np.exp(0.6 * stage))
     scores = {"gene": gene, "stage": stage}
-    result, cox = (sr.diagnose(y, scores, 0.5, censoring=m) for m in (None, sr.CoxCensoring()))
+    assert sr.diagnose(y, scores, 0.5).findings == ()  # The default splits the gene's groups.
+    models = sr.ByScore()._alone(), sr.CoxCensoring()
+    result, cox = (sr.diagnose(y, scores, 0.5, censoring=m) for m in models)
     (found,) = result.findings
     assert (found.code, found.score) == (DEPENDS, "gene")
     assert "depends on 'stage'" in found.message

@@ -174,7 +174,8 @@ def test_dependence_is_at_least_as_cautious_as_the_log_rank_test(cohort):
     left = (cohort["status"] == 0) & (time <= 1)
     samples = [stats.CensoredData.right_censored(time[g], ~left[g]) for g in (high, ~high)]
     expected = abs(stats.logrank(*samples).statistic)
-    z = stats.norm.isf(sr.diagnose(outcome(cohort), high, 1).dependence.p_value.item() / 2)
+    # The trend has half of the level.
+    z = stats.norm.isf(sr.diagnose(outcome(cohort), high, 1).dependence.p_value.item() / 4)
     assert 0.9 * expected < z < expected + 1e-9
 
 
@@ -327,7 +328,8 @@ def test_the_imbalance_of_another_score_and_its_test_match_direct_sums(cohort):
         -cohort["time"] * (cohort["status"] == 0),
     )
     driver = driver - 3 * (status != 0)
-    table = sr.diagnose(outcome(cohort), {"a": cohort["score"], "b": driver}, 1).other_scores
+    scores, unsplit = {"a": cohort["score"], "b": driver}, sr.ByScore()._alone()
+    table = sr.diagnose(outcome(cohort), scores, 1, censoring=unsplit).other_scores
     own, other = ((stats.rankdata(each) - 0.5) / N - 0.5 for each in (cohort["score"], driver))
     other -= own * (own @ other) / (own @ own)
 

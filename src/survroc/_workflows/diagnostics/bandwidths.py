@@ -45,11 +45,13 @@ class Rewindowed(NamedTuple):
     verdict: str
 
 
-def rewindowed(inquiry: Inquiry, auc: WeightedAuc) -> Iterator[Rewindowed]:
+def rewindowed(inquiry: Inquiry, auc: WeightedAuc, stated_se: float) -> Iterator[Rewindowed]:
+    """`stated_se` is that of `auc`, whose corrections the other windows' errors get too."""
     study = inquiry.study
     if not isinstance(study.cases, Windows) or np.isnan(study.cases.bandwidth(auc.time)):
         return
     significance = inquiry.significance / (inquiry.estimate.size * len(_TESTED))
+    correction = stated_se / auc.se if stated_se > 0 and auc.se > 0 else 1
     for multiple in _MULTIPLES:
         bandwidth = min(multiple * study.cases.bandwidth(auc.time), np.finfo(float).max)
         window = Incident(bandwidth, study.cases.kernel)._resolve(study.cohort)
@@ -63,10 +65,11 @@ def rewindowed(inquiry: Inquiry, auc: WeightedAuc) -> Iterator[Rewindowed]:
             verdict = PASSED
         else:  # A wider window has more bias of its own, so it must differ by more.
             verdict = _SENSITIVE.code if abs(difference) > _SHIFT * max(1, multiple) else NEGLIGIBLE
-        reach = normal_quantile(inquiry.level) * other.se
+        error = correction * other.se
+        reach = normal_quantile(inquiry.level) * error
         limits = np.clip([other.estimate - reach, other.estimate + reach], 0, 1)
         size = bandwidth, int(cases.size.item()), cases.effective.item()
-        values = other.estimate, other.se, limits[0], limits[1], difference, p_value
+        values = other.estimate, error, limits[0], limits[1], difference, p_value
         yield Rewindowed(auc.name, auc.time, multiple, *size, *values, verdict)
 
 

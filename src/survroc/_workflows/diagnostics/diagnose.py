@@ -109,14 +109,14 @@ def _examine(auc: Ledger, cell: int, named: dict[str, Factor]) -> Evidence:
     analysis, found = auc.analysis, Evidence()
     study, scores = analysis.cells[cell], len(analysis.names)
     own = slice(cell * scores, (cell + 1) * scores)
-    estimate, note = auc.estimate[own], auc.note[own]
+    estimate, se, note = auc.estimate[own], auc.se[own], auc.note[own]
     if study is None or "cell_failed" in by_code(note[0, 0]):
         for h, time in enumerate(analysis.times.tolist()):
             row, signs = counts.without_weights(time, note[:, h])
             found.horizons.append(row)
             found.signs += signs
         return found
-    inquiry = Inquiry(study, estimate, note, SIGNIFICANCE / len(analysis.cells), auc.level)
+    inquiry = Inquiry(study, estimate, se, note, SIGNIFICANCE / len(analysis.cells), auc.level)
     if len(analysis.cells) > 1:  # The other cells have the threads.
         analysis = replace(analysis, cells=[study]).using(n_jobs=1)
     return _Checks(inquiry, named, analysis).run()
@@ -155,11 +155,11 @@ class _Checks:
             auc = WeightedAuc(score, weights.of(k))
             found.weighting.append(self._weighting.at(k, h, auc))
             if inquiry.defined[k, h]:
-                smaller = min(row.n_cases, row.n_controls)
-                found.influence += influence.leave_one_out(study.view([k], [h]), auc, smaller)
+                view, smaller = study.view([k], [h]), min(row.n_cases, row.n_controls)
+                found.influence += influence.leave_one_out(view, auc, inquiry.se[k, h], smaller)
                 found.other_scores += self._balance.others(k, h, auc, self._dependence.suspects(h))
                 self._unexplained[k, h] = self._balance.unexplained(k, h, auc.weights)
             else:
                 auc.estimate = np.nan
-            found.bandwidths += bandwidths.rewindowed(inquiry, auc)
+            found.bandwidths += bandwidths.rewindowed(inquiry, auc, inquiry.se[k, h])
         return found

@@ -55,7 +55,7 @@ class LeftOut(NamedTuple):
     note: str
 
 
-def leave_one_out(view: Study, auc: WeightedAuc, smaller: int) -> list[LeftOut]:
+def leave_one_out(view: Study, auc: WeightedAuc, se: float, smaller: int) -> list[LeftOut]:
     """`view` has this score and horizon alone. `smaller` counts the cases or the controls."""
     omit, rows = _Omissions(view, auc), []
     # Leaving out one of m equal subjects moves a curve by up to 1 / (m − 1), whoever it is.
@@ -63,12 +63,12 @@ def leave_one_out(view: Study, auc: WeightedAuc, smaller: int) -> list[LeftOut]:
     for i in omit.candidates():
         without, curve_shift, note = omit.row(i)
         shift = without - auc.estimate
-        sways = abs(shift) > max(_AUC_SHIFT, _AUC_SHIFT_IN_ERRORS * auc.se)
+        sways = abs(shift) > max(_AUC_SHIFT, _AUC_SHIFT_IN_ERRORS * se)
         verdict = _SWAYED.code if sways or curve_shift > _CURVE_SHIFT + ordinary else PASSED
         if np.isnan(without):
             verdict, note = NOT_TESTED, _NEEDED
         who = auc.name, auc.time, int(view.cohort.order[i]), *omit.role(i)
-        rows.append(LeftOut(*who, auc.estimate, auc.se, without, shift, curve_shift, verdict, note))
+        rows.append(LeftOut(*who, auc.estimate, se, without, shift, curve_shift, verdict, note))
     return sorted(rows, key=lambda row: -1 if np.isnan(row.auc_shift) else -abs(row.auc_shift))
 
 
