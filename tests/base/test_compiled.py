@@ -65,11 +65,13 @@ def test_a_kernel_is_compiled_where_python_will_not_do(fresh, make, size, value,
     assert bool(made._compiled) == compiles
 
 
-def test_a_kernel_is_compiled_once_python_has_used_its_time(fresh):
-    made, Kernel.seconds_in_python = kernel(total), 2.99
+def test_only_a_busy_kernel_is_compiled_once_python_has_used_its_time(fresh, monkeypatch):
+    monkeypatch.setattr(Kernel, "_is_cached", False)
+    busy, idle, Kernel.seconds_in_python = kernel(total), kernel(never_compiled), 5.0
     for _ in range(2000):
-        made(np.ones(10_000))
-    assert made._compiled
+        busy(np.ones(10_000))
+    idle(np.ones(3))
+    assert (bool(busy._compiled), bool(idle._compiled)) == (True, False)
 
 
 def test_a_cached_kernel_is_loaded_sooner(fresh):

@@ -36,6 +36,8 @@ _Form = Callable[..., Any]
 _LONG = 65_536
 # About half of what it costs to load an analysis's kernels from the cache, and to compile them.
 _SECONDS_TO_LOAD, _SECONDS_TO_COMPILE = 0.3, 3.0
+# The same for compiling one kernel. A light one is not compiled just because others are heavy.
+_SECONDS_FOR_ONE = 0.25
 
 # Compiled code skips its check for a negative index where the index is unsigned.
 unsigned = cast(Callable[[Any], int], np.uint64)
@@ -62,12 +64,13 @@ def always_compiled(function: F) -> F:
 
 
 class Kernel:
-    # The time that all kernels have spent in Python.
+    # The time that all kernels have spent in Python. At infinity, every call is compiled.
     seconds_in_python = 0.0
 
     def __init__(self, function: _Form, summing: bool = False, python_first: bool = True) -> None:
         update_wrapper(self, function)
         self.function, self.summing, self.python_first = function, summing, python_first
+        self._own_seconds = 0.0
         self._compiled: dict[bool, _Form] = {}
 
     def __call__(self, *arguments: Any) -> Any:
@@ -85,16 +88,20 @@ class Kernel:
             for array, values in before:
                 array[...] = values
         finally:
-            Kernel.seconds_in_python += time.thread_time() - started
+            took = time.thread_time() - started
+            self._own_seconds += took
+            Kernel.seconds_in_python += took
         return self.compiled(any_order)(*arguments)
 
     def _repays_compiling(self, arguments: tuple[Any, ...]) -> bool:
-        if Kernel.seconds_in_python > _SECONDS_TO_COMPILE:
-            return True
         if any(each.size >= _LONG for each in arrays_in(arguments)):
             Kernel.seconds_in_python = math.inf  # The rest of so large a job repays it too.
-            return True
-        return Kernel.seconds_in_python > _SECONDS_TO_LOAD and self._is_cached
+        spent = Kernel.seconds_in_python
+        return (
+            spent == math.inf
+            or (spent > _SECONDS_TO_COMPILE and self._own_seconds > _SECONDS_FOR_ONE)
+            or (spent > _SECONDS_TO_LOAD and self._is_cached)
+        )
 
     @lazy
     def _is_cached(self) -> bool:
