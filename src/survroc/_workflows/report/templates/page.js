@@ -19,8 +19,8 @@ async function png(svg) {
   image.src = svgAddress(svg);
   await image.decode();
   const canvas = document.createElement("canvas");
-  canvas.width = svg.viewBox.baseVal.width * DOTS_PER_POINT;
-  canvas.height = svg.viewBox.baseVal.height * DOTS_PER_POINT;
+  canvas.width = Math.round(svg.viewBox.baseVal.width * DOTS_PER_POINT);
+  canvas.height = Math.round(svg.viewBox.baseVal.height * DOTS_PER_POINT);
   const context = canvas.getContext("2d");
   context.fillStyle = "white";
   context.fillRect(0, 0, canvas.width, canvas.height);
