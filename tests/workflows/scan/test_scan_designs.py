@@ -1,11 +1,14 @@
 """Scans of concordance, and with strata, groups, landmarks, delayed entry and imputations."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import survroc as sr
+from survroc._results import plots
 
 N = 240
 rng = np.random.default_rng(0)
@@ -152,3 +155,36 @@ def test_with_folds_the_test_allows_for_their_correlation_as_the_limits_do():
         stats.norm.isf(sr.scan(Y, X, 0.5, **{key: SITE}).p_value / 2) for key in ("folds", "within")
     ]
     assert_allclose(z[0] * np.sqrt(2), z[1])
+
+
+def test_by_default_concordance_stops_before_censoring_dominates_it():
+    rng = np.random.default_rng(4)
+    predictor = rng.normal(size=500)
+    event, end = rng.exponential(np.exp(-0.8 * predictor)), rng.exponential(0.3, 500)
+    y = sr.Surv.right(np.minimum(event, end), event <= end)
+    genes = rng.normal(size=(500, 40)) + np.outer(predictor, np.linspace(0.2, 0.7, 40))
+
+    def hits_that_include_one_half(found):
+        return np.sum((found.q_value < 0.01) & (found.lower < 0.5))
+
+    assert hits_that_include_one_half(sr.scan(y, genes, measure="concordance")) == 0
+    assert (
+        hits_that_include_one_half(sr.scan(y, genes, measure="concordance", tau=y.time.max())) > 0
+    )
+    uncensored = sr.Surv.right(event, np.ones(500, bool))
+    assert sr.scan(uncensored, genes[:, 0], measure="concordance").times == event.max()
+
+
+@pytest.mark.parametrize("measure", ["auc", "hazard_ratio"])
+def test_the_strongest_markers_are_printed_first_and_named_in_the_volcano(measure):
+    genes = np.column_stack([np.random.default_rng(5).normal(size=(N, 30)), X[:, 0]])
+    names = [*(f"gene{j}" for j in range(30)), "$hit$"]
+    found = sr.scan(Y, genes, [0.5, 1], measure=measure, names=names, by=SITE)
+    for result, panels in (found, 6), (found.meta_analysis(), 2):
+        title, _, first, *_ = repr(result).splitlines()
+        assert title.endswith(f"the 20 strongest of {31 * panels} results")
+        assert first.startswith("$hit$")
+        assert result.names[0] == "gene0"
+        drawn = plots.figure_of(partial(result.plot, top=3)).axes
+        assert [len(ax.texts) for ax in drawn] == [3] * panels
+        assert all(r"\$hit\$" in [text.get_text() for text in ax.texts] for ax in drawn)

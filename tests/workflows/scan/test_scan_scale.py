@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import dask.array as da
@@ -11,6 +12,7 @@ import numpy as np
 import polars as pl
 import pytest
 from distributed import Client, LocalCluster, WorkerPlugin
+from scipy import sparse
 
 import survroc as sr
 from survroc._workflows.scan import scan as scan_module
@@ -85,6 +87,29 @@ def test_a_cluster_gives_the_same_result_though_a_worker_is_lost(client, expecte
     with client.as_current(), joblib.parallel_config(backend="dask"):
         assert_same(sr.scan(Y, wrap(X), TIMES), expected)
     assert (tmp_path / "died").exists()
+
+
+@pytest.mark.parametrize("measure", ["auc", "hazard_ratio"])
+def test_a_sparse_matrix_is_made_dense_only_a_block_at_a_time(measure, monkeypatch):
+    monkeypatch.setattr(scan_module, "_VALUES_PER_BLOCK", 40_000)
+    y = sr.Surv.right(np.arange(4000), np.arange(4000) % 3 > 0)
+    counts = sparse.random_array((4000, 500), density=0.02, format="csr")
+    sr.scan(y, counts[:, :30], 2000, measure=measure)
+    tracemalloc.start()
+    try:
+        sr.scan(y, counts, 2000, measure=measure, n_jobs=1)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 8 * 4000 * 500 / 2
+
+
+def test_hazard_ratios_are_the_same_on_a_cluster(client, monkeypatch):
+    options = {"measure": "hazard_ratio", "adjust": X[:, :2], "by": np.arange(N) % 2}
+    monkeypatch.setattr(scan_module, "_VALUES_PER_BLOCK", 20 * N)
+    with client.as_current():
+        found = sr.scan(Y, da.from_array(X[:, :40]), **options)
+    assert_same(found, sr.scan(Y, X[:, :40], **options))
 
 
 SUBJECTS, MARKERS, CAP = 24_000, 4_000, 250e6

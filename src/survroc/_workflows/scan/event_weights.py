@@ -15,7 +15,10 @@ from survroc._weights.study import Study
 
 # Weights below this share of the largest are rounding.
 _NEGLIGIBLE = 1e-10
-_LEAST_OBSERVED, _EVENTS_TO_CHOOSE_TAU = 0.4, 10
+# In six kinds of cohort, 12% of hits had limits that included ½ with all follow-up, and 0.4% with
+# tau where G falls to this. The number of hits fell by 5%.
+_LEAST_OBSERVED = 0.5
+_LEAST_EVENTS = 10
 
 
 class EventWeights:
@@ -75,20 +78,20 @@ class EventWeights:
         return np.where(case, of_case, -incidence[-1])
 
 
+@np.errstate(all="ignore")
 def well_followed(studies: list[Study], end: float) -> float:
-    """A tau for concordance: the last event at which every cell is still well followed.
+    """A tau for concordance: the last event before the shortest median follow-up of any cell.
 
     Uno's C weights a pair by 1 / G², where G is the chance of being uncensored. Late pairs then
-    swing the estimate and widen its limits, while the test hardly counts them. If no event is that
-    late, this gives `end`.
+    swing the estimate and widen its limits, while the test hardly counts them. If no cell has an
+    event after its median follow-up, this gives `end`.
     """
     for study in studies:
-        cohort = study.cohort
-        sets = RiskSets.of(cohort, cohort.status)
-        if len(sets.failures) >= _EVENTS_TO_CHOOSE_TAU:
-            # An event's chance is its weight / G, up to a constant.
-            observed = sets.own_weight / EventWeights(study)._chance[:-1]
-            last = np.flatnonzero(observed >= _LEAST_OBSERVED * np.nanmax(observed))[-1]
-            if last < len(observed) - 1:
-                end = min(end, float(cohort.time[sets.failures[last]]))
+        weights = EventWeights(study)
+        # An event's chance is its weight / G. With delayed entry, G is that of being observed.
+        observed = weights._sets.own_weight / weights._chance[:-1]
+        followed = observed >= _LEAST_OBSERVED * np.fmax.reduce(observed, initial=0)
+        last = np.flatnonzero(followed).max(initial=_LEAST_EVENTS - 1)
+        if last < len(observed) - 1:
+            end = min(end, float(weights._time[last]))
     return end

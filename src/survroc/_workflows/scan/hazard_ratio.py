@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from survroc._base.messages import Message, listing
+from survroc._base.messages import Message
 from survroc._base.types import Array, Floats, boxed
 from survroc._data.covariates import Encoding
 from survroc._data.surv import EVENT
@@ -49,7 +49,7 @@ class ByCox(Method):
         self.analysis, self._names, cohort = analysis, encoding.names, analysis.study.cohort
         self.label = "Hazard ratio"
         if self._names:
-            self.label += f" adjusted for {listing(list(encoding.levels))}"
+            self.label += f" adjusted for {', '.join(encoding.levels)}"
         self.markers_at_once = max(_VALUES_AT_ONCE // max(s.size for s in analysis.studies), 1)
         self._robust = cohort.weighted or cohort.cluster is not None
         self._without: dict[tuple[int, int], tuple[Study, CoxFit]] = {}

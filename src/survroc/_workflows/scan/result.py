@@ -10,7 +10,7 @@ from survroc._base.types import Array, Floats
 from survroc._inference.freedom import two_sided
 from survroc._inference.ledger import Ledger
 from survroc._io.text import Columns
-from survroc._results import volcano
+from survroc._results import plots, volcano
 from survroc._results.captions import heading
 from survroc._results.estimates import Estimates, MetaAnalysis
 from survroc._workflows.scan.significance import benjamini_hochberg, over_imputations
@@ -39,9 +39,11 @@ class _Ranked(Estimates):
     def plot(self, ax: "Axes | None" = None, *, top: int = 10) -> "Axes":
         """A volcano of the p-values against the estimates, which names the `top` markers.
 
-        Each horizon, group and landmark has a panel. Without tests, it is as for any estimates.
+        Each horizon, group and landmark has a panel. Without tests, or with too many panels, the
+        plot is that of any estimates.
         """
-        if np.isnan(self._data["p_value"]).all():
+        panels = len(self._data["score"]) // len(set(self.names))
+        if panels > plots.PANELS.most or np.isnan(self._data["p_value"]).all():
             return super().plot(ax)
         return volcano.draw(self, ax, top)
 

@@ -78,7 +78,7 @@ def scan(
         Cox model a baseline hazard for each stratum.
     tau : float, optional
         Only events at or before this time count. By default hazard ratios count all of them.
-        Concordance stops before censoring leaves so few subjects that they would dominate it.
+        Concordance stops at the median follow-up, as the few subjects left later would dominate it.
     adjust : frame, dict, matrix or column, optional
         The covariates of each marker's Cox model. Text gets an indicator for each level but one.
     drop_missing : bool
