@@ -53,8 +53,9 @@ def test_every_model_of_the_package_is_listed():
     def below(of):
         return {of}.union(*map(below, of.__subclasses__()))
 
+    listed = {type(as_censoring(make(S))) for make in MODELS.values()}
     ours = {x for x in below(Censoring) if "._hazards." in x.__module__ and not isabstract(x)}
-    assert ours == {type(as_censoring(make(S))) for make in MODELS.values()}
+    assert ours == listed
 
 
 def test_a_model_must_declare_its_traits():

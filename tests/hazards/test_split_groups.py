@@ -102,8 +102,11 @@ def test_a_contrast_is_right_where_censoring_follows_the_other_score():
 
 def test_definitions_tell_of_a_split_in_any_group_or_at_any_horizon():
     y, _, scores = leaving(2000)
-    by = (y.status == 1) & (np.arange(2000) % 5 > 0)
-    assert SPLIT in sr.auc(y, scores, 5, by=by).definitions.censoring
+    rows = np.arange(4100) % 2000
+    by = np.arange(4100) >= 2000  # Nobody is censored in this group, which is the larger.
+    both = sr.Surv.right(y.time[rows], (y.status[rows] == 1) | by)
+    result = sr.auc(both, {name: x[rows] for name, x in scores.items()}, 5, by=by)
+    assert SPLIT in result.definitions.censoring
     later = {name: np.c_[np.arange(2000), x] for name, x in scores.items()}
     assert SPLIT in sr.auc(y, later, [2, 5]).definitions.censoring
 

@@ -314,14 +314,6 @@ class Censoring(ABC):
     @abstractmethod
     def _traits(self) -> Traits: ...
 
-    @lazy
-    def _uses_scores(self) -> bool:
-        return self._traits.uses_scores
-
-    @lazy
-    def _weighs_each_score(self) -> bool:
-        return self._traits.scores == "each"
-
     def __repr__(self) -> str:
         shown = []
         for name, parameter in signature(type(self)).parameters.items():

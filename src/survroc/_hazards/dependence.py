@@ -9,16 +9,12 @@ Each censoring adds w (x − x̄) to the score, where x̄ is the mean over its r
 that to the variance. So sampling weights are allowed for, and ties make the test cautious.
 """
 
-from collections.abc import Iterable, Iterator
-
 import numpy as np
 
 from survroc._base.compiled import kernel, unsigned
 from survroc._base.types import Array, Flags, Floats, Rows
 from survroc._data.cohort import Cohort
 from survroc._data.surv import CENSORED
-from survroc._hazards.cox_fit import Likelihood
-from survroc._hazards.risk_sets import RiskSets
 
 # The share of sound cohorts in which a default is changed for no reason.
 LEVEL = 0.01
@@ -118,32 +114,3 @@ def _sum_residuals(
         variance[half, 0, 0] += trend * trend
         variance[half, 1, 0] += trend * bend  # `eigh` reads the lower triangle.
         variance[half, 1, 1] += bend * bend
-
-
-def censoring_on_rank(cohort: Cohort, rank: Floats) -> Iterator[float]:
-    """Cox's score tests, as independent χ² statistics of one degree of freedom.
-
-    The earlier and the later half of the censorings are tested apart, since opposite trends would
-    cancel in one test, but not in the bias. Variances are robust, for sampling weights and ties.
-    """
-    censored = cohort.status == CENSORED
-    censored[cohort.closing] = False
-    if not censored.any():
-        return
-    time, weight = cohort.time, cohort.weight / cohort.weight.max()
-    early = time <= np.median(time[censored])
-    for half in censored & early, censored & ~early:
-        sets = RiskSets.of(cohort, half, weight=weight)
-        with np.errstate(all="ignore"):
-            at = Likelihood(sets, rank[:, None], np.zeros(1))
-            variance = np.square(at.residuals).sum()
-        if variance > _CONSTANT * np.square(sets.own_weight).sum():
-            yield float(at.gradient[0] ** 2 / variance)
-
-
-def any_dependence(families: Iterable[list[float]], level: float) -> bool:
-    """A family's statistics add up. Families may share subjects, so they share out the level."""
-    from scipy.special import chdtrc
-
-    p_values = [chdtrc(len(family), sum(family)) for family in families if family]
-    return any(p * len(p_values) < level for p in p_values)
