@@ -9,7 +9,6 @@ from survroc._api.prepare import Options
 from survroc._data.curves import Curves, as_curves
 from survroc._data.subjects import Landmarks, read_horizons
 from survroc._data.surv import Surv
-from survroc._inference.analysis import Analysis
 
 
 def curves_in(scores: Any) -> tuple[Any, list[Curves | None]]:
@@ -31,8 +30,3 @@ def curves_end(curves: list[Curves | None], surv: Surv, options: Options) -> flo
         return end
     starts = read_horizons(surv.in_own_unit(landmarks.at, "landmarks"), "landmarks")
     return end - float(starts.max(initial=0, where=starts < end))
-
-
-def named_as(analysis: Analysis, curves: list[Curves | None]) -> dict[str, Curves]:
-    surv, named = analysis.study.cohort.surv, zip(analysis.names, curves, strict=True)
-    return {name: each._for(surv, name) for name, each in named if each}
