@@ -188,6 +188,11 @@ def test_ids_in_only_one_file_are_counted(with_second):
     assert auc(COHORT.drop("score"), line=line) == WITHOUT_THE_SIXTH
     told = succeed(line, COHORT.drop("score").write_csv()).stderr
     assert re.search("1 of 16.*standard input.*'S06'.*\n.*1 of 16.*second.*'X'", told)
+    units = pl.DataFrame({"id": [None], "score": ["points"]})
+    assert (
+        auc(COHORT, line=with_second(pl.concat([units, sixth("score", "66")["id", "score"]])))
+        == AUC
+    )
     assert "--id" in refused(COHORT, line=line.replace("--id id", ""))
     assert "No id" in refused(COHORT, line=with_second(COHORT.select(id="time")))
 
@@ -195,6 +200,9 @@ def test_ids_in_only_one_file_are_counted(with_second):
 def test_a_fault_in_the_second_file_is_placed_there(with_second):
     line = with_second(sixth("score", "high")["id", "score"].reverse())
     assert re.search("'high' on line 12 of .*second", refused(COHORT.drop("score"), line=line))
+    risks = sixth("score", "7", COHORT.select("id", score=0.5)).reverse()
+    line = with_second(risks, "brier", "--risk score")
+    assert re.search("line 12 of .*second", refused(COHORT.drop("score"), line=line))
     assert "no column 'score'" in refused(COHORT.drop("score"), line=with_second(COHORT[:, :1]))
 
 

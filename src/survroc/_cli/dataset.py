@@ -16,6 +16,7 @@ from survroc._cli import outcome, repeats, table
 from survroc._cli.predictions import ScoreColumns
 from survroc._cli.settings import Settings
 from survroc._cli.voice import ALREADY_REVERSED, CommandVoice
+from survroc._data.event_codes import COMPETING
 from survroc._io.grid import Grid
 from survroc._io.named_columns import NamedColumns
 
@@ -90,6 +91,8 @@ class Dataset:
         settings, columns = self.settings, self.columns
         on_codes = self.endings.note(self.imputations[0].columns)
         notes = [*columns.notes, on_codes, *self.predictions.notes(columns)]
+        if settings.survival and COMPETING in self.endings.meanings.values():
+            notes.append("One minus survival overstates the risk of an event that has competitors.")
         if settings.known_unit and not settings.unit and settings.start is None:
             notes.append(f"By its name, {quoted(settings.time)} is in {settings.known_unit}.")
         for name in dict.fromkeys([*settings.groupings, *filter(None, [settings.id])]):
@@ -248,7 +251,9 @@ def in_file_terms(settings: Settings, columns: NamedColumns) -> Iterator[None]:
         if not (error.args and isinstance(error.args[0], Message)):
             raise
         named = {argument: getattr(settings, argument) for argument in _COLUMNS}
-        raise ValueError(CommandVoice(named, columns.places.of).say(error)) from error
+        argument = str(error.args[0].fields.get("name"))
+        column = getattr(error.args[0].fields.get("name"), "key", named.get(argument, ""))
+        raise ValueError(CommandVoice(named, columns.origin(column).of).say(error)) from error
 
 
 def _first_across_groups(columns: NamedColumns, settings: Settings) -> pl.Series | None:

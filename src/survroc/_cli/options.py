@@ -93,8 +93,8 @@ def numbers(names: str, text: str) -> click.Option:
 
 def cuts() -> click.Option:
     text = (
-        "The bounds of risk groups, fixed beforehand, or best to search for the one that separates "
-        "most. By default, quantiles. Repeatable."
+        "The bounds of risk groups, fixed beforehand. By default, quantiles. Repeatable. In "
+        "risk-groups, best searches for the cut that separates most."
     )
     return option("--cuts [COL=]X,...", text, multiple=True)
 

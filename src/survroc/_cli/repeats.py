@@ -75,14 +75,15 @@ def one_row_each(
 def one_sample_each(columns: NamedColumns, id_column: str) -> NamedColumns:
     """Where the ids are TCGA samples and patients have several, keep the primary tumour's."""
     labels = columns.values[id_column].labels()
-    if not barcodes.sample_type(labels[0]):
+    if not any(map(barcodes.sample_type, labels.drop_nulls().head(1))):
         return columns
-    ids = labels.unique()
+    ids = labels.drop_nulls().unique()
     if barcodes.owners(ids).n_unique() == len(ids):
         return columns
     others = barcodes.patients(ids).is_null().arg_true()
     kept = ids.gather([*barcodes.match(ids, ids, ()), *others]).to_list()
-    return columns.without(~labels.is_in(kept).to_numpy(), "being replicates or other tissue")
+    spare = ~labels.is_in(kept).fill_null(True).to_numpy()
+    return columns.without(spare, "being replicates or other tissue")
 
 
 def refuse_repeated_subjects(

@@ -18,6 +18,7 @@ _TERMS = {
     "thresholds": "--threshold",
     "landmarks": "--landmark",
     "causes": "--cause",
+    "inference": "--bootstrap",
     "widths": "--width",
     "X": "the matrix",
     **{name: f"`survroc {name}`" for name in ("auc", "scan", "calibration")},
