@@ -188,11 +188,8 @@ def test_ids_in_only_one_file_are_counted(with_second):
     assert auc(COHORT.drop("score"), line=line) == WITHOUT_THE_SIXTH
     told = succeed(line, COHORT.drop("score").write_csv()).stderr
     assert re.search("1 of 16.*standard input.*'S06'.*\n.*1 of 16.*second.*'X'", told)
-    units = pl.DataFrame({"id": [None], "score": ["points"]})
-    assert (
-        auc(COHORT, line=with_second(pl.concat([units, sixth("score", "66")["id", "score"]])))
-        == AUC
-    )
+    units = COHORT["id", "score"].write_csv().replace("\n", "\n,points\n", 1)
+    assert auc(COHORT.drop("score"), line=with_second(units.encode())) == AUC
     assert "--id" in refused(COHORT, line=line.replace("--id id", ""))
     assert "No id" in refused(COHORT, line=with_second(COHORT.select(id="time")))
 
