@@ -135,9 +135,10 @@ def effect_on_auc(moves: float) -> Message:
 
 def beside_findings(rows: Sequence[Reweighted], signs: Iterable[Sign]) -> list[Reweighted]:
     """Once another test has shown dependence, every notable change here is part of that finding."""
-    found = {sign.score for sign in signs if sign.fault.code == DEPENDS}
+    codes = "entry_depends_on_score", DEPENDS  # `ByScore` allows for both.
+    found = {sign.score: sign.fault.code for sign in signs if sign.fault.code in codes}
     return [
-        row._replace(verdict=DEPENDS)
+        row._replace(verdict=found[row.score])
         if row.score in found and abs(row.conditional - row.auc) >= NOTABLE_BIAS
         else row
         for row in rows
