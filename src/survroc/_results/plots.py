@@ -28,7 +28,7 @@ _DASHES = ("-", "--", "-.", ":")
 GREY = "#777777"
 # More bands than this are a smear.
 MOST_BANDS = 3
-_MOST_POINTS, _MOST_TEXT_LINES, _PANELS_ACROSS = 600, 4, 3
+_MOST_POINTS, _MOST_TEXT_LINES, _PANELS_ACROSS = 600, 6, 3
 # In inches: the width of a figure and of a panel, of a character, and the height of a line of text.
 _WIDTH, _PANEL_WIDTH, _CHARACTER, _TEXT_LINE = 5.6, 4.4, 0.085, 0.17
 # A plot's height as a share of its width, unless it is square.
@@ -119,7 +119,7 @@ def axes(ax: "Axes | None", x_label: str, y_label: str, *, square: bool = False)
     ax.set(xlabel=wrapped(x_label, width), ylabel=wrapped(y_label, height))
     ax.spines[["top", "right"]].set_visible(False)
     if square:
-        ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), aspect="equal", anchor="N")
+        ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), aspect="equal", anchor="S")
     return ax
 
 
