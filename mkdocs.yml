@@ -26,6 +26,7 @@ markdown_extensions: [pymdownx.superfences, pymdownx.highlight]
 nav:
   - index.md
   - Guide:
+      - tutorial.md
       - measures.md
       - diagnostics.md
       - validation.md
@@ -33,6 +34,8 @@ nav:
       - report.md
   - Worked examples:
       - examples/external-validation.md
+      - examples/updating.md
+      - examples/added-value.md
       - examples/competing-risks.md
       - examples/incident.md
       - examples/dynamic-prediction.md
@@ -40,12 +43,14 @@ nav:
       - examples/gene-expression.md
   - Reference:
       - methods.md
+      - glossary.md
       - api.md
       - cli.md
       - files.md
       - migrating.md
       - limits.md
   - Evidence:
+      - default.md
       - validity.md
       - benchmark.md
   - architecture.md

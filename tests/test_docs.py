@@ -1,6 +1,7 @@
 """The manual's examples run, and its reference pages are complete."""
 
 import importlib
+import inspect
 import pkgutil
 import re
 from pathlib import Path
@@ -13,9 +14,10 @@ from survroc._base.messages import Message
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
-    str(page.relative_to(ROOT)): page.read_text("utf-8")
+    page.relative_to(ROOT).as_posix(): page.read_text("utf-8")
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 }
+RESULTS = PAGES["docs/api.md"].partition("## Results")[2]
 # An example, and the output that the page shows right after it, if any.
 EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.M | re.S)
 
@@ -34,6 +36,24 @@ def test_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch,
 
 def test_the_api_page_lists_every_public_name():
     assert sorted(re.findall(r"^::: survroc\.(\w+)", PAGES["docs/api.md"], re.M)) == sr.__all__
+
+
+def call_and_summary(name):
+    """A name's line on the API page. Only results, errors and warnings have no call."""
+    item = getattr(sr, name)
+    summary = " ".join(inspect.getdoc(item).split("\n\n")[0].split())
+    summary = re.split(r"(?<=\.) (?=[A-Z`])", summary)[0]
+    if name in ("FittedModel", "CensoringModel") or f"::: survroc.{name}\n" in RESULTS:
+        return f"- `{name}`: {summary}"
+    parameters = inspect.signature(item).parameters.values()
+    shown = [p.name + "=" * (p.default is not p.empty) for p in parameters]
+    call = ", ".join(shown).replace("options", "**options")
+    return f"- `{name}({call})`: {summary}"
+
+
+@pytest.mark.parametrize("name", sr.__all__)
+def test_the_api_page_gives_each_name_its_call_and_summary(name):
+    assert call_and_summary(name) in PAGES["docs/api.md"].splitlines()
 
 
 def test_the_limits_page_states_every_limit():
