@@ -121,9 +121,8 @@ def test_a_landmark_is_the_cohort_then_at_risk_or_is_refused(make):
 def test_delayed_entry_is_allowed_for_or_refused(make):
     late = sr.Surv.right(S.time, S.status, entry=0.9 * S.time * (S.age > 70))
     if traits(make).delayed_entry:
-        assert (
-            abs(sr.auc(late, S.a, TIMES, censoring=make(S)).estimate - auc(make).estimate).max() > 0
-        )
+        delayed, plain = (sr.concordance(y, S.a, tau=4, censoring=make(S)) for y in (late, S.surv))
+        assert abs(delayed.estimate - plain.estimate) > 1e-3
     else:
         with pytest.raises(ValueError, match="does not allow for delayed entry"):
             sr.auc(late, S.a, TIMES, censoring=make(S))

@@ -10,7 +10,9 @@ import pytest
 import survroc as sr
 from survroc._api.prepare import prepare
 from survroc._measures.auc import Auc
+from survroc._measures.concordance import Concordance
 from survroc._results.estimates import Estimates
+from survroc._weights.cases import UpToTau
 from tests.api.designs.twins import TWINS
 from tests.reference import brute, score_groups
 from tests.reference.samples import assert_close, assert_same, draw
@@ -202,3 +204,49 @@ def test_entry_that_the_score_decides_cannot_be_allowed_for_and_is_noted():
     entry = rng.uniform(0, 10, 60)
     surv = sr.Surv.right(entry + rng.exponential(3, 60), np.ones(60), entry)
     assert "entry follows 'age', and too few" in sr.auc(surv, {"age": entry}, 6).note.item()
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_influences_are_derivatives_in_any_mix_of_designs(seed):
+    """Along one random direction, since a reweighted study keeps its groups."""
+    rng = np.random.default_rng(seed)
+    entry, s, _ = entering(rng.choice([40, 150, 400]), seed, effect=1.2)
+    late, tied, competing, stratified, folded, absent = rng.random(6) < 0.5
+    entry, time = (np.ceil(3 * entry), np.ceil(3 * s.time) + 1) if tied else (entry, s.time)
+    status = s.status * (1 + (competing & (s.stage == "I")))
+    surv = sr.Surv.competing(time, status, 1, entry=entry if late or seed % 2 else None)
+    options = {
+        "weights": s.weight * ((rng.random(len(s)) > 0.1) | ~absent),
+        "censoring": sr.ByScore(s.site if stratified else None, s.b if seed % 4 < 3 else None),
+        "folds": np.arange(len(s)) % 2 if folded else None,
+    }
+    scores = {"a": s.a.round(1) if tied else s.a, "age": s.age}
+    horizon = np.quantile(time, 0.85)
+    for measure, cases in (Auc(), None), (Concordance("C"), UpToTau()):
+        study = prepare(surv, scores, horizon, cases=cases, **options).study
+        step = 1e-6 * rng.normal(size=len(s))
+        with np.errstate(all="ignore"):
+            value, up, down = (
+                measure.at(study.scores.at(0), study.reweighted(study.weight * x).weights(0))
+                for x in np.exp([0 * step, step, -step])
+            )
+            slope = value.influence(slice(0, 2)) @ step
+        assert np.isfinite(slope).all()
+        assert_close(1e6 * slope, 1e6 * (up.estimate - down.estimate) / 2, 1e-7)
+
+
+@pytest.mark.parametrize("n", [1, 2, 5, 17])
+def test_tiny_and_degenerate_cohorts_give_a_figure_or_a_reason(n):
+    s = draw(n, 1)
+    scores = {"a": s.a, "constant": np.ones(n), "infinite": np.where(s.a > 0.5, np.inf, 0)}
+    for entry in None, s.time * s.a:
+        surv, model = sr.Surv.right(s.time, s.status, entry), sr.ByScore(s.site, s.covariates)
+        for measure in TWINS["auc"].library, TWINS["uno"].library:
+            result = measure(surv, scores, 3, censoring=model)
+            assert (np.isfinite(result.estimate) | result.note.astype(bool)).all()
+
+
+def test_start_stop_rows_refuse_covariates():
+    surv = sr.Surv.right([1, 3, 1, 2], [0, 1, 0, 0], entry=[0, 1, 0, 1])
+    with pytest.raises(ValueError, match="no groups for `covariates` to split"):
+        sr.concordance(surv, [1, 2, 3, 4], censoring=sr.ByScore(covariates=[1, 1, 2, 2]))
