@@ -418,7 +418,7 @@ def test_the_headline_says_whether_the_lead_is_clear():
 
 def test_methods_says_and_cites_what_was_done(report):
     paragraph, _, *references = report.methods().splitlines()
-    for phrase in ("at 0.5 and 1 years", "except for albumin", "Kaplan–Meier", sr.__version__):
+    for phrase in ("at 0.5 and 1 year", "except for albumin", "Kaplan–Meier", sr.__version__):
         assert phrase in paragraph
     assert not re.search(r"99 years|fold|cluster|competing|left out", paragraph)
     cited = dict.fromkeys(re.findall(r"\[\d+\]", paragraph))
@@ -455,7 +455,7 @@ def test_a_flag_of_censoring_is_queried_and_the_event_is_named():
         evaluate(frame, event="CNSR")
     report = evaluate(frame, event="CNSR", event_value=0, omit="cutoffs")
     assert float(report.auc) == float(sr.auc(Y, DATA["x"], 1))
-    assert "The event is CNSR = 0." in Page(report)["answer"]
+    assert "The event is where CNSR = 0." in Page(report)["answer"]
 
 
 def test_whole_years_read_as_years():
@@ -504,6 +504,7 @@ def test_a_report_is_a_result(report, page, tmp_path):
         ({"risks": "risk", "lower_is_worse": "risk"}, ValueError, "1 minus"),
         ({"lower_is_worse": "albumin"}, ValueError, "`lower_is_worse` must be one of"),
         ({"times": range(1, 14)}, ValueError, "limit of 12"),
+        ({"cuts": {"x": "best"}}, ValueError, "For a searched cut, use `risk_groups`"),
         ({"omit": "cutofs"}, ValueError, "can be left out are cohort, roc"),
         ({"weigths": "weight"}, TypeError, "no argument `weigths`"),
     ],

@@ -34,7 +34,7 @@ def test_the_page_has_every_measure_out_of_fold(tmp_path):
     for phrase in (
         "5-fold cross-validation, repeated 2 times",
         "with relapse",
-        "at 0.5 and 1 years",
+        "at 0.5 and 1 year",
     ):
         assert phrase in report.methods()
     assert not re.search(r"\b(nan|NaN|None)\b", page.html)

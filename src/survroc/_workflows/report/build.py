@@ -150,6 +150,9 @@ def _read_cuts(cuts: Any, scores: Mapping[str, Any]) -> dict[str, Floats]:
         raise TypeError("`cuts` must map a score's name to its cuts, as in `{'risk': [0.1, 0.3]}`.")
     found = {}
     for name in _among(cuts, "cuts", scores):
+        if isinstance(cuts[name], str) and cuts[name] == "best":
+            text = "A report's {@cuts} are numbers. For a searched cut, use {@risk_groups}."
+            raise ValueError(Message("searched_cut_in_report", text))
         given = [cuts[name]] if columns.is_single(cuts[name]) else cuts[name]
         found[name] = np.unique(columns.numbers(given, Argument("cuts", name)))
         _CUTS.check(len(found[name]))

@@ -104,10 +104,8 @@ def _censoring(report: Results) -> list[Block]:
         for each in report.findings
         if each.code in _DEPENDENCE or (each.serious and each.code in _UNFOLLOWED)
     ]
-    if not (
-        found
-        or report._follow_up.is_censored_by(np.inf if wording.landmark else report.auc.times[-1])
-    ):
+    last = report.auc.times[-1] if wording.landmark is None else np.inf
+    if not (found or report._follow_up.is_censored_by(last)):
         return [heading, Text("Nobody was censored before the horizons.", "", "Not tested.")]
     serious = [each for each in report._main_findings if each.serious and each in found]
     dependence = _main_rows(report, diagnostics.dependence)

@@ -135,7 +135,7 @@ class FollowUp(NamedTuple):
     def opening(self) -> list[Text]:
         """The cohort in a line, and the user's notes."""
         about = [f"{self.subjects()}. Median follow-up: {self.median()}.", *self.left_out()]
-        about += [f"The event is {self.surv._event_source}."] * bool(self.surv._event_source)
+        about += [f"The event is where {self.surv._event_source}."] * bool(self.surv._event_source)
         notes = (Text(self.wording.say(note), "note") for note in self.wording.notes)
         return [Text(" ".join(about), "quiet"), *notes]
 

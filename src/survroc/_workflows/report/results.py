@@ -60,11 +60,17 @@ class RiskResults:
 
     time: float
     brier: BrierEstimates
-    null_brier: Estimates
-    ipa: Estimates
     calibration: Calibration
     net_benefit: DecisionCurve
     threshold: float
+
+    @property
+    def null_brier(self) -> Estimates:
+        return self.brier.null()
+
+    @property
+    def ipa(self) -> Estimates:
+        return self.brier.ipa()
 
 
 class Choices(NamedTuple):
@@ -128,9 +134,7 @@ class Results:
 
 def gather(samples: Sequence[Sample], choices: Choices, wording: Wording) -> Results:
     """Several `samples` are imputations, which every result pools."""
-    # Counts of subjects come from the first, which must not depend on how they were numbered.
-    samples = sorted(samples, key=lambda s: (len(s.surv), s.surv.status.sum(), s.surv.time.sum()))
-    samples = [each.with_own_censoring() for each in samples]
+    samples = [each.with_own_censoring() for each in sorted(samples, key=Sample.totals)]
     landmarks, calibrations = _breakdowns(samples, "landmarks", choices)
     if landmarks:
         samples = [replace(each, landmark=_main_landmark(landmarks[0])) for each in samples]
@@ -152,10 +156,8 @@ def gather(samples: Sequence[Sample], choices: Choices, wording: Wording) -> Res
     bootstrap = cutoff_bootstrap(inference, cohort.size, len(names) * len(first.times))
     if defined and not (cohort.parts or samples[1:] or "cutoffs" in omit):
         for name in names:
-            sign = -1 if name in wording.lower_is_worse else 1
-            cutoffs += thresholds(
-                RocCurves._from(area)._where(score=name, time=defined), sign, bootstrap
-            )
+            curves = RocCurves._from(area)._where(score=name, time=defined)
+            cutoffs += thresholds(curves, -1 if name in wording.lower_is_worse else 1, bootstrap)
     reference = names[0] if len(names) > _MOST_IN_ALL_PAIRS else None
     main = _of_main_results(findings, first.landmark)
     return Results(
@@ -198,7 +200,10 @@ def _in_any(imputations: Sequence[Diagnostics]) -> list[Finding]:
     alike: dict[tuple[Any, ...], list[tuple[int, Finding]]] = {}
     for place, checked in enumerate(imputations):
         for f in checked.findings:
-            alike.setdefault((f.code, f.score, f.group, f.landmark), []).append((place, f))
+            assert isinstance(f.message, Message)
+            problem = f.message.fields["problem"]
+            fault = problem.code, problem.fields["variable"], f.score, f.group, f.landmark
+            alike.setdefault(fault, []).append((place, f))
     merged = []
     for seen in alike.values():
         places, found = zip(*seen, strict=True)
@@ -207,7 +212,8 @@ def _in_any(imputations: Sequence[Diagnostics]) -> list[Finding]:
         counts = {"count": len(set(places)), "total": len(imputations)}
         message = Message(worst.code, text, finding=worst.message, **counts)
         times = tuple(sorted({time for f in found for time in f.times}))
-        merged.append(replace(worst, message=message, times=times))
+        only = times[0] if len(times) == 1 else None
+        merged.append(replace(worst, message=message, time=only, times=times))
     return sorted(merged, key=lambda f: (not f.serious, f.message))
 
 
@@ -278,7 +284,7 @@ def _main_landmark(area: Estimates) -> float:
 
 
 def _judge_risks(
-    samples: Sequence[Sample], names: Sequence[str], time: float, threshold: float | None
+    samples: Sequence[Sample], names: list[str], time: float, threshold: float | None
 ) -> RiskResults:
     def of(measure: Callable[..., R], **own: Any) -> R:
         return pooled(samples, Sample.risks, measure, names, time, **own)
@@ -292,8 +298,8 @@ def _judge_risks(
     high = max(float(np.quantile(risks, 0.99)), threshold, 1e-6)
     step = roundest(high / _DECISION_STEPS, 1.5 * high / _DECISION_STEPS)
     grid = np.union1d((step * np.arange(np.ceil(high / step) + 1)).round(12), [threshold])
-    score, curve = of(brier), of(net_benefit, thresholds=grid[grid < 1])
-    return RiskResults(time, score, score.null(), score.ipa(), of(calibration), curve, threshold)
+    curve = of(net_benefit, thresholds=grid[grid < 1])
+    return RiskResults(time, of(brier), of(calibration), curve, threshold)
 
 
 def _risk_groups(

@@ -62,6 +62,11 @@ class Sample:
         options = self.options("cases", "controls", "within", apart=apart)
         return measure(self.surv, self.at(time, names), time, **options | own)
 
+    def totals(self) -> list[float]:
+        """Imputations are put in this order, so that their numbering can change nothing."""
+        arrays = [self.surv.status, self.surv.time, *self.scores.values()]
+        return [float(each.sum()) for each in arrays if isinstance(each, np.ndarray)]
+
     def with_own_censoring(self) -> "Sample":
         """If a test shows that the groups of `by` differ in follow-up, each gets its own censoring.
 
