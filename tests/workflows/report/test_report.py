@@ -504,7 +504,7 @@ def test_a_report_is_a_result(report, page, tmp_path):
         ({"risks": "risk", "lower_is_worse": "risk"}, ValueError, "1 minus"),
         ({"lower_is_worse": "albumin"}, ValueError, "`lower_is_worse` must be one of"),
         ({"times": range(1, 14)}, ValueError, "limit of 12"),
-        ({"cuts": {"x": "best"}}, ValueError, "For a searched cut, use `risk_groups`"),
+        ({"cuts": {"x": "best"}}, ValueError, "`cuts` are numbers"),
         ({"omit": "cutofs"}, ValueError, "can be left out are cohort, roc"),
         ({"weigths": "weight"}, TypeError, "no argument `weigths`"),
     ],

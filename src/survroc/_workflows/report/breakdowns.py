@@ -101,7 +101,7 @@ def landmarks(report: Results) -> Section:
     ]
     blocks += [Gallery(figures), *parts.tables([])]
     if fits := {fit.slope.times.item(): fit for fit in report._landmark_calibration}:
-        time = report._main_time if report._main_time in fits else min(fits)
+        time = next((each for each in fits if each == report._main_time), min(fits))
         curves = [
             chart(f"calibration-{time:.7g}-landmark-{s:.7g}", fits[time]._where(landmark=s), names)
             for s in with_result(fits[time].observed_expected, "landmark")
@@ -114,7 +114,7 @@ def landmarks(report: Results) -> Section:
 def _at_risk(report: Results, at: dict[float, str]) -> PageTable:
     subjects = report.landmarks[0]._data_for("report").analysis.study.cohort.subjects
     at_risk = report._follow_up.counts(list(at))["At risk"]
-    analysed = [np.size(cell().rows) for cell in subjects.cells()[0]]
+    analysed = [np.asarray(cell().rows).size for cell in subjects.cells()[0]]
     header = ["Landmark", "At risk", "No measurement yet", "Analysed"][
         : 4 if subjects.visits else 2
     ]

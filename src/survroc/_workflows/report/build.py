@@ -151,7 +151,7 @@ def _read_cuts(cuts: Any, scores: Mapping[str, Any]) -> dict[str, Floats]:
     found = {}
     for name in _among(cuts, "cuts", scores):
         if isinstance(cuts[name], str) and cuts[name] == "best":
-            text = "A report's {@cuts} are numbers. For a searched cut, use {@risk_groups}."
+            text = "A report's {@cuts} are numbers. To search for one, make risk groups alone."
             raise ValueError(Message("searched_cut_in_report", text))
         given = [cuts[name]] if columns.is_single(cuts[name]) else cuts[name]
         found[name] = np.unique(columns.numbers(given, Argument("cuts", name)))

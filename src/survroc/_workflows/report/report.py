@@ -63,7 +63,8 @@ class Report(Results, Page, Result):
         horizon = columns.number(self._samples[0].surv.in_own_unit(time, "time"), "time")
         if horizon not in self.auc.times:
             raise ValueError(f"`time` must be one of {self.definitions.horizons}, got {horizon:g}.")
-        return next(iter(RocCurves._from(self.auc)._where(score=name, time=horizon)))
+        curves: RocCurves = RocCurves._from(self.auc)
+        return curves._where(score=name, time=horizon)[0]
 
     @property
     def cutoffs(self) -> Table | None:

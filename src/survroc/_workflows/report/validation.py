@@ -15,7 +15,7 @@ from survroc._workflows.report import build, methods, summary
 from survroc._workflows.report.cohort import FollowUp
 from survroc._workflows.report.methods import Methods
 from survroc._workflows.report.page import (
-    Block,
+    Chart,
     Gallery,
     Page,
     PageTable,
@@ -187,7 +187,7 @@ class ValidationReport(Page):
 
     def _curves(self) -> Section:
         result, names = self._result, self._area.names
-        figures = []
+        figures: list[Chart] = []
         for time in defined_times(self._area):
             curves = {"roc": RocCurves._from(self._in_unit("auc"))._where(time=time)}
             if "calibration" in result:
@@ -196,8 +196,7 @@ class ValidationReport(Page):
                 curves["decision-curve"] = self._in_unit("net_benefit")._where(time=time)
             figures += (chart(f"{key}-{time:.7g}", each, names) for key, each in curves.items())
         about = "These are of the out-of-fold predictions, over all folds and repeats."
-        blocks: list[Block] = [Text(about), Gallery(figures)]
-        return Section("roc", "Curves", blocks)
+        return Section("roc", "Curves", [Text(about), Gallery(figures)])
 
     def _methods(self) -> Methods:
         result, wording, text = self._result, self._wording, Methods()
