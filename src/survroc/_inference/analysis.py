@@ -111,11 +111,6 @@ class Analysis:
         chosen = range(len(self.times)) if horizons is None else horizons
         return whole.with_studies(lambda study: study.view(scores, chosen))
 
-    def run(self, measure: Any) -> Any:
-        from survroc._inference.run import run
-
-        return run(self, measure)
-
     @property
     def threads(self) -> int:
         rows = max(study.size for study in self.studies)

@@ -1,8 +1,8 @@
 """Every rule that makes limits differ from Wald's, with its source and the evidence for it.
 
-Percentages are the simulated coverage of 95% limits. A *side* is the error that one limit uses,
-so arrays of sides have a last axis for below and above the estimate. The standard error of a result
-is the mean of its two sides.
+Percentages are the coverage of 95% limits in validity/corrections.py. A *side* is the error that
+one limit uses, so arrays of sides have a last axis for below and above the estimate. The standard
+error of a result is the mean of its two sides.
 """
 
 from enum import IntFlag, auto
@@ -47,12 +47,12 @@ PHRASES = {
 
 # FOLDS (our own). Two subjects in different folds meet twice, as each helps to fit the other's
 # model. Errors see each meeting alone, and the covariance of the two is at most the variance of
-# one. Without this, the AUC of selected noise markers covers 88%: see validity/folds.py.
+# one. With this, at most 5% of the cohorts of noise in validity/folds.py are significant.
 FOLD_VARIANCE = 2.0
 
 # LEVERAGE is computed by `Outcomes.hidden_covariance`, beside the regression that it corrects. The
 # leverages are MacKinnon and White's (1985), and the floor at the expected variance is our own.
-# See validity/calibration.py.
+# Without it, the slope of 100 subjects covers 92%.
 
 FEW_CLUSTERS = 30
 _TINY_GROUP = 10
@@ -89,7 +89,7 @@ def degrees_of_freedom(study: Study, size: Floats, compares_scores: bool) -> Flo
     """STUDENT: an error that rests on few units is itself noisy. `size` is their effective number.
 
     The rule for clusters is published (Cameron and Miller 2015), and the others are our own.
-    Without it, an AUC covers 83% with about 5 cases, and 87% with 6 clusters.
+    Without it, an AUC covers 80% with about 5 cases, and 88% with 6 clusters.
     """
     cohort = study.cohort
     noisy = uses_student(study, compares_scores) | (compares_scores & (size < _TINY_GROUP))
@@ -107,10 +107,10 @@ def variance_factors(
 
     CENSORING_GROUPS (our own). Estimating censoring in several groups costs degrees of freedom, as
     estimating several means does, and `used_up` is their share. Without it, a late AUC of 300
-    subjects covers 92.4% for 93.2% when high scores leave.
+    subjects covers 92.3% for 93.1% when high scores leave.
 
     CENTRED_FOLDS (our own). Each fold's influences are centred on its own estimate, which costs
-    one case and one control. Without it, 10 folds that share 18 cases cover 88%.
+    one case and one control. Without it, 10 folds that share 18 cases cover 86%.
     """
     folds, factors = study.cohort.folds, {Correction.CENSORING_GROUPS: 1 / (1 - used_up)}
     if folds and compares_scores:
@@ -136,7 +136,7 @@ def sides_with_unseen(se: Floats, unseen: Floats, quantile: Floats) -> Floats:
     A count's variance grows with the count, so that of a rare kind of subject is too small whenever
     chance has left some out. As in Wilson's interval, each limit lies at the distance d that solves
     d² = quantile² (se² + growth × d). With many subjects the growth fades, and Wald's limits
-    remain. See validity/thin_tails.py.
+    remain. Without it, the net benefit at a high threshold covers 72%.
     """
     se, few = se[..., None], _FADES_AT * unseen**2
     growth = np.nan_to_num(_UNSEEN * unseen * few / (few + se**2))
@@ -158,7 +158,8 @@ def unseen_in_difference(first: Floats, second: Floats) -> Floats:
 def sides_of_difference(first: Floats, second: Floats, correlation: Floats, se: Floats) -> Floats:
     """UNEVEN_TERMS (Zou and Donner 2008): a difference is low if `first` is, or `second` is high.
 
-    Without it, a difference from a share of 0 or 1 would take that share as certain.
+    Without it, a difference from a share of 0 or 1 would take that share as certain, and one
+    between predictive values covers 76%.
     """
     second, correlation = second[..., ::-1], correlation[..., None]
     variance = first**2 + second**2 - 2 * correlation * first * second
@@ -168,6 +169,8 @@ def sides_of_difference(first: Floats, second: Floats, correlation: Floats, se: 
 @np.errstate(all="ignore")
 def clear_of_zero(distance: Floats, lower: Floats) -> Floats:
     """DISTANCES (our own), whose limits are simulated in _measures/distances.py.
+
+    With Wald's limits instead, the ICI of perfect risks covers 74%.
 
     A distance is the size of a gap, and near 0 the sign of that gap is down to noise. So two
     distances may move together in this cohort and apart in the next. Their correlation counts by
