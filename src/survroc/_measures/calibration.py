@@ -4,7 +4,7 @@ The regressions are of being a case on z = log(−log(1 − risk)), with the sam
 has z as an offset, the slope is z's coefficient, and the curve has a restricted cubic spline of z.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -195,7 +195,9 @@ class Regressions:
             return self._undefined(1 + with_intercept)
         by = np.array([[1, -spline.centre / spline.spread], [0, 1 / spline.spread]])[wanted, wanted]
         estimate = by @ self._line.coefficients[wanted]
-        return _noted(self._coefficients(self._line, wanted).combined(estimate, by), spline.note)
+        influence = cache(partial(self._outcomes.influence, self._line, wanted))
+        found = self._coefficients(self._line, wanted, influence).combined(estimate, by)
+        return _noted(found, spline.note)
 
     def distances(self) -> Value:
         if self._curve is None:
@@ -228,10 +230,16 @@ class Regressions:
             return self._line
         return self._outcomes.fit(self._terms, np.append(self._line.coefficients, 0)) or self._line
 
-    @lazy
+    @property
     def _of_curve(self) -> Coefficients:
+        """Not kept: it refers back to these regressions, and the cycle would hold their memory."""
         assert self._curve
-        return self._coefficients(self._curve, slice(None))
+        return self._coefficients(self._curve, slice(None), self._curve_influence)
+
+    @lazy
+    def _curve_influence(self) -> Callable[[], Floats]:
+        assert self._curve
+        return cache(partial(self._outcomes.influence, self._curve, slice(None)))
 
     @property
     def _curve_note(self) -> str:
@@ -241,7 +249,7 @@ class Regressions:
     def _undefined(self, count: int) -> Value:
         return Value.undefined(count, self._weights.cohort.size, _NOTES[self._obstacle or "no_fit"])
 
-    def _coefficients(self, fit: Fit, rows: slice) -> Coefficients:
+    def _coefficients(self, fit: Fit, rows: slice, influence: Callable[[], Floats]) -> Coefficients:
         outcomes, terms = self._outcomes, self._spline.terms[: len(fit.coefficients)]
 
         def hidden() -> Floats:
@@ -249,7 +257,7 @@ class Regressions:
                 return 0 * fit.information[rows, rows]
             return outcomes.hidden_covariance(fit, terms, *self._squared_weights)[rows, rows]
 
-        return Coefficients(cache(partial(outcomes.influence, fit, rows)), hidden)
+        return Coefficients(influence, hidden)
 
     @lazy
     def _squared_weights(self) -> list[Floats]:
