@@ -32,6 +32,8 @@ class Adapter:
     takes_entry = takes_competing_events = False
     # Whether `curves` holds a value for each subject and time, and not just a formula.
     fills_a_matrix = False
+    # Whether `predict` is known to rank the subjects as their curves do, at every time.
+    proportional = False
 
     def __init__(self, model: Any) -> None:
         self.model = model
@@ -81,7 +83,7 @@ class _CoxPH(Adapter):
     takes_entry = takes_competing_events = True
 
     def _fit(self, X: Any, surv: Surv, weights: Any) -> None:
-        self.model.fit(surv, X, weights=weights)
+        self.proportional = self.model.fit(surv, X, weights=weights).competing is None
 
     def predict(self, X: Any) -> Any:
         return self.model.predict(X)

@@ -37,7 +37,7 @@ def fit(
     seed : int
         For every `random_state` that is None.
     curves : bool
-        False spares Coxnet its baseline hazards, which take most of its time. It then gives scores.
+        False saves time where only ranks matter: a Cox model may then give scores, not curves.
 
     Returns
     -------
@@ -79,7 +79,7 @@ def fit(
     as_array = not (isinstance(copy, Adapter) or competing) and surv.entry is None
     X = X if isinstance(copy, Function) else with_distinct_names(X)
     copy.fit(X, surv.to_sksurv() if as_array else surv, **extra)
-    return FittedModel(copy, surv)
+    return FittedModel(copy, surv, curves)
 
 
 def unfitted(model: Any, seed: int, argument: str = "model") -> Any:

@@ -39,6 +39,7 @@ class FittedModel:
 
     _fitted: Any
     _surv: Surv
+    _wants_curves: bool
 
     @property
     def model(self) -> Any:
@@ -113,7 +114,8 @@ def predict(model: Any, X: Any, *, times: Any = None) -> Curves | Floats:
     for each in transformers:
         features = each.transform(features)
     adapter = adapter_for(last) or _Estimator(last)
-    curves = _curves(adapter, features, grid)
+    spared = isinstance(model, FittedModel) and not model._wants_curves and adapter.proportional
+    curves = None if spared else _curves(adapter, features, grid)
     if curves is None:
         scores = columns.numbers(
             adapter.predict(features), "predictions", matrix=True, infinite=True
@@ -155,8 +157,8 @@ class _Estimator(Adapter):
                 f"This {kind.__name__} is not a survival model, so its direction is unknown. Call "
                 "its own `predict`, and pass scores for which higher means an earlier event."
             )
-        proportional = library_of(kind) == "sksurv" and kind.__name__.endswith(_PROPORTIONAL)
-        self.fills_a_matrix = self._has_functions and not proportional
+        self.proportional = library_of(kind) == "sksurv" and kind.__name__.endswith(_PROPORTIONAL)
+        self.fills_a_matrix = self._has_functions and not self.proportional
 
     def predict(self, X: Any) -> Any:
         return (
@@ -173,7 +175,7 @@ class _Estimator(Adapter):
             return Curves(grid, survival=survival, interpolate="step")
         # Any one subject's cumulative hazard gives the baseline, and so all the others.
         predictor = self.model.predict(X)
-        row = np.abs(predictor - np.median(predictor)).argmin(keepdims=True)
+        row = np.abs(predictor).argmin(keepdims=True)
         functions = list(self.model.predict_cumulative_hazard_function(take(X, row)))
         grid, hazard = on_one_grid(functions, "hazard")
         return proportional_curves(grid, hazard[0] / np.exp(predictor[row]), predictor)
