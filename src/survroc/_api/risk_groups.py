@@ -111,5 +111,5 @@ def _read_rule(cuts: Any, groups: Any) -> Rule:
             text = "{@cuts} repeats a value. Give each cut once."
             raise ValueError(Message("repeated_cut", text))
         rule = Rule(len(values) + 1, tuple(np.sort(values).tolist()))
-    RISK_GROUPS.check(rule.count)
+    RISK_GROUPS.check(rule.groups)
     return rule

@@ -55,7 +55,8 @@ class Cohort:
             time, status = time.take(cell.rows), status.take(cell.rows)
         # At a tied time: events of interest (1 → 0), competing events (2 → 1), censorings (0 → 3).
         order, ascending = sort_rows(time[None], (status - 1) & 3)
-        self.place_in_cell, self.time = order[0].astype(np.intp), ascending[0]
+        self.time: Floats = ascending[0]
+        self.place_in_cell = order[0].astype(np.intp)
         self.order = self.place_in_cell if cell.rows is None else cell.rows.take(self.place_in_cell)
         self.size = len(self.order)
         self.status = self.surv.status.take(self.order)

@@ -61,9 +61,9 @@ class GroupRisk(Measure):
 
 
 class Rule(NamedTuple):
-    """How `count` groups are cut: at the `given` scores, at the `best` cut, or at quantiles."""
+    """How so many `groups` are cut: at the `given` scores, at the `best` cut, or at quantiles."""
 
-    count: int
+    groups: int
     given: tuple[float, ...] | None = None
     best: bool = False
 
@@ -90,26 +90,26 @@ class Division(NamedTuple):
 
     @classmethod
     def of(cls, study: Study | None, rule: Rule, horizons: int) -> "Division":
-        cuts, tried, nobody = np.array(rule.given or ()), np.empty(0), np.zeros(rule.count, int)
+        cuts, tried, nobody = np.array(rule.given or ()), np.empty(0), np.zeros(rule.groups, int)
         if study is None:
-            return cls(cuts, False, tried, nobody, nobody, np.full((rule.count, horizons), np.nan))
+            return cls(cuts, False, tried, nobody, nobody, np.full((rule.groups, horizons), np.nan))
         if study.scores.absent is not None and study.scores.absent[0, study.times.argmax()]:
             raise ValueError(_PAST_CURVES)
         cohort, weight = study.cohort, study.weight
         # Folds need not share a scale, but a score with a value for each group is a label already.
         in_folds = bool(cohort.folds and not rule.given) and (
-            len(_score(study, False).thresholds) - 1 > rule.count
+            len(_score(study, False).thresholds) - 1 > rule.groups
         )
         score = _score(study, in_folds)
         if rule.best:
             cuts, tried = _best_cut(cohort, score)
         elif in_folds:
-            cuts = np.arange(1, rule.count) / rule.count
+            cuts = np.arange(1, rule.groups) / rule.groups
         elif not rule.given:
-            cuts = quantile_cuts(score, weight, rule.count)
-        total = partial(np.bincount, _group_of_each(score, cuts), minlength=rule.count)
+            cuts = quantile_cuts(score, weight, rule.groups)
+        total = partial(np.bincount, _group_of_each(score, cuts), minlength=rule.groups)
         risks = [layer.values[0] for layer in study.scores.layers]
-        predicted = np.full((rule.count, horizons), np.nan)
+        predicted = np.full((rule.groups, horizons), np.nan)
         if len(risks) == horizons and all(0 <= each.min() <= each.max() <= 1 for each in risks):
             with np.errstate(invalid="ignore"):
                 predicted = np.transpose([total(weight * each) / total(weight) for each in risks])
@@ -154,7 +154,7 @@ class RiskGroupAnalysis(Analysis):
 
     @classmethod
     def of(cls, whole: Analysis, rule: Rule) -> "RiskGroupAnalysis":
-        ANALYSES.check(rule.count * len(whole.cells))
+        ANALYSES.check(rule.groups * len(whole.cells))
         divisions = [Division.of(study, rule, len(whole.times)) for study in whole.cells]
         count = 1 + max(len(each.cuts) for each in divisions)
         labels = {
@@ -229,7 +229,7 @@ class RiskGroupAnalysis(Analysis):
         if cohort.entry is not None:
             late = np.sort(cohort.entry[cohort.entry > 0])
             count -= len(late) - late.searchsorted(times)
-        return count
+        return np.asarray(count)
 
     def risks_at(self, cell: int, times: Floats) -> Ledger:
         """One cell's risk at other times. Its limits never wait for a bootstrap."""
@@ -263,8 +263,8 @@ def quantile_cuts(score: Scores, weight: Floats, count: int) -> Floats:
 
     Tied scores stay together, and a score with few values gets a group for each.
     """
-    weight = np.bincount(score.ranks().rank[0], weight)
-    values, share = score.thresholds[1:][weight > 0], weight[weight > 0].cumsum() / weight.sum()
+    tied = np.bincount(score.ranks().rank[0], weight)
+    values, share = score.thresholds[1:][tied > 0], tied[tied > 0].cumsum() / tied.sum()
     if len(values) <= count:
         return values[:-1]
     places = share.searchsorted(np.arange(1, count) / count - 1e-10)
@@ -314,7 +314,7 @@ def hazard_ratios(risks: Ledger) -> Ledger:
 
 def _against(risks: Ledger, references: list[int]) -> Ledger:
     (split,) = split_behind(risks)
-    found = np.full((len(references), 2, split.rule.count), np.nan)
+    found = np.full((len(references), 2, split.rule.groups), np.nan)
     note = np.full((len(references), split.count), "", object)
     doubled = np.zeros(len(references), bool)
     for cell, (study, division) in enumerate(zip(split.whole.cells, split.divisions, strict=True)):

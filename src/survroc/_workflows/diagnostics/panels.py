@@ -163,10 +163,10 @@ def _say_if_cut(ax: "Axes", shown: int, count: int) -> None:
 
 def _names(table: Table, scores: Array | None = None, *, by_time: bool = False) -> Array:
     """For each row, its score and its cell in words."""
-    labels = {name: table[name] for name in ("group", "landmark") if name in table.columns}
+    labels = {name: table[name] for name in table.columns if name in ("group", "landmark")}
     if scores is None or (labels and len(set(scores)) == 1):
         scores = np.full(len(table.time), "")
-    names = np.array(row_names(scores.tolist(), labels), object)
+    names: Array = np.array(row_names(scores.tolist(), labels), object)
     return names + np.array([f" at {time:g}" for time in table.time], object) if by_time else names
 
 
