@@ -59,9 +59,11 @@ def tail_notes(study: Study) -> Array:
     notes = np.full((len(study.scores.names), len(times)), "", object)
     if isinstance(study.cases, UpToTau):  # Concordance needs nobody to outlast tau.
         return notes
-    shared_out = zip(layers, np.array_split(times, len(layers)), strict=True)
-    sizes = np.hstack([tail_sizes(layer, study.cohort, own) for layer, own in shared_out])
-    for k, h, end in np.argwhere(sizes).tolist():
+    if len(layers) == 1:
+        sizes = tail_sizes(layers[0], study.cohort, times)
+    else:
+        sizes = np.hstack([tail_sizes(x, study.cohort, times[[h]]) for h, x in enumerate(layers)])
+    for k, h, end in zip(*sizes.nonzero(), strict=True):
         fields = {"end": ("lowest", "highest")[end], "share": sizes[k, h, end] / study.size}
         notes[k, h] = joined([notes[k, h], Message("unfollowed_tail", _NOTE, **fields)])
     return notes
