@@ -45,7 +45,7 @@ def test_two_subgroups_are_not_pooled():
 
 
 def test_subgroups_too_small_to_hide_a_subject_are_not_named():
-    assert "SECRET" not in evaluate(by="patient").to_html()
+    assert "SECRET" not in Page(evaluate(by="patient")).html
     mixed = np.where(np.arange(300) < 8, DATA["patient"], CENTRE)
     page = Page(evaluate(by=mixed))
     assert "SECRET" not in page.html

@@ -3,7 +3,9 @@
 import json
 import pickle
 import re
+from contextlib import nullcontext
 from html.parser import HTMLParser
+from unittest.mock import patch
 
 import matplotlib
 import numpy as np
@@ -13,6 +15,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib.text import Text
 
 import survroc as sr
 from survroc._base.messages import Message
@@ -47,12 +50,24 @@ def evaluate(frame=DATA, **arguments):
     return sr.evaluate(frame, **defaults | arguments)
 
 
-class Page(HTMLParser):
-    """The text of each section, the slider's data, and every tag and attribute."""
+def words_of(chart):
+    return " ".join(text.get_text() for text in chart.figure.findobj(Text))
 
-    def __init__(self, report):
+
+class Page(HTMLParser):
+    """The text of each section, the slider's data, and every tag and attribute.
+
+    Laying figures out is slow, so unless they are `drawn` their words stand in for them.
+    """
+
+    def __init__(self, report, drawn=False):
         super().__init__()
-        self.html, self.tags, self.attributes = report.to_html(), [], []
+        with (
+            nullcontext()
+            if drawn
+            else patch("survroc._workflows.report.page._inline_svg", words_of)
+        ):
+            self.html, self.tags, self.attributes = report.to_html(), [], []
         self._parts, self._section = {}, ""
         self.feed(self.html)
 
@@ -84,7 +99,7 @@ def report():
 
 @pytest.fixture(scope="module")
 def page(report):
-    return Page(report)
+    return Page(report, drawn=True)
 
 
 def test_results_are_those_of_the_public_functions(report):
@@ -227,7 +242,7 @@ def test_rare_events_get_significant_digits():
 def test_the_page_never_prints_the_rows_of_a_message():
     note = Message("twins", "Labels differ only in case ({rows:rows}).", rows=[12345, 23456])
     assert "12345" in note
-    assert "12345" not in evaluate(notes=[note]).to_html()
+    assert "12345" not in Page(evaluate(notes=[note])).html
 
 
 def test_numbers_at_risk(page):
@@ -373,7 +388,7 @@ def test_labels_stay_out_even_where_they_cause_trouble():
     site = np.where(~DATA["event"] & (DATA["x"] < -1), "SECRET-quiet", DATA["site"])
     site = np.where(DATA["event"] & (DATA["x"] > 1), "SECRET-busy", site)
     censoring = sr.CoxCensoring({"site": site}, strata=DATA["site"])
-    html = evaluate(folds=site, cluster=site, censoring=censoring).to_html()
+    html = Page(evaluate(folds=site, cluster=site, censoring=censoring)).html
     assert "left out for lack of cases" in html
     assert "SECRET" not in html
 
@@ -401,7 +416,7 @@ def test_the_largest_report_fits_in_an_email(monkeypatch):
     risks = {f"score {k}": frame["risk"] ** rng.uniform(0.5, 2, 3_000) for k in range(8)}
     grid = np.linspace(0.3, 2, 6)
     models = {n: sr.Curves(grid, survival=(1 - p[:, None]) ** grid) for n, p in risks.items()}
-    page = Page(evaluate(frame, scores=[], risks=models, times=grid, by="site"))
+    page = Page(evaluate(frame, scores=[], risks=models, times=grid, by="site"), drawn=True)
     assert len(page.html.encode()) < 1_600_000  # Leaves room for landmarks.
     assert "correction for that is left out" in page["cutoffs"]
     assert "was not corrected" in page["methods"]
@@ -436,7 +451,7 @@ def test_methods_describes_the_default_and_only_what_gave_a_result(report, page)
     complete = evaluate(DATA | {"event": np.ones(300, bool)}, omit="cutoffs")
     assert "Nobody was censored" in complete.methods()
     assert not re.search("a test found|Murray|weights conditional", complete.methods())
-    assert "plain Kaplan–Meier" not in complete.to_html()
+    assert "plain Kaplan–Meier" not in Page(complete).html
     codes = {"event": "cause", "event_value": "relapse", "censored_value": "alive"}
     competing = evaluate(**codes, controls="event_free", omit="cutoffs").methods()
     assert re.search("affects only the AUC.*Wolbers' form", competing)
