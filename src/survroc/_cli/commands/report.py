@@ -103,7 +103,11 @@ def report(
             return tell([*data.notes, *saved])
         saved.append(f"Saved the report as {path}")
     printout = Printout()
-    printout.findings(data.worded(page.findings))
+    # Small subgroups can have dozens of lesser findings, which would bury the rest.
+    shown = [each for each in page.findings if each.serious or each.group is None]
+    printout.findings(data.worded(shown))
+    if rest := len(page.findings) - len(shown):
+        saved.append(f"Further findings on subgroups, which the report lists: {rest:,}")
     printout.result(page.auc)
     printout.paragraph(saved)
     return show(printout, data.notes)
