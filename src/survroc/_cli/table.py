@@ -27,10 +27,8 @@ def open_file(
     settings: Settings, others: Sequence[str] = (), *, second: bool = False
 ) -> tuple[Grid, Sequence[Grid]]:
     """The table that has the named columns, and all of the file's tables."""
-    names, options = (
-        [*settings.columns, *settings.score, *others],
-        read_options(settings, second=second),
-    )
+    names = [*settings.columns, *settings.score, *others]
+    options = read_options(settings, second=second)
     grids = open_grids(settings.files[second], names, options)
     risks = re.split("[=,]", ",".join(settings.risk)) if settings.risk else []
     return with_names(grids, [*names, *risks], options), grids
