@@ -158,12 +158,6 @@ class RiskSets:
         passed[self.strata.rows] = by_stratum.cumsum()
         return np.asarray(passed + self.strata.codes)
 
-    def exposed(self, values: Floats) -> Floats:
-        return self.exposure(values.T).T
-
-    def tie_mean(self, values: Floats) -> Floats:
-        return self.mean_of_tied(values.T).T
-
 
 def _running_sums(values: Floats, starts: Array) -> Floats:
     """Each stratum's running sums after a 0 of its own: 1 2 | 5 gives 0 1 3 | 0 5.
@@ -189,7 +183,3 @@ def _add_up(values: Floats, starts: Array, sums: Floats) -> None:
             for i in range(len(own)):
                 total += own[i]
                 out[i] = total
-
-
-def LateEntryRiskSets(time: Floats, fails: Array, weight: Floats, entry: Floats) -> RiskSets:
-    return RiskSets(time, fails, weight, entry=entry)

@@ -95,14 +95,19 @@ def test_markers_without_a_hazard_ratio_say_why():
         "aliased by strata": GBSG["meno"],
         "too extreme": nodes * 1e-9,
         "incomplete": X["gappy"],
+        "infinite": np.where(ROW == 9, -np.inf, nodes),
         "non-numeric": ADJUST["grade"] + "th",
     }
     found = scan(markers | {"nodes": nodes}, within=GBSG["meno"])
     for name, note in zip(markers, found.note[:, 0], strict=False):
         assert note.startswith(name.removesuffix(" by strata") + ":")
     assert np.isnan(found.estimate[:-1]).all()
-    assert np.isfinite(found.p_value[:, 0]).tolist() == [False] * 3 + [True, False, False, True]
+    assert np.isfinite(found.p_value[:, 0]).tolist() == [False] * 3 + [True] + [False] * 3 + [True]
     assert found.p_value[3, 0] == pytest.approx(found.p_value[-1, 0])
+
+
+def test_a_scan_in_which_no_marker_varies_has_only_notes():
+    assert scan(np.ones((len(ROW), 2)), cluster=ROW // 2).note[1, 0].startswith("constant")
 
 
 def test_a_tiny_hazard_ratio_keeps_its_limits():

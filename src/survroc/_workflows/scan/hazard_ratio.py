@@ -18,8 +18,8 @@ from survroc._results.definitions import Definitions, define
 from survroc._weights.study import Study
 from survroc._workflows.scan.methods import Method, Scanned
 
-# A batch has about this many values for each covariate, which keeps it near the CPU.
-_VALUES_AT_ONCE = 32_000
+# A batch has about this many rows in all, which keeps it near the CPU, and no more values.
+_ROWS_AT_ONCE, _VALUES_AT_ONCE = 32_000, 1_000_000
 # A step this small, in standard deviations, is taken without working out the likelihood again.
 _LAST_STEP = 1e-7
 # Limits of a hazard ratio beyond exp(±this) would overflow.
@@ -27,6 +27,7 @@ _LARGEST_LOG = 600
 
 _NO_EVENTS = Message("no_events_to_fit", "undefined: there are no events to fit a Cox model to")
 _CONSTANT = Message("constant_marker", "constant: it has one value here, so there is no test")
+_INFINITE = Message("infinite_marker", "infinite: it has infinite values, such as log(0)")
 _ALIASED = Message(
     "aliased_marker", "aliased: the covariates and strata determine it, so there is no test"
 )
@@ -50,7 +51,8 @@ class ByCox(Method):
         self.label = "Hazard ratio"
         if self._names:
             self.label += f" adjusted for {', '.join(encoding.levels)}"
-        self.markers_at_once = max(_VALUES_AT_ONCE // max(s.size for s in analysis.studies), 1)
+        rows = min(_ROWS_AT_ONCE, _VALUES_AT_ONCE // (len(self._names) + 1))
+        self.markers_at_once = max(rows // max(study.size for study in analysis.studies), 1)
         self._robust = cohort.weighted or cohort.cluster is not None
         self._without: dict[tuple[int, int], tuple[Study, CoxFit]] = {}
         self._reasons = np.tile(boxed(_NO_EVENTS), (len(analysis.cells), 1, len(analysis.times)))
@@ -86,7 +88,8 @@ class ByCox(Method):
         start = Likelihood(sets, x.mT, np.tile(np.append(base.beta, 0), (count, 1)))
         # The inverse is the marker's variance within risk sets, given the covariates.
         varies = 1 / start.covariance[:, -1, -1] > cox_fit.ALIASED_VARIANCE * sets.mean_weight.sum()
-        note: Array = np.where(np.isinf(spread), boxed(_CONSTANT), boxed(_ALIASED))
+        unusable = [np.isinf(magnitude), np.isinf(spread)]
+        note: Array = np.select(unusable, [boxed(_INFINITE), boxed(_CONSTANT)], boxed(_ALIASED))
         beta, se, deviate = np.full((3, count), np.nan)
         cluster = cohort.cluster.codes if cohort.cluster else None
 

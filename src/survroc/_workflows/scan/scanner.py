@@ -46,31 +46,33 @@ class Scanner:
         values, unreadable = as_rows(block)
         found = self.blank(len(values))
         found["note"][:] = unreadable[:, None]
-        usable, gaps = unreadable == "", np.zeros(found["note"].shape[:2], np.intp)
         if np.isnan(values.min()):
-            gaps = self._count_gaps(np.isnan(values))
-            if self._drop_missing:
-                self._carry_forward(values)
+            self._fill_despite_gaps(found, values, unreadable == "")
+        else:
+            self._fill(found, values, np.flatnonzero(unreadable == ""))
+        return found
+
+    def _fill_despite_gaps(self, found: Scanned, values: Floats, usable: Flags) -> None:
+        missing, groups = np.isnan(values), self._group_rows()
+        gaps = np.array([missing[:, rows].sum(axis=1) for rows in groups])
+        if self._drop_missing:
+            self._carry_forward(values)
             missing = np.isnan(values)
-            values[missing] = 0
-            patterns = _alike(missing) if self._drop_missing else []
-            for markers in patterns:
-                usable[markers] = False
+            self._fill(found, values, np.flatnonzero(usable & ~missing.any(axis=1)))
+            for markers in _alike(missing):
                 if scanner := self._among(~missing[markers[0]]):
                     scanner._fill(found, values, markers)
-        # A marker with a gap in one group is still scanned, for the sake of the other groups.
-        lost = (gaps > 0) & (not self._drop_missing)
-        for cell, rows in enumerate(self._group_rows() if lost.any() else ()):
-            values[np.ix_(lost[cell], rows)] = 0
-        self._fill(found, values, np.flatnonzero(usable & ~lost.all(axis=0)))
-        found["note"][lost] = ""
-        found["estimate"][lost] = found["se"][lost] = found["deviate"][lost] = np.nan
+        else:  # A marker is made constant in a group where it has a gap, and scanned in the rest.
+            for lost, rows in zip(gaps > 0, groups, strict=True):
+                values[np.ix_(lost, rows)] = 0
+            self._fill(found, values, np.flatnonzero(usable & ~gaps.all(axis=0)))
+            for name in "estimate", "se", "deviate", "note":
+                found[name][gaps > 0] = "" if name == "note" else np.nan
+        scanned = (found["n_cases"] > 0) & self._drop_missing
         for count in np.unique(gaps[gaps > 0]).tolist():
-            these, scanned = (gaps == count)[..., None], found["n_cases"] > 0
-            dropped = these & scanned & self._drop_missing
-            add_note(found["note"], dropped, Message(*_DROPPED, count=count))
-            add_note(found["note"], these & ~dropped, Message(*_INCOMPLETE, count=count))
-        return found
+            these = (gaps == count)[..., None]
+            add_note(found["note"], these & scanned, Message(*_DROPPED, count=count))
+            add_note(found["note"], these & ~scanned, Message(*_INCOMPLETE, count=count))
 
     def _fill(self, found: Scanned, values: Floats, markers: Array) -> None:
         for some in self._batches(markers):
@@ -96,9 +98,6 @@ class Scanner:
         by, cells = self._subjects.by, len(self.apart.analysis.cells)
         groups = np.split(by.rows, by.starts[1:-1]) if by else [np.arange(self._subjects.size)]
         return [rows for rows in groups for _ in range(cells // len(groups))]
-
-    def _count_gaps(self, missing: Flags) -> Array:
-        return np.array([missing[:, rows].sum(axis=1) for rows in self._group_rows()])
 
     def _carry_forward(self, values: Floats) -> None:
         """Dropping a visit leaves the value of the subject's visit before it in force."""
