@@ -327,8 +327,12 @@ def test_result_says_what_its_limits_leave_out(result):
 
 @pytest.mark.parametrize("times", [TIMES, 0.8])
 def test_plot_shows_the_apparent_auc_too(times):
-    found = sr.cross_validate(MODELS, X, Y, times)
+    def memorise(train, surv, test):
+        return np.where(np.isin(test, train), -Y.time[test], X[test, 1])
+
+    found = sr.cross_validate(memorise, ROWS, Y, times, repeats=2)
     ax = found.plot(Figure().subplots())
+    assert max(ax.get_ylim() if np.ndim(times) else ax.get_xlim()) >= found.apparent.estimate.max()
     drawn = np.concatenate([line.get_xydata().ravel() for line in ax.lines])
     assert np.isin([found.apparent.estimate, found.out_of_fold.estimate], drawn).all()
 

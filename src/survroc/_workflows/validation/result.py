@@ -222,11 +222,11 @@ class CrossValidation(Estimates):
         if len(self.names) > _MOST_PLOTTED or self.labels:
             return ax
         one_horizon = len(self.times) == 1
-        colours = {line.get_label(): line.get_color() for line in ax.lines}
-        for k, (name, values) in enumerate(zip(self.names, self.apparent.estimate, strict=True)):
+        for k, values in enumerate(self.apparent.estimate):
             x, y = (values, [k]) if one_horizon else (self.times, values)
-            colour = colours.get(plots.literal(name), plots.COLOURS[0])
-            ax.plot(x, y, "o", color=colour, fillstyle="none")
+            ax.plot(x, y, "o", color=plots.colour(k), fillstyle="none", clip_on=False)
+        reached = [*(ax.get_xlim() if one_horizon else ax.get_ylim()), *self.apparent.estimate.flat]
+        (ax.set_xlim if one_horizon else ax.set_ylim)(np.nanmin(reached), np.nanmax(reached))
         ax.plot([], [], "o", color="black", fillstyle="none", label="apparent")
         return plots.legend(ax)
 
