@@ -112,7 +112,7 @@ def test_a_users_tex_setting_is_ignored():
 def test_names_stay_text_in_a_figure():
     options, text = named(r"_$\bad$ <b>")
     succeed(f"roc {options} --score time --plot a.svg", text)
-    assert r"_$\bad$ <b>: AUC 0.500" in "".join(ElementTree.parse("a.svg").getroot().itertext())
+    assert r"_$\bad$ <b>: 0.500" in "".join(ElementTree.parse("a.svg").getroot().itertext())
 
 
 @pytest.mark.parametrize(

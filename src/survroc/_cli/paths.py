@@ -10,8 +10,6 @@ from typing import Any
 
 from click import UsageError
 
-from survroc._results import plots
-
 _TABLE_FORMATS = {"": "table", ".txt": "table", ".csv": "csv", ".json": "json"}
 
 
@@ -29,6 +27,8 @@ class Destination:
         format, output, plot = (given.pop(name, None) for name in ("format", "output", "plot"))
         path, figure = writable("-o", output, inputs), writable("--plot", plot, inputs)
         if plot is not None:
+            from survroc._results import plots  # Help must not wait for NumPy.
+
             plots.format_of(plot)
         if path and figure and os.path.realpath(path) == os.path.realpath(figure):
             raise UsageError("-o and --plot name the same file. Give each its own.")

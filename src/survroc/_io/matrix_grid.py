@@ -108,10 +108,10 @@ class MatrixGrid:
         positions = np.unique((self._column if in_rows else self._row)[stray])
         mixed = [shlex.quote(names[at]) for at in chosen.searchsorted(positions)]
         more = f" and {len(mixed) - _MIXED_SHOWN:,} more" * (len(mixed) > _MIXED_SHOWN)
-        first = int(stray[0])
+        name, cell = self.grid.header[self._column[stray[0]]], self.cells.odd_text.gather(stray[:1])
+        refuse_undecoded(cell, place := self.cells.places[self._row[stray[:1]]], name)
         return ValueError(
-            f"Column {quoted(self.grid.header[self._column[first]])} has "
-            f"{quoted(self.cells.odd_text[first])} on {self.cells.places.of(self._row[first])}, "
+            f"Column {quoted(name)} has {quoted(cell[0])} on {place.of(0)}, "
             "which is not a number. Correct it, name it with --missing, or leave out the markers "
             f"that have such cells with --exclude {' --exclude '.join(mixed[:_MIXED_SHOWN])}{more}."
         )
