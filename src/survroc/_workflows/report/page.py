@@ -87,7 +87,7 @@ class PageTable(NamedTuple):
     def as_csv(self) -> bytes:
         """Subheadings and footnotes become columns, so that every row stands on its own.
 
-        The caption comes last, so that programs find the header in the first line.
+        The caption is the last note, so that programs find the header in the first line.
         """
         lines = [[self.part_header, *self.header, "Notes"]]
         owners = ["", *(f"{name}: " for name in self.header[1:])]
@@ -97,11 +97,9 @@ class PageTable(NamedTuple):
                     own + cell.note for own, cell in zip(owners, row, strict=True) if cell.note
                 )
                 lines.append([part, *map(str, row), " ".join(notes)])
-        kept = slice(0 if self.part_header else 1, None if self.marks else -1)
-        lines = [line[kept] for line in lines]
-        lines.append([self.caption, *[""] * (len(lines[0]) - 1)])
-        text = io.StringIO()
-        csv.writer(text).writerows(map(spreadsheet_text, line) for line in lines)
+        lines.append([*[""] * (len(self.header) + 1), self.caption])
+        text, first = io.StringIO(), 0 if self.part_header else 1
+        csv.writer(text).writerows(map(spreadsheet_text, line[first:]) for line in lines)
         # Without the byte-order mark, Excel garbles minus signs and accents.
         return text.getvalue().encode("utf-8-sig")
 
