@@ -210,7 +210,10 @@ def test_entry_that_the_score_decides_cannot_be_allowed_for_and_is_noted():
 def test_influences_are_derivatives_in_any_mix_of_designs(seed):
     """Along one random direction, since a reweighted study keeps its groups."""
     rng = np.random.default_rng(seed)
-    entry, s, _ = entering(rng.choice([40, 150, 400]), seed, effect=1.2)
+    entry, s, _ = entering(rng.choice([40, 150, 400]), seed, effect=1.2 if seed < 10 else -1.2)
+    if seed >= 10:  # The highest scores are all censored while others are still entering.
+        cut = (s.a > 0.6) & (s.time > entry + 0.5)
+        s = replace(s, time=np.where(cut, entry + 0.5, s.time), status=s.status * ~cut)
     late, tied, competing, stratified, folded, absent = rng.random(6) < 0.5
     entry, time = (np.ceil(3 * entry), np.ceil(3 * s.time) + 1) if tied else (entry, s.time)
     status = s.status * (1 + (competing & (s.stage == "I")))

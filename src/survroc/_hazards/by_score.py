@@ -147,10 +147,9 @@ class _Plan:
         # the cohort's own weights, so every bootstrap replicate keeps them too.
         whole, own = scores.picked_from or (scores, slice(None))
         groups, entry_strata, notes = whole.kept(self, lambda: self._groups(whole))
-        groups = Groups(*(each[own] for each in groups))
         if not self._entries:
-            return ByScoreFit(self, groups, weight)
-        given = self._entries, groups, entry_strata[own], self.description
+            return ByScoreFit(self, groups.of(own), weight)
+        given = self._entries, groups.of(own), entry_strata[own], self.description
         return shallow_copy(DelayedEntryFit(*given, weight, LEAST_AT_RISK), notes=notes)
 
     def _groups(self, scores: Scores) -> tuple[Groups, Array, tuple[Message, ...]]:

@@ -68,7 +68,7 @@ class Steps(NamedTuple):
 
 
 class Tiers(NamedTuple):
-    """Runs of the score order within which controls share one G, at ascending horizons.
+    """For the sweep: a *tier* is a range of the score whose controls share one G at each horizon.
 
     Tier t of score k is `order[k, edges[k, t]:edges[k, t + 1]]`, and has `observed[k, h, t]`.
     `tier` is each subject's, or None if there is only one.

@@ -63,7 +63,7 @@ class Entries:
         test, strata = DependenceTest.of_entering(self.cohort), groups.stratum.copy()
         p = np.array([test.p_value(rank_of(groups, k), self.stratum) for k in range(len(strata))])
         for k in np.flatnonzero(p < LEVEL):
-            strata[k] = self._ranges_as_strata(Groups(*(each[k : k + 1] for each in groups)))
+            strata[k] = self._ranges_as_strata(groups.of([k]))
         return strata, p < LEVEL
 
     def _ranges_as_strata(self, groups: Groups) -> Array:
@@ -228,9 +228,8 @@ def _walk_forward(
 
     By group, `left` is Σ w at risk. By entry stratum, `uncensored` is Σ left × m.
     """
-    (kind, row, weight), (time, from_start, censoring_strata, least), (counts, reals) = (
-        walk, design, scratch
-    )  # fmt: skip
+    (kind, row, weight), (counts, reals) = walk, scratch
+    time, from_start, censoring_strata, least = design
     groups, entry_strata, jumps, belows, aboves, growths = path
     at_exits, populations, all_gaps = out
     at_risk, leaving, open_at, in_stratum = counts[0], counts[1], counts[2], counts[3]

@@ -76,9 +76,8 @@ def list_shared(
     """Fill in the shared censorings and each group's size. Gives the longest list's length."""
     (status, tied, weight), n, longest = subjects, groups.shape[1], 0
     # Group g is joined with those from `low[g]` up to `stop[g]`. The lowest holds their counts.
-    at_risk, low, stop, leaving, open_below = (
-        scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
-    )  # fmt: skip
+    at_risk, low, stop = scratch[0], scratch[1], scratch[2]
+    leaving, open_below = scratch[3], scratch[4]
     for k in range(len(groups)):
         group, found = groups[k], 0
         for g in range(len(at_risk)):

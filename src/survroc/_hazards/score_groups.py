@@ -53,6 +53,9 @@ class Groups(NamedTuple):
     per_range: Array
     edges: Array
 
+    def of(self, scores: slice | list[int]) -> "Groups":
+        return Groups(*(each[scores] for each in self))
+
 
 class Grouping:
     """Makes the groups of any scores of one cohort. `covariates` are in its order too."""

@@ -1,8 +1,19 @@
 """The pairs of a concordance whose order of subjects changes from one period of time to the next.
 
-Only the events of a period need sorting, and everyone else is placed among them by bisection. Those
-who outlast the period then act as one partner for each place, so `RiskSetPairs` counts all periods
-in one pass that is little longer than the cohort. A *span* is one period of one part.
+Sorting everyone in every period would be slow. But a partner matters only by where it ranks among
+the period's events. So only those m events are sorted, which makes 2m + 1 ranks: each event's
+score, and the gaps around them. Everyone else is placed among these by bisection. Those who outlast
+the period's last event are partners to all its events, so each rank needs only their total weight.
+
+For example, a period's events have the scores 3 and 7, and four subjects outlast it:
+
+    rank         0         1        2        3        4
+    score        below 3   3        3 to 7   7        above 7
+    outlasting   1, 2               5                 9
+
+The four become three partners, of weights 2, 1 and 1. `RiskSetPairs` then counts all periods in one
+pass that is little longer than the cohort. It takes each *span*, which is one period of one fold or
+stratum, as a part of its own.
 """
 
 from collections.abc import Callable
@@ -181,6 +192,10 @@ def _place(
     out: tuple[Array, Floats, Floats],
 ) -> None:
     """Rank the steps from `low` on among the events of each span that they reach.
+
+    A span's events are the steps from `start` up to `stop`, and those up to `end` outlast it. Its
+    events' sorted scores start at `edges`, and its ranks at `bounds`. `above` is the weight of the
+    events that outrank each rank, which each outlasting step adds to its `outranked`.
 
     Each halving is taken for all steps before the next, so that none waits for its own last one.
     """

@@ -39,6 +39,7 @@ from survroc._data.factor import Factor
 from survroc._hazards.censoring import Steps
 from survroc._measures.rank_trees import RankTrees, Trees
 
+# Under delayed entry the sums of an empty range can be left as rounding, below this share.
 _EMPTY = 1e-10
 # The fields that a reading in a split range keeps: the share of Y that is below the event, and the
 # mean multiplier.
@@ -213,7 +214,6 @@ def _count_partners(
                     for g in range(own, own + size):
                         plain += at_risk[y + g]
                         weighted += at_risk[y + g] * multiplier[m + g]
-                    # Under delayed entry, the sums of an empty range can be left as rounding.
                     if plain > _EMPTY * event[i]:
                         split[_SHARE_BELOW, k, i], mean = in_tree[k, i] / plain, weighted / plain
                     split[_MEAN, k, i] = mean
