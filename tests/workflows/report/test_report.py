@@ -314,6 +314,10 @@ VARIANTS = {
         {"methods": "20 bootstrap resamples of clusters (seed 3)"},
     ),
     "folds": ({"folds": "site"}, {"cutoffs": "share no thresholds", "methods": "each of 4 folds"}),
+    "empty risk group": (
+        {"cuts": {"x": [-9, 0]}},
+        {"risk-groups": "(0 subjects) – – Group 2", "methods": "Cox regression"},
+    ),
     "no inference": (
         {"inference": None, "scores": ["x", "weight"]},
         {"summary": "No intervals", "methods": "No confidence intervals"},

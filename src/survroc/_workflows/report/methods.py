@@ -311,6 +311,7 @@ def _risk_groups(report: Results, methods: Methods) -> Iterator[str]:
         yield (
             f"The groups were compared by {and_list(compared)}"
             + ", within strata" * bool(report.definitions.within)
+            + ", with twice the variance for the folds" * bool(report.definitions.folds)
             + ", without the bootstrap" * isinstance(spec.inference, Bootstrap)
             + "."
         )

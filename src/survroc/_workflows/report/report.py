@@ -104,7 +104,7 @@ class Report(Results, Page, Result):
         wording, scope = self._wording, ""
         if wording.landmark is not None and section.key not in ("cohort", "landmarks"):
             scope += f". Times count from the landmark at {wording.when(wording.landmark)}"
-        if len(self._samples) > 1 and section.key != "cohort":
+        if len(self._samples) > 1 and section.key not in ("cohort", "over-time"):
             scope += f". Pooled over {len(self._samples):,} imputations"
         blocks = [
             each._replace(caption=each.caption + scope) if isinstance(each, PageTable) else each

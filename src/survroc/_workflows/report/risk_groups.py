@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from survroc._base.messages import by_code
 from survroc._inference.risk_groups import reason_for_censoring
 from survroc._results.risk_groups import RiskGroups
 from survroc._weights.support import FEW
@@ -53,11 +54,12 @@ def _rows(report: Results, groups: RiskGroups) -> list[Row]:
     wording, decimals = report._wording, significant(groups.estimate.flat)
     sizes, ratios = values(groups, "n", key="group"), values(groups.hazard_ratios, key="group")
     risks = [_observed(groups, time) for time in report._defined]
-    rows = []
+    moved = any("other_reference" in by_code(each.note) for each in ratios.values())
+    rows, lowest = [], TableCell("–" if moved else "1")
     for group, text in enumerate(groups._ranges, 1):
         size = counted(int(sizes[group].estimate), "subject")
         heading = TableCell(f"Group {group}: {text}", (f"({size})",))
-        ratio = wording.cell(ratios[group], 2) if group in ratios else TableCell("1")
+        ratio = wording.cell(ratios[group], 2) if group in ratios else lowest
         rows.append([*wording.row(heading, (each[group] for each in risks), decimals), ratio])
     return rows
 
