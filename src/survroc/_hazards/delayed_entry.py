@@ -62,7 +62,7 @@ class Entries:
         """For each score: its groups' entry strata, and whether entry was found to follow it."""
         test, strata = DependenceTest.of_entering(self.cohort), groups.stratum.copy()
         p = np.array([test.p_value(rank_of(groups, k), self.stratum) for k in range(len(strata))])
-        for k in np.flatnonzero(p < LEVEL):
+        for k in np.flatnonzero(p < LEVEL).tolist():
             strata[k] = self._ranges_as_strata(groups.of([k]))
         return strata, p < LEVEL
 

@@ -186,7 +186,8 @@ def _trend(cohort: Cohort, process: Process, quantiles: Floats) -> _Trend:
     if not null.information[0, 0] > _NO_VARIATION * sets.mean_weight.sum():
         return _Trend(np.nan, np.nan, np.nan, _CONSTANT)
     error, clustering = _error(cohort, process, null)
-    p_value = process.test.p_value(quantiles, process.within and process.within.codes, clustering)
+    within = process.within.codes if process.within else None
+    p_value = process.test.p_value(quantiles, within, clustering)
     # A first Newton step is wrong by about its square, so in a large cohort it is often enough.
     mean, square = (np.average(ranks[:, 0] ** power, weights=sets.weight) for power in (1, 2))
     spread = np.sqrt(square - mean**2)

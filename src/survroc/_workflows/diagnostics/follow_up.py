@@ -74,4 +74,5 @@ class LateEntry:
         events = (stratum + 1j * cohort.time)[sets.failures]
         following = entries[entries.searchsorted(events)]
         next_entry = np.where(following.real == events.real, following.imag, np.inf)
-        return events.imag, next_entry, sets.at_risk(1.0 * present, efron=False).astype(int)
+        at_risk = sets.at_risk(present.astype(float), efron=False)
+        return events.imag, next_entry, at_risk.astype(int)
