@@ -22,7 +22,6 @@ from survroc._hazards.censoring import (
     Fitter,
     InverseChance,
     Spans,
-    Traits,
     within_strata,
 )
 from survroc._hazards.cox_fit import ConvergenceError, CoxFit, each_once
@@ -77,17 +76,6 @@ class CoxCensoring(OnPredictors):
         self._covariates, self._strata = covariates, strata
         self._include_scores = columns.flag(include_scores, "include_scores")
         self._common_end = columns.flag(common_end, "common_end")
-
-    @property
-    def _traits(self) -> Traits:
-        return Traits(
-            "together" if self._include_scores else "ignored",
-            "regression",
-            columns=self._strata is not None or self._covariates is not None,
-            landmarks=True,
-            delayed_entry=False,
-            any_time=True,
-        )
 
     def fitted_on(
         self,

@@ -13,7 +13,7 @@ from survroc._data.fitting import current_settings, fit, name_of, unfitted, weig
 from survroc._data.models import FittedModel, predict
 from survroc._data.scores import Scores
 from survroc._data.surv import CENSORED, Surv
-from survroc._hazards.censoring import Fitter, InverseChance, Traits
+from survroc._hazards.censoring import Fitter, InverseChance
 from survroc._hazards.predictors import OnPredictors, Predictors
 
 # G is kept at the horizons and at up to this many censoring times, which concordance reads.
@@ -55,17 +55,6 @@ class CrossFitted(OnPredictors):
         self._seed = columns.whole_number(seed, "seed", 0)
         self._estimator = unfitted(estimator, self._seed, "estimator")
         self._settings = current_settings()
-
-    @property
-    def _traits(self) -> Traits:
-        return Traits(
-            "together" if self._include_scores else "ignored",
-            "regression",
-            columns=self._covariates is not None,
-            landmarks=True,
-            delayed_entry=False,
-            any_time=True,
-        )
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
         predictors = self._predictors.of(cohort)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from survroc._data.cohort import Cohort
 from survroc._data.covariates import Encoding
 from survroc._data.scores import Scores
 from survroc._data.subjects import Subjects
-from survroc._hazards.censoring import Censoring
+from survroc._hazards.censoring import Censoring, Traits
 
 _LEAST_SHARE = 1e-12
 
@@ -66,8 +66,17 @@ class OnPredictors(Censoring):
     """A censoring model of covariates and scores. A model fitted elsewhere sets `_encoding`."""
 
     _covariates: Any
+    _include_scores: bool
     _predictors: Predictors
     _encoding: Encoding | None = None
+
+    @property
+    def _traits(self) -> Traits:
+        scores: Literal["together", "ignored"] = "together" if self._include_scores else "ignored"
+        columns = self._strata is not None or self._covariates is not None
+        return Traits(
+            scores, "regression", columns, landmarks=True, delayed_entry=False, any_time=True
+        )
 
     def _read(self, subjects: Subjects) -> Self:
         read = super()._read(subjects)
