@@ -205,7 +205,8 @@ class CoxPH:
             )
         grid = self._grid()
         curves = proportional_curves(grid, self._hazard_at(grid), -np.array([self._mean_offset]))
-        return 1 - self._risk(curves, times)[0]
+        survival: Floats = 1 - self._risk(curves, times)[0]
+        return survival
 
     def predict(
         self,

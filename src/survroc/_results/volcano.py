@@ -35,8 +35,7 @@ def draw(result: Estimates, ax: "Axes | None", top: int) -> "Axes":
         for kept, colour in (~hit, plots.GREY), (hit, plots.colour(0)):
             label = f"q < {_DISCOVERY} ({hit.sum():,})" if kept is hit else None
             # Drawn one by one, 20,000 points would make a slow and heavy SVG or PDF.
-            style = {"color": colour, "alpha": 0.6, "label": label, "rasterized": len(x) > 2_000}
-            own.plot(x[kept], y[kept], ".", markersize=4, **style)
+            own.plot(x[kept], y[kept], ".", c=colour, ms=4, label=label, rasterized=len(x) > 2_000)
         own.axvline(result._chance or 0, linestyle=":", color=plots.GREY, linewidth=1)
         if result._chance == 1:
             ratio_axis(own)

@@ -129,6 +129,6 @@ class ByCox(Method):
             stated,
             scores=f"one unit of each, in a Cox model with Efron's ties{adjusted}",
             controls="those still at risk" + ", so the hazard is cause-specific" * competing,
-            within=within and f"a baseline hazard for each of {within.count:,} strata",
+            within=f"a baseline hazard for each of {within.count:,} strata" if within else None,
             inference=self._with_tests(f"{100 * stated.level:g}% {limits}", test),
         )

@@ -81,7 +81,7 @@ class ByRanks(Method):
     def __init__(self, measure: Measure, analysis: Analysis) -> None:
         self._measure, self.analysis = measure, analysis.using(n_jobs=1)
         self.label, self.scale, self.chance = measure.label, measure.scale, measure.chance
-        self._tests = [study and RankTest(study) for study in analysis.cells]
+        self._tests = [RankTest(study) if study else None for study in analysis.cells]
         self._needs_wald, studies = needs_wald(analysis), analysis.studies
         rows = sum(study.cohort.size for study in studies) // len(studies)
         # A censoring model that holds all the scores must see one marker at a time.

@@ -78,7 +78,7 @@ class PooledScan(_Ranked, MetaAnalysis):
 class ScanEstimates(_Ranked):
     """An estimate, a p-value and a q-value for each marker. The markers' values are not kept."""
 
-    def meta_analysis(self) -> MetaAnalysis:
+    def meta_analysis(self) -> PooledScan:
         """Pool the groups of a `by=` scan, marker by marker.
 
         Returns
@@ -94,7 +94,9 @@ class ScanEstimates(_Ranked):
         stated = replace(pooled.definitions, pooling=f"{pooled.definitions.pooling}; {test}")
         p_value, q_value = p_and_q(ledger.across_groups)
         own: dict[str, Any] = {each.name: getattr(pooled, each.name) for each in fields(pooled)}
-        return PooledScan(**own | {"definitions": stated})._adding(p_value=p_value, q_value=q_value)
+        return replace(PooledScan(**own), definitions=stated)._adding(
+            p_value=p_value, q_value=q_value
+        )
 
     def _with(self, ledger: Ledger, pooling: str | None) -> Self:
         tests = {

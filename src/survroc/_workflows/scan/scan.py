@@ -159,8 +159,8 @@ def _prepare(
 
 
 def _refuse_for_cox(options: Options) -> None:
-    unused = [name for name in ("cases", "controls", "censoring", "folds") if name in options]
-    unused = [name for name in unused if options.get(name) is not None]
+    names: tuple[str, ...] = ("cases", "controls", "censoring", "folds")
+    unused = [name for name in names if options.get(name) is not None]
     if isinstance(options.get("inference"), Bootstrap):
         unused.append("inference")
     if unused:
@@ -226,14 +226,10 @@ def _result(analysis: Analysis, method: Method, found: Scanned) -> ScanEstimates
     labels["score"] = Factor(np.tile(np.arange(markers), cells), analysis.names)
     for name in ("n_cases", "n_controls"):  # An unusable marker takes the counts of the others.
         found[name] = np.where(found[name] > 0, found[name], found[name].max(axis=1, keepdims=True))
-    tests: dict[str, Any] = {name: found.pop(name) for name in ("deviate", "across_groups")}
-    ledger = ScanLedger(
-        analysis,
-        labels,
-        analysis.times,
-        np.broadcast_to(method.scale, cells * markers),
-        **tests | {name: values.reshape(-1, horizons) for name, values in found.items()},
-    )
+    arrays: dict[str, Any] = {name: found.pop(name) for name in ("deviate", "across_groups")}
+    arrays |= {name: values.reshape(-1, horizons) for name, values in found.items()}
+    scale = np.broadcast_to(method.scale, cells * markers)
+    ledger = ScanLedger(analysis, labels, analysis.times, scale, **arrays)
     stated = method.describe(found.definitions)
     p, q = p_and_q(ledger.deviate)
     result = ScanEstimates._from(ledger, method.label, stated, method.chance)

@@ -34,7 +34,7 @@ class Scanner:
         drop_missing: bool,
     ) -> None:
         self._method, self._drop_missing = method, drop_missing
-        self.apart, self._together = method(analysis), together and method(together)
+        self.apart, self._together = method(analysis), method(together) if together else None
         self._subjects = analysis.study.cohort.subjects
 
     def blank(self, markers: int) -> Scanned:
@@ -128,7 +128,8 @@ class Scanner:
         analysis = narrowed(self.apart)
         if not analysis.studies:
             return None
-        return Scanner(self._method, analysis, self._together and narrowed(self._together), False)
+        together = narrowed(self._together) if self._together else None
+        return Scanner(self._method, analysis, together, drop_missing=False)
 
 
 def _alike(missing: Flags) -> list[Array]:
