@@ -111,8 +111,9 @@ class RiskSets:
         later = self._backwards(self._by_stratum(values))
         sums = later.take(self._from_tie, axis=-1, mode="clip")
         if efron and self._has_ties:
-            sums *= 1 - self.removed
-            sums += self.removed * later.take(self._after_tie, axis=-1, mode="clip")
+            tied = later.take(self._after_tie, axis=-1, mode="clip")
+            np.subtract(sums, tied, out=tied)
+            sums -= np.multiply(tied, self.removed, out=tied)
         if self._joins is not None:
             yet_to_enter = self._backwards(values.take(self._entrants, axis=-1))
             sums -= yet_to_enter.take(self._first_absent, axis=-1)

@@ -93,7 +93,7 @@ def test_a_cluster_gives_the_same_result_though_a_worker_is_lost(client, expecte
 def test_a_sparse_matrix_is_made_dense_only_a_block_at_a_time(measure, monkeypatch):
     monkeypatch.setattr(scan_module, "_VALUES_PER_BLOCK", 40_000)
     y = sr.Surv.right(np.arange(4000), np.arange(4000) % 3 > 0)
-    counts = sparse.random_array((4000, 500), density=0.02, format="csr")
+    counts = sparse.random_array((4000, 1000), density=0.02, format="csr")
     sr.scan(y, counts[:, :30], 2000, measure=measure)
     tracemalloc.start()
     try:
@@ -101,7 +101,7 @@ def test_a_sparse_matrix_is_made_dense_only_a_block_at_a_time(measure, monkeypat
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < 8 * 4000 * 500 / 2
+    assert peak < 8 * 4000 * 1000 / 2
 
 
 def test_hazard_ratios_are_the_same_on_a_cluster(client, monkeypatch):

@@ -13,11 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from survroc._base.compiled import kernel
+from survroc._base.compiled import always_compiled, kernel, summing_kernel
 from survroc._base.types import Array, Flags, Floats, Rows
 from survroc._data.factor import Factor, crossed
 from survroc._data.scores import Scores
-from survroc._hazards.products import across_columns
 from survroc._hazards.risk_sets import RiskSets
 from survroc._weights.study import Study
 from survroc._workflows.scan import saddlepoint
@@ -35,8 +34,9 @@ class _Horizon(NamedTuple):
     """What the test at one horizon needs, whatever the marker."""
 
     residual: Floats  # U = Σ residual × midrank, over the subjects.
-    squared_weight: Floats  # That of each event.
-    exposure: Floats  # Σ squared weight × mean squared midrank at risk = Σ exposure × midrank².
+    # U's variance is Σ exposure × midrank², less Σ per_total × (a risk set's total midrank)².
+    exposure: Floats
+    per_total: Floats
     typical_weight: float
     least_gap: float  # Between the ranks in a typical risk set, even without ties.
     sampling_excess: float  # The share by which unequal subject weights raise the variance.
@@ -74,20 +74,14 @@ class RankTest:
         rank, gap = np.zeros(ordering.order.shape), np.empty(len(ordering.order))
         _midranks(*ordering, self._starts, rank, gap)
         order = np.ascontiguousarray(ordering.order[:, : self._starts[-1]])
-        squares, squared_means = (
-            np.square(rank),
-            np.square(self._sets.at_risk(rank) / self._at_risk),
-        )
-        shared, found = self._shared(rank), []
+        totals, shared, found = self._sets.at_risk(rank), self._shared(rank), []
         horizons: Iterable[_Horizon] = self._kept or map(self._at, self._times)
         for at in horizons:
-            variance = across_columns(squares, at.exposure)
-            variance -= across_columns(squared_means, at.squared_weight)
+            u, variance = np.empty((2, len(rank)))
+            _each_statistic(rank, totals, at.residual, at.exposure, at.per_total, u, variance)
             variance[variance <= _NO_VARIANCE * len(self._later) * at.typical_weight**2] = np.nan
             # Clusters never make a p-value smaller.
-            u = across_columns(rank, at.residual) / np.sqrt(
-                np.fmax(1 + at.cluster_excess * shared, 1)
-            )
+            u /= np.sqrt(np.fmax(1 + at.cluster_excess * shared, 1))
             step, noise = (
                 np.fmax(gap, at.least_gap) * at.typical_weight,
                 variance * at.sampling_excess,
@@ -115,8 +109,8 @@ class RankTest:
         cubes, mates = np.abs(weight) ** 3, self._shared(self._present)
         return _Horizon(
             residual,
-            weight**2,
             sets.exposure(weight**2 / at_risk),
+            (weight / at_risk) ** 2,
             cubes.sum() / np.square(weight).sum(),
             (cubes / at_risk).sum() / cubes.sum(),
             np.fmax(excess - 1, 0),
@@ -157,6 +151,31 @@ def _classes(weight: Floats, later: Array) -> Flags:
         halvings = np.minimum(np.floor(np.log2(later[alike].max() / later)), _MOST_HALVINGS)
         classes += [alike & (halvings == count) for count in np.unique(halvings[alike])]
     return np.array(classes, bool).reshape(len(classes), len(weight))
+
+
+@always_compiled
+def _each_statistic(
+    rank: Floats,
+    totals: Floats,
+    residual: Floats,
+    exposure: Floats,
+    per_total: Floats,
+    u: Floats,
+    variance: Floats,
+) -> None:
+    for k in range(len(rank)):
+        u[k] = _sums(rank[k], residual)[0]
+        variance[k] = _sums(rank[k], exposure)[1] - _sums(totals[k], per_total)[1]
+
+
+@summing_kernel
+def _sums(values: Floats, weight: Floats) -> tuple[float, float]:
+    """Σ weight × value, and Σ weight × value²."""
+    total = squares = 0.0
+    for i in range(len(values)):
+        total += weight[i] * values[i]
+        squares += weight[i] * values[i] * values[i]
+    return total, squares
 
 
 @kernel
