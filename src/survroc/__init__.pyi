@@ -4,6 +4,7 @@ from ._api.bare import integrated_auc as integrated_auc
 from ._api.bare import time_dependent_auc as time_dependent_auc
 from ._api.concordance import concordance as concordance
 from ._api.cox import CoxPH as CoxPH
+from ._api.cox_tests import NestedTest as NestedTest
 from ._api.d_calibration import d_calibration as d_calibration
 from ._api.discrimination import auc as auc
 from ._api.discrimination import average_precision as average_precision
@@ -56,8 +57,12 @@ from ._workflows.diagnostics.findings import Finding as Finding
 from ._workflows.diagnostics.result import Diagnostics as Diagnostics
 from ._workflows.report.evaluate import evaluate as evaluate
 from ._workflows.report.report import Report as Report
+from ._workflows.report.validation import ValidationReport as ValidationReport
+from ._workflows.scan.result import PooledScan as PooledScan
+from ._workflows.scan.result import ScanEstimates as ScanEstimates
 from ._workflows.scan.scan import scan as scan
 from ._workflows.validation.cross_validate import cross_validate as cross_validate
+from ._workflows.validation.measures import CalibrationEstimates as CalibrationEstimates
 from ._workflows.validation.result import CrossValidation as CrossValidation
 from ._workflows.validation.scorer import scorer as scorer
 

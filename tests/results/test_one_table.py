@@ -102,6 +102,7 @@ def test_a_caption_says_what_is_shown():
         ([191, 300, 400, 500, 1826.25], "days", "191 days to 5 years"),
         ([730, 1826], "days", "730 and 1826 days"),
         (1, "years", "1 year"),
+        (5, "Year", "5 years"),
         (0, "days", "0 days"),
         (5, None, "time 5"),
     ],

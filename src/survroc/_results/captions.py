@@ -9,7 +9,7 @@ import numpy as np
 from survroc._base.messages import by_code
 from survroc._base.types import Array
 from survroc._io.text import Columns
-from survroc._io.units import DAYS_IN
+from survroc._io.units import DAYS_IN, known_unit
 from survroc._results.definitions import Definitions
 
 _MOST_LISTED = 4
@@ -19,7 +19,9 @@ _UNNAMED = ("score", "risk")
 
 def time_text(times: Any, unit: str | None) -> str:
     """Such as "730 and 1826 days", "6 months and 3 years" or "time 5". Many give their range."""
-    values = np.ravel(times).tolist()
+    values, known = np.ravel(times).tolist(), known_unit(unit or "")
+    if unit and known in (unit.lower(), f"{unit.lower()}s"):
+        unit = known
     link = " and " if len(values) <= _MOST_LISTED else " to "
     each = [
         _in_round_unit(t, unit) for t in (values if link == " and " else np.sort(values)[[0, -1]])
