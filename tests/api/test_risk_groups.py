@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import survroc as sr
-from survroc._hazards.best_cut import log_rank_at_each_cut, p_of_maximum
+from survroc._hazards.group_tests import log_rank_at_each_cut, p_of_maximum
 from survroc._inference.chi_squared import pooled_test
 from survroc._results.plots import to_bytes
 from tests.reference import brute, cohorts, models

@@ -1,4 +1,4 @@
-"""Whether groups differ in the event: the log-rank test, Gray's test, and hazard ratios.
+"""Whether groups differ: the log-rank test, Gray's test, hazard ratios, and the best of many cuts.
 
 Both tests compare each group's events with its share of all events. To first order that difference
 is a sum of slopes times martingales, which gives the classical variance and the robust one alike.
@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from survroc._base.compiled import kernel
 from survroc._base.types import Array, Floats, lazy
 from survroc._data.cohort import Cohort
 from survroc._data.factor import Factor, Strata
@@ -111,7 +112,7 @@ class GroupComparison:
     def _log_rank(self) -> tuple[Floats, Iterator[_Martingale]]:
         events, everyone = self._events(EVENT), self._at_risk.sum(axis=0)
         total, share = events.sum(axis=0), _ratio(self._at_risk, everyone)
-        hazard, ties = _ratio(total, everyone), tie_correction(total, everyone)
+        hazard, ties = _ratio(total, everyone), _tie_correction(total, everyone)
         martingales = (
             _Martingale(group, EVENT, own[:, None] - share, hazard, ties)
             for group, own in enumerate(np.eye(self._count))
@@ -142,11 +143,11 @@ class GroupComparison:
                 later = self._sum_after(direct * _ratio(rise, common))
                 through_survival = later * _ratio(common - rise, after[group])
                 slope = _ratio(direct + later - through_survival, size[group])
-                ties = tie_correction(total, everyone * before[group])
+                ties = _tie_correction(total, everyone * before[group])
                 yield _Martingale(group, EVENT, slope, _ratio(rise, before[group]), ties)
                 slope = _ratio(-through_survival, size[group])
                 hazard = _ratio(competing[group], at_risk[group])
-                ties = tie_correction(competing[group], at_risk[group])
+                ties = _tie_correction(competing[group], at_risk[group])
                 yield _Martingale(group, COMPETING, slope, hazard, ties)
 
         return difference, martingales()
@@ -178,10 +179,81 @@ class GroupComparison:
         return np.asarray(sums[..., self._closes - 1] - sums)
 
 
+@np.errstate(all="ignore")
+def log_rank_at_each_cut(cohort: Cohort, rank: Array) -> Floats:
+    """For each r, the statistic that compares the ranks up to r with the rest.
+
+    Say that an event has Y at risk, of whom Y₁ are in the low group. It adds Y₁ / Y to that group's
+    expected events, and q (Y Y₁ − Y₁²) to their variance, where q is 1 / Y² but for ties. Sums of
+    Y₁ are sums over the group's subjects, and Σ q Y₁² is one over its pairs.
+    """
+    sets = RiskSets.of(cohort, cohort.status == EVENT, cohort.within)
+    at_risk = sets.at_risk(cohort.weight, efron=False)
+    hazard = sets.own_weight / at_risk
+    q = hazard * _tie_correction(sets.sum_of_tied(sets.own_weight), at_risk) / at_risk
+    expected, linear, exposed = sets.exposure(np.array([hazard, q * at_risk, q]), efron=False)
+    # On a clock that runs by q, through one stratum after another, each subject has an interval.
+    stop = np.append(0, q.cumsum())[sets.starts][sets.strata.codes] + sets.cumulative(q)
+    order = rank.argsort()
+    ends = np.column_stack([stop, stop - exposed])[order].ravel()
+    signed = np.outer(cohort.weight[order], [1, -1]).ravel()
+    places, added = np.unique(ends, return_inverse=True)[1] + 1, np.empty(len(ends))
+    _add_pairs(ends, places, signed, np.zeros((len(ends) + 1, 2)), added)
+    surplus = np.bincount(rank, sets.observed - cohort.weight * expected).cumsum()
+    whole = np.bincount(rank, cohort.weight * linear).cumsum()
+    variance = whole - np.bincount(rank[order].repeat(2), added).cumsum()
+    return np.where(variance > 1e-9 * whole, surplus**2 / variance, 0)
+
+
+@kernel
+def _add_pairs(ends: Floats, places: Array, weight: Floats, tree: Floats, added: Floats) -> None:
+    """What each end in turn adds to the sum, over all pairs so far, of w₁ w₂ min(end₁, end₂).
+
+    With the weight +w at an interval's stop and −w at its start, that sum counts the time that each
+    pair of intervals shares: [1, 4] and [2, 6] give 4 − 2 − 1 + 1 = 2. `tree` is a Fenwick tree
+    over the ends' `places`, of the sums of w and of w × end.
+    """
+    total = 0.0
+    for i in range(len(ends)):
+        earlier = earlier_ends = 0.0
+        node = places[i]
+        while node > 0:
+            earlier += tree[node, 0]
+            earlier_ends += tree[node, 1]
+            node -= node & -node
+        shared = earlier_ends + (total - earlier) * ends[i]
+        added[i] = weight[i] * (2 * shared + weight[i] * ends[i])
+        total += weight[i]
+        node = places[i]
+        while node < len(tree):
+            tree[node, 0] += weight[i]
+            tree[node, 1] += weight[i] * ends[i]
+            node += node & -node
+
+
+def p_of_maximum(p: float, shares: Floats) -> float:
+    """The chance that any cut does as well as a p-value of `p`. The cuts lie at these shares.
+
+    This is the smaller of two bounds. That of Lausen and Schumacher (1992) lets the cut move
+    continuously. That of Lausen, Sauerbrei and Schumacher (1994) adds, for each next cut, the
+    chance that it passes while its neighbour does not, and is closer where the cuts are few.
+    """
+    from scipy import special
+
+    if not 0 < p < 1:
+        return p
+    z, steps = -special.ndtri(p / 2), np.diff(special.logit(shares))
+    # Neighbours have the correlation r = exp(−step / 2), and tanh(step / 4) is (1 − r) / (1 + r).
+    stepwise = p + 4 * special.owens_t(z, np.sqrt(np.tanh(steps / 4))).sum()
+    density = np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+    continuous = density * ((z - 1 / z) * steps.sum() + 4 / z) if z > 1 else 1
+    return float(min(stepwise, continuous, 1))
+
+
 def _ratio(top: Floats, bottom: Floats) -> Floats:
     return np.where(bottom > 0, top / bottom, 0)
 
 
-def tie_correction(events: Floats, at_risk: Floats) -> Floats:
+def _tie_correction(events: Floats, at_risk: Floats) -> Floats:
     """Tied events are drawn from the risk set without replacement."""
     return np.where(events > 1, 1 - _ratio(events - 1, at_risk - 1), 1).clip(0)

@@ -16,12 +16,11 @@ from survroc._data.factor import Factor
 from survroc._data.scores import Scores, ScoreSet
 from survroc._data.subjects import Cell
 from survroc._data.surv import EVENT
-from survroc._hazards.best_cut import LEAST_SHARE, log_rank_at_each_cut
 from survroc._hazards.by_score import ByScore
 from survroc._hazards.censoring import Censoring
 from survroc._hazards.cox_fit import ConvergenceError
 from survroc._hazards.dependence import LEVEL, DependenceTest
-from survroc._hazards.group_tests import ChiSquared, GroupComparison
+from survroc._hazards.group_tests import ChiSquared, GroupComparison, log_rank_at_each_cut
 from survroc._inference.analysis import Analysis
 from survroc._inference.corrections import FOLD_VARIANCE, Correction
 from survroc._inference.ledger import Ledger, add_note
@@ -33,6 +32,8 @@ from survroc._weights.study import OnDemand, Study, on_demand
 from survroc._weights.weights import Weights
 
 RISK_GROUPS = Limit(20, "risk groups", "For risk along the whole score, use {@calibration}.")
+# Each side of a cut that a search tries has at least this share of the subjects.
+_LEAST_SHARE = 0.1
 
 _NO_RATIO = Message(
     "no_hazard_ratio",
@@ -276,7 +277,7 @@ def _best_cut(cohort: Cohort, score: Scores) -> tuple[Floats, Floats]:
     rank = score.ranks().rank[0].astype(np.intp)
     weight = np.bincount(rank, cohort.weight)
     share = weight.cumsum() / weight.sum()
-    tried = np.flatnonzero((weight > 0) & (np.abs(share - 0.5) <= 0.5 - LEAST_SHARE + 1e-10))
+    tried = np.flatnonzero((weight > 0) & (np.abs(share - 0.5) <= 0.5 - _LEAST_SHARE + 1e-10))
     best = tried[[log_rank_at_each_cut(cohort, rank)[tried].argmax()]] if len(tried) else tried
     return score.thresholds[1:][best], share[tried]
 

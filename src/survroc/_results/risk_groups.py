@@ -10,7 +10,7 @@ from survroc._base.messages import Message
 from survroc._base.types import Array, Floats, boxed, lazy, read_only
 from survroc._data import columns
 from survroc._data.surv import EVENT
-from survroc._hazards.best_cut import p_of_maximum
+from survroc._hazards.group_tests import p_of_maximum
 from survroc._inference.chi_squared import pooled_test
 from survroc._inference.ledger import Ledger, add_note
 from survroc._inference.pooling import on_scale
@@ -24,17 +24,21 @@ from survroc._inference.risk_groups import (
 )
 from survroc._inference.run import run
 from survroc._io.text import Columns
-from survroc._results import risk_group_plots
-from survroc._results.captions import p_text
+from survroc._results import plots
+from survroc._results.captions import cell_name, p_text
 from survroc._results.definitions import define
 from survroc._results.estimates import Estimates, ledger_columns
-from survroc._results.table import Table, stacked
+from survroc._results.table import Table, rows_where, stacked
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # More steps than this in one curve are finer than a plot can show.
 _MOST_STEPS = 400
+# With more groups, the bands would hide the curves.
+_MOST_BANDS = 5
+# In points: the height of a row of the table, and the room that the axis takes above it.
+_ROW, _AXIS = 11, 36
 _OF_A_CURVE = ("time", "estimate", "se", "lower", "upper", "n_at_risk", "note")
 _NO_TEST = Message(
     "no_group_test", "undefined: no event happens while two groups are followed; use other {@cuts}"
@@ -194,27 +198,78 @@ class RiskGroups(Estimates):
         survival : bool
             Draw 1 − risk, as Kaplan–Meier plots do. Not under competing risks.
         """
-        return risk_group_plots.draw(self, ax, columns.flag(survival, "survival"))
+        competing, count = self._competing, self._splits[0].count
+        if columns.flag(survival, "survival") and competing:
+            text = "With competing events, 1 − risk is not survival. Leave out {@survival}."
+            raise ValueError(Message("survival_with_competing", text))
+        unit, origin = self.definitions.unit, " from the landmark" * ("landmark" in self.labels)
+        x_label = f"Time{origin}" + f" ({unit})" * bool(unit)
+        y_label = (
+            "Survival" if survival else "Cumulative incidence" if competing else "Observed risk"
+        )
+        labels = {name: label.values for name, label in self._ledger.labels.items()}
+        rows = np.flatnonzero(rows_where(labels, self._only))
+        cells = np.split(rows, np.flatnonzero(np.diff(rows // count)) + 1)
+        panels = [plots.axes(each, x_label, y_label) for each in plots.panels(ax, len(cells))]
+        test, highest = self.test._columns(), 0.0
+        for place, (panel, own) in enumerate(zip(panels, cells, strict=True)):
+            cell = {name: test[name] for name in ("subgroup", "landmark") if name in test}
+            plots.title(panel, cell_name(cell, place))
+            p = test["p_value"][place]
+            verdict = "" if np.isnan(p) else f"{p_text(p)} ({test['test'][place]})"
+            title = ": ".join(filter(None, [self.names[0], verdict]))
+            highest = max(highest, self._draw(own.tolist(), panel, survival, title))
+        for panel in panels:
+            panel.set_ylim(0, 1.02 if survival else min(1.02, 1.25 * highest or 1))
+        return panels[0]
+
+    def _draw(self, rows: list[int], ax: "Axes", survival: bool, title: str) -> float:
+        """One panel. Returns the highest risk drawn."""
+        from matplotlib.ticker import MaxNLocator
+
+        groups, colours, end, highest = self._ledger.labels["group"].values, {}, 0.0, 0.0
+        for row in rows:
+            curve = self._curve(row)
+            if not len(curve["time"]):
+                continue
+            x = curve["time"].repeat(2)[1:]
+            y, lower, upper = (curve[n].repeat(2)[:-1] for n in ("estimate", "lower", "upper"))
+            end, highest = max(end, x[-1]), max(highest, y.max())
+            if survival:
+                y, lower, upper = 1 - y, 1 - upper, 1 - lower
+            colours[row] = plots.series(ax, x, y, f"{groups[row]}: {self._ranges[row]}")
+            if len(rows) <= _MOST_BANDS:
+                plots.band(ax, x, lower, upper, colours[row])
+        if not colours:
+            return highest
+        end = end or 1
+        ticks = np.array(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]).tick_values(0, end))
+        ticks = ticks[(ticks >= 0) & (ticks <= end)]
+        ax.set(xticks=ticks, xlim=(-0.04 * end, 1.02 * end))
+        _write(ax, "Number at risk", 0, None)
+        for line, (row, colour) in enumerate(colours.items(), 1):
+            _write(ax, str(groups[row]), line, None, colour)
+            for tick, number in zip(ticks, _at_risk(self._splits, row, ticks), strict=True):
+                _write(ax, f"{number:,}", line, tick, colour)
+        plots.legend(ax, title=title, room=_ROW * (len(colours) + 1.5))
+        return highest
 
     def _curve(self, cell: int) -> dict[str, Array]:
         if not all(each.has_curve(cell) for each in self._splits):
             return {name: self._data[name][:0] for name in _OF_A_CURVE}
         times = self._steps(cell)
         ledger = self._ledger.derive(lambda of: split_behind(of)[0].risks_at(cell, times))
-        curve = ledger_columns(ledger) | {"n_at_risk": self._n_at_risk(cell, times)}
+        curve = ledger_columns(ledger) | {"n_at_risk": _at_risk(self._splits, cell, times)}
         return {name: curve[name][~np.isnan(curve["estimate"])] for name in _OF_A_CURVE}
 
     def _steps(self, cell: int) -> Floats:
         if not self._splits[0].spec.censoring._traits.any_time:
-            return self._ledger.times
+            return np.sort(self._ledger.times)
         cohorts = [study.cohort for each in self._splits if (study := each.cells[cell])]
         events = np.unique(np.concatenate([c.time[c.status == EVENT] for c in cohorts]))
         kept = np.linspace(0, len(events) - 1, min(len(events), _MOST_STEPS)).round().astype(int)
         end = min(np.nextafter(cohort.just_before[-1], np.inf) for cohort in cohorts)
         return np.asarray(np.unique(np.r_[0, events[kept], end]))
-
-    def _n_at_risk(self, cell: int, times: Floats) -> Array:
-        return _at_risk(self._splits, cell, times)
 
     def _after_search(self, p_values: Floats) -> Floats:
         """One p-value for each cell, raised to allow for the search if there was one."""
@@ -269,6 +324,22 @@ class RiskGroups(Estimates):
             name if n == "estimate" else n: c for n, c in ratios.items() if n not in ("time", "se")
         }
         return [self._data, shown, self.test._columns()]
+
+
+def _write(ax: "Axes", text: str, line: int, x: float | None, colour: str | None = None) -> None:
+    """In a line of the numbers at risk: under a tick or, without one, in the margin."""
+    ax.annotate(
+        text,
+        (x or 0, 0),
+        xycoords=("axes fraction" if x is None else "data", "axes fraction"),
+        xytext=(-36 * (x is None), -_AXIS - _ROW * line),
+        textcoords="offset points",
+        ha="left" if x is None else "center",
+        va="top",
+        fontsize="small",
+        color=colour,
+        annotation_clip=False,
+    )
 
 
 def _at_risk(splits: list[RiskGroupAnalysis], cell: int, times: Floats) -> Array:

@@ -9,12 +9,11 @@ from survroc._api.prepare import Options, prepare
 from survroc._base.limits import Limit
 from survroc._base.messages import Message, by_code
 from survroc._data.factor import Factor
-from survroc._inference.analysis import Analysis
 from survroc._inference.ledger import Ledger
 from survroc._inference.run import run
 from survroc._measures.auc import Auc
 from survroc._results.definitions import define
-from survroc._workflows.diagnostics import balance, bandwidths, counts, influence, weighting
+from survroc._workflows.diagnostics import balance, counts, influence, weighting
 from survroc._workflows.diagnostics.censoring_fit import FitCheck, read_groups
 from survroc._workflows.diagnostics.dependence import DependenceCheck
 from survroc._workflows.diagnostics.findings import Fault, Finding, Sign, gather
@@ -116,50 +115,41 @@ def _examine(auc: Ledger, cell: int, named: dict[str, Factor]) -> Evidence:
             found.horizons.append(row)
             found.signs += signs
         return found
-    inquiry = Inquiry(study, estimate, se, note, SIGNIFICANCE / len(analysis.cells), auc.level)
+    inquiry = Inquiry(study, estimate, note, SIGNIFICANCE / len(analysis.cells), auc.level)
     if len(analysis.cells) > 1:  # The other cells have the threads.
         analysis = replace(analysis, cells=[study]).using(n_jobs=1)
-    return _Checks(inquiry, named, analysis).run()
+    count_check, fit_check = counts.CountCheck(inquiry), FitCheck(inquiry, named)
+    dependence, balancing = DependenceCheck(inquiry, analysis.each), balance.BalanceCheck(inquiry)
+    reweighting, unexplained = weighting.WeightingCheck(inquiry), np.full(estimate.shape, np.nan)
 
-
-class _Checks:
-    def __init__(self, inquiry: Inquiry, named: dict[str, Factor], analysis: Analysis) -> None:
-        self._inquiry, self._each = inquiry, analysis.each
-        self._counts, self._fit = counts.CountCheck(inquiry), FitCheck(inquiry, named)
-        self._dependence = DependenceCheck(inquiry, analysis.each)
-        self._weighting = weighting.WeightingCheck(inquiry)
-        self._balance = balance.BalanceCheck(inquiry)
-        self._unexplained = np.full(inquiry.estimate.shape, np.nan)
-
-    def run(self) -> Evidence:
-        found = Evidence.joined(self._each(self._at, len(self._inquiry.study.times)))
-        found.dependence, dependent = self._dependence.judged(self._unexplained, found.weighting)
-        found.other_scores = list(self._balance.adjusted(found.other_scores))
-        found.weighting = weighting.beside_findings(found.weighting, dependent)
-        found.signs = [
-            *dependent,
-            *self._balance.signs(found.other_scores),
-            *self._fit.signs(found.censoring_fit),
-            *found.signs,
-            *influence.signs(found.influence),
-            *bandwidths.signs(found.bandwidths),
-        ]
-        return found
-
-    def _at(self, h: int) -> Evidence:
-        inquiry, study = self._inquiry, self._inquiry.study
+    def at_horizon(h: int) -> Evidence:
         weights = study.weights(h)
-        row, signs = self._counts.at(h, weights)
-        found = Evidence(signs, [row], censoring_fit=list(self._fit.at(h, weights)))
+        row, signs = count_check.at(h, weights)
+        rows = Evidence(signs, [row], censoring_fit=list(fit_check.at(h, weights)))
         for k, score in enumerate(study.scores.at(h).each):
-            auc = WeightedAuc(score, weights.of(k))
-            found.weighting.append(self._weighting.at(k, h, auc))
+            area = WeightedAuc(score, weights.of(k))
+            rows.weighting.append(reweighting.at(k, h, area))
             if inquiry.defined[k, h]:
                 view, smaller = study.view([k], [h]), min(row.n_cases, row.n_controls)
-                found.influence += influence.leave_one_out(view, auc, inquiry.se[k, h], smaller)
-                found.other_scores += self._balance.others(k, h, auc, self._dependence.suspects(h))
-                self._unexplained[k, h] = self._balance.unexplained(k, h, auc.weights)
+                rows.influence += influence.leave_one_out(view, area, se[k, h], smaller)
+                rows.other_scores += balancing.others(k, h, area, dependence.suspects(h))
+                unexplained[k, h] = balancing.unexplained(k, h, area.weights)
             else:
-                auc.estimate = np.nan
-            found.bandwidths += bandwidths.rewindowed(inquiry, auc, inquiry.se[k, h])
-        return found
+                area.estimate = np.nan
+            rows.bandwidths += weighting.rewindowed(inquiry, area, se[k, h])
+        return rows
+
+    for rows in analysis.each(at_horizon, len(study.times)):
+        found.extend(rows)
+    found.dependence, dependent = dependence.judged(unexplained, found.weighting)
+    found.other_scores = list(balancing.adjusted(found.other_scores))
+    found.weighting = weighting.beside_findings(found.weighting, dependent)
+    found.signs = [
+        *dependent,
+        *balancing.signs(found.other_scores),
+        *fit_check.signs(found.censoring_fit),
+        *found.signs,
+        *influence.signs(found.influence),
+        *weighting.bandwidth_signs(found.bandwidths),
+    ]
+    return found

@@ -22,14 +22,13 @@ FIFTHS = 5
 
 @dataclass(frozen=True, eq=False)
 class Inquiry:
-    """One cell. `estimate`, `se` and `note` are those of `auc`, shaped (scores, horizons).
+    """One cell. `estimate` and `note` are those of `auc`, shaped (scores, horizons).
 
     `significance` is this cell's share of `SIGNIFICANCE`, and `level` is that of plain limits.
     """
 
     study: Study
     estimate: Floats
-    se: Floats
     note: Array
     significance: float
     level: float

@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-Panel = Callable[["Axes", Table], None]
-
 _COLUMNS = 3
 _MOST_SERIES, _MOST_WITH_BANDS, _MOST_MARKED, _MOST_IN_FOREST = 6, 3, 12, 15
 _MOST_PAIRS = 4  # Of lines, in one panel.
@@ -25,7 +23,7 @@ _MARKERS = "os^Dv<>p"
 _LEAST_AUC_SPAN = 0.1
 
 
-def draw(figure: "Figure | None", drawn: Sequence[tuple[Panel, Table]]) -> "Figure":
+def draw(figure: "Figure | None", drawn: Sequence[tuple[Callable[..., None], Table]]) -> "Figure":
     """Three panels to a row. The last takes what is left of its row."""
     rows = -(-len(drawn) // _COLUMNS)
     if figure is None:

@@ -15,13 +15,12 @@ from survroc._results.table import Result, Table
 from survroc._weights.cases import Windows
 from survroc._workflows.diagnostics import panels
 from survroc._workflows.diagnostics.balance import OtherScore
-from survroc._workflows.diagnostics.bandwidths import Rewindowed
 from survroc._workflows.diagnostics.censoring_fit import GroupFit
 from survroc._workflows.diagnostics.counts import Counts
 from survroc._workflows.diagnostics.dependence import Dependence
 from survroc._workflows.diagnostics.findings import Finding, Sign
 from survroc._workflows.diagnostics.influence import LeftOut
-from survroc._workflows.diagnostics.weighting import Reweighted
+from survroc._workflows.diagnostics.weighting import Reweighted, Rewindowed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -57,13 +56,9 @@ class Evidence:
     weighting: list[Reweighted] = field(default_factory=list)
     bandwidths: list[Rewindowed] = field(default_factory=list)
 
-    @classmethod
-    def joined(cls, pieces: Sequence["Evidence"]) -> "Evidence":
-        whole = cls()
-        for piece in pieces:
-            for name, rows in vars(piece).items():
-                getattr(whole, name).extend(rows)
-        return whole
+    def extend(self, other: "Evidence") -> None:
+        for name, rows in vars(other).items():
+            getattr(self, name).extend(rows)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
