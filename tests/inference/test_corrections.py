@@ -141,3 +141,17 @@ def test_a_meta_analysis_is_never_surer_than_a_fixed_effect():
         assert logit(pooled.upper) - logit(pooled.lower) > 2 * 1.96 * fixed
         floored += error < fixed * (1 + 1e-12)
     assert 0 < floored < 20
+
+
+def test_rounding_does_not_make_ten_controls_fewer():
+    time = np.arange(1.0, 41)
+    for censored in range(1, 8):
+        y = sr.Surv.right(time, time > censored)
+        result = sr.auc(y, np.sin(time) - time / 20, 30.5, **PLAIN)
+        assert result._ledger.corrections() == []
+
+
+def test_a_pooled_note_counts_the_data_sets_that_have_its_like():
+    s = draw(60)
+    pooled = sr.pool_imputations([sr.auc(s.surv, x, 6) for x in (s.a, s.b, s.age)])
+    assert pooled.note.item().endswith("(in 3 of 3 imputations)")

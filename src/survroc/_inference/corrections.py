@@ -92,7 +92,7 @@ def degrees_of_freedom(study: Study, size: Floats, compares_scores: bool) -> Flo
     Without it, an AUC covers 80% with about 5 cases, and 88% with 6 clusters.
     """
     cohort = study.cohort
-    noisy = uses_student(study, compares_scores) | (compares_scores & (size < _TINY_GROUP))
+    noisy = uses_student(study, compares_scores) | (compares_scores & (size.round(6) < _TINY_GROUP))
     folds = cohort.folds.count if compares_scores and cohort.folds else 1
     freedom = np.where(noisy, np.maximum(size - folds, 1), np.inf)
     if isinstance(study.cases, Windows):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from survroc._base.messages import Message
+from survroc._base.messages import Message, by_code
 from survroc._base.types import Array, Floats, boxed
 from survroc._inference.corrections import Correction, lost_to_splits
 from survroc._inference.freedom import Student
@@ -129,13 +129,14 @@ def _pooled(
 
 
 def _telling_note(members: list[Ledger], kind: str) -> Array:
-    """The note that all members share, or else the gravest, with the number that have it."""
+    """The note that all members share, or else the gravest, with the number that have its like."""
     notes = np.array([each.note for each in members])
     undefined, note = np.isnan([each.estimate for each in members]), notes[0].copy()
     for row, h in np.argwhere((notes != note).any(axis=0)):
         own = notes[:, row, h].tolist()
         *_, gravest = max(zip(undefined[:, row, h], map(len, own), own, strict=True))
-        fields = {"note": gravest, "count": own.count(gravest), "all": len(own), "kind": kind}
+        count = sum(by_code(each).keys() >= by_code(gravest).keys() for each in own)
+        fields = {"note": gravest, "count": count, "all": len(own), "kind": kind}
         note[row, h] = Message("in_one_member", "{note} (in {count} of {all} {kind}s)", **fields)
     return np.asarray(note)
 
