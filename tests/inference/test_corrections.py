@@ -153,5 +153,5 @@ def test_rounding_does_not_make_ten_controls_fewer():
 
 def test_a_pooled_note_counts_the_data_sets_that_have_its_like():
     s = draw(60)
-    pooled = sr.pool_imputations([sr.auc(s.surv, x, 6) for x in (s.a, s.b, s.age)])
+    pooled = sr.pool_imputations([sr.auc(s.surv, x, 9) for x in (s.a, s.b, s.age)])
     assert pooled.note.item().endswith("(in 3 of 3 imputations)")
