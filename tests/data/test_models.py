@@ -229,9 +229,11 @@ def test_lifelines_baseline_allows_for_entry(strata):
         sr.predict(fitted.model, frame)
 
 
-def test_a_stratified_frame_is_not_matched_by_position():
-    frame = FRAME.assign(site=np.arange(N) % 3)
-    cox = library("lifelines").CoxPHFitter(strata="site").fit(frame, "time", "event")
+@pytest.mark.parametrize("crossing", [True, False])
+def test_a_stratified_frame_is_not_matched_by_position(crossing):
+    frame = FRAME.assign(site=np.arange(N) % 3 if crossing else 1 * (X["a"] > 0))
+    cox = library("lifelines").CoxPHFitter(strata="site", penalizer=0 if crossing else 100)
+    cox.fit(frame, "time", "event")
     survival = cox.predict_survival_function(frame)
     plain = sr.Surv.right(SURV.time, SURV.event)
     with pytest.raises(ValueError, match="sorts them by stratum"):
@@ -240,7 +242,8 @@ def test_a_stratified_frame_is_not_matched_by_position():
     assert sr.auc(plain, sr.Curves(survival=survival[frame.index]), 0.8).estimate == expected
     # Without strata, a frame's columns are in the order of the rows, whatever their labels.
     cox = library("lifelines").CoxPHFitter().fit(FRAME, "time", "event")
-    assert sr.auc(plain[::-1], sr.Curves(survival=cox.predict_survival_function(X[::-1])), 0.8)
+    found = sr.auc(plain[::-1], sr.Curves(survival=cox.predict_survival_function(X[::-1])), 0.8)
+    assert_close(found.estimate, sr.auc(plain, sr.predict(cox, X), 0.8).estimate)
 
 
 @pytest.mark.filterwarnings("ignore:Approximating using")

@@ -22,9 +22,8 @@ def curves_in(scores: Any) -> tuple[Any, list[Curves | None]]:
 
 def curves_end(curves: list[Curves | None], surv: Surv, options: Options) -> float:
     """The latest horizon that all the curves reach, from every landmark that they reach."""
-    end = min(
-        (float(each._for(surv, "curves").times[-1]) for each in curves if each), default=np.inf
-    )
+    ends = [float(each._for(surv, "curves").times[-1]) for each in curves if each]
+    end = min(ends, default=np.inf)
     landmarks = options.get("landmarks")
     if not isinstance(landmarks, Landmarks) or landmarks.id is not None:
         return end

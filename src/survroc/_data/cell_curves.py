@@ -74,8 +74,7 @@ class CellCurves:
     @property
     def predictor(self) -> Floats:
         """Of curves that never cross."""
-        assert self._curves._predictor is not None
-        return self._curves._predictor.take(self._order)
+        return np.asarray(np.asarray(self._curves._predictor).take(self._order))
 
 
 class _OwnTimes(Curves):

@@ -65,7 +65,10 @@ class Curves(ReadOnlyArrays):
     cause: Any = None
     # The outcome that the model was fitted on had these competing causes.
     _other_causes: tuple[Any, ...] = ()
+    # Whether nobody chose `interpolate` for a coarse grid, and whether lifelines may have sorted
+    # the subjects by stratum. A measure then checks that it does not matter.
     _steps_assumed = _order_in_doubt = False
+    # A time within this ratio of a grid point is that point: 0.1 * 3 is above 0.3.
     _slack = 1 + 2 * float(np.finfo(np.float64).eps)
     _formula: Formula | None = None
     # One score for each subject, if it ranks the curves at all times, as Cox's predictor does.
@@ -88,15 +91,19 @@ class Curves(ReadOnlyArrays):
         self.interpolate = columns.one_of(interpolate or "step", "interpolate", ("step", "linear"))
         self.unit, self.cause = unit, cause
         grid, matrix, self.index = _unpack(times, values, name)
-        self.times = _rising_grid(grid, name)
+        self.times = columns.non_negative(grid, "times").copy()
+        if (np.diff(self.times) <= 0).any():
+            raise ValueError(
+                f"The times of `{name}` must rise, and not repeat. Sort them with their columns."
+            )
         if grid.dtype == np.float32:
             self._slack = 1 + 2 * float(np.finfo(np.float32).eps)
         self._subjects: Array = _checked_risk(matrix, name, len(grid))
-        self._steps_assumed = not (interpolate or _are_step_functions(values) or _is_fine(grid))
-        # A stratified lifelines model sorts its columns by stratum. Only then do its curves cross.
+        are_steps = _are_step_functions(values) or _is_fine(self.times)
+        self._steps_assumed = not (interpolate or are_steps)
         if self.index is not None and self.index is getattr(values, "columns", None):
             in_order = values.columns.is_monotonic_increasing
-            self._order_in_doubt = not in_order and _cross(self._subjects)
+            self._order_in_doubt = not in_order and _may_be_stratified(self._subjects)
         self.__post_init__()
 
     @classmethod
@@ -197,7 +204,6 @@ class Curves(ReadOnlyArrays):
     def risk_at(self, times: Any) -> Floats:
         """Risks shaped (subjects, len(times)), which are NaN past the grid."""
         at = columns.non_negative([times] if columns.is_single(times) else times, "times")
-        # A time within rounding of a grid point is that point: 0.1 * 3 is above 0.3.
         step = self.times.searchsorted(at * self._slack, "right") - 1
         following = np.minimum(step + 1, len(self.times) - 1)
         start = np.where(step < 0, 0, self.times[step])
@@ -293,8 +299,11 @@ def _is_fine(grid: Array) -> bool:
     return len(grid) >= 50 and bool(np.diff(grid).max() > 3 * np.median(np.diff(grid)))
 
 
-def _cross(risk: Floats) -> bool:
-    return bool((np.diff(risk[risk.sum(axis=1).argsort()], axis=0) < -ROUNDING).any())
+def _may_be_stratified(risk: Floats) -> bool:
+    """Curves that share one baseline never cross, and they all step at the same times."""
+    crossing = np.diff(risk[risk.sum(axis=1).argsort()], axis=0) < -ROUNDING
+    rises, inside = np.diff(risk) > 0, np.abs(risk[:, 1:] - 0.5) < 0.5 - ROUNDING
+    return bool(crossing.any() or (rises.any(axis=0) & inside & ~rises).any())
 
 
 def _are_step_functions(values: Any) -> bool:
@@ -314,18 +323,15 @@ def _unpack(times: Any, values: Any, name: str) -> tuple[Array, Array, Any]:
         return *on_one_grid(list(values), name), None
     matrix = columns.as_array(values, name, matrix=True)
     is_frame = hasattr(values, "iloc") and matrix.ndim == 2
-    if times is None:
-        if not is_frame:
-            raise TypeError(f"Give `times`: the time of each column of `{name}`.")
-        return (
-            columns.as_array(values.index, f"{name}.index"),
-            matrix.T,
-            subject_labels(values.columns),
-        )
+    if times is None and not is_frame:
+        raise TypeError(f"Give `times`: the time of each column of `{name}`.")
+    own_times = times is None
+    times = values.index if own_times else times
     grid = columns.as_array([times] if columns.is_single(times) else times, "times")
     if not is_frame:
         return grid, matrix, _row_labels(values)
-    if _same_times(values.index, grid) and not _same_times(values.columns, grid):
+    rows_are_times = _same_times(values.index, grid) and not _same_times(values.columns, grid)
+    if rows_are_times or own_times:
         return grid, matrix.T, subject_labels(values.columns)
     labelled = subject_labels(values.columns) is not None and values.columns.dtype.kind in "iuf"
     if labelled and not _same_times(values.columns, grid):
@@ -369,15 +375,6 @@ def on_one_grid(
     return grid, matrix
 
 
-def _rising_grid(grid: Array, name: str) -> Floats:
-    times = columns.non_negative(grid, "times").copy()
-    if (np.diff(times) <= 0).any():
-        raise ValueError(
-            f"The times of `{name}` must rise, with none repeated. Sort them with their columns."
-        )
-    return times
-
-
 def _checked_risk(matrix: Array, name: str, width: int) -> Floats:
     if matrix.ndim == 1 and width == 1:
         matrix = matrix[:, None]
@@ -393,15 +390,12 @@ def _checked_risk(matrix: Array, name: str, width: int) -> Floats:
         np.subtract(1, risk, out=risk)
     if not -ROUNDING <= risk.min() <= risk.max() <= 1 + ROUNDING:
         columns.numbers(risk, name, matrix=True)  # Refuses missing and infinite values.
-        raise ValueError(
-            Message(
-                "curves_out_of_range",
-                "{name:argument} has {outside}. Pass probabilities in [0, 1]. "
-                "For a cumulative hazard H, pass `survival=np.exp(-H)`.",
-                name=name,
-                outside=columns.at_fault(abs(risk - 0.5) > 0.5 + ROUNDING, "out-of-range"),
-            )
+        text = (
+            "{name:argument} has {outside}. Pass probabilities in [0, 1]. "
+            "For a cumulative hazard H, pass `survival=np.exp(-H)`."
         )
+        outside = columns.at_fault(abs(risk - 0.5) > 0.5 + ROUNDING, "out-of-range")
+        raise ValueError(Message("curves_out_of_range", text, name=name, outside=outside))
     _refuse_falling_risk(risk, name)
     return np.clip(risk, 0, 1, out=risk)
 
@@ -412,25 +406,16 @@ def _refuse_falling_risk(risk: Floats, name: str) -> None:
     wrong = suspects[(highest - risk[suspects] > ROUNDING).any(axis=1)]
     if not len(wrong):
         return
-    if (risk[wrong] <= risk[wrong, :1] + ROUNDING).all():
-        fix = (
-            "If these are survival probabilities, pass them as `survival=`."
-            if name == "risk"
-            else "Pass risks as `risk=`, and a cumulative hazard H as `survival=np.exp(-H)`."
-        )
-    else:
+    if (risk[wrong] > risk[wrong, :1] + ROUNDING).any():
         fix = (
             "Each subject's curve must run one way. A frame without `times` is read as "
             "times × subjects, and a matrix as subjects × times."
         )
-    raise ValueError(
-        Message(
-            "curves_reversed",
-            "{name:argument} {moves} over time for {count:,} subject{count:s} ({rows:rows}). {fix}",
-            name=name,
-            moves="falls" if name == "risk" else "rises",
-            count=len(wrong),
-            rows=wrong[: SHOWN + 1].tolist(),
-            fix=fix,
-        )
-    )
+    elif name == "risk":
+        fix = "If these are survival probabilities, pass them as `survival=`."
+    else:
+        fix = "Pass risks as `risk=`, and a cumulative hazard H as `survival=np.exp(-H)`."
+    text = "{name:argument} {moves} over time for {count:,} subject{count:s} ({rows:rows}). {fix}"
+    found = {"count": len(wrong), "rows": wrong[: SHOWN + 1].tolist()}
+    moves = "falls" if name == "risk" else "rises"
+    raise ValueError(Message("curves_reversed", text, name=name, moves=moves, fix=fix, **found))

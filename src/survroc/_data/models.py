@@ -8,13 +8,7 @@ import numpy as np
 
 from survroc._base.types import Floats
 from survroc._data import columns
-from survroc._data.adapters import (
-    XGBOOST_AFT,
-    Adapter,
-    adapter_for,
-    library_of,
-    xgboost_objective,
-)
+from survroc._data.adapters import XGBOOST_AFT, Adapter, adapter_for, library_of, xgboost_objective
 from survroc._data.curves import (
     CURVE_VALUES,
     Curves,
@@ -31,6 +25,9 @@ from survroc._data.time_column import TimeColumn, pandas_index
 _ROWS_PER_BLOCK = 2_000
 # scikit-survival's models whose `predict` is a log hazard ratio whenever they have curves.
 _PROPORTIONAL = ("CoxPHSurvivalAnalysis", "CoxnetSurvivalAnalysis", "BoostingSurvivalAnalysis")
+# The ensembles that only average their members, and the attributes that hold an ensemble's members.
+_MEANS = ("MeanEstimator", "MeanRankEstimator")
+_MEMBERS = ("fitted_models_", "estimators_", "base_estimators", "estimator_")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,11 +63,11 @@ class Function(Adapter):
     def predict(self, X: Any) -> Curves | Floats:
         answer = self.model(*self._training, X, **self._extra)
         # lifelines and pycox give a frame of times × subjects.
-        if hasattr(answer, "iloc") and len(answer) != count_rows(X) in answer.shape[1:]:
+        if hasattr(answer, "iloc") and answer.shape[1:] == (count_rows(X),) != answer.shape[:1]:
             answer = Curves(survival=answer)
         TimeColumn(pandas_index(X)).check_order(answer, "predictions")
         if (curves := as_curves(answer)) is None:
-            return columns.numbers(answer, "predictions", matrix=True, infinite=True).copy()
+            return _as_scores(answer).copy()
         in_doubt = curves._order_in_doubt and not curves.index.equals(pandas_index(X))
         return curves._with(_order_in_doubt=in_doubt)
 
@@ -117,11 +114,13 @@ def predict(model: Any, X: Any, *, times: Any = None) -> Curves | Floats:
     spared = isinstance(model, FittedModel) and not model._wants_curves and adapter.proportional
     curves = None if spared else _curves(adapter, features, grid)
     if curves is None:
-        scores = columns.numbers(
-            adapter.predict(features), "predictions", matrix=True, infinite=True
-        )
-        return scores[:, 0] if scores.shape[1:] == (1,) else scores
+        return _as_scores(adapter.predict(features))
     return curves._of_model(model._surv if isinstance(model, FittedModel) else None, X)
+
+
+def _as_scores(values: Any) -> Floats:
+    scores = columns.numbers(values, "predictions", matrix=True, infinite=True)
+    return scores[:, 0] if scores.shape[1:] == (1,) else scores
 
 
 def _curves(adapter: Adapter, X: Any, times: Floats | None) -> Curves | None:
@@ -144,10 +143,8 @@ class _Estimator(Adapter):
 
     def __init__(self, model: Any) -> None:
         self.model, kind = model, type(model)
-        if (
-            not (hasattr(model, "predict") or self._has_functions)
-            or library_of(kind) == "lifelines"
-        ):
+        predicts = hasattr(model, "predict") or self._has_functions
+        if not predicts or library_of(kind) == "lifelines":
             raise TypeError(
                 f"`model` is a {kind.__name__}, which predicts nothing from features. "
                 "Pass a fitted regression model, such as `CoxPH().fit(surv, X)`."
@@ -161,9 +158,8 @@ class _Estimator(Adapter):
         self.fills_a_matrix = self._has_functions and not self.proportional
 
     def predict(self, X: Any) -> Any:
-        return (
-            np.negative(self.model.predict(X)) if gives_time(self.model) else self.model.predict(X)
-        )
+        scores = self.model.predict(X)
+        return np.negative(scores) if gives_time(self.model) else scores
 
     def curves(self, X: Any) -> Curves | None:
         if not self._has_functions:
@@ -211,7 +207,12 @@ def _steps(model: Any) -> Iterator[Any]:
         yield from (step for _, step in model.steps[:-1] if hasattr(step, "transform"))
         yield from _steps(model.steps[-1][1])
     elif hasattr(model, "best_estimator_"):
-        _refuse_blind_search(model)
+        if np.isnan(getattr(model, "best_score_", 0)):
+            raise ValueError(
+                f"Every candidate of the {type(model).__name__} scored NaN, so it chose by the "
+                'order of its grid. Set `error_score="raise"` to see why. Often a horizon of its '
+                "scorer is undefined in an inner fold: use an earlier one, or fewer folds."
+            )
         yield from _steps(model.best_estimator_)
     elif is_search(model):
         raise ValueError(
@@ -229,15 +230,6 @@ def final_model(model: Any) -> Any:
     return list(_steps(model))[-1]
 
 
-def _refuse_blind_search(search: Any) -> None:
-    if np.isnan(getattr(search, "best_score_", 0)):
-        raise ValueError(
-            f"Every candidate of the {type(search).__name__} scored NaN, so it chose by the order "
-            'of its grid. Set `error_score="raise"` to see why. Often a horizon of its scorer '
-            "is undefined in an inner fold: use an earlier one, or fewer folds."
-        )
-
-
 def gives_time(model: Any) -> bool | None:
     """Whether `predict` gives survival times, or risk scores. None if the model does not say."""
     model = final_model(model)
@@ -251,15 +243,11 @@ def gives_time(model: Any) -> bool | None:
     if declared is not None and combiner is None:
         return not declared
     members: Any = next((getattr(model, name) for name in _MEMBERS if hasattr(model, name)), [])
-    found = set(map(gives_time, members if isinstance(members, _MANY) else [members]))
+    members = members if isinstance(members, list | tuple | np.ndarray) else [members]
+    found = set(map(gives_time, members))
     if found >= {True, False}:
         raise ValueError(
             f"This {type(model).__name__} averages predicted survival times with risk scores, "
             "which run in opposite directions. Give it members of one kind."
         )
     return next(iter(found - {None}), False if library_of(type(model)) == "sksurv" else None)
-
-
-_MEANS = ("MeanEstimator", "MeanRankEstimator")
-_MEMBERS = ("fitted_models_", "estimators_", "base_estimators", "estimator_")
-_MANY = (list, tuple, np.ndarray)

@@ -205,7 +205,7 @@ def _judged(
         stated = wording.out_of_fold(mean.definitions, judge.plan, ranks, fitting)
         mean = replace(mean, title=f"Out-of-fold {title}", definitions=stated)
         if name == "auc":
-            shared = {"_area": mean, "_judge": judge, "_predicted": predicted}
+            shared: dict[str, Any] = {"_area": mean, "_judge": judge, "_predicted": predicted}
         table = {each.name: getattr(mean, each.name) for each in fields(Estimates)} | shared
         result = CrossValidation(**table, out_of_fold=mean, apparent=apparent, _measure=name)
         spread = result.per_repeat.std(axis=0, ddof=1) if len(repeats) > 1 else seen * np.nan
@@ -250,10 +250,7 @@ def _check_bootstrap(bootstrap: Any, correction: Any, estimates: int) -> None:
     if bootstrap is None:
         return
     if not isinstance(bootstrap, Bootstrap):
-        raise TypeError(
-            f"`bootstrap` must be None or a Bootstrap, such as `Bootstrap(200)`, "
-            f"got {bootstrap!r:.80}."
-        )
+        raise TypeError(f"`bootstrap` must be `Bootstrap(200)` or the like, got {bootstrap!r:.80}.")
     limits.REPLICATE_CELLS.check(estimates * bootstrap.replicates)
 
 

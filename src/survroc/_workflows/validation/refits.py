@@ -78,11 +78,7 @@ class Refitter:
         if not streams:  # That is multiprocessing, whose plain pickle also refuses lambdas.
             tasks = (joblib.wrap_non_picklable_objects(task, False) for task in tasks)
         parallel = joblib.Parallel(self.n_jobs, return_as="generator" if streams else "list")
-
-        def refits() -> Iterator[Predicted]:  # Lazy, so that the bar's clock starts first.
-            yield from parallel(joblib.delayed(task)() for task in tasks)
-
-        return with_progress(refits(), count, label)
+        return with_progress(parallel(joblib.delayed(task)() for task in tasks), count, label)
 
     def _refit(self, split: Split) -> Predicted:
         found = Predicted({}, {}, [], {})
@@ -108,9 +104,8 @@ class Refitter:
             weights = self.weights[train] if weight_argument(model) else None
         X, new = (take(self.X, split.features_of(rows)) for rows in (train, split.test))
         fitted = fit(model, X, self.surv[train], weights=weights, curves=as_risks)
-        answer = predict(
-            fitted, new, times=np.unique(self.horizons) if self.grid is None else self.grid
-        )
+        kept = self.horizons if self.grid is None else self.grid
+        answer = predict(fitted, new, times=kept)
         tested = self.surv[split.test]
         found.scores[name] = ranking(answer, tested, self.horizons)
         if not isinstance(answer, Curves):
