@@ -1,11 +1,10 @@
 """The subjects of one cell in time order, which is the order of every array past this point."""
 
-from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from survroc._base.types import Array, Flags, Floats, lazy
+from survroc._base.types import Array, Floats, lazy, shallow_copy
 from survroc._data.factor import Factor, crossed
 from survroc._data.ordering import sort_rows
 from survroc._data.subjects import OWN_CENSORING_FROM, Cell, Subjects
@@ -39,6 +38,8 @@ class Cohort:
         The strata within which censoring is estimated.
     parts : Factor, optional
         Subjects are compared only within a part, which is a fold, a `within` stratum or both.
+    continues, continued : ndarray
+        As in `Subjects`, and all False without start–stop rows.
     """
 
     def __init__(
@@ -77,6 +78,11 @@ class Cohort:
         late = self.surv.entry is not None and subjects.landmarks is None
         entry = self.take(np.asarray(self.surv.entry)) if late else None
         self.entry = entry if entry is not None and entry.any() else None
+        self.continues, self.continued = (
+            np.zeros(self.size, bool) if flags is None else self.take(flags)
+            for flags in (subjects.continues, subjects.continued)
+        )
+        self.is_start_stop = self.entry is not None and bool(self.continues.any())
 
     @classmethod
     def of(cls, surv: Any, weights: Any = None, cluster: Any = None) -> "Cohort":
@@ -84,9 +90,7 @@ class Cohort:
 
     def unstratified(self) -> "Cohort":
         """The same subjects, for one censoring curve that all of them share."""
-        whole = copy(self)
-        whole.strata = None
-        return whole
+        return shallow_copy(self, strata=None)
 
     def take(self, column: Array) -> Array:
         """These subjects' rows of one of the caller's columns."""
@@ -156,23 +160,6 @@ class Cohort:
         order, time = (each[0] for each in sort_rows(time[None], place))
         return Timeline(row[order], sign[order], time, np.flatnonzero(order < self.size))
 
-    @lazy
-    def continues(self) -> Flags:
-        """Whether each row is a later start–stop row of its subject."""
-        return self._flags(self.subjects.continues)
-
-    @lazy
-    def continued(self) -> Flags:
-        """Whether each row is known to have a later one, so that its end is no censoring."""
-        return self._flags(self.subjects.continued)
-
-    @property
-    def is_start_stop(self) -> bool:
-        return self.entry is not None and bool(self.continues.any())
-
-    def _flags(self, column: Flags | None) -> Flags:
-        return np.zeros(self.size, bool) if column is None else self.take(column)
-
     @property
     def _unit_weight(self) -> Array:
         return np.bincount(self.cluster.codes, self.weight) if self.cluster else self.weight
@@ -185,7 +172,9 @@ class Cohort:
             within = crossed(within, cohort if cohort.count > 1 else None)
         if within is None:
             return None
-        counted = (self.weight > 0) & ~self._flags(self.subjects.continues)
+        counted = self.weight > 0
+        if self.subjects.continues is not None:  # A subject counts once, by its first row.
+            counted &= ~self.take(self.subjects.continues)
         large = np.bincount(within.codes, counted) >= OWN_CENSORING_FROM
         return Factor.of_codes((large * large.cumsum()).take(within.codes), within.count + 1)
 

@@ -112,11 +112,8 @@ class Windows(Cases):
     _default_controls = Incident._default_controls
 
     def __init__(self, incident: Incident, event_times: Floats) -> None:
-        self.kernel, self.given, self._event_times = (
-            incident.kernel,
-            incident.bandwidth,
-            event_times,
-        )
+        self.kernel, self.given = incident.kernel, incident.bandwidth
+        self._event_times = event_times
 
     def bandwidth(self, horizon: float) -> float:
         if self.given or not len(self._event_times):
