@@ -448,3 +448,38 @@ def test_a_sparse_matrix_stays_sparse(tmp_path, monkeypatch):
     monkeypatch.setattr(sr, "scan", watched)
     assert scanned("- --lower-is-worse B", file.read_bytes()) == {"A": AUC, "B": 1 - OTHER_AUC}
     assert sparse.issparse(blocks[0])
+
+
+@pytest.mark.parametrize("title", [[], [["Cohort"], []]])
+def test_sheets_join_by_their_first_column_wherever_the_header_is(title, tmp_path):
+    """A row that is left out must not shift the others against their ids."""
+    outcomes = pl.concat([COHORT, COHORT[:1].with_columns(id=pl.lit("X"), time=None)])
+    markers = COHORT["id", "score"].reverse()
+    book = workbook(
+        outcomes=[*title, outcomes.columns, *outcomes.rows()],
+        markers=[["id", "gene"], *markers.rows()],
+    )
+    (path := tmp_path / "book.xlsx").write_bytes(book)
+    assert scanned(f"'{path}' --matrix-sheet markers --drop-missing", "") == {"gene": AUC}
+    assert "path" in refusal(f"scan - --matrix-sheet markers {SCAN}", book)
+
+
+@pytest.mark.parametrize("form", ["({})", "{}-"])
+def test_an_accountants_negatives_do_not_make_a_marker_a_label(form):
+    cells = [f"{x / 10}" if x > 60 else form.format(x / 10) for x in SCORE]
+    content = COHORT.with_columns(gene=pl.Series(cells)).write_csv()
+    assert advice(refusal(f"scan - {SCAN}", content), "--exclude") == "--exclude gene"
+
+
+def test_an_id_that_where_leaves_out_needs_no_partner(with_second):
+    others = COHORT.with_columns(id="B" + pl.col("id"), site=pl.lit("b"))
+    outcomes = pl.concat([COHORT.with_columns(site=pl.lit("a")), others]).drop("score")
+    line = with_second(COHORT["id", "score"])
+    assert auc(outcomes, "--where site=a", line) == AUC
+    assert "only one file" not in succeed(f"{line} --where site=a", outcomes.write_csv()).stderr
+    assert "16 ids" in succeed(line, outcomes.write_csv()).stderr
+
+
+@pytest.mark.parametrize("last", ["S01", " S01", "S01\u00a0"])
+def test_one_id_that_repeats_but_for_spaces_is_found(last):
+    assert "15 subjects on 16 rows" in refused(COHORT.with_columns(id=pl.Series([*IDS[:15], last])))

@@ -11,7 +11,7 @@ from survroc._base.messages import quoted
 from survroc._base.types import Array
 from survroc._cli.settings import Settings
 from survroc._io import barcodes, header, numerals
-from survroc._io.cells import Values
+from survroc._io.cells import Values, as_labels
 from survroc._io.grid import Grid
 from survroc._io.named_columns import NamedColumns
 
@@ -102,7 +102,17 @@ def refuse_repeated_subjects(
         "--measured and --landmark. For two eyes or the like, give --cluster {0}. If each row "
         "really is another subject, give --rows-are-subjects."
     )
-    for name, ids in _id_columns(grid, columns, only_sure=not suspect).items():
+    for cells in _id_columns(grid, columns, only_sure=not suspect):
+        name = cells.name
+        # Ids that all differ, as is usual, need no search for marks of missing values.
+        ids = barcodes.owners(as_labels(cells.cast(pl.String)))
+        if header.is_like_an_id(name) and ids.hash().n_unique() == len(ids):
+            suspect = False
+            continue
+        values = Values.of(cells, name)
+        if not header.is_like_an_id(name) and numerals.is_quantity(values):
+            continue
+        ids = barcodes.owners(values.labels())
         whose = pl.select(id=ids, part=part).hash_rows()
         known = pl.select(subject=whose, outcome=outcome).filter(ids.is_not_null())
         if (subjects := known["subject"].n_unique()) == len(known):
@@ -123,34 +133,29 @@ def refuse_repeated_subjects(
         )
 
 
-def _id_columns(grid: Grid, columns: NamedColumns, *, only_sure: bool) -> dict[str, pl.Series]:
-    """The unused columns that are named like ids, and the first if it is text."""
+def _id_columns(grid: Grid, columns: NamedColumns, *, only_sure: bool) -> list[pl.Series]:
+    """The unused columns that are named like ids, and the first."""
     names = grid.header
     sure = [at for at, name in enumerate(names) if header.is_a_subjects_id(name)]
     named = [at for at, name in enumerate(names) if header.is_like_an_id(name)]
     # CDISC's SUBJID may start again at each site, and USUBJID is the one that may not.
     chosen = [at for at in sure if header.key(names[at]) == "usubjid"]
     chosen = chosen or (sure if only_sure else list(dict.fromkeys([*sure, *named, 0])))
-    return {
-        names[at]: barcodes.owners(values.labels())
-        for at, values in _unused(grid, columns, chosen[:_IDS_EXAMINED], columns.places.numbers)
-        if at in named or not numerals.is_quantity(values)
-    }
+    return _unused(grid, columns, chosen[:_IDS_EXAMINED], columns.places.numbers)
 
 
 def _choice(grid: Grid, columns: NamedColumns, places: Array, subject: pl.Series) -> str:
     """Advice that names the column, such as the end point, that tells a subject's rows apart."""
     found, most = [], min(_COLUMNS_EXAMINED, _CELLS_EXAMINED // int(places.max()))
-    for at, values in _unused(grid, columns, range(len(grid.header))[:most], places):
-        labels = values.labels()
+    for cells in _unused(grid, columns, range(len(grid.header))[:most], places):
+        labels = Values.of(cells, cells.name).labels()
         pairs = pl.DataFrame({"subject": subject, "label": labels, "place": places}).unique()
         few = 1 < labels.n_unique() <= _MOST_KINDS and not labels.has_nulls()
         if few and not pairs.drop("place").is_duplicated().any():
-            found.append((labels.n_unique(), at, labels[0]))
+            found.append((labels.n_unique(), cells.name, labels[0]))
     if not found:
         return ""
-    _, at, value = min(found)
-    name = grid.header[at]
+    _, name, value = min(found, key=lambda each: each[0])
     return (
         f"Column {quoted(name)} tells a subject's rows apart: choose one with --where "
         f"{shlex.quote(f'{name}={value}')}, or analyse each with --by {shlex.quote(name)}. "
@@ -159,7 +164,7 @@ def _choice(grid: Grid, columns: NamedColumns, places: Array, subject: pl.Series
 
 def _unused(
     grid: Grid, columns: NamedColumns, positions: Sequence[int], places: Array
-) -> list[tuple[int, Values]]:
+) -> list[pl.Series]:
     """Those of these columns that no option uses, on the rows at these places in the file."""
     used = {columns.headers[name] for name in columns.values}
     if not (positions := [at for at in positions if grid.header[at] not in used]):
@@ -167,7 +172,7 @@ def _unused(
     cells = grid.read(positions)
     rows = cells.places.numbers.searchsorted(places)
     return [
-        (at, Values.of(column.gather(rows), grid.header[at]))
+        column.gather(rows).alias(grid.header[at])
         for at, column in zip(positions, cells.columns, strict=True)
         if not (column.dtype.is_nested() or column.dtype == pl.Binary)
     ]

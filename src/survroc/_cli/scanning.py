@@ -12,6 +12,7 @@ from survroc._cli.dataset import Dataset, read_dataset
 from survroc._cli.settings import Settings
 from survroc._cli.table import open_file, read_options
 from survroc._io import barcodes, header
+from survroc._io.cells import as_labels
 from survroc._io.markers import InMemory, Markers
 from survroc._io.matrix import JoinedMatrix, join_matrix, markers_beside
 from survroc._io.matrix_grid import MatrixGrid
@@ -43,11 +44,10 @@ def read_markers(
     id_column = id_column or settings.id
     if apart:
         grids = open_grids(settings.files[-1], [id_column or ""], options)
-    # GEO and GCT files describe their samples above the markers, and name them first.
-    all_ids = grid.column(header.required_position(grid, settings.id) if settings.id else 0).cast(
-        str
-    )
-    rows = everyone.columns.places.numbers - 1
+    # Without --id, the first column names the subjects, as in GEO and GCT files.
+    id_cells = grid.read([header.required_position(grid, settings.id) if settings.id else 0])
+    all_ids = as_labels(id_cells.columns[0].cast(str))
+    rows = id_cells.places.numbers.searchsorted(everyone.columns.places.numbers)
     ids = everyone.columns.words(settings.id) if settings.id else all_ids.gather(rows)
     joined = join_matrix(
         grids, id_column, ids, options, excluded=excluded, sample_types=sample_types

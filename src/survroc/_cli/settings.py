@@ -158,6 +158,9 @@ class Settings(FollowUp, Design, CasesAndControls, CensoringModel, Inference, Re
             "Give one file, or two that share an --id.": len(self.files)
             > 1 + (self.id is not None),
             "Only one of the files can be standard input.": self.files.count("-") > 1,
+            "Standard input is read once. For two sheets, give the workbook's path.": (
+                self.second_sheet is not None and list(self.files) == ["-"]
+            ),
             "Name the column that says how follow-up ended with --event. If only those who had "
             "the event have a --time, name the others' time with --censored-time.": (
                 self.time and not self.event and (self.censored_time is None or self.codes)

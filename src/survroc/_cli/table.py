@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 
 from survroc._base.messages import listing, quoted
+from survroc._base.types import Flags
 from survroc._cli.predictions import ScoreColumns, items_of
 from survroc._cli.repeats import one_sample_each
 from survroc._cli.settings import Settings
 from survroc._io import barcodes, header
-from survroc._io.cells import MISSING_WORDS
+from survroc._io.cells import MISSING_WORDS, Values
 from survroc._io.grid import FILE_ROWS, Grid, ReadOptions
 from survroc._io.named_columns import NamedColumns, read_columns
 from survroc._io.source import open_grids, with_names
@@ -49,7 +50,8 @@ def read_table(
     # Words that would be read as missing are labels in a column of groups, or where they are named.
     labels = {*settings.groupings, *groupings} - {*covariates, *predictions.columns}
     kept = {name: set(MISSING_WORDS) for name in labels}
-    for name, typed in [*predictions.orders.items(), *conditions, (settings.event, settings.codes)]:
+    named = [(name, [typed]) for name, typed in conditions]
+    for name, typed in [*predictions.orders.items(), *named, (settings.event, settings.codes)]:
         kept.setdefault(name, set()).update(typed, *map(items_of, typed))
     if not settings.event:  # An unknown date of death is no sign of life.
         kept[settings.time] = {"unknown"}
@@ -68,34 +70,38 @@ def read_table(
             both.header = grids[0].header + grids[1].header
             header.required_position(both, name)
         files = [read(grid, [settings.id, *names]) for grid, names in zip(grids, own, strict=True)]
-        columns = _joined(files, settings.id, [*settings.row_keys, *dict(conditions)])
+        columns = _joined(files, settings.id, settings.row_keys, conditions)
     for name, values in conditions:
         columns = _only(columns, name, values)
     columns = replace(columns, values={name: columns.values[name] for name in used})
     return _with_codes_missing(columns, settings)
 
 
-def _condition(typed: str) -> tuple[str, list[str]]:
+def _condition(typed: str) -> tuple[str, str]:
     name, _, values = typed.partition("=")
     if not values.strip() or name.endswith(("<", ">", "!")):
         raise ValueError(f"--where {quoted(typed)} must list values, as in --where site=Oslo,Rome.")
-    return name, [values]
+    return name, values
 
 
-def _only(columns: NamedColumns, name: str, typed: list[str]) -> NamedColumns:
+def _rows_with(cells: Values, typed: str) -> dict[str, Flags]:
     """`typed` holds one value, which may have a comma, or else several between commas."""
-    cells = columns.values[name]
-    values = typed if cells.equal_to(typed[0]).any() else items_of(typed[0])
-    found = [cells.equal_to(value) for value in values]
-    for value, rows in zip(values, found, strict=True):
+    if (rows := cells.equal_to(typed)).any():
+        return {typed: rows}
+    return {value: cells.equal_to(value) for value in items_of(typed)}
+
+
+def _only(columns: NamedColumns, name: str, typed: str) -> NamedColumns:
+    found = _rows_with(columns.values[name], typed)
+    for value, rows in found.items():
         if not rows.any():
             there = columns.words(name).drop_nulls().unique(maintain_order=True)
             raise ValueError(
                 f"No row that is left has {quoted(value)} in {quoted(columns.headers[name])}. "
                 + (f"Give --where one of {listing(there)}." if len(there) else "It is empty.")
             )
-    reason = f"having {columns.headers[name]} other than {' or '.join(values)}"
-    return columns.without(~np.any(found, axis=0), reason)
+    reason = f"having {columns.headers[name]} other than {' or '.join(found)}"
+    return columns.without(~np.any(list(found.values()), axis=0), reason)
 
 
 def _missing_codes(settings: Settings, name: str | None = None) -> list[str]:
@@ -127,8 +133,11 @@ def _with_codes_missing(columns: NamedColumns, settings: Settings) -> NamedColum
     return columns
 
 
-def _joined(files: list[NamedColumns], id_column: str, keys: list[str]) -> NamedColumns:
-    """Rows match on the id, and on those of the `keys` that both files have."""
+def _joined(
+    files: list[NamedColumns], id_column: str, keys: list[str], conditions: list[tuple[str, str]]
+) -> NamedColumns:
+    """Rows match on the id, and on the columns of `keys` and `conditions` that both files have."""
+    keys = [*keys, *dict(conditions)]
     first, second = files = [one_sample_each(each, id_column) for each in files]
     shared = [name for name in first.values if name in second.values and name != id_column]
     ids = []
@@ -150,6 +159,9 @@ def _joined(files: list[NamedColumns], id_column: str, keys: list[str]) -> Named
     matched = []
     for each, own, rows in zip(files, ids, pairs.drop("id").to_numpy().T, strict=True):
         alone, notes = np.bincount(rows, minlength=len(each)) == 0, each.notes
+        for name, typed in conditions:  # A row that --where leaves out needs no partner.
+            if name in each.values:
+                alone &= np.any(list(_rows_with(each.values[name], typed).values()), axis=0)
         if alone.any():
             names = own["id"].filter(alone).unique(maintain_order=True)
             details = f", {each.places.file} ({len(names):,} ids: {listing(names)})"

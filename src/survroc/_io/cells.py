@@ -27,7 +27,7 @@ MIDNIGHT = r"[ T]00:00:00(\.0+)?$"
 UNDECODED = "\ufffd"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Values:
     """Cells, as text or as stored numbers, and those that are plain numbers. Null is missing.
 

@@ -32,7 +32,7 @@ class NamedColumns:
     _origins: dict[str, Places] = field(default_factory=dict)
     # For a column that only some rows need, the rows that do not.
     _unneeded: dict[str, Flags] = field(default_factory=dict)
-    _codes: dict[str, Codes] = field(default_factory=dict, init=False)
+    _codes: dict[Values, Codes] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.places.numbers)
@@ -159,9 +159,9 @@ class NamedColumns:
         return _is_quantity(self.values[name])
 
     def codes(self, name: str) -> Codes:
-        if name not in self._codes:
-            self._codes[name] = Codes.of(self.values[name], self.headers[name])
-        return self._codes[name]
+        if (values := self.values[name]) not in self._codes:
+            self._codes[values] = Codes.of(values, self.headers[name])
+        return self._codes[values]
 
     def case_notes(self, name: str) -> list[str]:
         """A note if labels seem to differ by a slip, since they count as different groups."""

@@ -18,7 +18,10 @@ _DATE = (
     rf"|^\d\d?[-/. ]*{_MONTH}([-/, ]*\d+.*)?$|^{_MONTH}[-/ ]+\d"
 )
 _DURATION = r"(?i)^-?(\d+:\d\d(:\d\d)?\b|P(\d+D|T\d)|\d+([.,]\d+)? ?(day|week|month|year)s?\b)"
-_NUMBER_LIKE = r"(?i)^[<>≤≥]?=? ?[-+−]?([.,]?\d[\d.,'\u2019\s]*(e[-+−]?\d+)?%?|inf(inity)?)$"
+_NUMBER_LIKE = (
+    r"(?i)^[<>≤≥]?=? ?[-+−]?([.,]?\d[\d.,'\u2019\s]*(e[-+−]?\d+)?%?|inf(inity)?)$"
+    r"|^\(\d*[.,]\d+\)$|^\d*[.,]\d+-$"  # Accountants' negatives: (0.51) and 0.51-.
+)
 
 
 @dataclass(frozen=True)
