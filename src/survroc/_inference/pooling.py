@@ -17,8 +17,7 @@ from survroc._inference.freedom import Student
 from survroc._inference.ledger import Ledger, add_note
 from survroc._inference.scales import from_scale, is_share, to_scale
 
-_MOST_STEPS, _CONVERGED = 200, 1e-12
-_SPREADS, _HALVINGS = np.append(0, np.geomspace(1e-2, 1e5, 40)), 36
+_SPREADS, _HALVINGS = np.append(0, np.geomspace(1e-2, 1e5, 40)), 48
 _FEW_GROUPS = Message(
     "few_groups", "undefined: fewer than two groups have an estimate and an error"
 )
@@ -227,14 +226,16 @@ def _new_group(value: Floats, variance: Floats, k: Array, typical: Floats, level
     confidence[-1] = 1
     share = np.diff(confidence, axis=0, prepend=0)
     spread[1:] = np.sqrt(spread[1:] * spread[:-1])
-    # Bisection on the mixture of normal distributions, for both tails at once.
+    # The quantiles of the mixture of normal distributions, for both tails at once.
     tails = np.array([1 - level, 1 + level])[:, None, None] / 2
+
+    def short(limit: Floats) -> Array:
+        return np.asarray(
+            (share * special.ndtr((limit[:, None] - mean) / spread)).sum(axis=1) < tails
+        )
+
     low, high = (np.array([mean[0] + side * 10 * spread[-1]] * 2) for side in (-1, 1))
-    for _ in range(_HALVINGS):
-        middle = (low + high) / 2
-        below = (share * special.ndtr((middle[:, None] - mean) / spread)).sum(axis=1) < tails
-        low, high = np.where(below, middle, low), np.where(below, high, middle)
-    return np.asarray((low + high) / 2)
+    return _bisect(short, low, high)
 
 
 def _reml(value: Floats, variance: Floats, k: Array) -> Floats:
@@ -248,11 +249,12 @@ def _reml(value: Floats, variance: Floats, k: Array) -> Floats:
 
     low = np.zeros(k.shape)
     # No estimate of the variance exceeds the squared range of the values.
-    high = np.where(rising(low), np.ptp(value, axis=0) ** 2 + 1e-300, 0)
-    for _ in range(_MOST_STEPS):
+    return _bisect(rising, low, np.where(rising(low), np.ptp(value, axis=0) ** 2, 0))
+
+
+def _bisect(too_low: Callable[[Floats], Array], low: Floats, high: Floats) -> Floats:
+    for _ in range(_HALVINGS):
         middle = (low + high) / 2
-        above = rising(middle)
-        low, high = np.where(above, middle, low), np.where(above, high, middle)
-        if (high - low <= _CONVERGED * high).all():
-            break
+        rises = too_low(middle)
+        low, high = np.where(rises, middle, low), np.where(rises, high, middle)
     return (low + high) / 2

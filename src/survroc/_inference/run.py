@@ -1,9 +1,8 @@
 """Run a measure in every cell and at every horizon, with the inference that the user chose."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,6 @@ from survroc._inference.bootstrap import Bootstrap, lost_replicates, replicate
 from survroc._inference.corrections import Correction
 from survroc._inference.ledger import BLANK, ROUNDING, Ledger, add_note
 from survroc._inference.sampling import (
-    Draws,
     Influences,
     Replicates,
     Sampling,
@@ -50,6 +48,7 @@ _Entries = dict[str, Any]
 def run(analysis: Analysis, measure: Measure) -> Ledger:
     rows, count = measure.rows(analysis.names), len(analysis.cells)
     shape = len(rows["score"].codes), len(analysis.times)
+    scale = _by_measure(rows, measure.measures, measure.scale)
     # With several cells, each takes one thread.
     spec = analysis.spec if count == 1 else analysis.using(n_jobs=1).spec
 
@@ -58,7 +57,7 @@ def run(analysis: Analysis, measure: Measure) -> Ledger:
             return _blank(shape, _NOBODY)
         alone = shallow_copy(analysis, cells=[study], spec=spec)
         try:
-            return _CellRun(alone, measure, rows["score"]).entries()
+            return _CellRun(alone, measure, rows).entries()
         except ConvergenceError as error:
             if count == 1:
                 raise
@@ -69,7 +68,6 @@ def run(analysis: Analysis, measure: Measure) -> Ledger:
     cell, row = np.divmod(np.arange(count * shape[0]), shape[0])
     labels = {name: Factor(f.codes[cell], f.levels) for name, f in analysis.labels.items()}
     labels |= {name: Factor(f.codes[row], f.levels) for name, f in rows.items()}
-    scale = np.broadcast_to(np.array(measure.scales(analysis.names)), shape[0])[row]
 
     sampling = None
     if isinstance(analysis.spec.inference, Bootstrap):
@@ -77,7 +75,7 @@ def run(analysis: Analysis, measure: Measure) -> Ledger:
     elif analysis.spec.inference:
         used = ~np.isnan(found["estimate"]).reshape(count, -1).all(axis=1)
         draws = (
-            Influences(study, measure, shape) if study and defined else _NoDraws(shape)
+            Influences(study if defined else None, measure, shape)
             for study, defined in zip(analysis.cells, used, strict=True)
         )
         sampling = Sampling(tuple(draws))
@@ -87,7 +85,7 @@ def run(analysis: Analysis, measure: Measure) -> Ledger:
         smaller = np.minimum(found["n_cases"], found["n_controls"])
         found["se"][(found["se"] < ROUNDING) & (smaller <= folds.count)] = np.nan
     widening, unseen = found.pop("widening"), found.pop("unseen")
-    plain = Ledger(analysis, labels, analysis.times, scale, sampling=sampling, **found)
+    plain = Ledger(analysis, labels, analysis.times, scale[row], sampling=sampling, **found)
     return corrected(plain, widening, unseen) if sampling else plain
 
 
@@ -103,18 +101,22 @@ def _blank(shape: tuple[int, int], reason: str = "") -> _Entries:
     return blank | sides | {"note": np.tile(boxed(reason), shape)}
 
 
-class _Horizon(NamedTuple):
-    support: Support
-    remark: str
-    row_notes: Sequence[str] | None
+def _by_measure(rows: dict[str, Factor], own: Mapping[Any, Any], default: Any) -> Array:
+    """For each row, what `own` holds for its measure, or else the default."""
+    label = rows.get("measure", rows["score"])
+    return np.array([own.get(level, default) for level in label.levels])[label.codes]
 
 
 class _CellRun:
-    """One measure at every horizon of an analysis that has one cell. `score` labels its rows."""
+    """One measure at every horizon of an analysis that has one cell."""
 
-    def __init__(self, analysis: Analysis, measure: Measure, score: Factor) -> None:
+    def __init__(self, analysis: Analysis, measure: Measure, rows: dict[str, Factor]) -> None:
+        self.rows, score = rows, rows["score"]
         self.analysis, self.spec, self.study = analysis, analysis.spec, analysis.study
         self.measure, self.found = measure, _blank((len(score.codes), len(analysis.times)))
+        # The remark on each horizon, and the notes on the rows of those that have any.
+        self.remarks = np.full(len(analysis.times), "", object)
+        self.row_notes: dict[int, Sequence[str]] = {}
         # Some rows, such as a null model's, belong to none of the scores.
         named = tuple(score.levels[: len(analysis.names)]) == analysis.names
         self.has_score = named & (score.codes < len(analysis.names))
@@ -122,18 +124,17 @@ class _CellRun:
 
     def entries(self) -> _Entries:
         study, measure, found = self.study, self.measure, self.found
-        support, remarks, row_notes = self._every_horizon()
+        support = self._every_horizon()
         # Each row has the support of its score's weights, or else that of the first score's.
         own = self.score * (len(support.zero) > 1)
         estimate, undefined = found["estimate"], support.undefined.take(own, 0)
         estimate[undefined] = np.nan
 
         note = found["note"] = support.notes(study).take(own, 0)
-        said = np.fromiter(remarks, object)
-        add_note(note, ~undefined & said.astype(bool), said)
+        add_note(note, ~undefined & self.remarks.astype(bool), self.remarks)
         missing, parted = np.isnan(estimate), study.cohort.parts and measure.compares_scores
         note[missing & ~undefined] = boxed(_NO_PART if parted else measure.undefined)
-        for h, notes in row_notes.items():
+        for h, notes in self.row_notes.items():
             said = np.fromiter(notes, object)
             applies = said.astype(bool) & ~undefined[:, h]
             note[applies & missing[:, h], h] = ""
@@ -162,7 +163,7 @@ class _CellRun:
                 lambda h: corrections.effective_units(study.weights(h)), len(study.times)
             )
             sizes = np.stack(units, axis=-1)
-        needed = np.reshape(measure.rests_on(self.analysis.names), (-1, 2)).T[..., None]
+        needed = _by_measure(self.rows, measure.rests_on, (True, True)).T[..., None]
         size, ranks = np.where(needed, sizes[:, own], np.inf).min(axis=0), measure.compares_scores
         found["freedom"] = corrections.degrees_of_freedom(study, size, ranks)
 
@@ -171,13 +172,13 @@ class _CellRun:
         used_up = used_up[own] if ranks else used_up.mean(axis=0) * np.ones(size.shape)
         correlated = measure.judges_scores and self.spec.repeats == 1
         factor, applied = corrections.variance_factors(study, size, ranks, used_up, correlated)
-        distance = np.reshape(measure.scales(self.analysis.names), (-1, 1)) == "distance"
+        distance = _by_measure(self.rows, measure.measures, measure.scale)[:, None] == "distance"
         of_measure = np.where(distance, Correction.DISTANCES, Correction.LEVERAGE)
         found["applied"] = applied | of_measure * (found["widening"] != 1).any(axis=-1)
         found["widening"] *= np.sqrt(factor)[..., None]
 
-    def _every_horizon(self) -> tuple[Support, list[str], dict[int, Sequence[str]]]:
-        """Fills in the numbers, and gives the remarks on each horizon and on each of its rows."""
+    def _every_horizon(self) -> Support:
+        """Also fills in the numbers and the remarks."""
         study, measure, influence = self.study, self.measure, self.spec.inference == "influence"
         if measure.compares_scores:
             self.analysis.warm_up(study, ranks=influence)
@@ -185,15 +186,13 @@ class _CellRun:
             study.fit(0)
         if not influence and (swept := measure.at_every_horizon(study)) is not None:
             self.found["estimate"][:] = swept
-            return Support.swept(study), [self._remarks(study.fit(0))], {}
+            self.remarks[:] = boxed(self._remark(study.fit(0)))
+            return Support.swept(study)
         at = partial(self._horizon, of_shared_fit(study))
-        horizons = self.analysis.each(at, len(study.times))
         needs = measure.needs_cases, measure.needs_controls
-        support = Support.over([each.support for each in horizons], needs)
-        row_notes = {h: each.row_notes for h, each in enumerate(horizons) if each.row_notes}
-        return support, [each.remark for each in horizons], row_notes
+        return Support.over(self.analysis.each(at, len(study.times)), needs)
 
-    def _horizon(self, of_fit: Floats | None, h: int) -> _Horizon:
+    def _horizon(self, of_fit: Floats | None, h: int) -> Support:
         study, measure, found = self.study, self.measure, self.found
         weights = study.weights(h)
         value = measure.at(study.scores.at(h), measure.weigh(weights))
@@ -208,9 +207,10 @@ class _CellRun:
                 found["unseen"][:, h] = np.nan_to_num(value.unseen())
             for row in np.flatnonzero((value.estimate == 0) | (value.estimate == 1)).tolist():
                 found["denominator"][row, h] = value.denominator(row) or np.nan
-        remark = self._remarks(weights.fit, value.note, measure.caution(study, h, weights))
-        support = Support.at(weights, None if of_fit is None else of_fit[..., h])
-        return _Horizon(support, remark, value.row_notes)
+        self.remarks[h] = self._remark(weights.fit, value.note, measure.caution(study, h, weights))
+        if value.row_notes:
+            self.row_notes[h] = value.row_notes
+        return Support.at(weights, None if of_fit is None else of_fit[..., h])
 
     def _deviations(self, influence: Floats) -> Floats:
         return by_unit(self.study.cohort, influence) * correction(self.study.cohort)
@@ -229,7 +229,7 @@ class _CellRun:
         )
         return np.asarray(np.concatenate(list(found)) * correction(cohort))
 
-    def _remarks(self, fit: Fitted, *own: str) -> str:
+    def _remark(self, fit: Fitted, *own: str) -> str:
         cohort, notes = self.study.cohort, [*own, *fit.notes]
         if cohort.has_competing and cohort.status.all():
             notes.append(_UNCENSORED)
@@ -255,14 +255,3 @@ def _bootstrap(
         defined = ~np.isnan(found["estimate"][rows])
         add_note(found["note"][rows], defined, lost_replicates(cell.values))
     return Sampling(tuple(cells))
-
-
-@dataclass(frozen=True)
-class _NoDraws(Draws):
-    """Those of a cell in which nothing is defined."""
-
-    shape: tuple[int, int]
-    units = np.zeros(1, np.intp)
-
-    def at(self, h: int, rows: Array) -> Any:
-        yield np.full((len(rows), 1), np.nan)

@@ -5,7 +5,6 @@ close to linear in the cells' estimates, so its draws are the same combination o
 """
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -24,41 +23,32 @@ _VALUES_KEPT, _VALUES_AT_ONCE = 64_000_000, 2_000_000
 _FEW_VALUES = 100_000
 
 
-class Draws(ABC):
-    """Those of one cell's estimates, which are shaped (rows, horizons)."""
-
-    shape: tuple[int, int]
-
-    @property
-    @abstractmethod
-    def units(self) -> Array:
-        """What the columns stand for. Draws of different cells are paired by these numbers."""
-
-    @abstractmethod
-    def at(self, h: int, rows: Array) -> Iterator[Floats]:
-        """The draws of these ascending rows at one horizon, a few rows at a time."""
-
-    def deviations(self, draws: Floats) -> Floats:
-        """Rows whose inner products are the covariances of the estimates."""
-        return draws
-
-
 @dataclass(frozen=True)
-class Influences(Draws):
-    """Computed again on demand, so that no array of subjects × horizons is ever kept."""
+class Influences:
+    """The draws of one cell's estimates, whose `shape` is (rows, horizons).
 
-    study: Study
+    They are computed again on demand, so that no array of subjects × horizons is ever kept.
+    `study` is None where nothing is defined.
+    """
+
+    study: Study | None
     measure: Measure
     shape: tuple[int, int]
 
     @lazy
     def units(self) -> Array:
+        """What the columns stand for. Draws of different cells are paired by these numbers."""
+        if self.study is None:
+            return np.zeros(1, np.intp)
         cohort = self.study.cohort
         unit = cohort.take(cohort.subjects.unit.codes)
         return np.unique(unit) if cohort.cluster else unit
 
     def at(self, h: int, rows: Array) -> Iterator[Floats]:
-        study = self.study
+        """The draws of these ascending rows at one horizon, a few rows at a time."""
+        if (study := self.study) is None:
+            yield np.full((len(rows), 1), np.nan)
+            return
         value = self.measure.at(study.scores.at(h), self.measure.weigh(study.weights(h)))
         for batch in batches(self.shape[0], study.cohort.size):
             own = rows[slice(*rows.searchsorted([batch.start, batch.stop]))]
@@ -66,6 +56,10 @@ class Influences(Draws):
                 span = value.influence(slice(int(own[0]), int(own[-1]) + 1))
                 influence = span if len(own) == len(span) else span[own - own[0]]
                 yield by_unit(study.cohort, influence) * correction(study.cohort)
+
+    def deviations(self, draws: Floats) -> Floats:
+        """Rows whose inner products are the covariances of the estimates."""
+        return draws
 
 
 def by_unit(cohort: Cohort, influence: Floats) -> Floats:
@@ -81,13 +75,13 @@ def correction(cohort: Cohort) -> float:
 
 
 @dataclass(frozen=True)
-class Replicates(Draws):
-    """`values` is shaped (rows, horizons, replicates), with NaN where undefined."""
+class Replicates:
+    """A bootstrap's draws, shaped (rows, horizons, replicates), with NaN where undefined."""
 
     values: Floats
 
     @property
-    def shape(self) -> tuple[int, int]:  # type: ignore[override]
+    def shape(self) -> tuple[int, int]:
         return self.values.shape[0], self.values.shape[1]
 
     @property
@@ -113,7 +107,7 @@ class Sampling:
     its `factor`.
     """
 
-    cells: tuple[Draws, ...]
+    cells: tuple[Influences | Replicates, ...]
     slopes: Any = None
     factor: Floats | float = 1.0
 

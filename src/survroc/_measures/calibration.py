@@ -4,20 +4,20 @@ The regressions are of being a case on z = log(−log(1 − risk)), with the sam
 has z as an offset, the slope is z's coefficient, and the curve has a restricted cubic spline of z.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
 from survroc._base.messages import Message, joined
 from survroc._base.types import Array, Floats, lazy
-from survroc._data.factor import Factor
 from survroc._data.scores import Scores
 from survroc._data.surv import EVENT
 from survroc._measures.cloglog import Fit, Outcomes, cloglog, risk_slope, to_risk
 from survroc._measures.distances import Coefficients, distances, weighted_quantiles
-from survroc._measures.measure import OneScoreAtATime, Scale, Value, rows_for_each, stack
+from survroc._measures.measure import OneScoreAtATime, Scale, Value, stack
 from survroc._measures.probabilities import OfProbabilities, event_share
 from survroc._measures.sums import Role, Sum, total, typical_weight
 from survroc._weights.weights import Weights
@@ -30,6 +30,7 @@ SUMMARY: dict[str, Scale] = {
     "e50": "distance",
     "e90": "distance",
 }
+_EQUATION: dict[str, Scale] = {"intercept": "plain", "slope": "plain"}
 CURVE_POINTS = 41
 # By default there is a group for every so many cases, within these bounds.
 _CASES_PER_GROUP, _FEWEST_GROUPS, _MOST_GROUPS = 10, 3, 10
@@ -195,26 +196,24 @@ class Regressions:
             return self._undefined(1 + with_intercept)
         by = np.array([[1, -spline.centre / spline.spread], [0, 1 / spline.spread]])[wanted, wanted]
         estimate = by @ self._line.coefficients[wanted]
-        influence = cache(partial(self._outcomes.influence, self._line, wanted))
-        found = self._coefficients(self._line, wanted, influence).combined(estimate, by)
-        return _noted(found, spline.note)
+        return _noted(self._coefficients(self._line, wanted).combined(estimate, by), spline.note)
 
-    def distances(self) -> Value:
-        if self._curve is None:
-            return self._undefined(3)
-        risk, terms = self._risk, self._spline.terms[: len(self._curve.coefficients)]
-        linear = self._curve.coefficients @ terms
+    def curve(self) -> tuple[Value, Value]:
+        """Its three distances from the risks, and its points at the grid, on the link's scale."""
+        risk, spline, fit = self._risk, self._spline, self._curve
+        if fit is None:
+            return self._undefined(3), self._undefined(CURVE_POINTS)
+        terms, at_grid = (
+            each[: len(fit.coefficients)] for each in (spline.terms, spline.grid_terms)
+        )
+        linear, coefficients = fit.coefficients @ terms, self._coefficients(fit, slice(None))
         gap, slopes = to_risk(linear) - risk.values[0], terms * risk_slope(linear)
-        found = distances(gap, slopes, self._of_curve, self._weights, risk.ordering.order[0])
-        return _noted(found, self._curve_note)
-
-    def points(self) -> Value:
-        """The curve at the spline's grid, on the scale of the link."""
-        if self._curve is None:
-            return self._undefined(CURVE_POINTS)
-        at_grid = self._spline.grid_terms[: len(self._curve.coefficients)].T
-        found = self._of_curve.combined(at_grid @ self._curve.coefficients, at_grid)
-        return _noted(found, self._curve_note)
+        far = distances(gap, slopes, coefficients, self._weights, risk.ordering.order[0])
+        points = coefficients.combined(fit.coefficients @ at_grid, at_grid.T)
+        note = joined(
+            [spline.note, _NOTES["straight_curve"] if len(terms) < len(spline.terms) else ""]
+        )
+        return _noted(far, note), _noted(points, note)
 
     @lazy
     def _line(self) -> Fit | None:
@@ -230,26 +229,10 @@ class Regressions:
             return self._line
         return self._outcomes.fit(self._terms, np.append(self._line.coefficients, 0)) or self._line
 
-    @property
-    def _of_curve(self) -> Coefficients:
-        """Not kept: it refers back to these regressions, and the cycle would hold their memory."""
-        assert self._curve
-        return self._coefficients(self._curve, slice(None), self._curve_influence)
-
-    @lazy
-    def _curve_influence(self) -> Callable[[], Floats]:
-        assert self._curve
-        return cache(partial(self._outcomes.influence, self._curve, slice(None)))
-
-    @property
-    def _curve_note(self) -> str:
-        fell_back = self._curve is self._line and len(self._terms) == len(_KNOTS)
-        return joined([self._spline.note, _NOTES["straight_curve"] if fell_back else ""])
-
     def _undefined(self, count: int) -> Value:
         return Value.undefined(count, self._weights.cohort.size, _NOTES[self._obstacle or "no_fit"])
 
-    def _coefficients(self, fit: Fit, rows: slice, influence: Callable[[], Floats]) -> Coefficients:
+    def _coefficients(self, fit: Fit, rows: slice) -> Coefficients:
         outcomes, terms = self._outcomes, self._spline.terms[: len(fit.coefficients)]
 
         def hidden() -> Floats:
@@ -257,7 +240,7 @@ class Regressions:
                 return 0 * fit.information[rows, rows]
             return outcomes.hidden_covariance(fit, terms, *self._squared_weights)[rows, rows]
 
-        return Coefficients(influence, hidden)
+        return Coefficients(cache(partial(outcomes.influence, fit, rows)), hidden)
 
     @lazy
     def _squared_weights(self) -> list[Floats]:
@@ -276,14 +259,12 @@ class CalibrationSummary(OfProbabilities, OneScoreAtATime):
     label = "Calibration"
     undefined = _NOTES["no_fit"]
 
-    def rows(self, names: Sequence[str]) -> dict[str, Factor]:
-        return rows_for_each(names, measure=list(SUMMARY))
-
-    def scales(self, names: Sequence[str]) -> list[Scale]:
-        return list(SUMMARY.values()) * len(names)
+    @property
+    def measures(self) -> Mapping[Any, Scale]:
+        return SUMMARY
 
     def of_one(self, score: Scores, weights: Weights) -> Value:
-        return _summary(score, weights, Regressions(score, weights))
+        return stack(_summary_and_curve(score, weights)[:-1])
 
 
 @dataclass(frozen=True)
@@ -300,16 +281,16 @@ class CalibrationTable(CalibrationSummary):
     def groups(self) -> int:
         return self.chosen_groups or _MOST_GROUPS
 
-    def rows(self, names: Sequence[str]) -> dict[str, Factor]:
-        return rows_for_each(names, measure=[*SUMMARY, *range(self.groups + CURVE_POINTS)])
-
-    def scales(self, names: Sequence[str]) -> list[Scale]:
-        points: list[Scale] = ["logit"] * self.groups
-        points += ["logit" if self.span else "plain"] * CURVE_POINTS
-        return [*SUMMARY.values(), *points] * len(names)
+    @property
+    def measures(self) -> Mapping[Any, Scale]:
+        """The groups and points go by number."""
+        scales: list[Scale] = ["logit"] * self.groups
+        scales += ["logit" if self.span else "plain"] * CURVE_POINTS
+        return {**super().measures, **dict(enumerate(scales))}
 
     def of_one(self, score: Scores, weights: Weights) -> Value:
-        regressions, windows = Regressions(score, weights), self._windows(score, weights)
+        *summary, curve = _summary_and_curve(score, weights)
+        windows = self._windows(score, weights)
 
         def within(role: Role) -> Sum:
             return Sum.of(role, windows.sums(getattr(weights, role)[0]), windows.membership)
@@ -318,8 +299,7 @@ class CalibrationTable(CalibrationSummary):
         share = cases / (cases + within("non_case"))
         typical = cache(partial(typical_weight, weights, score=score, thresholds=windows.middles))
         observed = _explained(share.share_at(weights, _ROLES, typical), "empty_window")
-        curve = [] if self.span else [regressions.points()]
-        return stack([_summary(score, weights, regressions), observed, *curve])
+        return stack([*summary, observed] if self.span else [*summary, observed, curve])
 
     def positions(self, risk: Scores, weights: Weights) -> tuple[Array, Floats]:
         """The number of subjects and the predicted risk of each group, and then of each point."""
@@ -352,10 +332,7 @@ class Equation(OfProbabilities, OneScoreAtATime):
 
     slope: bool
     label = "Recalibration"
-    scale = "plain"
-
-    def rows(self, names: Sequence[str]) -> dict[str, Factor]:
-        return rows_for_each(names, measure=["intercept", "slope"])
+    measures = _EQUATION
 
     def of_one(self, score: Scores, weights: Weights) -> Value:
         regressions = Regressions(score, weights)
@@ -369,12 +346,13 @@ def spline_of(risk: Scores, weights: Weights) -> Spline:
     return risk.kept((Spline, weights.cohort), partial(Spline, risk, weights.cohort.weight))
 
 
-def _summary(risk: Scores, weights: Weights, regressions: Regressions) -> Value:
+def _summary_and_curve(risk: Scores, weights: Weights) -> list[Value]:
     expected = total(weights, "subject", risk.values) / total(weights, "subject")
     ratio = event_share(weights) / expected
     ratio.value[np.isinf(ratio.value)] = np.nan
+    regressions = Regressions(risk, weights)
     line = regressions.shift(), regressions.line(with_intercept=False)
-    return stack([_explained(ratio.at(weights), "no_risk"), *line, regressions.distances()])
+    return [_explained(ratio.at(weights), "no_risk"), *line, *regressions.curve()]
 
 
 def _explained(value: Value, code: str) -> Value:

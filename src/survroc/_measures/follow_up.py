@@ -1,6 +1,6 @@
 """Calibration over all of follow-up up to a horizon, rather than at the horizon alone."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,15 +10,15 @@ from survroc._base.types import Flags, Floats
 from survroc._data.cell_curves import CellCurves
 from survroc._data.cohort import Cohort
 from survroc._data.curves import Curves
-from survroc._data.factor import Factor
 from survroc._data.scores import Scores
 from survroc._data.surv import EVENT
 from survroc._hazards.cox_fit import ConvergenceError, CoxFit
 from survroc._hazards.risk_sets import RiskSets
 from survroc._measures.calibration import spline_of
-from survroc._measures.measure import OneScoreAtATime, Scale, Value, rows_for_each, stack
+from survroc._measures.measure import OneScoreAtATime, Scale, Value, stack
 from survroc._weights.weights import Weights
 
+_MEASURES: dict[str, Scale] = {"observed_expected": "log", "slope": "plain"}
 _COMPETING = Message(
     "risk_without_hazard", "undefined: with competing events, one cause's risks give no hazard"
 )
@@ -40,13 +40,7 @@ class OverFollowUp(OneScoreAtATime):
     curves: Mapping[str, Curves]
     label = "Calibration over follow-up"
     compares_scores = needs_controls = False
-
-    def rows(self, names: Sequence[str]) -> dict[str, Factor]:
-        return rows_for_each(names, measure=["observed_expected", "slope"])
-
-    def scales(self, names: Sequence[str]) -> list[Scale]:
-        own: list[Scale] = ["log", "plain"]
-        return own * len(names)
+    measures = _MEASURES
 
     def of_one(self, score: Scores, weights: Weights) -> Value:
         cohort, weight, horizon = weights.cohort, weights.fit.weight, weights.horizon

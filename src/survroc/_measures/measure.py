@@ -1,9 +1,9 @@
 """What the engine asks of a measure."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -67,6 +67,10 @@ class Measure(ABC):
     Attributes
     ----------
     label : str
+    scale : str
+        Where its limits are symmetric.
+    rests_on : mapping
+        For any `measures` that need only the cases or only the controls, whether they need each.
     undefined : Message
         Explains a NaN at a horizon that has cases and controls.
     compares_scores : bool
@@ -79,6 +83,7 @@ class Measure(ABC):
 
     label: str
     scale: Scale = "logit"
+    rests_on: ClassVar[Mapping[str, tuple[bool, bool]]] = {}
     undefined: str = Message(
         "extreme_weights", "undefined: the weights are too extreme; use an earlier horizon"
     )
@@ -89,17 +94,16 @@ class Measure(ABC):
     @abstractmethod
     def at(self, scores: Scores, weights: Weights) -> Value: ...
 
+    @property
+    def measures(self) -> Mapping[Any, Scale]:
+        """If each score has several estimates, their names and their scales."""
+        return {}
+
     def rows(self, names: Sequence[str]) -> dict[str, Factor]:
         """The labels of the estimates that `at` gives for these scores."""
+        if self.measures:
+            return rows_for_each(names, measure=list(self.measures))
         return {"score": Factor.distinct(names)}
-
-    def scales(self, names: Sequence[str]) -> Scale | Sequence[Scale]:
-        """The scale on which limits are symmetric, for all rows or for each."""
-        return self.scale
-
-    def rests_on(self, names: Sequence[str]) -> Sequence[tuple[bool, bool]]:
-        """Whether few cases, and few controls, make the error noisy: for all rows or for each."""
-        return [(True, True)]
 
     def weigh(self, weights: Weights) -> Weights:
         """The weights that `at` is given."""

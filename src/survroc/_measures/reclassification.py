@@ -63,12 +63,10 @@ class Indices(_AgainstFirst):
 
     label = "Reclassification"
     chance = 0.0
+    measures = _MEASURES
 
     def rows(self, names: Sequence[str]) -> dict[str, Factor]:
-        return rows_for_each(_pairs(names), measure=list(_MEASURES))
-
-    def scales(self, names: Sequence[str]) -> list[Scale]:
-        return list(_MEASURES.values()) * (len(names) - 1)
+        return super().rows(_pairs(names))
 
     def of_pair(self, old: Floats, new: Floats, weights: Weights) -> Value:
         def mean(role: Role, values: Floats) -> Sum:

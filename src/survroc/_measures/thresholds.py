@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -81,17 +82,12 @@ class Accuracy(OneScoreAtATime):
 
     thresholds: Floats
     label = "Accuracy"
+    measures = MEASURES
+    rests_on = MappingProxyType({"sensitivity": (True, False), "specificity": (False, True)})
     undefined = ""
 
     def rows(self, names: Sequence[str]) -> dict[str, Factor]:
         return rows_for_each(names, measure=list(MEASURES), threshold=self.thresholds.tolist())
-
-    def scales(self, names: Sequence[str]) -> list[Scale]:
-        return [scale for scale in MEASURES.values() for _ in self.thresholds] * len(names)
-
-    def rests_on(self, names: Sequence[str]) -> list[tuple[bool, bool]]:
-        groups = [(name != "specificity", name != "sensitivity") for name in MEASURES]
-        return [own for own in groups for _ in self.thresholds] * len(names)
 
     def of_one(self, score: Scores, weights: Weights) -> Value:
         roles: tuple[Role, ...] = ("case", "control", "non_case")
