@@ -172,7 +172,8 @@ def test_risk_groups_are_the_librarys_on_the_users_scale(report, page):
     groups = sr.risk_groups(Y, DATA["x"], [0.5, 1])
     np.testing.assert_allclose(report.risk_groups["x"].estimate, groups.estimate)
     assert f"{groups.hazard_ratios.estimate[1]:.2f} (" in page["risk-groups"]
-    given = evaluate(scores="albumin", lower_is_worse="albumin", cuts={"albumin": [4.2, 3.8]})
+    own = {"cuts": {"albumin": [4.2, 3.8]}, "censoring": sr.KaplanMeier()}
+    given = evaluate(scores="albumin", lower_is_worse="albumin", **own)
     albumin, text = DATA["albumin"], Page(given)["risk-groups"]
     members = {
         "≥ 4.2": albumin >= 4.2,
@@ -440,8 +441,8 @@ def test_methods_says_and_cites_what_was_done(report):
     for phrase in ("at 0.5 and 1 year", "except for albumin", "Kaplan–Meier", sr.__version__):
         assert phrase in paragraph
     assert not re.search(r"99 years|fold|cluster|competing|left out", paragraph)
-    cited = dict.fromkeys(re.findall(r"\[\d+\]", paragraph))
-    assert list(cited) == [each.split()[0] for each in references]
+    cited = dict.fromkeys(", ".join(re.findall(r"\[([\d, ]+)\]", paragraph)).split(", "))
+    assert [f"[{each}]" for each in cited] == [each.split()[0] for each in references]
     assert "Vickers" in report.methods()
     assert "Vickers" not in evaluate().methods()
     assert not re.search("Youden|Brier|interval", evaluate(times=99, risks="risk").methods())

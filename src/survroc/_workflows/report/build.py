@@ -19,8 +19,7 @@ from survroc._data.surv import Surv, as_surv
 from survroc._io.cells import as_written
 from survroc._workflows.report.cohort import as_typed, event_codes
 from survroc._workflows.report.report import Report
-from survroc._workflows.report.results import Choices, gather
-from survroc._workflows.report.sample import Sample
+from survroc._workflows.report.results import Choices, Sample, gather
 from survroc._workflows.report.wording import Wording
 
 Names = str | Iterable[str]

@@ -1,6 +1,6 @@
 """The diagnostics, each with its verdict. The table of influential rows is never shown."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,8 @@ from survroc._workflows.report.results import Results
 from survroc._workflows.report.sections import at_horizon, found_elsewhere
 from survroc._workflows.report.wording import Reading, number, p_value
 
+# Makes a cell from a row of a diagnostic table.
+_Column = Callable[[Any], TableCell | str]
 _DEPENDENCE = ("censoring_depends_on_score", "censoring_misfit", "entry_depends_on_score")
 # When these are serious, no censoring model can be said to allow for the way subjects leave.
 _UNFOLLOWED = ("positivity", "large_weights", "gap")
@@ -64,30 +66,44 @@ def _verdict(report: Results, found: Collection[Finding], passed: str) -> list[T
     return [*main, *found_elsewhere(report, found)] or [Text(passed, "fine", "Passed.")]
 
 
-def _main_rows(report: Results, table: Table) -> list[dict[str, Any]]:
-    columns = table._where(landmark=report._wording.landmark)._columns()
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+def _table(
+    report: Results, key: str, caption: str, table: Table, columns: Mapping[str, _Column]
+) -> PageTable:
+    """The main landmark's rows. Those of a score at a horizon go under that horizon."""
+    data = table._where(landmark=report._wording.landmark)._columns()
+    parts: dict[str, list[Row]] = {}
+    for found in zip(*data.values(), strict=True):
+        row = dict(zip(data, found, strict=True))
+        part = at_horizon(report, row["time"]) if "score" in row else ""
+        cells = (column(row) for column in columns.values())
+        parts.setdefault(part, []).append(
+            [TableCell(c) if isinstance(c, str) else c for c in cells]
+        )
+    return PageTable(key, caption, list(columns), parts, "Horizon" * ("score" in data))
 
 
 def _sizes(report: Results) -> list[Block]:
-    rows = [
-        [
-            TableCell(report._wording.span(row["time"])),
-            TableCell(f"{row['effective_cases']:,.0f}", (f"of {row['n_cases']:,}",)),
-            TableCell(f"{row['effective_controls']:,.0f}", (f"of {row['n_controls']:,}",)),
-            TableCell(number(row["smallest_g"])),
-            TableCell(number(np.fmax(row["largest_case_share"], row["largest_control_share"]))),
-        ]
-        for row in _main_rows(report, report.diagnostics.horizons)
-    ]
-    header = ["Horizon", "Effective cases", "Effective controls", "Smallest G", "Largest share"]
+    def effective(row: Any, kind: str) -> TableCell:
+        return TableCell(f"{row[f'effective_{kind}']:,.0f}", (f"of {row[f'n_{kind}']:,}",))
+
+    columns: dict[str, _Column] = {
+        "Horizon": lambda row: report._wording.span(row["time"]),
+        "Effective cases": lambda row: effective(row, "cases"),
+        "Effective controls": lambda row: effective(row, "controls"),
+        "Smallest G": lambda row: number(row["smallest_g"]),
+        "Largest share": lambda row: number(
+            np.fmax(row["largest_case_share"], row["largest_control_share"])
+        ),
+    }
     others = (*_DEPENDENCE, _BANDWIDTH, "reversed_score")
     found = [each for each in report.findings if each.code not in others]
     passed = "There are enough cases and controls, and no subject sways a result."
     return [
         Heading("Does enough data stand behind each horizon?"),
         *_verdict(report, found, passed),
-        PageTable("sample-sizes", "Effective sample sizes", header, {"": rows}),
+        _table(
+            report, "sample-sizes", "Effective sample sizes", report.diagnostics.horizons, columns
+        ),
         Text(
             "Unequal weights make a group count for less than its size. The largest share is the "
             "most that one subject carries of the cases' or the controls' weight.",
@@ -108,48 +124,45 @@ def _censoring(report: Results) -> list[Block]:
     if not (found or report._follow_up.is_censored_by(last)):
         return [heading, Text("Nobody was censored before the horizons.", "", "Not tested.")]
     serious = [each for each in report._main_findings if each.serious and each in found]
-    dependence = _main_rows(report, diagnostics.dependence)
     verdicts = {*diagnostics.weighting.verdict, *diagnostics.dependence.verdict}
     passed = "The weights in use allow for any dependence on the scores that the tests can find."
     if ALLOWED_FOR in verdicts and len(report._samples) == 1:
         passed = "Censoring depends on a score, and the weights in use allow for that."
 
-    def verdict(row: dict[str, Any]) -> TableCell:
+    def verdict(row: Any) -> str:
         """No row is cleared while a serious finding stands against its score."""
         stands = any(each.score in (None, row["score"]) for each in serious)
-        return TableCell(_VERDICTS.get("" if stands else row["verdict"], "See the finding"))
+        return _VERDICTS.get("" if stands else row["verdict"], "See the finding")
 
-    def reweighted(rows: list[dict[str, Any]]) -> Row:
-        row = rows[0]
-        aucs = (TableCell(number(row[name])) for name in ("marginal", "conditional"))
-        return [*aucs, wording.cell(Reading(row["difference"], note=row["note"])), verdict(row)]
+    @np.errstate(over="ignore")
+    def ratio(row: Any) -> TableCell:
+        return wording.cell(Reading(np.exp(row["log_hazard_ratio"]), note=row["note"]))
 
-    with np.errstate(over="ignore"):
-        trends = [
-            [
-                TableCell(
-                    row["score"],
-                    (f"({row.get('process', 'censoring')} by {wording.when(row['time'])})",),
-                ),
-                wording.cell(Reading(np.exp(row["log_hazard_ratio"]), note=row["note"])),
-                TableCell(p_value(row["p_value"])),
-                verdict(row),
-            ]
-            for row in dependence
-        ]
-    header = ["Score", "Hazard ratio", "p-value", "Verdict"]
-    compared = ["Kaplan–Meier", "By score", "Difference", "Verdict"]
+    trends: dict[str, _Column] = {
+        "Score": lambda row: TableCell(row["score"], (f"({row.get('process', 'censoring')})",)),
+        "Hazard ratio": ratio,
+        "p-value": lambda row: p_value(row["p_value"]),
+        "Verdict": verdict,
+    }
+    aucs: dict[str, _Column] = {
+        "Score": lambda row: row["score"],
+        "Kaplan–Meier": lambda row: number(row["marginal"]),
+        "By score": lambda row: number(row["conditional"]),
+        "Difference": lambda row: wording.cell(Reading(row["difference"], note=row["note"])),
+        "Verdict": verdict,
+    }
+    weighting = diagnostics.weighting._where(time=report._defined)
     caption = "AUC with weights that ignore the score, and that follow it"
     blocks: list[Block] = [
         heading,
         *_verdict(report, found, passed),
-        PageTable("dependence", "Dependence on each score", header, {"": trends}),
+        _table(report, "dependence", "Dependence on each score", diagnostics.dependence, trends),
         Text(
             "The hazard ratio is for a score that ranks one standard deviation (about 29 "
             "percentiles) worse. A verdict allows for the number of tests, and a p-value does not.",
             "quiet",
         ),
-        _by_horizon(report, "weighting", caption, diagnostics.weighting, compared, reweighted),
+        _table(report, "weighting", caption, weighting, aucs),
     ]
     if len((fit := diagnostics.censoring_fit._where(landmark=wording.landmark)).by):
         figure = plots.figure_of(lambda ax: panels.censoring_fit(ax, fit), FIGURE_WIDTH)
@@ -164,38 +177,15 @@ def _censoring(report: Results) -> list[Block]:
 
 
 def _bandwidths(report: Results, table: Table) -> list[Block]:
-    multiples = (0.25, 0.5, 1, 2, 4)
-
-    def cells(rows: list[dict[str, Any]]) -> Row:
-        by_multiple = {row["multiple"]: row["auc"] for row in rows}
-        return [TableCell(number(by_multiple.get(multiple, np.nan))) for multiple in multiples]
-
-    header = [f"× {multiple:g}" for multiple in multiples]
+    columns: dict[str, _Column] = {
+        "Score": lambda row: row["score"],
+        "Multiple": lambda row: f"× {row['multiple']:g}",
+        "AUC": lambda row: number(row["auc"]),
+    }
     caption = "AUC at multiples of the bandwidth in use"
     found = [each for each in report.findings if each.code == _BANDWIDTH]
     return [
         Heading("Does the AUC depend on the bandwidth?"),
         *_verdict(report, found, "Other bandwidths differ by little, or by chance."),
-        _by_horizon(report, "bandwidths", caption, table, header, cells),
+        _table(report, "bandwidths", caption, table._where(time=report._defined), columns),
     ]
-
-
-def _by_horizon(
-    report: Results,
-    key: str,
-    caption: str,
-    table: Table,
-    header: list[str],
-    cells: Callable[[list[dict[str, Any]]], Row],
-) -> PageTable:
-    """A row for each score at each defined horizon, made from its rows in `table`."""
-    every = _main_rows(report, table)
-    parts = {
-        at_horizon(report, time): [
-            [TableCell(name), *cells(rows)]
-            for name in report.auc.names
-            if (rows := [row for row in every if (row["time"], row["score"]) == (time, name)])
-        ]
-        for time in report._defined
-    }
-    return PageTable(key, caption, ["Score", *header], parts, "Horizon")

@@ -1,6 +1,6 @@
 """The methods paragraph. It describes only what was run and gave a result, and cites only that."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib.metadata import version
 from platform import python_version
 from typing import Any
@@ -12,7 +12,7 @@ from survroc._hazards.passing_on import LEAST_AT_RISK
 from survroc._inference.analysis import Analysis
 from survroc._inference.bootstrap import Bootstrap
 from survroc._results.estimates import Estimates
-from survroc._workflows.report import breakdowns, risk_groups
+from survroc._workflows.report import breakdowns, sections
 from survroc._workflows.report.cohort import FollowUp
 from survroc._workflows.report.page import Section, Text
 from survroc._workflows.report.results import Results
@@ -64,44 +64,41 @@ _REFERENCES = {
 class Methods:
     """Sentences, and references that are numbered in the order of their first use."""
 
-    def __init__(self) -> None:
-        self.sentences: list[str] = []
+    def __init__(self, write: Callable[["Methods"], Iterator[str]]) -> None:
         self._cited: list[str] = []
+        software = (
+            f"Analyses used survroc {__version__} (Python {python_version()}, "
+            f"NumPy {version('numpy')}, Numba {version('numba')})."
+        )
+        self._paragraph = " ".join([*write(self), software])
+        self._references = [f"[{k}] {_REFERENCES[key]}" for k, key in enumerate(self._cited, 1)]
 
     def cite(self, *keys: str) -> str:
         self._cited += [key for key in keys if key not in self._cited]
         return f"[{', '.join(str(self._cited.index(key) + 1) for key in keys)}]"
 
     def as_text(self) -> str:
-        return "\n".join([self._paragraph(), "", *self._references()])
+        return "\n".join([self._paragraph, "", *self._references])
 
     def section(self) -> Section:
         """The numbers are text, since those of an HTML list are lost when it is pasted."""
-        references = [Text(each, "reference") for each in self._references()]
-        return Section("methods", "Methods", [Text(self._paragraph(), "paste"), *references])
-
-    def _paragraph(self) -> str:
-        software = (
-            f"Analyses used survroc {__version__} (Python {python_version()}, "
-            f"NumPy {version('numpy')}, Numba {version('numba')})."
-        )
-        return " ".join([*self.sentences, software])
-
-    def _references(self) -> list[str]:
-        return [f"[{place}] {_REFERENCES[key]}" for place, key in enumerate(self._cited, 1)]
+        references = [Text(each, "reference") for each in self._references]
+        return Section("methods", "Methods", [Text(self._paragraph, "paste"), *references])
 
 
 def of_report(report: Results) -> Methods:
-    methods, follow_up = Methods(), report._follow_up
-    methods.sentences += on_cohort(follow_up, report.auc.names, methods)
-    methods.sentences += on_auc(follow_up, report.auc, report._samples[0].analysis, methods)
-    if report._defined:
-        for part in (_design, _concordance, _risks, _risk_groups, _breakdowns, _cutoffs):
-            methods.sentences += part(report, methods)
-        shown = [report.auc, *report.concordance, *report.subgroups, *report.landmarks]
-        shown += (x for r in report.risks for x in (r.brier, r.calibration, r.net_benefit))
-        methods.sentences += on_inference(report._samples[0].analysis, follow_up, shown)
-    return methods
+    def write(methods: Methods) -> Iterator[str]:
+        follow_up, analysis = report._follow_up, report._samples[0].analysis
+        yield from on_cohort(follow_up, report.auc.names, methods)
+        yield from on_auc(follow_up, report.auc, analysis, methods)
+        if report._defined:
+            for part in (_design, _concordance, _risks, _risk_groups, _breakdowns, _cutoffs):
+                yield from part(report, methods)
+            shown = [report.auc, *report.concordance, *report.subgroups, *report.landmarks]
+            shown += (x for r in report.risks for x in (r.brier, r.calibration, r.net_benefit))
+            yield from on_inference(analysis, follow_up, shown)
+
+    return Methods(write)
 
 
 def on_cohort(follow_up: FollowUp, names: tuple[str, ...], methods: Methods) -> Iterator[str]:
@@ -298,7 +295,7 @@ def on_calibration(methods: Methods) -> str:
 def _risk_groups(report: Results, methods: Methods) -> Iterator[str]:
     if not report.risk_groups:
         return
-    yield risk_groups.how_made(report)
+    yield sections.how_groups_were_made(report)
     competing, spec, groups = report._analysed.has_competing, report._spec, report.risk_groups
     compared = []
     if spec.inference and any(np.isfinite(each.p_value).any() for each in groups.values()):

@@ -8,7 +8,7 @@ from survroc._data import columns
 from survroc._io.text import Columns, html_lines, printable
 from survroc._results.roc import RocCurve, RocCurves
 from survroc._results.table import Result, Table, stacked
-from survroc._workflows.report import breakdowns, checks, cutoffs, methods, risk_groups, sections
+from survroc._workflows.report import breakdowns, checks, cutoffs, methods, sections
 from survroc._workflows.report.page import Page, PageTable, Section
 from survroc._workflows.report.results import Results
 
@@ -89,7 +89,7 @@ class Report(Results, Page, Result):
             "roc": sections.roc,
             "over-time": sections.over_time,
             "risks": sections.risks,
-            "risk-groups": risk_groups.section,
+            "risk-groups": sections.risk_groups,
             "subgroups": breakdowns.subgroups if self.subgroups else None,
             "landmarks": breakdowns.landmarks if self.landmarks else None,
             "cutoffs": cutoffs.section,

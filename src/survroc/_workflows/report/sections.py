@@ -1,31 +1,36 @@
-"""The opening of a report, its summary, and its sections on discrimination and on risks."""
+"""The opening of a report, its summary, and its sections on curves, risks and risk groups."""
 
 from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from survroc._base.messages import by_code
+from survroc._inference.risk_groups import reason_for_censoring
+from survroc._results.risk_groups import RiskGroups
 from survroc._results.roc import RocCurves
+from survroc._weights.support import FEW
 from survroc._workflows.diagnostics.findings import Finding
 from survroc._workflows.report import summary
 from survroc._workflows.report.page import (
     Block,
     Gallery,
     PageTable,
+    Row,
     Section,
     TableCell,
     Text,
     absent,
     chart,
 )
-from survroc._workflows.report.results import Results, RiskResults
-from survroc._workflows.report.summary import Compared, compare
+from survroc._workflows.report.results import Results
 from survroc._workflows.report.wording import (
     Reading,
-    Wording,
     and_list,
     counted,
+    exact,
     p_value,
     percent,
+    significant,
     values,
     with_interval,
 )
@@ -108,13 +113,21 @@ def _scope(report: Results) -> Iterator[str]:
 
 def performance(report: Results) -> Section:
     wording, names, defined = report._wording, report.auc.names, report._defined
-    compared = summary.compare_aucs(report.auc, wording)
+    table = summary.Summary(report.auc, wording)
     for each in report.concordance:
-        compared.append(compare("Discrimination", each, f"up to {wording.when(defined[-1])}"))
-    compared += (row for each in report.risks for row in _compare_risks(each, wording))
-    section = summary.section(compared, names, wording)
+        table.compare(
+            summary.DISCRIMINATION, each.measure, each, f"up to {wording.when(defined[-1])}"
+        )
+    for risk in report.risks:
+        at, curve, threshold = f"at {wording.when(risk.time)}", risk.net_benefit, risk.threshold
+        table.calibration(risk.calibration.summary(), at)
+        table.brier(risk.brier, at)
+        treated = f"{at}, treating above a risk of {percent(threshold)}"
+        table.compare(summary.USE, "Net benefit", curve, treated, threshold=threshold)
+        gains = summary.differences(curve, "treat all", threshold=threshold)
+        table.add(summary.USE, "Gain over treating all", gains, {}, at)
     if not (defined and report.contrasts and len(report.contrasts.names) >= len(names)):
-        return section
+        return table.section("Performance")
     header = ["First minus second", "Difference", "p-value"][: 3 if wording.level else 2]
     parts = {
         at_horizon(report, time): [
@@ -128,20 +141,7 @@ def performance(report: Results) -> Section:
         for time in defined
     }
     caption = f"Differences in AUC for every pair{wording.brackets}"
-    pairs = PageTable("contrasts", caption, header, parts, "Horizon")
-    return section._replace(blocks=[*section.blocks, pairs])
-
-
-def _compare_risks(risks: RiskResults, wording: Wording) -> list[Compared]:
-    at, curve = f"at {wording.when(risks.time)}", risks.net_benefit
-    treated = f"{at}, treating above a risk of {percent(risks.threshold)}"
-    gains = summary.differences(curve, "treat all", threshold=risks.threshold)
-    return [
-        *summary.compare_calibration(risks.calibration.summary(), at),
-        *summary.compare_brier(risks.brier, at),
-        compare("Clinical use", curve, treated, threshold=risks.threshold),
-        Compared("Clinical use", "Gain over treating all", (at,), gains, {}),
-    ]
+    return table.section("Performance", PageTable("contrasts", caption, header, parts, "Horizon"))
 
 
 def roc(report: Results) -> Section:
@@ -201,3 +201,90 @@ def thin_horizons(report: Results, shown: list[float] | None = None) -> list[Tex
 
 def at_horizon(report: Results, time: float) -> str:
     return f"At {report._wording.when(time)}"
+
+
+def risk_groups(report: Results) -> Section:
+    if not report.risk_groups:
+        reason = "risk groups need a defined horizon, and a score that varies only between subjects"
+        return Section("risk-groups", "Risk groups", [absent(reason)])
+    wording, parts, figures = report._wording, {}, []
+    for name, groups in report.risk_groups.items():
+        test = groups.test._columns()
+        p = f", {p_value(test['p_value'][0], 'p ')}" if test["p_value"][0] >= 0 else " undefined"
+        parts[name + f" ({test['test'][0]} test{p})" * bool(wording.level)] = _group_rows(
+            report, groups
+        )
+        figures.append(chart(f"risk-groups-{report.auc.names.index(name) + 1}", groups))
+    about = (
+        f"{how_groups_were_made(report)} The groups' test and "
+        f"{'cause-specific ' * report._analysed.has_competing}hazard ratios use all of follow-up."
+    )
+    if others := [name for name in report.auc.names if name not in report.risk_groups]:
+        about += f" There are none for {and_list(others)}, where everyone has the same value."
+    header = ["Group", *(f"Risk by {wording.when(t)}" for t in report._defined), "Hazard ratio"]
+    caption = f"Observed risk in each group{wording.brackets}"
+    table = PageTable("risk-groups", caption, header, parts, "Score")
+    return Section("risk-groups", "Risk groups", [Text(about), Gallery(figures), table])
+
+
+def _group_rows(report: Results, groups: RiskGroups) -> list[Row]:
+    wording, decimals = report._wording, significant(groups.estimate.flat)
+    sizes, ratios = values(groups, "n", key="group"), values(groups.hazard_ratios, key="group")
+    risks = [_observed(groups, time) for time in report._defined]
+    moved = any("other_reference" in by_code(each.note) for each in ratios.values())
+    rows, lowest = [], TableCell("–" if moved else "1")
+    for group, text in enumerate(groups._ranges, 1):
+        size = counted(int(sizes[group].estimate), "subject")
+        heading = TableCell(f"Group {group}: {text}", (f"({size})",))
+        ratio = wording.cell(ratios[group], 2) if group in ratios else lowest
+        rows.append([*wording.row(heading, (each[group] for each in risks), decimals), ratio])
+    return rows
+
+
+def _observed(groups: RiskGroups, time: float) -> dict[int, Reading]:
+    """A plain risk's cautions come down to few being followed, which readers know from curves."""
+    found = values(groups, key="group", time=time)
+    if not all(each.is_plain for each in groups._splits):
+        return found
+    for group, at_risk in values(groups, "n_at_risk", key="group", time=time).items():
+        if not np.isnan(found[group].estimate):
+            few = f"fewer than {FEW} subjects of this group are still at risk"
+            found[group] = found[group]._replace(note=few if at_risk.estimate < FEW else "")
+    return found
+
+
+def how_groups_were_made(report: Results) -> str:
+    """Where each score was cut, and how and why its groups' risks were estimated."""
+    cuts, rules = [], {}
+    for name, groups in report.risk_groups.items():
+        sign = -1 if name in report.lower_is_worse else 1
+        at = and_list(map(exact, np.sort(sign * groups.cuts.ravel())))
+        why = "given beforehand" if name in report._choices.cuts else "its tertiles, ties allowing"
+        if getattr(report._samples[0].scores[name], "ndim", 2) == 2:
+            why += f", as predicted for {report._wording.when(report._defined[-1])}"
+        in_folds = report.definitions.folds and name not in report._choices.cuts
+        cuts.append(f"{name} {'within each fold' if in_folds else f'at {at}'} ({why})")
+        rules[name] = _risk_rule(report, groups)
+    sentences = [f"Risk groups cut {and_list(cuts)}."]
+    for rule in dict.fromkeys(rules.values()):
+        names = [name for name in rules if rules[name] == rule]
+        whose = "Each" if len(names) == len(rules) else f"For {and_list(names)}, each"
+        sentences.append(f"{whose} group's risk was {rule}.")
+    return " ".join(sentences)
+
+
+def _risk_rule(report: Results, groups: RiskGroups) -> str:
+    splits, analysed = groups._splits, report._analysed
+    if not analysed.is_censored_by(analysed.surv.time.max()):
+        return "its share with the event"
+    if any(each.follows_score for each in splits):
+        how = "weighted for censoring within finer groups of the score"
+    elif splits[0].is_plain:
+        how = (
+            "the cumulative incidence"
+            if analysed.has_competing
+            else "1 − the Kaplan–Meier estimate"
+        )
+    else:
+        how = f"weighted for censoring (censoring model: {groups.definitions.censoring})"
+    return how + reason_for_censoring(splits)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from survroc._base.messages import parts
 from survroc._results.estimates import BrierEstimates, Estimates
@@ -20,7 +20,9 @@ from survroc._workflows.report.wording import (
     with_interval,
 )
 
-ASPECTS = ("Discrimination", "Calibration", "Overall accuracy", "Clinical use")
+Readings = dict[str, Reading]
+DISCRIMINATION, ACCURACY, USE = "Discrimination", "Overall accuracy", "Clinical use"
+_ASPECTS = (DISCRIMINATION, "Calibration", ACCURACY, USE)
 NO_AUC = "The data support none of these horizons, so there is no AUC."
 CALIBRATION = {
     "observed_expected": "Observed / expected",
@@ -51,79 +53,93 @@ _EXPLAINED = {
 }
 
 
-class Compared(NamedTuple):
-    """A row of the summary: a measure of each score, and how each differs from the first.
+class Summary:
+    """The table of all measures, with a column for each score. Its rows are added in turn.
 
-    The first of the `details` continues the measure's name, as in "at 5 years".
+    `where` picks a result's rows by their labels, as in `time=5`.
     """
 
-    aspect: str
-    measure: str
-    details: tuple[str, ...]
-    values: dict[str, Reading]
-    differences: dict[str, Reading]
+    def __init__(self, area: Estimates, wording: Wording) -> None:
+        """It starts with the AUC at each horizon, and their mean."""
+        self._names, self._wording = area.names, wording
+        self._rows: dict[str, list[Row]] = {aspect: [] for aspect in _ASPECTS}
+        self._measures: set[str] = set()
+        horizons = zip(area.times, area.n_cases[0], area.n_controls[0], strict=True)
+        for time, cases, controls in sorted(horizons):
+            counts = f"({counted(cases, 'case')}, {counted(controls, 'control')})"
+            self.compare(DISCRIMINATION, "AUC", area, f"at {wording.when(time)}", counts, time=time)
+        self.time_average(DISCRIMINATION, "Time-averaged AUC", area)
+
+    def add(
+        self, aspect: str, measure: str, found: Readings, gaps: Readings, when: str, *details: str
+    ) -> None:
+        """A row of values, and beneath it their `gaps` from the first, if there are any."""
+        self._measures.add(measure)
+        row, rows = self._wording.row, self._rows[aspect]
+        decimals = decimals_for(measure, (each.estimate for each in found.values()))
+        heading = TableCell(f"{measure} {when}", details)
+        rows.append(row(heading, map(found.get, self._names), decimals))
+        if not all(math.isnan(each.estimate) for each in gaps.values()):
+            heading = TableCell("", (f"Difference from {next(iter(found))}",))
+            decimals += measure.startswith(_ON_THE_RISK_SCALE)
+            rows.append(row(heading, map(gaps.get, self._names), decimals))
+
+    def compare(
+        self, aspect: str, measure: str, result: Estimates, *when: str, **where: Any
+    ) -> None:
+        gaps = differences(result, result.names[0], **where)
+        self.add(aspect, measure, values(result, **where), gaps, *when)
+
+    def calibration(self, summary: Estimates, at: str, **where: Any) -> None:
+        for measure, title in CALIBRATION.items():
+            self.add("Calibration", title, values(summary, measure=measure, **where), {}, at)
+
+    def brier(self, brier: BrierEstimates, at: str, **where: Any) -> None:
+        self.compare(ACCURACY, "Brier score", brier, at, **where)
+        null = dict.fromkeys(brier.names, *values(brier.null(), **where).values())
+        self.add(ACCURACY, "Brier score of one risk for all", null, {}, at)
+        self.add(ACCURACY, "IPA", values(brier.ipa(), **where), {}, at)
+
+    def time_average(self, aspect: str, measure: str, result: Estimates) -> None:
+        """The mean over the defined horizons inherits the weakness of any of them."""
+        defined, wording = defined_times(result), self._wording
+        if len(defined) < 2:
+            return
+        mean, found = result.integrated(), {}
+        for (name, value), notes in zip(values(mean).items(), result.note, strict=True):
+            weak = [t for t, note in zip(result.times, notes, strict=True) if note and t in defined]
+            at = wording.when(*sorted(weak)) if weak else ""
+            found[name] = value._replace(note=at and f"includes {at}, where there is a caution")
+        gaps = {
+            name: gap._replace(note="") for name, gap in differences(mean, mean.names[0]).items()
+        }
+        span = f"from {wording.span(defined[0])} to {wording.span(defined[-1])}"
+        self.add(aspect, measure, found, gaps, span)
+
+    def section(self, title: str, *others: PageTable) -> Section:
+        """The table with a key to its measures, and then any `others`."""
+        wording = self._wording
+        key = [text for measure, text in _EXPLAINED.items() if measure in self._measures]
+        if not wording.level:
+            key.append("No intervals or tests were asked for.")
+        elif len(self._names) > 1:
+            key.append(
+                "Differences are paired, and their p-values are not adjusted for their number."
+            )
+        header = ["Measure", *map(wording.label, self._names)]
+        parts = {aspect: rows for aspect, rows in self._rows.items() if rows}
+        table = PageTable("summary", title + wording.brackets, header, parts, "Aspect")
+        return Section("summary", "Summary", [table, Text(" ".join(key), "quiet"), *others])
 
 
-def compare(aspect: str, result: Estimates, *details: str, **where: Any) -> Compared:
-    gaps = differences(result, result.names[0], **where)
-    return Compared(aspect, result.measure, details, values(result, **where), gaps)
-
-
-def differences(result: Estimates, reference: str, **where: Any) -> dict[str, Reading]:
+def differences(result: Estimates, reference: str, **where: Any) -> Readings:
     """Each other score minus the `reference`."""
     others = [name for name in dict.fromkeys(result.names) if name != reference]
     found = values(result.contrasts(reference, between="score"), **where) if others else {}
     return {name: found[f"{name} - {reference}"] for name in others}
 
 
-def compare_aucs(area: Estimates, wording: Wording) -> list[Compared]:
-    """A row for each horizon, and their mean, which inherits the weakness of any of them."""
-    rows = []
-    horizons = zip(area.times, area.n_cases[0], area.n_controls[0], strict=True)
-    for time, cases, controls in sorted(horizons):
-        counts = f"({counted(cases, 'case')}, {counted(controls, 'control')})"
-        row = compare("Discrimination", area, f"at {wording.when(time)}", counts, time=time)
-        rows.append(row._replace(measure="AUC"))
-    return [*rows, *time_average("Discrimination", "Time-averaged AUC", area, wording)]
-
-
-def compare_calibration(summary: Estimates, at: str, **where: Any) -> list[Compared]:
-    return [
-        Compared("Calibration", title, (at,), values(summary, measure=measure, **where), {})
-        for measure, title in CALIBRATION.items()
-    ]
-
-
-def compare_brier(brier: BrierEstimates, at: str, **where: Any) -> list[Compared]:
-    aspect, (null,) = "Overall accuracy", values(brier.null(), **where).values()
-    others = {
-        "Brier score of one risk for all": dict.fromkeys(brier.names, null),
-        "IPA": values(brier.ipa(), **where),
-    }
-    return [
-        compare(aspect, brier, at, **where)._replace(measure="Brier score"),
-        *(Compared(aspect, measure, (at,), found, {}) for measure, found in others.items()),
-    ]
-
-
-def time_average(aspect: str, measure: str, result: Estimates, wording: Wording) -> list[Compared]:
-    defined = defined_times(result)
-    if len(defined) < 2:
-        return []
-    span = f"from {wording.span(defined[0])} to {wording.span(defined[-1])}"
-    row, found = compare(aspect, result.integrated(), span), {}
-    for (name, value), notes in zip(row.values.items(), result.note, strict=True):
-        weak = [t for t, note in zip(result.times, notes, strict=True) if note and t in defined]
-        at = wording.when(*sorted(weak)) if weak else ""
-        note = at and f"includes {at}, where there is a caution"
-        found[name] = value._replace(note=note)
-    gaps = {name: value._replace(note="") for name, value in row.differences.items()}
-    return [row._replace(measure=measure, values=found, differences=gaps)]
-
-
-def cautions(
-    shown: Iterable[dict[str, Reading]], wording: Wording, said: Collection[str] = ()
-) -> list[Text]:
+def cautions(shown: Iterable[Readings], wording: Wording, said: Collection[str] = ()) -> list[Text]:
     """Each note on these values once, with whose it is. Those with a code in `said` are skipped."""
     owners: dict[str, dict[str, None]] = {}
     everyone: set[str] = set()
@@ -168,35 +184,5 @@ def headline(start: str, area: Estimates, time: float, wording: Wording) -> str:
     return f"{opening} The data cannot tell whether it differs from {listed(close)}: {test}."
 
 
-def section(
-    compared: Sequence[Compared], names: Sequence[str], wording: Wording, title: str = "Performance"
-) -> Section:
-    """A column for each score, with a key to the measures."""
-    rows: dict[str, list[Row]] = {}
-    for each in sorted(compared, key=lambda each: ASPECTS.index(each.aspect)):
-        rows.setdefault(each.aspect, []).extend(_rows(each, names, wording))
-    header = ["Measure", *map(wording.label, names)]
-    shown = {each.measure for each in compared}
-    key = [text for measure, text in _EXPLAINED.items() if measure in shown]
-    if not wording.level:
-        key.append("No intervals or tests were asked for.")
-    elif any(each.differences for each in compared):
-        key.append("Differences are paired, and their p-values are not adjusted for their number.")
-    table = PageTable("summary", title + wording.brackets, header, rows, "Aspect")
-    return Section("summary", "Summary", [table, Text(" ".join(key), "quiet")])
-
-
 def decimals_for(measure: str, estimates: Iterable[float]) -> int:
     return significant(estimates) if measure.startswith(_ON_THE_RISK_SCALE) else 3
-
-
-def _rows(compared: Compared, names: Sequence[str], wording: Wording) -> list[Row]:
-    decimals = decimals_for(compared.measure, (each.estimate for each in compared.values.values()))
-    when, *details = compared.details
-    heading = TableCell(f"{compared.measure} {when}", tuple(details))
-    rows = [wording.row(heading, map(compared.values.get, names), decimals)]
-    if not all(math.isnan(each.estimate) for each in compared.differences.values()):
-        heading = TableCell("", (f"Difference from {next(iter(compared.values))}",))
-        decimals += compared.measure.startswith(_ON_THE_RISK_SCALE)
-        rows.append(wording.row(heading, map(compared.differences.get, names), decimals))
-    return rows

@@ -27,7 +27,6 @@ from survroc._workflows.report.page import (
     chart,
 )
 from survroc._workflows.report.results import main_time
-from survroc._workflows.report.summary import Compared, compare
 from survroc._workflows.report.wording import (
     Wording,
     and_list,
@@ -70,8 +69,7 @@ class ValidationReport(Page):
         return cls(result, FollowUp.of(subjects, wording))
 
     def methods(self) -> str:
-        """A paragraph for a paper's methods section, followed by its numbered references."""
-        return self._methods().as_text()
+        return Methods(self._sentences).as_text()
 
     def __repr__(self) -> str:
         return f"ValidationReport({self._title()!r}): write it with save(path) or export(directory)"
@@ -101,33 +99,26 @@ class ValidationReport(Page):
         return [
             Section("answer", "", [*self._follow_up.opening(), *top]),
             self._follow_up.section(),
-            summary.section(list(self._compared()), area.names, wording, "Out-of-fold performance"),
+            self._summary(),
             *details,
-            self._methods().section(),
+            Methods(self._sentences).section(),
         ]
 
-    def _compared(self) -> Iterator[Compared]:
-        result, wording = self._result, self._wording
-        yield from summary.compare_aucs(self._area, wording)
+    def _summary(self) -> Section:
+        found = {measure: self._result[measure].out_of_fold for measure in self._result.measures}
+        table = summary.Summary(self._area, self._wording)
         for time in defined_times(self._area):
-            when = wording.when(time)
-            for name in filter(result.__contains__, _CONCORDANCES):
-                row = compare(
-                    "Discrimination", result[name].out_of_fold, f"up to {when}", time=time
-                )
-                yield row._replace(measure=_TITLES[name])
-            if "calibration" in result:
-                fits = result["calibration"].out_of_fold
-                yield from summary.compare_calibration(fits, f"at {when}", time=time)
-            if "brier" in result:
-                yield from summary.compare_brier(
-                    result["brier"].out_of_fold, f"at {when}", time=time
-                )
-        if "brier" in result:
-            brier = result["brier"].out_of_fold
-            yield from summary.time_average(
-                "Overall accuracy", "Integrated Brier score", brier, wording
-            )
+            when = self._wording.when(time)
+            for name in filter(found.__contains__, _CONCORDANCES):
+                title, up_to = _TITLES[name], f"up to {when}"
+                table.compare(summary.DISCRIMINATION, title, found[name], up_to, time=time)
+            if "calibration" in found:
+                table.calibration(found["calibration"], f"at {when}", time=time)
+            if "brier" in found:
+                table.brier(found["brier"], f"at {when}", time=time)
+        if "brier" in found:
+            table.time_average(summary.ACCURACY, "Integrated Brier score", found["brier"])
+        return table.section("Out-of-fold performance")
 
     def _optimism(self) -> Section:
         result, wording = self._result, self._wording
@@ -198,10 +189,10 @@ class ValidationReport(Page):
         about = "These are of the out-of-fold predictions, over all folds and repeats."
         return Section("roc", "Curves", [Text(about), Gallery(figures)])
 
-    def _methods(self) -> Methods:
-        result, wording, text = self._result, self._wording, Methods()
+    def _sentences(self, text: Methods) -> Iterator[str]:
+        result, wording = self._result, self._wording
         analysis, repeats = _first_repeat(result), len(result.folds)
-        text.sentences += methods.on_cohort(self._follow_up, self._area.names, text)
+        yield from methods.on_cohort(self._follow_up, self._area.names, text)
         splits = result._plan.description
         count, groups, seed = map(splits.fields.get, ("count", "groups", "seed"))
         drawn = "given beforehand"
@@ -210,45 +201,42 @@ class ValidationReport(Page):
         elif splits.code == "drawn_folds":
             whole = f", with each of {groups:,} groups kept whole" if groups else ""
             drawn = f"stratified by event status{whole} (seed {seed})"
-        text.sentences.append(
+        yield (
             f"Each model was refitted in {count}-fold cross-validation"
             f"{f', repeated {repeats:,} times,' * (repeats > 1)} and judged on the subjects held "
             f"out. Folds were {drawn}."
         )
-        text.sentences += map(wording.sentence, getattr(self._area.definitions, "fitting", ()))
-        text.sentences += methods.on_auc(self._follow_up, self._area, analysis, text)
+        yield from map(wording.sentence, getattr(self._area.definitions, "fitting", ()))
+        yield from methods.on_auc(self._follow_up, self._area, analysis, text)
         if not defined_times(self._area):
-            return text
-        text.sentences += methods.on_design(analysis, wording, text)
+            return
+        yield from methods.on_design(analysis, wording, text)
         if names := [_TITLES[name] for name in _CONCORDANCES if name in result]:
             source = f" {text.cite('concordance')}" if "concordance" in result else ""
             pairs = methods.on_competing_pairs(self._follow_up, text)
-            text.sentences.append(f"Concordance was measured by {and_list(names)}{source}{pairs}.")
+            yield (f"Concordance was measured by {and_list(names)}{source}{pairs}.")
         others = {"brier": ("the Brier score", "brier"), "net_benefit": ("net benefit", "decision")}
         if also := [f"{name} {text.cite(key)}" for m, (name, key) in others.items() if m in result]:
-            text.sentences.append(f"The same fits gave {and_list(also)} at those horizons.")
+            yield (f"The same fits gave {and_list(also)} at those horizons.")
         if "calibration" in result:
-            text.sentences.append(methods.on_calibration(text))
+            yield (methods.on_calibration(text))
         shown = [result[measure].out_of_fold for measure in result.measures]
-        text.sentences += methods.on_inference(analysis, self._follow_up, shown)
+        yield from methods.on_inference(analysis, self._follow_up, shown)
         if result._plan.distinct > 1:
             factor = result._plan.between_factor
             added = (
                 f", and their variances added {factor:.2g} times that between repeats; upper "
                 "limits for discrimination were raised to allow for the smaller training sets"
             )
-            text.sentences.append(
-                f"Estimates were averaged over the repeats{added * bool(wording.level)}."
-            )
+            yield (f"Estimates were averaged over the repeats{added * bool(wording.level)}.")
         if result.corrected:
             rule = "Harrell's" if result.correction == "harrell" else "the .632+"
-            text.sentences.append(f"Apparent values were also corrected by {rule} bootstrap.")
+            yield (f"Apparent values were also corrected by {rule} bootstrap.")
         if result.permutations:
-            text.sentences.append(
+            yield (
                 f"A permutation test {text.cite('permutation')} repeated the whole "
                 f"cross-validation on {result.permutations:,} shuffles of the outcomes."
             )
-        return text
 
 
 def _first_repeat(result: Any) -> Analysis:
