@@ -177,7 +177,7 @@ def test_risk_groups_are_the_librarys_on_the_users_scale(report, page):
     albumin, text = DATA["albumin"], Page(given)["risk-groups"]
     members = {
         "≥ 4.2": albumin >= 4.2,
-        "< 4.2, ≥ 3.8": (albumin < 4.2) & (albumin >= 3.8),
+        "< 4.2 to 3.8": (albumin < 4.2) & (albumin >= 3.8),
         "< 3.8": albumin < 3.8,
     }
     for name, rows in members.items():
