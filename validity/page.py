@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
@@ -64,6 +65,10 @@ def fill(page: str, results: pl.DataFrame) -> str:
         "designs": _designs,
         "incident": _incident,
         "risk groups": _risk_groups,
+        "updating": _updating,
+        "false alarms": _false_alarms,
+        "tails": _tails,
+        "corrections": _corrections,
         "failures": _failures,
     }
     return re.sub(
@@ -120,14 +125,56 @@ def _risk_groups(results: pl.DataFrame) -> str:
     for (setting,), own in found.group_by("setting", maintain_order=True):
         row = [setting]
         for subjects in 300, 2000:
-            chosen, coverage = (
-                100 * own.filter(subjects=subjects, statistic=name)["value"].to_numpy()
-                for name in ("chosen", "coverage")
-            )
-            row += [f"{chosen.item():.0f}", f"{coverage.min():.0f}–{coverage.max():.0f}"]
+            row += [
+                _range(own.filter(subjects=subjects, statistic=s)) for s in ("chosen", "coverage")
+            ]
         rows.append(row)
     header = ["Setting", "300 subjects: `ByScore` (%)", "Coverage (%)"]
     return _table([*header, "2,000 subjects: `ByScore` (%)", "Coverage (%)"], rows)
+
+
+def _updating(results: pl.DataFrame) -> str:
+    found = results.filter(part="updating", statistic="coverage")
+    groups = found.group_by("measure", maintain_order=True)
+    return _table(["Measure", "Coverage (%)"], ([name, _range(own)] for (name,), own in groups))
+
+
+def _false_alarms(results: pl.DataFrame) -> str:
+    rejected = results.filter(~pl.col("setting").str.contains("real"), statistic="rejected")
+    groups = rejected.filter(part="group_tests")
+    tests = {
+        "Any measure with `folds=`": rejected.filter(part="folds"),
+        "Risk groups with `folds=`": groups.filter(pl.col("method").str.starts_with("folds")),
+        'Risk groups with `cuts="best"`': groups.filter(pl.col("method").str.starts_with("cuts")),
+        "A pipeline's permutation test": rejected.filter(method="Permutation"),
+    }
+    return _table(["Test", "p < 0.05 (%)"], ([name, _range(own)] for name, own in tests.items()))
+
+
+def _tails(results: pl.DataFrame) -> str:
+    found = results.filter(part="tails").with_columns(
+        pl.col("setting").str.replace("Sound.*", "No such tail")
+    )
+    rows = (
+        [setting, *(_range(own.filter(subjects=n)) for n in (200, 500))]
+        for (setting,), own in found.group_by("setting", maintain_order=True)
+    )
+    return _table(["Noted (%)", "15% of 200", "10% of 500"], rows)
+
+
+def _corrections(results: pl.DataFrame) -> str:
+    found = results.filter(part="corrections", statistic="coverage")
+    rows = (
+        [name, setting, *(_range(own.filter(method=m)) for m in ("Default", "Without it"))]
+        for (name, setting), own in found.group_by("measure", "setting", maintain_order=True)
+    )
+    return _table(["Correction", "Setting", "With it", "Without"], rows)
+
+
+def _range(shares: pl.DataFrame) -> str:
+    """In percent."""
+    ends = np.quantile(100 * shares["value"].to_numpy(), [0, 1])
+    return "–".join(dict.fromkeys(f"{end:.0f}" for end in ends))
 
 
 def _failures(results: pl.DataFrame) -> str:
