@@ -82,8 +82,9 @@ class Estimates(Table):
 
     @classmethod
     def _of(cls, analysis: Analysis, measure: Measure, **more: Any) -> Self:
+        ledger = measured(analysis, measure)  # First, as the definitions say what its fits found.
         stated = define(analysis, compares_scores=measure.compares_scores)
-        return cls._from(measured(analysis, measure), measure.label, stated, measure.chance, **more)
+        return cls._from(ledger, measure.label, stated, measure.chance, **more)
 
     @classmethod
     def _from(
