@@ -43,13 +43,13 @@ from ._results.definitions import Definitions as Definitions
 from ._results.estimates import BrierEstimates as BrierEstimates
 from ._results.estimates import Estimates as Estimates
 from ._results.estimates import MetaAnalysis as MetaAnalysis
-from ._results.recalibration import Recalibration as Recalibration
-from ._results.reclassification import Reclassification as Reclassification
 from ._results.risk_groups import RiskGroups as RiskGroups
 from ._results.roc import PrecisionRecall as PrecisionRecall
 from ._results.roc import RocCurve as RocCurve
 from ._results.roc import RocCurves as RocCurves
 from ._results.table import Table as Table
+from ._results.updating import Recalibration as Recalibration
+from ._results.updating import Reclassification as Reclassification
 from ._weights.cases import Cumulative as Cumulative
 from ._weights.cases import Incident as Incident
 from ._workflows.diagnostics.diagnose import diagnose as diagnose

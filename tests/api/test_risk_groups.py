@@ -13,7 +13,7 @@ from scipy import stats
 
 import survroc as sr
 from survroc._hazards.group_tests import log_rank_at_each_cut, p_of_maximum
-from survroc._inference.chi_squared import pooled_test
+from survroc._inference.distributions import pooled_test
 from survroc._results.plots import to_bytes
 from tests.reference import brute, cohorts, models
 from tests.reference.samples import assert_close, assert_same, draw, outcome

@@ -5,7 +5,7 @@ import pytest
 
 import survroc as sr
 from survroc._inference import corrections
-from survroc._inference.freedom import Student
+from survroc._inference.distributions import Student
 
 
 def cohort(rng, size, effect=0.7):

@@ -10,8 +10,7 @@ from survroc._base.limits import Limit
 from survroc._data import columns
 from survroc._measures.calibration import Equation
 from survroc._measures.reclassification import Indices
-from survroc._results.recalibration import Recalibration
-from survroc._results.reclassification import Reclassification
+from survroc._results.updating import Recalibration, Reclassification
 
 CUTS = Limit(20, "{@cuts} of a reclassification", "Use the few at which treatment changes.")
 

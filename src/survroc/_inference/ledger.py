@@ -12,7 +12,7 @@ from survroc._data.factor import Factor
 from survroc._inference import corrections, scales
 from survroc._inference.analysis import Analysis
 from survroc._inference.corrections import Correction
-from survroc._inference.freedom import Student
+from survroc._inference.distributions import Student
 from survroc._inference.sampling import Sampling, sparse_slopes
 
 # Errors and differences below this are rounding.

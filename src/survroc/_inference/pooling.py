@@ -13,7 +13,7 @@ import numpy as np
 from survroc._base.messages import Message, by_code
 from survroc._base.types import Array, Floats, boxed
 from survroc._inference.corrections import Correction, lost_to_splits
-from survroc._inference.freedom import Student
+from survroc._inference.distributions import Student
 from survroc._inference.ledger import Ledger, add_note
 from survroc._inference.scales import from_scale, is_share, to_scale
 

@@ -8,7 +8,7 @@ import numpy as np
 from survroc._base.messages import Message
 from survroc._base.types import Array, Floats, boxed, lazy
 from survroc._inference.analysis import Analysis
-from survroc._inference.chi_squared import pooled_test, rao_scott
+from survroc._inference.distributions import pooled_test, rao_scott
 from survroc._inference.ledger import Ledger
 from survroc._inference.run import run
 from survroc._io.text import Columns

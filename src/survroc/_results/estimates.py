@@ -11,8 +11,7 @@ from survroc._base.messages import Message
 from survroc._base.types import Array, Floats, NamedArrays, lazy, read_only
 from survroc._data import columns
 from survroc._inference.analysis import Analysis
-from survroc._inference.bands import simultaneous_tails
-from survroc._inference.combinations import contrasts, integral
+from survroc._inference.combinations import contrasts, integral, simultaneous_tails
 from survroc._inference.ledger import Ledger, add_note
 from survroc._inference.pooling import random_effects
 from survroc._inference.run import run

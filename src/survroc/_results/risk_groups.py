@@ -11,7 +11,7 @@ from survroc._base.types import Array, Floats, boxed, lazy, read_only
 from survroc._data import columns
 from survroc._data.surv import EVENT
 from survroc._hazards.group_tests import p_of_maximum
-from survroc._inference.chi_squared import pooled_test
+from survroc._inference.distributions import pooled_test
 from survroc._inference.ledger import Ledger, add_note
 from survroc._inference.pooling import on_scale
 from survroc._inference.risk_groups import (

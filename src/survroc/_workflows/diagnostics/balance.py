@@ -17,7 +17,7 @@ from survroc._base.messages import Message
 from survroc._base.types import Floats
 from survroc._hazards.cox_censoring import CoxCensoring
 from survroc._hazards.cox_fit import ConvergenceError
-from survroc._inference.freedom import two_sided
+from survroc._inference.distributions import two_sided
 from survroc._weights.study import Study
 from survroc._weights.weights import Weights
 from survroc._workflows.diagnostics.findings import ALLOWED_FOR, NEGLIGIBLE, PASSED, Fault, Sign

@@ -22,7 +22,7 @@ from survroc._data import columns
 from survroc._data.cohort import Cohort
 from survroc._data.factor import Factor, crossed
 from survroc._data.subjects import Subjects
-from survroc._inference.freedom import two_sided
+from survroc._inference.distributions import two_sided
 from survroc._weights.weights import Weights
 from survroc._workflows.diagnostics.counts import CROSSING
 from survroc._workflows.diagnostics.findings import NEGLIGIBLE, PASSED, Fault, Sign

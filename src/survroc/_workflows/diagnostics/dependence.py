@@ -14,7 +14,7 @@ from survroc._base.messages import Message
 from survroc._base.types import Floats
 from survroc._data.cohort import Cohort
 from survroc._hazards.cox_fit import ConvergenceError, CoxFit, Likelihood
-from survroc._inference.freedom import normal_quantile
+from survroc._inference.distributions import normal_quantile
 from survroc._workflows.diagnostics.findings import (
     ALLOWED_FOR,
     NEGLIGIBLE,

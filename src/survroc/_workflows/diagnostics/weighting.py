@@ -14,7 +14,7 @@ from survroc._data.scores import Scores, ScoreSet
 from survroc._hazards.by_score import ByScore
 from survroc._hazards.censoring import Censoring
 from survroc._hazards.kaplan_meier import KaplanMeier
-from survroc._inference.freedom import normal_quantile, two_sided
+from survroc._inference.distributions import normal_quantile, two_sided
 from survroc._weights.cases import Incident, Windows
 from survroc._weights.study import Study
 from survroc._weights.support import FEW, Support

@@ -7,7 +7,7 @@ import numpy as np
 
 from survroc._base.messages import Message
 from survroc._base.types import Array, Floats
-from survroc._inference.freedom import two_sided
+from survroc._inference.distributions import two_sided
 from survroc._inference.ledger import Ledger
 from survroc._io.text import Columns
 from survroc._results import plots, volcano

@@ -9,7 +9,7 @@ import numpy as np
 
 from survroc._base.types import Floats
 from survroc._inference.analysis import Analysis
-from survroc._inference.freedom import Student
+from survroc._inference.distributions import Student
 from survroc._inference.ledger import Ledger
 
 
