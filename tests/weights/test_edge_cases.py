@@ -112,7 +112,7 @@ def test_everything_at_one_horizon_answers_or_says_why_not(name):
     tables = [
         (curve.at(0.5), "sensitivity"),
         (curve.cutoff(bootstrap=sr.Bootstrap(10)), "sensitivity_corrected"),
-        (curve.band(), "sensitivity"),
+        (curve.band(), "estimate"),
         (sr.calibration(*arguments, groups=1, censoring=censoring), "estimate"),
         (sr.net_benefit(*arguments, censoring=censoring), "estimate"),
     ]
