@@ -12,7 +12,7 @@ from scipy import sparse, stats
 
 import survroc as sr
 from survroc._io.markers import InMemory
-from survroc._workflows.scan import methods, readers
+from survroc._workflows.scan import rank_test, readers
 from survroc._workflows.scan import scan as scan_module
 
 N, MARKERS, TIMES = 90, 7, [0.8, 0.3, 50.0]
@@ -30,7 +30,7 @@ AGE, SITE = rng.normal(size=N), rng.integers(3, size=N)
 @pytest.fixture
 def _small_blocks(monkeypatch):
     monkeypatch.setattr(scan_module, "_VALUES_PER_BLOCK", 3 * N)
-    monkeypatch.setattr(methods, "_VALUES_AT_ONCE", 2 * N)
+    monkeypatch.setattr(rank_test, "_VALUES_AT_ONCE", 2 * N)
     monkeypatch.setattr(readers, "_VALUES_PER_READ", 6 * N)
 
 

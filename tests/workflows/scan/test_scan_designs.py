@@ -188,3 +188,7 @@ def test_the_strongest_markers_are_printed_first_and_named_in_the_volcano(measur
         drawn = plots.figure_of(partial(result.plot, top=3)).axes
         assert [len(ax.texts) for ax in drawn] == [3] * panels
         assert all(r"\$hit\$" in [text.get_text() for text in ax.texts] for ax in drawn)
+
+
+def test_clusters_of_one_subject_change_no_p_value():
+    assert_allclose(sr.scan(Y, X, 0.5, cluster=np.arange(N)).p_value, sr.scan(Y, X, 0.5).p_value)

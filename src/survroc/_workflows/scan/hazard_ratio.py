@@ -16,7 +16,6 @@ from survroc._inference.analysis import Analysis
 from survroc._inference.ledger import add_note
 from survroc._results.definitions import Definitions, define
 from survroc._weights.study import Study
-from survroc._workflows.scan.methods import Method, Scanned
 
 # A batch has about this many rows in all, which keeps it near the CPU, and no more values.
 _ROWS_AT_ONCE, _VALUES_AT_ONCE = 32_000, 1_000_000
@@ -41,7 +40,7 @@ _OVERFLOWS = Message(
 )
 
 
-class ByCox(Method):
+class ByCox:
     """In each cell and up to each tau, the markers are added in turn to the covariates' model."""
 
     scale, chance = "log", 1.0
@@ -69,15 +68,18 @@ class ByCox(Method):
                     reason = Message("marker_failed", "undefined: {cause}", cause=error.args[0])
                     self._reasons[cell, 0, h] = reason
 
-    def scan(self, values: Floats, stated: Definitions | None) -> Scanned:
-        found = Scanned.blank(self.analysis, len(values))
-        found["note"][:] = self._reasons
+    def scan(self, values: Floats) -> dict[str, Array]:
+        notes = self._reasons.repeat(len(values), axis=1)
+        found = {name: np.full(notes.shape, np.nan) for name in ("estimate", "se", "deviate")}
+        found |= {name: np.zeros(notes.shape, int) for name in ("n_cases", "n_controls")}
+        found["note"] = notes
         for (cell, h), (study, without) in self._without.items():
             for name, column in self._added(study, without, values).items():
                 found[name][cell, :, h] = column
-        if self.analysis.spec.inference is None:
-            found["se"][:] = found["deviate"][:] = np.nan
         return found
+
+    def deviates(self, values: Floats) -> Floats:
+        return self.scan(values)["deviate"]
 
     def _added(self, study: Study, without: CoxFit, values: Floats) -> dict[str, Any]:
         """Each fit starts from the covariates' optimum, and so takes only two or three steps."""
@@ -118,17 +120,19 @@ class ByCox(Method):
         numbers = {"estimate": estimate, "se": estimate * se, "deviate": deviate}
         return numbers | {"note": note, "n_cases": events, "n_controls": others}
 
-    def describe(self, stated: Definitions | None) -> Definitions:
+    def describe(self) -> tuple[Definitions, str]:
+        """The definitions, and the test."""
         stated, within = define(self.analysis), self.analysis.study.cohort.subjects.within
         adjusted = f", adjusted for {', '.join(self._names)}" if self._names else ""
         competing = bool(self.analysis.study.cohort.surv.competing_causes)
         limits, test = "Wald limits", "likelihood-ratio tests"
         if self._robust:
             limits, test = "robust Wald limits", "robust Wald or score tests, whichever is larger"
-        return replace(
+        stated = replace(
             stated,
             scores=f"one unit of each, in a Cox model with Efron's ties{adjusted}",
             controls="those still at risk" + ", so the hazard is cause-specific" * competing,
             within=f"a baseline hazard for each of {within.count:,} strata" if within else None,
-            inference=self._with_tests(f"{100 * stated.level:g}% {limits}", test),
+            inference=f"{100 * stated.level:g}% {limits}",
         )
+        return stated, test

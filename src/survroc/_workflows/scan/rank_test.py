@@ -9,25 +9,112 @@ Tied events are drawn one by one, from risk sets that lose an equal share of eac
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from survroc._base.compiled import always_compiled, kernel, summing_kernel
-from survroc._base.types import Array, Flags, Floats, Rows
+from survroc._base.messages import Message
+from survroc._base.types import Array, Flags, Floats, Rows, boxed
 from survroc._data.factor import Factor, crossed
-from survroc._data.scores import Scores
+from survroc._data.scores import Scores, ScoreSet
 from survroc._hazards.risk_sets import RiskSets
+from survroc._inference.analysis import Analysis
+from survroc._inference.corrections import FOLD_VARIANCE
+from survroc._inference.ledger import BLANK, Ledger, add_note
+from survroc._inference.run import run
+from survroc._measures.measure import Measure
+from survroc._results.definitions import Definitions, define
 from survroc._weights.study import Study
 from survroc._workflows.scan import saddlepoint
 from survroc._workflows.scan.event_weights import EventWeights
+from survroc._workflows.scan.result import deviate_of
 
+# A batch has about this many values, which keeps its tables near the CPU.
+_VALUES_AT_ONCE = 262_144
 # Tests are set up once for all markers while they span no more subjects × horizons than this.
 _KEPT_VALUES = 4_000_000
 # Events in one class have weights within this ratio, and risk sets within a ratio of 2 in size.
 _WEIGHT_RATIO, _WEIGHT_LEVELS, _MOST_HALVINGS = 1.5, 8, 4
 # A variance below this share of the squared weights is rounding.
 _NO_VARIANCE = 1e-13
+_CONSTANT = Message(
+    "constant_marker", "constant: it cannot tell cases from controls here, so there is no test"
+)
+
+
+class ByRanks:
+    """The engine's estimates of an AUC or a concordance, with this test in each cell."""
+
+    def __init__(self, measure: Measure, analysis: Analysis) -> None:
+        self._measure, self.analysis = measure, analysis.using(n_jobs=1)
+        self.label, self.scale, self.chance = measure.label, measure.scale, measure.chance
+        self._tests = [RankTest(study) if study else None for study in analysis.cells]
+        cohorts, censoring = [s.cohort for s in analysis.studies], analysis.spec.censoring._traits
+        rows = sum(cohort.size for cohort in cohorts) // len(cohorts)
+        # A censoring model that holds all the scores must see one marker at a time.
+        refitted = censoring.scores == "together"
+        self.markers_at_once = 1 if refitted else max(_VALUES_AT_ONCE // rows, 1)
+        # In these designs, an event need not be a random draw from its risk set.
+        self._clustered = any(c.cluster and c.cluster.count < c.size for c in cohorts)
+        unequal = any(not np.isin(cohort.weight, (0, 1)).all() for cohort in cohorts)
+        modelled = censoring.method != "product limit" or censoring.columns
+        self._needs_wald = self._clustered or unequal or modelled
+
+    def scan(self, values: Floats) -> dict[str, Array]:
+        analysis, tests = self._tested(values)
+        ledger, deviate = run(analysis, self._measure), tests.reshape(-1, tests.shape[2])
+        undefined = np.isnan(ledger.estimate)
+        constant = np.isnan(deviate) & ~undefined
+        if constant.any():
+            cautions, ledger.note[constant] = ledger.note.copy(), boxed(_CONSTANT)
+            add_note(ledger.note, constant, cautions)
+        deviate[undefined] = np.nan
+        if self._needs_wald:
+            deviate[:] = np.copysign(np.minimum(np.abs(deviate), _wald(ledger)), deviate)
+        arrays = {name: getattr(ledger, name).reshape(tests.shape) for name in (*BLANK, "note")}
+        return arrays | {"deviate": tests}
+
+    def deviates(self, values: Floats) -> Floats:
+        return self.scan(values)["deviate"] if self._needs_wald else self._tested(values)[1]
+
+    def describe(self) -> tuple[Definitions, str]:
+        """The definitions, which a marker of noise serves to word, and the test."""
+        noise = np.random.default_rng(0).random((1, self.analysis.study.cohort.subjects.size))
+        widened = ", widened for clusters" * self._clustered
+        wald = " or a Wald test on the logit scale, whichever is larger" * self._needs_wald
+        test = (
+            f"a rank test within risk sets (saddlepoint tail{widened}){wald}, under the null that "
+            "the marker is unrelated to the outcome"
+        )
+        return define(self._scored(noise)), test
+
+    def _scored(self, values: Floats) -> Analysis:
+        def with_markers(study: Study) -> Study:
+            own = values.take(study.cohort.order, axis=1, mode="clip")
+            return study.with_scores(ScoreSet((Scores(("each marker",) * len(values), own),)))
+
+        return self.analysis.with_studies(with_markers)
+
+    def _tested(self, values: Floats) -> tuple[Analysis, Floats]:
+        analysis = self._scored(values)
+        deviate = np.full((len(self._tests), len(values), len(analysis.times)), np.nan)
+        for place, (study, test) in enumerate(zip(analysis.cells, self._tests, strict=True)):
+            if study and test:
+                deviate[place] = test.deviates(study.scores.at(0))
+        return analysis, deviate / (FOLD_VARIANCE**0.5 if analysis.study.cohort.folds else 1)
+
+
+def _wald(ledger: Ledger) -> Floats:
+    """The test that the logit is 0. Where the error is 0, one pair is taken as discordant."""
+    share = ledger.estimate
+    flat = (share == 0) | (share == 1) | (ledger.se == 0)
+    # That pair's case and control each have an influence of 1 / pairs.
+    pairs = 1.0 * ledger.n_cases * ledger.n_controls
+    logit = np.where(flat, np.log(pairs), np.log(share / (1 - share)))
+    se = np.where(flat, np.sqrt(2), ledger.se / (share * (1 - share)))
+    return deviate_of(replace(ledger, estimate=logit, se=se).p_value())
 
 
 class _Horizon(NamedTuple):

@@ -99,11 +99,10 @@ def open_markers(X: Any, subjects: int) -> MarkerReader:
     if hasattr(X, "iloc") and X.ndim == 2:  # narwhals refuses repeated names, such as gene symbols.
         names = list(map(str, X.columns))
         return MarkerReader(_count(X.shape, subjects), partial(_read_pandas, X), names)
-    if is_dask(X) or hasattr(X, "tocsc"):
-        count = _count(X.shape, subjects)
-        return MarkerReader(
-            count, partial(part_of, X if is_dask(X) else X.tocsc()), lazy=is_dask(X)
-        )
+    if is_dask(X):
+        return MarkerReader(_count(X.shape, subjects), partial(part_of, X), lazy=True)
+    if hasattr(X, "tocsc"):
+        return MarkerReader(_count(X.shape, subjects), partial(part_of, X.tocsc()))
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         count = _count(frame.shape, subjects)
@@ -163,13 +162,10 @@ def _named(named: dict[str, Any], subjects: int) -> MarkerReader:
     names, values = list(named), list(named.values())
 
     def read(start: int, stop: int) -> Block:
-        return [_column(values[j], names[j], subjects) for j in range(start, stop)]
+        chosen = zip(names[start:stop], map(_unmasked, values[start:stop]), strict=True)
+        return [columns.as_array(column, f"X[{name!r}]", subjects) for name, column in chosen]
 
     return MarkerReader(len(names), read, names)
-
-
-def _column(values: Any, name: str, subjects: int) -> Array:
-    return columns.as_array(_unmasked(values), f"X[{name!r}]", subjects)
 
 
 def _unmasked(values: Any) -> Any:

@@ -1,4 +1,7 @@
-"""A scan's estimates, whose tests can be pooled over groups and over imputations."""
+"""A scan's estimates, whose tests can be pooled over groups and over imputations.
+
+Tests are kept as signed normal deviates, which have a direction and never underflow.
+"""
 
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Self
@@ -6,14 +9,13 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from survroc._base.messages import Message
-from survroc._base.types import Array, Floats
-from survroc._inference.distributions import two_sided
+from survroc._base.types import Floats
+from survroc._inference.distributions import Student, two_sided
 from survroc._inference.ledger import Ledger
 from survroc._io.text import Columns
 from survroc._results import plots, volcano
 from survroc._results.captions import heading
 from survroc._results.estimates import Estimates, MetaAnalysis
-from survroc._workflows.scan.significance import benjamini_hochberg, over_imputations
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,15 +49,11 @@ class _Ranked(Estimates):
             return super().plot(ax)
         return volcano.draw(self, ax, top)
 
-    def _order(self) -> Array:
-        """The strongest rows first: by p-value, and then by the distance from chance."""
-        estimate = self._data["estimate"]
-        with np.errstate(all="ignore"):
-            distance = np.log(estimate) if self._chance == 1 else estimate - 0.5
-        return np.lexsort((-np.abs(distance), self._data["p_value"]))
-
     def _top(self, count: int) -> Columns:
-        best = self._order()[:count]
+        """The strongest rows: by p-value, and then by the distance from chance."""
+        estimate = self._data["estimate"]
+        distance = np.log(estimate) if self._chance == 1 else estimate - 0.5
+        best = np.lexsort((-np.abs(distance), self._data["p_value"]))[:count]
         return {name: column[best] for name, column in self._data.items()}
 
     def _shown(self) -> list[Columns]:
@@ -92,20 +90,17 @@ class ScanEstimates(_Ranked):
         assert isinstance(ledger, ScanLedger)
         test = "p-values from one test of all groups, with risk sets within each"
         stated = replace(pooled.definitions, pooling=f"{pooled.definitions.pooling}; {test}")
-        p_value, q_value = p_and_q(ledger.across_groups)
         own: dict[str, Any] = {each.name: getattr(pooled, each.name) for each in fields(pooled)}
-        return replace(PooledScan(**own), definitions=stated)._adding(
-            p_value=p_value, q_value=q_value
-        )
+        result = replace(PooledScan(**own), definitions=stated)
+        return result._adding(**p_and_q(ledger.across_groups))
 
     def _with(self, ledger: Ledger, pooling: str | None) -> Self:
         tests = {
-            name: over_imputations(np.array([getattr(each, name) for each in ledger.members]))
+            name: _over_imputations(np.array([getattr(each, name) for each in ledger.members]))
             for name in ("deviate", "across_groups")
         }
-        p_value, q_value = p_and_q(tests["deviate"])
         pooled = super()._with(replace(ledger, **tests), pooling)  # type: ignore[arg-type]
-        return pooled._adding(p_value=p_value, q_value=q_value)
+        return pooled._adding(**p_and_q(tests["deviate"]))
 
     def _data_for(self, method: str) -> Ledger:
         if method not in ("meta_analysis", "pool_imputations"):
@@ -117,6 +112,27 @@ class ScanEstimates(_Ranked):
         return super()._data_for(method)
 
 
-def p_and_q(deviate: Floats) -> tuple[Floats, Floats]:
-    p = two_sided(deviate.reshape(-1, deviate.shape[2]))
-    return p, benjamini_hochberg(p, len(deviate))
+def p_and_q(deviate: Floats) -> dict[str, Floats]:
+    """With Benjamini and Hochberg's q-values, in each cell and at each horizon."""
+    p = two_sided(deviate)
+    order, tests = p.argsort(axis=1), np.count_nonzero(~np.isnan(p), axis=1, keepdims=True)
+    rate = np.take_along_axis(p, order, 1) * tests / np.arange(1, p.shape[1] + 1)[:, None]
+    q = np.empty_like(p)
+    np.put_along_axis(q, order, np.fmin.accumulate(rate[:, ::-1], axis=1)[:, ::-1], 1)
+    return {"p_value": p, "q_value": q}
+
+
+@np.errstate(all="ignore")
+def _over_imputations(deviates: Floats) -> Floats:
+    """Rubin's rules for deviates, whose variance within each imputation is 1."""
+    m, mean = len(deviates), deviates.mean(axis=0)
+    between = (1 + 1 / m) * deviates.var(axis=0, ddof=1)
+    student = Student((m - 1) * (1 + 1 / between) ** 2)
+    ratio = mean / np.sqrt(1 + between)
+    return np.asarray(np.sign(mean) * np.minimum(deviate_of(student.two_sided(ratio)), abs(ratio)))
+
+
+def deviate_of(p: Floats) -> Floats:
+    from scipy import special
+
+    return np.asarray(-special.ndtri(p / 2))

@@ -23,13 +23,12 @@ from survroc._io.markers import distinct_names
 from survroc._measures.auc import Auc
 from survroc._measures.concordance import Concordance
 from survroc._weights.cases import UpToTau, require_cumulative
-from survroc._workflows.scan import dispatch
 from survroc._workflows.scan.event_weights import well_followed
 from survroc._workflows.scan.hazard_ratio import ByCox
-from survroc._workflows.scan.methods import ByRanks, Method, Scanned
+from survroc._workflows.scan.rank_test import ByRanks
 from survroc._workflows.scan.readers import MarkerReader, open_markers
 from survroc._workflows.scan.result import ScanEstimates, ScanLedger, p_and_q
-from survroc._workflows.scan.scanner import Scanner
+from survroc._workflows.scan.scanner import Method, Scanned, Scanner, on_dask, on_joblib
 
 SCAN_CELLS = Limit(
     50_000_000, "markers × horizons in a scan", "Use fewer horizons, or scan the markers in parts."
@@ -179,11 +178,12 @@ def _groups_as_strata(analysis: Analysis) -> Analysis | None:
 
 def _scan_blocks(analysis: Analysis, scanner: Scanner, reader: MarkerReader) -> Scanned:
     width = _block_width(analysis, scanner, reader)
-    run = dispatch.on_dask if reader.lazy else dispatch.on_joblib
+    run = on_dask if reader.lazy else on_joblib
     blocks = reader.blocks(width, analysis.study.cohort.subjects.size)
     results, found = run(scanner, blocks, analysis.spec.n_jobs), scanner.blank(reader.count)
     for k, part in enumerate(with_progress(results, -(-reader.count // width), "Markers")):
-        found.put(slice(k * width, (k + 1) * width), part)
+        for name, values in part.items():
+            found[name][:, k * width : (k + 1) * width] = values
     return found
 
 
@@ -226,11 +226,18 @@ def _result(analysis: Analysis, method: Method, found: Scanned) -> ScanEstimates
     labels["score"] = Factor(np.tile(np.arange(markers), cells), analysis.names)
     for name in ("n_cases", "n_controls"):  # An unusable marker takes the counts of the others.
         found[name] = np.where(found[name] > 0, found[name], found[name].max(axis=1, keepdims=True))
+    stated, test = method.describe()
+    apart = " and ".join([*analysis.labels, "horizon"])
+    test = f"two-sided p-values from {test}; Benjamini–Hochberg q-values within each {apart}"
+    inference: str = Message(
+        "scan_inference", "{limits}; {test}", limits=stated.inference, test=test
+    )
+    if analysis.spec.inference is None:
+        inference, found["se"][:], found["deviate"][:] = "none", np.nan, np.nan
     arrays: dict[str, Any] = {name: found.pop(name) for name in ("deviate", "across_groups")}
     arrays |= {name: values.reshape(-1, horizons) for name, values in found.items()}
     scale = np.broadcast_to(method.scale, cells * markers)
     ledger = ScanLedger(analysis, labels, analysis.times, scale, **arrays)
-    stated = method.describe(found.definitions)
-    p, q = p_and_q(ledger.deviate)
+    stated = replace(stated, inference=inference)
     result = ScanEstimates._from(ledger, method.label, stated, method.chance)
-    return result._adding(p_value=p, q_value=q)
+    return result._adding(**p_and_q(ledger.deviate))

@@ -1,24 +1,36 @@
-"""The work on one block of columns, which is the same wherever it runs."""
+"""The work on one block of columns, and how blocks go to threads, processes or a cluster."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from importlib import import_module
+from itertools import islice
 
+import joblib
 import numpy as np
 
 from survroc._base.messages import Message
+from survroc._base.threads import thread_count
 from survroc._base.types import Array, Flags, Floats, boxed
 from survroc._data.cohort import Cohort
 from survroc._data.scores import Scores, ScoreSet
 from survroc._data.subjects import Cell
 from survroc._hazards.cox_fit import ConvergenceError
 from survroc._inference.analysis import Analysis
-from survroc._inference.ledger import add_note
+from survroc._inference.ledger import BLANK, add_note
 from survroc._measures.measure import batches
 from survroc._weights.study import Study
-from survroc._workflows.scan.methods import Method, Scanned
+from survroc._workflows.scan.hazard_ratio import ByCox
+from survroc._workflows.scan.rank_test import ByRanks
 from survroc._workflows.scan.readers import Block, as_rows
 
+# A way to judge complete markers, set up once from an analysis that has no scores.
+Method = ByRanks | ByCox
+# The arrays of a `ScanLedger` for some markers, each shaped (cells, markers, horizons).
+Scanned = dict[str, Array]
+
+_WAVE_PER_WORKER = 4
 _INCOMPLETE = ("incomplete_marker", "incomplete: {count:,} missing value{count:s}")
 _DROPPED = ("marker_gaps_dropped", "without the {count:,} row{count:s} in which it is missing")
 
@@ -39,7 +51,10 @@ class Scanner:
 
     def blank(self, markers: int) -> Scanned:
         landmarks = len(self._together.analysis.cells) if self._together else 0
-        return Scanned.blank(self.apart.analysis, markers, landmarks)
+        shape = len(self.apart.analysis.cells), markers, len(self.apart.analysis.times)
+        found = {name: np.full(shape, value) for name, value in BLANK.items()}
+        found["deviate"], found["note"] = np.full(shape, np.nan), np.full(shape, "", object)
+        return found | {"across_groups": np.full((landmarks, *shape[1:]), np.nan)}
 
     @np.errstate(all="ignore")
     def __call__(self, block: Block) -> Scanned:
@@ -75,23 +90,19 @@ class Scanner:
             add_note(found["note"], these & ~scanned, Message(*_INCOMPLETE, count=count))
 
     def _fill(self, found: Scanned, values: Floats, markers: Array) -> None:
-        for some in self._batches(markers):
+        for batch in batches(len(markers), 1, self.apart.markers_at_once):
+            some = markers[batch]
             try:
-                part = self.apart.scan(values[some], found.definitions)
+                part = self.apart.scan(values[some])
                 if self._together:
                     part["across_groups"] = pooled = self._together.deviates(values[some])
                     undefined = np.isnan(part["estimate"]) & np.isnan(part["deviate"])
                     pooled[undefined.reshape(-1, *pooled.shape).all(axis=0)] = np.nan
-                found.put(some, part)
+                for name, column in part.items():
+                    found[name][:, some] = column
             except ConvergenceError as error:
                 reason = Message("marker_failed", "undefined: {cause}", cause=error.args[0])
                 found["note"][:, some] = boxed(reason)
-
-    def _batches(self, markers: Array) -> Iterator[slice | Array]:
-        for some in batches(len(markers), 1, self.apart.markers_at_once):
-            first, last = markers[some.start], markers[some.stop - 1]
-            # A slice takes the values without a copy.
-            yield slice(first, last + 1) if last - first < some.stop - some.start else markers[some]
 
     def _group_rows(self) -> list[Array]:
         """The rows of each cell's group. A group's cells, one for each landmark, are adjacent."""
@@ -138,3 +149,51 @@ def _alike(missing: Flags) -> list[Array]:
     for marker in np.flatnonzero(missing.any(axis=1)).tolist():
         patterns[missing[marker].tobytes()].append(marker)
     return list(map(np.array, patterns.values()))
+
+
+@dataclass(frozen=True, eq=False)
+class _Task:
+    scanner: Scanner
+    block: Block
+
+    def __call__(self) -> Scanned:
+        return self.scanner(self.block)
+
+
+def on_joblib(scanner: Scanner, blocks: Iterator[Block], n_jobs: int | None) -> Iterator[Scanned]:
+    """Threads, unless the caller chose a backend. Blocks are read only as workers come free."""
+    backend, configured = joblib.parallel.get_active_backend()
+    streams = backend.supports_return_generator
+    parallel = joblib.Parallel(
+        n_jobs or configured or thread_count(None),
+        prefer="threads",
+        return_as="generator" if streams else "list",
+        batch_size=1,
+        max_nbytes=None,
+    )
+    # joblib would scatter a large argument to one Dask worker, and lose it with that worker. A task
+    # without arguments stays with the scheduler, which can run it again elsewhere.
+    yield from parallel(joblib.delayed(_Task(scanner, each))() for each in blocks)
+
+
+def on_dask(scanner: Scanner, blocks: Iterator[Block], n_jobs: int | None) -> Iterator[Scanned]:
+    """Slices of a Dask array are scanned by Dask's scheduler, where their chunks are.
+
+    Given every slice at once, Dask would hold all chunks that span many columns. So go in waves.
+    """
+    dask = import_module("dask")
+    threads = thread_count(n_jobs)
+    wave = _WAVE_PER_WORKER * max(threads, _cluster_threads())
+    run = dask.delayed(Scanner.__call__)
+    shared = dask.delayed(scanner, traverse=False)
+    while tasks := [run(shared, each) for each in islice(blocks, wave)]:
+        yield from dask.compute(*tasks, num_workers=threads)
+
+
+def _cluster_threads() -> int:
+    if "distributed" not in sys.modules:
+        return 0
+    try:
+        return int(sum(sys.modules["distributed"].get_client().nthreads().values()))
+    except ValueError:  # There is no client.
+        return 0
