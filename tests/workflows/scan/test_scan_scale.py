@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import tracemalloc
 from pathlib import Path
 
 import dask.array as da
@@ -16,6 +15,7 @@ from scipy import sparse
 
 import survroc as sr
 from survroc._workflows.scan import scan as scan_module
+from survroc._workflows.scan import scanner
 from tests.workflows.scan.test_scan import TIMES, N, Y, assert_same
 
 X = np.random.default_rng(1).poisson(2, (N, 240))
@@ -89,19 +89,12 @@ def test_a_cluster_gives_the_same_result_though_a_worker_is_lost(client, expecte
     assert (tmp_path / "died").exists()
 
 
-@pytest.mark.parametrize("measure", ["auc", "hazard_ratio"])
-def test_a_sparse_matrix_is_made_dense_only_a_block_at_a_time(measure, monkeypatch):
-    monkeypatch.setattr(scan_module, "_VALUES_PER_BLOCK", 40_000)
-    y = sr.Surv.right(np.arange(4000), np.arange(4000) % 3 > 0)
-    counts = sparse.random_array((4000, 1000), density=0.02, format="csr")
-    sr.scan(y, counts[:, :30], 2000, measure=measure)
-    tracemalloc.start()
-    try:
-        sr.scan(y, counts, 2000, measure=measure, n_jobs=1)
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak < 8 * 4000 * 1000 / 2
+def test_a_sparse_matrix_is_made_dense_only_a_block_at_a_time(expected, monkeypatch):
+    blocks, as_rows = [], scanner.as_rows
+    monkeypatch.setattr(scanner, "as_rows", lambda block: blocks.append(block) or as_rows(block))
+    assert_same(sr.scan(Y, sparse.csr_array(X), TIMES), expected)
+    assert len(blocks) >= 12
+    assert all(sparse.issparse(block) and block.shape[1] <= 20 for block in blocks)
 
 
 def test_hazard_ratios_are_the_same_on_a_cluster(client, monkeypatch):
