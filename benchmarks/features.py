@@ -124,7 +124,10 @@ FEATURES = {
 # These refit a model many times, so they stop at 10,000 subjects.
 REFITS = {
     "`cross_validate`, 20 permutations": {"permutations": 20},
-    "`cross_validate`, Harrell's correction": {"bootstrap": 20, "correction": "harrell"},
+    "`cross_validate`, Harrell's correction": {
+        "bootstrap": sr.Bootstrap(20),
+        "correction": "harrell",
+    },
 }
 
 
