@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -132,6 +132,8 @@ class Support:
 
     @classmethod
     def over(cls, horizons: Sequence["Support"], needs: Needs = (True, True)) -> "Support":
+        if len(horizons) == 1:
+            return replace(horizons[0], needs=needs)
         each = [
             (*s.cases, *s.controls, s.near_zero, s.zero, s.crossed, s.unseen_variance)
             for s in horizons
@@ -211,7 +213,7 @@ class Support:
             code: str, applies: Flags, **fields: tuple[Floats, int]
         ) -> Iterator[tuple[tuple[int, int], Message]]:
             """Each field is an array, and the decimals to keep."""
-            if not applies.any():
+            if not np.count_nonzero(applies):
                 return
             places = np.nonzero(applies & ~self.undefined)
             values = [array[places].round(digits).tolist() for array, digits in fields.values()]
@@ -234,7 +236,8 @@ class Support:
         fixed = {"chance": NEAR_ZERO}
         rare = (self.near_zero >= NEAR_ZERO_SHARE) | (self.zero > 0)
         yield from each("positivity", rare, share=(self.near_zero, 3))
-        yield from each("crossing", self._crosses(study), share=(self.crossed, 2))
+        if np.count_nonzero(self.crossed >= CROSSING_SHARE):
+            yield from each("crossing", self._crosses(study), share=(self.crossed, 2))
 
     @np.errstate(divide="ignore")
     def _crosses(self, study: Study) -> Flags:
