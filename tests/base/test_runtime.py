@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,7 +13,7 @@ import numpy as np
 import pytest
 
 import survroc as sr
-from survroc._base.threads import thread_count
+from survroc._base.threads import thread_count, thread_map
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
@@ -106,6 +107,15 @@ except KeyboardInterrupt:
 def test_a_joblib_worker_uses_one_thread(backend):
     counts = joblib.Parallel(2, backend=backend)(joblib.delayed(thread_count)(n) for n in (None, 3))
     assert counts == [1, 3]
+
+
+def test_only_the_outermost_run_watches_its_progress():
+    def inner(_):
+        return thread_map(lambda _: threading.active_count(), range(2), 1, "Inner")
+
+    before = threading.active_count()
+    for _ in range(2):
+        assert thread_map(inner, range(2), 1, "Outer") == [[before + 1] * 2] * 2
 
 
 Y, SCORE = cohort(50)

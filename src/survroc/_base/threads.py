@@ -17,6 +17,8 @@ R = TypeVar("R")
 
 _QUIET_SECONDS, _REDRAW_SECONDS, _LOG_SECONDS = 2.0, 0.2, 60.0
 _POOL_NAME = "survroc"
+# Held by the one run that shows its progress, so that the runs nested in it show none.
+_showing = threading.Lock()
 
 
 def check_n_jobs(n_jobs: int | None) -> None:
@@ -87,7 +89,7 @@ def _next_of(waiting: deque[int]) -> int | None:
 
 def with_progress(results: Iterable[R], total: int, label: str | None) -> Iterator[R]:
     """Pass results through. A long run shows a bar, or a line each minute in a log."""
-    if not label or _inside_worker():  # A worker's caller shows the progress of them all.
+    if not label or _inside_worker() or not _showing.acquire(blocking=False):
         yield from results
         return
     done, finished = 0, threading.Event()
@@ -115,5 +117,6 @@ def with_progress(results: Iterable[R], total: int, label: str | None) -> Iterat
             done += 1
             yield result
     finally:
+        _showing.release()
         finished.set()
         watcher.join()
