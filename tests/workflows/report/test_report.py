@@ -218,6 +218,16 @@ def test_each_check_states_its_own_verdict():
     assert not re.search("No findings|`", marginal["findings"] + marginal["diagnostics"])
 
 
+def test_no_check_clears_censoring_beneath_a_serious_finding_on_it():
+    frame = cohort(1_500)
+    leaves = np.where(frame["x"] > 0.4, 0.1, np.inf)
+    frame |= {"time": np.minimum(frame["time"], leaves)}
+    frame["event"] = frame["event"] & (frame["time"] < leaves)
+    checks = Page(evaluate(frame, omit=["cutoffs", "risk-groups", "over-time"]))["diagnostics"]
+    assert "Serious." in checks
+    assert not re.search("Passed|Allowed for", checks)
+
+
 def test_the_cohort():
     page = Page(gbsg(times=730, left_out={"a missing value": 34}, causes="recurrence or death"))
     # R: quantile(survfit(Surv(rfstime, 1 - status) ~ 1, gbsg))

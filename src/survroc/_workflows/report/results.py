@@ -373,7 +373,8 @@ def _judge_risks(
     samples: Sequence[Sample], names: list[str], time: float, threshold: float | None
 ) -> RiskResults:
     def of(measure: Callable[..., R], **own: Any) -> R:
-        return pooled(samples, lambda each: each.risks(measure, names, time, **own))
+        result: R = pooled(samples, Sample.risks, measure, names, time, **own)
+        return result
 
     if threshold is None:
         # At the observed risk, treating everyone and treating nobody are equally good.
