@@ -162,10 +162,11 @@ def _with_cache(function: _Form, options: dict[str, Any]) -> _Form:
 
     def call(*arguments: Any) -> Any:
         nonlocal compiled
-        with suppress(Exception):  # Unpickling a damaged file can raise anything.
+        try:
             return compiled(*arguments)
-        with suppress(Exception):
-            jit(cache=True).recompile()  # With nothing compiled yet, this only empties the cache.
+        except Exception:  # Unpickling a damaged file can raise anything.
+            with suppress(Exception):
+                jit(cache=True).recompile()  # With nothing compiled, this only empties the cache.
         with suppress(Exception):
             return compiled(*arguments)
         compiled = uncached  # An error that is the kernel's own is raised from here.
