@@ -39,11 +39,13 @@ def test_sums_are_those_of_a_table_of_who_is_at_risk(seed, efron):
     assert_allclose(sets.exposure(failures, efron=efron), failures @ table, atol=1e-12)
 
 
-def test_compiled_running_sums_equal_numpys(monkeypatch):
-    values, starts = np.random.default_rng(0).normal(size=(3, 50)), np.array([0, 7, 7, 30, 50])
-    plain = risk_sets._running_sums(values, starts)
+def test_compiled_sums_equal_numpys(monkeypatch):
+    time, code, weight, site, entry = follow_up(5)
+    sets = RiskSets(time, code, weight, Strata(40, Factor.of_codes(site, 3)), entry)
+    values = np.random.default_rng(0).normal(size=(3, 40))
+    plain = sets.at_risk(values)
     monkeypatch.setattr(risk_sets, "_COMPILED_FROM", 0)
-    assert_array_equal(risk_sets._running_sums(values, starts), plain)
+    assert_array_equal(sets.at_risk(values), plain)
 
 
 def test_each_model_of_a_stack_ends_where_it_does_alone():

@@ -45,12 +45,12 @@ class Likelihood:
         if offset is not None:
             predictor += offset
         predictor[..., sets.absent] = 0  # A row without weight must not overflow.
-        own = sets.own_weight * predictor.take(sets.failures, axis=-1)
+        own = np.einsum("...n,n", predictor, sets.observed)
         self.risk = np.exp(predictor, out=predictor)
         self.at_risk = sets.weight * self.risk
         self.denominator = sets.at_risk(self.at_risk)
         self.jump = sets.mean_weight / self.denominator
-        self.value: Floats = np.sum(own - sets.mean_weight * np.log(self.denominator), axis=-1)
+        self.value: Floats = own - np.einsum("...f,f", np.log(self.denominator), sets.mean_weight)
 
     def __getitem__(self, models: int | Flags | None) -> Self:
         """Some models of a stack, with what is known of them. `None` makes a stack of one."""

@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from survroc._base.compiled import always_compiled
+from survroc._base.compiled import always_compiled, unsigned
 from survroc._base.types import Array, Floats, lazy
 from survroc._data.cohort import Cohort
 from survroc._data.factor import Factor, Strata
@@ -109,11 +109,10 @@ class RiskSets:
         Without `efron`, tied failures all have the risk set of the first.
         """
         later = self._backwards(self._by_stratum(values))
-        sums = later.take(self._from_tie, axis=-1, mode="clip")
         if efron and self._has_ties:
-            tied = later.take(self._after_tie, axis=-1, mode="clip")
-            np.subtract(sums, tied, out=tied)
-            sums -= np.multiply(tied, self.removed, out=tied)
+            sums = _blended(later, self._from_tie, self._after_tie, self.removed)
+        else:
+            sums = later.take(self._from_tie, axis=-1, mode="clip")
         if self._joins is not None:
             yet_to_enter = self._backwards(values.take(self._entrants, axis=-1))
             sums -= yet_to_enter.take(self._first_absent, axis=-1)
@@ -124,12 +123,14 @@ class RiskSets:
 
         This is the transpose of `at_risk`.
         """
-        running = _running_sums(values, self.starts)
-        sums = running.take(self._leaves, axis=-1, mode="clip")
+        running, leaves = _running_sums(values, self.starts), self._leaves
+        if efron and self._has_ties:  # Tied failures read the sum at their tie less what they miss.
+            missed = np.add.reduceat(self.removed * values, self.first_of_tie, axis=-1)
+            at_tie = running.take(leaves[self.failures[self.first_of_tie]], axis=-1)
+            running, leaves = np.concatenate([running, at_tie - missed], -1), self._leaves_tied
+        sums = running.take(leaves, axis=-1, mode="clip")
         if self._joins is not None:
             sums -= running.take(self._joins, axis=-1)
-        if efron and self._has_ties:
-            sums[..., self.failures] -= self.sum_of_tied(self.removed * values)
         return sums
 
     def cumulative(self, values: Floats) -> Floats:
@@ -159,6 +160,13 @@ class RiskSets:
         passed[self.strata.rows] = by_stratum.cumsum()
         return np.asarray(passed + self.strata.codes)
 
+    @lazy
+    def _leaves_tied(self) -> Array:
+        """Likewise, but each failure points past the running sums, to a place for its tie."""
+        leaves, first = self._leaves.copy(), len(self.failures) + self.strata.count
+        leaves[self.failures] = first + np.arange(len(self.tie_size)).repeat(self.tie_size)
+        return leaves
+
 
 def _running_sums(values: Floats, starts: Array) -> Floats:
     """Each stratum's running sums after a 0 of its own: 1 2 | 5 gives 0 1 3 | 0 5.
@@ -184,3 +192,21 @@ def _add_up(values: Floats, starts: Array, sums: Floats) -> None:
             for i in range(len(own)):
                 total += own[i]
                 out[i] = total
+
+
+def _blended(later: Floats, first: Array, after: Array, removed: Floats) -> Floats:
+    """Efron's sums: those from each tie on, less `removed` of what the tie itself adds."""
+    if later.size < _COMPILED_FROM:
+        whole = later.take(first, axis=-1)
+        return np.asarray(whole - removed * (whole - later.take(after, axis=-1)))
+    sums = np.empty((*later.shape[:-1], len(first)))
+    _blend(later.reshape(-1, later.shape[-1]), first, after, removed, sums.reshape(-1, len(first)))
+    return sums
+
+
+@always_compiled
+def _blend(later: Floats, first: Array, after: Array, removed: Floats, sums: Floats) -> None:
+    for row in range(len(later)):
+        for f in range(len(first)):
+            whole = later[row, unsigned(first[f])]
+            sums[row, f] = whole - removed[f] * (whole - later[row, unsigned(after[f])])
