@@ -33,8 +33,8 @@ from survroc._results.table import Table, rows_where, stacked
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# More steps than this in one curve are finer than a plot can show.
-_MOST_STEPS = 400
+# The most steps in a curve and in its plot. Each step costs a pass through the group.
+_MOST_STEPS, _STEPS_DRAWN = 400, 200
 # With more groups, the bands would hide the curves.
 _MOST_BANDS = 5
 # In points: the height of a row of the table, and the room that the axis takes above it.
@@ -229,7 +229,7 @@ class RiskGroups(Estimates):
 
         groups, colours, end, highest = self._ledger.labels["group"].values, {}, 0.0, 0.0
         for row in rows:
-            curve = self._curve(row)
+            curve = self._curve(row, _STEPS_DRAWN)
             if not len(curve["time"]):
                 continue
             x = curve["time"].repeat(2)[1:]
@@ -254,20 +254,20 @@ class RiskGroups(Estimates):
         plots.legend(ax, title=title, room=_ROW * (len(colours) + 1.5))
         return highest
 
-    def _curve(self, cell: int) -> dict[str, Array]:
+    def _curve(self, cell: int, most: int = _MOST_STEPS) -> dict[str, Array]:
         if not all(each.has_curve(cell) for each in self._splits):
             return {name: self._data[name][:0] for name in _OF_A_CURVE}
-        times = self._steps(cell)
+        times = self._steps(cell, most)
         ledger = self._ledger.derive(lambda of: split_behind(of)[0].risks_at(cell, times))
         curve = ledger_columns(ledger) | {"n_at_risk": _at_risk(self._splits, cell, times)}
         return {name: curve[name][~np.isnan(curve["estimate"])] for name in _OF_A_CURVE}
 
-    def _steps(self, cell: int) -> Floats:
+    def _steps(self, cell: int, most: int) -> Floats:
         if not self._splits[0].spec.censoring._traits.any_time:
             return np.sort(self._ledger.times)
         cohorts = [study.cohort for each in self._splits if (study := each.cells[cell])]
         events = np.unique(np.concatenate([c.time[c.status == EVENT] for c in cohorts]))
-        kept = np.linspace(0, len(events) - 1, min(len(events), _MOST_STEPS)).round().astype(int)
+        kept = np.linspace(0, len(events) - 1, min(len(events), most)).round().astype(int)
         end = min(np.nextafter(cohort.just_before[-1], np.inf) for cohort in cohorts)
         return np.asarray(np.unique(np.r_[0, events[kept], end]))
 
