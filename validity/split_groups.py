@@ -12,7 +12,7 @@ from validity.settings import CENSORING, INDEPENDENT
 from validity.simulation import Reading, Row, against, simulate
 
 HORIZON, ENTRY_HORIZON = 5, 3
-COHORTS = {300: 800, 2000: 400, 20_000: 100}
+COHORTS = {300: 800, 2000: 400, 20_000: 300}
 ENTRY = {"Entry unrelated": 0, "High scores enter later": 0.6, "Low scores enter later": -0.6}
 
 
