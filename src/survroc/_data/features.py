@@ -68,7 +68,7 @@ def matrix_of(data: Any, name: str) -> Any:
 
 
 def _indexable(X: Any, name: str) -> Any:
-    if isinstance(X, list | tuple) or _is_pandas(X):
+    if isinstance(X, list | tuple) or _is_pandas(X) or (isinstance(X, np.ndarray) and X.ndim):
         return X
     if is_anndata(X):
         return _expression(X, name)

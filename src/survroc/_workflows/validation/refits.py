@@ -130,8 +130,9 @@ def out_of_fold(refits: Iterator[Predicted], plan: Plan) -> list[Predicted]:
     repeats = []
     for labels in plan.folds:
         folds = list(islice(refits, labels.max() + 1))
-        # Each fold's rows come in rising order.
-        rows, found = labels.argsort(kind="stable").argsort(), Predicted({}, {}, [], {})
+        # Each fold's rows come in rising order. NumPy sorts 16-bit integers in linear time.
+        rows, found = np.empty(len(labels), np.intp), Predicted({}, {}, [], {})
+        rows[labels.astype(np.uint16).argsort(kind="stable")] = np.arange(len(labels))
         for name in (name for name in folds[0].scores if all(name in f.scores for f in folds)):
             found.scores[name] = np.concatenate([each.scores[name] for each in folds])[rows]
             if all(name in each.curves for each in folds):

@@ -13,7 +13,7 @@ from survroc._base.types import Floats, ReadOnlyArrays
 from survroc._data import columns
 from survroc._data.adapters import XGBOOST_COX, weight_request, xgboost_objective
 from survroc._data.curves import Curves
-from survroc._data.models import final_model, predict
+from survroc._data.models import FittedModel, final_model, predict
 from survroc._data.predictions import ranking
 from survroc._data.subjects import read_horizons
 from survroc._data.surv import Surv, as_surv
@@ -106,6 +106,8 @@ class Scorer(ReadOnlyArrays):
         surv = _from_signed_times(y) if signed else as_surv(y)
         # Keeping only the horizons saves memory, but the model may count them in another unit.
         kept = self.times if surv.unit is None else None
+        if self.metric != "brier" and not isinstance(estimator, FittedModel):
+            estimator = FittedModel(estimator, surv, _wants_curves=False)
         return self._score(predict(estimator, X, times=kept), surv, sample_weight)
 
     def _score(self, predicted: Curves | Floats, surv: Surv, weights: Any) -> float:
