@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from survroc._io import delimited, records
+from survroc._io import delimited
 from survroc._io.grid import ReadOptions
 from survroc._io.matrix import join_matrix
 from survroc._io.source import open_grids
@@ -53,7 +53,7 @@ def read(tmp_path, monkeypatch, request):
     """Both readers of delimited text must give the same."""
     if request.param == "wide":
         monkeypatch.setattr(delimited, "_WIDE", 2)
-        monkeypatch.setattr(records, "_BYTES_AT_ONCE", 30)
+        monkeypatch.setattr(delimited, "_BYTES_AT_ONCE", 30)
 
     def read(content, ids=IDS, **choices):
         grids = open_grids(save(tmp_path, content), ["ID"], ReadOptions())

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,8 +13,8 @@ from survroc._base.limits import Limit
 from survroc._base.messages import Message, listing, quoted
 from survroc._base.types import Array, Floats, lazy
 from survroc._cli import outcome, repeats, table
+from survroc._cli.options import Settings
 from survroc._cli.predictions import ScoreColumns
-from survroc._cli.settings import Settings
 from survroc._cli.voice import ALREADY_REVERSED, CommandVoice
 from survroc._data.event_codes import COMPETING
 from survroc._io.grid import Grid
@@ -23,19 +23,6 @@ from survroc._io.named_columns import NamedColumns
 T = TypeVar("T")
 
 _IMPUTATIONS = Limit(1_000, "imputations", "Name the column that numbers the imputed data sets.")
-# The arguments that stand for a column, each with an option of the same name.
-_COLUMNS = (
-    "time",
-    "event",
-    "entry",
-    "weights",
-    "cluster",
-    "folds",
-    "by",
-    "within",
-    "measured",
-    "id",
-)
 
 
 @dataclass(frozen=True)
@@ -250,7 +237,9 @@ def in_file_terms(settings: Settings, columns: NamedColumns) -> Iterator[None]:
     except (ValueError, TypeError) as error:
         if not (error.args and isinstance(error.args[0], Message)):
             raise
-        named = {argument: getattr(settings, argument) for argument in _COLUMNS}
+        # The library's arguments that stand for a column have options of the same names.
+        options = [each.name for each in fields(settings) if each.metadata.get("metavar") == "COL"]
+        named = {name: x for name in options if isinstance(x := getattr(settings, name), str)}
         argument = str(error.args[0].fields.get("name"))
         column = getattr(error.args[0].fields.get("name"), "key", named.get(argument, ""))
         raise ValueError(CommandVoice(named, columns.origin(column).of).say(error)) from error

@@ -11,15 +11,14 @@ import polars as pl
 
 from survroc._base.messages import Message, listing, quoted
 from survroc._base.types import Array, Floats
-from survroc._cli.settings import Settings
+from survroc._cli.options import Settings
 from survroc._data import durations, event_codes
 from survroc._data.event_codes import CENSORED, COMPETING, EVENT
 from survroc._data.surv import Surv, coded_outcome
 from survroc._io.cells import MIDNIGHT, Values
-from survroc._io.codes import Codes, word_of
 from survroc._io.dates import read_dates
 from survroc._io.header import key
-from survroc._io.named_columns import NamedColumns
+from survroc._io.named_columns import Codes, NamedColumns, word_of
 from survroc._io.units import DAYS_IN, known_unit
 
 _UNKNOWN = -1

@@ -11,7 +11,7 @@ import numpy as np
 from survroc._base.messages import listing, quoted
 from survroc._base.types import Floats
 from survroc._cli.horizons import parse_time
-from survroc._cli.settings import Settings
+from survroc._cli.options import Settings
 from survroc._io.header import key
 from survroc._io.named_columns import NamedColumns
 

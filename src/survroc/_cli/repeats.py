@@ -9,7 +9,7 @@ import polars as pl
 
 from survroc._base.messages import quoted
 from survroc._base.types import Array
-from survroc._cli.settings import Settings
+from survroc._cli.options import Settings
 from survroc._io import barcodes, header, numerals
 from survroc._io.cells import Values, as_labels
 from survroc._io.grid import Grid

@@ -9,13 +9,12 @@ import polars as pl
 
 from survroc._base.messages import SHOWN, listing, quoted
 from survroc._cli.dataset import Dataset, read_dataset
-from survroc._cli.settings import Settings
+from survroc._cli.options import Settings
 from survroc._cli.table import open_file, read_options
 from survroc._io import barcodes, header
 from survroc._io.cells import as_labels
 from survroc._io.markers import InMemory, Markers
-from survroc._io.matrix import JoinedMatrix, join_matrix, markers_beside
-from survroc._io.matrix_grid import MatrixGrid
+from survroc._io.matrix import JoinedMatrix, MatrixGrid, join_matrix, markers_beside
 from survroc._io.source import open_grids
 
 _SUMMARY = re.compile(r"(?i)(grand |sub)?totals?:?|sum|mean|average|median")

@@ -9,9 +9,9 @@ import polars as pl
 
 from survroc._base.messages import listing, quoted
 from survroc._base.types import Flags
+from survroc._cli.options import Settings
 from survroc._cli.predictions import ScoreColumns, items_of
 from survroc._cli.repeats import one_sample_each
-from survroc._cli.settings import Settings
 from survroc._io import barcodes, header
 from survroc._io.cells import MISSING_WORDS, Values
 from survroc._io.grid import FILE_ROWS, Grid, ReadOptions

@@ -1,10 +1,11 @@
-"""The files of Stata, SPSS, SAS and AnnData, each through its own library."""
+"""The files of Stata, SPSS, SAS, AnnData and R, each through its own library."""
 
 import io
 import re
+import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any
 
@@ -38,6 +39,10 @@ _DATETIME_FORMAT = re.compile(r"%-?t[cC]|DT|.*(DATETIME|DATM|AMPM|8601(D[TNXZ]|L
 _DATE_FORMAT = re.compile(r"%-?t?d|.*(DAT[EX]|YY|8601DA|JULIAN|EURDF[DW])|(YEAR|MONNAME)\d*\.?$")
 _XPORT_ROWS = re.compile(rb"HEADER RECORD\*{7}OBS.{57}")
 _XPORT_RECORD = 80
+_OBJECT, _WORKSPACE = b"X\n\0\0\0", (b"RDX2\n", b"RDX3\n")
+_SECONDS_A_DAY = 86_400
+# Windows knows the local time only from 1970 to 3000.
+_LOCAL_RANGE = _SECONDS_A_DAY, 3e10
 
 
 class ReadStatGrid(Grid):
@@ -60,7 +65,7 @@ class ReadStatGrid(Grid):
         days = list(filter(_DATE_FORMAT.match, formats.difference(moments)))
         dated = {"extra_date_formats": days, "extra_datetime_formats": moments}
         frame, about = self._load(usecols=names, **({} if self._package == "SPSS" else dated))
-        with reading(self.file, self._package):
+        with _reading(self.file, self._package):
             single = [name for name in names if about.readstat_variable_types[name] == "float"]
             columns = [
                 each.cast(pl.Float32) if each.name in single and each.dtype.is_float() else each
@@ -85,7 +90,7 @@ class ReadStatGrid(Grid):
     def _load(self, **options: Any) -> tuple[pl.DataFrame, Any]:
         import pyreadstat
 
-        with reading(self.file, self._package):
+        with _reading(self.file, self._package):
             read = getattr(pyreadstat, self._reader)
             stream = io.BytesIO(self._data)
             return read(stream, output_format="polars", **self._options, **options)  # type: ignore[no-any-return]
@@ -100,12 +105,12 @@ class AnnDataGrid(LoadedGrid):
     """The observations' names, the columns of `obs`, then the columns of `X` as the markers."""
 
     def __init__(self, data: bytes, file: str) -> None:
-        self._read = extra("anndata.io", file, "an HDF5", "anndata").read_elem
-        with reading(file, "AnnData"):
+        self._read = _extra("anndata.io", file, "an HDF5", "anndata").read_elem
+        with _reading(file, "AnnData"):
             self._store = import_module("h5py").File(io.BytesIO(data))
             obs, var = self._read(self._store["obs"]), self._read(self._store["var"])
             named = [(obs.index.name or "obs_names", obs.index), *obs.items()]
-            super().__init__(file, [Column(str(name), as_series(each)) for name, each in named])
+            super().__init__(file, [Column(str(name), _as_series(each)) for name, each in named])
         self.annotations = range(len(named))
         self.header += [str(name).strip() for name in var.index] if "X" in self._store else []
 
@@ -113,7 +118,7 @@ class AnnDataGrid(LoadedGrid):
         if position in self.annotations:
             return super().column(position)
         values = self._matrix[:, [position - len(self.annotations)]]
-        return as_series((values if isinstance(values, np.ndarray) else values.toarray())[:, 0])
+        return _as_series((values if isinstance(values, np.ndarray) else values.toarray())[:, 0])
 
     def as_numbers(self) -> NumericCells:
         """The columns of `obs` are never markers, so zeros hold their places."""
@@ -129,11 +134,11 @@ class AnnDataGrid(LoadedGrid):
     @lazy
     def _matrix(self) -> Any:
         MATRIX_CELLS.check(getattr(self._store["X"], "size", 0))  # A sparse one has none.
-        with reading(self.file, "AnnData"):
+        with _reading(self.file, "AnnData"):
             return self._read(self._store["X"])
 
 
-def as_series(values: Any) -> pl.Series:
+def _as_series(values: Any) -> pl.Series:
     """A NumPy or pandas column, without the PyArrow that Polars' own conversion needs."""
     from pandas import isna
 
@@ -149,7 +154,7 @@ def as_series(values: Any) -> pl.Series:
     return series
 
 
-def extra(module: str, file: str, kind: str, extra: str) -> Any:
+def _extra(module: str, file: str, kind: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
@@ -160,7 +165,7 @@ def extra(module: str, file: str, kind: str, extra: str) -> Any:
 
 
 @contextmanager
-def reading(file: str, package: str) -> Iterator[None]:
+def _reading(file: str, package: str) -> Iterator[None]:
     problem = (
         f"{file} is damaged, or is a kind of {package} file that cannot be read. "
         "Copy it again, or export it as CSV."
@@ -168,3 +173,126 @@ def reading(file: str, package: str) -> Iterator[None]:
     # The readers warn of classes and attributes that they skip, which nothing here uses.
     with damage_reported(problem), warnings.catch_warnings(action="ignore"):
         yield
+
+
+def open_r(data: bytes, file: str, options: ReadOptions) -> list[Grid]:
+    """The data frames and named matrices of an RDS or RData file. Nothing for other files.
+
+    A frame is converted column by column, since rdata's own frames keep only the last of two
+    columns with one name, and lose the attributes that say what a column's numbers mean.
+    """
+    if not data.startswith((_OBJECT, *_WORKSPACE)):
+        return []
+    rdata = _extra("rdata", file, "an R", "r")
+    convert = rdata.conversion.SimpleConverter({}, default_encoding=options.encoding).convert
+
+    def attributes(node: Any) -> Any:
+        return rdata.conversion.convert_attrs(node, convert)
+
+    def tables(name: str, node: Any) -> Iterator[tuple[str, list[Column]]]:
+        while node.info.type.name == "LIST":  # A workspace is a chain of named objects.
+            yield from tables(convert(node.tag), node.value[0])
+            node = node.value[1]
+        about = attributes(node)
+        members = node.value if node.info.type.name == "VEC" else ()
+        named = zip(map(str, about.get("names", ())), members, strict=False)
+        if "data.frame" in about.get("class", ()):
+            labels = about["row.names"]
+            columns = [Column("", _as_series(labels))] if labels.dtype.kind in "OU" else []
+            for title, each in named:
+                columns += _columns(title, convert(each), attributes(each))
+            yield name, columns
+        elif [each is not None for each in _dimnames(about)] == [True, True]:
+            labels = Column("", _as_series(_dimnames(about)[0]))
+            yield name, [labels, *_matrix_columns("", convert(node), about)]
+        elif not name:
+            for title, each in named:
+                yield from tables(title, each)
+
+    with _reading(file, "R"):
+        kind = ".rds" if data.startswith(_OBJECT) else ".rda"
+        found = list(tables("", rdata.parser.parse_data(data, extension=kind).object))
+    chosen: list[Grid] = []
+    for name, columns in found:
+        if columns and (not name or options.sheet in (None, name)):
+            chosen.append(LoadedGrid(f"{file} (object {name!r})" if name else file, columns))
+            chosen[-1].name = name
+    if not chosen:
+        raise ValueError(
+            f"{file} holds no such data frame, and no matrix with row and column names. "
+            "In R, save one with saveRDS(as.data.frame(x), file)."
+        )
+    return chosen
+
+
+def _columns(name: str, values: Any, about: Mapping[str, Any]) -> list[Column]:
+    """One column of a frame. A matrix, such as a `Surv`, gives several, and a list none."""
+    classes = set(about.get("class", ()))
+    if "POSIXlt" in classes:
+        year, month, day, hour, minute, second = (
+            pl.lit(_as_series(values[part]))
+            for part in ("year", "mon", "mday", "hour", "min", "sec")
+        )
+        moments = pl.datetime(year + 1900, month + 1, day, hour, minute, second.cast(int))
+        return [Column(name, pl.select(moments).to_series())]
+    if getattr(values, "ndim", 0) == 2:
+        return _matrix_columns(name, values, about)
+    if getattr(values, "ndim", 0) != 1:
+        return []
+    if "integer64" in classes:  # The integers' bits are stored as doubles, and the least is NA.
+        integers = np.asarray(values, np.float64).view(np.int64)
+        return [Column(name, pl.Series(integers).replace(np.iinfo(np.int64).min, None))]
+    cells = _as_series(values)
+    if "factor" in classes:
+        levels = _as_series(about["levels"])
+        cells = levels.gather(cells - 1)
+        cells = cells.cast(pl.Enum(levels.drop_nulls())) if "ordered" in classes else cells
+    elif "Date" in classes:
+        cells = _local_clock(cells.cast(pl.Float64) * _SECONDS_A_DAY, "UTC")
+    elif "POSIXct" in classes:
+        cells = _local_clock(cells, about.get("tzone", [""])[0] or "")
+    # haven keeps SPSS's missing codes, and each package's value labels, as attributes.
+    missing = pl.repeat(False, len(cells), eager=True)
+    if "na_values" in about:
+        missing |= cells.is_in(_as_series(about["na_values"]).cast(cells.dtype).implode())
+    if "na_range" in about:
+        missing |= cells.is_between(*about["na_range"])
+    cells = cells.scatter(missing.arg_true(), None) if missing.any() else cells
+    labels: Any = about.get("labels")
+    words = labels.to_series().dropna() if hasattr(labels, "to_series") else {}
+    return [Column(name, cells, {float(code): word for word, code in words.items()})]
+
+
+def _matrix_columns(name: str, values: Any, about: Mapping[str, Any]) -> list[Column]:
+    """Named as R writes them: y.time and y.status for a `Surv` y, and x for `scale(x)`."""
+    columns = list(map(_as_series, np.ma.asarray(getattr(values, "values", values)).T))
+    titles = (_dimnames(about) or [None, None])[1]
+    if name and len(columns) == 1:
+        return [Column(name, columns[0])]
+    # The time of a left- or interval-censored `Surv` is not follow-up.
+    if titles is None or about.get("type", ["right"])[0].lstrip("m") not in ("right", "counting"):
+        return []
+    words = ["censored", *about["states"]] if "states" in about else []
+    states = {float(code): str(word) for code, word in enumerate(words)}
+    return [
+        Column(f"{name}.{title}" if name else title, cells, states if title == "status" else {})
+        for title, cells in zip(map(str, titles), columns, strict=True)
+    ]
+
+
+def _dimnames(about: Mapping[str, Any]) -> list[Any]:
+    names = about.get("dimnames", ())
+    return list(names.values() if isinstance(names, Mapping) else names)
+
+
+def _local_clock(seconds: pl.Series, zone: str) -> pl.Series:
+    """Moments as R shows them: in the column's own zone or, without one, in this computer's."""
+    seconds = seconds.cast(pl.Float64).fill_nan(None)
+    moments = (seconds * 1e6).cast(pl.Int64, strict=False).cast(pl.Datetime("us", "UTC"))
+    if zone:
+        with suppress(pl.exceptions.PolarsError):
+            return moments.dt.convert_time_zone(str(zone)).dt.replace_time_zone(None)
+    seconds = seconds.clip(*_LOCAL_RANGE)
+    offsets = {each: time.localtime(each).tm_gmtoff for each in seconds.drop_nulls().unique()}
+    shift = seconds.replace_strict(offsets, default=0, return_dtype=pl.Int64) * 10**6
+    return moments.dt.replace_time_zone(None) + shift.cast(pl.Duration("us"))

@@ -15,7 +15,7 @@ from posixpath import basename
 from typing import Any
 
 from survroc._base.messages import listing
-from survroc._io import expression, packages, r_files
+from survroc._io import expression, packages
 from survroc._io.delimited import Delimited
 from survroc._io.grid import BYTES, Grid, ReadOptions, damage_reported
 from survroc._io.header import ENCODING_FIX, count_named
@@ -40,7 +40,7 @@ def open_grids(source: InputPath, names: Collection[str], options: ReadOptions) 
     """One grid, or one for each table that the file holds. `names` help to find the header."""
     file = "standard input" if source == "-" else os.fspath(source)
     try:
-        if source != "-" and _is_parquet(Path(source)):
+        if source != "-" and is_parquet(Path(source)):
             return [Parquet(Path(source).resolve(), file)]
         data = _unpacked(_unzipped(_read(source), file), file)
     except OSError as error:
@@ -51,7 +51,7 @@ def open_grids(source: InputPath, names: Collection[str], options: ReadOptions) 
         return open_sheets(data, file, names, options)
     if data.startswith(_HDF5):
         return [packages.AnnDataGrid(data, file)]
-    if grids := r_files.open_r(data, file, options) or packages.open_readstat(data, file, options):
+    if grids := packages.open_r(data, file, options) or packages.open_readstat(data, file, options):
         return grids
     data = _as_utf8(data, file, options.encoding)
     return expression.open_annotated(data, file) or [Delimited(data, file, names)]
@@ -71,7 +71,7 @@ def refuse_several(matching: Sequence[Grid], options: ReadOptions) -> None:
         raise ValueError(f"Several tables fit: {sheets}. Choose one with {options.sheet_option}.")
 
 
-def _is_parquet(path: Path) -> bool:
+def is_parquet(path: Path) -> bool:
     # A pipe can be read only once.
     if not path.is_file():
         return False

@@ -1,9 +1,13 @@
-"""A file for each command: its options, its help and its work."""
+"""The commands, in the order of help. Each has its options, its help and its work together."""
 
-from importlib import import_module
+from survroc._cli.commands.demo import demo
+from survroc._cli.commands.diagnose import diagnose
+from survroc._cli.commands.estimates import auc, brier, calibration, concordance, net_benefit
+from survroc._cli.commands.report import report
+from survroc._cli.commands.risk_groups import risk_groups
+from survroc._cli.commands.roc import roc
+from survroc._cli.commands.sample_size import sample_size
+from survroc._cli.commands.scan import scan
 
-_IN_HELP = (
-    *("auc", "roc", "concordance", "brier", "calibration", "net_benefit", "risk_groups"),
-    *("diagnose", "scan", "report", "sample_size", "demo"),
-)
-ALL = [getattr(import_module(f"{__name__}.{name}"), name) for name in _IN_HELP]
+_MEASURES = [auc, roc, concordance, brier, calibration, net_benefit, risk_groups]
+ALL = [*_MEASURES, diagnose, scan, report, sample_size, demo]

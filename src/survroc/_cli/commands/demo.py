@@ -40,8 +40,7 @@ def demo(out: Path) -> None:
     except OSError as error:
         raise click.UsageError(f"Cannot make --out {str(out)!r}: {error.strerror}.") from error
 
-    from survroc._cli.output import show
-    from survroc._cli.printout import Printout
+    from survroc._cli.output import Printout, show
     from survroc._results import plots
     from survroc._workflows.report.build import build_report
 

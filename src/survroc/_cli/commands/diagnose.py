@@ -8,9 +8,7 @@ import click
 
 import survroc as sr
 from survroc._cli import options
-from survroc._cli.options import EXAMPLE, FILE, command, option, section
-from survroc._cli.paths import Destination
-from survroc._cli.settings import Settings
+from survroc._cli.options import EXAMPLE, FILE, Settings, command, option, section
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,7 +33,7 @@ _FIGURE_INCHES = (12, 3.6)
 @command(
     [
         FILE,
-        *options.data(*options.scores(), options.horizons()),
+        *options.data(without=options.RISKS),
         *section(
             "Checks",
             option("--group COL", "Also test whether censoring differs by this.", multiple=True),
@@ -60,13 +58,11 @@ def diagnose(group: Sequence[str], strict: bool, table: str | None, **given: Any
     extreme weights, influential subjects, and censoring that the model does not explain.
     """
     settings = Settings.taken_from(given)
-    destination = Destination.taken_from(given, *settings.files)
     if table == "bandwidths" and not settings.is_incident:
         raise click.UsageError("--table bandwidths needs --cases incident.")
 
     from survroc._cli.dataset import in_file_terms, read_dataset
-    from survroc._cli.output import deliver
-    from survroc._cli.printout import Printout
+    from survroc._cli.output import Printout, deliver
     from survroc._workflows.diagnostics.result import CAVEAT
 
     whole = read_dataset(settings, group)
@@ -104,7 +100,7 @@ def diagnose(group: Sequence[str], strict: bool, table: str | None, **given: Any
         found.plot(figure=figure)
 
     columns = tables[table]._columns() if table in tables else _columns(findings, settings)
-    deliver(destination, fill, [columns], notes, draw)
+    deliver(settings.destination, fill, [columns], notes, draw)
     if strict and any(each.serious for each in found.findings):
         click.echo("At least one finding is serious.", err=True)
         raise click.exceptions.Exit(_SERIOUS_FINDING)

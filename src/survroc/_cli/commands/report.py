@@ -8,9 +8,8 @@ import click
 
 from survroc._base.messages import Message, quoted
 from survroc._cli import options
-from survroc._cli.options import EXAMPLE, FILE, command, option, section
+from survroc._cli.options import EXAMPLE, FILE, Settings, command, option, section
 from survroc._cli.paths import writable
-from survroc._cli.settings import Settings
 
 if TYPE_CHECKING:
     from survroc._cli.dataset import Dataset
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
 @command(
     [
         FILE,
-        *options.data(*options.scores(), options.risks(), options.horizons()),
+        *options.data(),
         *section(
             "Content",
             option("--title TEXT", "The page's heading."),
@@ -68,9 +67,8 @@ def report(
         raise click.UsageError(f"-o {output!r} must end in .html. For a PDF, print that page.")
 
     from survroc._cli.dataset import in_file_terms, read_dataset
-    from survroc._cli.output import show, tell, write
+    from survroc._cli.output import Printout, show, tell, write
     from survroc._cli.predictions import read_cuts
-    from survroc._cli.printout import Printout
     from survroc._workflows.report.build import build_report
 
     data = read_dataset(settings, risks_apart=True)
@@ -128,7 +126,7 @@ def _for_the_page(notes: Sequence[str]) -> tuple[list[str], dict[str, int]]:
 def _causes(data: "Dataset", given: Sequence[str]) -> dict[str, str] | str | None:
     """Names by code or, without competing events, the one event's name. The file may have them."""
     from survroc._data.event_codes import COMPETING, EVENT
-    from survroc._io.codes import word_of
+    from survroc._io.named_columns import word_of
 
     codes = data.columns.codes(data.settings.event)
     events, competing = (data.endings.codes_for(codes, kind) for kind in (EVENT, COMPETING))

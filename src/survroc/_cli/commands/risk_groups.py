@@ -8,9 +8,7 @@ import click
 
 import survroc as sr
 from survroc._cli import options
-from survroc._cli.options import EXAMPLE, FILE, command, option, section
-from survroc._cli.paths import Destination
-from survroc._cli.settings import Settings
+from survroc._cli.options import EXAMPLE, FILE, Settings, command, option, section
 
 if TYPE_CHECKING:
     from survroc._cli.dataset import Dataset
@@ -19,11 +17,7 @@ if TYPE_CHECKING:
 @command(
     [
         FILE,
-        *options.data(
-            *options.scores(reversible=False),
-            options.risks(),
-            options.horizons(),
-        ),
+        *options.data(without=["lower_is_worse"]),
         *section(
             "Results",
             options.cuts(),
@@ -52,13 +46,11 @@ def risk_groups(cuts: Sequence[str], groups: int | None, table: str | None, **gi
     if cuts and groups:
         raise click.UsageError("--cuts and --groups both set the risk groups. Give one of them.")
     settings = Settings.taken_from(given)
-    destination = Destination.taken_from(given, *settings.files)
 
     from survroc._base.messages import quoted
     from survroc._cli.dataset import read_dataset
-    from survroc._cli.output import deliver
+    from survroc._cli.output import Printout, deliver
     from survroc._cli.predictions import read_cuts
-    from survroc._cli.printout import Printout
     from survroc._inference.risk_groups import reason_for_censoring
     from survroc._results import plots
 
@@ -96,4 +88,4 @@ def risk_groups(cuts: Sequence[str], groups: int | None, table: str | None, **gi
             plots.title(results[name].plot(panel), name)
 
     tables = (shown(result)._columns() for result in results.values())
-    deliver(destination, fill, tables, [*data.notes, *notes], draw)
+    deliver(settings.destination, fill, tables, [*data.notes, *notes], draw)

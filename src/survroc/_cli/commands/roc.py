@@ -8,9 +8,7 @@ import click
 import survroc as sr
 from survroc._base.limits import Limit
 from survroc._cli import options
-from survroc._cli.options import EXAMPLE, FILE, POSITIVE, SHARE, command, option, section
-from survroc._cli.paths import Destination
-from survroc._cli.settings import Settings
+from survroc._cli.options import EXAMPLE, FILE, POSITIVE, SHARE, Settings, command, option, section
 
 if TYPE_CHECKING:
     from survroc._io.text import Columns
@@ -23,7 +21,7 @@ _CUTOFF_REPLICATES = 200
 @command(
     [
         FILE,
-        *options.data(*options.scores(), options.horizons()),
+        *options.data(without=options.RISKS),
         *section(
             "Instead of every point, the accuracy at",
             option("--threshold X", "This value. Repeatable.", type=float, multiple=True),
@@ -54,7 +52,6 @@ def roc(threshold: Sequence[float], cutoff: bool, **given: Any) -> None:
     threshold or, with --lower-is-worse, below it. A score equal to the threshold is negative.
     """
     settings = Settings.taken_from(given)
-    destination = Destination.taken_from(given, *settings.files)
     criteria = {name: value for name, value in given.items() if value}
     if len(criteria) > 1 or ((cutoff or criteria) and threshold):
         raise click.UsageError(
@@ -65,8 +62,7 @@ def roc(threshold: Sequence[float], cutoff: bool, **given: Any) -> None:
     import numpy as np
 
     from survroc._cli.dataset import read_dataset
-    from survroc._cli.output import deliver
-    from survroc._cli.printout import Printout
+    from survroc._cli.output import Printout, deliver
     from survroc._results import plots
     from survroc._results.accuracy import mirrored
 
@@ -110,4 +106,4 @@ def roc(threshold: Sequence[float], cutoff: bool, **given: Any) -> None:
         if data.reversed:
             ax.figure.suptitle(plots.wrapped(f"Reversed: {', '.join(data.reversed)}", 4), size=9)
 
-    deliver(destination, fill, tables(), data.notes, draw)
+    deliver(settings.destination, fill, tables(), data.notes, draw)

@@ -7,9 +7,7 @@ import click
 
 import survroc as sr
 from survroc._cli import options
-from survroc._cli.options import command, option, section
-from survroc._cli.paths import Destination
-from survroc._cli.settings import ReadingTheFile, Settings
+from survroc._cli.options import ReadingTheFile, Settings, command, option, section
 
 
 @command(
@@ -51,7 +49,6 @@ def sample_size(
     if len(given["files"]) > 1 or (risk and survival):
         raise click.UsageError("Give one file, and either --risk or --survival.")
     settings = Settings.taken_from(given | {"score": [name]})
-    destination = Destination.taken_from(given, *settings.files)
     try:
         pairs = (each.split("=") for typed in width for each in typed.split(","))
         widths = {measure.strip().lower().replace("-", "_"): float(size) for measure, size in pairs}
@@ -77,4 +74,4 @@ def sample_size(
         printout.definitions(plan.definitions)
 
     notes = [*columns.notes, *named.notes(columns)]
-    deliver(destination, fill, [plan._columns()], notes, lambda ax: None)
+    deliver(settings.destination, fill, [plan._columns()], notes, lambda ax: None)

@@ -9,10 +9,8 @@ import click
 import survroc as sr
 from survroc._base.messages import by_code
 from survroc._cli import options
-from survroc._cli.estimates import Wanted
-from survroc._cli.options import command, option, section
-from survroc._cli.paths import Destination
-from survroc._cli.settings import Settings
+from survroc._cli.commands.estimates import Results
+from survroc._cli.options import Settings, command, option, section
 
 if TYPE_CHECKING:
     from survroc._cli.dataset import Dataset
@@ -23,7 +21,10 @@ _TOP = 20
 @command(
     [
         click.Argument(["files"], nargs=-1, required=True, metavar="OUTCOMES [MATRIX]"),
-        *options.data(options.horizons(required=False), options.reverse()),
+        *options.data(
+            options.times("--at TIMES", options.HORIZONS),
+            without=("score", "order", "at", *options.RISKS),
+        ),
         *section(
             "Markers",
             option(
@@ -79,15 +80,13 @@ def scan(
     labelled = [name for name in given["categorical"] if name in adjust]
     given["categorical"] = [name for name in given["categorical"] if name not in adjust]
     settings = Settings.taken_from(given)
-    destination = Destination.taken_from(given, *settings.files)
-    Wanted(meta_analysis=meta_analysis).check(settings)
+    Results(meta_analysis=meta_analysis).check(settings)
     if measure == "auc" and not settings.at:
         raise click.UsageError("The AUC needs horizons. Give --at, or --measure concordance.")
 
     from survroc._cli import scanning
-    from survroc._cli.output import deliver
+    from survroc._cli.output import Printout, deliver
     from survroc._cli.predictions import one_of
-    from survroc._cli.printout import Printout
 
     types = [each.strip().zfill(2) for typed in sample_type for each in typed.split(",")]
     data, markers, notes = scanning.read_markers(settings, adjust, matrix_id, exclude, types)
@@ -117,4 +116,4 @@ def scan(
         printout.table(f"{result.title}: {counts}", strongest)
         printout.definitions(result.definitions, reverse)
 
-    deliver(destination, fill, [strongest if top else columns], notes, result.plot)
+    deliver(settings.destination, fill, [strongest if top else columns], notes, result.plot)

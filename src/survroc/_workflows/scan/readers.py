@@ -17,7 +17,7 @@ from survroc._data import columns
 from survroc._data.features import is_anndata, matrix_of
 from survroc._io.markers import Markers
 from survroc._io.parquet import Parquet
-from survroc._io.source import _is_parquet
+from survroc._io.source import is_parquet
 
 # A dense or sparse matrix of subjects × markers, or a list of columns.
 Block = Any
@@ -176,7 +176,7 @@ def _unmasked(values: Any) -> Any:
 
 
 def _parquet(path: Path, subjects: int) -> MarkerReader:
-    if not _is_parquet(path):
+    if not is_parquet(path):
         found = "is not a Parquet file" if path.exists() else "does not exist"
         raise ValueError(
             f"`X` is the path {str(path)!r}, which {found}. Pass the path of one Parquet file, "
