@@ -483,3 +483,18 @@ def test_an_id_that_where_leaves_out_needs_no_partner(with_second):
 @pytest.mark.parametrize("last", ["S01", " S01", "S01\u00a0"])
 def test_one_id_that_repeats_but_for_spaces_is_found(last):
     assert "15 subjects on 16 rows" in refused(COHORT.with_columns(id=pl.Series([*IDS[:15], last])))
+
+
+def test_a_list_that_ends_in_zero_is_not_a_decimal_number():
+    codes = pl.when(~DIED & (pl.col("time") < 200)).then(2).otherwise("event")
+    frame = COHORT.with_columns(event=codes, arm=pl.int_range(16) % 2)
+    assert auc(frame, "--event-value 1 --censored-value 2,0") == AUC
+    assert auc(frame, "--event-value 1 --censored-value 2,0 --where arm=1,0") == AUC
+    commas = COHORT.with_columns(pl.col("event").cast(str) + ",0").write_csv(separator=";")
+    assert auc(commas, "--event-value 1,0") == AUC
+
+
+def test_tau_takes_its_unit_from_the_name_of_the_time():
+    content = COHORT.rename({"time": "days"}).write_csv()
+    line = "concordance - --time days --event event --score score --tau"
+    assert rows(f"{line} 1y", content) == rows(f"{line} 365.25", content)

@@ -168,6 +168,7 @@ class Settings(Data, FollowUp, Design, CasesAndControls, CensoringModel, Inferen
 
     files: Sequence[str]
     destination: Destination
+    tau: Sequence[TypedTime] = ()
 
     @classmethod
     def taken_from(cls, given: dict[str, Any]) -> "Settings":
@@ -242,7 +243,7 @@ class Settings(Data, FollowUp, Design, CasesAndControls, CensoringModel, Inferen
         if self.unit or self.start is not None:
             return self.unit or "days"
         named = _UNIT_IN_A_NAME.findall(self.time.lower())
-        asked_for = any(each.has_unit for each in (*self.at, *self.landmark))
+        asked_for = any(each.has_unit for each in (*self.at, *self.landmark, *self.tau))
         return known_unit(named[0]) if asked_for and len(named) == 1 else None
 
     def numbers(self, times: Sequence[TypedTime]) -> list[float]:

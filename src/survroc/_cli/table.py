@@ -13,7 +13,7 @@ from survroc._cli.options import Settings
 from survroc._cli.predictions import ScoreColumns, items_of
 from survroc._cli.repeats import one_sample_each
 from survroc._io import barcodes, header
-from survroc._io.cells import MISSING_WORDS, Values
+from survroc._io.cells import MISSING_WORDS, Values, lists_a_zero
 from survroc._io.grid import FILE_ROWS, Grid, ReadOptions
 from survroc._io.named_columns import NamedColumns, read_columns
 from survroc._io.source import open_grids, with_names
@@ -86,7 +86,7 @@ def _condition(typed: str) -> tuple[str, str]:
 
 def _rows_with(cells: Values, typed: str) -> dict[str, Flags]:
     """`typed` holds one value, which may have a comma, or else several between commas."""
-    if (rows := cells.equal_to(typed)).any():
+    if (rows := cells.equal_to(typed)).any() and not lists_a_zero(typed, cells.cells):
         return {typed: rows}
     return {value: cells.equal_to(value) for value in items_of(typed)}
 

@@ -1,5 +1,6 @@
 """What a cell's text stands for: a missing value, a number, a truth value or a label."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from string import ascii_lowercase
@@ -133,6 +134,12 @@ def typed_label(typed: str) -> str:
     # A terminal in another encoding sends bytes that Polars cannot hold as text.
     text = typed.encode(errors="backslashreplace").decode()
     return str(as_labels(pl.Series([text])).item()).lower()
+
+
+def lists_a_zero(typed: str, cells: pl.Series) -> bool:
+    """Whether text such as 2,0 means 2 and 0. It is just 2 if the cells have decimal commas."""
+    ends_in_zero = re.fullmatch("-?[0-9]+,00?", typed.strip()) is not None
+    return ends_in_zero and not cells.cast(pl.String).str.contains(r"^-?\d+,\d+$").any()
 
 
 def folded(labels: pl.Series) -> pl.Series:

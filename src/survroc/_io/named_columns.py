@@ -19,6 +19,7 @@ from survroc._io.cells import (
     Values,
     as_labels,
     folded,
+    lists_a_zero,
     typed_label,
 )
 from survroc._io.grid import FILE_ROWS, Grid, Places, located
@@ -35,6 +36,7 @@ class Codes:
     column: str
     labels: list[str]
     index: Array
+    as_written: pl.Series
 
     @classmethod
     def of(cls, values: Values, column: str) -> "Codes":
@@ -47,7 +49,7 @@ class Codes:
         spelling = {code.lower(): code for code in sorted(text)}
         recoded = [list(spelling).index(code.lower()) for code in text]
         index = values.cells.replace_strict(cells, recoded, default=-1, return_dtype=pl.Int16)
-        return cls(column, list(spelling.values()), index.fill_null(-1).to_numpy())
+        return cls(column, list(spelling.values()), index.fill_null(-1).to_numpy(), cells)
 
     def binary(self, point: numerals.Pointer) -> tuple[list[str], list[str]]:
         """The codes for 1 and for 0, if there are no others."""
@@ -62,7 +64,8 @@ class Codes:
 
     def named(self, typed: str) -> list[str]:
         """The codes that a user means. 0,1 is two, unless the column has that very code."""
-        pieces = [typed] if self._like(typed) else typed.split(",")
+        is_one = self._like(typed) and not lists_a_zero(typed, self.as_written)
+        pieces = [typed] if is_one else typed.split(",")
         for piece in pieces:
             if not self._like(piece):
                 raise ValueError(

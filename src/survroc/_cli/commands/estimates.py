@@ -9,7 +9,7 @@ from click import UsageError
 
 import survroc as sr
 from survroc._cli import options
-from survroc._cli.horizons import TypedTime, parse_numbers
+from survroc._cli.horizons import parse_numbers
 from survroc._cli.options import EXAMPLE, FILE, Settings, choice, command, flag, one, option
 
 if TYPE_CHECKING:
@@ -186,7 +186,7 @@ def auc(partial: float | None, average_precision: bool, **given: Any) -> None:
     f"concordance {EXAMPLE} --score risk --tau 1826",
     f"concordance {EXAMPLE} --risk p1,p3,p5 --at 365,1096,1826 --method antolini",
 )
-def concordance(method: str, tau: list[TypedTime], pairs: bool, **given: Any) -> None:
+def concordance(method: str, pairs: bool, **given: Any) -> None:
     """The concordance of each score over all of follow-up, with intervals.
 
     FILE has one row for each subject, and - is standard input.
@@ -204,7 +204,7 @@ def concordance(method: str, tau: list[TypedTime], pairs: bool, **given: Any) ->
         raise UsageError("--pairs gives counts, which are not plotted, compared or pooled.")
 
     def measure(data: "Dataset") -> Any:
-        end = data.settings.numbers(tau) or sorted(data.horizons)[-1:] or None
+        end = data.settings.numbers(data.settings.tau) or sorted(data.horizons)[-1:] or None
         if method != "antolini" and any(each.ndim > 1 for each in data.scores.values()):
             raise ValueError("Risks at several horizons need --method antolini. Or give one.")
         scores = data.curves() if method == "antolini" else data.oriented
