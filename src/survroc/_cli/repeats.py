@@ -106,7 +106,7 @@ def refuse_repeated_subjects(
         name = cells.name
         # Ids that all differ, as is usual, need no search for marks of missing values.
         ids = barcodes.owners(as_labels(cells.cast(pl.String)))
-        if header.is_like_an_id(name) and ids.hash().n_unique() == len(ids):
+        if header.is_like_an_id(name) and np.diff(np.sort(ids.hash().to_numpy())).all():
             suspect = False
             continue
         values = Values.of(cells, name)
@@ -170,9 +170,10 @@ def _unused(
     if not (positions := [at for at in positions if grid.header[at] not in used]):
         return []
     cells = grid.read(positions)
-    rows = cells.places.numbers.searchsorted(places)
+    every = np.array_equal(cells.places.numbers, places)
+    rows = slice(None) if every else cells.places.numbers.searchsorted(places)
     return [
-        column.gather(rows).alias(grid.header[at])
+        column[rows].alias(grid.header[at])
         for at, column in zip(positions, cells.columns, strict=True)
         if not (column.dtype.is_nested() or column.dtype == pl.Binary)
     ]
