@@ -1,5 +1,6 @@
 """`survroc report`."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -113,11 +114,11 @@ def report(
 
 def _for_the_page(notes: Sequence[str]) -> tuple[list[str], dict[str, int]]:
     """Notes without places in the file, since people pass the page on, and the rows left out."""
-    kept, left_out = [], {}
+    kept, left_out = [], Counter[str]()
     for note in notes:
         code, fields = (note.code, note.fields) if isinstance(note, Message) else ("", {})
         if code == "dropped":
-            left_out[fields["reason"]] = fields["count"]
+            left_out[fields["reason"]] += fields["count"]
         elif code != "event_source":  # The page has its own sentence for that.
             kept.append(f"{fields['what']}." if code == "located" else note)
     return kept, left_out
