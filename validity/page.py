@@ -62,6 +62,7 @@ def fill(page: str, results: pl.DataFrame) -> str:
     """Replace the text between each `<!-- name -->` and `<!-- end -->`."""
     tables = {
         "measures": _measures,
+        "split groups": _split_groups,
         "designs": _designs,
         "incident": _incident,
         "risk groups": _risk_groups,
@@ -92,6 +93,23 @@ def _measures(results: pl.DataFrame) -> str:
             [measure, *(_mean_with_error(coverage.filter(subjects=n)) for n in (300, 2000)), ratio]
         )
     return _table(["Coverage (%)", "300 subjects", "2,000 subjects", "Relative width"], rows)
+
+
+def _split_groups(results: pl.DataFrame) -> str:
+    found, sizes = results.filter(part="split_groups", statistic="coverage"), (300, 2000, 20_000)
+    with_entry = pl.col("setting").str.contains("(?i)ent(er|ry)")
+    kinds = {
+        "Difference in AUC": pl.col("measure") == "Difference in AUC",
+        "Difference in Uno's C": pl.col("measure") == "Difference in Uno's C",
+        "AUC with two `covariates`": pl.col("method").str.contains("covariates"),
+        "AUC with delayed entry": with_entry & (pl.col("measure") == "AUC"),
+        "Uno's C with delayed entry": with_entry & (pl.col("measure") == "Uno's C"),
+    }
+    rows = (
+        [name, *(_range(found.filter(kind, subjects=n)) for n in sizes)]
+        for name, kind in kinds.items()
+    )
+    return _table(["Coverage (%)", *(f"{n:,} subjects" for n in sizes)], rows)
 
 
 def _designs(results: pl.DataFrame) -> str:
