@@ -1,32 +1,35 @@
 """Kaplan–Meier within groups, as weight that censored subjects pass on, and its derivative.
 
-A subject at risk has the weight w × m: its own, times its group's *multiplier*, which starts at 1.
+A subject at risk has the weight W = w × m. Here w is its own weight, and m is its group's
+*multiplier*, the inverse probability of being uncensored so far, which starts at 1.
 When subject i is censored, its *heirs* are those still at risk in its group, and m jumps by
 
     J = 1 + (the weight of i) / (the weight of its heirs).
 
-A group that runs low joins a neighbour for good. A censoring there is *shared*: its heirs are all
-the joined groups, and all their multipliers jump. Joins rest on counts alone, so the derivative
-holds them fixed.
+If a censoring finds fewer than `LEAST_AT_RISK` at risk in its group, or would leave no heirs, the
+group first joins a neighbouring group of its stratum, for good. A censoring in joined groups is
+*shared*: its heirs are those at risk in any of them, and all their multipliers jump. Joins depend
+on numbers of subjects and not on their weights, so the derivative holds them fixed.
 
 The derivative
 --------------
-A measure θ gives ∂θ/∂log W for the weight W of each case and control, and its error needs
-∂θ/∂log w for each subject. A subject's w acts in three ways:
+A measure θ gives ∂θ/∂log W for each case (W at its event) and each control (W at the horizon). Its
+standard error needs ∂θ/∂log w, each subject's influence. A subject's w acts in three ways:
 
 1. It scales the subject's own W.
 2. If the subject is censored, it raises the jump: ∂log J/∂log w = 1 − 1/J. The jump scales every
-   later W in the group, so ∂θ/∂log J is the sum of their ∂θ/∂log W. The product of the two is the
-   censoring's *gain*. `_gains` finds the gains, going back in time.
+   later W in the group, so ∂θ/∂log J is the sum of their ∂θ/∂log W. The censoring's *gain* is
+   ∂θ/∂log J × (1 − 1/J). `_gains` finds the gains, going back in time.
 3. It lowers each jump that the subject is an heir to. Scaling all weights alike changes no jump, so
    the heirs lose what the censored subject gains, in proportion to their weights. `_losses` charges
    them, going forward in time.
 
-In a shared jump the weights are w × m with unequal m, so the multipliers gain and lose as the
-subjects do, and that is carried on back to earlier jumps.
+Within one group m cancels from J, but in a shared jump it does not. There, ∂θ/∂log m of the
+censored subject's group gets the gain, and that of each joined group gets its heirs' losses. Each m
+is a product of earlier jumps, so these terms enter ∂θ/∂log J of those jumps.
 
-For example, let θ be the weight of the cases among five subjects of one group, each with w = 1.
-B's jump is 1 + 1/3, so θ = 1 + 4/3.
+For example, let θ be the sum of W over the cases. One group has five subjects, each with w = 1,
+who leave in the order A to E. B has three heirs, so its jump is 1 + 1/3, and θ = 1 + 4/3.
 
                      A: event   B: censored       C: event   D: control   E: control
     W                1          0                 4/3        4/3          4/3
@@ -35,7 +38,8 @@ B's jump is 1 + 1/3, so θ = 1 + 4/3.
     3. loss                                       −1/9       −1/9         −1/9
     ∂θ/∂log w        1          1/3               11/9       −1/9         −1/9
 
-Kernels take a row of groups for each score, and `scratch` has a column for each group.
+Subjects are in time order. `groups[k, i]` is subject i's group under score k, and `scratch` has a
+column for each group.
 """
 
 from survroc._base.compiled import kernel, signed, unsigned
@@ -155,8 +159,8 @@ def pass_weight_on(
 ) -> None:
     """Fill in the jumps, each event's weight, and the weight of each subject's heirs.
 
-    That of the heirs is Σ w, or Σ w × m if they share. At each shared censoring, `crossed` gets the
-    share of all weight that has by then passed to another range of the score.
+    The heirs' weight is Σ w, or Σ w × m at a shared censoring. At each shared censoring, `crossed`
+    gets the net fraction of all weight that has by then passed to another range of the score.
     """
     (groups, jumps, lists), (status, weight), (at_exits, all_heirs, crossed) = path, subjects, out
     n, multiplier, at_risk, received = len(weight), scratch[0], scratch[1], scratch[2]
@@ -242,8 +246,9 @@ def carry_back(
     """∂θ/∂log w for each estimate θ, as derived above.
 
     `weights` are w, the weight of each subject's heirs, and the multipliers after the last case.
-    `derivatives` are in the log weights of the cases and of the non-cases, and in the log jumps.
-    The last is empty but for concordance, whose pairs use the weights at every time.
+    `derivatives` are ∂θ/∂log W of the cases and of the non-cases, and ∂θ/∂log J. Only concordance,
+    whose pairs use the weights at every time, gives the last. `spans` are three rows: the first
+    non-case, the first after the horizon, and the first after the cases.
     """
     (groups, jumps, lists), (weight, all_heirs, multipliers) = path, weights
     d_case, d_non_case, d_jump = derivatives
@@ -270,8 +275,8 @@ def _gains(
 ) -> None:
     """Going back from the last case, `d_multiplier` is ∂θ/∂log m of each group from now on.
 
-    Only shared censorings need `at_risk` and `multiplier`. Joins are for good, so no unshared jump
-    comes between a shared one and the end, and undoing the shared ones is enough.
+    Only shared censorings need `at_risk` and `multiplier`. Once a group has joined another, all its
+    jumps are shared. So dividing its last multiplier by those jumps gives m at each of them.
     """
     (group, jump, shared, weight, heirs), (d_case, d_non_case, d_jump) = of_score, derivatives
     first_non_case, horizon, after_cases = spans

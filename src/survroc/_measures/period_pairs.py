@@ -1,19 +1,24 @@
 """The pairs of a concordance whose order of subjects changes from one period of time to the next.
 
+This is Antolini's C: a pair is ranked by its scores at the event's time, and a *period* is a
+stretch of time in which no scores cross. Pairs carry subject weights, but no censoring weights.
+As in `risk_set_pairs`, an event's *partners* are those who outlast it.
+
 Sorting everyone in every period would be slow. But a partner matters only by where it ranks among
 the period's events. So only those m events are sorted, which makes 2m + 1 ranks: each event's
 score, and the gaps around them. Everyone else is placed among these by bisection. Those who outlast
 the period's last event are partners to all its events, so each rank needs only their total weight.
+Those who leave between its first and last events stay separate partners.
 
 For example, a period's events have the scores 3 and 7, and four subjects outlast it:
 
-    rank         0         1        2        3        4
-    score        below 3   3        3 to 7   7        above 7
-    outlasting   1, 2               5                 9
+    rank           0         1        2         3        4
+    holds scores   below 3   3        between   7        above 7
+    their scores   1, 2               5                  9
 
 The four become three partners, of weights 2, 1 and 1. `RiskSetPairs` then counts all periods in one
-pass that is little longer than the cohort. It takes each *span*, which is one period of one fold or
-stratum, as a part of its own.
+pass, over the cohort and at most 2m + 1 such merged partners for each *span*. A span is one period
+of one fold or `within` stratum, and pairs are formed only within a span.
 """
 
 from collections.abc import Callable
@@ -193,11 +198,11 @@ def _place(
 ) -> None:
     """Rank the steps from `low` on among the events of each span that they reach.
 
-    A span's events are the steps from `start` up to `stop`, and those up to `end` outlast it. Its
+    The steps `start:stop` run from a span's first event to its last, and `stop:end` outlast it. Its
     events' sorted scores start at `edges`, and its ranks at `bounds`. `above` is the weight of the
     events that outrank each rank, which each outlasting step adds to its `outranked`.
 
-    Each halving is taken for all steps before the next, so that none waits for its own last one.
+    The bisections advance together, one halving at a time, so that the CPU can overlap them.
     """
     start, stop, end, edges, bounds = spans
     scores, column, all_levels, all_above, partner = given

@@ -2,19 +2,23 @@
 
 Going back in time, each subject first reads the weight below its rank, and then adds its own. To
 make both quick, a rank is written in digits, and a tree has a level for each digit. A rank is lower
-than r if it first differs from r at some level, by a smaller digit. So each node keeps, for each
-digit, the weight added under smaller digits, and a reading is the sum of one entry for each level.
+than r if, at the first digit where they differ, its digit is smaller. A node stands for the ranks
+that share their leading digits. For each value of the next digit, it keeps the weight of its ranks
+with a smaller value. So the weight below r is the sum of one entry from each level.
 
 In base 4, add weight 1 at the ranks 2, 9 and 11, which are 02, 21 and 23:
 
     first digit      0  1  2  3        second digit after a 2      0  1  2  3
     weight below     0  1  1  3                                    0  ½  1  1½
 
-The last level also gives half of a weight to its own rank, so that ties count ½. Rank 10 is 22, and
-reads 1 + 1 = 2. Rank 9 reads 1 + ½.
+The last level also gives half of a weight to its own rank, so that ties count ½. Rank 10 is 22, so
+it reads 1 on the left and 1 on the right, which makes 2. Rank 9 is 21, and reads 1 + ½.
 
-The base is up to 32, as the CPU adds so short a vector at once. Each level has its own pass through
-time, and so has the CPU's cache to itself.
+Adding a weight changes a whole node. The base is at most 32, so that this takes only a few vector
+instructions. Each level has its own pass through time, and so has the CPU's cache to itself.
+
+There can be many trees, and a subject reads one for each censoring stratum. `risk_set_pairs`
+explains these *readings*, and the *steps*, which without delayed entry are just the subjects.
 """
 
 import math
@@ -39,7 +43,10 @@ _Level = tuple[Array, int, int]
 
 
 class Trees(NamedTuple):
-    """Tree t holds `width[t]` ranks from `first_rank[t]` on. `reading[t]` rises with t."""
+    """Tree t holds `width[t]` ranks from `first_rank[t]` on, and serves reading `reading[t]`.
+
+    The trees are sorted by reading.
+    """
 
     reading: Array
     first_rank: Array

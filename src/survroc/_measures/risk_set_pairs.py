@@ -1,31 +1,37 @@
 """Weighted counts of the pairs that each event forms with its *partners*, who outlast it.
 
-Event i has the weight eᵢ. At its time t, partner j has the weight wⱼ m(t), where m is the
-multiplier of j's censoring group. So the counts are
+Event i has the weight eᵢ, which includes its censoring weight. At its time t, partner j has the
+weight wⱼ m(t), where the *multiplier* m is 1 / G(t) in j's censoring group. So the counts are
 
     comparable = Σᵢ eᵢ Σⱼ wⱼ m(t)        concordant = the same, over the j who rank below i.
 
-The multipliers change at every censoring, so no one tree of ranks can hold the weights. But the
-groups are ranges of the score. With Y the sum of w over a group's partners, a group below the
-event's counts whole, as m Y. Only the event's own range needs a tree, and there m is common to all.
+The multipliers change at every censoring, so no one tree of ranks can hold the weights. But each
+group is ordinarily one range of the score. Let Y be the sum of w over a group's partners. Every
+partner in a range below the event's is concordant, so that range adds m Y. Only the event's own
+range needs a tree, and there m is common to all.
 
-For example, take the ranges {1, 2, 3} and {4, 5, 6} of the score, and w = 1. The score 2 has been
-censored, which made m = 3/2 in the lower range. An event with the score 5 now has the partners
-1, 3, 4 and 6. The lower range counts 3/2 × 2, and the tree finds one below 5, which counts 1 × 1.
-So 4 of its 5 pairs are concordant.
+For example, take the ranges {1, 2, 3} and {4, 5, 6} of the score, and w = 1. The subject with score
+2 has been censored, which made m = 3/2 in the lower range. An event with the score 5 now has the
+partners 1, 3, 4 and 6. The lower range adds m Y = 3/2 × 2. In the upper range, the tree finds one
+partner below 5, which adds 1. So its four pairs weigh 5 in all, and the concordant ones weigh 4.
 
 Three things add to this:
 
 - Subjects are compared only within a fold or a `within` stratum, here called a *part*. Each part
   has its own Y and trees, but the parts share the multipliers.
-- Each censoring stratum cuts the score in its own way. So an event takes one *reading* for each
-  stratum of its part, and adds them up.
-- Where a range is split into several groups, its tree has their mean multiplier, Σ m Y / Σ Y. An
-  exact count would take a tree for each group. The mean keeps the range's total weight, and only
-  moves a little of it between the concordant and discordant pairs of nearly equal scores.
+- Each censoring stratum cuts the score into its own ranges. So the count above is made among the
+  partners of each stratum in turn, and added up. Each such count is a *reading*.
+- Where censoring follows covariates too, a range is *split* into several groups, and its tree has
+  their mean multiplier, Σ m Y / Σ Y. An exact count would take a tree for each group. The mean
+  keeps the range's total weight, and only moves some of it between the concordant and discordant
+  pairs within the event's own range.
 
 The counts are linear in each e, w and m. So the derivative in the log of any of them is the count
-over just those pairs that hold it. `_count_events` gives it for e and w, and `_jumps` for m.
+over just the pairs whose weight has it as a factor. A split range adds a term, as w also moves its
+mean multiplier. `_count_events` and `RankTrees.above` give these for e and w, and `_jumps` for m.
+
+The kernels walk through *steps* in time order. A step is a subject's exit or, under delayed entry,
+any item of `Cohort.timeline`. Going back in time, an entry takes the subject's w out again.
 """
 
 from typing import NamedTuple
@@ -49,7 +55,7 @@ _SHARE_BELOW, _MEAN = range(2)
 # event and as a partner, and whether it is an event tied with the one before.
 _Steps = tuple[Rows, Rows, Rows, Floats, Floats, Flags]
 # By reading and part: the stratum's first tree, its number of groups, and its first group. Then the
-# number of groups in a range. Tree t has the Y from t times that number on.
+# number of groups in a range, `per_range`. The Y of tree t's groups start at `t * per_range`.
 _Layout = tuple[Array, Array, Array, int]
 # `group`, `jump`, `below` and `above` of `Steps`.
 _Path = tuple[Rows, Floats, Array, Array]

@@ -6,12 +6,13 @@ bin is a control. With score R, the AUC there is concordant / (concordant + disc
 
     concordant(h) = Σᵢ Σⱼ caseᵢ controlⱼ 1{Rᵢ > Rⱼ} 1{binᵢ ≤ h < binⱼ},
 
-and discordant(h) has Rᵢ < Rⱼ. A tie adds half to each.
+and discordant(h) has Rᵢ < Rⱼ. A tie adds half to each. Here caseᵢ is i's inverse probability weight
+as a case, or 0 if it has no event, and controlⱼ is j's weight as a control.
 
 Halve the bins again and again, to make a binary tree. Any two bins a < b are parted at just one
 node, with a in its left half and b in its right half, which starts at bin s. The pair counts at
 horizons a to s − 1, a range that depends only on the case, and at s to b − 1, which depends only on
-the control. So single pairs are never needed. At each level of the tree, a subject needs only its
+the control. So pairs never need to be listed. At each level of the tree, a subject needs only its
 total weight of pairs with the other half of its node. One pass up the scores and one down find
 those totals (`_meet`), and running sums add them to their horizons (`_spread`).
 
@@ -21,10 +22,10 @@ For example, take three horizons, no censoring, and five subjects in rising orde
     bin       3  1  2  0  1
 
     node        concordant pairs                                horizon 0   1   2
-    0 1 | 2 3   case D has 2 (A, C), from bin 0 up to the split         2   2
-                cases B and E have 1 and 2, from bin 1                      3
-                control A has 3 (B, D, E), from the split up to bin 3           3
-                control C has 2, but leaves at the split
+    0 1 | 2 3   case D has 2 (A, C), at horizons 0 to s − 1 = 1         2   2
+                cases B (A) and E (A, C) have 3, from 1 on                  3
+                control A has 3 (B, D, E), from s = 2 to its bin − 1            3
+                control C has 2 (D, E), but is no control at s = 2
     0 | 1       case D has 1 (B)                                        1
     2 | 3       case C has 1 (A)                                                1
                 concordant                                              3   5   4
@@ -34,10 +35,10 @@ For example, take three horizons, no censoring, and five subjects in rising orde
 >>> time_dependent_auc(Surv.right([4, 2, 3, 1, 2], [1] * 5), [1, 2, 3, 4, 5], times=[1, 2, 3])
 array([0.75      , 0.83333333, 1.        ])
 
-A control's weight is 1 / G(h), which changes with the horizon. It is shared within a *tier*, a run
-of the score order with one censoring curve. So each tier is swept without it, and its totals are
-then divided by its G(h). In a pair from two tiers, the higher tier has the higher score, so those
-pairs need only each tier's total weight of cases and of controls.
+A control's weight has the factor 1 / G(h), which changes with the horizon. That factor is the same
+throughout a *tier*, a range of the score with one censoring curve. So each tier is swept without
+it, and its totals are then divided by its G(h). In a pair from two tiers, the higher tier has the
+higher score, so those pairs need only each tier's total weight of cases and of controls.
 
 Nothing is ever subtracted, so a late horizon with few pairs keeps its full precision.
 """

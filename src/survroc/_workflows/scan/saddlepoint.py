@@ -1,6 +1,9 @@
 """The far tail of a sum of independent draws, by a saddlepoint approximation.
 
-The normal curve understates the tail of U when few events fall among few high values. But U is a
+U is the statistic of `rank_test`: the weighted sum, over events, of the subject's marker rank less
+the mean rank at risk. Under the null, each event is a random draw from its risk set.
+
+The normal curve understates the tail of U when events are few and high values are rare. But U is a
 sum of independent draws, so its cumulant generating function K(θ) = log E exp(θU) is the sum of
 theirs. Multiplying the density by exp(θU − K(θ)) *tilts* it, and moves its mean to K'(θ). The
 saddlepoint is the θ that moves the mean to the observed u. A normal curve is accurate at the centre
@@ -12,12 +15,16 @@ If U moves in steps of length s, the observed step belongs wholly to the tail. S
 step nearer to 0, and the θ in v becomes 2 sinh(θs / 2) / s.
 
 For example, a tenth of those at risk carry a mutation, and so do 3 of the 5 with an event. U counts
-carriers less the ½ expected, so K(θ) = 5 log(0.9 + 0.1 exp θ) − θ / 2, s = 1 and u = 2.5 − ½ = 2.
+carriers less the 0.5 expected, so K(θ) = 5 log(0.9 + 0.1 exp θ) − 0.5 θ. The observed U is 2.5 and
+s = 1, so half a step back gives u = 2.
 The saddlepoint is θ = log 9, where K = 1.840 and K'' = 1.25. So w = 2.260, v = 2.981 and
-r* = 2.383, whose tail is 0.0086. So is the exact binomial tail. The normal curve gives 0.0014.
+r* = 2.383, whose tail is 0.0086. The exact binomial tail is also 0.0086. The normal curve, at the
+same u = 2, gives 0.0014.
 
-To make K quick, a marker's ranks are put in bins, within which they count as normal, and events
-with like weights and risk sets make up a *class* of identical draws.
+To make K quick, a marker's ranks are put in bins, and those in a bin are taken as normal, with
+their own mean and variance. Events with similar weights and risk sets make up a *class* of
+identical draws. The law is then adjusted to have U's variance. Normal *noise* is added to U for the
+extra variance from unequal subject weights. Near the centre, the normal curve is used instead.
 """
 
 from math import exp, log, sqrt
@@ -70,7 +77,7 @@ def deviates(
     variance: Floats,
     noise: Floats,
 ) -> Floats:
-    """For each marker, the normal deviate that has the tail of U plus normal noise beyond `u`.
+    """For each marker, the normal deviate whose tail is the chance that U + noise is beyond `u`.
 
     `order` lists each marker's subjects by `rank`. `variance` is U's own, and `noise` the noise's.
     """
@@ -178,8 +185,8 @@ def _r_star(
     """r* for `side` × U plus the noise, at `distance` from 0."""
     pooled, third = _moments(law)
     # A class merges risk sets, so the law's variance is too large by the spread between them. Two
-    # cures give the right variance: fewer draws, or smaller ones. Fewer draws keep a long tail as
-    # heavy as it is, and smaller draws keep a short tail's end where it is.
+    # cures give the right variance. A long tail gets fewer draws of the same size, which keeps it
+    # heavy. A short tail gets more draws, each smaller by as much, which keeps its end in place.
     kept = min(variance / pooled, 1)
     long_tail = side * third * distance > _LONG_TAIL * pooled * variance
     scale = side * (1 if long_tail else kept)
