@@ -6,6 +6,7 @@ import pytest
 import survroc as sr
 from survroc._inference import corrections
 from survroc._inference.distributions import Student
+from survroc._inference.pooling import over_repeats
 
 
 def cohort(rng, size, effect=0.7):
@@ -40,3 +41,14 @@ def test_limits_cover_with_six_clusters():
     cluster = np.arange(300) % 6
     results = [sr.auc(*cohort(rng, 300, 0)[:2], 0.5, cluster=cluster) for _ in range(600)]
     assert 0.925 <= np.mean([each.lower < 0.5 < each.upper for each in results]) <= 0.975
+
+
+def test_a_mean_of_shares_that_are_mostly_zero_keeps_within_their_limits():
+    """One repeat has a case above the threshold, and the other four have none."""
+    y = sr.Surv.right(np.arange(1, 81), np.ones(80, bool))
+    scores = [np.r_[first, np.zeros(39), np.ones(40)] for first in (1, 0, 0, 0, 0)]
+    each = [sr.roc(y, score, 40).at(0.5) for score in scores]
+    pooled = each[0]._with(over_repeats([one._ledger for one in each]), "repeats")
+    assert pooled.sensitivity == pytest.approx(1 / 200)
+    assert pooled.sensitivity_lower == 0
+    assert pooled.sensitivity_upper == max(one.sensitivity_upper for one in each) < 0.2

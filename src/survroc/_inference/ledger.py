@@ -190,7 +190,17 @@ class Ledger:
             return np.where(off_scale | (reach / slope == 0), estimate + reach, on_scale)
 
         below, above = np.moveaxis(self.sides(), -1, 0) * quantile
-        return limit(-below), limit(above)
+        lower, upper = limit(-below), limit(above)
+        if self.members:
+            # A mean of shares that are mostly 0 or 1 lies so near that end that its logit's limits
+            # would span everything. There it keeps within the limits of its members.
+            at_end = np.isin([each.estimate for each in self.members], (0, 1)).any(axis=0)
+            unstable = at_end & (self.se > slope) & scales.is_share(self.scale)[:, None]
+            if unstable.any():
+                own = np.array([each.limits(tail) for each in self.members])
+                lower = np.where(unstable, own[:, 0].min(axis=0), lower)
+                upper = np.where(unstable, own[:, 1].max(axis=0), upper)
+        return lower, upper
 
     def limits_of_interpolated(self) -> tuple[Floats, Floats]:
         """Limits for shares that can fall between the values that whole observations give.
