@@ -18,7 +18,7 @@ from tests.reference import brute, score_groups
 from tests.reference.samples import assert_close, assert_same, draw
 
 pytestmark = pytest.mark.usefixtures("uncorrected")
-SPLIT = "the groups of 'noisy' are split by 'true', where censoring was found to follow that"
+SPLIT = "found to depend on 'true' (p < 0.01), so the groups of 'noisy' are also split"
 APART = "entry is estimated in each group, where it was found to follow"
 
 

@@ -31,8 +31,8 @@ from survroc._hazards.predictors import Predictors
 from survroc._hazards.score_groups import Grouping, Groups
 
 _SPLIT = (
-    "; the groups of {split:list} are split by {followed:list}, where censoring was found to "
-    "follow that (p < {level})"
+    "; censoring was found to depend on {followed:list} (p < {level}), so the groups of "
+    "{split:list} are also split by the other score"
 )
 _ENTRY_APART = (
     "; entry is estimated in each group, where it was found to follow {what} (p < {level})"

@@ -16,7 +16,8 @@ def load_dataset(name: str, backend: str = "polars") -> Any:
     ----------
     name : str
         "lung", "pbc", "mgus2", "gbsg", "rotterdam", "pbcseq" (a row for each visit) or
-        "myeloma" (with delayed entry).
+        "myeloma" (with delayed entry). R's help page of that name explains the columns. In "lung"
+        and "pbc", a `status` of 2 is death.
     backend : {"polars", "pandas"}
         The kind of frame.
 
