@@ -5,7 +5,9 @@ one limit uses, so arrays of sides have a last axis for below and above the esti
 error of a result is the mean of its two sides.
 """
 
+import math
 from enum import IntFlag, auto
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -75,6 +77,22 @@ def uses_student(study: Study, compares_scores: bool) -> bool:
     return isinstance(study.cases, Windows) or in_folds or few_clusters(study)
 
 
+class Design(NamedTuple):
+    """What the rules ask of a cell. For several cells at once, each field is an array."""
+
+    student: Any
+    incident: Any
+    folds: Any  # 1 without folds.
+    most_freedom: Any
+
+    @classmethod
+    def of(cls, study: Study, compares_scores: bool) -> "Design":
+        cohort, student = study.cohort, uses_student(study, compares_scores)
+        folds = cohort.folds.count if cohort.folds else 1
+        most_freedom = max(cohort.units - 1, 1) if few_clusters(study) else np.inf
+        return cls(student, isinstance(study.cases, Windows), folds, most_freedom)
+
+
 @np.errstate(all="ignore")
 def effective_units(weights: Weights) -> Floats:
     """Kish's effective number of independent (cases, controls), for each row of weights."""
@@ -85,23 +103,21 @@ def effective_units(weights: Weights) -> Floats:
     return effective_size(both.sum(axis=2), np.square(both).sum(axis=2))
 
 
-def degrees_of_freedom(study: Study, size: Floats, compares_scores: bool) -> Floats:
+def degrees_of_freedom(design: Design, size: Floats, compares_scores: bool) -> Floats:
     """STUDENT: an error that rests on few units is itself noisy. `size` is their effective number.
 
     The rule for clusters is published (Cameron and Miller 2015), and the others are our own.
     Without it, an AUC covers 80% with about 5 cases, and 88% with 6 clusters.
     """
-    cohort = study.cohort
-    noisy = uses_student(study, compares_scores) | (compares_scores & (size.round(6) < _TINY_GROUP))
-    folds = cohort.folds.count if compares_scores and cohort.folds else 1
-    freedom = np.where(noisy, np.maximum(size - folds, 1), np.inf)
-    if isinstance(study.cases, Windows):
-        freedom = 1 + (freedom - 1) / _INCIDENT_KURTOSIS
-    return np.minimum(freedom, max(cohort.units - 1, 1)) if few_clusters(study) else freedom
+    noisy = design.student | (compares_scores & (size.round(6) < _TINY_GROUP))
+    means = design.folds if compares_scores else 1
+    freedom = np.where(noisy, np.maximum(size - means, 1), np.inf)
+    freedom = np.where(design.incident, 1 + (freedom - 1) / _INCIDENT_KURTOSIS, freedom)
+    return np.asarray(np.minimum(freedom, design.most_freedom))
 
 
 def variance_factors(
-    study: Study, size: Floats, compares_scores: bool, used_up: Floats, correlated: bool
+    design: Design, size: Floats, compares_scores: bool, used_up: Floats, correlated: bool
 ) -> tuple[Floats, Array]:
     """What each variance is multiplied by, and the corrections that make up that factor.
 
@@ -112,13 +128,14 @@ def variance_factors(
     CENTRED_FOLDS (our own). Each fold's influences are centred on its own estimate, which costs
     one case and one control. Without it, 10 folds that share 18 cases cover 86%.
     """
-    folds, factors = study.cohort.folds, {Correction.CENSORING_GROUPS: 1 / (1 - used_up)}
-    if folds and compares_scores:
-        factors[Correction.CENTRED_FOLDS] = np.maximum(size / np.maximum(size - folds.count, 1), 1)
-    if folds and correlated:
-        factors[Correction.FOLDS] = np.full(size.shape, FOLD_VARIANCE)
+    in_folds, centred = design.folds > 1, np.maximum(size / np.maximum(size - design.folds, 1), 1)
+    factors = {
+        Correction.CENSORING_GROUPS: 1 / (1 - used_up),
+        Correction.CENTRED_FOLDS: np.where(in_folds & compares_scores, centred, 1),
+        Correction.FOLDS: np.where(in_folds & correlated, FOLD_VARIANCE, 1),
+    }
     applied = sum((factor > 1) * int(name) for name, factor in factors.items())
-    return np.prod(list(factors.values()), axis=0), np.asarray(applied)
+    return np.asarray(math.prod(factors.values())), np.asarray(applied)
 
 
 def binomial_reach(denominator: Floats, level: float) -> Floats:

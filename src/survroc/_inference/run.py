@@ -1,5 +1,6 @@
 """Run a measure in every cell and at every horizon, with the inference that the user chose."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -14,7 +15,7 @@ from survroc._hazards.cox_fit import ConvergenceError
 from survroc._inference import corrections
 from survroc._inference.analysis import Analysis
 from survroc._inference.bootstrap import Bootstrap, lost_replicates, replicate
-from survroc._inference.corrections import Correction
+from survroc._inference.corrections import Correction, Design
 from survroc._inference.ledger import BLANK, ROUNDING, Ledger, add_note
 from survroc._inference.sampling import (
     Influences,
@@ -25,7 +26,7 @@ from survroc._inference.sampling import (
     lengths,
 )
 from survroc._measures.measure import Measure, Value, batches
-from survroc._weights.support import Support, of_shared_fit
+from survroc._weights.support import Counted, Support, of_shared_fit, window_note
 from survroc._weights.tails import tail_notes
 
 _NOBODY = Message(
@@ -40,7 +41,7 @@ _UNCENSORED = Message(
 )
 _G_FIXED = Message("g_fixed", "errors hold G fixed")
 
-# The rows of a `Ledger`'s arrays that belong to one cell or to all, and what `corrected` needs.
+# A `Ledger`'s arrays, and what `corrected` needs.
 _Entries = dict[str, Any]
 
 
@@ -52,19 +53,17 @@ def run(analysis: Analysis, measure: Measure) -> Ledger:
     # With several cells, each takes one thread.
     spec = analysis.spec if count == 1 else analysis.using(n_jobs=1).spec
 
-    def of_cell(place: int) -> _Entries:
+    def of_cell(place: int) -> _CellRun | Message:
         if (study := analysis.cells[place]) is None:
-            return _blank(shape, _NOBODY)
-        alone = shallow_copy(analysis, cells=[study], spec=spec)
+            return _NOBODY
         try:
-            return _CellRun(alone, measure, rows).entries()
+            return _CellRun(shallow_copy(analysis, cells=[study], spec=spec), measure, shape)
         except ConvergenceError as error:
             if count == 1:
                 raise
-            return _blank(shape, Message("cell_failed", "undefined: {cause}", cause=error.args[0]))
+            return Message("cell_failed", "undefined: {cause}", cause=error.args[0])
 
-    cells = analysis.each(of_cell, count)
-    found: _Entries = {name: np.concatenate([each[name] for each in cells]) for name in cells[0]}
+    found = _entries(analysis, measure, rows, analysis.each(of_cell, count))
     cell, row = np.divmod(np.arange(count * shape[0]), shape[0])
     labels = {name: Factor(f.codes[cell], f.levels) for name, f in analysis.labels.items()}
     labels |= {name: Factor(f.codes[row], f.levels) for name, f in rows.items()}
@@ -95,12 +94,6 @@ def corrected(plain: Ledger, widening: Floats, unseen: Floats) -> Ledger:
     return ledger.allowing_for(unseen) if unseen.any() else ledger
 
 
-def _blank(shape: tuple[int, int], reason: str = "") -> _Entries:
-    blank = {name: np.full(shape, value) for name, value in BLANK.items()}
-    sides = {"widening": np.ones((*shape, 2)), "unseen": np.zeros((*shape, 2))}
-    return blank | sides | {"note": np.tile(boxed(reason), shape)}
-
-
 def _by_measure(rows: dict[str, Factor], own: Mapping[Any, Any], default: Any) -> Array:
     """For each row, what `own` holds for its measure, or else the default."""
     label = rows.get("measure", rows["score"])
@@ -108,76 +101,31 @@ def _by_measure(rows: dict[str, Factor], own: Mapping[Any, Any], default: Any) -
 
 
 class _CellRun:
-    """One measure at every horizon of an analysis that has one cell."""
+    """One measure at every horizon of an analysis that has one cell.
 
-    def __init__(self, analysis: Analysis, measure: Measure, rows: dict[str, Factor]) -> None:
-        self.rows, score = rows, rows["score"]
-        self.analysis, self.spec, self.study = analysis, analysis.spec, analysis.study
-        self.measure, self.found = measure, _blank((len(score.codes), len(analysis.times)))
+    This does only what needs the subjects. `_Table` does the rest, once for all the cells.
+    """
+
+    def __init__(self, analysis: Analysis, measure: Measure, shape: tuple[int, int]) -> None:
+        self.analysis, self.spec, self.measure = analysis, analysis.spec, measure
+        study = self.study = analysis.study
+        self.cases = study.cases
+        self.estimate, self.se, self.denominator = np.full((3, *shape), np.nan)
+        self.widening, self.unseen = np.ones((*shape, 2)), np.zeros((*shape, 2))
         # The remark on each horizon, and the notes on the rows of those that have any.
-        self.remarks = np.full(len(analysis.times), "", object)
+        self.remarks = [""] * shape[1]
         self.row_notes: dict[int, Sequence[str]] = {}
-        # Some rows, such as a null model's, belong to none of the scores.
-        named = tuple(score.levels[: len(analysis.names)]) == analysis.names
-        self.has_score = named & (score.codes < len(analysis.names))
-        self.score = score.codes * self.has_score
+        self.counted, ranks = self._every_horizon(), measure.compares_scores
+        self.design, self.absent = Design.of(study, ranks), study.scores.absent
+        self.why_missing = _NO_PART if study.cohort.parts and ranks else measure.undefined
+        sorted_anyway = ranks or study.censoring._traits.scores == "each"
+        self.tail_notes = tail_notes(study) if sorted_anyway else {}
+        self.effective_units: Any = None
+        if self.spec.inference and study.cohort.cluster:
+            units = analysis.each(lambda h: corrections.effective_units(study.weights(h)), shape[1])
+            self.effective_units = np.stack(units, axis=-1)
 
-    def entries(self) -> _Entries:
-        study, measure, found = self.study, self.measure, self.found
-        support = self._every_horizon()
-        # Each row has the support of its score's weights, or else that of the first score's.
-        own = self.score * (len(support.zero) > 1)
-        estimate, undefined = found["estimate"], support.undefined.take(own, 0)
-        estimate[undefined] = np.nan
-
-        note = found["note"] = support.notes(study).take(own, 0)
-        add_note(note, ~undefined & self.remarks.astype(bool), self.remarks)
-        missing, parted = np.isnan(estimate), study.cohort.parts and measure.compares_scores
-        note[missing & ~undefined] = boxed(_NO_PART if parted else measure.undefined)
-        for h, notes in self.row_notes.items():
-            said = np.fromiter(notes, object)
-            applies = said.astype(bool) & ~undefined[:, h]
-            note[applies & missing[:, h], h] = ""
-            add_note(note[:, h], applies, said)
-        if measure.compares_scores or study.censoring._traits.scores == "each":
-            said = tail_notes(study)[self.score]  # Other measures would have to sort for it.
-            add_note(note, said.astype(bool) & self.has_score[:, None] & ~undefined, said)
-        if study.scores.absent is not None:
-            absent = study.scores.absent[self.score] & self.has_score[:, None]
-            if measure.judges_scores and not self.has_score.any():  # Its rows compare the scores.
-                absent |= study.scores.absent.any(axis=0)
-            estimate[absent], note[absent] = np.nan, boxed(_CURVES_END)
-
-        denominator = found["denominator"]
-        np.copyto(denominator, support.smaller.take(own, 0), where=np.isnan(denominator))
-        found["n_cases"], found["n_controls"] = support.counts.take(own, 1)
-        if self.spec.inference:
-            self._allow_for_design(support, own)
-        return found
-
-    def _allow_for_design(self, support: Support, own: Array) -> None:
-        study, measure, found = self.study, self.measure, self.found
-        sizes = np.array([support.cases.effective, support.controls.effective])
-        if study.cohort.cluster:
-            units = self.analysis.each(
-                lambda h: corrections.effective_units(study.weights(h)), len(study.times)
-            )
-            sizes = np.stack(units, axis=-1)
-        needed = _by_measure(self.rows, measure.rests_on, (True, True)).T[..., None]
-        size, ranks = np.where(needed, sizes[:, own], np.inf).min(axis=0), measure.compares_scores
-        found["freedom"] = corrections.degrees_of_freedom(study, size, ranks)
-
-        used_up = support.unseen_variance
-        # Risks share one observed risk, whose error must be the same in all their rows.
-        used_up = used_up[own] if ranks else used_up.mean(axis=0) * np.ones(size.shape)
-        correlated = measure.judges_scores and self.spec.repeats == 1
-        factor, applied = corrections.variance_factors(study, size, ranks, used_up, correlated)
-        distance = _by_measure(self.rows, measure.measures, measure.scale)[:, None] == "distance"
-        of_measure = np.where(distance, Correction.DISTANCES, Correction.LEVERAGE)
-        found["applied"] = applied | of_measure * (found["widening"] != 1).any(axis=-1)
-        found["widening"] *= np.sqrt(factor)[..., None]
-
-    def _every_horizon(self) -> Support:
+    def _every_horizon(self) -> Counted:
         """Also fills in the numbers and the remarks."""
         study, measure, influence = self.study, self.measure, self.spec.inference == "influence"
         if measure.compares_scores:
@@ -185,32 +133,33 @@ class _CellRun:
         elif study.one_censoring_fit:
             study.fit(0)
         if not influence and (swept := measure.at_every_horizon(study)) is not None:
-            self.found["estimate"][:] = swept
-            self.remarks[:] = boxed(self._remark(study.fit(0)))
-            return Support.swept(study)
+            self.estimate[:] = swept
+            self.remarks = [self._remark(study.fit(0))] * len(study.times)
+            return Counted.swept(study)
         at = partial(self._horizon, of_shared_fit(study))
-        needs = measure.needs_cases, measure.needs_controls
-        return Support.over(self.analysis.each(at, len(study.times)), needs)
+        return Counted.over(self.analysis.each(at, len(study.times)))
 
-    def _horizon(self, of_fit: Floats | None, h: int) -> Support:
-        study, measure, found = self.study, self.measure, self.found
+    def _horizon(self, of_fit: Floats | None, h: int) -> Counted:
+        study, measure = self.study, self.measure
         weights = study.weights(h)
         value = measure.at(study.scores.at(h), measure.weigh(weights))
-        found["estimate"][:, h] = value.estimate
-        if self.spec.inference == "influence" and not np.isnan(value.estimate).all():
-            found["se"][:, h] = self._influence_errors(value)
+        self.estimate[:, h] = estimate = value.estimate
+        if self.spec.inference == "influence" and not all(map(math.isnan, estimate)):
+            self.se[:, h] = self._influence_errors(value)
         if self.spec.inference:
             if value.widening:
                 widening = value.widening(self._deviations, self.spec.level)
-                found["widening"][:, h] = np.nan_to_num(widening, nan=1, posinf=1)
+                self.widening[:, h] = np.nan_to_num(widening, nan=1, posinf=1)
             if value.unseen:
-                found["unseen"][:, h] = np.nan_to_num(value.unseen())
-            for row in np.flatnonzero((value.estimate == 0) | (value.estimate == 1)).tolist():
-                found["denominator"][row, h] = value.denominator(row) or np.nan
-        self.remarks[h] = self._remark(weights.fit, value.note, measure.caution(study, h, weights))
+                self.unseen[:, h] = np.nan_to_num(value.unseen())
+            for row, each in enumerate(estimate.tolist()):
+                if each in (0, 1):
+                    self.denominator[row, h] = value.denominator(row) or np.nan
+        own = window_note(weights), value.note, measure.caution(study, h, weights)
+        self.remarks[h] = self._remark(weights.fit, *own)
         if value.row_notes:
             self.row_notes[h] = value.row_notes
-        return Support.at(weights, None if of_fit is None else of_fit[..., h])
+        return Counted.at(weights, None if of_fit is None else of_fit[..., h : h + 1])
 
     def _deviations(self, influence: Floats) -> Floats:
         return by_unit(self.study.cohort, influence) * correction(self.study.cohort)
@@ -239,6 +188,98 @@ class _CellRun:
             text = "few clusters: with {count}, the errors are rough"
             notes.append(Message("few_clusters", text, count=cohort.units))
         return joined(notes)
+
+
+class _Table:
+    """The entries of some cells, each shaped (cells, rows, horizons)."""
+
+    def __init__(
+        self, analysis: Analysis, measure: Measure, rows: dict[str, Factor], cells: list[_CellRun]
+    ) -> None:
+        self.spec, self.measure, self.rows, self.cells = analysis.spec, measure, rows, cells
+        # Some rows, such as a null model's, belong to none of the scores.
+        score, names = rows["score"], analysis.names
+        self.has_score = (tuple(score.levels[: len(names)]) == names) & (score.codes < len(names))
+        self.score = score.codes * self.has_score
+        needs = measure.needs_cases, measure.needs_controls
+        support = self.support = Support([cell.counted for cell in cells], needs)
+        # Each row has the support of its score's weights, or else that of the first score's.
+        own = self.own = support.first_row[:, None] + self.score * (support.row_count[:, None] > 1)
+
+        numbers = "estimate", "se", "denominator", "widening", "unseen"
+        found = self.found = {name: np.array([getattr(c, name) for c in cells]) for name in numbers}
+        denominator = found["denominator"]
+        np.copyto(denominator, support.smaller.take(own, 0), where=np.isnan(denominator))
+        found["n_cases"], found["n_controls"] = support.counts.take(own, 1)
+        self._explain()
+        if self.spec.inference:
+            self._allow_for_design()
+
+    def _explain(self) -> None:
+        """Add the notes, and blank the estimates that the data cannot support."""
+        estimate, undefined = self.found["estimate"], self.support.undefined.take(self.own, 0)
+        estimate[undefined] = np.nan
+        notes = self.found["note"] = self.support.notes(self.cells[0].cases).take(self.own, 0)
+        remarks = np.array([[cell.remarks] for cell in self.cells], object)
+        add_note(notes, ~undefined & remarks.astype(bool), remarks)
+        missing, why = np.isnan(estimate), np.array([c.why_missing for c in self.cells], object)
+        np.copyto(notes, why[:, None, None], where=missing & ~undefined)
+
+        tails = np.full((len(notes), self.score.max() + 1, notes.shape[2]), "", object)
+        for c, cell in enumerate(self.cells):
+            for h, row_notes in cell.row_notes.items():
+                said = np.fromiter(row_notes, object)
+                applies = said.astype(bool) & ~undefined[c, :, h]
+                notes[c, applies & missing[c, :, h], h] = ""
+                add_note(notes[c, :, h], applies, said)
+            for (k, h), note in cell.tail_notes.items():
+                tails[c, k : k + 1, h] = boxed(note)
+        tails = tails[:, self.score]
+        add_note(notes, tails.astype(bool) & self.has_score[:, None] & ~undefined, tails)
+
+        for c, cell in enumerate(self.cells):
+            if cell.absent is not None:
+                absent = cell.absent[self.score] & self.has_score[:, None]
+                if self.measure.judges_scores and not self.has_score.any():  # Rows compare scores.
+                    absent |= cell.absent.any(axis=0)
+                estimate[c, absent], notes[c, absent] = np.nan, boxed(_CURVES_END)
+
+    def _allow_for_design(self) -> None:
+        support, measure, found, cells = self.support, self.measure, self.found, self.cells
+        fields = zip(*(cell.design for cell in cells), strict=True)
+        design = Design(*(np.array(field)[:, None, None] for field in fields))
+        sizes = np.array([support.cases.effective, support.controls.effective])
+        if cells[0].effective_units is not None:
+            sizes = np.concatenate([cell.effective_units for cell in cells], axis=1)
+        needed = _by_measure(self.rows, measure.rests_on, (True, True)).T[:, None, :, None]
+        size = np.where(needed, sizes.take(self.own, 1), np.inf).min(axis=0)
+        ranks = measure.compares_scores
+        found["freedom"] = corrections.degrees_of_freedom(design, size, ranks)
+
+        used_up = support.unseen_variance.take(self.own, 0)
+        if not ranks:  # Risks share one observed risk, whose error must agree in all their rows.
+            total = np.add.reduceat(support.unseen_variance, support.first_row)
+            used_up[:] = (total / support.row_count[:, None])[:, None]
+        correlated = measure.judges_scores and self.spec.repeats == 1
+        factor, applied = corrections.variance_factors(design, size, ranks, used_up, correlated)
+        distance = _by_measure(self.rows, measure.measures, measure.scale)[:, None] == "distance"
+        of_measure = np.where(distance, Correction.DISTANCES, Correction.LEVERAGE)
+        found["applied"] = applied | of_measure * (found["widening"] != 1).any(axis=-1)
+        found["widening"] *= np.sqrt(factor)[..., None]
+
+
+def _entries(
+    analysis: Analysis, measure: Measure, rows: dict[str, Factor], cells: list[_CellRun | Message]
+) -> _Entries:
+    """The rows of each cell in turn. A cell that could not be run is given as the reason."""
+    shape = len(cells), len(rows["score"].codes), len(analysis.times)
+    found = {name: np.full(shape, value) for name, value in BLANK.items()}
+    found |= {"widening": np.ones((*shape, 2)), "unseen": np.zeros((*shape, 2))}
+    found["note"] = np.full(shape, np.array(cells, object)[:, None, None])
+    if ran := {place: cell for place, cell in enumerate(cells) if isinstance(cell, _CellRun)}:
+        for name, values in _Table(analysis, measure, rows, list(ran.values())).found.items():
+            found[name][list(ran)] = values
+    return {name: values.reshape(-1, *values.shape[2:]) for name, values in found.items()}
 
 
 def _bootstrap(

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -92,57 +91,41 @@ class Tally(NamedTuple):
             return self.largest / self.total
 
 
-@dataclass(frozen=True, eq=False)
-class Support:
-    """Arrays are shaped (1, horizons) if all scores share their weights, or (scores, horizons).
+class Counted(NamedTuple):
+    """One cell's part of a `Support`.
 
     Attributes
     ----------
-    cases, controls : Tally
-    near_zero, zero : ndarray
-        The shares of all subjects whose G(t) is near zero, and exactly zero.
-    crossed : ndarray
-        The share of all weight that has passed to subjects with other scores.
-    unseen_variance : ndarray
-        The share of the variance that errors miss, because the weights follow the data closely.
+    tallies : ndarray
+        The `Tally` of the cases and that of the controls, shaped (2, 4, rows, horizons).
+    of_fit : ndarray
+        What `_of_fit` gives.
     ended : list of str
         For each horizon, why follow-up does not reach it, or "".
     """
 
-    cases: Tally
-    controls: Tally
-    near_zero: Floats
-    zero: Floats
-    crossed: Floats
-    unseen_variance: Floats
+    tallies: Floats
+    of_fit: Floats
     ended: list[str]
-    needs: Needs = (True, True)
 
     @classmethod
-    def at(cls, weights: Weights, of_fit: Floats | None = None) -> "Support":
-        """At one horizon. `of_fit` is its column of `of_shared_fit`, if there is one."""
-        (cases, controls), spans = np.empty((2, 4, len(weights.early_case), 1)), weights.spans
-        _tally(weights.early_case, spans.first_case, spans.stop, Tally(*cases))
-        _tally(weights.control, spans.start, weights.cohort.size, Tally(*controls))
+    def at(cls, weights: Weights, of_fit: Floats | None = None) -> "Counted":
+        """At one horizon. `of_fit` is its part of `of_shared_fit`, if there is one."""
+        tallies, spans = np.empty((2, 4, len(weights.early_case), 1)), weights.spans
+        _tally(weights.early_case, spans.first_case, spans.stop, tallies[0])
+        _tally(weights.control, spans.start, weights.cohort.size, tallies[1])
         if of_fit is None:
-            of_fit = _of_fit(weights.fit, weights.cases, np.array([weights.horizon]))[..., 0]
+            of_fit = _of_fit(weights.fit, weights.cases, np.array([weights.horizon]))
         ended = _note("past_follow_up") if weights.past_follow_up else ""
-        ended = weights.fit.gap_before(weights.horizon) or ended
-        return cls._of(cases, controls, of_fit[..., None], [ended])
+        return cls(tallies, of_fit, [weights.fit.gap_before(weights.horizon) or ended])
 
     @classmethod
-    def over(cls, horizons: Sequence["Support"], needs: Needs = (True, True)) -> "Support":
-        if len(horizons) == 1:
-            return replace(horizons[0], needs=needs)
-        each = [
-            (*s.cases, *s.controls, s.near_zero, s.zero, s.crossed, s.unseen_variance)
-            for s in horizons
-        ]
-        cases, controls, of_fit = np.split(np.concatenate(each, axis=2), 3)
-        return cls._of(cases, controls, of_fit, [s.ended[0] for s in horizons], needs)
+    def over(cls, horizons: Sequence["Counted"]) -> "Counted":
+        tallies, of_fit, ended = zip(*horizons, strict=True)
+        return cls(np.concatenate(tallies, -1), np.concatenate(of_fit, -1), [x for (x,) in ended])
 
     @classmethod
-    def swept(cls, study: Study) -> "Support":
+    def swept(cls, study: Study) -> "Counted":
         """At every horizon in one pass, where the study has `tiers`."""
         assert study.tiers
         fit, stops = study.fit(0), study.splits
@@ -154,16 +137,41 @@ class Support:
             _tally_swept_controls(
                 study.weight, tier, observed, stops, later, Tally(*controls[:, k])
             )
-        cases, controls = tallies[..., study.ascending.argsort()]
         ended = [_note("past_follow_up") if t >= fit.censored_from else "" for t in study.times]
-        return cls._of(cases, controls, _of_fit(fit, study.cases, study.times), ended)
+        tallies = tallies[..., study.ascending.argsort()]
+        return cls(tallies, _of_fit(fit, study.cases, study.times), ended)
+
+
+class Support:
+    """Of several cells at once. Arrays are shaped (rows, horizons).
+
+    A cell has one row if all scores share their weights, or else a row for each score.
+
+    Attributes
+    ----------
+    cases, controls : Tally
+    near_zero, zero : ndarray
+        The shares of all subjects whose G(t) is near zero, and exactly zero.
+    crossed : ndarray
+        The share of all weight that has passed to subjects with other scores.
+    unseen_variance : ndarray
+        The share of the variance that errors miss, because the weights follow the data closely.
+    first_row, row_count : ndarray
+        Those of each cell.
+    """
+
+    def __init__(self, cells: Sequence[Counted], needs: Needs = (True, True)) -> None:
+        tallies, of_fit, self._ended = zip(*cells, strict=True)
+        self.cases, self.controls = (Tally(*each) for each in np.concatenate(tallies, axis=2))
+        table, self._needs = np.concatenate(of_fit, axis=1), needs
+        self.near_zero, self.zero, self.crossed, self.unseen_variance = table[:4]
+        self._followed, self._strata = table[4:]
+        self.row_count = np.array([each.shape[1] for each in of_fit])
+        self.first_row = self.row_count.cumsum() - self.row_count
 
     @classmethod
-    def _of(cls, cases: Floats, controls: Floats, of_fit: Floats, *rest: Any) -> "Support":
-        near_zero, zero, crossed, unseen_variance = of_fit
-        return cls(
-            Tally(*cases), Tally(*controls), near_zero, zero, crossed, unseen_variance, *rest
-        )
+    def at(cls, weights: Weights) -> "Support":
+        return cls([Counted.at(weights)])
 
     @property
     def counts(self) -> Array:
@@ -177,12 +185,11 @@ class Support:
     @lazy
     def reasons(self) -> Array:
         """Why there is no answer, or an empty string."""
-        reasons, (needs_cases, needs_controls) = np.full(self.zero.shape, "", object), self.needs
+        reasons, (needs_cases, needs_controls) = np.full(self.zero.shape, "", object), self._needs
         reasons[np.isinf(self.cases.total + self.controls.total)] = boxed(_note("never_observed"))
         reasons[needs_controls & (self.controls.size == 0)] = boxed(_note("no_controls"))
-        for h, ended in enumerate(self.ended):
-            if ended:
-                reasons[:, h] = boxed(ended)
+        ended = np.array(self._ended, object).repeat(self.row_count, axis=0)
+        np.copyto(reasons, ended, where=ended.astype(bool))
         reasons[needs_cases & (self.cases.size == 0)] = boxed(_note("no_cases"))
         return reasons
 
@@ -190,25 +197,17 @@ class Support:
     def undefined(self) -> Flags:
         return np.asarray(self.reasons.astype(bool))
 
-    def notes(self, study: Study) -> Array:
+    def notes(self, cases: Cases) -> Array:
         """The reason for a NaN, or else the cautions that apply."""
         found: dict[tuple[int, int], dict[str, Message]] = defaultdict(dict)
-        for place, caution in self._cautions(study):
+        for place, caution in self._cautions(cases):
             found[place][caution.code] = caution
-        if isinstance(study.cases, Windows):
-            last = study.cohort.time[-1]
-            for h, horizon in enumerate(study.times.tolist()):
-                reach = study.cases.half_width(horizon)
-                if not reach <= horizon <= last - reach:
-                    edge = "time 0" if horizon < last - horizon else "the end of follow-up"
-                    for k in range(len(self.zero)):
-                        found[k, h]["window"] = _note("window", edge=edge)
         notes = self.reasons.copy()
         for place, cautions in found.items():
             notes[place] = notes[place] or joined(cautions.values())
         return notes
 
-    def _cautions(self, study: Study) -> Iterator[tuple[tuple[int, int], Message]]:
+    def _cautions(self, cases: Cases) -> Iterator[tuple[tuple[int, int], Message]]:
         def each(
             code: str, applies: Flags, **fields: tuple[Floats, int]
         ) -> Iterator[tuple[tuple[int, int], Message]]:
@@ -220,7 +219,6 @@ class Support:
             for k, h, *own in zip(*(axis.tolist() for axis in places), *values, strict=True):
                 yield (k, h), _note(code, **dict(zip(fields, own, strict=True)), **fixed)
 
-        cases = study.cases
         fixed: dict[str, Any]
         for role, group in (("cases", self.cases), ("controls", self.controls)):
             effective, share = group.effective, group.largest_share
@@ -236,18 +234,23 @@ class Support:
         fixed = {"chance": NEAR_ZERO}
         rare = (self.near_zero >= NEAR_ZERO_SHARE) | (self.zero > 0)
         yield from each("positivity", rare, share=(self.near_zero, 3))
-        if np.count_nonzero(self.crossed >= CROSSING_SHARE):
-            yield from each("crossing", self._crosses(study), share=(self.crossed, 2))
+        yield from each("crossing", self._crosses(), share=(self.crossed, 2))
 
     @np.errstate(divide="ignore")
-    def _crosses(self, study: Study) -> Flags:
+    def _crosses(self) -> Flags:
         """Groups that run low by chance pass on about one survivor's weight in each stratum."""
-        cohort = study.cohort
-        strata = cohort.strata.count if cohort.strata else 1
-        followed = cohort.size - cohort.time.searchsorted(study.times, "right")
-        survivors = np.minimum(self.controls.effective, followed)
-        by_chance = (strata + CROSSING_NOISE * strata**0.5) / survivors
+        survivors = np.minimum(self.controls.effective, self._followed)
+        by_chance = (self._strata + CROSSING_NOISE * self._strata**0.5) / survivors
         return np.asarray(self.crossed >= CROSSING_SHARE + by_chance)
+
+
+def window_note(weights: Weights) -> str:
+    if not isinstance(weights.cases, Windows):
+        return ""
+    horizon, last = weights.horizon, weights.cohort.time[-1]
+    reach = weights.cases.half_width(horizon)
+    edge = "time 0" if horizon < last - horizon else "the end of follow-up"
+    return "" if reach <= horizon <= last - reach else _note("window", edge=edge)
 
 
 def of_shared_fit(study: Study) -> Floats | None:
@@ -257,20 +260,24 @@ def of_shared_fit(study: Study) -> Floats | None:
 
 
 def _of_fit(fit: Fitted, cases: Cases, times: Floats) -> Floats:
-    """`near_zero`, `zero`, `crossed` and `unseen_variance`, one after another."""
-    after = times
+    """`near_zero`, `zero`, `crossed`, `unseen_variance`, and the numbers of subjects still
+    followed and of censoring strata, one after another."""
+    cohort, after = fit.cohort, times
     if isinstance(cases, UpToTau):
-        after = np.full(len(times), cases._controls_after(fit.cohort, np.inf))
+        after = np.full(len(times), cases._controls_after(cohort, np.inf))
     ascending = after.argsort()
     after = after.take(ascending)
-    table = np.empty((4, len(fit.at_exit), len(times)))
+    table = np.empty((6, len(fit.at_exit), len(times)))
     table[:3], table[3] = fit.positivity(after), fit.unseen_variance(after)
-    return table.take(ascending.argsort(), axis=2)
+    table = table.take(ascending.argsort(), axis=2)
+    table[4] = cohort.size - cohort.time.searchsorted(times, "right")
+    table[5] = cohort.strata.count if cohort.strata else 1
+    return table
 
 
 @summing_kernel
-def _tally(weights: Floats, start: int, stop: int, out: Tally) -> None:
-    """Tally each row's weights from `start` up to `stop`."""
+def _tally(weights: Floats, start: int, stop: int, out: Floats) -> None:
+    """The fields of a `Tally`, for each row's weights from `start` up to `stop`."""
     for k in range(len(weights)):
         row = weights[k, start:stop]
         # Positive floats order as their bits do, and the CPU takes integers' maxima side by side.
@@ -282,8 +289,8 @@ def _tally(weights: Floats, start: int, stop: int, out: Tally) -> None:
             total += row[i]
             squares += row[i] * row[i]
             largest = max(largest, bits[i])
-        out.size[k, 0], out.total[k, 0], out.squares[k, 0] = count, total, squares
-        out.largest[k].view(np.int64)[0] = largest
+        out[0, k, 0], out[1, k, 0], out[2, k, 0] = count, total, squares
+        out[3, k].view(np.int64)[0] = largest
 
 
 @kernel

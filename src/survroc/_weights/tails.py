@@ -50,13 +50,12 @@ def tail_sizes(scores: Scores, cohort: Cohort, times: Floats) -> Array:
     splits = cohort.time.searchsorted(times[ascending], "right")
     least = max(float(_LEAST_CENSORED), _LEAST_SHARE * cohort.size)
     _find_tails(*scores.ordering, (cohort.weight, cohort.status), steps, splits, least, kind, sizes)
-    return sizes[:, ascending.argsort()]
+    return sizes.take(ascending.argsort(), axis=1)
 
 
-def tail_notes(study: Study) -> Array:
-    """A note, or an empty one, for each score at each horizon."""
-    layers, times = study.scores.layers, study.times
-    notes = np.full((len(study.scores.names), len(times)), "", object)
+def tail_notes(study: Study) -> dict[tuple[int, int], str]:
+    """The note for each (score, horizon) that has one."""
+    layers, times, notes = study.scores.layers, study.times, dict[tuple[int, int], str]()
     if isinstance(study.cases, UpToTau):  # Concordance needs nobody to outlast tau.
         return notes
     if len(layers) == 1:
@@ -65,7 +64,7 @@ def tail_notes(study: Study) -> Array:
         sizes = np.hstack([tail_sizes(x, study.cohort, times[[h]]) for h, x in enumerate(layers)])
     for k, h, end in zip(*sizes.nonzero(), strict=True):
         fields = {"end": ("lowest", "highest")[end], "share": sizes[k, h, end] / study.size}
-        notes[k, h] = joined([notes[k, h], Message("unfollowed_tail", _NOTE, **fields)])
+        notes[k, h] = joined([notes.get((k, h), ""), Message("unfollowed_tail", _NOTE, **fields)])
     return notes
 
 
