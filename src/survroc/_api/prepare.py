@@ -101,9 +101,12 @@ def analyse(
     censoring, (cells, labels) = options.censoring._read(subjects), subjects.cells()
     names, sizes, rows = given.names if given else (), [], 0
     limits.CELLS.check(len(cells) * len(names) * len(horizons))
-    for cell in cells:
-        sizes.append(subjects.size if (own := cell().rows) is None else len(own))
+    for place, find in enumerate(cells):
+        cell = find()
+        sizes.append(subjects.size if cell.rows is None else len(cell.rows))
         limits.LANDMARK_ROWS.check(rows := rows + sizes[-1])
+        if rows - subjects.size <= _ROWS_KEPT:
+            cells[place] = partial(Cell, *cell)
     # Each bootstrap replicate visits every study, so those must be kept.
     keep = rows - subjects.size <= _ROWS_KEPT or isinstance(options.inference, Bootstrap)
     if given and not keep:  # The caller may change these arrays before a study is built.

@@ -136,11 +136,11 @@ class Subjects:
         surv, by = self.surv, self.by
         rows = by.rows[by.starts[group] : by.starts[group + 1]] if by else np.arange(self.size)
         if self.weight is not None:
-            rows = rows[self.weight.take(rows) > 0]
+            rows = rows.compress(self.weight.take(rows) > 0)
         if self.landmarks is not None:
-            rows = rows[surv.time.take(rows) > self.time_column.comparable(landmark)]
+            rows = rows.compress(surv.time.take(rows) > self.time_column.comparable(landmark))
             if surv.entry is not None:
-                rows = rows[surv.entry.take(rows) <= landmark]
+                rows = rows.compress(surv.entry.take(rows) <= landmark)
             if self.visits:
                 rows = self.visits.latest_at(landmark, rows)
         return Cell(rows.astype(np.intp, copy=False), landmark)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from survroc._base.compiled import kernel, unsigned
 from survroc._base.messages import Message, listing
 from survroc._base.types import Array, Floats, Rows, lazy, shallow_copy
 from survroc._data.cohort import Cohort
@@ -172,11 +173,6 @@ class _Plan:
         passing_on.count_tied_censorings(self.cohort.time, self.cohort.status, tied)
         return tied
 
-    @lazy
-    def present_and_censored(self) -> tuple[Array, Array]:
-        present = self.cohort.weight > 0
-        return np.flatnonzero(present), np.flatnonzero(present & (self.cohort.status == CENSORED))
-
 
 class ByScoreFit(Fitted):
     marginal = fixed = False
@@ -186,7 +182,7 @@ class ByScoreFit(Fitted):
         self.cohort, self.weight, self.description = plan.cohort, weight, plan.description
         self._plan, (self._group, self._stratum, self._per_range, self._edges) = plan, groups
         (scores, n), count, status = self._group.shape, self._stratum.shape[1], self.cohort.status
-        shared, self._size = np.zeros((scores, n + 1, 3), np.uint32), np.empty((scores, count))
+        shared, self._size = np.empty((scores, n + 1, 3), np.uint32), np.empty((scores, count))
         subjects, scratch = (status, plan.tied, weight), np.empty((6, count + 1), np.intp)
         longest = passing_on.list_shared(*groups[:2], subjects, scratch, shared, self._size)
         self._shared = shared[:, : longest + 1].copy()
@@ -209,21 +205,19 @@ class ByScoreFit(Fitted):
         return np.take_along_axis(by_group, self._group, axis=1)
 
     def positivity(self, horizons: Floats) -> Floats:
-        multipliers, crossed = self._after(self.cohort.time.searchsorted(horizons, "right"))
-        observed = (horizons[:, None] < self._closes[:, None]) / multipliers
-        rare = np.einsum("rkhg,kg->rkh", [observed < NEAR_ZERO, observed == 0], self._size)
-        return np.array([*rare / max(self._size[0].sum(), 1), crossed])
+        multipliers, crossed = self._after(
+            self.cohort.time.searchsorted(horizons, "right").tolist()
+        )
+        shares = np.zeros((3, *crossed.shape))
+        _rarely_observed(multipliers.copy(), self._size, horizons, self._closes, shares)
+        shares[2] = crossed
+        return shares
 
     def unseen_variance(self, horizons: Floats) -> Floats:
-        """Estimating censoring in several groups costs degrees of freedom, as estimating several
-        means does. Each extra group costs one, scaled by the share censored."""
-        splits = self.cohort.time.searchsorted(horizons, "right")
-        present, censored = self._plan.present_and_censored
-        at_risk = np.maximum(len(present) - present.searchsorted(splits), 1)
-        lost = censored.searchsorted(splits)
-        groups = np.minimum(np.count_nonzero(self._size, axis=1)[:, None], at_risk / LEAST_AT_RISK)
-        extra = np.maximum(groups - self._plan.grouping.strata, 0)
-        return np.asarray(extra * lost / (lost + at_risk) / at_risk)
+        cohort, out = self.cohort, np.empty((len(self._size), len(horizons)))
+        splits, strata = cohort.time.searchsorted(horizons, "right"), self._plan.grouping.strata
+        _used_by_groups(cohort.status, cohort.weight, splits, self._size, strata, out)
+        return out
 
     def influence(self, d_case: Floats, d_non_case: Floats, spans: Spans) -> Floats:
         return self._carry_back((d_case, d_non_case, np.empty(0)), spans[:3])
@@ -243,12 +237,12 @@ class ByScoreFit(Fitted):
     def tiers(self, horizons: Floats, splits: Array) -> Tiers | None:
         if self._plan.grouping.has_blocks or self.split:
             return None
-        observed = 1 / self._after(splits)[0][..., : self._edges.shape[1] - 1]
+        observed = 1 / self._after(splits.tolist())[0][..., : self._edges.shape[1] - 1]
         return Tiers(self._edges, observed, self._group)
 
     @property
     def split(self) -> bool:
-        return bool((self._per_range > 1).any())
+        return bool(np.count_nonzero(self._per_range > 1))
 
     @property
     def _path(self) -> passing_on.Path:
@@ -273,20 +267,58 @@ class ByScoreFit(Fitted):
         return out
 
     def _multiplier(self, split: int) -> Floats:
-        return np.ascontiguousarray(self._after(np.array([split]))[0][:, 0])
+        return self._after([split])[0][:, 0].copy()
 
-    def _after(self, splits: Array) -> tuple[Floats, Floats]:
+    def _after(self, splits: list[int]) -> tuple[Floats, Floats]:
         """Once each of these rising numbers of subjects has left: the multipliers, by score, split
         and group, and the share of all weight that has passed to another range of the score."""
-        wanted = splits.tolist()
-        first = bisect_left(self._splits, wanted[0])
-        known = slice(first, first + len(wanted))
-        if self._splits[known] == wanted:
+        first = bisect_left(self._splits, splits[0])
+        known = slice(first, first + len(splits))
+        if self._splits[known] == splits:
             return self._multipliers[:, known], self._crossed_by[:, known]
-        return self._replay(wanted)
+        return self._replay(splits)
 
     def _replay(self, splits: list[int]) -> tuple[Floats, Floats]:
         scores, count = self._size.shape
         out = np.empty((scores, len(splits), count)), np.empty((scores, len(splits)))
         passing_on.replay(self._path, self._crossed, np.array(splits, np.intp), out)
         return out
+
+
+@kernel
+def _rarely_observed(
+    multipliers: Floats, size: Floats, horizons: Floats, closes: Floats, shares: Floats
+) -> None:
+    """The shares of subjects whose G is near 0, and exactly 0."""
+    for k in range(len(size)):
+        for h in range(len(horizons)):
+            everyone = near_zero = zero = 0.0
+            for g in range(size.shape[1]):
+                observed = 1 / multipliers[k, h, g] if horizons[h] < closes[k, g] else 0.0
+                everyone += size[k, g]
+                near_zero += size[k, g] * (observed < NEAR_ZERO)
+                zero += size[k, g] * (observed == 0)
+            if everyone:
+                shares[0, k, h], shares[1, k, h] = near_zero / everyone, zero / everyone
+
+
+@kernel
+def _used_by_groups(
+    status: Array, weight: Floats, splits: Array, size: Floats, strata: int, out: Floats
+) -> None:
+    """Estimating censoring in several groups costs degrees of freedom, as estimating several
+    means does. Each extra group costs one, scaled by the share censored."""
+    later = lost = 0
+    for i in range(len(weight)):
+        later += weight[i] > 0
+    for h in range(len(splits)):
+        for j in range(unsigned(splits[h - 1] if h else 0), unsigned(splits[h])):
+            later -= weight[j] > 0
+            lost += (weight[j] > 0) & (status[j] == CENSORED)
+        at_risk = max(later, 1)
+        for k in range(len(size)):
+            groups = 0.0
+            for g in range(size.shape[1]):
+                groups += size[k, g] > 0
+            extra = max(min(groups, at_risk / LEAST_AT_RISK) - strata, 0.0)
+            out[k, h] = extra * lost / (lost + at_risk) / at_risk

@@ -40,7 +40,7 @@ class DependenceTest:
         # The early half ends at the median, with all that are tied there.
         early = int(times.searchsorted(times[(len(times) - 1) // 2], "right")) if len(times) else 0
         self._follow_up, self._size = (weight, steps, times, early, entering), cohort.size
-        self._least_variance = _CONSTANT * np.einsum("i,i,i", weight, weight, flagged)
+        self._least_variance = _CONSTANT * np.square(weight.take(steps)).sum()
 
     @classmethod
     def of_leaving(cls, cohort: Cohort) -> "DependenceTest":

@@ -291,6 +291,7 @@ def _gains(
     to_come = 0  # The number of shared censorings that this pass has yet to meet.
     while shared[to_come, ROW] < after_cases:
         to_come += 1
+    next_shared = signed(shared[to_come - 1, ROW]) if to_come else -1
     for i in range(unsigned(horizon), unsigned(len(group))):
         d_controls[group[i]] += d_non_case[i]
     for i in range(unsigned(after_cases), unsigned(len(group) if to_come else 0)):
@@ -302,8 +303,9 @@ def _gains(
         for back in range(stop - start):
             i = unsigned(stop - 1 - back)
             own, d_this_jump = group[i], d_jump[i] if len(d_jump) else 0.0
-            if to_come and i == shared[to_come - 1, ROW]:
+            if signed(i) == next_shared:
                 to_come -= 1
+                next_shared = signed(shared[to_come - 1, ROW]) if to_come else -1
                 low, high = shared[to_come, LOW], shared[to_come, STOP]
                 for g in range(low, high):
                     d_this_jump += d_multiplier[g]
@@ -338,19 +340,20 @@ def _losses(
     (first_non_case, _, after_cases), loss, multiplier = spans, scratch[0], scratch[1]
     for g in range(len(loss)):
         loss[g], multiplier[g] = 0.0, 1.0
-    p = 0
+    p, next_shared = 0, signed(shared[0, ROW])
     for i in range(unsigned(after_cases)):
         own, gain = group[i], result[i]
-        result[i] = d_case[i] + gain - weight[i] * loss[own]
-        per_weight = gain / heirs[i] if heirs[i] > 0 else 0.0
-        if i == shared[p, ROW]:
+        earlier, per_weight = loss[own], gain / heirs[i] if heirs[i] > 0 else 0.0
+        result[i] = d_case[i] + gain - weight[i] * earlier
+        if signed(i) == next_shared:
             for g in range(shared[p, LOW], shared[p, STOP]):
                 loss[g] += per_weight * multiplier[g]
                 multiplier[g] *= jump[i]
-            p += 1
+            p, next_shared = p + 1, signed(shared[p + 1, ROW])
         else:
-            loss[own] += per_weight
-            multiplier[own] *= jump[i]
+            loss[own] = earlier + per_weight
+            if next_shared < after_cases:  # Only shared censorings need the multipliers.
+                multiplier[own] *= jump[i]
     for i in range(unsigned(first_non_case), unsigned(after_cases)):
         result[i] += d_non_case[i]
     for i in range(unsigned(after_cases), unsigned(len(group))):
