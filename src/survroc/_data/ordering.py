@@ -26,8 +26,9 @@ class Ordering(NamedTuple):
     @classmethod
     def of(cls, values: Floats) -> "Ordering":
         order, ranked = sort_rows(values)
-        last_of_tie = np.ones(order.shape, bool)
-        np.not_equal(ranked[:, :-1], ranked[:, 1:], out=last_of_tie[:, :-1])
+        last_of_tie, flat = np.empty(order.shape, bool), ranked.ravel()
+        np.not_equal(flat[:-1], flat[1:], out=last_of_tie.ravel()[:-1])
+        last_of_tie[:, -1:] = True
         return cls(order, last_of_tie)
 
     def within(self, codes: Array, starts: Array) -> "Ordering":

@@ -23,6 +23,8 @@ Inference = Literal["influence"] | Bootstrap | None
 THREADS_FROM_ROWS = 4_000
 # Below this many rows in all, starting the threads costs more than they save.
 THREADS_FROM_WORK = 150_000
+# With Kaplan–Meier weights, a pass over this many values ends within seconds.
+_SHORT_WORK = 2_000_000
 # Each thread holds a dozen arrays of one horizon, so this bounds their memory.
 _ROWS_IN_FLIGHT = 2_000_000
 
@@ -124,15 +126,16 @@ class Analysis:
 
     def each(self, function: Callable[[int], Any], count: int) -> list[Any]:
         """Map over passes through a cohort, on threads where they pay. 0/0 is quietly NaN."""
-
-        def quietly(place: int) -> Any:
-            with np.errstate(all="ignore"):
-                return function(place)
-
+        quietly = np.errstate(all="ignore")(function)
         if count == 1:
             return [quietly(0)]
-        worthwhile = count * self.study.size >= THREADS_FROM_WORK
-        return thread_map(quietly, range(count), self.threads if worthwhile else 1, "Estimating")
+        work = count * self.study.size
+        threads = self.threads if work >= THREADS_FROM_WORK else 1
+        # A progress bar needs a thread of its own, which is dear beside a job that must be short.
+        short = len(self.cells) == 1 and work * len(self.names) < _SHORT_WORK
+        if short and self.spec.censoring._traits.method == "product limit":
+            return thread_map(quietly, range(count), threads)
+        return thread_map(quietly, range(count), threads, "Estimating")
 
     def holds_g_fixed(self, fit: Fitted | KindOfFit) -> bool:
         if isinstance(self.spec.inference, Bootstrap):

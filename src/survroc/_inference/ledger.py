@@ -143,17 +143,19 @@ class Ledger:
     @np.errstate(all="ignore")
     def widened(self, sides: Floats, correction: Any) -> "Ledger":
         """With these errors below and above each estimate. Their mean becomes `se`."""
-        se = sides.mean(axis=-1)
-        lean = np.nan_to_num(sides / se[..., None], nan=1)
-        changed = (np.abs(sides - self.se[..., None]) > _NEGLIGIBLE * se[..., None]).any(axis=-1)
-        applied = self.applied | changed * correction
+        se = (sides[..., 0] + sides[..., 1]) / 2
+        lean = sides / se[..., None]
+        lean[np.isnan(lean)] = 1
+        changed = np.abs(sides - self.se[..., None]) > _NEGLIGIBLE * se[..., None]
+        applied = self.applied | (changed[..., 0] | changed[..., 1]) * correction
         return replace(self, se=se, lean=None if (lean == 1).all() else lean, applied=applied)
 
     @np.errstate(all="ignore")
     def stretched(self, sides: Floats, correction: Any) -> "Ledger":
         """`widened`, with the draws scaled to match, so that what is derived from it follows."""
         wider = self.widened(sides, correction)
-        factor = np.nan_to_num(wider.se / self.se, nan=1, posinf=1)
+        factor = wider.se / self.se
+        factor[~np.isfinite(factor)] = 1
         return replace(wider, sampling=self.sampling and self.sampling.scaled(factor))
 
     def allowing_for(self, unseen: Floats) -> "Ledger":
@@ -189,7 +191,7 @@ class Ledger:
             on_scale = scales.from_scale(value + reach / slope, self.scale)
             return np.where(off_scale | (reach / slope == 0), estimate + reach, on_scale)
 
-        below, above = np.moveaxis(self.sides(), -1, 0) * quantile
+        below, above = self.sides().transpose(2, 0, 1) * quantile
         lower, upper = limit(-below), limit(above)
         if self.members:
             # A mean of shares that are mostly 0 or 1 lies so near that end that its logit's limits

@@ -97,6 +97,8 @@ def corrected(plain: Ledger, widening: Floats, unseen: Floats) -> Ledger:
 def _by_measure(rows: dict[str, Factor], own: Mapping[Any, Any], default: Any) -> Array:
     """For each row, what `own` holds for its measure, or else the default."""
     label = rows.get("measure", rows["score"])
+    if not own:
+        return np.array([default]).repeat(len(label.codes), axis=0)
     return np.array([own.get(level, default) for level in label.levels])[label.codes]
 
 
@@ -145,7 +147,7 @@ class _CellRun:
         value = measure.at(study.scores.at(h), measure.weigh(weights))
         self.estimate[:, h] = estimate = value.estimate
         if self.spec.inference == "influence" and not all(map(math.isnan, estimate)):
-            self.se[:, h] = self._influence_errors(value)
+            self._influence_errors(value, self.se[:, h])
         if self.spec.inference:
             if value.widening:
                 widening = value.widening(self._deviations, self.spec.level)
@@ -164,19 +166,18 @@ class _CellRun:
     def _deviations(self, influence: Floats) -> Floats:
         return by_unit(self.study.cohort, influence) * correction(self.study.cohort)
 
-    def _influence_errors(self, value: Value) -> Floats:
+    def _influence_errors(self, value: Value, se: Floats) -> None:
         cohort = self.study.cohort
-        rows = list(batches(len(value.estimate), cohort.size))
+        rows = list(batches(len(se), cohort.size))
 
-        def of_batch(b: int) -> Floats:
-            return lengths(by_unit(cohort, value.influence(rows[b])))
+        def of_batch(b: int) -> None:
+            se[rows[b]] = lengths(by_unit(cohort, value.influence(rows[b]))) * correction(cohort)
 
-        # With one horizon, the threads are free to share out its estimates.
-        shared = len(self.study.times) == 1
-        found = (
-            self.analysis.each(of_batch, len(rows)) if shared else map(of_batch, range(len(rows)))
-        )
-        return np.asarray(np.concatenate(list(found)) * correction(cohort))
+        if len(self.study.times) == 1:  # The threads are then free to share out the estimates.
+            self.analysis.each(of_batch, len(rows))
+        else:
+            for b in range(len(rows)):
+                of_batch(b)
 
     def _remark(self, fit: Fitted, *own: str) -> str:
         cohort, notes = self.study.cohort, [*own, *fit.notes]
@@ -187,7 +188,7 @@ class _CellRun:
         if self.spec.inference and corrections.few_clusters(self.study):
             text = "few clusters: with {count}, the errors are rough"
             notes.append(Message("few_clusters", text, count=cohort.units))
-        return joined(notes)
+        return joined(notes) if any(notes) else ""
 
 
 class _Table:
@@ -208,8 +209,8 @@ class _Table:
 
         numbers = "estimate", "se", "denominator", "widening", "unseen"
         found = self.found = {name: np.array([getattr(c, name) for c in cells]) for name in numbers}
-        denominator = found["denominator"]
-        np.copyto(denominator, support.smaller.take(own, 0), where=np.isnan(denominator))
+        denominator, smaller = found["denominator"], np.minimum(*support.effective)
+        np.copyto(denominator, smaller.take(own, 0), where=np.isnan(denominator))
         found["n_cases"], found["n_controls"] = support.counts.take(own, 1)
         self._explain()
         if self.spec.inference:
@@ -248,7 +249,7 @@ class _Table:
         support, measure, found, cells = self.support, self.measure, self.found, self.cells
         fields = zip(*(cell.design for cell in cells), strict=True)
         design = Design(*(np.array(field)[:, None, None] for field in fields))
-        sizes = np.array([support.cases.effective, support.controls.effective])
+        sizes = support.effective
         if cells[0].effective_units is not None:
             sizes = np.concatenate([cell.effective_units for cell in cells], axis=1)
         needed = _by_measure(self.rows, measure.rests_on, (True, True)).T[:, None, :, None]
@@ -263,7 +264,7 @@ class _Table:
         correlated = measure.judges_scores and self.spec.repeats == 1
         factor, applied = corrections.variance_factors(design, size, ranks, used_up, correlated)
         distance = _by_measure(self.rows, measure.measures, measure.scale)[:, None] == "distance"
-        of_measure = np.where(distance, Correction.DISTANCES, Correction.LEVERAGE)
+        of_measure = np.where(distance, Correction.DISTANCES.value, Correction.LEVERAGE.value)
         found["applied"] = applied | of_measure * (found["widening"] != 1).any(axis=-1)
         found["widening"] *= np.sqrt(factor)[..., None]
 
@@ -272,13 +273,16 @@ def _entries(
     analysis: Analysis, measure: Measure, rows: dict[str, Factor], cells: list[_CellRun | Message]
 ) -> _Entries:
     """The rows of each cell in turn. A cell that could not be run is given as the reason."""
-    shape = len(cells), len(rows["score"].codes), len(analysis.times)
-    found = {name: np.full(shape, value) for name, value in BLANK.items()}
-    found |= {"widening": np.ones((*shape, 2)), "unseen": np.zeros((*shape, 2))}
-    found["note"] = np.full(shape, np.array(cells, object)[:, None, None])
-    if ran := {place: cell for place, cell in enumerate(cells) if isinstance(cell, _CellRun)}:
-        for name, values in _Table(analysis, measure, rows, list(ran.values())).found.items():
-            found[name][list(ran)] = values
+    ran = {place: cell for place, cell in enumerate(cells) if isinstance(cell, _CellRun)}
+    found = _Table(analysis, measure, rows, list(ran.values())).found if ran else {}
+    if len(ran) < len(cells):
+        shape = len(cells), len(rows["score"].codes), len(analysis.times)
+        every = {name: np.full(shape, value) for name, value in BLANK.items()}
+        every |= {"widening": np.ones((*shape, 2)), "unseen": np.zeros((*shape, 2))}
+        every["note"] = np.full(shape, np.array(cells, object)[:, None, None])
+        for name, values in found.items():
+            every[name][list(ran)] = values
+        found = every
     return {name: values.reshape(-1, *values.shape[2:]) for name, values in found.items()}
 
 

@@ -26,20 +26,20 @@ def is_share(scale: Array) -> Array:
 def to_scale(estimate: Floats, scale: Array) -> tuple[Floats, Floats]:
     """The values on their scales, and the derivatives of the estimates in those values."""
     value, slope = estimate.copy(), np.ones(estimate.shape)
-    for name, (function, _, derivative) in _CURVED.items():
-        if (own := scale == name).any():
-            value[own], slope[own] = function(estimate[own]), derivative(estimate[own])
+    for name in _CURVED.keys() & scale.tolist():
+        (function, _, derivative), own = _CURVED[name], scale == name
+        value[own], slope[own] = function(estimate[own]), derivative(estimate[own])
     return value, slope
 
 
 @np.errstate(all="ignore")
 def from_scale(value: Floats, scale: Array) -> Floats:
     estimate = value.copy()
-    for name, (_, inverse, _) in _CURVED.items():
-        if (own := scale == name).any():
-            estimate[own] = inverse(value[own])
-    for name, bounds in _BOUNDS.items():
-        estimate[scale == name] = value[scale == name].clip(*bounds)
+    for name in _CURVED.keys() & scale.tolist():
+        (_, inverse, _), own = _CURVED[name], scale == name
+        estimate[own] = inverse(value[own])
+    for name in _BOUNDS.keys() & scale.tolist():
+        estimate[scale == name] = value[scale == name].clip(*_BOUNDS[name])
     return estimate
 
 

@@ -150,6 +150,8 @@ class Support:
     Attributes
     ----------
     cases, controls : Tally
+    counts, effective : ndarray
+        The number of cases and that of controls, along a first axis, and their effective numbers.
     near_zero, zero : ndarray
         The shares of all subjects whose G(t) is near zero, and exactly zero.
     crossed : ndarray
@@ -162,7 +164,10 @@ class Support:
 
     def __init__(self, cells: Sequence[Counted], needs: Needs = (True, True)) -> None:
         tallies, of_fit, self._ended = zip(*cells, strict=True)
-        self.cases, self.controls = (Tally(*each) for each in np.concatenate(tallies, axis=2))
+        both = np.concatenate(tallies, axis=2)
+        self.cases, self.controls = Tally(*both[0]), Tally(*both[1])
+        size, total, squares, _ = both.swapaxes(0, 1)
+        self.counts, self.effective = size.astype(int), effective_size(total, squares)
         table, self._needs = np.concatenate(of_fit, axis=1), needs
         self.near_zero, self.zero, self.crossed, self.unseen_variance = table[:4]
         self._followed, self._strata = table[4:]
@@ -172,15 +177,6 @@ class Support:
     @classmethod
     def at(cls, weights: Weights) -> "Support":
         return cls([Counted.at(weights)])
-
-    @property
-    def counts(self) -> Array:
-        return np.array([self.cases.size, self.controls.size], int)
-
-    @property
-    def smaller(self) -> Floats:
-        """The effective number of the cases or of the controls, whichever is less."""
-        return np.asarray(np.minimum(self.cases.effective, self.controls.effective))
 
     @lazy
     def reasons(self) -> Array:
@@ -220,8 +216,9 @@ class Support:
                 yield (k, h), _note(code, **dict(zip(fields, own, strict=True)), **fixed)
 
         fixed: dict[str, Any]
-        for role, group in (("cases", self.cases), ("controls", self.controls)):
-            effective, share = group.effective, group.largest_share
+        roles = zip(("cases", "controls"), (self.cases, self.controls), self.effective, strict=True)
+        for role, group, effective in roles:
+            share = group.largest_share
             sizes, fixed = {"size": (group.size, 0), "effective": (effective, 1)}, {"role": role}
             yield from each(f"few_{role}", (group.size > 0) & (effective < FEW - 1e-9), **sizes)
             large = (share > LARGE_SHARE) & (share * group.size > LARGE_MULTIPLE)
@@ -239,7 +236,7 @@ class Support:
     @np.errstate(divide="ignore")
     def _crosses(self) -> Flags:
         """Groups that run low by chance pass on about one survivor's weight in each stratum."""
-        survivors = np.minimum(self.controls.effective, self._followed)
+        survivors = np.minimum(self.effective[1], self._followed)
         by_chance = (self._strata + CROSSING_NOISE * self._strata**0.5) / survivors
         return np.asarray(self.crossed >= CROSSING_SHARE + by_chance)
 
