@@ -57,7 +57,7 @@ FOLD_VARIANCE = 2.0
 # Without it, the slope of 100 subjects covers 92%.
 
 FEW_CLUSTERS = 30
-_TINY_GROUP = 10
+_TINY_GROUP, _LEAST_FREEDOM = 10, 0.25
 # An incident case's rank is skewed, so its squares say as little as a third as many would.
 _INCIDENT_KURTOSIS = 3
 # Where no subject of a kind is seen, limits allow for this many times z² of them. At 95% that is
@@ -127,9 +127,14 @@ def variance_factors(
 
     CENTRED_FOLDS (our own). Each fold's influences are centred on its own estimate, which costs
     one case and one control. Without it, 10 folds that share 18 cases cover 86%.
+
+    STUDENT has at least one degree of freedom. With fewer, most of the variance is out of sight,
+    so it is scaled up. Without that, two scores of noise differ in 23% of cohorts with one case.
     """
     in_folds, centred = design.folds > 1, np.maximum(size / np.maximum(size - design.folds, 1), 1)
+    seen = np.clip(size - design.folds, _LEAST_FREEDOM, 1)
     factors = {
+        Correction.STUDENT: 1 / seen if compares_scores else np.ones(size.shape),
         Correction.CENSORING_GROUPS: 1 / (1 - used_up),
         Correction.CENTRED_FOLDS: np.where(in_folds & compares_scores, centred, 1),
         Correction.FOLDS: np.where(in_folds & correlated, FOLD_VARIANCE, 1),

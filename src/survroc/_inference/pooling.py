@@ -93,8 +93,10 @@ def over_repeats(members: list[Ledger], factor: float = 1.0, *, ranks: bool = Fa
     loss = lost_to_splits(pooled.estimate, between, within) * has_lead
     if not loss.any():
         return pooled
-    # A 95% limit lies about two errors away, so this moves it by the loss.
-    above = 1 + np.nan_to_num(loss / (2 * pooled.se), posinf=0)
+    # The variance above the estimate grows by loss / 2 for each unit of distance. A 95% limit lies
+    # about two errors away, so that moves it by about the loss.
+    shift = np.nan_to_num(loss / (2 * pooled.se), posinf=0)
+    above = shift + np.hypot(shift, 1)
     applied = pooled.applied | (loss > 0) * Correction.SPLIT_NOISE
     return replace(pooled, lean=np.stack([np.ones(above.shape), above], axis=-1), applied=applied)
 
