@@ -104,7 +104,7 @@ def ranks(population: Population, surv: sr.Surv, score: Floats, model: type) -> 
         yield from against(true, found, method, name.upper() if "pv" in name else name.capitalize())
     band = curve.band([SPECIFICITY])
     true = truth.roc_height(population, HORIZON, SPECIFICITY)
-    yield from against(true, Interval(band.sensitivity, band.lower, band.upper), method, "ROC band")
+    yield from against(true, Interval(band.estimate, band.lower, band.upper), method, "ROC band")
     if not population.competing:
         result = sr.concordance(surv, score, tau=HORIZON, censoring=model())
         yield from against(truth.concordance(population, HORIZON), result, method, "Uno's C")

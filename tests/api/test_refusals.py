@@ -20,7 +20,6 @@ NUMERIC = {
     "score": lambda x: sr.roc(Y, x, 3),
     "risks": lambda x: sr.brier(Y, x, 3),
     "risk": lambda x: sr.calibration(Y, x, 3),
-    "times": lambda x: sr.auc(Y, S.a, x),
     "weights": lambda x: sr.auc(Y, S.a, 3, weights=x),
     "covariates['x']": lambda x: sr.auc(Y, S.a, 3, censoring=sr.CoxCensoring({"x": x})),
     "X['x']": lambda x: sr.CoxPH().fit(Y, {"x": x}),
@@ -65,6 +64,15 @@ def test_missing_values(calls, values, form):
         message = refusal(call, WITH_NULLS[form](spoiled(values, None)))
         assert message.startswith(f"`{name}` has 2 missing values (rows 4, 17, counting from 0)")
         assert "Fill them in" in message
+
+
+@pytest.mark.parametrize("form", WITH_NULLS)
+@pytest.mark.parametrize("bad", [None, np.inf])
+def test_missing_and_infinite_horizons(form, bad):
+    message = refusal(sr.auc, Y, S.a, WITH_NULLS[form](spoiled(S.a, bad)))
+    assert message.startswith("`times` has 2 missing or infinite values (rows 4, 17, counting")
+    assert "Give finite times" in message
+    assert refusal(sr.auc, Y, S.a, []).startswith("`times` is empty")
 
 
 @pytest.mark.parametrize("form", WITH_NULLS)
@@ -163,7 +171,7 @@ def auc(**options):
         (lambda: auc(scores=S.scores).contrasts("c"), "`reference` must be one of 'a', 'b'"),
         (lambda: auc().integrated("uniform"), "`weighting` must be one of"),
         (lambda: auc().to_frame("arrow"), "`backend`"),
-        (lambda: sr.calibration(Y, S.a, [2, 3]), "`time` has 2 values"),
+        (lambda: sr.concordance(Y, S.a, times=5), "`tau`"),
         (lambda: sr.time_dependent_auc(Y, S.scores, 3), "`marker` has several columns"),
         (lambda: sr.roc(Y, S.a, 3, weight=S.weight), "no argument `weight`"),
         (lambda: sr.roc(Y, S.a, 3).at(np.nan), "`threshold`"),
@@ -177,7 +185,7 @@ def auc(**options):
         (lambda: sr.Incident(kernel="cosine"), "'epanechnikov'"),
         (lambda: sr.Bootstrap(1), "`replicates`"),
         (lambda: sr.Bootstrap(10**9), "past the limit"),
-        (lambda: sr.CrossFitted("forest"), "predicts no survival curves"),
+        (lambda: sr.CrossFitted("forest"), "`estimator` is a str. Pass an estimator"),
         (lambda: sr.Surv.competing(S.time, S.stage, "IV"), "codes 'I', 'II', 'III'"),
         (lambda: sr.Surv.competing(S.time, S.stage, "II"), "Name the censoring code"),
         (lambda: sr.Surv.competing(S.time, S.status, 0), "both name 0"),

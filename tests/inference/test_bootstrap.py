@@ -65,7 +65,7 @@ def test_each_replicate_passes_weight_on_within_the_groups_of_the_sample(name):
 
 
 def within_groups(s, groups, w):
-    fixed = {"groups_of": lambda score, count: groups[w > 0], "group_count": lambda rows: 5}
+    fixed = {"groups_of": lambda score, count: groups[w > 0], "group_count": lambda rows, root: 5}
     with patch.multiple(score_groups, **fixed):
         return score_groups.by_score(s.time, s.status, s.a, w)
 
@@ -176,7 +176,7 @@ def test_the_roc_band_follows_the_curve_and_the_spread_between_cohorts():
     specificity = [0.5, 0.7, 0.9]
     curves = [sr.roc(s.surv, s.a, 4) for s in (draw(500, seed) for seed in range(300))]
     bands = [curve.band(specificity) for curve in curves]
-    heights, errors = (np.array([band[name] for band in bands]) for name in ("sensitivity", "se"))
+    heights, errors = (np.array([band[name] for band in bands]) for name in ("estimate", "se"))
     on_curve = np.interp(specificity, curves[0].specificity, curves[0].sensitivity)
     assert_close(heights[0], on_curve)
     np.testing.assert_allclose(errors.mean(axis=0), heights.std(axis=0), rtol=0.12)

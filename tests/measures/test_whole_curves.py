@@ -219,6 +219,7 @@ def test_the_histogram_its_errors_and_its_test(interpolate, late, tied):
 
 
 @pytest.mark.parametrize("model", [models.by_score, *models.FITTED, *models.HELD_FIXED])
+@pytest.mark.usefixtures("uncorrected")
 def test_the_histogram_under_competing_risks_and_censoring_weights(model):
     s = draw(44, 0, competing=True)
     curves = sr.Curves(times=GRID, risk=s.a[:, None] * GRID / 6)

@@ -88,7 +88,8 @@ class Curves(ReadOnlyArrays):
         if (survival is None) == (risk is None):
             raise TypeError("Give `Curves` either `survival=` or `risk=`, to state the direction.")
         name, values = ("risk", risk) if survival is None else ("survival", survival)
-        self.interpolate = columns.one_of(interpolate or "step", "interpolate", ("step", "linear"))
+        chosen = "step" if interpolate is None else interpolate
+        self.interpolate = columns.one_of(chosen, "interpolate", ("step", "linear"))
         self.unit, self.cause = unit, cause
         grid, matrix, self.index = _unpack(times, values, name)
         self.times = columns.non_negative(grid, "times").copy()
