@@ -47,6 +47,8 @@ def call_and_summary(name):
         return f"- `{name}`: {summary}"
     parameters = inspect.signature(item).parameters.values()
     shown = [p.name + "=" * (p.default is not p.empty) for p in parameters]
+    if len(shown) > 8:  # The entry beneath lists the rest.
+        shown = [name for name in shown if not name.endswith("=") and name != "options"] + ["..."]
     call = ", ".join(shown).replace("options", "**options")
     return f"- `{name}({call})`: {summary}"
 

@@ -65,8 +65,6 @@ def fill(page: str, results: pl.DataFrame) -> str:
         "split groups": _split_groups,
         "designs": _designs,
         "incident": _incident,
-        "risk groups": _risk_groups,
-        "updating": _updating,
         "false alarms": _false_alarms,
         "tails": _tails,
         "corrections": _corrections,
@@ -149,12 +147,6 @@ def _risk_groups(results: pl.DataFrame) -> str:
         rows.append(row)
     header = ["Setting", "300 subjects: `ByScore` (%)", "Coverage (%)"]
     return _table([*header, "2,000 subjects: `ByScore` (%)", "Coverage (%)"], rows)
-
-
-def _updating(results: pl.DataFrame) -> str:
-    found = results.filter(part="updating", statistic="coverage")
-    groups = found.group_by("measure", maintain_order=True)
-    return _table(["Measure", "Coverage (%)"], ([name, _range(own)] for (name,), own in groups))
 
 
 def _false_alarms(results: pl.DataFrame) -> str:

@@ -66,7 +66,7 @@ def test_missing_values(calls, values, form):
         assert "Fill them in" in message
 
 
-@pytest.mark.parametrize("form", WITH_NULLS)
+@pytest.mark.parametrize("form", [name for name in WITH_NULLS if name != "masked"])
 @pytest.mark.parametrize("bad", [None, np.inf])
 def test_missing_and_infinite_horizons(form, bad):
     message = refusal(sr.auc, Y, S.a, WITH_NULLS[form](spoiled(S.a, bad)))

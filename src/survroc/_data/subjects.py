@@ -262,8 +262,6 @@ def read_horizons(times: Any, name: str = "times") -> Floats:
     if columns.is_single(times):
         times = [times]
     limits.HORIZONS.check(len(times))
-    if isinstance(times, np.ma.MaskedArray):
-        times = times.tolist()  # Masked values become None.
     horizons = columns.as_floats(columns.as_array(times, name), name)
     if not np.isfinite(horizons).all():
         text = "{name:argument} has {fault}. Give finite times, in the unit of follow-up."
