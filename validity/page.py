@@ -136,19 +136,6 @@ def _incident(results: pl.DataFrame) -> str:
     return _table(["Subjects", *(f"{share}%" for share in PERCENTILES)], rows)
 
 
-def _risk_groups(results: pl.DataFrame) -> str:
-    found, rows = results.filter(part="risk_groups", method="default"), []
-    for (setting,), own in found.group_by("setting", maintain_order=True):
-        row = [setting]
-        for subjects in 300, 2000:
-            row += [
-                _range(own.filter(subjects=subjects, statistic=s)) for s in ("chosen", "coverage")
-            ]
-        rows.append(row)
-    header = ["Setting", "300 subjects: `ByScore` (%)", "Coverage (%)"]
-    return _table([*header, "2,000 subjects: `ByScore` (%)", "Coverage (%)"], rows)
-
-
 def _false_alarms(results: pl.DataFrame) -> str:
     rejected = results.filter(~pl.col("setting").str.contains("real"), statistic="rejected")
     groups = rejected.filter(part="group_tests")
