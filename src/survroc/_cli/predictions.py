@@ -39,12 +39,19 @@ class ScoreColumns:
             name, columns, risks[name] = _risk(typed, settings, horizons, known)
             survival += columns * (typed in settings.survival)
             if sources.setdefault(name, columns) != columns:
-                raise ValueError(f"--risk {quoted(name)} has two meanings. Rename one.")
+                option = _option(typed, settings)
+                raise ValueError(f"{option} {quoted(name)} has two meanings. Rename one.")
         if not keep_apart:
-            _gather(sources, risks, horizons)
+            options = dict.fromkeys(_option(typed, settings) for typed in settings.risk)
+            _gather(sources, risks, horizons, " and ".join(options))
         names = list(sources)
         orders = dict(_order(typed, settings.score) for typed in settings.order)
         reverse = [one_of(names, name, "--lower-is-worse") for name in settings.lower_is_worse]
+        if both := [name for name in reverse if sources[name][0] in survival]:
+            raise ValueError(
+                f"--survival and --lower-is-worse both name {listing(both)}. --survival already "
+                "takes lower as worse, so leave out --lower-is-worse."
+            )
         if both := [name for name in reverse if name in risks]:
             raise ValueError(
                 f"--risk and --lower-is-worse both name {listing(both)}. A risk is the probability "
@@ -134,10 +141,16 @@ def _order(typed: str, scores: Sequence[str]) -> tuple[str, list[str]]:
     return name, labels
 
 
+def _option(typed: str, settings: Settings) -> str:
+    """The option that gave this probability. Advice that named the other would reverse it."""
+    return "--survival" if typed in settings.survival else "--risk"
+
+
 def _risk(
     typed: str, settings: Settings, horizons: list[float], known: set[str]
 ) -> tuple[str, list[str], float | None]:
     """A name, its columns and its horizon. The text may also be one column's very name."""
+    option = _option(typed, settings)
     if key(typed) not in known:
         name, _, rest = typed.rpartition("=")
         if name and (time := parse_time(rest)):
@@ -146,29 +159,32 @@ def _risk(
             columns = [each.strip() for each in rest.split(",")]
             if len(columns) != len(horizons) or horizons != sorted(set(horizons)):
                 raise ValueError(
-                    f"--risk {quoted(typed)} must have a column for each of the {len(horizons):,} "
-                    "horizons of --at, and both must ascend."
+                    f"{option} {quoted(typed)} must have a column for each of the "
+                    f"{len(horizons):,} horizons of --at, and both must ascend."
                 )
             return name or "/".join(columns), columns, None if len(columns) > 1 else horizons[0]
     if len(set(horizons)) > 1:
         raise ValueError(
-            "A risk is the probability of the event by one horizon, but --at has several. Say "
-            f"which, as in --risk {quoted(f'{typed}={max(horizons):g}')}, or give one for each."
+            f"{option} gives a probability at one horizon, but --at has several. Say which, "
+            f"as in {option} {quoted(f'{typed}={max(horizons):g}')}, or give one for each."
         )
     return typed, [typed], horizons[0]
 
 
 def _gather(
-    sources: dict[str, list[str]], risks: dict[str, float | None], horizons: list[float]
+    sources: dict[str, list[str]], risks: dict[str, float | None], horizons: list[float], given: str
 ) -> None:
-    """The first risk given for each horizon makes the first model, and so on."""
+    """The first risk given for each horizon makes the first model, and so on.
+
+    `given` names the options that they came from.
+    """
     at = defaultdict(list)
     for name, horizon in risks.items():
         if horizon is not None:
             at[horizon].append(name)
     if at and (set(at) != set(horizons) or len(set(map(len, at.values()))) > 1):
         raise ValueError(
-            "Each horizon of --at needs as many of --risk as the others, and no risk may have "
+            f"Each horizon of --at needs as many of {given} as the others, and no risk may have "
             f"another horizon. The risks are for {listing([float(f'{h:g}') for h in at])}."
         )
     if len(at) > 1:
