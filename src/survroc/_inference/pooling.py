@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from survroc._base.messages import Message, by_code
+from survroc._base.messages import Message, by_code, joined
 from survroc._base.types import Array, Floats, boxed
 from survroc._inference.corrections import Correction, lost_to_splits
 from survroc._inference.distributions import Student
@@ -18,6 +18,8 @@ from survroc._inference.ledger import Ledger, add_note
 from survroc._inference.scales import from_scale, is_share, to_scale
 
 _SPREADS, _HALVINGS = np.append(0, np.geomspace(1e-2, 1e5, 40)), 48
+# The notes that some subjects are never followed to the horizon, a bias that pooling keeps.
+_POSITIVITY = ("positivity", "crossing", "unfollowed_tail")
 _FEW_GROUPS = Message(
     "few_groups", "undefined: fewer than two groups have an estimate and an error"
 )
@@ -137,9 +139,30 @@ def _telling_note(members: list[Ledger], kind: str) -> Array:
         own = notes[:, row, h].tolist()
         *_, gravest = max(zip(undefined[:, row, h], map(len, own), own, strict=True))
         count = sum(by_code(each).keys() >= by_code(gravest).keys() for each in own)
-        fields = {"note": gravest, "count": count, "all": len(own), "kind": kind}
-        note[row, h] = Message("in_one_member", "{note} (in {count} of {all} {kind}s)", **fields)
+        note[row, h] = _in_some(gravest, count, len(own), kind)
     return np.asarray(note)
+
+
+def _in_some(note: str, count: int, among: int, kind: str) -> Message:
+    fields = {"note": note, "count": count, "all": among, "kind": kind}
+    return Message("in_one_member", "{note} (in {count} of {all} {kind}s)", **fields)
+
+
+def _on_positivity(of_groups: list[str]) -> str:
+    """Each kind of note on positivity at its gravest, with the number of groups that have it."""
+    found, notes = list(map(_unwrapped, of_groups)), []
+    for code in _POSITIVITY:
+        if own := [each[code] for each in found if code in each]:
+            gravest = max(own, key=lambda note: note.fields["share"])
+            notes.append(_in_some(gravest, len(own), len(found), "group"))
+    return joined(notes)
+
+
+def _unwrapped(note: str) -> dict[str, Message]:
+    """A note's parts by their codes, with those that only some imputations or repeats have."""
+    found = by_code(note)
+    some = found.get("in_one_member")
+    return found | _unwrapped(some.fields["note"]) if some else found
 
 
 class RandomEffects(NamedTuple):
@@ -186,6 +209,9 @@ def random_effects(of: Ledger) -> RandomEffects:
         text = "{count} of {groups} groups left out for lack of an estimate or an error"
         left_out = Message("groups_left_out", text, count=group.count - count, groups=group.count)
         add_note(note, k == count, left_out)
+    of_groups = np.where(used, of.note[row], boxed(""))
+    for r, h in np.argwhere(of_groups.astype(bool).any(axis=0) & (k > 1)):
+        note[r, h] = joined([note[r, h], _on_positivity(of_groups[used[:, r, h], r, h].tolist())])
     pooled = replace(
         first,
         estimate=estimate,

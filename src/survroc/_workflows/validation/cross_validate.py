@@ -11,6 +11,7 @@ import numpy as np
 from survroc._api.prepare import NO_SCORES, prepare
 from survroc._api.risks import net_benefit
 from survroc._base import limits
+from survroc._base.messages import by_code, joined
 from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.features import read_features
@@ -201,6 +202,7 @@ def _judged(
         stated = wording.stated(apparent.definitions, wording.APPARENT, fitting)
         apparent = replace(apparent, title=f"Apparent {title}", definitions=stated)
         repeats = [judge(name, each, repeat) for repeat, each in enumerate(predicted)]
+        repeats = [_noting_tails(each, apparent) for each in repeats]
         mean = mean_of_repeats(repeats, judge.plan, ranks)
         stated = wording.out_of_fold(mean.definitions, judge.plan, ranks, fitting)
         mean = replace(mean, title=f"Out-of-fold {title}", definitions=stated)
@@ -210,6 +212,23 @@ def _judged(
         result = CrossValidation(**table, out_of_fold=mean, apparent=apparent, _measure=name)
         spread = result.per_repeat.std(axis=0, ddof=1) if len(repeats) > 1 else seen * np.nan
         yield result._adding(spread=spread, apparent=seen, optimism=seen - mean._data["estimate"])
+
+
+def _noting_tails(repeat: Estimates, apparent: Estimates) -> Estimates:
+    """With the notes of the fit on all rows on a tail that is never followed to the horizon.
+
+    Each fold's model has a scale of its own, so out-of-fold scores can blur such a tail. Its
+    outcomes are no less unknown for that.
+    """
+    ledger, seen = repeat._ledger, apparent._ledger.note
+    note = ledger.note.copy()
+    for row, h in np.argwhere(seen.astype(bool) & ~np.isnan(ledger.estimate)):
+        tail = by_code(seen[row, h]).get("unfollowed_tail")
+        if tail and tail.code not in by_code(note[row, h]):
+            note[row, h] = joined([note[row, h], tail])
+    if (note == ledger.note).all():
+        return repeat
+    return repeat._with(replace(ledger, note=note), repeat.definitions.pooling)
 
 
 def _read_models(model: Any, seed: int) -> dict[str, Any]:
