@@ -128,6 +128,9 @@ class ValidationReport(Page):
             shown = {"Out of fold": own.out_of_fold, "Apparent": own.apparent}
             shown |= {"Bootstrap-corrected": own.corrected} if result.corrected else {}
             plain = {"Optimism": own.optimism}
+            if result.corrected:
+                plain = {"Cross-validation optimism": own.optimism}
+                plain |= {"Bootstrap optimism": own.bootstrap_optimism}
             plain |= {"SD over repeats": own.spread} if len(result.folds) > 1 else {}
             tests = {"Permutation p-value": own.p_value} if result.permutations else {}
             table, found = own.out_of_fold._columns(), [values(x, key="") for x in shown.values()]
@@ -144,9 +147,15 @@ class ValidationReport(Page):
                     + [TableCell(number(each.flat[row])) for each in plain.values()]
                     + [TableCell(p_value(each.flat[row])) for each in tests.values()]
                 )
+        optimism = "Optimism is that minus the out-of-fold value, which is the one to report."
+        if result.corrected:
+            optimism = (
+                "Cross-validation optimism is that minus the out-of-fold value, which is the one "
+                "to report. Bootstrap optimism is the apparent minus the bootstrap-corrected value."
+            )
         about = Text(
             "An apparent value is that of each model fitted on all subjects and judged on the same "
-            "ones. Optimism is that minus the out-of-fold value, which is the one to report."
+            f"ones. {optimism}"
         )
         caption = f"Out-of-fold against apparent performance{wording.brackets}"
         page = PageTable("optimism", caption, ["Measure", *shown, *plain, *tests], parts, "Horizon")

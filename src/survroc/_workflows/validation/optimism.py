@@ -66,7 +66,8 @@ def corrected(
         added = {
             f"corrected_{name}": table._data[name] for name in ("se", "lower", "upper", "note")
         }
-        result = result._adding(corrected=table._data["estimate"], **added)
+        value = table._data["estimate"]
+        result = result._adding(bootstrap_optimism=seen - value, corrected=value, **added)
         stated = replace(result.definitions, corrected=stated.inference)
         yield replace(result, corrected=table, correction=rule, definitions=stated)
 

@@ -53,6 +53,8 @@ class CrossValidation(Estimates):
         of split matters, and is not a standard error.
     corrected : Estimates or None
         With `bootstrap=`, the apparent value corrected for optimism by the rule `correction`.
+    bootstrap_optimism : ndarray
+        Only with `bootstrap=`: the apparent minus the corrected value.
     p_value : ndarray or None
         With `permutations=`, the one-sided test that the model knows nothing.
     """

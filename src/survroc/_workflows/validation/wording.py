@@ -18,10 +18,14 @@ CORRECTIONS = {
     ),
     "harrell": Message(
         "harrell_corrected",
-        "each refits the model, whose optimism is its value there less that on all subjects "
-        "(Harrell); the limits come from the spread of that optimism",
+        "each refits the model, and the mean excess of its value there over that on all subjects "
+        "is taken off the apparent value (Harrell); the limits come from the spread of that excess",
     ),
 }
+_TWO_OPTIMISMS = (
+    "Optimism: apparent minus the out-of-fold estimate; bootstrap_optimism is apparent minus "
+    "corrected"
+)
 _ONE_REPEAT = Message("one_repeat", "with one repeat, the variance of a mean over folds is doubled")
 _REPEATS = Message(
     "several_repeats", "they cover the sampling of both test subjects and training sets"
@@ -37,7 +41,7 @@ class ValidationDefinitions(Definitions):
     permutations: int = 0
 
     def lines(self) -> list[str]:
-        corrected = [f"Corrected: {self.corrected}"] if self.corrected else []
+        corrected = [_TWO_OPTIMISMS, f"Corrected: {self.corrected}"] if self.corrected else []
         tested = f"P-values: one-sided, from {self.permutations:,} permutations of the outcomes"
         corrected += [tested] * bool(self.permutations)
         return [*super().lines(), *corrected, *(f"Fitting: {each}" for each in self.fitting)]
