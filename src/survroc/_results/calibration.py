@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from survroc._base.types import Array, Floats
+from survroc._hazards.censoring import Unweighted
 from survroc._hazards.cox_fit import ConvergenceError
 from survroc._inference.analysis import Analysis
 from survroc._inference.ledger import Ledger
@@ -18,6 +19,8 @@ from survroc._results import plots
 from survroc._results.captions import row_names, time_text
 from survroc._results.estimates import Estimates, ledger_columns
 from survroc._results.table import Table, rows_where
+from survroc._weights.cases import UpToTau
+from survroc._weights.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -115,7 +118,7 @@ class Calibration(Estimates):
         Estimates
             With a row for each risk, `measure` and horizon.
         """
-        ledger = self._ledger.derive(lambda of: run(of.analysis, OverFollowUp(of.analysis.curves)))
+        ledger = self._ledger.derive(_over_follow_up)
         censoring = "no weights: each subject counts for as long as it is followed"
         own = replace(
             self, definitions=replace(self.definitions, censoring=censoring, when="up to")
@@ -220,3 +223,14 @@ def _positions(ledger: Ledger, measure: CalibrationTable) -> tuple[Array, Floats
             n[member, cell, k, h], predicted[member, cell, k, h] = found
     mean = np.nansum(predicted, axis=0) / np.isfinite(predicted).sum(axis=0)
     return n.mean(axis=0).round().astype(int), mean
+
+
+def _over_follow_up(of: Ledger) -> Ledger:
+    """Like Harrell's C, it has no censoring model, and needs nobody to outlast the horizon."""
+    cases, censoring = UpToTau(), Unweighted()
+
+    def unweighted(study: Study) -> Study:
+        return Study(study.cohort, study.scores, study.times, cases, study.controls, censoring)
+
+    analysis = of.analysis.using(cases=cases, censoring=censoring).with_studies(unweighted)
+    return run(analysis, OverFollowUp(analysis.curves))
