@@ -13,6 +13,7 @@ from survroc._cli.options import Settings
 from survroc._cli.table import open_file, read_options
 from survroc._io import barcodes, header
 from survroc._io.cells import as_labels
+from survroc._io.grid import Grid
 from survroc._io.markers import InMemory, Markers
 from survroc._io.matrix import JoinedMatrix, MatrixGrid, join_matrix, markers_beside
 from survroc._io.source import open_grids
@@ -32,6 +33,8 @@ def read_markers(
     grid, grids = open_file(settings)
     apart = len(settings.files) > 1 or settings.second_sheet is not None
     beside = not apart and len(grid.annotations) < len(grid.header)
+    if apart:
+        _check_covariates(grid, adjust, "file" if len(settings.files) > 1 else "sheet")
     everyone = read_dataset(settings, covariates=adjust, grid=grid, every_sample=not beside)
     excluded = [*everyone.columns.headers.values(), *exclude]
     options = read_options(settings, second=True)
@@ -57,6 +60,15 @@ def read_markers(
         joined = replace(joined, only_in_matrix=strangers.to_list())
     notes = [*everyone.notes, *_on_joining(joined), *_on_markers(joined.markers, joined.skipped)]
     return everyone.take(joined.rows), joined.markers, notes
+
+
+def _check_covariates(outcomes: Grid, adjust: Sequence[str], place: str) -> None:
+    for name in adjust:
+        if header.position(outcomes, name) is None:
+            raise ValueError(
+                f"{header.no_column(outcomes, name)} Covariates for --adjust belong in the first "
+                f"{place}, with the outcome: the second holds only markers."
+            )
 
 
 def _beside(matrix: MatrixGrid, data: Dataset, excluded: list[str]) -> tuple[Markers, list[str]]:

@@ -91,8 +91,13 @@ def position(grid: Grid, name: str) -> int | None:
 
 def required_position(grid: Grid, name: str) -> int:
     found = position(grid, name)
-    if found is not None:
-        return found
+    if found is None:
+        raise ValueError(no_column(grid, name))
+    return found
+
+
+def no_column(grid: Grid, name: str) -> str:
+    """That the grid lacks this column, and what may have been meant."""
     spellings = {key(spelled): spelled for spelled in grid.header if spelled}
     parts = [each for each in spellings if re.match(re.escape(key(name)) + "[.:]", each)]
     near = [
@@ -103,4 +108,4 @@ def required_position(grid: Grid, name: str) -> int:
         hint = f"Its header has {listing(spellings.values()) or 'no names'}."
     if not name.isascii() and any(UNDECODED in each for each in grid.header):
         hint = f"Its header is in another encoding. {ENCODING_FIX}"
-    raise ValueError(f"{grid.file} has no column {quoted(name)}. {hint}")
+    return f"{grid.file} has no column {quoted(name)}. {hint}"
