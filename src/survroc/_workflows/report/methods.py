@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from survroc import __version__
+from survroc._base.messages import Message
 from survroc._hazards.passing_on import LEAST_AT_RISK
 from survroc._inference.analysis import Analysis
 from survroc._inference.bootstrap import Bootstrap
@@ -156,11 +157,15 @@ def on_auc(
         )
     if follow_up.surv.entry is not None:
         yield "Entry was delayed: subjects counted as at risk only after they had entered."
-    marks = analysis.study.cohort.subjects.landmarks
-    if follow_up.is_censored_by(defined[-1] if marks is None else np.inf):
+    if _needs_weights(follow_up, area, analysis):
         yield from _censoring(stated.censoring, analysis, methods)
     else:
         yield "Nobody was censored before the horizons, so censoring needed no weights."
+
+
+def _needs_weights(follow_up: FollowUp, area: Estimates, analysis: Analysis) -> bool:
+    defined, marks = defined_times(area), analysis.study.cohort.subjects.landmarks
+    return follow_up.is_censored_by(defined[-1] if defined and marks is None else np.inf)
 
 
 def _censoring(model: str, analysis: Analysis, methods: Methods) -> Iterator[str]:
@@ -173,6 +178,8 @@ def _censoring(model: str, analysis: Analysis, methods: Methods) -> Iterator[str
             f"{methods.cite(work)} (censoring model: {model})."
         )
         return
+    adapted = analysis.study.censoring._adapted()
+    model = model.removesuffix(adapted)
     yield (
         "Censoring was handled by inverse probability of censoring weights conditional on the "
         f"score {methods.cite('conditional', 'grouped')}: {model}. Each score had its own groups, "
@@ -180,6 +187,19 @@ def _censoring(model: str, analysis: Analysis, methods: Methods) -> Iterator[str
         f"fewer than {LEAST_AT_RISK} at risk joined its smaller neighbour, by a rule that is "
         "survroc's own."
     )
+    found = adapted.fields if isinstance(adapted, Message) else {}
+    if found.get("split"):
+        by = "that score" if len(found["followed"]) == 1 else "another of those scores"
+        yield (
+            f"Censoring was found to depend on {and_list(found['followed'])} "
+            f"(p < {found['level']}), so the groups of {and_list(found['split'])} were also split "
+            f"by {by}."
+        )
+    if found.get("what"):
+        yield (
+            f"Entry was found to follow {found['what']} (p < {found['level']}), so it was "
+            "estimated in each group."
+        )
 
 
 def _design(report: Results, methods: Methods) -> Iterator[str]:
@@ -342,8 +362,9 @@ def on_inference(analysis: Analysis, follow_up: FollowUp, shown: list[Any]) -> I
         source = f"{inference.replicates:,} bootstrap resamples of {unit} (seed {inference.seed})"
     fixed = analysis.holds_g_fixed(analysis.study.fit(0))
     model = "treat the censoring model as known" if fixed else "allow for estimating the weights"
+    source += f", and {model}" * _needs_weights(follow_up, area, analysis)
     yield (
-        f"Standard errors came from {source}, and {model}; {percent(area.level)} confidence "
+        f"Standard errors came from {source}; {percent(area.level)} confidence "
         "intervals for the AUC are on the logit scale."
     )
     used = dict.fromkeys(name for each in shown for name in each._data_for("methods").corrections())
