@@ -30,6 +30,7 @@ class _AgainstFirst(OfProbabilities):
     Swapping the risks then changes only the signs."""
 
     cuts: Floats | None
+    against_first = True
 
     @abstractmethod
     def of_pair(self, old: Floats, new: Floats, weights: Weights) -> Value: ...
