@@ -1,5 +1,6 @@
 """Settings that every test shares."""
 
+import gc
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from survroc._inference import run
 from tests.base.both_forms import compare_forms
 
 matplotlib.use("Agg")
+# At the default of 700 new objects, looking for garbage takes a fifth of the time of the imports.
+gc.set_threshold(50_000)
 
 # The test extra leaves scikit-survival out on the Pythons that it has no wheels for.
 collect_ignore = [
@@ -29,6 +32,10 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The libraries and the tests last as long as the run, so they need no searching.
 
 
 @pytest.fixture(autouse=True)
