@@ -1,6 +1,6 @@
 """Out-of-fold limits and contrasts of `cross_validate`, for stable models and for selection."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -46,6 +46,7 @@ SETTINGS = {
     "The 10 best of 500 markers, 5 real, 400 subjects": Setting(ten_best, 500, [0.4] * 5, 400),
     "The 10 best of 500 markers, 10 strong, 600 subjects": Setting(ten_best, 500, [0.7] * 10, 600),
 }
+METHODS: dict[str, dict[str, Any]] = {"Default": {}, "One repeat": {"repeats": 1}}
 
 
 def rows(effort: float) -> Iterator[Row]:
@@ -58,7 +59,9 @@ def rows(effort: float) -> Iterator[Row]:
         yield from simulate(partial(trial_of_risks, markers), name, 300, 300 * effort)
 
 
-def trial(setting: Setting, subjects: int, rng: np.random.Generator) -> Iterator[Reading]:
+def trial(
+    setting: Setting, subjects: int, rng: np.random.Generator, methods: Iterable[str] = METHODS
+) -> Iterator[Reading]:
     """The truth is the AUC, on new subjects, of the model fitted on the whole cohort."""
     effects = np.zeros((2, setting.markers))
     effects[:, : len(setting.effects)] = setting.effects
@@ -77,8 +80,8 @@ def trial(setting: Setting, subjects: int, rng: np.random.Generator) -> Iterator
         truths.append(true_auc(coefficients.ravel(), effects.ravel()))
     truth = truths[0]
     seed = int(rng.integers(2**32))
-    for method, options in {"Default": {}, "One repeat": {"repeats": 1}}.items():
-        result = sr.cross_validate(models, X, y, HORIZON, seed=seed, **options)
+    for method in methods:
+        result = sr.cross_validate(models, X, y, HORIZON, seed=seed, **METHODS[method])
         yield from against(truth, result.out_of_fold, method, "Out-of-fold AUC")
         contrast = result.out_of_fold.contrasts()
         yield from against(truth - truths[1], contrast, method, "Difference of the fitted models")

@@ -21,7 +21,7 @@ def test_the_true_auc_against_a_large_sample():
 
 def test_default_limits_and_contrasts_hold_under_selection():
     name = "The 10 best of 500 markers, 5 real"
-    rows = simulate(partial(trial, SETTINGS[name]), name, 200, 100)
+    rows = simulate(partial(trial, SETTINGS[name], methods=["Default"]), name, 200, 100)
     found = {row[2:5]: row.value for row in rows}
     assert found["Default", "Apparent AUC", "bias"] > 0.1
     assert found["Default", "Out-of-fold AUC", "coverage"] >= 0.92
