@@ -74,9 +74,9 @@ class Kernel:
         self._compiled: dict[bool, _Form] = {}
 
     def __call__(self, *arguments: Any) -> Any:
-        any_order = not self.python_first or (
-            self.summing and any(max(each.shape) >= _LONG for each in arrays_in(arguments))
-        )
+        any_order = not self.python_first or (self.summing and _has_long_side(arguments))
+        if ready := self._compiled.get(any_order):
+            return ready(*arguments)
         if any_order or self._compiled or self._repays_compiling(arguments):
             return self.compiled(any_order)(*arguments)
         started = time.thread_time()
@@ -154,7 +154,7 @@ def _with_cache(function: _Form, options: dict[str, Any]) -> _Form:
 
     uncached = jit(cache=False)
     if uncached is function:  # NUMBA_DISABLE_JIT is set.
-        return np.errstate(all="ignore")(function)
+        return cast(_Form, np.errstate(all="ignore")(function))
     try:
         compiled = jit(cache=True)
     except RuntimeError:  # No cache folder is writable.
@@ -173,6 +173,10 @@ def _with_cache(function: _Form, options: dict[str, Any]) -> _Form:
         return compiled(*arguments)
 
     return call
+
+
+def _has_long_side(arguments: tuple[Any, ...]) -> bool:
+    return any(each.size >= _LONG and max(each.shape) >= _LONG for each in arrays_in(arguments))
 
 
 def arrays_in(arguments: tuple[Any, ...]) -> Iterator[Array]:
