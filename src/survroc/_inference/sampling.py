@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from survroc._base.compiled import kernel
 from survroc._base.types import Array, Floats, lazy
 from survroc._data.cohort import Cohort
 from survroc._data.factor import Factor
@@ -236,4 +237,19 @@ def _block(rows: Array, columns: Array | slice) -> Any:
 
 
 def lengths(rows: Floats) -> Floats:
-    return np.asarray(np.sqrt(np.einsum("ij,ij->i", rows, rows)))
+    out = np.empty(len(rows))
+    _lengths(np.ascontiguousarray(rows), out)
+    return out
+
+
+@kernel
+def _lengths(rows: Floats, out: Floats) -> None:
+    """Four sums run side by side, as each addition to one of them must wait for the last."""
+    for k in range(len(rows)):
+        row, a, b, c, d = rows[k], 0.0, 0.0, 0.0, 0.0
+        for i in range(len(row) // 4):
+            w, x, y, z = row[4 * i], row[4 * i + 1], row[4 * i + 2], row[4 * i + 3]
+            a, b, c, d = a + w * w, b + x * x, c + y * y, d + z * z
+        for x in row[len(row) // 4 * 4 :]:
+            a += x * x
+        out[k] = math.sqrt(a + b + c + d)

@@ -265,8 +265,8 @@ def _of_fit(fit: Fitted, cases: Cases, times: Floats) -> Floats:
     ascending = after.argsort()
     after = after.take(ascending)
     table = np.empty((6, len(fit.at_exit), len(times)))
-    table[:3], table[3] = fit.positivity(after), fit.unseen_variance(after)
-    table = table.take(ascending.argsort(), axis=2)
+    table[:3, :, ascending] = fit.positivity(after)
+    table[3][:, ascending] = fit.unseen_variance(after)
     table[4] = cohort.size - cohort.time.searchsorted(times, "right")
     table[5] = cohort.strata.count if cohort.strata else 1
     return table

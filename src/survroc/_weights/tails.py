@@ -32,6 +32,7 @@ _CLOSING, _ABRUPT = 30.0, 1_000.0
 # Sound cohorts pass either of these log-likelihood ratios at most 2% of the time.
 _EVIDENCE_OF_CLOSING, _EVIDENCE_OF_ABRUPT = 8.0, 10.0
 _TAIL, _NEIGHBOUR = 1, 2
+_NO_STEPS = np.empty(0, np.intp), np.empty(0)
 _NOTE = (
     "positivity: nobody in the {end} {share:.0%} of the scores is followed this long, so their "
     "outcomes, and the accuracy at thresholds among them, are unknown"
@@ -43,19 +44,20 @@ def tail_sizes(scores: Scores, cohort: Cohort, times: Floats) -> Array:
     sizes = np.zeros((len(scores.names), len(times), 2), np.intp)
     if cohort.is_start_stop:  # Those rows end without being censored.
         return sizes
-    steps = np.empty(0, np.intp), np.empty(0), cohort.time
+    steps = *_NO_STEPS, cohort.time
     if cohort.entry is not None:
         steps = cohort.timeline.row, cohort.timeline.sign, cohort.timeline.time
-    ascending, kind = times.argsort(), np.zeros(cohort.size, np.int8)
-    splits = cohort.time.searchsorted(times[ascending], "right")
+    splits, kind = cohort.time.searchsorted(times, "right"), np.empty(cohort.size, np.int8)
     least = max(float(_LEAST_CENSORED), _LEAST_SHARE * cohort.size)
-    _find_tails(*scores.ordering, (cohort.weight, cohort.status), steps, splits, least, kind, sizes)
-    return sizes.take(ascending.argsort(), axis=1)
+    subjects, horizons = (cohort.weight, cohort.status), (splits, splits.argsort())
+    _find_tails(*scores.ordering, subjects, steps, horizons, least, kind, sizes)
+    return sizes
 
 
 def tail_notes(study: Study) -> dict[tuple[int, int], str]:
     """The note for each (score, horizon) that has one."""
-    layers, times, notes = study.scores.layers, study.times, dict[tuple[int, int], str]()
+    layers, times = study.scores.layers, study.times
+    notes: dict[tuple[int, int], str] = {}
     if isinstance(study.cases, UpToTau):  # Concordance needs nobody to outlast tau.
         return notes
     if len(layers) == 1:
@@ -85,18 +87,18 @@ def _find_tails(
     last_of_tie: Flags,
     subjects: tuple[Floats, Array],
     steps: tuple[Array, Floats, Floats],
-    splits: Array,
+    horizons: tuple[Array, Array],
     least: float,
     kind: Array,
     sizes: Array,
 ) -> None:
     """Walk in from each end of each score, up to the first subject who outlasts the horizon."""
-    (weight, status), n = subjects, order.shape[1]
+    (weight, status), (splits, ascending), n = subjects, horizons, order.shape[1]
     for k in range(len(order)):
         for high in range(2):
             walked = censored = size = censored_in_tail = tested = 0
             found = False
-            for h in range(len(splits)):
+            for h in ascending:
                 while walked < n - 1:
                     place = n - 1 - walked if high else walked
                     i = order[k, place]
