@@ -201,11 +201,11 @@ class _Table:
         # Some rows, such as a null model's, belong to none of the scores.
         score, names = rows["score"], analysis.names
         self.has_score = (tuple(score.levels[: len(names)]) == names) & (score.codes < len(names))
-        self.score = score.codes * self.has_score
+        self.score, self.score_count = score.codes * self.has_score, len(names)
         needs = measure.needs_cases, measure.needs_controls
         support = self.support = Support([cell.counted for cell in cells], needs)
         # Each row has the support of its score's weights, or else that of the first score's.
-        own = self.own = support.first_row[:, None] + self.score * (support.row_count[:, None] > 1)
+        own = self.own = self._in_support(self.score)
 
         numbers = "estimate", "se", "denominator", "widening", "unseen"
         found = self.found = {name: np.array([getattr(c, name) for c in cells]) for name in numbers}
@@ -216,17 +216,27 @@ class _Table:
         if self.spec.inference:
             self._allow_for_design()
 
+    def _in_support(self, score: Array) -> Array:
+        """The support's row for each of these scores, in each cell."""
+        support = self.support
+        return np.asarray(support.first_row[:, None] + score * (support.row_count[:, None] > 1))
+
     def _explain(self) -> None:
         """Add the notes, and blank the estimates that the data cannot support."""
         estimate, undefined = self.found["estimate"], self.support.undefined.take(self.own, 0)
         estimate[undefined] = np.nan
-        notes = self.found["note"] = self.support.notes(self.cells[0].cases).take(self.own, 0)
+        of_support = self.support.notes(self.cells[0].cases)
+        notes = self.found["note"] = of_support.take(self.own, 0)
+        paired, scores = self.measure.against_first, [self.score]
+        if paired:
+            scores.append(self.rows["score"].codes + 1)
+            add_note(notes, ~undefined, of_support.take(self._in_support(scores[1]), 0))
         remarks = np.array([[cell.remarks] for cell in self.cells], object)
         add_note(notes, ~undefined & remarks.astype(bool), remarks)
         missing, why = np.isnan(estimate), np.array([c.why_missing for c in self.cells], object)
         np.copyto(notes, why[:, None, None], where=missing & ~undefined)
 
-        tails = np.full((len(notes), self.score.max() + 1, notes.shape[2]), "", object)
+        tails = np.full((len(notes), self.score_count, notes.shape[2]), "", object)
         for c, cell in enumerate(self.cells):
             for h, row_notes in cell.row_notes.items():
                 said = np.fromiter(row_notes, object)
@@ -235,8 +245,9 @@ class _Table:
                 add_note(notes[c, :, h], applies, said)
             for (k, h), note in cell.tail_notes.items():
                 tails[c, k : k + 1, h] = boxed(note)
-        tails = tails[:, self.score]
-        add_note(notes, tails.astype(bool) & self.has_score[:, None] & ~undefined, tails)
+        of_a_score = (self.has_score[:, None] | paired) & ~undefined
+        for score in scores:
+            add_note(notes, tails[:, score].astype(bool) & of_a_score, tails[:, score])
 
         for c, cell in enumerate(self.cells):
             if cell.absent is not None:

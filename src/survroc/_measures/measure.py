@@ -77,6 +77,8 @@ class Measure(ABC):
         Whether it ranks cases against controls, and so works within folds and strata.
     judges_scores : bool
         False for a property of the outcomes alone, which `folds` leave as it is.
+    against_first : bool
+        Whether its rows set each later score against the first, and so get the notes of both.
     chance : float, optional
         The value for a score that knows nothing.
     """
@@ -89,6 +91,7 @@ class Measure(ABC):
     )
     compares_scores = judges_scores = True
     needs_cases = needs_controls = True
+    against_first = False
     chance: float | None = None
 
     @abstractmethod

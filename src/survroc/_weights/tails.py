@@ -16,7 +16,6 @@ from survroc._base.types import Array, Flags, Floats, Rows
 from survroc._data.cohort import Cohort
 from survroc._data.scores import Scores
 from survroc._data.surv import CENSORED
-from survroc._weights.cases import UpToTau
 from survroc._weights.study import Study
 
 # A tail with fewer censored subjects, as a number or as a share of the cohort, cannot matter.
@@ -58,7 +57,7 @@ def tail_notes(study: Study) -> dict[tuple[int, int], str]:
     """The note for each (score, horizon) that has one."""
     layers, times = study.scores.layers, study.times
     notes: dict[tuple[int, int], str] = {}
-    if isinstance(study.cases, UpToTau):  # Concordance needs nobody to outlast tau.
+    if times.min() >= study.cohort.time[-1]:  # With nobody followed longer, no tail stands out.
         return notes
     if len(layers) == 1:
         sizes = tail_sizes(layers[0], study.cohort, times)
