@@ -159,3 +159,28 @@ def test_interpolated_incidence_equals_the_sum_over_steps(spread):
     rises = np.exp(both - both.cumsum(axis=1)) * -np.expm1(-both) * cause / both
     assert_allclose(found, rises.cumsum(axis=1)[:, [2999, 500]], rtol=0, atol=1e-11)
     assert_array_equal(found[-1], found[-7])
+
+
+def test_a_fitted_model_keeps_its_columns_when_a_copy_is_refitted():
+    wide, narrow = GBSG["nodes", "age", "pgr"], GBSG.select("age")
+    expected = sr.cross_validate(sr.CoxPH(), narrow, Y, 730, repeats=1).estimate
+    model = sr.CoxPH().fit(Y, narrow)
+    for fitted in model, sr.CoxPH().fit(narrow, Y), sr.fit(sr.CoxPH(), narrow, Y):
+        assert_allclose(sr.cross_validate(fitted, wide, Y, 730, repeats=1).estimate, expected)
+    assert model.__sklearn_clone__().fit(wide, Y).names == ("age",)
+    for other in GBSG["nodes", "pgr"], GBSG.select("pgr"), wide.to_numpy():
+        with pytest.raises(ValueError, match=r"was fitted on .*age"):
+            sr.fit(model, other, Y)
+    assert sr.fit(model, narrow.to_numpy(), Y)
+    assert model.fit(Y, wide).names == ("nodes", "age", "pgr")
+
+
+def test_a_fitted_pipeline_chooses_its_columns_anew():
+    sklearn = pytest.importorskip("sklearn")
+    from sklearn.decomposition import PCA
+    from sklearn.pipeline import make_pipeline
+
+    wide, y = GBSG["nodes", "age", "pgr"].to_numpy(), Y.to_sksurv()
+    fitted = make_pipeline(PCA(1), sr.CoxPH()).fit(wide, y)
+    assert len(sklearn.clone(fitted).set_params(pca__n_components=2).fit(wide, y)[-1].names) == 2
+    assert sr.fit(sr.fit(fitted, wide, Y), wide, Y)

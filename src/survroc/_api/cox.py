@@ -10,7 +10,7 @@ from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.adapters import estimator_tags
 from survroc._data.cohort import Cohort
-from survroc._data.covariates import Encoding
+from survroc._data.covariates import Encoding, fitted_columns
 from survroc._data.curves import Curves, proportional_curves
 from survroc._data.features import is_anndata, read_features
 from survroc._data.subjects import read_horizons
@@ -36,6 +36,8 @@ class CoxPH:
 
     `pool_imputations` makes one model of the fits to several imputed data sets. It has the mean
     coefficients and the mean log baseline hazard, with errors by Rubin's rules.
+
+    A fitted model keeps its columns when `cross_validate` or `survroc.fit` refits a copy of it.
 
     Parameters
     ----------
@@ -86,6 +88,10 @@ class CoxPH:
     competing: "CoxPH | None" = None
     # One for each imputed data set, which as a rule makes one.
     _hazards: tuple[Hazard, ...] = ()
+    # The columns to which the next fit is confined, in a copy of a fitted model.
+    _kept: tuple[str, ...] = ()
+    # Whether `fit` got X first, as it does from a pipeline.
+    _x_first = False
 
     def __init__(self, *, level: float = 0.95) -> None:
         columns.share(level, "level")
@@ -121,7 +127,7 @@ class CoxPH:
         ConvergenceError
             If the fit fails otherwise.
         """
-        if _is_outcome(X) and not _is_outcome(surv):
+        if x_first := _is_outcome(X) and not _is_outcome(surv):
             surv, X = X, surv
         cohort = Cohort.of(surv, weights, cluster)
         if offset is None:
@@ -130,6 +136,8 @@ class CoxPH:
             raise ValueError("A Cox model needs covariates `X`, an `offset`, or both.")
         X = read_features(X) if is_anndata(X) else X
         cohort.subjects.time_column.check_order(X, "X").check_order(offset, "offset")
+        if self._kept and X is not None:
+            X = fitted_columns(X, list(self._kept), "X")
         encoding = Encoding({}) if X is None else Encoding.learn(X, "X")
         x = encoding.matrix(X, "X", cohort.size)
         if offset is not None:
@@ -147,6 +155,7 @@ class CoxPH:
             theirs = Cohort.of(others, weights, clusters and clusters.codes)
             of_others = Hazard(theirs, scale, x, encoding.names, None)
             competing = CoxPH(level=self.level)._keep((of_others,), encoding)
+        self._kept, self._x_first = (), x_first
         return self._keep((hazard,), encoding, competing)
 
     @np.errstate(all="ignore")  # A covariate's unit can be too small to divide by.
@@ -408,6 +417,10 @@ class CoxPH:
                 "cross-validate, pass a function that fits and predicts with `offset=`."
             )
 
+    def _keep_columns(self) -> None:
+        if self._hazards:
+            self._kept = tuple(self._encoding.levels)
+
     def _fitted(self) -> Hazard:
         if not self._hazards:
             raise ValueError("This CoxPH is not fitted. Call `fit(surv, X)` first.")
@@ -417,7 +430,11 @@ class CoxPH:
 
     def __sklearn_clone__(self) -> "CoxPH":
         self._refuse_to_lose_offset()
-        return CoxPH(level=self.level)
+        clone = CoxPH(level=self.level)
+        # In a pipeline, the earlier steps choose the columns anew for each fit.
+        by_hand = self._hazards and not self._x_first
+        clone._kept = tuple(self._encoding.levels) if by_hand else self._kept
+        return clone
 
     def __sklearn_is_fitted__(self) -> bool:
         return bool(self._hazards)

@@ -83,7 +83,11 @@ class _CoxPH(Adapter):
     takes_entry = takes_competing_events = True
 
     def _fit(self, X: Any, surv: Surv, weights: Any) -> None:
-        self.proportional = self.model.fit(surv, X, weights=weights).competing is None
+        self.model._keep_columns()
+        self.proportional = self.model.fit(X, surv, weights=weights).competing is None
+
+    def __sklearn_clone__(self) -> Self:
+        return type(self)(self.model.__sklearn_clone__())
 
     def predict(self, X: Any) -> Any:
         return self.model.predict(X)

@@ -85,6 +85,23 @@ class Encoding:
         return dict(zip(self.levels, found.values(), strict=True))
 
 
+def fitted_columns(covariates: Any, used: list[str], name: str) -> Any:
+    """Those of the covariates that a model `used` before. Unnamed ones go by position."""
+    found = _columns(covariates, name)
+    absent = [key for key in used if key not in found]
+    named = columns.named_columns(covariates, name) is not None
+    if named and not absent:
+        return {key: found[key] for key in used}
+    had_names = used != [f"x{j}" for j in range(len(used))]
+    if len(found) == len(used) and not (named and had_names):
+        return covariates
+    template = (
+        "The model was fitted on {used:list}, which cannot all be found in {name:argument}. "
+        "Pass the same columns, or a model that is not fitted yet."
+    )
+    raise ValueError(Message("other_columns_to_refit", template, name=name, used=used))
+
+
 def recode(codes: Array, found: list[Any], known: list[Any], name: str) -> Array:
     """Turn codes into `found` into codes into `known`."""
     place = {level: index for index, level in enumerate(known)}
