@@ -353,7 +353,7 @@ def test_the_order_of_imputations_makes_no_difference():
 
 def test_imputations_need_the_same_subjects_and_cuts():
     s, t = draw(200, 17), draw(200, 18)
-    for cuts in (0.4, 0.5), ("best", "best"), ([0.3, 0.6], None):
+    for cuts in (0.4, 0.5), ("best", 0.5), ([0.3, 0.6], None):
         each = [sr.risk_groups(s.surv, a, 2, cuts=c) for a, c in zip((s.a, s.b), cuts, strict=True)]
         with pytest.raises(ValueError, match="different cuts"):
             sr.pool_imputations(each)
@@ -404,3 +404,38 @@ def test_imputations_that_differ_in_their_default_are_pooled_and_say_so():
         assert "groups of the score" in result.definitions.censoring
         assert "in 2 of 3 imputations" in result.definitions.censoring
     assert sr.pool_imputations(each[1:]).definitions.censoring == each[1].definitions.censoring
+
+
+def test_searched_cuts_say_so_and_how_to_pool():
+    s = draw(200, 17)
+    each = [sr.risk_groups(s.surv, score, 2, cuts="best") for score in (s.a, s.b)]
+    assert "searched for in these data, so the groups' separation is optimistic" in each[0].caption
+    assert "optimistic" not in sr.risk_groups(s.surv, s.a, 2).caption
+    with pytest.raises(ValueError, match=r"each imputation chooses its own.*`cuts` as numbers"):
+        sr.pool_imputations(each)
+    assert_close(sr.pool_imputations([each[0]] * 2).p_value, each[0].p_value)
+
+
+@pytest.mark.parametrize("competing", [False, True])
+def test_three_imputations_keep_a_clear_difference_clear(competing):
+    rng = np.random.default_rng(1)
+    x, end = rng.normal(size=300), rng.uniform(1, 14, 300)
+    time = rng.exponential(5 / np.exp(x))
+    status = (time <= end) * np.where(competing & (rng.random(300) < 0.2), 2, 1)
+    time = np.minimum(time, end)
+    y = sr.Surv.competing(time, status, cause=1) if competing else sr.Surv.right(time, status)
+    each = [sr.risk_groups(y, x + noise, 3) for noise in rng.normal(0, 0.4, (3, 300))]
+    assert sr.pool_imputations(each).p_value < 1e-3
+
+
+def test_two_groups_pool_their_surplus_of_events_by_rubins_rules():
+    s = draw(200, 8)
+    time, event = s.surv.time, s.surv.event
+    scores = s.a + np.random.default_rng(0).normal(0, 0.2, (3, 200))
+    at_risk = time >= time[event, None]
+    shares = [(at_risk & (score > 0.5)).sum(axis=1) / at_risk.sum(axis=1) for score in scores]
+    surplus = (scores[:, event] > 0.5).sum(axis=1) - np.sum(shares, axis=1)
+    within, between = np.sum(shares * np.subtract(1, shares)) / 3, 4 / 3 * surplus.var(ddof=1)
+    t, freedom = surplus.mean() / np.sqrt(within + between), 2 * (1 + within / between) ** 2
+    pooled = sr.pool_imputations([sr.risk_groups(s.surv, score, 2, cuts=0.5) for score in scores])
+    assert_close(pooled.p_value, 2 * stats.t.sf(abs(t), freedom))

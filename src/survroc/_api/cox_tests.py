@@ -12,12 +12,11 @@ from survroc._data.cohort import Cohort
 from survroc._data.surv import EVENT
 from survroc._hazards.cox_fit import CoxFit, each_once
 from survroc._hazards.risk_sets import RiskSets
+from survroc._inference.distributions import pooled_wald
 from survroc._results.captions import p_text
 
 # In standard deviations: how far a column of the smaller model may lie from the larger model.
 _NESTED = 1e-6
-# With this many degrees of freedom, F is chi-squared but for rounding.
-_MOST_FREEDOM = 1e10
 
 
 class Hazard:
@@ -126,7 +125,7 @@ class NestedTest:
 
     @classmethod
     def _of(cls, nestings: tuple[_Nesting, ...]) -> "NestedTest":
-        from scipy.special import chdtrc, fdtrc
+        from scipy.special import chdtrc
 
         (larger, contrasts, _, smaller_value), m = nestings[0], len(nestings)
         if not (df := len(contrasts)):
@@ -138,19 +137,13 @@ class NestedTest:
             )
         moments = Moments.of([each.larger for each in nestings], [each.null for each in nestings])
         gain, within = contrasts @ moments.mean, contrasts @ moments.within @ contrasts.T
-        estimable = np.linalg.matrix_rank(within, rtol=1e-10) == df
-        precision = np.linalg.inv(within) if estimable else within * np.nan
-        wald = float(gain @ precision @ gain)
+        if np.linalg.matrix_rank(within, rtol=1e-10) < df:
+            gain, within = gain * np.nan, np.eye(df)
         if m == 1:
+            wald = float(gain @ np.linalg.solve(within, gain))
             return cls("Robust Wald", wald, df, float(chdtrc(df, wald)), None, nestings)
-        # Li, Raghunathan and Rubin's D1. `rise` is the share that imputing adds to the variance.
-        rise = max(np.trace(contrasts @ moments.between @ contrasts.T @ precision) / df, 1e-100)
-        t, statistic = df * (m - 1), float(wald / df / (1 + rise))
-        freedom = 4 + (t - 4) * (1 + (1 - 2 / t) / rise) ** 2
-        if t <= 4:
-            freedom = t * (1 + 1 / df) * (1 + 1 / rise) ** 2 / 2
-        freedom = float(min(freedom, _MOST_FREEDOM))
-        p_value = float(fdtrc(df, freedom, statistic))
+        between = contrasts @ moments.between @ contrasts.T
+        statistic, freedom, p_value = pooled_wald(gain, within, between, m)
         return cls("Pooled Wald", statistic, df, p_value, freedom, nestings)
 
     def _over_imputations(self, tests: list[Any]) -> "NestedTest":

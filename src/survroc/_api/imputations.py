@@ -59,6 +59,7 @@ def pool_imputations(results: Iterable[R]) -> R:
             "`results` must be a list of two or more results, one for each imputed data set."
         )
     ledgers = [each._data_for("pool_imputations") for each in given]
+    _refuse_searched_cuts(ledgers)
     for what, first, *rest in zip(
         ("kinds", "measures", "horizons", "cuts", "scores, groups or landmarks", "options"),
         *map(_identity, given, ledgers),
@@ -69,6 +70,17 @@ def pool_imputations(results: Iterable[R]) -> R:
             raise ValueError(Message("unlike_results", text, what=what))
     _require_same_subjects([ledger.analysis.study.cohort.surv for ledger in ledgers])
     return cast(R, given[0]._with(rubin(ledgers), f"{len(given)} imputations, by Rubin's rules"))
+
+
+def _refuse_searched_cuts(ledgers: list[Ledger]) -> None:
+    """Quantiles stand for the same shares in each data set, but searched cuts must coincide."""
+    searched = [split for each in ledgers for split in split_behind(each) if split.rule.best]
+    if len({tuple(tuple(each.cuts) for each in split.divisions) for split in searched}) > 1:
+        text = (
+            "In a search for the best cut, each imputation chooses its own, so their groups cannot "
+            "be pooled. Give {@cuts} as numbers, the same for every data set."
+        )
+        raise ValueError(Message("searched_cuts_differ", text))
 
 
 def _require_same_subjects(outcomes: list[Surv]) -> None:
@@ -94,9 +106,5 @@ def _identity(result: Result, ledger: Ledger) -> tuple[Any, ...]:
     labels = {name: label.values.tolist() for name, label in ledger.labels.items()}
     choices = options.cases, options.controls, type(options.censoring), type(options.inference)
     design = options.level, study.cohort.surv.cause, bool(study.cohort.within)
-    # Quantiles stand for the same shares in each data set, but a searched cut for nothing.
-    cuts = [
-        (split.rule, [each.cuts.tolist() for each in split.divisions if split.rule.best])
-        for split in split_behind(ledger)
-    ]
+    cuts = [split.rule for split in split_behind(ledger)]
     return type(result), result._title(), ledger.times.tolist(), cuts, labels, (*choices, *design)

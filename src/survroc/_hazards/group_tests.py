@@ -24,19 +24,19 @@ _VANISHED = 1e-14
 _SINGULAR = 1e-10
 
 
-class ChiSquared(NamedTuple):
-    statistic: float
-    df: int
+class Surplus(NamedTuple):
+    """Each group's events less those expected, and their covariance if the groups do not differ."""
 
-    @classmethod
-    def of(cls, difference: Floats, covariance: Floats) -> "ChiSquared":
-        """The quadratic form, over the directions in which `difference` varies."""
-        if not np.isfinite(covariance).all():
-            return cls(np.nan, 0)
-        variances, directions = np.linalg.eigh(covariance)
+    difference: Floats
+    covariance: Floats
+
+    def directions(self) -> Floats:
+        """A column for each degree of freedom. Along them, `difference` has unit covariance."""
+        if not np.isfinite(self.covariance).all():
+            return np.empty((len(self.difference), 0))
+        variances, directions = np.linalg.eigh(self.covariance)
         varies = variances > _SINGULAR * variances.max(initial=0)
-        statistic = np.sum((difference @ directions[:, varies]) ** 2 / variances[varies])
-        return cls(float(statistic) if varies.any() else np.nan, int(varies.sum()))
+        return np.asarray(directions[:, varies] / np.sqrt(variances[varies]))
 
 
 class _Martingale(NamedTuple):
@@ -65,15 +65,15 @@ class GroupComparison:
         self._column = np.arange(len(stratum)).repeat(sets.tie_size)  # That of each event.
 
     @np.errstate(all="ignore")
-    def test(self) -> ChiSquared:
-        """Gray's test where there are competing events, and otherwise the log-rank test."""
+    def surplus(self) -> Surplus:
+        """That of Gray's test where there are competing events, or else of the log-rank test."""
         cohort, at_risk = self._cohort, self._at_risk
         difference, martingales = self._gray() if cohort.has_competing else self._log_rank()
         if not self.robust:
             covariance = np.zeros((self._count, self._count))
             for group, _, slope, hazard, ties in martingales:
                 covariance += (slope * (at_risk[group] * hazard * ties)) @ slope.T
-            return ChiSquared.of(difference, covariance)
+            return Surplus(difference, covariance)
         sets, residuals = self._sets, np.zeros((self._count, cohort.size))
         for group, status, slope, hazard, _ in martingales:
             member = self._group == group
@@ -84,7 +84,7 @@ class GroupComparison:
         residuals *= cohort.weight
         if cohort.cluster:
             residuals = np.array([np.bincount(cohort.cluster.codes, row) for row in residuals])
-        return ChiSquared.of(difference, residuals @ residuals.T)
+        return Surplus(difference, residuals @ residuals.T)
 
     @np.errstate(all="ignore")
     def log_hazard_ratios(self, reference: int) -> tuple[Floats, Floats]:

@@ -6,6 +6,9 @@ import numpy as np
 
 from survroc._base.types import Floats
 
+# With this many degrees of freedom, F is chi-squared but for rounding.
+_MOST_FREEDOM = 1e10
+
 
 class Student(NamedTuple):
     """Student's t. With infinite `freedom` that is the normal."""
@@ -16,7 +19,7 @@ class Student(NamedTuple):
         """The multiple of the error that is exceeded with this chance."""
         from scipy import special
 
-        reach = np.array(np.broadcast_to(-special.ndtri(tail), self.freedom.shape))
+        reach = np.full(self.freedom.shape, -special.ndtri(tail))
         noisy = self.freedom < np.inf
         if noisy.any():
             tails = np.broadcast_to(tail, noisy.shape)[noisy]
@@ -52,7 +55,8 @@ def normal_quantile(level: float) -> float:
 def pooled_test(statistics: Floats, df: Floats) -> tuple[Floats, Floats]:
     """The statistic and its p-value. Arguments have a row for each data set, or a single row.
 
-    Several are combined by the rule D₂ of Li, Meng, Raghunathan and Rubin (1991).
+    Several are combined by the rule D₂ of Li, Meng, Raghunathan and Rubin (1991), which loses much
+    power with few imputations. Where estimates and a covariance exist, use `pooled_wald`.
     """
     from scipy import special
 
@@ -66,6 +70,27 @@ def pooled_test(statistics: Floats, df: Floats) -> tuple[Floats, Floats]:
     settled = freedom > 1e9
     p = np.where(settled, special.chdtrc(df, ratio * df), special.fdtrc(df, freedom, ratio))
     return ratio * df, p
+
+
+def pooled_wald(
+    mean: Floats, within: Floats, between: Floats, m: int
+) -> tuple[float, float, float]:
+    """F, its denominator's degrees of freedom, and the p-value of the test that a vector is 0.
+
+    This is the rule D₁ of Li, Raghunathan and Rubin (1991) for m imputations. The covariance
+    `between` them holds the factor 1 + 1/m.
+    """
+    from scipy import special
+
+    df, precision = len(mean), np.linalg.inv(within)
+    # The share that imputing adds to the variance.
+    rise = max(np.trace(between @ precision) / df, 1e-100)
+    t, statistic = df * (m - 1), float(mean @ precision @ mean / df / (1 + rise))
+    freedom = 4 + (t - 4) * (1 + (1 - 2 / t) / rise) ** 2
+    if t <= 4:
+        freedom = t * (1 + 1 / df) * (1 + 1 / rise) ** 2 / 2
+    freedom = float(min(freedom, _MOST_FREEDOM))
+    return statistic, freedom, float(special.fdtrc(df, freedom, statistic))
 
 
 def rao_scott(squares: float, deviations: Floats) -> tuple[float, float]:

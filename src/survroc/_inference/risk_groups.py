@@ -20,9 +20,10 @@ from survroc._hazards.by_score import ByScore
 from survroc._hazards.censoring import Censoring
 from survroc._hazards.cox_fit import ConvergenceError
 from survroc._hazards.dependence import LEVEL, DependenceTest
-from survroc._hazards.group_tests import ChiSquared, GroupComparison, log_rank_at_each_cut
+from survroc._hazards.group_tests import GroupComparison, Surplus, log_rank_at_each_cut
 from survroc._inference.analysis import Analysis
 from survroc._inference.corrections import FOLD_VARIANCE, Correction
+from survroc._inference.distributions import pooled_wald
 from survroc._inference.ledger import Ledger, add_note
 from survroc._inference.run import run
 from survroc._measures.brier import EventShare
@@ -187,16 +188,17 @@ class RiskGroupAnalysis(Analysis):
         """A field of `Division`, for the groups of all the cells."""
         return np.concatenate([getattr(each, field)[: self.count] for each in self.divisions])
 
-    def tests(self) -> Iterator[tuple[str, ChiSquared]]:
-        """The name and the result of each cell's test."""
+    def surpluses(self) -> Iterator[tuple[str, Surplus]]:
+        """The name of each cell's test, and what it tests."""
         for study, division in zip(self.whole.cells, self.divisions, strict=True):
             if study is None:
-                yield "log-rank", ChiSquared(np.nan, 0)
+                nothing = np.full(self.rule.groups, np.nan)
+                yield "log-rank", Surplus(nothing, np.outer(nothing, nothing))
                 continue
             comparison, cohort = division.comparison(study), study.cohort
-            statistic, df = comparison.test()
+            difference, covariance = comparison.surplus()
             name = ("Gray" if cohort.has_competing else "log-rank") + ", robust" * comparison.robust
-            yield name, ChiSquared(statistic / (FOLD_VARIANCE if cohort.folds else 1), df)
+            yield name, Surplus(difference, covariance * (FOLD_VARIANCE if cohort.folds else 1))
 
     def with_default_censoring(self) -> "RiskGroupAnalysis":
         """Kaplan–Meier stays unless it is shown to be biased. `ByScore` then serves all groups."""
@@ -303,6 +305,29 @@ def reason_for_censoring(splits: list[RiskGroupAnalysis]) -> str:
         f", since a test found {'no clear ' * (not found)}dependence of censoring on the "
         f"score inside the groups (p {'<' if found else '≥'} {LEVEL})"
     ) + some * (0 < found < len(splits))
+
+
+def compare_groups(members: list[Surplus], repeats: bool) -> tuple[float, int, float]:
+    """One cell's chi-squared statistic, df and p-value, from its data set or from each of several.
+
+    Imputations pool the surplus itself, as they would a model's coefficients. Pooling only their
+    statistics would lose its direction, and with few imputations nearly all power.
+    """
+    from scipy import special
+
+    m, directions = len(members), [each.directions() for each in members]
+    if not all(each.size for each in directions):
+        return np.nan, max(each.shape[1] for each in directions), np.nan
+    differences = np.array([each.difference for each in members])
+    if m == 1 or repeats:  # Repeats have the same subjects, and nothing is missing.
+        squares = [np.square(d @ own).sum() for d, own in zip(differences, directions, strict=True)]
+        statistic, df = float(np.mean(squares)), max(each.shape[1] for each in directions)
+        return statistic, df, float(special.chdtrc(df, statistic))
+    within = np.mean([each.covariance for each in members], axis=0)
+    standard = differences @ Surplus(differences.mean(axis=0), within).directions()
+    df, between = standard.shape[1], (1 + 1 / m) * np.atleast_2d(np.cov(standard.T))
+    ratio, _, p_value = pooled_wald(standard.mean(axis=0), np.eye(df), between, m)
+    return ratio * df, df, p_value
 
 
 def hazard_ratios(risks: Ledger) -> Ledger:

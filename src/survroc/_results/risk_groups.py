@@ -11,13 +11,13 @@ from survroc._base.types import Array, Floats, boxed, lazy, read_only
 from survroc._data import columns
 from survroc._data.surv import EVENT
 from survroc._hazards.group_tests import p_of_maximum
-from survroc._inference.distributions import pooled_test
 from survroc._inference.ledger import Ledger, add_note
 from survroc._inference.pooling import on_scale
 from survroc._inference.risk_groups import (
     OPTIMISTIC,
     GroupRisk,
     RiskGroupAnalysis,
+    compare_groups,
     hazard_ratios,
     reason_for_censoring,
     split_behind,
@@ -134,17 +134,20 @@ class RiskGroups(Estimates):
         """What the table or plot shows, how its groups were cut, and whether they differ."""
         rule, test = str(self.definitions.threshold_rule), self.test._columns()
         sentences = [super().caption, f"{rule[0].upper()}{rule[1:]}."]
+        if self._splits[0].rule.best:
+            sentences.append(
+                "The cut was searched for in these data, so the groups' separation is optimistic."
+            )
         if len(test["test"]) == 1 and not np.isnan(p := test["p_value"][0]):
             sentences.append(f"Test of no difference ({test['test'][0]}): {p_text(p)}.")
         return " ".join(sentences)
 
     @lazy
     def test(self) -> Table:
-        split, found = self._splits[0], [list(each.tests()) for each in self._splits]
-        statistics, df = np.array([[test for _, test in each] for each in found]).transpose(2, 0, 1)
-        if split.spec.repeats > 1:  # They have the same subjects, and nothing is missing.
-            statistics = statistics.mean(axis=0, keepdims=True)
-        statistic, p_value = pooled_test(statistics, df)
+        split, found = self._splits[0], [list(each.surpluses()) for each in self._splits]
+        cells = [[surplus for _, surplus in cell] for cell in zip(*found, strict=True)]
+        tests = [compare_groups(members, split.spec.repeats > 1) for members in cells]
+        statistic, df, p_value = np.transpose(tests)
         p_value, suffix = self._after_search(p_value), ", maximum over cuts" * split.rule.best
         if self._permuted is not None:
             as_large = (self._permuted >= statistic * (1 - 1e-9)).sum(axis=0)
@@ -154,7 +157,7 @@ class RiskGroups(Estimates):
             **{n: each.values[:: split.count] for n, each in split.labels.items() if n != "group"},
             "test": np.array([name + suffix for name, _ in found[0]], object),
             "statistic": statistic,
-            "df": df.max(axis=0).astype(int),
+            "df": df.astype(int),
             "p_value": p_value,
             "note": np.where(np.isnan(p_value), boxed(_NO_TEST), boxed("")),
         }

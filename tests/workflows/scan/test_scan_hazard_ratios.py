@@ -172,3 +172,23 @@ def test_only_a_hazard_ratio_is_adjusted():
         sr.scan(Y, COMPLETE, 24, adjust=ADJUST)
     assert "adjusted for age, grade[2], grade[3]" in repr(scan(COMPLETE))
     assert np.isnan(figures(scan(COMPLETE, inference=None))[:, 1:]).all()
+
+
+def test_three_imputations_give_a_p_value_that_agrees_with_the_limits():
+    rng = np.random.default_rng(1)
+    x, z = rng.normal(size=(2, 300))
+    y = sr.Surv.right(rng.exponential(np.exp(-0.8 * x - 0.6 * z)), rng.random(300) < 0.7)
+    marker, imputed = {"marker": 0.8 * x + 0.6 * z}, z + rng.normal(0, 0.3, (3, 300))
+
+    def scans(**options):
+        return [sr.scan(y, marker, measure="hazard_ratio", adjust=a, **options) for a in imputed]
+
+    model = sr.pool_imputations([sr.CoxPH().fit(y, marker | {"z": a}) for a in imputed])
+    pooled, by_site = (
+        sr.pool_imputations(scans()),
+        sr.pool_imputations(scans(by=np.arange(300) % 2)),
+    )
+    assert_allclose(pooled.lower[0, 0], model.lower[0], 1e-6)
+    for p in pooled.p_value, by_site.meta_analysis().p_value:
+        assert_allclose(stats.norm.isf(p), stats.norm.isf(model.p_values[0]), 0.1)
+    assert_allclose(sr.pool_imputations(scans()[:1] * 3).p_value, scans()[0].p_value, 1e-6)

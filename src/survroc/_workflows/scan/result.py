@@ -12,6 +12,7 @@ from survroc._base.messages import Message
 from survroc._base.types import Floats
 from survroc._inference.distributions import Student, two_sided
 from survroc._inference.ledger import Ledger
+from survroc._inference.pooling import on_scale
 from survroc._io.text import Columns
 from survroc._results import plots, volcano
 from survroc._results.captions import heading
@@ -95,10 +96,12 @@ class ScanEstimates(_Ranked):
         return result._adding(**p_and_q(ledger.across_groups))
 
     def _with(self, ledger: Ledger, pooling: str | None) -> Self:
-        tests = {
-            name: _over_imputations(np.array([getattr(each, name) for each in ledger.members]))
-            for name in ("deviate", "across_groups")
-        }
+        tests = {}
+        for name in "deviate", "across_groups":
+            own = np.array([getattr(each, name) for each in ledger.members])
+            # A rank test's deviate follows the estimate, but a Cox model's also its information.
+            rise = _rise_in_variance(ledger, own.shape[1:]) if self._chance == 1 else np.nan
+            tests[name] = _over_imputations(own, rise)
         pooled = super()._with(replace(ledger, **tests), pooling)  # type: ignore[arg-type]
         return pooled._adding(**p_and_q(tests["deviate"]))
 
@@ -123,10 +126,32 @@ def p_and_q(deviate: Floats) -> dict[str, Floats]:
 
 
 @np.errstate(all="ignore")
-def _over_imputations(deviates: Floats) -> Floats:
-    """Rubin's rules for deviates, whose variance within each imputation is 1."""
+def _rise_in_variance(ledger: Ledger, shape: tuple[int, ...]) -> Floats:
+    """The variance of each estimate between imputations, over that within them.
+
+    Where `shape` has no groups, the estimate is their mean, weighted by precision.
+    """
+    if not all(shape):
+        return np.empty(shape)
+    m = len(ledger.members)
+    moments = np.array([on_scale(each) for each in ledger.members]).swapaxes(0, 1)
+    values, variances = moments.reshape(2, m, -1, *shape)
+    precision = 1 / variances.mean(axis=0)
+    used = np.isfinite(precision + values.sum(axis=0))
+    total = np.where(used, precision, 0).sum(axis=0)
+    means = np.where(used, precision * values, 0).sum(axis=1) / total
+    return np.asarray(means.var(axis=0, ddof=1) * total)
+
+
+@np.errstate(all="ignore")
+def _over_imputations(deviates: Floats, rise: Floats | float) -> Floats:
+    """Rubin's rules, with the mean deviate for the estimate over its error within imputations.
+
+    That keeps each test's accuracy for rare markers, which Wald's lacks. Where `rise` is NaN, as
+    for a marker that separates, the deviates' own variance stands in for it.
+    """
     m, mean = len(deviates), deviates.mean(axis=0)
-    between = (1 + 1 / m) * deviates.var(axis=0, ddof=1)
+    between = (1 + 1 / m) * np.where(np.isnan(rise), deviates.var(axis=0, ddof=1), rise)
     student = Student((m - 1) * (1 + 1 / between) ** 2)
     ratio = mean / np.sqrt(1 + between)
     return np.asarray(np.sign(mean) * np.minimum(deviate_of(student.two_sided(ratio)), abs(ratio)))
