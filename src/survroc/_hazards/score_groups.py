@@ -77,8 +77,9 @@ class Grouping:
     def of(self, scores: Scores) -> tuple[Groups, dict[int, list[int]]]:
         """Also gives, for each score that is split, the other scores that censoring follows."""
         ranges = self._ranges(scores.ordering, self.counts)
-        split_by = {k: self._followed(ranges, scores, k) for k in range(len(scores.names))}
-        split_by = {k: others for k, others in split_by.items() if others or self.covariates.names}
+        split_by = self._followed(ranges, scores)
+        if self.covariates.names:
+            split_by = {k: split_by.get(k, []) for k in range(len(scores.names))}
         if not split_by:
             return ranges, split_by
 
@@ -108,17 +109,20 @@ class Grouping:
     def _ranges(self, ordering: Ordering, counts: Array) -> Groups:
         """Cut each row of `ordering` into this many ranges in each stratum."""
         group, edges = _cut_within(ordering, self._blocks, self.cohort.strata, counts)
-        stratum = np.tile(np.arange(self.strata).repeat(counts), (len(group), 1))
+        stratum = np.arange(self.strata).repeat(counts)[None].repeat(len(group), axis=0)
         return Groups(group, stratum, np.ones((len(group), 1), np.intp), edges)
 
-    def _followed(self, ranges: Groups, scores: Scores, k: int) -> list[int]:
-        """The other scores that censoring follows within the ranges of score k."""
+    def _followed(self, ranges: Groups, scores: Scores) -> dict[int, list[int]]:
+        """For each score, any other scores that censoring follows within its ranges."""
         if not self._in_company or len(scores.names) == 1:
-            return []
-        suspects = scores.kept((self, "suspects"), lambda: self._suspects(ranges))
-        others = [j for j in suspects if j != k]
-        tests = (self._leaving.p_value(rank_of(ranges, j), ranges.of_subject[k]) for j in others)
-        return [j for j, p in zip(others, tests, strict=True) if p * len(others) < LEVEL]
+            return {}
+        suspects, found = self._suspects(ranges), {}
+        for k, within in enumerate(ranges.of_subject):
+            others = [j for j in suspects if j != k]
+            p = {j: self._leaving.p_value(rank_of(ranges, j), within) for j in others}
+            if followed := [j for j in others if p[j] * len(others) < LEVEL]:
+                found[k] = followed
+        return found
 
     def _suspects(self, ranges: Groups) -> list[int]:
         """Rather than test every pair of many scores, keep those that censoring clearly follows."""
@@ -190,12 +194,13 @@ def _cut_within(
     starts, stratum = np.array([0, ordering.order.shape[1]]), np.zeros(1, np.intp)
     if blocks:
         ordering, starts = ordering.within(blocks.codes, blocks.starts), blocks.starts
+        stratum = np.zeros(blocks.count, np.intp)
         if strata:
-            stratum = strata.codes.take(ordering.order[0].take(starts[:-1], mode="clip"))
-    stratum = np.resize(stratum, len(starts) - 1).astype(np.intp)
+            stratum[:] = strata.codes.take(ordering.order[0].take(starts[:-1], mode="clip"))
     group = np.empty(ordering.order.shape, np.uint32)
-    edges = np.zeros((len(group), counts.sum() + 1), np.intp)
-    _cut(*ordering, starts, stratum, np.append(0, counts.cumsum()), group, edges)
+    first = np.concatenate(([0], counts.cumsum()))
+    edges = np.zeros((len(group), first[-1] + 1), np.intp)
+    _cut(*ordering, starts, stratum, first, group, edges)
     return group, edges
 
 
