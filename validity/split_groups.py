@@ -13,7 +13,14 @@ from validity.simulation import Reading, Row, against, simulate
 
 HORIZON, ENTRY_HORIZON = 5, 3
 COHORTS = {300: 800, 2000: 400, 20_000: 300}
-ENTRY = {"Entry unrelated": 0, "High scores enter later": 0.6, "Low scores enter later": -0.6}
+# The score's effect on the time of entry, and the share who enter after time 0.
+ENTRY = {
+    "Entry unrelated": (0, 0.7),
+    "High scores enter later": (0.6, 0.7),
+    "Low scores enter later": (-0.6, 0.7),
+    "All enter late, high scores later": (0.6, 1),
+    "All enter late, low scores later": (-0.6, 1),
+}
 
 
 def rows(effort: float) -> Iterator[Row]:
@@ -22,7 +29,7 @@ def rows(effort: float) -> Iterator[Row]:
         for name, population in CENSORING.items()
         if not name.startswith("Closing")
     }
-    trials |= {name: partial(entering, effect) for name, effect in ENTRY.items()}
+    trials |= {name: partial(entering, *setting) for name, setting in ENTRY.items()}
     for subjects, cohorts in COHORTS.items():
         for name, trial in trials.items():
             yield from simulate(trial, name, subjects, cohorts * effort)
@@ -54,9 +61,11 @@ def leaving(population: Population, subjects: int, rng: np.random.Generator) -> 
     yield from against(noisy, result, "ByScore, two covariates", "AUC")
 
 
-def entering(effect: float, subjects: int, rng: np.random.Generator) -> Iterator[Reading]:
-    """70% enter late, after exponential times of mean exp(effect × R), if they are event-free."""
-    score, late = rng.standard_normal(2 * subjects), rng.random(2 * subjects) < 0.7
+def entering(
+    effect: float, share: float, subjects: int, rng: np.random.Generator
+) -> Iterator[Reading]:
+    """This share enter after exponential times of mean exp(effect × R), if they are event-free."""
+    score, late = rng.standard_normal(2 * subjects), rng.random(2 * subjects) < share
     entry = rng.exponential(np.exp(effect * score)) * late
     event = INDEPENDENT.events[0].draw(score, rng)
     seen = np.flatnonzero(entry < event)[:subjects]

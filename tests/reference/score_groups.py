@@ -1,7 +1,7 @@
 """`ByScore`, one step at a time: weight is handed from subject to subject."""
 
+from bisect import bisect_left, bisect_right
 from fractions import Fraction
-from math import floor
 
 import numpy as np
 
@@ -16,18 +16,19 @@ def group_count(rows, root=3):
     return 2 * max(half for half in range(rows + 1) if (2 * half) ** root <= rows) + 1
 
 
-def groups_of(score, count):
-    """Equal groups by mid-rank. A share on a boundary goes to the group nearer the middle."""
+def groups_of(score, count, taper=False):
+    """Groups by mid-rank. A share on a boundary goes to the group nearer the middle."""
+    edges = [Fraction(each, count) for each in range(1, count)]
+    if taper:
+        edges = [10 * u**3 - 15 * u**4 + 6 * u**5 for u in edges]
     groups = []
     for value in score:
-        twice_rank = int(2 * np.sum(score < value) + np.sum(score == value))
-        place = Fraction(count * twice_rank, 2 * len(score))
-        on_upper_boundary = place.denominator == 1 and 2 * place > count
-        groups.append(floor(place) - on_upper_boundary)
+        share = Fraction(int(2 * np.sum(score < value) + np.sum(score == value)), 2 * len(score))
+        groups.append((bisect_left if 2 * share > 1 else bisect_right)(edges, share))
     return groups
 
 
-def all_groups(score, w, strata=None, folds=None, index=None):
+def all_groups(score, w, strata=None, folds=None, index=None, taper=False):
     """Each subject's group within its stratum, its range of the score, and that stratum's numbers
     of both. With an `index`, the ranges are split and the groups are numbered as a snake."""
     strata, folds = (np.zeros(len(score)) if each is None else each for each in (strata, folds))
@@ -39,7 +40,7 @@ def all_groups(score, w, strata=None, folds=None, index=None):
     width = 1 if index is None else ranges.max()
     for stratum, fold in set(zip(strata[w > 0], folds[w > 0], strict=True)):
         rows = np.flatnonzero((strata == stratum) & (folds == fold) & (w > 0))
-        own[rows] = groups_of(score[rows], ranges[rows[0]])
+        own[rows] = groups_of(score[rows], ranges[rows[0]], taper)
         if index is not None:
             other[rows] = groups_of(index[rows], ranges[rows[0]])
             for each in set(own[rows]):
@@ -111,9 +112,9 @@ def _join(group, count, leaves, stays):
 def with_entry(time, status, entry, score, w, strata=None, index=None, apart=False):
     """`ByScore` under delayed entry. `mass` is what each group would have at risk, uncensored.
 
-    With `apart`, each range of the score has a population of its own.
+    With `apart`, the ranges of the score taper, and each has its own chance of having entered.
     """
-    groups, _, counts, ranges = all_groups(score, w, strata, index=index)
+    groups, _, counts, ranges = all_groups(score, w, strata, index=index, taper=apart)
     strata = np.zeros(len(time)) if strata is None else strata
     jumps = np.unique(np.r_[time, entry])
     values = np.zeros((len(time), len(jumps) + 1))
@@ -122,20 +123,20 @@ def with_entry(time, status, entry, score, w, strata=None, index=None, apart=Fal
         count, group, own = counts[rows[0]], groups[rows], w[rows]
         member = group == np.arange(count)[:, None]
         block = np.arange(count) * ranges[rows[0]] // count * apart
-        same = block == block[:, None]
+        sizes = np.bincount(block[group], minlength=block[-1] + 1)
         start, stop, ended = entry[rows], time[rows], status[rows] != 0
-        mass, population, closed = np.zeros(count), np.zeros(count), np.zeros(count, bool)
+        mass, population = np.zeros(count), np.ones(count)
         for step, now in enumerate(jumps, 1):
             at_risk = (start < now) & (now <= stop)
             kept = member @ (own * at_risk * ~(ended & (stop == now)))
             mass = mass * _share(kept, member @ (own * at_risk))
             # Entrants stand for as many each as those at risk do, until nobody is at risk.
-            closed |= (population > 0) & (same @ mass == 0)
-            if closed.all():
+            if now > start.min() and not mass.any():
                 break
             new = member @ (own * (start == now))
-            grown = population * (1 + _share(same @ new, same @ mass) * ~closed)
-            mass, population = mass + new, np.where(population > 0, grown, same @ new)
+            joined = _entry_pools(np.bincount(block, mass) > 0, sizes)[block]
+            same = joined == joined[:, None]
+            mass, population = mass + new, population * (1 + _share(same @ new, same @ mass))
             leaves, stays = (stop == now) & ~ended, (start <= now) & (now < stop)
             kept = mass * _share(member @ (own * stays), member @ (own * (stays | leaves)))
             pool = _pools(member[:, leaves].sum(axis=1), member[:, stays].sum(axis=1), block)
@@ -147,6 +148,17 @@ def with_entry(time, status, entry, score, w, strata=None, index=None, apart=Fal
 
 def _share(part, whole):
     return np.divide(part, whole, out=np.zeros(len(part)), where=whole > 0)
+
+
+def _entry_pools(occupied, sizes):
+    """Ranges with nobody at risk join the smaller of the nearest occupied ones, or both."""
+    wall_before, others = np.arange(len(sizes)) > 0, np.flatnonzero(occupied)
+    for label in np.flatnonzero(~occupied & (sizes > 0)):
+        nearest = [*others[others < label][-1:], *others[others > label][:1]]
+        for each in nearest:
+            if sizes[each] == sizes[nearest].min():
+                wall_before[min(label, each) + 1 : max(label, each) + 1] = False
+    return wall_before.cumsum()
 
 
 def _pools(leaving, staying, block):

@@ -39,8 +39,8 @@ _ENTRY_APART = (
     "; entry is estimated in each group, where it was found to follow {what} (p < {level})"
 )
 _ENTRY_LEFT_OUT = (
-    "entry follows {names:list}, and too few are observed early to allow for it; start later with "
-    "{@landmarks}"
+    "entry follows {names:list}, and too few are observed early at some scores, whose early events "
+    "are missed; start later with {@landmarks}"
 )
 _START_STOP = Message(
     "covariates_with_start_stop",
@@ -155,16 +155,18 @@ class _Plan:
 
     def _groups(self, scores: Scores) -> tuple[Groups, Array, tuple[Message, ...]]:
         """With their entry strata, and any note on those."""
-        (groups, split_by), names = self.grouping.of(scores), np.array(scores.names, object)
+        (groups, split_by, tapered), names = self.grouping.of(scores), scores.names
         self._found.split.update(names[k] for k, others in split_by.items() if others)
         self._found.followed.update(names[j] for others in split_by.values() for j in others)
-        if not self._entries:
+        self._found.entry.update(names[k] for k in tapered)
+        if not (self._entries and tapered):
             return groups, groups.stratum, ()
-        strata, follows = self._entries.strata_of(groups)
-        apart = (strata != groups.stratum).any(axis=1)
-        self._found.entry.update(names[apart])
-        left_out = list(names[follows & ~apart])
-        notes = [Message("entry_left_out", _ENTRY_LEFT_OUT, names=left_out)] * bool(left_out)
+        strata = groups.stratum.copy()
+        strata[tapered] = np.arange(strata.shape[1]) // groups.per_range[tapered]
+        given = self._entries, groups.of(tapered), strata[tapered], "", self.cohort.weight
+        fit = DelayedEntryFit(*given, LEAST_AT_RISK)
+        missed = [names[k] for j, k in enumerate(tapered) if fit.misses_early_events(j)]
+        notes = [Message("entry_left_out", _ENTRY_LEFT_OUT, names=missed)] * bool(missed)
         return groups, strata, tuple(notes)
 
     @lazy

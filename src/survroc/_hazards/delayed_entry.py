@@ -1,38 +1,39 @@
 """Weights under delayed entry, overall, within strata, or within groups of the score.
 
-A subject at risk at t has the weight w × m(t) × N(∞) / N(t):
+A subject at risk at t has the weight w × m(t) / E(t):
 
     m   its group's multiplier, which makes up for censoring: the weight that the group would have
         at risk if nobody had been censored, over the weight that it has
-    N   the population that the entrants so far stand for, which is Σ w / S(entry)
+    E   the chance of having entered by t. Each later entrant multiplies 1 / E by its *growth*,
+        which is 1 + its own w / the Σ w m that it finds at risk
 
-With one group that is w N(∞) S / Y, where S is the all-cause product-limit estimate and Y the
-weight at risk. The groups that share one N make up an *entry stratum*, in which entry is taken to
-be unrelated to the score. That is the whole censoring stratum, unless entry follows the score.
+With one group that is w N S / Y, where N is the population that the entrants stand for, S the
+all-cause product-limit estimate and Y the weight at risk. The groups that share one E make up an
+*entry stratum*. That is the whole censoring stratum or, if entry follows the score, one range of
+the score. While a range has nobody at risk, it pools its entrants with a neighbour's.
 """
 
 import numpy as np
 
 from survroc._base.compiled import kernel
 from survroc._base.messages import Message
-from survroc._base.types import Array, Floats, Rows, lazy
+from survroc._base.types import Array, Floats, Rows
 from survroc._data.cohort import Cohort
 from survroc._data.scores import Scores
 from survroc._data.surv import CENSORED
 from survroc._hazards.censoring import Fitted, Spans, Steps, within_strata
-from survroc._hazards.dependence import LEVEL, DependenceTest
-from survroc._hazards.score_groups import Groups, rank_of
+from survroc._hazards.score_groups import Groups
 
 # What happens at a step. A return starts a subject's next start–stop row, and undoes a censoring.
 _NOTHING, _ENTRY, _RETURN, _EVENT, _CENSORING = range(5)
-# A range of the score cannot be an entry stratum if more than this share of all events come before
-# its first entry, or this share of its own subjects enter after a time when nobody is at risk.
-_NEGLIGIBLE = 0.05
+# A result has a note if more than this share of the population had events too early to be seen.
+_MOST_MISSED = 0.01
 
 # For each step of the timeline: what happens, and the subject's row and weight.
 _Walk = tuple[Array, Array, Floats]
 # For each score: each subject's group and each group's entry stratum. Then by step: `jump`, `below`
-# and `above` as in `Steps`, and the factor by which N grows.
+# and `above` as in `Steps`, and the growth. At an entry, `below` and `above` count the entry strata
+# that share its growth.
 _Path = tuple[Rows, Array, Floats, Array, Array, Floats]
 
 
@@ -52,39 +53,6 @@ class Entries:
         groups = Groups(self.stratum.astype(np.uint32)[None], each, one, edges=each)
         description = f"Kaplan–Meier{within_strata(self.strata)}, with delayed entry"
         return DelayedEntryFit(self, groups, each, description, weight, least_at_risk=1)
-
-    @lazy
-    def gap(self) -> float:
-        """The first time at which a censoring stratum has nobody at risk, but more to come."""
-        return self.by_stratum(None, self.cohort.weight).gap
-
-    def strata_of(self, groups: Groups) -> tuple[Array, Array]:
-        """For each score: its groups' entry strata, and whether entry was found to follow it."""
-        test, strata = DependenceTest.of_entering(self.cohort), groups.stratum.copy()
-        p = np.array([test.p_value(rank_of(groups, k), self.stratum) for k in range(len(strata))])
-        for k in np.flatnonzero(p < LEVEL).tolist():
-            strata[k] = self._ranges_as_strata(groups.of([k]))
-        return strata, p < LEVEL
-
-    def _ranges_as_strata(self, groups: Groups) -> Array:
-        """A range that was not under observation throughout joins its neighbours."""
-        cohort, present = self.cohort, self.cohort.weight > 0
-        events = np.append(cohort.time[present & (cohort.status != CENSORED)], np.inf)
-        in_time = present & (self.entry < events[int(_NEGLIGIBLE * len(events))]) | (
-            self.entry == 0
-        )
-        fixed = np.diff(groups.stratum[0]) > 0
-        boundary = np.arange(1, len(fixed) + 1) % groups.per_range[0] == 0
-        while True:
-            strata = np.append(0, (fixed | boundary).cumsum())
-            fit = DelayedEntryFit(self, groups, strata[None], "", cohort.weight, least_at_risk=1)
-            own = strata.take(groups.of_subject[0])
-            size, early = (np.bincount(own, x, len(strata)) for x in (present, present & in_time))
-            weak = ((size > 0) & (early == 0) | np.isfinite(fit.early_gaps(0))).take(strata)
-            dropped = boundary & (weak[:-1] | weak[1:])
-            if not dropped.any():
-                return strata
-            boundary &= ~dropped
 
 
 class DelayedEntryFit(Fitted):
@@ -110,16 +78,13 @@ class DelayedEntryFit(Fitted):
         self._jump, self._growth = np.ones((2, scores, len(row)))
         self._below, self._above = np.zeros((2, scores, len(row)), np.uint16)
         self.at_exit, self._population = np.zeros(self._group.shape), np.zeros((scores, count))
-        self._gaps = np.full((scores, count), np.inf)
+        gaps = np.full((scores, count), np.inf)
         design = time, self._from_start, self._stratum, least_at_risk
-        scratch = np.empty((4, count + 1), np.intp), np.empty((4, count))
-        out = self.at_exit, self._population, self._gaps
+        scratch = np.empty((6, count + 1), np.intp), np.empty((5, count))
+        out = self.at_exit, self._population, gaps
         _walk_forward(self._walk, self._path, design, scratch, out)
-        self.gap = float(self._gaps.min())
-        if self.gap < np.inf:
-            if self.follows_entry:
-                self.gap = min(entries.gap, *(self.early_gaps(k).min() for k in range(scores)))
-            self.at_exit[:, self.cohort.split(self.gap) :] = 0
+        self.gap = float(gaps.min())
+        self.at_exit[:, self.cohort.split(self.gap) :] = 0
 
     @property
     def split(self) -> bool:
@@ -127,20 +92,24 @@ class DelayedEntryFit(Fitted):
 
     @property
     def follows_entry(self) -> bool:
-        return not np.array_equal(self._entry_stratum, self._stratum)
+        apart = np.flatnonzero((self._entry_stratum != self._stratum).any(axis=1))
+        return len(apart) > 0 and not any(map(self.misses_early_events, apart))
 
-    def early_gaps(self, k: int) -> Floats:
-        """When each entry stratum of score k first has nobody at risk, if many enter afterwards.
+    def misses_early_events(self, k: int) -> bool:
+        """Whether many would have had events before the first entry into their range of score k.
 
-        Its last stragglers often do. They then stand for themselves alone, which changes little.
+        Nothing in the data stands for them. Each range's mean event rate gives a rough count.
         """
-        own, gaps, present = (
-            self._entry_stratum[k].take(self._group[k]),
-            self._gaps[k],
-            self.weight > 0,
-        )
-        later = np.bincount(own, present & (self._entries.entry >= gaps.take(own)), len(gaps))
-        return np.where(later > _NEGLIGIBLE * np.bincount(own, present, len(gaps)), gaps, np.inf)
+        cohort, entry, population = self.cohort, self._entries.entry, self._population[k]
+        own, weight = self._entry_stratum[k].take(self._group[k]), self.weight
+        first, start = np.full((2, len(population)), cohort.time[-1])
+        np.minimum.at(first, own[weight > 0], entry[weight > 0])
+        np.minimum.at(start, self._stratum[k], first.take(self._entry_stratum[k]))
+        wait = first.take(own) - start.take(self._entries.stratum)
+        terms = wait * (cohort.status != CENSORED), cohort.time - entry
+        waited, followed = (np.bincount(own, weight * x, len(first)) for x in terms)
+        missed = -np.expm1(-waited / np.where(followed > 0, followed, np.inf))
+        return bool(population @ missed > _MOST_MISSED * population.sum())
 
     def at_risk(self, horizon: float) -> Floats:
         present = (self._entries.entry <= horizon) & (horizon < self.cohort.time)
@@ -172,17 +141,18 @@ class DelayedEntryFit(Fitted):
         return self._carry_back((d_exit, d_later, none, none), self._split(spans.horizon))
 
     def steps(self) -> Steps:
-        """An entrant's first step grows its entry stratum by N's factor. Its entry undoes that."""
+        """An entrant's first step applies its growth, and its entry undoes that."""
         row, sign, time, _ = self.cohort.timeline
         group, strata = self._group[0][row], self._entry_stratum[0]
         jump, below, above = self._jump[0].copy(), self._below[0].copy(), self._above[0].copy()
-        growth = np.ones(self.cohort.size)
-        growth[row[sign < 0]] = self._growth[0][sign < 0]
+        entries, entry_of = np.flatnonzero(sign < 0), np.zeros(self.cohort.size, np.intp)
+        entry_of[row[entries]] = entries
         whole = np.flatnonzero((time < 0) | (sign == 0))
-        jump[whole] = growth[row[whole]] ** (2 * sign[whole] - 1)
-        each = np.arange(len(strata))
-        below[whole] = (each - strata.searchsorted(strata))[group[whole]]
-        above[whole] = (strata.searchsorted(strata, "right") - 1 - each)[group[whole]]
+        entry, own = entry_of[row[whole]], group[whole]
+        jump[whole] = self._growth[0][entry] ** (2 * sign[whole] - 1)
+        below[whole] = own - strata.searchsorted(strata[own] - below[entry])
+        above[whole] = strata.searchsorted(strata[own] + above[entry], "right") - 1 - own
+        below[entries] = above[entries] = 0
         first = self._stratum[0].searchsorted(np.arange(self._entries.strata + 1))
         return Steps(group, jump, below, above, first, int(self._per_range[0, 0]))
 
@@ -201,7 +171,7 @@ class DelayedEntryFit(Fitted):
         return int(self.cohort.timeline.time.searchsorted(horizon, "right"))
 
     def _by_group(self, split: int) -> Floats:
-        """m × N(∞) / N, once this many steps are taken."""
+        """m / E, once this many steps are taken."""
         multiplier, to_come = np.ones((2, *self._population.shape))
         _replay(self._walk, self._path, split, multiplier, to_come)
         return np.asarray(multiplier * np.take_along_axis(to_come, self._entry_stratum, axis=1))
@@ -224,29 +194,38 @@ def _walk_forward(
     scratch: tuple[Array, Floats],
     out: tuple[Floats, Floats, Floats],
 ) -> None:
-    """Fill in the path, the weights at exit, and each entry stratum's N(∞) and first gap.
+    """Fill in the path, the weights at exit, and each entry stratum's N, and the first gaps.
 
-    By group, `left` is Σ w at risk. By entry stratum, `uncensored` is Σ left × m.
+    By group, `left` is Σ w at risk. By entry stratum, `uncensored` is Σ left × m, `outer` its
+    censoring stratum, `size` its number of subjects, and `since` when it last had nobody at risk.
+    `gaps` and `last_exit` are by censoring stratum.
     """
     (kind, row, weight), (counts, reals) = walk, scratch
     time, from_start, censoring_strata, least = design
     groups, entry_strata, jumps, belows, aboves, growths = path
     at_exits, populations, all_gaps = out
     at_risk, leaving, open_at, in_stratum = counts[0], counts[1], counts[2], counts[3]
-    left, multiplier, uncensored, emptied = reals[0], reals[1], reals[2], reals[3]
+    left, multiplier, uncensored, last_exit = reals[0], reals[1], reals[2], reals[3]
+    outer, size, since = counts[4], counts[5], reals[4]
     for k in range(len(groups)):
         group, stratum, jump, growth = groups[k], entry_strata[k], jumps[k], growths[k]
         at_exit, population, gaps = at_exits[k], populations[k], all_gaps[k]
         counts[:] = 0
         reals[:] = 0
         multiplier[:] = 1
-        emptied[:] = np.inf
+        last_exit[:] = since[:] = np.inf
+        outer[:] = -1
+        for g in range(len(stratum)):
+            outer[stratum[g]] = censoring_strata[k, g]
         for j in range(len(group)):
             own, s = group[j], stratum[group[j]]
             left[own] += from_start[j]
-            population[s] = uncensored[s] = uncensored[s] + from_start[j]
+            uncensored[s] += from_start[j]
             at_risk[own] += from_start[j] > 0
             in_stratum[s] += from_start[j] > 0
+            since[s] = 0 if in_stratum[s] else np.inf
+        for i in range(len(kind)):
+            size[stratum[group[row[i]]]] += kind[i] >= _EVENT
 
         tie_stop = 0
         for i in range(len(kind)):
@@ -255,12 +234,20 @@ def _walk_forward(
             own, s, w = group[row[i]], stratum[group[row[i]]], weight[i]
             if kind[i] <= _RETURN:
                 added = w if kind[i] == _ENTRY or in_stratum[s] == 0 else 0.0
-                if in_stratum[s] > 0 and gaps[s] > time[i]:
-                    growth[i] = 1 + added / uncensored[s]
-                elif population[s] == 0:
-                    population[s] = w
-                else:
-                    gaps[s] = min(gaps[s], emptied[s])
+                since[s] = min(since[s], time[i])
+                low, high, mass = s, s + 1, 0.0
+                while outer[low - 1] == outer[s] and _pooled(low, outer, size, since, time[i]):
+                    low -= 1
+                while outer[high] == outer[s] and _pooled(high, outer, size, since, time[i]):
+                    high += 1
+                for t in range(low, high):
+                    mass += uncensored[t]
+                if mass == 0:
+                    gaps[outer[s]] = min(gaps[outer[s]], last_exit[outer[s]])
+                elif gaps[outer[s]] > time[i]:
+                    growth[i], belows[k, i], aboves[k, i] = 1 + added / mass, s - low, high - s - 1
+                    for t in range(low, high):
+                        population[t] *= growth[i]
                 jump[i] = (left[own] + added / multiplier[own]) / (left[own] + w)
                 multiplier[own] *= jump[i]
                 left[own], uncensored[s] = left[own] + w, uncensored[s] + added
@@ -298,17 +285,36 @@ def _walk_forward(
                         uncensored[stratum[g]] += moved
                         uncensored[s] -= moved
                     multiplier[g] *= jump[i]
+            if jump[i] == 1 and gaps[outer[s]] == np.inf:
+                population[s] += lost
             if in_stratum[s] == 0:
-                uncensored[s], emptied[s] = 0.0, time[i]
+                uncensored[s], since[s] = 0.0, np.inf
+            last_exit[outer[s]] = time[i]
 
         to_come = uncensored
         to_come[:] = 1
         for i in range(len(kind) - 1, -1, -1):
             s = stratum[group[row[i]]]
-            to_come[s] *= growth[i]
-            population[s] *= growth[i]
             if kind[i] == _EVENT:
                 at_exit[row[i]] *= to_come[s]
+            elif kind[i] == _ENTRY:
+                for t in range(s - belows[k, i], s + aboves[k, i] + 1):
+                    to_come[t] *= growth[i]
+
+
+@kernel
+def _pooled(s: int, outer: Array, size: Array, since: Floats, now: float) -> bool:
+    """Whether entry strata s − 1 and s, of one censoring stratum, share their entrants `now`.
+
+    A run of strata with nobody at risk joins its smaller neighbour, or both if they are equal.
+    """
+    empty = since[s] >= now
+    if empty == (since[s - 1] >= now):
+        return bool(empty)
+    near, far, step, subjects = (s - 1, s, 1, 0) if empty else (s, s - 1, -1, 0)
+    while outer[far] == outer[near] and since[far] >= now:
+        far, subjects = far + step, subjects + size[far]
+    return bool(subjects > 0 and (outer[far] != outer[near] or size[near] <= size[far]))
 
 
 @kernel
@@ -341,15 +347,19 @@ def _widen(own: int, strata: tuple[Array, Array], counts: Array, least: int, now
 
 @kernel
 def _replay(walk: _Walk, path: _Path, split: int, multiplier: Floats, to_come: Floats) -> None:
-    """Each group's m after `split` steps, and the factor by which each N then grows."""
-    (_, row, _), (group, stratum, jump, below, above, growth) = walk, path
+    """Each group's m after `split` steps, and each entry stratum's 1 / E."""
+    (kind, row, _), (group, stratum, jump, below, above, growth) = walk, path
     for k in range(len(multiplier)):
         for i in range(split):
             own = np.intp(group[k, row[i]])
-            for g in range(own - below[k, i], own + above[k, i] + 1):
+            shared = kind[i] == _CENSORING
+            for g in range(own - shared * below[k, i], own + shared * above[k, i] + 1):
                 multiplier[k, g] *= jump[k, i]
         for i in range(split, len(row)):
-            to_come[k, stratum[k, group[k, row[i]]]] *= growth[k, i]
+            if kind[i] == _ENTRY:
+                s = stratum[k, group[k, row[i]]]
+                for t in range(s - below[k, i], s + above[k, i] + 1):
+                    to_come[k, t] *= growth[k, i]
 
 
 @kernel
@@ -365,7 +375,7 @@ def _walk_back(
     """Add the derivative through `_walk_forward`, by undoing its steps from the last to the first.
 
     The derivatives given are in the logs of the weights at exit, of those at risk at `split`, of
-    the jumps and of N's growth. `d_multiplier` is the derivative in log m, `d_left` and
+    the jumps and of the growth. `d_multiplier` is the derivative in log m, `d_left` and
     `d_uncensored` those in the running sums, and `d_earlier` that in the log of all the weights
     that an entry stratum gave out before this step. Censorings work as in `passing_on`.
     """
@@ -420,11 +430,15 @@ def _walk_back(
                 left[own] -= w
                 multiplier[own] /= jump[i]
                 added, moved = mass - left[own] * multiplier[own], d_jump[i] + d_multiplier[own]
-                grown = (d_growth[i] + d_earlier[s]) * (1 - 1 / growth[i])
+                pool, grown = range(s - belows[k, i], s + aboves[k, i] + 1), d_growth[i]
+                for t in pool:
+                    grown += d_earlier[t]
+                grown *= 1 - 1 / growth[i]
                 result[j] += moved * (added / mass - w / total) + grown
                 result[j] += d_left[own] * w + d_uncensored[s] * added
                 d_multiplier[own] -= moved * added / mass
                 d_left[own] += moved * (multiplier[own] / mass - 1 / total)
-                d_uncensored[s] -= grown * (growth[i] - 1) / w
+                for t in pool:
+                    d_uncensored[t] -= grown * (growth[i] - 1) / w
         for j in range(len(group)):
             result[j] += from_start[j] * (d_left[group[j]] + d_uncensored[stratum[group[j]]])

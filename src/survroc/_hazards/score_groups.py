@@ -8,6 +8,10 @@ groups are then numbered as a snake, so that neighbours in number are alike in b
               ↑    1   4   7
             low    0   5 → 6
                    score →
+
+Where entry follows the score, the ranges are *tapered*: they shrink towards both ends, to about 10
+subjects. The few entrants with extreme scores then stand for very different numbers of people, and
+a range of the usual size would bias the AUC by up to half its standard error.
 """
 
 from contextlib import suppress
@@ -67,21 +71,29 @@ class Grouping:
         sizes = np.array([np.count_nonzero(present)])
         if cohort.strata:
             sizes = np.bincount(cohort.strata.codes, present)
-        # The number of ranges in each stratum.
-        self.counts, self.counts_if_split = _odd_root(sizes, 3), _odd_root(sizes, 4)
+        self._sizes, self.counts = sizes, _odd_root(sizes, 3)  # Ranges in each stratum.
         # Subjects are ranked within a block. Those without weight are apart, and so move nobody.
         absent = None if present.all() else Factor((~present).astype(np.intp), (0, 1))
         self._blocks = crossed(cohort.strata, cohort.folds, absent)
         self.has_blocks = self._blocks is not None
 
-    def of(self, scores: Scores) -> tuple[Groups, dict[int, list[int]]]:
-        """Also gives, for each score that is split, the other scores that censoring follows."""
+    @lazy
+    def counts_if_split(self) -> Array:
+        return _odd_root(self._sizes, 4)
+
+    def of(self, scores: Scores) -> tuple[Groups, dict[int, list[int]], list[int]]:
+        """Also gives, for each score that is split, the other scores that censoring follows, and
+        then the scores that entry follows."""
         ranges = self._ranges(scores.ordering, self.counts)
         split_by = self._followed(ranges, scores)
         if self.covariates.names:
             split_by = {k: split_by.get(k, []) for k in range(len(scores.names))}
+        tapered = self._followed_by_entry(ranges)
+        for k in tapered:
+            own = self._ranges(scores.each[k].ordering, self.counts, taper=True)
+            ranges.of_subject[k], ranges.edges[k] = own.of_subject[0], own.edges[0]
         if not split_by:
-            return ranges, split_by
+            return ranges, split_by, tapered
 
         per_range = int(self.counts_if_split.max())
         split = np.arange(self.strata).repeat(self.counts_if_split * per_range)
@@ -101,14 +113,14 @@ class Grouping:
                 columns, beta = fitted(terms)
                 rest = (beta[j] * each for j, each in enumerate(columns) if j != terms.index(k))
                 index = Ordering.of(np.sum(list(rest), axis=0)[None])
-            groups.of_subject[k] = self._split(scores.each[k].ordering, index)
+            groups.of_subject[k] = self._split(scores.each[k].ordering, index, k in tapered)
             groups.per_range[k], stratum[k] = per_range, self.strata
             stratum[k, : len(split)] = split
-        return groups, split_by
+        return groups, split_by, tapered
 
-    def _ranges(self, ordering: Ordering, counts: Array) -> Groups:
+    def _ranges(self, ordering: Ordering, counts: Array, taper: bool = False) -> Groups:
         """Cut each row of `ordering` into this many ranges in each stratum."""
-        group, edges = _cut_within(ordering, self._blocks, self.cohort.strata, counts)
+        group, edges = _cut_within(ordering, self._blocks, self.cohort.strata, counts, taper)
         stratum = np.arange(self.strata).repeat(counts)[None].repeat(len(group), axis=0)
         return Groups(group, stratum, np.ones((len(group), 1), np.intp), edges)
 
@@ -123,6 +135,13 @@ class Grouping:
             if followed := [j for j in others if p[j] * len(others) < LEVEL]:
                 found[k] = followed
         return found
+
+    def _followed_by_entry(self, ranges: Groups) -> list[int]:
+        if self.cohort.entry is None:
+            return []
+        test, strata = DependenceTest.of_entering(self.cohort), self.cohort.strata
+        within, scores = strata.codes if strata else None, range(len(ranges.of_subject))
+        return [k for k in scores if test.p_value(rank_of(ranges, k), within) < LEVEL]
 
     def _suspects(self, ranges: Groups) -> list[int]:
         """Rather than test every pair of many scores, keep those that censoring clearly follows."""
@@ -157,12 +176,12 @@ class Grouping:
     def _ranked_covariates(self) -> list[Floats]:
         return [normal_score(x.quantile(0, self.cohort.weight)) for x in self.covariates.each]
 
-    def _split(self, score: Ordering, index: Ordering) -> Rows:
+    def _split(self, score: Ordering, index: Ordering, taper: bool) -> Rows:
         counts = self.counts_if_split
-        own, other = self._ranges(score, counts), self._ranges(index, counts)
+        own, other = self._ranges(score, counts, taper), self._ranges(index, counts)
         ranges, per_range = Factor(own.of_subject[0], range(counts.sum())), int(counts.max())
         blocks = crossed(self._blocks, ranges)
-        rising = _cut_within(index, blocks, ranges, np.full(ranges.count, per_range))[0][0]
+        rising = _cut_within(index, blocks, ranges, np.full(ranges.count, per_range), False)[0]
         # The snake starts by rising only if the index rises with the score. Reversing either of
         # them then gives the same neighbours.
         together = np.einsum("i,i,i", rank_of(own) - 0.5, rank_of(other) - 0.5, self.cohort.weight)
@@ -170,7 +189,7 @@ class Grouping:
         falls = place % 2 == (together >= 0)
         snake = np.arange(ranges.count * per_range, dtype=np.uint32).reshape(-1, per_range)
         snake[falls] = snake[falls, ::-1]
-        return np.asarray(snake.take(rising))
+        return np.asarray(snake.take(rising[0]))
 
 
 def rank_of(groups: Groups, k: int = 0) -> Floats:
@@ -187,7 +206,7 @@ def _odd_root(sizes: Array, degree: int) -> Array:
 
 
 def _cut_within(
-    ordering: Ordering, blocks: Factor | None, strata: Factor | None, counts: Array
+    ordering: Ordering, blocks: Factor | None, strata: Factor | None, counts: Array, taper: bool
 ) -> tuple[Rows, Array]:
     """Each subject's range, and where each starts in the order. The blocks of stratum s are ranked
     apart, and share its `counts[s]` ranges."""
@@ -200,7 +219,7 @@ def _cut_within(
     group = np.empty(ordering.order.shape, np.uint32)
     first = np.concatenate(([0], counts.cumsum()))
     edges = np.zeros((len(group), first[-1] + 1), np.intp)
-    _cut(*ordering, starts, stratum, first, group, edges)
+    _cut(*ordering, starts, stratum, first, taper, group, edges)
     return group, edges
 
 
@@ -211,6 +230,7 @@ def _cut(
     starts: Array,
     stratum: Array,
     first: Array,
+    taper: bool,
     group: Rows,
     edges: Array,
 ) -> None:
@@ -223,7 +243,13 @@ def _cut(
             count = first[stratum[block] + 1] - lowest
             done = run_start = run_stop = 0
             for boundary in range(1, count + 1):
-                place, edge = boundary * n // count, n
+                # Measured from the nearer end, so that reversing a score mirrors its ranges.
+                near = float(min(boundary, count - boundary))
+                cut = n * near / count
+                if taper:  # The share below u = near / count is 10u³ − 15u⁴ + 6u⁵.
+                    cut = n * near**3 * (10 * count**2 - 15 * near * count + 6 * near**2) / count**5
+                cut = cut if 2 * boundary < count else n - cut
+                place, edge = int(cut), n
                 if place < n:
                     if place >= run_stop:
                         run_start, run_stop = place, place + 1
@@ -231,7 +257,7 @@ def _cut(
                             run_start -= 1
                         while not last[run_stop - 1]:
                             run_stop += 1
-                    past = (run_start + run_stop) * count - 2 * boundary * n
+                    past = run_start + run_stop - 2 * cut
                     above = past > 0 or (past == 0 and 2 * boundary < count)
                     edge = run_start if above else run_stop
                 for j in subjects[done:edge]:

@@ -94,6 +94,48 @@ def test_within_strata(twin):
     assert_matches(result, literal, s.weight)
 
 
+def following(n, seed, effect, late=0.7, delay=0.0):
+    """Entry follows a normal score, and only those who are still event-free enter."""
+    rng = np.random.default_rng(seed)
+    score = rng.standard_normal(n)
+    entry = (delay + rng.exponential(size=n)) * np.exp(effect * score) * (rng.random(n) < late)
+    event, left = rng.exponential(8 * np.exp(-score)), entry + rng.exponential(5, n)
+    return (x[entry < event] for x in (score, entry, np.minimum(event, left), event <= left))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_ranges_with_nobody_at_risk_pool_their_entrants(seed):
+    score, entry, time, status = following(200, seed, (1.2, -1.2)[seed % 2], late=0.9)
+    if seed > 3:
+        score, entry, time = score.round(), np.ceil(4 * entry) / 4, np.ceil(4 * time) / 4 + 0.25
+    w, strata = np.random.default_rng(seed).uniform(0.5, 2, len(time)), np.arange(len(time)) % 2
+    strata, surv = strata if seed % 4 > 1 else None, sr.Surv.right(time, status, entry)
+    G = with_entry(time, status, entry, score, w, strata, apart=True)
+    for name in "auc", "uno":
+        library, literal = TWINS[name]
+        result = library(surv, {"a": score}, HORIZON, weights=w, censoring=sr.ByScore(strata))
+        assert_close(result.estimate, literal(time, status, score, w, G, HORIZON))
+        reverse = library(surv, -score, HORIZON, weights=w, censoring=sr.ByScore(strata))
+        assert_close([1 - reverse.estimate, reverse.se], [result.estimate, result.se])
+
+
+def test_a_rare_level_does_not_pool_the_levels_on_either_side():
+    score, entry, time, status = following(4000, 0, 1.2)
+    level = np.sign(score) * (np.arange(len(score)) > 1)
+    results = (
+        sr.auc(sr.Surv.right(time, status, entry), level, HORIZON, censoring=model)
+        for model in (sr.ByScore(), sr.KaplanMeier(level))
+    )
+    assert_close(*(each.estimate for each in results), 1e-3)
+
+
+@pytest.mark.parametrize(("delay", "noted"), [(0, False), (0.3, True)])
+def test_high_scores_that_are_never_observed_early_are_noted(delay, noted):
+    score, entry, time, status = following(3000, 0, 0.6, late=1, delay=delay)
+    note = sr.auc(sr.Surv.right(time, status, entry), score, HORIZON).note.item()
+    assert ("early events are missed" in note) == noted
+
+
 def test_with_clusters():
     s, entry, surv = truncated(tied=True)
 
