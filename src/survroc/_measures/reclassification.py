@@ -40,7 +40,7 @@ class _AgainstFirst(OfProbabilities):
         return weights
 
     def at(self, scores: Scores, weights: Weights) -> Value:
-        def against_first(k: int) -> Value:
+        def with_later(k: int) -> Value:
             old, new = scores.values[[0, k]]
             one = self.of_pair(old, new, weights.of(0))
             if len(weights.early_case) == 1:
@@ -52,7 +52,7 @@ class _AgainstFirst(OfProbabilities):
                 one.denominator,
             )
 
-        return stack([against_first(k) for k in range(1, len(scores.names))])
+        return stack([with_later(k) for k in range(1, len(scores.names))])
 
     def _graded(self, risk: Floats) -> Array:
         """Each risk's category, or the risk itself. A risk at a cut lies below it."""
