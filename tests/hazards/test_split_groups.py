@@ -172,7 +172,7 @@ def test_entry_in_each_range_matches_the_twin(split):
     entry, s = np.ceil(4 * entry) / 4, replace(s, time=np.ceil(4 * s.time) / 4 + 0.25)
     index, surv = s.b if split else None, sr.Surv.right(s.time, s.status, entry)
     options = {"censoring": sr.ByScore(covariates=index), "weights": s.weight}
-    ranges = score_groups.all_groups(s.a, s.weight, index=index)[1]
+    ranges = score_groups.all_groups(s.a, s.weight, index=index, taper=True)[1]
 
     def literal(w):
         given = s.time, s.status, s.a, w

@@ -65,7 +65,7 @@ def test_each_replicate_passes_weight_on_within_the_groups_of_the_sample(name):
 
 
 def within_groups(s, groups, w):
-    fixed = {"groups_of": lambda score, count: groups[w > 0], "group_count": lambda rows, root: 5}
+    fixed = {"groups_of": lambda score, *_: groups[w > 0], "group_count": lambda rows, root: 5}
     with patch.multiple(score_groups, **fixed):
         return score_groups.by_score(s.time, s.status, s.a, w)
 
