@@ -16,6 +16,7 @@ from survroc._base.types import Array, Flags, Floats, Rows
 from survroc._data.cohort import Cohort
 from survroc._data.scores import Scores
 from survroc._data.surv import CENSORED
+from survroc._weights.cases import UpToTau
 from survroc._weights.study import Study
 
 # A tail with fewer censored subjects, as a number or as a share of the cohort, cannot matter.
@@ -55,9 +56,11 @@ def tail_sizes(scores: Scores, cohort: Cohort, times: Floats) -> Array:
 
 def tail_notes(study: Study) -> dict[tuple[int, int], str]:
     """The note for each (score, horizon) that has one."""
-    layers, times = study.scores.layers, study.times
+    layers, times, last = study.scores.layers, study.times, study.cohort.time[-1]
     notes: dict[tuple[int, int], str] = {}
-    if times.min() >= study.cohort.time[-1]:  # With nobody followed longer, no tail stands out.
+    # A concordance over all follow-up needs nobody to outlast tau. Those censored at the last time
+    # do so by an instant.
+    if isinstance(study.cases, UpToTau) and np.nextafter(times.min(), np.inf) >= last:
         return notes
     if len(layers) == 1:
         sizes = tail_sizes(layers[0], study.cohort, times)
