@@ -79,6 +79,7 @@ def test_clusters_are_drawn_whole():
 
 
 @pytest.mark.parametrize("competing", [False, True])
+@pytest.mark.usefixtures("uncorrected")
 def test_undefined_replicates_are_counted_and_left_out(competing):
     s, bootstrap = draw(40, competing=competing), sr.Bootstrap(100)
     first = s.time[s.status == 1].min()

@@ -92,7 +92,7 @@ class DelayedEntryFit(Fitted):
 
     @property
     def follows_entry(self) -> bool:
-        apart = np.flatnonzero((self._entry_stratum != self._stratum).any(axis=1))
+        apart = np.flatnonzero((self._entry_stratum != self._stratum).any(axis=1)).tolist()
         return len(apart) > 0 and not any(map(self.misses_early_events, apart))
 
     def misses_early_events(self, k: int) -> bool:
