@@ -97,7 +97,8 @@ def test_unequal_lengths(name):
 
 @pytest.mark.parametrize("name", ["time", "times", "weights"])
 def test_negative_values(name):
-    assert f"`{name}` has 2 negative values (rows 4, 17" in refusal(NUMERIC[name], spoiled(S.a, -1))
+    call = (NUMERIC | {"times": lambda x: sr.auc(Y, S.a, x)})[name]
+    assert f"`{name}` has 2 negative values (rows 4, 17" in refusal(call, spoiled(S.a, -1))
 
 
 @pytest.mark.parametrize("name", ["risks", "risk", "at_exit"])
