@@ -132,3 +132,9 @@ def test_text_stays_on_the_canvas_and_legends_off_the_data(measure, times):
 def test_an_axis_of_aucs_stays_within_0_and_1():
     assert sr.auc(Y, -S.time, [1, 2]).plot().get_ylim()[1] <= 1
     assert sr.auc(Y, -S.time, 1).plot().get_xlim()[1] <= 1
+
+
+def test_a_second_result_on_the_same_axes_is_shown_whole():
+    second = sr.auc(Y, -S.a, [1, 2])
+    ax = second.plot(sr.auc(Y, S.a, [1, 2]).plot())
+    assert ax.get_ylim()[0] < second.lower.min()

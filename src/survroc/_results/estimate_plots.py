@@ -141,7 +141,8 @@ def _lines(result: Drawn, ax: "Axes", lines: list[_Line], null: list[_Line]) -> 
         plots.guide(ax, x, values[0], plots.literal(name), "--", *own[:1])
     if result.chance is not None:
         plots.guide(ax, lines[0].x[[0, -1]], [result.chance] * 2)
-    ax.set_ylim(*_possible(result, ax.get_ylim()))
+    # Autoscaling stays on, for any result that is drawn on these axes later.
+    ax.set_ylim(*_possible(result, ax.get_ylim()), auto=None)
     return plots.legend(ax)
 
 
@@ -178,7 +179,7 @@ def _name_rows(result: Drawn, ax: "Axes", names: list[str], headings: list[int])
         ax.get_yticklabels()[place].set_fontweight("bold")
     if result.chance is not None:
         plots.guide(ax, [result.chance] * 2, ax.get_ylim())
-    ax.set_xlim(*_possible(result, ax.get_xlim()))
+    ax.set_xlim(*_possible(result, ax.get_xlim()), auto=None)
     return ax
 
 

@@ -224,10 +224,10 @@ class CrossValidation(Estimates):
         if len(self.names) > _MOST_PLOTTED or self.labels:
             return ax
         one_horizon = len(self.times) == 1
+        reached = [*(ax.get_xlim() if one_horizon else ax.get_ylim()), *self.apparent.estimate.flat]
         for k, values in enumerate(self.apparent.estimate):
             x, y = (values, [k]) if one_horizon else (self.times, values)
             ax.plot(x, y, "o", color=plots.colour(k), fillstyle="none", clip_on=False)
-        reached = [*(ax.get_xlim() if one_horizon else ax.get_ylim()), *self.apparent.estimate.flat]
         (ax.set_xlim if one_horizon else ax.set_ylim)(np.nanmin(reached), np.nanmax(reached))
         ax.plot([], [], "o", color="black", fillstyle="none", label="apparent")
         return plots.legend(ax)
