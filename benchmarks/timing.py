@@ -15,10 +15,10 @@ _BYTECODE = tempfile.TemporaryDirectory()
 def fastest(*functions, seconds=_SECONDS_EACH):
     """Each function's best time and its result. They take turns, so that they share the noise.
 
-    The first may have to compile, so it has one call more.
+    Any of them may have to compile, so the first call of each is not timed.
     """
     best, spent = [float("inf")] * len(functions), [0.0] * len(functions)
-    results = [functions[0]()] * len(functions)
+    results = [function() for function in functions]
     while min(spent) < seconds:
         for k, function in enumerate(functions):
             until = min(spent[k] + _SLICE_SECONDS, seconds)
