@@ -34,10 +34,6 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-def pytest_collection_finish():
-    gc.freeze()  # The libraries and the tests last as long as the run, so they need no searching.
-
-
 @pytest.fixture(autouse=True)
 def _close_figures():
     yield

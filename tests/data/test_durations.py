@@ -73,4 +73,5 @@ def test_a_placeholder_is_no_date(placeholder):
 
 def test_dates_shifted_by_a_century_are_dates():
     start = np.array(["2110-01-01", "2150-01-01", "2190-01-01"], "M8[D]")
-    assert sr.Surv.right(start + 30, [1, 0, 1], start=start).time.tolist() == [30] * 3
+    end = start + np.timedelta64(30, "D")
+    assert sr.Surv.right(end, [1, 0, 1], start=start).time.tolist() == [30] * 3

@@ -22,12 +22,17 @@ _showing = threading.Lock()
 
 
 def check_n_jobs(n_jobs: int | None) -> None:
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+    if n_jobs is not None and (not _is_whole_number(n_jobs) or n_jobs == 0):
         raise ValueError(
             f"`n_jobs` must be a whole number other than 0, got {n_jobs!r}. "
             "Use 1 for one thread, or None for every core."
         )
     limits.THREADS.check(n_jobs or 1)
+
+
+def _is_whole_number(value: object) -> bool:
+    # NumPy counts a timedelta as Integral, but does not let it serve as an index.
+    return isinstance(value, Integral) and hasattr(value, "__index__")
 
 
 def thread_count(n_jobs: int | None) -> int:
