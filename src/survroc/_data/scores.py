@@ -7,9 +7,9 @@ from typing import TypeVar, cast
 import numpy as np
 
 from survroc._base.types import Array, Flags, Floats, Rows, lazy, shallow_copy
+from survroc._data.columns import in_single_precision
 from survroc._data.factor import Factor
 from survroc._data.ordering import Ordering
-from survroc._data.time_column import in_single_precision
 
 T = TypeVar("T")
 

@@ -8,11 +8,11 @@ import numpy as np
 from survroc._base.messages import Message
 from survroc._base.types import Array, Flags, Floats, ReadOnlyArrays
 from survroc._data import columns, durations, event_codes
+from survroc._data.columns import TimeColumn
 from survroc._data.event_codes import CENSORED as CENSORED
 from survroc._data.event_codes import COMPETING as COMPETING
 from survroc._data.event_codes import EVENT as EVENT
 from survroc._data.start_stop import Links
-from survroc._data.time_column import TimeColumn
 
 _SINGLE, _DOUBLE = TimeColumn(single=True), TimeColumn()
 

@@ -9,8 +9,15 @@ from survroc._base.types import Array, Floats
 from survroc._data import columns
 from survroc._data.cohort import Cohort
 from survroc._data.curves import Curves
-from survroc._data.fitting import current_settings, fit, name_of, unfitted, weight_argument
-from survroc._data.models import FittedModel, predict
+from survroc._data.models import (
+    FittedModel,
+    current_settings,
+    fit,
+    name_of,
+    predict,
+    unfitted,
+    weight_argument,
+)
 from survroc._data.scores import Scores
 from survroc._data.surv import CENSORED, Surv
 from survroc._hazards.censoring import Fitter, InverseChance

@@ -7,9 +7,9 @@ import numpy as np
 
 from survroc._base.messages import Message
 from survroc._base.types import Floats
-from survroc._data.cell_curves import CellCurves
 from survroc._data.cohort import Cohort
 from survroc._data.curves import Curves
+from survroc._data.predictions import CellCurves
 from survroc._data.scores import Scores
 from survroc._data.surv import EVENT
 from survroc._measures.concordance import Concordance

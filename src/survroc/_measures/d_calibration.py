@@ -13,10 +13,10 @@ import numpy as np
 
 from survroc._base.compiled import kernel
 from survroc._base.types import Floats
-from survroc._data.cell_curves import CellCurves, given_event_free
 from survroc._data.cohort import Cohort
 from survroc._data.curves import Curves
 from survroc._data.factor import Factor
+from survroc._data.predictions import CellCurves, given_event_free
 from survroc._data.scores import Scores
 from survroc._data.surv import EVENT
 from survroc._measures.measure import OneScoreAtATime, Value, batches, rows_for_each

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from survroc._api.concordance import concordance
-from survroc._api.discrimination import auc
+from survroc._api.discrimination import auc, risk_groups
 from survroc._api.imputations import pool_imputations
 from survroc._api.prepare import Options, prepare
-from survroc._api.risk_groups import risk_groups
 from survroc._api.risks import brier, calibration, net_benefit
+from survroc._api.up_to_tau import concordance
 from survroc._base.messages import Message
 from survroc._base.types import Floats, lazy
 from survroc._data.cohort import Cohort

@@ -15,7 +15,7 @@ from survroc._base.messages import by_code, joined
 from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.features import read_features
-from survroc._data.fitting import unfitted
+from survroc._data.models import unfitted
 from survroc._data.subjects import Subjects, in_cohorts
 from survroc._data.surv import Surv, as_surv
 from survroc._inference.analysis import Inference

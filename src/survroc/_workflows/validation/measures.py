@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 
-from survroc._api.concordance import concordance
 from survroc._api.discrimination import auc
 from survroc._api.prepare import Options, prepare_risks
 from survroc._api.risks import brier, calibration, net_benefit
+from survroc._api.up_to_tau import concordance
 from survroc._base import limits
 from survroc._base.types import Floats
 from survroc._data import columns

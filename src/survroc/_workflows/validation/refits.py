@@ -13,8 +13,7 @@ from survroc._base.threads import with_progress
 from survroc._base.types import Array, Floats
 from survroc._data.curves import ROUNDING, Curves, stacked
 from survroc._data.features import take
-from survroc._data.fitting import current_settings, fit, weight_argument
-from survroc._data.models import gives_time, predict
+from survroc._data.models import current_settings, fit, gives_time, predict, weight_argument
 from survroc._data.predictions import HeldOut, checked_curves, ranking
 from survroc._data.surv import Surv
 from survroc._workflows.validation.splits import Plan, Split

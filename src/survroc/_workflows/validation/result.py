@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from survroc._api.risk_groups import risk_groups
+from survroc._api.discrimination import risk_groups
 from survroc._base.types import Array, Floats, read_only
 from survroc._data import columns
 from survroc._data.curves import Curves

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from survroc._api.concordance import concordance
 from survroc._api.discrimination import auc
 from survroc._api.prepare import Options, specify
 from survroc._api.risks import brier
+from survroc._api.up_to_tau import concordance
 from survroc._base.types import Floats, ReadOnlyArrays
 from survroc._data import columns
 from survroc._data.adapters import XGBOOST_COX, weight_request, xgboost_objective

@@ -12,7 +12,7 @@ from survroc._base.messages import Message, listing
 from survroc._base.types import Array, Flags, lazy
 from survroc._data import columns
 from survroc._data.factor import Factor
-from survroc._data.fitting import seeded
+from survroc._data.models import seeded
 from survroc._data.subjects import Subjects
 from survroc._data.surv import CENSORED, COMPETING, EVENT
 

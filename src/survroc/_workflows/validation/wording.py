@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from survroc._base.messages import Message
-from survroc._data.fitting import weight_argument
+from survroc._data.models import weight_argument
 from survroc._results.definitions import Definitions
 from survroc._workflows.validation.refits import Refitter
 from survroc._workflows.validation.splits import Plan
