@@ -2,7 +2,7 @@
 
 A `Message` is a string that reads in the library's terms. The command and the page each have a
 `Voice` that words the same message in theirs, so nothing ever parses or patches a sentence.
-An error carries its message as its argument: `raise ValueError(Message(...))`.
+An error carries its message as its argument. `bad_value` and `bad_type` make the usual ones.
 
 A template is a format string, with these additions:
 
@@ -106,6 +106,15 @@ class Voice(Formatter):
 
 
 LIBRARY = Voice()
+
+
+def bad_value(template: str, /, **fields: Any) -> ValueError:
+    """An error that needs no code of its own, since no `Voice` gives it another template."""
+    return ValueError(Message("refusal", template, **fields))
+
+
+def bad_type(template: str, /, **fields: Any) -> TypeError:
+    return TypeError(Message("refusal", template, **fields))
 
 
 def joined(notes: Iterable[str]) -> str:
