@@ -36,11 +36,11 @@ from ._hazards.kaplan_meier import KaplanMeier as KaplanMeier
 from ._inference.bootstrap import Bootstrap as Bootstrap
 from ._results.accuracy import AccuracyTable as AccuracyTable
 from ._results.calibration import Calibration as Calibration
-from ._results.concordance import ConcordanceEstimates as ConcordanceEstimates
-from ._results.d_calibration import DCalibration as DCalibration
+from ._results.calibration import DCalibration as DCalibration
 from ._results.decision_curve import DecisionCurve as DecisionCurve
 from ._results.definitions import Definitions as Definitions
 from ._results.estimates import BrierEstimates as BrierEstimates
+from ._results.estimates import ConcordanceEstimates as ConcordanceEstimates
 from ._results.estimates import Estimates as Estimates
 from ._results.estimates import MetaAnalysis as MetaAnalysis
 from ._results.risk_groups import RiskGroups as RiskGroups

@@ -21,7 +21,6 @@ from survroc._inference.distributions import Student
 from survroc._io.frames import to_frame
 from survroc._io.text import printable, text_table
 from survroc._results import plots
-from survroc._results.volcano import ratio_axis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -373,7 +372,7 @@ class CoxPH:
         plots.forest(ax, np.arange(len(ratios)), values, plots.colour(0))
         plots.forest_rows(ax, self.names or [""])
         ax.axvline(1, linestyle=":", color=plots.GREY)
-        ratio_axis(ax)
+        plots.ratio_axis(ax)
         return ax
 
     def _columns(self) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from survroc._data import columns
 from survroc._data.surv import EVENT
 from survroc._inference.analysis import Analysis
 from survroc._measures.brier import Brier
-from survroc._measures.calibration import Equation
+from survroc._measures.calibration import CalibrationTable, Equation
 from survroc._measures.reclassification import Indices
 from survroc._measures.thresholds import NetBenefit
 from survroc._results.accuracy import read_thresholds
@@ -106,9 +106,9 @@ def calibration(
     if groups is not None:
         limits.THRESHOLDS.check(columns.whole_number(groups, "groups", 1))
     analysis = prepare_risks("Calibration", surv, risk, times, "risk", options)
-    return Calibration._in_groups(
-        analysis, groups and int(groups), None if span is None else columns.share(span, "span")
-    )
+    span = None if span is None else columns.share(span, "span")
+    table = CalibrationTable(groups and int(groups), span)
+    return Calibration._of(analysis, table, _measure=table)
 
 
 def net_benefit(

@@ -16,8 +16,8 @@ from survroc._hazards.censoring import Unweighted
 from survroc._measures.antolini import Antolini
 from survroc._measures.concordance import Concordance
 from survroc._measures.d_calibration import Histogram
-from survroc._results.concordance import ConcordanceEstimates
-from survroc._results.d_calibration import DCalibration
+from survroc._results.calibration import DCalibration
+from survroc._results.estimates import ConcordanceEstimates
 from survroc._weights.cases import UpToTau, require_cumulative
 
 BINS = Limit(100, "{@bins} of D-calibration", "Ten are usual.")

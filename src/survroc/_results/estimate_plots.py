@@ -1,4 +1,4 @@
-"""The plots of estimates: lines over time, landmarks or thresholds, a forest, or a histogram."""
+"""The plots of estimates: lines over time or thresholds, a forest, a histogram or a volcano."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
@@ -8,7 +8,8 @@ import numpy as np
 from survroc._base.types import Array, Floats
 from survroc._measures.brier import NullBrier
 from survroc._results import plots
-from survroc._results.captions import cell_name, row_names, time_text
+from survroc._results.captions import cell_name, heading, row_names, time_text
+from survroc._results.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,6 +19,11 @@ _MOST_LINES, _MOST_IN_FOREST, _MOST_MARKED = len(plots.COLOURS), 120, 12
 _HORIZONS_IN_FOREST, _ROW_SHARE = 4, 0.6
 # Estimates at one time are set apart by this share of the axis, so that their limits show.
 _DODGE = 0.008
+_DISCOVERY = 0.05
+_LONGEST_NAME = 18
+_LEADER = {"arrowstyle": "-", "color": plots.GREY, "linewidth": 0.4}
+# The width of a name's character in inches, and the height of a name as a share of the axes.
+_CHARACTER, _LINE = 0.07, 0.055
 
 
 class Drawn(NamedTuple):
@@ -202,3 +208,54 @@ def _histogram(result: Drawn, ax: "Axes") -> "Axes":
         counts = np.histogram(estimate[:, h], edges)[0]
         plots.series(ax, edges.repeat(2)[1:-1], counts.repeat(2), result.at(h))
     return plots.legend(ax)
+
+
+def volcano(result: Table, chance: float | None, ax: "Axes | None", top: int) -> "Axes":
+    """A scan's p-values against its estimates."""
+    data = result._data
+    # Rows come cell by cell, and then marker by marker, with the horizon changing fastest.
+    horizons, markers = len(result.times), len(set(result.names))
+    row = np.arange(len(data["score"]))
+    panel = row // (markers * horizons) * horizons + row % horizons
+    drawn = plots.panels(ax, panel[-1] + 1)
+    for place, own in enumerate(drawn):
+        rows = {name: column[panel == place] for name, column in data.items()}
+        plots.axes(own, result.title, "−log₁₀ p")
+        plots.title(own, heading(f"{len(rows['score']):,} markers", rows, result.definitions))
+        x, y = rows["estimate"], -np.log10(rows["p_value"].clip(1e-300))
+        hit = rows["q_value"] < _DISCOVERY
+        for kept, colour in (~hit, plots.GREY), (hit, plots.colour(0)):
+            label = f"q < {_DISCOVERY} ({hit.sum():,})" if kept is hit else None
+            # Drawn one by one, 20,000 points would make a slow and heavy SVG or PDF.
+            own.plot(x[kept], y[kept], ".", c=colour, ms=4, label=label, rasterized=len(x) > 2_000)
+        own.axvline(chance or 0, linestyle=":", color=plots.GREY, linewidth=1)
+        if chance == 1:
+            plots.ratio_axis(own)
+        own.set_ylim(bottom=0)
+        best = np.argsort(-(y + 0 * x))[: min(top, np.isfinite(x + y).sum())]
+        _name(own, rows["score"][best].tolist(), x[best], y[best], chance or 0)
+        plots.legend(own)
+    return drawn[0]
+
+
+def _name(ax: "Axes", names: list[str], x: Floats, y: Floats, chance: float) -> None:
+    """In a margin on each side, from the top down, so that no name covers a point or another."""
+    names = [n if len(n) <= _LONGEST_NAME else n[: _LONGEST_NAME - 1] + "…" for n in names]
+    inches = _CHARACTER * max(map(len, names), default=0) + 0.2
+    margin = min(inches / (plots._inches(ax)[0] - 0.8), 0.35)
+    ax.set_xmargin(margin / (1 - 2 * margin))
+    for right in True, False:
+        side, height = np.flatnonzero((x > chance) == right), 1 - _LINE / 2
+        for below, k in zip(range(len(side), 0, -1), side, strict=True):
+            height = min(max(y[k] / ax.get_ylim()[1], _LINE * below), height)
+            ax.annotate(
+                plots.literal(names[k]),
+                (x[k], y[k]),
+                (1.04 - margin if right else margin - 0.04, height),
+                textcoords="axes fraction",
+                arrowprops=_LEADER | {"relpos": (not right, 0.5)},
+                fontsize="x-small",
+                horizontalalignment="left" if right else "right",
+                verticalalignment="center",
+            )
+            height -= _LINE

@@ -1,7 +1,7 @@
 """The one table of estimates, which every result that holds any is."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,14 +10,17 @@ import numpy as np
 from survroc._base.messages import Message
 from survroc._base.types import Array, Floats, NamedArrays, lazy, read_only
 from survroc._data import columns
+from survroc._data.curves import Curves
 from survroc._inference.analysis import Analysis
 from survroc._inference.combinations import contrasts, integral, simultaneous_tails
 from survroc._inference.ledger import Ledger, add_note
 from survroc._inference.pooling import random_effects
 from survroc._inference.run import run
 from survroc._io.text import Columns
+from survroc._measures.antolini import ranking_of
 from survroc._measures.brier import Ipa, NullBrier
 from survroc._measures.measure import Measure
+from survroc._measures.period_pairs import PeriodPairs
 from survroc._results import estimate_plots
 from survroc._results.captions import in_sentence, when
 from survroc._results.definitions import Definitions, define, with_kind_of_limits
@@ -39,6 +42,7 @@ _DISTANCES = Message(
 # In standard errors: a score that knows nothing falls this far below one half in 1% of cohorts.
 _CLEARLY = 2.33
 _SPREAD = ("prediction_lower", "prediction_upper", "i_squared", "tau_squared", "n_groups")
+_PAIRS = ("concordant", "discordant", "tied")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -394,3 +398,48 @@ def measured(analysis: Analysis, measure: Measure) -> Ledger:
 
 def _is_among(reference: Any, levels: Any) -> bool:
     return columns.is_single(reference) and reference in levels
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ConcordanceEstimates(Estimates):
+    """Concordances. `pairs()` counts the pairs behind them."""
+
+    # The curves that Antolini's C follows over time, by name.
+    _curves: Mapping[str, Curves] = field(default_factory=dict, kw_only=True)
+
+    def pairs(self) -> Table:
+        """The numbers of `concordant` and `discordant` pairs, and of those `tied` in the score.
+
+        Each pair counts once, whatever its weights. So without `weights` or `folds`, Harrell's and
+        Antolini's C are (concordant + tied / 2) / (concordant + discordant + tied).
+
+        Returns
+        -------
+        Table
+            A row for each row of this result's frame.
+        """
+        ledger = self._data_for("pairs")
+        if ledger.members:
+            raise ValueError("Each data set has its own pairs. Call `pairs()` before pooling.")
+        counts = (
+            _count_pairs(ledger.analysis, self._curves) * ~np.isnan(self._data["estimate"])[:, None]
+        )
+        data = {name: self._data[name] for name in ("score", *self.labels, "time")}
+        data |= dict(zip(_PAIRS, counts.T.round().astype(np.int64), strict=True))
+        return Table(f"Pairs behind {self.title}", data, self.definitions, len(counts) == 1)
+
+    def _following(self, curves: Mapping[str, Curves]) -> Self:
+        scores = "each pair is compared by its risks at the time of its event"
+        return replace(self, _curves=curves, definitions=replace(self.definitions, scores=scores))
+
+
+def _count_pairs(analysis: Analysis, curves: Mapping[str, Curves]) -> Floats:
+    counts = np.zeros((len(analysis.cells), len(analysis.names), len(analysis.times), len(_PAIRS)))
+    for cell, k, h in np.ndindex(counts.shape[:3]):
+        if study := analysis.cells[cell]:
+            ranking = ranking_of(study.scores.at(h).each[k], curves, study.cohort)
+            pairs = PeriodPairs(
+                study.cohort, ranking, float(analysis.times[h]), np.sign(study.weight)
+            )
+            counts[cell, k, h] = pairs.counts()
+    return counts.reshape(-1, len(_PAIRS))

@@ -260,6 +260,19 @@ def forest(ax: "Axes", places: Array, values: Floats, colour: str, label: str = 
     ax.plot(values[0], places, "o", color=colour, markersize=6 * size, label=literal(label))
 
 
+def ratio_axis(ax: "Axes") -> None:
+    """A logarithmic x axis with plain numbers, as for hazard ratios."""
+    from matplotlib import ticker
+
+    ax.set_xscale("log")
+    span = ax.dataLim.x1 / ax.dataLim.x0
+    ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1,) if span > 300 else (1, 2, 5)))
+    if span < 5:
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(8, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_locator(ticker.NullLocator())
+
+
 def thinned(x: Array, y: Array, most: int = _MOST_POINTS) -> Array:
     """Points evenly spaced along the line, as many as the eye can tell apart."""
     if len(x) <= most:

@@ -14,7 +14,7 @@ from survroc._inference.distributions import Student, two_sided
 from survroc._inference.ledger import Ledger
 from survroc._inference.pooling import on_scale
 from survroc._io.text import Columns
-from survroc._results import plots, volcano
+from survroc._results import estimate_plots, plots
 from survroc._results.captions import heading
 from survroc._results.estimates import Estimates, MetaAnalysis
 
@@ -48,7 +48,7 @@ class _Ranked(Estimates):
         panels = len(self._data["score"]) // len(set(self.names))
         if panels > plots.PANELS.most or np.isnan(self._data["p_value"]).all():
             return super().plot(ax)
-        return volcano.draw(self, ax, top)
+        return estimate_plots.volcano(self, self._chance, ax, top)
 
     def _top(self, count: int) -> Columns:
         """The strongest rows: by p-value, and then by the distance from chance."""
