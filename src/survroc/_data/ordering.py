@@ -1,6 +1,6 @@
 """Sorting and ranking. Each function works on the rows of a matrix.
 
-NumPy sorts integers much faster than it finds the order of floats. So each value becomes an integer
+NumPy sorts numbers much faster than it finds their order. So each value becomes an integer
 key, with the value's leading bits and then its position. Sorting the keys gives the order, but for
 values that differ only in the bits that were dropped, which an insertion sort then mends.
 """
@@ -13,6 +13,8 @@ from survroc._base.compiled import kernel
 from survroc._base.types import Array, Flags, Floats, Rows, read_only
 
 _MAGNITUDE = (1 << 63) - 1
+# Keys lie within 2⁶¹ of this, where their bits are those of positive, finite floats.
+_MIDDLE = 1 << 62
 _MOVES_PER_VALUE = 8
 _NO_TIEBREAK = np.empty(0, np.int8)
 
@@ -59,7 +61,7 @@ def sort_rows(values: Floats, tiebreak: Array = _NO_TIEBREAK) -> tuple[Rows, Flo
     index_bits, order = n.bit_length(), np.empty(values.shape, np.uint32)
     keys = np.empty(values.shape, np.int64)
     _pack_keys(values.view(np.int64), tiebreak, index_bits, keys)
-    keys.sort()
+    keys.view(np.float64).sort()  # The same order, which the CPU finds faster for floats.
     # Each key is read before its place is written, so the sorted values can reuse the memory.
     if _unpack_keys(keys, values, index_bits, order, ranked := keys.view(np.float64)):
         return order, ranked
@@ -77,7 +79,7 @@ def _pack_keys(bits: Array, tiebreak: Array, index_bits: int, keys: Array) -> No
             value = bits[k, i]
             signed = -(value & _MAGNITUDE) if value < 0 else value
             place = np.int64(tiebreak[i]) << index_bits if len(tiebreak) else 0
-            keys[k, i] = (signed & leading) | place | i
+            keys[k, i] = ((_MIDDLE + (signed >> 2)) & leading) | place | i
 
 
 @kernel

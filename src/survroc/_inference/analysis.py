@@ -133,26 +133,28 @@ class Analysis:
         threads = self.threads if work >= THREADS_FROM_WORK else 1
         # A progress bar needs a thread of its own, which is dear beside a job that must be short.
         short = len(self.cells) == 1 and work * len(self.names) < _SHORT_WORK
-        if short and self.spec.censoring._traits.method == "product limit":
-            return thread_map(quietly, range(count), threads)
-        return thread_map(quietly, range(count), threads, "Estimating")
+        short = short and self.spec.censoring._traits.method == "product limit"
+        return thread_map(quietly, range(count), threads, None if short else "Estimating")
 
     def holds_g_fixed(self, fit: Fitted | KindOfFit) -> bool:
         if isinstance(self.spec.inference, Bootstrap):
             return not fit.refitted
         return self.spec.inference is not None and fit.fixed
 
-    def warm_up(self, study: Study, ranks: bool) -> None:
-        """Fit the weights and rank the scores side by side, before horizons race to do so."""
+    def warm_up(self, study: Study, sort: bool, rank: bool) -> None:
+        """Fit the weights, before the horizons' threads race to do so.
+
+        In a large cohort, another thread can meanwhile `sort` the scores, and perhaps `rank` them.
+        """
         if not study.one_censoring_fit:
             return
-        if study.cohort.size >= THREADS_FROM_WORK and len(study.scores.layers) == 1:
+        if sort and study.size >= THREADS_FROM_WORK and len(study.scores.layers) == 1:
             scores = study.scores.at(0)
             if study.censoring._traits.uses_scores:
                 _ = scores.ordering
             steps = (
                 lambda: study.fit(0).events,
-                lambda: scores.ranks(study.cohort.parts) if ranks else scores.ordering,
+                lambda: scores.ranks(study.cohort.parts) if rank else scores.ordering,
             )
             self.each(lambda step: steps[step](), len(steps))
         study.fit(0)

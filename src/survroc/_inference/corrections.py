@@ -80,10 +80,10 @@ def uses_student(study: Study, compares_scores: bool) -> bool:
 class Design(NamedTuple):
     """What the rules ask of a cell. For several cells at once, each field is an array."""
 
-    student: Any
-    incident: Any
-    folds: Any  # 1 without folds.
-    most_freedom: Any
+    student: Any = False
+    incident: Any = False
+    folds: Any = 1
+    most_freedom: Any = np.inf
 
     @classmethod
     def of(cls, study: Study, compares_scores: bool) -> "Design":

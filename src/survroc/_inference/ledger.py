@@ -86,7 +86,8 @@ class Ledger:
 
     def __post_init__(self) -> None:
         for name, kind in (("denominator", float), ("freedom", float), ("applied", int)):
-            object.__setattr__(self, name, np.full(self.se.shape, getattr(self, name), kind))
+            if getattr(value := getattr(self, name), "shape", ()) != self.se.shape:
+                object.__setattr__(self, name, np.full(self.se.shape, value, kind))
         # A ratio can be tiny, and its error with it.
         self.se[self.se < ROUNDING * np.where(self.scale[:, None] == "log", self.estimate, 1)] = 0
         self.se[~np.isfinite(self.estimate + self.se)] = np.nan
@@ -141,27 +142,28 @@ class Ledger:
         return Factor(first.argsort().argsort()[codes], np.sort(first).tolist())
 
     @np.errstate(all="ignore")
-    def widened(self, sides: Floats, correction: Any) -> "Ledger":
-        """With these errors below and above each estimate. Their mean becomes `se`."""
-        se = (sides[..., 0] + sides[..., 1]) / 2
+    def stretched(self, sides: Floats, correction: Any = 0, *, draws: bool = True) -> "Ledger":
+        """With these errors below and above each estimate. Their mean becomes `se`.
+
+        The `draws` are scaled to match, so that what is derived from this ledger follows.
+        """
+        se, sampling = (sides[..., 0] + sides[..., 1]) / 2, self.sampling
         lean = sides / se[..., None]
         lean[np.isnan(lean)] = 1
         changed = np.abs(sides - self.se[..., None]) > _NEGLIGIBLE * se[..., None]
         applied = self.applied | (changed[..., 0] | changed[..., 1]) * correction
-        return replace(self, se=se, lean=None if (lean == 1).all() else lean, applied=applied)
-
-    @np.errstate(all="ignore")
-    def stretched(self, sides: Floats, correction: Any) -> "Ledger":
-        """`widened`, with the draws scaled to match, so that what is derived from it follows."""
-        wider = self.widened(sides, correction)
-        factor = wider.se / self.se
-        factor[~np.isfinite(factor)] = 1
-        return replace(wider, sampling=self.sampling and self.sampling.scaled(factor))
+        if sampling and draws:
+            factor = se / self.se
+            factor[~np.isfinite(factor)] = 1
+            sampling = sampling.scaled(factor)
+        uneven = None if (lean == 1).all() else lean
+        return replace(self, se=se, lean=uneven, applied=applied, sampling=sampling)
 
     def allowing_for(self, unseen: Floats) -> "Ledger":
         """With room for unseen subjects. Draws stay, as a difference has unseen ones of its own."""
         sides = corrections.sides_with_unseen(self.se, unseen, self.quantile)
-        return replace(self.widened(sides, Correction.UNSEEN_SUBJECTS), unseen=unseen)
+        wider = self.stretched(sides, Correction.UNSEEN_SUBJECTS, draws=False)
+        return replace(wider, unseen=unseen)
 
     @np.errstate(all="ignore")
     def sides(self) -> Floats:

@@ -56,18 +56,21 @@ class Influences:
             if len(own):
                 span = value.influence(slice(int(own[0]), int(own[-1]) + 1))
                 influence = span if len(own) == len(span) else span[own - own[0]]
-                yield by_unit(study.cohort, influence) * correction(study.cohort)
+                yield deviations(study.cohort, influence)
 
     def deviations(self, draws: Floats) -> Floats:
         """Rows whose inner products are the covariances of the estimates."""
         return draws
 
 
+def deviations(cohort: Cohort, influence: Floats) -> Floats:
+    return by_unit(cohort, influence) * correction(cohort)
+
+
 def by_unit(cohort: Cohort, influence: Floats) -> Floats:
-    cluster = cohort.cluster
-    return (
-        np.array([np.bincount(cluster.codes, row) for row in influence]) if cluster else influence
-    )
+    if cohort.cluster:
+        return np.array([np.bincount(cohort.cluster.codes, row) for row in influence])
+    return influence
 
 
 def correction(cohort: Cohort) -> float:

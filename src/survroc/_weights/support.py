@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from survroc._base.compiled import kernel, summing_kernel
+from survroc._base.compiled import kernel
 from survroc._base.messages import Message, joined
 from survroc._base.types import Array, Flags, Floats, Rows, boxed, lazy
 from survroc._hazards.censoring import NEAR_ZERO, Fitted
@@ -109,11 +109,16 @@ class Counted(NamedTuple):
     ended: list[str]
 
     @classmethod
+    def of_nobody(cls, horizons: int) -> "Counted":
+        return cls(np.zeros((2, 4, 1, horizons)), np.zeros((6, 1, horizons)), [""] * horizons)
+
+    @classmethod
     def at(cls, weights: Weights, of_fit: Floats | None = None) -> "Counted":
         """At one horizon. `of_fit` is its part of `of_shared_fit`, if there is one."""
         tallies, spans = np.empty((2, 4, len(weights.early_case), 1)), weights.spans
-        _tally(weights.early_case, spans.first_case, spans.stop, tallies[0])
-        _tally(weights.control, spans.start, weights.cohort.size, tallies[1])
+        _tally(
+            weights.early_case, weights.control, spans.first_case, spans.stop, spans.start, tallies
+        )
         if of_fit is None:
             of_fit = _of_fit(weights.fit, weights.cases, np.array([weights.horizon]))
         ended = _note("past_follow_up") if weights.past_follow_up else ""
@@ -177,6 +182,10 @@ class Support:
     @classmethod
     def at(cls, weights: Weights) -> "Support":
         return cls([Counted.at(weights)])
+
+    def rows_of(self, scores: Array) -> Array:
+        """The row that holds each of these scores' weights, in each cell."""
+        return np.asarray(self.first_row[:, None] + scores * (self.row_count[:, None] > 1))
 
     @lazy
     def reasons(self) -> Array:
@@ -272,22 +281,33 @@ def _of_fit(fit: Fitted, cases: Cases, times: Floats) -> Floats:
     return table
 
 
-@summing_kernel
-def _tally(weights: Floats, start: int, stop: int, out: Floats) -> None:
-    """The fields of a `Tally`, for each row's weights from `start` up to `stop`."""
-    for k in range(len(weights)):
-        row = weights[k, start:stop]
-        # Positive floats order as their bits do, and the CPU takes integers' maxima side by side.
-        bits = row.view(np.int64)
-        count = total = squares = 0.0
-        largest = 0
-        for i in range(len(row)):
-            count += row[i] > 0
-            total += row[i]
-            squares += row[i] * row[i]
-            largest = max(largest, bits[i])
-        out[0, k, 0], out[1, k, 0], out[2, k, 0] = count, total, squares
-        out[3, k].view(np.int64)[0] = largest
+@kernel
+def _tally(case: Floats, control: Floats, first: int, stop: int, start: int, out: Floats) -> None:
+    """For each row, the cases from `first` up to `stop`, and the controls from `start` on."""
+    for k in range(len(case)):
+        _tally_row(case[k, first:stop], out[0, :, k, 0])
+        _tally_row(control[k, start:], out[1, :, k, 0])
+
+
+@kernel
+def _tally_row(weights: Floats, out: Floats) -> None:
+    """The fields of a `Tally`."""
+    # Positive floats order as their bits do, and the CPU takes integers side by side.
+    bits, count, largest = weights.view(np.int64), 0, 0
+    for i in range(len(bits)):
+        count += bits[i] > 0
+        largest = max(largest, bits[i])
+    # Each addition to a sum must wait for the last, so four are made at once.
+    total = squares = 0.0
+    for i in range(len(weights) // 4):
+        a, b, c, d = weights[4 * i], weights[4 * i + 1], weights[4 * i + 2], weights[4 * i + 3]
+        total += (a + b) + (c + d)
+        squares += (a * a + b * b) + (c * c + d * d)
+    for a in weights[len(weights) // 4 * 4 :]:
+        total += a
+        squares += a * a
+    out[0], out[1], out[2] = count, total, squares
+    out[3] = np.int64(largest).view(np.float64)
 
 
 @kernel

@@ -54,22 +54,20 @@ def tail_sizes(scores: Scores, cohort: Cohort, times: Floats) -> Array:
     return sizes
 
 
-def tail_notes(study: Study) -> dict[tuple[int, int], str]:
-    """The note for each (score, horizon) that has one."""
+def note_tails(study: Study, notes: Array) -> None:
+    """Fill in `notes`, which are shaped (scores, horizons), wherever there is a tail."""
     layers, times, last = study.scores.layers, study.times, study.cohort.time[-1]
-    notes: dict[tuple[int, int], str] = {}
     # A concordance over all follow-up needs nobody to outlast tau. Those censored at the last time
     # do so by an instant.
     if isinstance(study.cases, UpToTau) and np.nextafter(times.min(), np.inf) >= last:
-        return notes
+        return
     if len(layers) == 1:
         sizes = tail_sizes(layers[0], study.cohort, times)
     else:
         sizes = np.hstack([tail_sizes(x, study.cohort, times[[h]]) for h, x in enumerate(layers)])
     for k, h, end in zip(*sizes.nonzero(), strict=True):
         fields = {"end": ("lowest", "highest")[end], "share": sizes[k, h, end] / study.size}
-        notes[k, h] = joined([notes.get((k, h), ""), Message("unfollowed_tail", _NOTE, **fields)])
-    return notes
+        notes[k, h] = joined([notes[k, h], Message("unfollowed_tail", _NOTE, **fields)])
 
 
 def inside_tails(score: Scores, cohort: Cohort, horizon: float, thresholds: Floats) -> Flags:
