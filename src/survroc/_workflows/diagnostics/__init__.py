@@ -1,5 +1,6 @@
 """Whether an AUC can be trusted.
 
-Each check has one file, with its table, its thresholds and its wording. A check gives each row a
-verdict, and its findings are gathered from those rows, so the two cannot disagree.
+A check keeps its table, its thresholds and its wording in one file. It yields the table's rows,
+each with a verdict, and a `Sign` for each row that shows a fault. Findings are gathered from those
+signs, so they cannot disagree with the tables.
 """

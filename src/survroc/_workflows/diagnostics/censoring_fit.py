@@ -10,13 +10,13 @@ predicted = 1 − Σ w known / Σ w W
 Late entrants are not there at baseline. With them, the prediction is the log-rank test's instead.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from survroc._base.limits import Limit
-from survroc._base.messages import Argument, Message, by_code
+from survroc._base.messages import Argument, by_code
 from survroc._base.types import Array, Floats
 from survroc._data import columns
 from survroc._data.cohort import Cohort
@@ -26,9 +26,7 @@ from survroc._inference.distributions import two_sided
 from survroc._weights.weights import Weights
 from survroc._workflows.diagnostics.counts import CROSSING
 from survroc._workflows.diagnostics.findings import NEGLIGIBLE, PASSED, Fault, Sign
-from survroc._workflows.diagnostics.follow_up import censored_by
-from survroc._workflows.diagnostics.inquiry import FIFTHS, Inquiry, restoring_weights
-from survroc._workflows.diagnostics.weighting import to_follow_score
+from survroc._workflows.diagnostics.inquiry import FIFTHS, Inquiry, censored_by, restoring_weights
 
 # With such a gap, the weights count a group at least that much too heavily or too lightly.
 _GAP, _SERIOUS_GAP = 0.05, 0.15
@@ -36,9 +34,8 @@ _GROUPS = Limit(1_000, "distinct values in {@groups}", "Cut numbers into a few r
 
 _MISSES_GROUPS = Fault(
     "censoring_misfit",
-    "misses_groups",
     "The censoring model misses how censoring varies with {variable!r}",
-    Message("add_strata", "Add it to the censoring model, as {@strata} or a covariate."),
+    "Add it to the censoring model, as {@strata} or a covariate.",
 )
 
 
@@ -75,64 +72,54 @@ def read_groups(groups: Any, subjects: Subjects) -> dict[str, Factor]:
 
 class FitCheck:
     def __init__(self, inquiry: Inquiry, named: dict[str, Factor]) -> None:
-        study = inquiry.study
-        self._inquiry = inquiry
+        self._inquiry, study = inquiry, inquiry.study
         self._named = {name: factor.take(study.cohort.order) for name, factor in named.items()}
         self._own_weights = inquiry.follows_scores and study.censoring._traits.scores == "each"
         scores, horizons = inquiry.estimate.shape
         levels = sum(factor.count for factor in self._named.values())
         tests = FIFTHS * scores + levels * (scores if self._own_weights else 1)
         self._significance = inquiry.significance / (tests * horizons)
-        advice = to_follow_score(study.cohort)
+        self._misses_score = _MISSES_GROUPS._replace(advice=inquiry.how_to_follow_scores)
         # Weights from the score's own groups can miss it only where weight has left those groups.
-        self._misses_score = (
-            CROSSING if self._own_weights else _MISSES_GROUPS._replace(advice=advice)
-        )
+        if self._own_weights:
+            self._misses_score = CROSSING
 
-    def at(self, h: int, weights: Weights) -> Iterator[GroupFit]:
-        """Where each score has its own weights, a named group shows those that fit it worst."""
-        names, shares = self._inquiry.study.scores.names, None
-        named: dict[tuple[str, str], GroupFit] = {}
-        for k in np.flatnonzero(self._inquiry.defined[:, h]).tolist():
-            if shares is None or self._own_weights:
-                shares = (
-                    _LogRank(weights.cohort, *self._inquiry.censoring_with_entry(k, h))
-                    if self._inquiry.late_entry
-                    else _Restored(weights.of(k))
-                )
-                whose = names[k] if self._own_weights else ""
-                for by, factor in self._named.items():
-                    for row in self._rows(shares, factor, (weights.horizon, "groups", by), whose):
-                        worst = named.setdefault((by, row.group), row)
-                        named[by, row.group] = max(worst, row, key=_misfit)
-            fifths = self._inquiry.ranges(k, h, FIFTHS)
-            crosses = "crossing" in by_code(self._inquiry.note[k, h])
-            for row in self._rows(shares, fifths, (weights.horizon, "score", names[k]), names[k]):
-                # Where G is near 0 the test has no power, but the weights show what happened.
-                lost = crosses and row.gap > _GAP
-                yield row._replace(verdict=CROSSING.code) if lost else row
-        yield from named.values()
-
-    def signs(self, rows: Iterable[GroupFit]) -> Iterator[Sign]:
-        for row in rows:
+    def at(self, h: int, weights: Weights) -> Iterator[GroupFit | Sign]:
+        for row in self._rows(h, weights):
+            yield row
             if row.verdict in (PASSED, NEGLIGIBLE):
                 continue
-            of_score, gap = row.kind == "score", row.gap
-            fault = self._misses_score if of_score else _MISSES_GROUPS
-            figures = Message(
-                f"censored_in_{'fifth' if of_score else 'group'}",
-                "{observed:.0%} of "
-                + ("quantile group {group}" if of_score else "{group!r}")
-                + " are censored, and the model predicts {predicted:.0%}",
-                observed=row.observed,
-                predicted=row.predicted,
-                group=row.group,
-            )
-            serious = gap > _SERIOUS_GAP or fault is CROSSING
-            score, variable = row.by if of_score else None, None if fault is CROSSING else row.by
-            yield Sign(fault, row.time, gap, serious, figures, score, variable)
+            fault, score, group = _MISSES_GROUPS, None, repr(row.group)
+            if row.kind == "score":
+                fault, score, group = self._misses_score, row.by, f"quantile group {row.group}"
+            figures = f"{row.observed:.0%} of {group} are censored, "
+            figures += f"and the model predicts {row.predicted:.0%}"
+            serious = row.gap > _SERIOUS_GAP or fault is CROSSING
+            variable = None if fault is CROSSING else row.by
+            yield Sign(fault, row.time, row.gap, serious, figures, score, variable)
 
-    def _rows(
+    def _rows(self, h: int, weights: Weights) -> Iterator[GroupFit]:
+        """Where each score has its own weights, a named group shows those that fit it worst."""
+        inquiry, time, shares = self._inquiry, weights.horizon, None
+        named: dict[tuple[str, str], GroupFit] = {}
+        for k in np.flatnonzero(inquiry.defined[:, h]).tolist():
+            name = inquiry.study.scores.names[k]
+            if shares is None or self._own_weights:
+                shares = _LogRank(inquiry, k, h) if inquiry.late_entry else _Restored(weights.of(k))
+                whose = name if self._own_weights else ""
+                for by, factor in self._named.items():
+                    for row in self._compared(shares, factor, (time, "groups", by), whose):
+                        named[by, row.group] = max(
+                            named.get((by, row.group), row), row, key=_misfit
+                        )
+            fifths = inquiry.ranges(k, h, FIFTHS)
+            crosses = "crossing" in by_code(inquiry.note[k, h])
+            for row in self._compared(shares, fifths, (time, "score", name), name):
+                # Where G is near 0 the test has no power, but the weights show what happened.
+                yield row._replace(verdict=CROSSING.code) if crosses and row.gap > _GAP else row
+        yield from named.values()
+
+    def _compared(
         self, shares: "_Restored | _LogRank", of: Factor, where: tuple[float, str, str], score: str
     ) -> Iterator[GroupFit]:
         cohort = self._inquiry.study.cohort
@@ -148,8 +135,7 @@ class FitCheck:
 
 
 def _misfit(row: GroupFit) -> tuple[bool, bool, float]:
-    raised = row.verdict not in (PASSED, NEGLIGIBLE)
-    return raised, row.verdict == NEGLIGIBLE, row.gap
+    return row.verdict == _MISSES_GROUPS.code, row.verdict == NEGLIGIBLE, row.gap
 
 
 class _Restored:
@@ -193,15 +179,15 @@ class _Restored:
 class _LogRank:
     """Censorings, against those that the cumulative hazard among similar subjects implies."""
 
-    def __init__(self, cohort: Cohort, censored: Floats, expected: Floats) -> None:
-        self._cohort, self._censored, self._expected = cohort, censored, expected
+    def __init__(self, inquiry: Inquiry, k: int, h: int) -> None:
+        self._cohort = inquiry.study.cohort
+        self._censored, self._expected = inquiry.censoring_with_entry(k, h)
 
     def compare(self, of: Factor) -> tuple[Floats, Floats, Floats]:
         cohort, everyone = self._cohort, _totals(of, self._cohort.weight)
         observed, expected = _totals(of, self._censored), _totals(of, self._expected)
-        variance = np.fmax(
-            *(_totals(of, cohort.weight * v) for v in (self._censored, self._expected))
-        )
+        variance = _totals(of, cohort.weight * self._censored)
+        variance = np.fmax(variance, _totals(of, cohort.weight * self._expected))
         if cohort.cluster:
             residual = self._censored - self._expected
             variance = np.fmax(variance, _between_clusters(cohort, residual, of))

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from survroc._base.messages import Message, by_code, joined, parts
+from survroc._base.messages import Message, by_code, joined
 from survroc._base.types import Array, Floats
+from survroc._data.factor import Strata
 from survroc._weights.cases import Windows
 from survroc._weights.support import Support
 from survroc._weights.weights import Weights
 from survroc._workflows.diagnostics.findings import PASSED, Fault, Sign
-from survroc._workflows.diagnostics.follow_up import censored_by, last_time_used
-from survroc._workflows.diagnostics.inquiry import Inquiry, restoring_weights
+from survroc._workflows.diagnostics.inquiry import Inquiry, censored_by, restoring_weights
 
 _VERY_FEW = 5
 _VERY_LARGE_SHARE = 0.25
@@ -24,36 +24,23 @@ _THIN_RISK_SET = 10
 
 _FEW_CASES = Fault(
     "few_cases",
-    "too_few_cases",
     "There are too few cases for a reliable AUC",
-    Message("use_later_horizon", "Use a later horizon, by which more events have happened."),
+    "Use a later horizon, by which more events have happened.",
 )
-_EMPTY_WINDOW = _FEW_CASES._replace(
-    advice=Message("widen_window", "Use a wider {@bandwidth} or a horizon with more events nearby.")
-)
+_WIDEN_WINDOW = "Use a wider {@bandwidth} or a horizon with more events nearby."
 _FEW_CONTROLS = Fault(
     "few_controls",
-    "too_few_controls",
     "There are too few controls for a reliable AUC",
-    Message(
-        "use_earlier_horizon", "Use an earlier horizon, at which more subjects are still followed."
-    ),
+    "Use an earlier horizon, at which more subjects are still followed.",
 )
 _SMALL_PARTS = Fault(
-    "few_cases",
-    "small_parts",
-    "The folds or strata hold too few cases or controls",
-    Message("merge_parts", "Use fewer, larger ones."),
+    "few_cases", "The folds or strata hold too few cases or controls", "Use fewer, larger ones."
 )
 _NOBODY = Fault(
-    "few_cases",
-    "nobody_at_risk",
-    "There are no subjects",
-    Message("drop_cell", "Use an earlier landmark, or leave this group out."),
+    "few_cases", "There are no subjects", "Use an earlier landmark, or leave this group out."
 )
 _LARGE_WEIGHTS = Fault(
     "large_weights",
-    "uneven_weights",
     "A few subjects carry much of the weight",
     Message(
         "ease_weights",
@@ -62,51 +49,40 @@ _LARGE_WEIGHTS = Fault(
 )
 _NEVER_OBSERVED = Fault(
     "positivity",
-    "short_follow_up",
     "Follow-up is almost never long enough",
-    Message(
-        "restrict_follow_up",
-        "No weight can stand in for subjects who are never observed, so use an earlier horizon, "
-        "or restrict the cohort to those who can be followed that long.",
-    ),
+    "No weight can stand in for subjects who are never observed, so use an earlier horizon, "
+    "or restrict the cohort to those who can be followed that long.",
 )
 CROSSING = _NEVER_OBSERVED._replace(
-    name="short_follow_up_of_scores",
-    problem="Subjects with some values of {score!r} are hardly ever still followed",
+    problem="Subjects with some values of {score!r} are hardly ever still followed"
 )
 _THIN_RISK_SETS = Fault(
     "thin_risk_sets",
-    "few_at_risk",
     "Some events happen while few subjects have entered, so each takes much of the weight",
-    Message("start_later", "Start from a later time, with {@landmarks}."),
+    "Start from a later time, with {@landmarks}.",
 )
 _GAP = Fault(
     "gap",
-    "nobody_entered",
     "The AUC is undefined",
-    Message("avoid_gap", "Use an earlier horizon, or start after the gap with {@landmarks}."),
+    "Use an earlier horizon, or start after the gap with {@landmarks}.",
 )
 _UNDEFINED = Fault(
-    "undefined",
-    "no_auc",
-    "There is no AUC",
-    Message("settle_cause", "Settle that cause, or leave this part of the analysis out."),
+    "undefined", "There is no AUC", "Settle that cause, or leave this part of the analysis out."
 )
 
-_NONE = Message("none_there", "none, so the AUC is undefined")
-_ZERO = Message("zero_chance", "G is 0 for a subject who is needed, so the AUC is undefined")
-_NO_PAIR = Message("no_pair", "no fold or stratum has both, so the AUC is undefined")
-# By the code of the reason that `auc` gives for a NaN.
-_REASONS = {
+_NONE = "none, so the AUC is undefined"
+_ZERO = "G is 0 for a subject who is needed, so the AUC is undefined"
+# By the code of a note of `auc`: its fault, and the figures to quote from its fields.
+_REASONS_FOR_NAN = {
     "no_cases": (_FEW_CASES, _NONE),
     "no_controls": (_FEW_CONTROLS, _NONE),
     "past_follow_up": (_FEW_CONTROLS, _NONE),
     "never_observed": (_NEVER_OBSERVED, _ZERO),
     "extreme_weights": (_NEVER_OBSERVED, _ZERO),
-    "no_part": (_SMALL_PARTS, _NO_PAIR),
-    "empty_cell": (_NOBODY, Message("none_at_risk", "nobody is at risk")),
+    "no_part": (_SMALL_PARTS, "no fold or stratum has both, so the AUC is undefined"),
+    "empty_cell": (_NOBODY, "nobody is at risk"),
+    "gap": (_GAP, "nobody is at risk just after {time:g}, so survival past it is unknown"),
 }
-# By the code of a caution, whose fields the figures quote.
 _CAUTIONS = {
     "few_cases": (_FEW_CASES, "{size:,.0f}, effectively {effective:.1f}"),
     "few_controls": (_FEW_CONTROLS, "{size:,.0f}, effectively {effective:.1f}"),
@@ -143,89 +119,63 @@ class Counts(NamedTuple):
     note: str = ""
 
 
-class CountCheck:
-    def __init__(self, inquiry: Inquiry) -> None:
-        self._inquiry = inquiry
-
-    def at(self, h: int, weights: Weights) -> tuple[Counts, list[Sign]]:
-        study, support = self._inquiry.study, Support.at(weights)
-        cohort, cases, controls = study.cohort, support.cases, support.controls
-        smallest, thin = self._thin_risk_sets(weights.horizon)
-        row = Counts(
-            weights.horizon,
-            int(cases.size.min()),
-            int(controls.size.min()),
-            int(np.count_nonzero(censored_by(cohort, weights.horizon) & (cohort.weight > 0))),
-            cases.effective.min(),
-            controls.effective.min(),
-            *_extremes(weights),
-            cases.largest_share.max(),
-            controls.largest_share.max(),
-            support.near_zero.max(),
-            support.crossed.max(),
-            smallest,
-        )
-        signs = list(self._from_notes(h))
-        if self._inquiry.defined[:, h].any():
-            signs += [*thin, *self._small_folds(row)]
-        return _judged(row, self._inquiry.note[:, h], signs)
-
-    def _from_notes(self, h: int) -> Iterator[Sign]:
-        study, notes = self._inquiry.study, self._inquiry.note[:, h]
-        time, shared = float(study.times[h]), len(set(notes)) == 1
-        for name, note, defined in zip(
-            study.scores.names, notes, self._inquiry.defined[:, h], strict=True
-        ):
-            for sign in _cautions(time, note) if defined else [_undefined(time, note)]:
-                if sign.fault is _FEW_CASES and isinstance(study.cases, Windows):
-                    yield sign._replace(fault=_EMPTY_WINDOW)
-                elif sign.fault is CROSSING:
-                    yield sign._replace(score=name)
-                elif shared:
-                    yield sign
-                else:
-                    text = "for {score!r}: {figures}"
-                    own = Message("for_score", text, score=name, figures=sign.figures)
-                    yield sign._replace(figures=own)
-
-    def _small_folds(self, row: Counts) -> Iterator[Sign]:
-        """Pairs are compared within folds, which can be too small however large the cohort is."""
-        folds = self._inquiry.study.cohort.folds
-        if folds and (size := min(row.n_cases, row.n_controls) / folds.count) < _LEAST_PER_FOLD:
-            text = "the smaller group has {size:.1f} subjects to a fold"
-            yield Sign(_SMALL_PARTS, row.time, -size, True, Message("per_fold", text, size=size))
-
-    def _thin_risk_sets(self, horizon: float) -> tuple[float, list[Sign]]:
-        """The fewest at risk for an event that comes before some late entrant."""
-        if self._inquiry.late_entry is None:
-            return np.nan, []
-        time, next_entry, at_risk = self._inquiry.late_entry.events
-        early = next_entry <= last_time_used(self._inquiry.study, horizon)
-        if not early.any():
-            return np.nan, []
-        fewest = int(at_risk[early].min())
-        if fewest >= _THIN_RISK_SET:
-            return fewest, []
-        # Rounded up, so that it serves as a landmark and is not one subject's own time.
-        last = float(time[early & (at_risk < _THIN_RISK_SET)].max())
-        until = float(Context(2, ROUND_CEILING).create_decimal(repr(last)))
-        text = "as few as {fewest} at risk, and under {enough} until {until:g}"
-        figures = Message("at_risk", text, fewest=fewest, enough=_THIN_RISK_SET, until=until)
-        return fewest, [Sign(_THIN_RISK_SETS, horizon, until, fewest < _VERY_FEW, figures)]
+def count(inquiry: Inquiry, h: int, weights: Weights) -> tuple[Counts, list[Sign]]:
+    support, time = Support.at(weights), weights.horizon
+    cohort, cases, controls = weights.cohort, support.cases, support.controls
+    fewest_at_risk, thin = _thin_risk_sets(inquiry, h) if inquiry.late_entry else (np.nan, [])
+    row = Counts(
+        time,
+        int(cases.size.min()),
+        int(controls.size.min()),
+        int(np.count_nonzero(censored_by(cohort, time) & (cohort.weight > 0))),
+        cases.effective.min(),
+        controls.effective.min(),
+        *_extremes(weights),
+        cases.largest_share.max(),
+        controls.largest_share.max(),
+        support.near_zero.max(),
+        support.crossed.max(),
+        fewest_at_risk,
+    )
+    signs = list(_from_notes(inquiry, h))
+    if inquiry.defined[:, h].any():
+        signs += thin
+        # Pairs are compared within folds, which can be too small however large the cohort is.
+        size = min(row.n_cases, row.n_controls) / cohort.folds.count if cohort.folds else np.inf
+        if size < _LEAST_PER_FOLD:
+            figures = f"the smaller group has {size:.1f} subjects to a fold"
+            signs.append(Sign(_SMALL_PARTS, time, -size, True, figures))
+    return _judged(row, inquiry.note[:, h], signs), signs
 
 
-def without_weights(time: float, notes: Array) -> tuple[Counts, list[Sign]]:
+def without_weights(times: Floats, notes: Array) -> Iterator[Counts | Sign]:
     """For a cell that has no subjects, or whose censoring model could not be fitted."""
-    return _judged(Counts(time), notes, [_undefined(time, notes[0])])
+    for h, time in enumerate(times.tolist()):
+        yield (sign := _undefined(time, notes[0, h]))
+        yield _judged(Counts(time), notes[:, h], [sign])
 
 
-def _judged(row: Counts, notes: Array, signs: list[Sign]) -> tuple[Counts, list[Sign]]:
+def _judged(row: Counts, notes: Array, signs: list[Sign]) -> Counts:
     verdict = ", ".join(dict.fromkeys(sign.fault.code for sign in signs)) or PASSED
     # Scores with weights of their own have the same cautions with other figures, so one is enough.
     first: dict[str, str] = {}
     for note in notes:
         first = by_code(note) | first
-    return row._replace(verdict=verdict, note=joined(first.values())), signs
+    return row._replace(verdict=verdict, note=joined(first.values()))
+
+
+def _from_notes(inquiry: Inquiry, h: int) -> Iterator[Sign]:
+    study, notes = inquiry.study, inquiry.note[:, h]
+    time, shared = float(study.times[h]), len(set(notes)) == 1
+    for name, note, defined in zip(study.scores.names, notes, inquiry.defined[:, h], strict=True):
+        for sign in _cautions(time, note) if defined else [_undefined(time, note)]:
+            if sign.fault is _FEW_CASES and isinstance(study.cases, Windows):
+                yield sign._replace(fault=_FEW_CASES._replace(advice=_WIDEN_WINDOW))
+            elif sign.fault is CROSSING:
+                yield sign._replace(score=name)
+            else:
+                own = Message("for_score", "for {score!r}: {what}", score=name, what=sign.figures)
+                yield sign if shared else sign._replace(figures=own)
 
 
 def _cautions(time: float, note: str) -> Iterator[Sign]:
@@ -240,17 +190,31 @@ def _cautions(time: float, note: str) -> Iterator[Sign]:
         else:
             severity = fields["share"]
             serious = fault.code == "positivity" or severity > _VERY_LARGE_SHARE
-        yield Sign(fault, time, severity, serious, Message(f"{code}_figures", text, **fields))
+        yield Sign(fault, time, severity, serious, text.format(**fields))
 
 
 def _undefined(time: float, note: str) -> Sign:
-    reason = parts(note)[0]
-    assert isinstance(reason, Message)
-    if reason.code == "gap":
-        text = "nobody is at risk just after {time:g}, so survival past it is unknown"
-        return Sign(_GAP, time, np.inf, True, Message("gap_figures", text, **reason.fields))
-    fault, figures = _REASONS.get(reason.code, (_UNDEFINED, reason))
-    return Sign(fault, time, np.inf, True, figures)
+    reason = next(iter(by_code(note).values()))
+    fault, text = _REASONS_FOR_NAN.get(reason.code, (_UNDEFINED, ""))
+    return Sign(fault, time, np.inf, True, text.format(**reason.fields) or reason)
+
+
+def _thin_risk_sets(inquiry: Inquiry, h: int) -> tuple[float, list[Sign]]:
+    """The fewest at risk for an event that comes before some late entrant to its stratum."""
+    cohort, (events, at_risk) = inquiry.study.cohort, inquiry.at_risk_of_events
+    entry, strata = np.asarray(cohort.entry), Strata(cohort.size, cohort.strata)
+    late = (entry > 0) & (entry <= inquiry.last_time_used(h)) & (cohort.weight > 0)
+    last_entry = np.maximum.reduceat(np.where(late, entry, -1)[strata.rows], strata.starts[:-1])
+    early = (cohort.time <= last_entry[strata.codes])[events]
+    fewest = at_risk[early].min() if early.any() else np.nan
+    if not fewest < _THIN_RISK_SET:
+        return fewest, []
+    # Rounded up, so that it serves as a landmark and is not one subject's own time.
+    last = float(cohort.time[events[early & (at_risk < _THIN_RISK_SET)]].max())
+    until = float(Context(2, ROUND_CEILING).create_decimal(repr(last)))
+    figures = f"as few as {fewest:.0f} at risk, and under {_THIN_RISK_SET} until {until:g}"
+    sign = Sign(_THIN_RISK_SETS, inquiry.study.times[h], until, fewest < _VERY_FEW, figures)
+    return fewest, [sign]
 
 
 def _extremes(weights: Weights) -> tuple[float, float]:

@@ -1,215 +1,299 @@
-"""Whether censoring or late entry depends on a score: a test, and a hazard ratio.
+"""Whether censoring or entry depends on a score in a way that the weights leave out.
 
-Both use the score's ranks. Like the AUC, those ignore the score's scale, and they give no
-outlier leverage.
+Three tables bear on that: the `trends` on each score, the AUC under marginal and score-conditional
+weights, and the *imbalance* that one score's weights leave in another score x. That is
+Σ w (W − 1) x / Σ w, with W as in `censoring_fit`: how far the weighted subjects' mean is from the
+whole cohort's. It is 0 on average if censoring does not depend on x, given what the model allows
+for. With delayed entry, where no whole cohort is seen, the expected censorings less the observed
+ones stand in for w (W − 1).
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from survroc._base.messages import Message
-from survroc._base.types import Floats
+from survroc._base.types import Floats, shallow_copy
 from survroc._data.cohort import Cohort
-from survroc._hazards.cox_fit import ConvergenceError, CoxFit, Likelihood
-from survroc._inference.distributions import normal_quantile
+from survroc._data.factor import Factor, crossed
+from survroc._data.scores import Scores, ScoreSet
+from survroc._hazards.by_score import ByScore
+from survroc._hazards.censoring import Censoring
+from survroc._hazards.cox_censoring import CoxCensoring
+from survroc._hazards.cox_fit import ConvergenceError
+from survroc._hazards.kaplan_meier import KaplanMeier
+from survroc._inference.distributions import normal_quantile, two_sided
+from survroc._weights.study import Study
+from survroc._weights.weights import Weights
 from survroc._workflows.diagnostics.findings import (
     ALLOWED_FOR,
+    DEPENDS,
     NEGLIGIBLE,
     NOT_TESTED,
     PASSED,
     Fault,
     Sign,
 )
-from survroc._workflows.diagnostics.follow_up import Process, last_time_used
-from survroc._workflows.diagnostics.inquiry import SIGNIFICANCE, Inquiry, standard_error
-from survroc._workflows.diagnostics.weighting import (
-    DEPENDS,
-    NOTABLE_BIAS,
-    Reweighted,
-    effect_on_auc,
-    largest_moves,
-    to_follow_score,
-    within_ranges,
+from survroc._workflows.diagnostics.inquiry import (
+    SIGNIFICANCE,
+    Inquiry,
+    WeightedAuc,
+    restoring_weights,
+    standard_error,
 )
+from survroc._workflows.diagnostics.trends import Trend, trends
 
-_NO_VARIATION = 1e-12
-_CLOSE_ENOUGH = 0.01
+# A large cohort detects dependence that moves the AUC, or a mean rank, by too little to matter.
+_NOTABLE_BIAS, _NOTABLE_IMBALANCE = 0.01, 0.005
+_ROUNDING = 1e-9
 _MOST_SUSPECTS = 5
+_FEWEST_RANGES = 3
 
+_ON_OWN = "Censoring depends on {score!r}, which the censoring model leaves out"
+_ON_ANOTHER = "Censoring depends on {variable!r}, which the weights for {score!r} leave out"
+_USE_COX = Message("use_cox", "Use a model of all the scores, such as `CoxCensoring()`.")
+_USE_STRATA = "Give the censoring model {@strata} cut from the score that censoring depends on."
 _ON_ENTRY = Fault(
     "entry_depends_on_score",
-    "entry_on_score",
     "The time of entry depends on {score!r}, which the weights leave out",
-    Message(
-        "cut_strata",
-        "Use the default censoring model. If that is in use, start later with {@landmarks}.",
-    ),
+    "Use the default censoring model. If that is in use, start later with {@landmarks}.",
 )
-_NOBODY = Message("nobody_counts", "not tested: nobody is censored, or enters late, by this time")
-_DIVERGES = Message("ratio_diverges", "no hazard ratio: the Cox model does not converge")
-_CONSTANT = Message("ratio_aliased", "no hazard ratio: the score does not vary among those at risk")
-_SEPARATES = Message("ratio_infinite", "no hazard ratio: the score separates them from the rest")
+_NO_GROUPS = "no conditional weights: start–stop rows change groups"
 
 
-class Dependence(NamedTuple):
+class Reweighted(NamedTuple):
     score: str
     time: float
-    process: str
-    n_censored: int
-    log_hazard_ratio: float
-    se: float
-    lower: float
-    upper: float
+    auc: float = np.nan
+    marginal: float = np.nan
+    conditional: float = np.nan
+    difference: float = np.nan
+    se: float = np.nan
+    lower: float = np.nan
+    upper: float = np.nan
+    verdict: str = NOT_TESTED
+    note: str = ""
+
+
+class OtherScore(NamedTuple):
+    score: str
+    other: str
+    time: float
+    imbalance: float
     p_value: float
-    p_after_weighting: float
+    auc: float
+    adjusted: float
     verdict: str
-    note: str
 
 
 class DependenceCheck:
-    """A test for each score up to the last defined horizon, or at each that has its own scores."""
+    """Its verdicts span horizons. So `add` takes each defined AUC, and `judged` comes last."""
 
-    def __init__(self, inquiry: Inquiry, each: Callable[[Callable[[int], Any], int], Any]) -> None:
+    def __init__(self, inquiry: Inquiry, each: Callable[..., Any]) -> None:
         self._inquiry, study = inquiry, inquiry.study
-        horizons = np.flatnonzero(inquiry.defined.any(axis=0))
-        self._once = len(study.scores.layers) == 1
-        if self._once and len(horizons):
-            horizons = horizons[[study.times[horizons].argmax()]]
-        self._processes, entry = ["censoring"], study.cohort.entry
-        if entry is not None and not study.cohort.is_start_stop:
-            # Who enters late and how late they enter can pull in opposite directions.
-            self._processes += ["entry"] if entry.all() else ["entry", "late_entry"]
-        tests = len(horizons) * len(study.scores.names) * len(self._processes)
-        self._significance = inquiry.significance / max(tests, 1)
-        self._rows = {h: list(self._tests(h, each)) for h in horizons.tolist()}
+        self._names, self._scores_vary = study.scores.names, len(study.scores.layers) > 1
+        self._trends = trends(inquiry, each)
+        self._reweighted = [[Reweighted(name, t) for name in self._names] for t in study.times]
+        # For each score, its rows by the places of the other score and the horizon.
+        self._others: list[dict[tuple[int, int], OtherScore]] = [{} for _ in self._names]
+        # How far conditional weights move each AUC, and the p-value of each score's own imbalance.
+        self._moves, self._unexplained = np.full((2, *inquiry.estimate.shape), np.nan)
 
-    def suspects(self, h: int) -> list[int]:
-        """The few scores on which censoring depends most clearly, if it depends on any."""
-        rows = next(iter(self._rows.values())) if self._once else self._rows[h]
-        p_values = np.array([row.p_value for row in rows if row.process == "censoring"])
-        clearest = p_values.argsort(kind="stable")[:_MOST_SUSPECTS].tolist()
-        return [k for k in clearest if p_values[k] < self._significance]
+        self._marginal = self._conditional = study
+        cohort, model = study.cohort, study.censoring
+        curves, by_score = model._traits.method == "product limit", model._traits.uses_scores
+        if not curves or by_score or model._strata:
+            whole = cohort.unstratified() if model._strata else cohort
+            self._marginal = _under(KaplanMeier(), study, whole, study.scores)
+        if not (curves and by_score):
+            self._conditional = _under(ByScore(), study, cohort, study.scores)
+        for other in self._marginal, self._conditional:
+            if other.one_censoring_fit:  # Fit once, before horizons race to do so.
+                other.fit(0)
 
-    def judged(
-        self, unexplained: Floats, reweighted: Sequence[Reweighted]
-    ) -> tuple[list[Dependence], list[Sign]]:
-        """`unexplained` holds p-values for what the weights leave, by score and horizon."""
-        inquiry, names = self._inquiry, self._inquiry.study.scores.names
-        if self._once:
-            least = np.fmin.reduce(unexplained, axis=1, keepdims=True)
-            tests = inquiry.defined.sum(axis=1, keepdims=True)
-            unexplained = np.broadcast_to(np.minimum(tests * least, 1), unexplained.shape)
-        on_censoring = Fault(
-            DEPENDS,
-            "depends_on_own_score",
-            "Censoring depends on {score!r}, which the censoring model leaves out",
-            to_follow_score(inquiry.study.cohort),
+    def add(self, k: int, h: int, auc: WeightedAuc) -> None:
+        inquiry, model = self._inquiry, self._inquiry.study.censoring._traits
+        row = self._reweighted[h][k] = self._under_both_weights(k, h, auc)
+        self._moves[k, h] = abs(row.conditional - row.auc)
+        # A model of other variables may explain a trend. With delayed entry, the trend is itself
+        # tested within the model's strata.
+        if not (model.uses_scores or auc.weights.fit.marginal or inquiry.late_entry):
+            self._unexplained[k, h] = _imbalance(auc.weights, inquiry.quantiles(k, h) - 0.5)[1]
+        suspects = [] if model.scores == "together" else self._suspects(h)
+        for j in set(suspects) - {k}:
+            significance = inquiry.significance / (inquiry.estimate.size * len(suspects))
+            self._others[k][j, h] = self._balance(k, j, h, auc, significance)
+
+    def judged(self) -> Iterator[Trend | Reweighted | OtherScore | Sign]:
+        yield from self._on_own_scores()
+        for k in range(len(self._names)):
+            yield from self._on_other_scores(k)
+
+    def _under_both_weights(self, k: int, h: int, auc: WeightedAuc) -> Reweighted:
+        inquiry, study = self._inquiry, self._inquiry.study
+        marginal, conditional = (
+            auc if other is study else WeightedAuc(auc.score, other.view([k], [h]).weights(0))
+            for other in (self._marginal, self._conditional)
         )
-        moves, rows = largest_moves(reweighted), []
-        signs: list[Sign] = []
-        moved_by_entry = cache(self._moved_by_entry)
-        follows_entry = cache(lambda k, h: inquiry.study.view([k], [h]).fit(0).follows_entry)
-        for h, own in self._rows.items():
-            for place, row in enumerate(own):
-                k, fault = place % len(names), None
-                if not row.p_value < self._significance:
-                    verdict = NOT_TESTED if np.isnan(row.p_value) else PASSED
-                elif row.process != "censoring" and follows_entry(k, h):
-                    verdict = ALLOWED_FOR
-                elif row.process != "censoring":
-                    # Censoring on the score alone leaves a slight trend here, which is harmless.
-                    move = moved_by_entry(k, h)
-                    verdict, fault = NEGLIGIBLE, None if move < NOTABLE_BIAS else _ON_ENTRY
-                else:
-                    allowed = inquiry.follows_scores or unexplained[k, h] > SIGNIFICANCE
-                    move = moves[row.score]
-                    verdict, fault = ALLOWED_FOR, None if allowed else on_censoring
-                if fault:
-                    verdict = fault.code
-                    signs.append(_sign(fault, row.score, row.log_hazard_ratio, move))
-                rows.append(row._replace(p_after_weighting=unexplained[k, h], verdict=verdict))
-        # Dependence that the test misses may still move the AUC. So does a fault of entry.
+        if study.cohort.is_start_stop:
+            return Reweighted(auc.name, auc.time, auc.estimate, marginal.estimate, note=_NO_GROUPS)
+        difference, se = conditional.minus(marginal)
+        reach = normal_quantile(1 - inquiry.significance / inquiry.estimate.size) * se
+        move = abs(auc.estimate - conditional.estimate)
+        if not abs(difference) > reach:
+            verdict = NOT_TESTED if np.isnan(reach) else PASSED
+        elif inquiry.follows_scores or move < abs(auc.estimate - marginal.estimate):
+            verdict = ALLOWED_FOR
+        else:
+            verdict = DEPENDS if move >= _NOTABLE_BIAS else NEGLIGIBLE
+        aucs = auc.estimate, marginal.estimate, conditional.estimate
+        limits = difference - reach, difference + reach
+        return Reweighted(auc.name, auc.time, *aucs, difference, se, *limits, verdict)
+
+    def _on_own_scores(self) -> Iterator[Trend | Reweighted | Sign]:
+        inquiry, unexplained = self._inquiry, self._unexplained
+        if not self._scores_vary:  # One test serves all horizons, so take Bonferroni's p over them.
+            least = np.fmin.reduce(unexplained, axis=1, keepdims=True)
+            unexplained[:] = np.minimum(inquiry.defined.sum(axis=1, keepdims=True) * least, 1)
+        on_censoring = Fault(DEPENDS, _ON_OWN, inquiry.how_to_follow_scores)
+        moves = dict(zip(self._names, np.fmax.reduce(self._moves, axis=1), strict=True))
+        of_entry, signs = cache(self._effect_of_entry), []
+        for h, rows in self._trends.items():
+            for row in rows:
+                k, verdict = self._names.index(row.score), row.verdict
+                if verdict == DEPENDS and row.process != "censoring":
+                    verdict, move = of_entry(k, h)
+                    if verdict == _ON_ENTRY.code:
+                        signs.append(_sign(_ON_ENTRY, row.score, move, row.log_hazard_ratio))
+                elif verdict == DEPENDS:
+                    if inquiry.follows_scores or unexplained[k, h] > SIGNIFICANCE:
+                        verdict = ALLOWED_FOR
+                    else:
+                        move = moves[row.score]
+                        signs.append(_sign(on_censoring, row.score, move, row.log_hazard_ratio))
+                yield row._replace(p_after_weighting=unexplained[k, h], verdict=verdict)
+
+        # Dependence that has no trend may still move the AUC, and so does a fault of entry.
+        found = {sign.score: sign.fault for sign in signs}
         by_entry = {sign.score for sign in signs if sign.fault is _ON_ENTRY}
-        shown = dict.fromkeys(row.score for row in reweighted if row.verdict == DEPENDS)
-        moved = [_sign(on_censoring, k, np.nan, moves[k]) for k in shown if k not in by_entry]
-        return rows, moved + signs
+        reweighted = [row for rows in self._reweighted for row in rows]
+        for score in (row.score for row in reweighted if row.verdict == DEPENDS):
+            if score not in by_entry:
+                found[score] = on_censoring
+                yield _sign(on_censoring, score, moves[score])
+        yield from signs
+        for each in reweighted:  # Every notable move of a score is part of any finding about it.
+            belongs = each.score in found and abs(each.conditional - each.auc) >= _NOTABLE_BIAS
+            yield each._replace(verdict=found[each.score].code) if belongs else each
 
-    def _moved_by_entry(self, k: int, h: int) -> float:
+    def _effect_of_entry(self, k: int, h: int) -> tuple[str, float]:
+        """The verdict on a trend in entry, and how far allowing for it moves the AUC."""
         inquiry = self._inquiry
-        horizons = np.flatnonzero(inquiry.defined[k]).tolist() if self._once else [h]
-        moves = [within_ranges(inquiry, k, j, of=k) - inquiry.estimate[k, j] for j in horizons]
-        return float(np.fmax.reduce(np.abs(moves), initial=np.nan))
+        if inquiry.study.view([k], [h]).fit(0).follows_entry:
+            return ALLOWED_FOR, np.nan
+        horizons = [h] if self._scores_vary else np.flatnonzero(inquiry.defined[k]).tolist()
+        adjusted = [self._within_ranges(k, k, each) for each in horizons]
+        move = np.fmax.reduce(np.abs(adjusted - inquiry.estimate[k, horizons]), initial=np.nan)
+        # Censoring on the score alone leaves a slight trend in entry, which is harmless.
+        return NEGLIGIBLE if move < _NOTABLE_BIAS else _ON_ENTRY.code, move
 
-    def _tests(self, h: int, each: Callable[..., Any]) -> Iterator[Dependence]:
+    def _suspects(self, h: int) -> list[int]:
+        """The few scores on which censoring depends most clearly, if it depends on any."""
+        rows = self._trends[h if self._scores_vary else min(self._trends)]
+        clear = [row for row in rows if row.process == "censoring" and row.verdict == DEPENDS]
+        clear.sort(key=lambda row: row.p_value)
+        return [self._names.index(row.score) for row in clear[:_MOST_SUSPECTS]]
+
+    def _balance(self, k: int, j: int, h: int, auc: WeightedAuc, significance: float) -> OtherScore:
+        inquiry, weight = self._inquiry, auc.weights.fit.weight
+        own, other = inquiry.quantiles(k, h) - 0.5, inquiry.quantiles(j, h) - 0.5
+        # Only what is not in score k's own ranks, or a close copy would repeat its finding.
+        other -= own * np.nan_to_num((weight * own) @ other / ((weight * own) @ own))
+        if inquiry.late_entry:
+            censored, expected = inquiry.censoring_with_entry(k, h)
+            terms = (expected - censored) * other
+            imbalance, p_value = _tested(auc.weights, terms.sum(), terms)
+        else:
+            imbalance, p_value = _imbalance(auc.weights, other)
+        if not p_value < significance:
+            verdict = PASSED
+        elif inquiry.late_entry and auc.weights.fit.split:
+            verdict = ALLOWED_FOR
+        else:
+            verdict = DEPENDS if abs(imbalance) >= _NOTABLE_IMBALANCE else NEGLIGIBLE
+        names = auc.name, self._names[j]
+        return OtherScore(*names, auc.time, imbalance, p_value, auc.estimate, np.nan, verdict)
+
+    def _on_other_scores(self, k: int) -> Iterator[OtherScore | Sign]:
+        """The rows that show dependence gain the AUC under weights that allow for both scores."""
+        study, late_entry = self._inquiry.study, self._inquiry.late_entry
+
+        @cache
+        def on_both(j: int) -> Study:
+            pair = study.scores.pick([k, j], range(len(study.times)))
+            return _under(CoxCensoring(), study, study.cohort, pair)
+
+        moves = []
+        for (j, h), row in sorted(self._others[k].items()):
+            auc = np.nan
+            if row.verdict == DEPENDS and late_entry:
+                auc = self._within_ranges(k, j, h)
+            elif row.verdict == DEPENDS:
+                with suppress(ConvergenceError):
+                    auc = WeightedAuc(study.scores.at(h).each[k], on_both(j).weights(h)).estimate
+            if row.verdict == DEPENDS:
+                moves.append((np.inf if np.isnan(auc) else abs(auc - row.auc), row.other))
+            yield row._replace(adjusted=auc)
+        if moves:  # Only the score that matters most is named, since scores often move together.
+            move, other = max(moves, key=lambda each: each[0])
+            fault = Fault(DEPENDS, _ON_ANOTHER, _USE_STRATA if late_entry else _USE_COX)
+            yield _sign(fault, self._names[k], move)._replace(variable=other)
+
+    def _within_ranges(self, k: int, j: int, h: int) -> float:
+        """Score k's AUC under `ByScore`, with ranges of score j as further strata."""
         study = self._inquiry.study
-        time, reach = float(study.times[h]), normal_quantile(1 - self._significance)
-        for name in self._processes:
-            process = Process(study.cohort, name, last_time_used(study, time))
-
-            def test(k: int, process: Process = process) -> _Trend:
-                return _trend(study.cohort, process, self._inquiry.quantiles(k, h))
-
-            trends = each(test, len(study.scores.names))
-            for score, (effect, se, p_value, note) in zip(study.scores.names, trends, strict=True):
-                # Wide enough that the limits exclude 0 only if the test does.
-                margin = reach * np.fmax(se, np.divide(abs(effect), normal_quantile(1 - p_value)))
-                values = effect, se, effect - margin, effect + margin, p_value, np.nan
-                yield Dependence(score, time, name, len(process.sets.failures), *values, "", note)
+        # Half as many as `ByScore` has groups, since strata cannot join when they run low.
+        count = max(_FEWEST_RANGES, int(np.cbrt(study.size) / 2))
+        ranges = Factor.of_codes(self._inquiry.ranges(j, h, count).codes, count)
+        cohort = shallow_copy(study.cohort, strata=crossed(study.cohort.strata, ranges))
+        score = study.scores.at(h).each[k]
+        # A copy, or the score would keep its groups under these strata for as long as it lives.
+        other = _under(ByScore(), study, cohort, ScoreSet((Scores(score.names, score.values),)))
+        return float(WeightedAuc(score, other.weights(h)).estimate)
 
 
-def _sign(fault: Fault, score: str, log_hazard_ratio: float, move: float) -> Sign:
-    figures, strength = effect_on_auc(move), 0.0
+def _under(model: Censoring, study: Study, cohort: Cohort, scores: ScoreSet) -> Study:
+    """The study's definitions and horizons, with another censoring model."""
+    read = model._read(cohort.subjects)
+    return Study(cohort, scores, study.times, study.cases, study.controls, read)
+
+
+def _sign(fault: Fault, score: str, move: float, log_hazard_ratio: float = np.nan) -> Sign:
+    """It is serious unless the AUC is known to `move` little. The strongest trend is quoted."""
+    figures, strength = "the effect on the AUC cannot be estimated", 0.0
+    if np.isfinite(move):
+        figures = f"weights that allow for it move the AUC by up to {move:.3f}"
     if not np.isnan(log_hazard_ratio):
-        text = "hazard ratio {ratio:.3g} per SD of its ranks; {effect}"
-        ratio, strength = float(np.exp(log_hazard_ratio)), abs(log_hazard_ratio)
-        figures = Message("hazard_ratio", text, ratio=ratio, effect=figures)
-    return Sign(fault, None, strength, not move < NOTABLE_BIAS, figures, score)
+        figures = f"hazard ratio {np.exp(log_hazard_ratio):.3g} per SD of its ranks; {figures}"
+        strength = abs(log_hazard_ratio)
+    return Sign(fault, None, strength, not move < _NOTABLE_BIAS, figures, score)
 
 
-class _Trend(NamedTuple):
-    """The log hazard ratio for one standard deviation, and the test's p-value."""
-
-    effect: float
-    se: float
-    p_value: float
-    note: str
-
-
-def _trend(cohort: Cohort, process: Process, quantiles: Floats) -> _Trend:
-    sets, ranks = process.sets, quantiles[process.order, None] - 0.5
-    if not len(sets.failures):
-        return _Trend(np.nan, np.nan, np.nan, _NOBODY)
-    null = Likelihood(sets, ranks, np.zeros(1))
-    if not null.information[0, 0] > _NO_VARIATION * sets.mean_weight.sum():
-        return _Trend(np.nan, np.nan, np.nan, _CONSTANT)
-    error, clustering = _error(cohort, process, null)
-    within = process.within.codes if process.within else None
-    p_value = process.test.p_value(quantiles, within, clustering)
-    # A first Newton step is wrong by about its square, so in a large cohort it is often enough.
-    mean, square = (np.average(ranks[:, 0] ** power, weights=sets.weight) for power in (1, 2))
-    spread = np.sqrt(square - mean**2)
-    step, se = np.array([null.gradient[0], error]) * spread / null.information[0, 0]
-    if step**2 < _CLOSE_ENOUGH * se and se < _CLOSE_ENOUGH:
-        return _Trend(step, se, p_value, "")
-    try:
-        fit = CoxFit(sets, ranks, ["the score"])
-    except ConvergenceError:
-        return _Trend(np.nan, np.nan, p_value, _DIVERGES)
-    if fit.aliased or fit.separated:
-        return _Trend(np.nan, np.nan, p_value, _CONSTANT if fit.aliased else _SEPARATES)
-    se = _error(cohort, process, fit.optimum)[0] / fit.optimum.information[0, 0]
-    return _Trend(fit.optimum.beta[0], se, p_value, "")
+def _imbalance(weights: Weights, centred: Floats) -> tuple[float, float]:
+    """With its p-value, which allows for the fit of the weights."""
+    weight, split = weights.fit.weight, weights.spans.split
+    d_case = np.zeros((1, len(weight)))
+    d_case[0, :split] = centred[:split] * weights.fit.events[0, :split]
+    influence = weights.influence(d_case, centred * weights.non_case)[0] - centred * weight
+    return _tested(weights, centred @ (restoring_weights(weights)[0] - weight), influence)
 
 
-def _error(cohort: Cohort, process: Process, at: Likelihood) -> tuple[float, float]:
-    """The sandwich error of the likelihood's gradient, and the factor by which clusters raise its
-    variance. It runs small with few censorings, so the model's own error is a floor."""
-    residuals, weight = np.empty(cohort.size), at.sets.own_weight
-    residuals[process.order] = at.residuals[:, 0]
-    sandwich = standard_error(cohort, residuals)
-    floor = np.sqrt(at.information[0, 0] * (weight @ weight) / weight.sum())
-    clustering = np.fmax(sandwich**2 / (residuals @ residuals), 1) if cohort.cluster else 1
-    return float(max(sandwich, floor)), float(clustering)
+def _tested(weights: Weights, total: float, influence: Floats) -> tuple[float, float]:
+    imbalance = total / weights.fit.weight.sum()
+    # Strata of a variable balance it exactly, which leaves one rounding error over another.
+    if abs(imbalance) < _ROUNDING:
+        return 0.0, 1.0
+    return imbalance, float(two_sided(np.array(total / standard_error(weights.cohort, influence))))

@@ -1,7 +1,9 @@
 """Run every check in every cell, one horizon at a time, so that memory stays that of one."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any, Unpack, get_type_hints
 
 import numpy as np
 
@@ -9,17 +11,37 @@ from survroc._api.prepare import Options, prepare
 from survroc._base.limits import Limit
 from survroc._base.messages import Message, by_code
 from survroc._data.factor import Factor
+from survroc._inference.analysis import Analysis
 from survroc._inference.ledger import Ledger
 from survroc._inference.run import run
 from survroc._measures.auc import Auc
 from survroc._results.definitions import define
-from survroc._workflows.diagnostics import balance, counts, influence, weighting
-from survroc._workflows.diagnostics.censoring_fit import FitCheck, read_groups
-from survroc._workflows.diagnostics.dependence import DependenceCheck
+from survroc._results.table import Table
+from survroc._weights.cases import Windows
+from survroc._workflows.diagnostics.censoring_fit import FitCheck, GroupFit, read_groups
+from survroc._workflows.diagnostics.counts import Counts, count, without_weights
+from survroc._workflows.diagnostics.dependence import DependenceCheck, OtherScore, Reweighted
 from survroc._workflows.diagnostics.findings import Fault, Finding, Sign, gather
 from survroc._workflows.diagnostics.inquiry import SIGNIFICANCE, Inquiry, WeightedAuc
-from survroc._workflows.diagnostics.result import Diagnostics, Evidence
+from survroc._workflows.diagnostics.result import Diagnostics
+from survroc._workflows.diagnostics.sensitivity import (
+    LeftOut,
+    Rewindowed,
+    leave_one_out,
+    rewindowed,
+)
+from survroc._workflows.diagnostics.trends import Trend
 
+# Each table's kind of row, and its title.
+_TABLES = {
+    "horizons": (Counts, "Cases, controls and weights"),
+    "influence": (LeftOut, "The most influential rows, each left out"),
+    "censoring_fit": (GroupFit, "Share censored by the horizon"),
+    "dependence": (Trend, "Censoring on each score, per SD of its ranks"),
+    "other_scores": (OtherScore, "Censoring on other scores, under each score's weights"),
+    "weighting": (Reweighted, "AUC under marginal and score-conditional weights"),
+    "bandwidths": (Rewindowed, "AUC across bandwidths"),
+}
 _SCORES = Limit(500, "{@scores} to diagnose", "Screen them with {@scan}, then diagnose the best.")
 # A small cohort cannot show significantly that a score is reversed, so this low an AUC counts too.
 _FAR_BELOW_CHANCE = 0.3
@@ -27,7 +49,6 @@ _LEAST_TO_REVERSE = 3
 
 _REVERSED = Fault(
     "reversed_score",
-    "ranks_controls_higher",
     "{score!r} ranks controls above cases",
     Message(
         "reverse_score",
@@ -76,14 +97,39 @@ def diagnose(
     named = read_groups(groups, analysis.study.cohort.subjects)
     auc = run(analysis, Auc())
     with np.errstate(all="ignore"):
-        cells = analysis.each(lambda cell: _examine(auc, cell, named), len(analysis.cells))
+        cells = analysis.each(lambda c: _by_kind(_examine(auc, c, named)), len(analysis.cells))
         reversals = _reversed_scores(auc)
     findings: list[Finding] = []
-    for cell, (evidence, signs) in enumerate(zip(cells, reversals, strict=True)):
+    for cell, (found, signs) in enumerate(zip(cells, reversals, strict=True)):
         labels = {name: each.levels[each.codes[cell]] for name, each in analysis.labels.items()}
-        findings += gather(signs + evidence.signs, labels)
+        findings += gather(signs + found[Sign], labels)
     findings.sort(key=lambda finding: not finding.serious)
-    return Diagnostics._of(tuple(findings), cells, analysis, define(analysis))
+    stated, tables = define(analysis), dict[str, Any]()
+    for name, (kind, title) in _TABLES.items():
+        tables[name] = Table(
+            title, _columns(kind, [each[kind] for each in cells], analysis), stated
+        )
+    if not isinstance(analysis.study.cases, Windows):
+        tables["bandwidths"] = None
+    if len(analysis.names) == 1:
+        tables["other_scores"] = None
+    return Diagnostics(tuple(findings), definitions=stated, **tables)
+
+
+def _columns(kind: type, by_cell: list[list[Any]], analysis: Analysis) -> dict[str, Any]:
+    """The labels of the cells, and then the fields of this kind of row."""
+    types, subjects = get_type_hints(kind), analysis.study.cohort.subjects
+    # In `censoring_fit`, `group` names a fifth of the score or a label in `groups`.
+    data = {
+        "subgroup" if name in types else name: label.values.repeat(list(map(len, by_cell)))
+        for name, label in analysis.labels.items()
+    }
+    late_entry = subjects.surv.entry is not None and subjects.landmarks is None
+    for name, of in types.items():
+        if late_entry or name not in ("smallest_risk_set", "process"):
+            values = (getattr(row, name) for rows in by_cell for row in rows)
+            data[name] = np.fromiter(values, object if of is str else of)
+    return data
 
 
 def _reversed_scores(auc: Ledger) -> list[list[Sign]]:
@@ -98,58 +144,49 @@ def _reversed_scores(auc: Ledger) -> list[list[Sign]]:
     enough = np.minimum(auc.n_cases, auc.n_controls).reshape(shape) >= _LEAST_TO_REVERSE
     signs: list[list[Sign]] = [[] for _ in range(cells)]
     for cell, k, h in np.argwhere(low & enough & (balance < 0)):
-        value = float(estimate[cell, k, h])
-        figures = Message("auc_figure", "AUC {auc:.3f}", auc=value)
-        signs[cell].append(Sign(_REVERSED, float(auc.times[h]), -value, True, figures, names[k]))
+        value = estimate[cell, k, h]
+        signs[cell].append(
+            Sign(_REVERSED, auc.times[h], -value, True, f"AUC {value:.3f}", names[k])
+        )
     return signs
 
 
-def _examine(auc: Ledger, cell: int, named: dict[str, Factor]) -> Evidence:
-    analysis, found = auc.analysis, Evidence()
-    study, scores = analysis.cells[cell], len(analysis.names)
+def _by_kind(found: Iterator[Any]) -> dict[type, list[Any]]:
+    kinds = defaultdict(list)
+    for each in found:
+        kinds[type(each)].append(each)
+    return kinds
+
+
+def _examine(auc: Ledger, cell: int, named: dict[str, Factor]) -> Iterator[Any]:
+    """One cell's rows of every table, and its signs."""
+    analysis, study, scores = auc.analysis, auc.analysis.cells[cell], len(auc.analysis.names)
     own = slice(cell * scores, (cell + 1) * scores)
     estimate, se, note = auc.estimate[own], auc.se[own], auc.note[own]
     if study is None or "cell_failed" in by_code(note[0, 0]):
-        for h, time in enumerate(analysis.times.tolist()):
-            row, signs = counts.without_weights(time, note[:, h])
-            found.horizons.append(row)
-            found.signs += signs
-        return found
+        yield from without_weights(analysis.times, note)
+        return
     inquiry = Inquiry(study, estimate, note, SIGNIFICANCE / len(analysis.cells), auc.level)
     if len(analysis.cells) > 1:  # The other cells have the threads.
         analysis = replace(analysis, cells=[study]).using(n_jobs=1)
-    count_check, fit_check = counts.CountCheck(inquiry), FitCheck(inquiry, named)
-    dependence, balancing = DependenceCheck(inquiry, analysis.each), balance.BalanceCheck(inquiry)
-    reweighting, unexplained = weighting.WeightingCheck(inquiry), np.full(estimate.shape, np.nan)
+    fit, dependence = FitCheck(inquiry, named), DependenceCheck(inquiry, analysis.each)
 
-    def at_horizon(h: int) -> Evidence:
-        weights = study.weights(h)
-        row, signs = count_check.at(h, weights)
-        rows = Evidence(signs, [row], censoring_fit=list(fit_check.at(h, weights)))
+    def at_horizon(h: int) -> tuple[list[Any], ...]:
+        weights, left_out, bandwidths = study.weights(h), list[Any](), list[Any]()
+        row, signs = count(inquiry, h, weights)
         for k, score in enumerate(study.scores.at(h).each):
             area = WeightedAuc(score, weights.of(k))
-            rows.weighting.append(reweighting.at(k, h, area))
             if inquiry.defined[k, h]:
-                view, smaller = study.view([k], [h]), min(row.n_cases, row.n_controls)
-                rows.influence += influence.leave_one_out(view, area, se[k, h], smaller)
-                rows.other_scores += balancing.others(k, h, area, dependence.suspects(h))
-                unexplained[k, h] = balancing.unexplained(k, h, area.weights)
+                dependence.add(k, h, area)
+                smaller = min(row.n_cases, row.n_controls)
+                left_out += leave_one_out(study.view([k], [h]), area, se[k, h], smaller)
             else:
                 area.estimate = np.nan
-            rows.bandwidths += weighting.rewindowed(inquiry, area, se[k, h])
-        return rows
+            bandwidths += rewindowed(inquiry, area, se[k, h])
+        return list(fit.at(h, weights)), [row, *signs], left_out, bandwidths
 
-    for rows in analysis.each(at_horizon, len(study.times)):
-        found.extend(rows)
-    found.dependence, dependent = dependence.judged(unexplained, found.weighting)
-    found.other_scores = list(balancing.adjusted(found.other_scores))
-    found.weighting = weighting.beside_findings(found.weighting, dependent)
-    found.signs = [
-        *dependent,
-        *balancing.signs(found.other_scores),
-        *fit_check.signs(found.censoring_fit),
-        *found.signs,
-        *influence.signs(found.influence),
-        *weighting.bandwidth_signs(found.bandwidths),
-    ]
-    return found
+    horizons = analysis.each(at_horizon, len(study.times))
+    yield from dependence.judged()
+    for check in zip(*horizons, strict=True):  # So that findings come in the order of the checks.
+        for found in check:
+            yield from found

@@ -9,6 +9,7 @@ from survroc._base.messages import Message
 
 # A row's verdict is one of these, or else the code of the finding that it led to.
 PASSED, NEGLIGIBLE, ALLOWED_FOR, NOT_TESTED = "passed", "negligible", "allowed_for", "not_tested"
+DEPENDS = "censoring_depends_on_score"
 
 _CELLS = {
     ("group",): ("in_group", "In group {group!r}: "),
@@ -60,14 +61,13 @@ class Finding:
 class Fault(NamedTuple):
     """One kind of thing that can be wrong. Several kinds may share a finding's `code`.
 
-    `problem` is a template, in which a sign's `score` and `variable` are fields, and `name` is the
-    code of the message that it makes.
+    `problem` is a template, in which a sign's `score` and `variable` are fields. `advice` is a
+    template too, or a `Message` where the command or the page has words of its own for it.
     """
 
     code: str
-    name: str
     problem: str
-    advice: Message
+    advice: str
 
 
 class Sign(NamedTuple):
@@ -77,7 +77,7 @@ class Sign(NamedTuple):
     time: float | None
     severity: float
     serious: bool
-    figures: Message
+    figures: str
     score: str | None = None
     variable: str | None = None
 
@@ -91,12 +91,13 @@ def gather(signs: Iterable[Sign], cell: Mapping[str, Any]) -> Iterator[Finding]:
         worst = max(own, key=lambda sign: (sign.serious, sign.severity))
         times = tuple(sorted({float(sign.time) for sign in own if sign.time is not None}))
         fields = {"score": score, "variable": variable, "detail": _detail(worst, times)}
+        advice = fault.advice
         message = Message(
             fault.code,
             "{cell}{problem} {advice}",
             cell=Message(*_CELLS[tuple(cell)], **cell) if cell else "",
-            problem=Message(fault.name, fault.problem + " {detail}.", **fields),
-            advice=fault.advice,
+            problem=Message(fault.problem, fault.problem + " {detail}.", **fields),
+            advice=advice if isinstance(advice, Message) else Message("advice", advice),
         )
         only = times[0] if len(times) == 1 else None
         yield Finding(fault.code, message, bool(worst.serious), score, only, times, **cell)

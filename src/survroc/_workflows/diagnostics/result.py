@@ -1,26 +1,15 @@
 """What `diagnose` returns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from html import escape
 from textwrap import fill
-from typing import TYPE_CHECKING, Any, get_type_hints
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from survroc._inference.analysis import Analysis
 from survroc._io.text import Columns, printable
 from survroc._results.definitions import Definitions
 from survroc._results.table import Result, Table
-from survroc._weights.cases import Windows
 from survroc._workflows.diagnostics import panels
-from survroc._workflows.diagnostics.balance import OtherScore
-from survroc._workflows.diagnostics.censoring_fit import GroupFit
-from survroc._workflows.diagnostics.counts import Counts
-from survroc._workflows.diagnostics.dependence import Dependence
-from survroc._workflows.diagnostics.findings import Finding, Sign
-from survroc._workflows.diagnostics.influence import LeftOut
-from survroc._workflows.diagnostics.weighting import Reweighted, Rewindowed
+from survroc._workflows.diagnostics.findings import Finding
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,35 +19,8 @@ CAVEAT = (
     "what happened to those who left."
 )
 _WIDTH = 100
-_TABLES = {
-    "horizons": (Counts, "Cases, controls and weights"),
-    "influence": (LeftOut, "The most influential rows, each left out"),
-    "censoring_fit": (GroupFit, "Share censored by the horizon"),
-    "dependence": (Dependence, "Censoring on each score, per SD of its ranks"),
-    "other_scores": (OtherScore, "Censoring on other scores, under each score's weights"),
-    "weighting": (Reweighted, "AUC under marginal and score-conditional weights"),
-    "bandwidths": (Rewindowed, "AUC across bandwidths"),
-}
 _KEYS = ("group", "landmark", "time")
 _COUNTS = ("n_cases", "n_controls", "n_censored", "effective_cases", "effective_controls")
-
-
-@dataclass
-class Evidence:
-    """One cell's rows of each table, and the signs of faults among them."""
-
-    signs: list[Sign] = field(default_factory=list)
-    horizons: list[Counts] = field(default_factory=list)
-    influence: list[LeftOut] = field(default_factory=list)
-    censoring_fit: list[GroupFit] = field(default_factory=list)
-    dependence: list[Dependence] = field(default_factory=list)
-    other_scores: list[OtherScore] = field(default_factory=list)
-    weighting: list[Reweighted] = field(default_factory=list)
-    bandwidths: list[Rewindowed] = field(default_factory=list)
-
-    def extend(self, other: "Evidence") -> None:
-        for name, rows in vars(other).items():
-            getattr(self, name).extend(rows)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,41 +60,6 @@ class Diagnostics(Result):
     bandwidths: Table | None
     other_scores: Table | None
     definitions: Definitions
-
-    @classmethod
-    def _of(
-        cls,
-        findings: tuple[Finding, ...],
-        cells: Sequence[Evidence],
-        analysis: Analysis,
-        definitions: Definitions,
-    ) -> "Diagnostics":
-        subjects = analysis.study.cohort.subjects
-        late = subjects.surv.entry is not None and subjects.landmarks is None
-        unused = () if late else ("smallest_risk_set", "process")
-
-        def table(name: str) -> Table:
-            (kind, title), by_cell = _TABLES[name], [getattr(cell, name) for cell in cells]
-            rows, sizes = [row for own in by_cell for row in own], list(map(len, by_cell))
-            types = get_type_hints(kind)
-            # In `censoring_fit`, `group` names a fifth of the score or a label in `groups`.
-            data = {
-                "subgroup" if key in types else key: label.values.repeat(sizes)
-                for key, label in analysis.labels.items()
-            }
-            for place, (key, of) in enumerate(types.items()):
-                if key not in unused:
-                    data[key] = np.fromiter(
-                        (row[place] for row in rows), object if of is str else of
-                    )
-            return Table(title, data, definitions, False)
-
-        tables: dict[str, Any] = {name: table(name) for name in _TABLES}
-        if not isinstance(analysis.study.cases, Windows):
-            tables["bandwidths"] = None
-        if len(analysis.names) == 1:
-            tables["other_scores"] = None
-        return cls(findings, definitions=definitions, **tables)
 
     def plot(self, figure: "Figure | None" = None) -> "Figure":
         """A panel for each table, in a new figure or in an empty one that you pass."""
