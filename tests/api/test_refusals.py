@@ -66,13 +66,48 @@ def test_missing_values(calls, values, form):
         assert "Fill them in" in message
 
 
-@pytest.mark.parametrize("form", [name for name in WITH_NULLS if name != "masked"])
+@pytest.mark.parametrize("form", WITH_NULLS)
 @pytest.mark.parametrize("bad", [None, np.inf])
 def test_missing_and_infinite_horizons(form, bad):
     message = refusal(sr.auc, Y, S.a, WITH_NULLS[form](spoiled(S.a, bad)))
     assert message.startswith("`times` has 2 missing or infinite values (rows 4, 17, counting")
     assert "Give finite times" in message
     assert refusal(sr.auc, Y, S.a, []).startswith("`times` is empty")
+
+
+CURVES = sr.Curves([1, 9], risk=np.outer(S.a, [0.5, 1]))
+IN_DAYS = sr.Surv.right(S.time, S.status, unit="days")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda times: sr.concordance(Y, S.a, tau=times),
+        lambda times: sr.auc(Y, S.a, 1, landmarks=sr.Landmarks(times)),
+        lambda times: sr.predict(sr.CoxPH().fit(Y, S.a), S.a, times=times),
+        CURVES.risk_at,
+    ],
+)
+@pytest.mark.parametrize("times", [[1, np.nan], np.ma.masked_array([1, 2], [False, True])])
+def test_no_missing_horizon_is_blamed_on_subjects(call, times):
+    assert "1 missing or infinite value (row 1, counting from 0). Give" in refusal(call, times)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        [pd.Timedelta(days=1), pd.NaT],
+        np.array([1, "NaT"], "m8[D]"),
+        np.ma.masked_array(np.array([1, 2], "m8[ns]"), [False, True]),
+    ],
+)
+def test_missing_horizons_among_timedeltas(times):
+    assert "(row 1, counting from 0). Give finite times" in refusal(sr.auc, IN_DAYS, S.a, times)
+
+
+@pytest.mark.parametrize("level", [np.nan, None, np.ma.masked])
+def test_one_missing_number(level):
+    assert refusal(lambda: auc(level=level)) == "`level` must be a finite number, got nan."
 
 
 @pytest.mark.parametrize("form", WITH_NULLS)

@@ -5,7 +5,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from survroc._api.prepare import Options, prepare, require_one_score
-from survroc._base.messages import Message
+from survroc._base.messages import bad_value
 from survroc._data import columns
 from survroc._data.subjects import Landmarks
 from survroc._hazards.kaplan_meier import KaplanMeier
@@ -96,24 +96,9 @@ def auc(
     >>> sr.auc(y, gbsg["nodes"], times=[730, 1826]).estimate.round(3)
     array([[0.673, 0.651]])
     """
-    analysis = prepare(
-        surv,
-        scores,
-        times,
-        cases=cases,
-        controls=controls,
-        censoring=censoring,
-        inference=inference,
-        weights=weights,
-        cluster=cluster,
-        folds=folds,
-        within=within,
-        by=by,
-        landmarks=landmarks,
-        level=level,
-        n_jobs=n_jobs,
-    )
-    return Estimates._of(analysis, Auc())
+    arguments = locals()  # The shared options are spelt out here so that editors show them.
+    options: Any = {name: arguments[name] for name in Options.__annotations__}
+    return Estimates._of(prepare(surv, scores, times, **options), Auc())
 
 
 def roc(surv: Any, score: Any, times: Any, **options: Unpack[Options]) -> Any:
@@ -281,7 +266,7 @@ def risk_groups(
         where = " within each fold" * bool(analysis.study.cohort.folds)
         where += ", or nearly so" * rule.best
         text = "{@score} has one value{where}, so it makes no groups. Give a score that varies."
-        raise ValueError(Message("constant_score", text, where=where))
+        raise bad_value(text, where=where)
     return RiskGroups._of_split(split.with_default_censoring() if by_default else split)
 
 
@@ -289,15 +274,13 @@ def _read_rule(cuts: Any, groups: Any) -> Rule:
     if cuts is None:
         rule = Rule(3 if groups is None else columns.whole_number(groups, "groups", 2))
     elif groups is not None:
-        text = "{@cuts} and {@groups} both set the risk groups. Give one of them."
-        raise ValueError(Message("cuts_and_groups", text))
+        raise bad_value("{@cuts} and {@groups} both set the risk groups. Give one of them.")
     elif isinstance(cuts, str):
         rule = Rule(2, best=bool(columns.one_of(cuts, "cuts", ["best"])))
     else:
-        values = columns.numbers([cuts] if columns.is_single(cuts) else cuts, "cuts")
+        values = columns.numbers(columns.listed(cuts), "cuts")
         if len(np.unique(values)) < len(values):
-            text = "{@cuts} repeats a value. Give each cut once."
-            raise ValueError(Message("repeated_cut", text))
+            raise bad_value("{@cuts} repeats a value. Give each cut once.")
         rule = Rule(len(values) + 1, tuple(np.sort(values).tolist()))
     RISK_GROUPS.check(rule.groups)
     return rule

@@ -5,7 +5,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from survroc._base.messages import Message
+from survroc._base.messages import Message, bad_value
 from survroc._data.surv import Surv
 from survroc._inference.ledger import Ledger
 from survroc._inference.pooling import rubin
@@ -60,12 +60,9 @@ def pool_imputations(results: Iterable[R]) -> R:
         )
     ledgers = [each._data_for("pool_imputations") for each in given]
     _refuse_searched_cuts(ledgers)
-    for what, first, *rest in zip(
-        ("kinds", "measures", "horizons", "cuts", "scores, groups or landmarks", "options"),
-        *map(_identity, given, ledgers),
-        strict=True,
-    ):
-        if any(each != first for each in rest):
+    first, *others = map(_identity, given, ledgers)
+    for what in first:
+        if any(each[what] != first[what] for each in others):
             text = "The {@results} have different {what}. Make the same call on each data set."
             raise ValueError(Message("unlike_results", text, what=what))
     _require_same_subjects([ledger.analysis.study.cohort.surv for ledger in ledgers])
@@ -76,11 +73,10 @@ def _refuse_searched_cuts(ledgers: list[Ledger]) -> None:
     """Quantiles stand for the same shares in each data set, but searched cuts must coincide."""
     searched = [split for each in ledgers for split in split_behind(each) if split.rule.best]
     if len({tuple(tuple(each.cuts) for each in split.divisions) for split in searched}) > 1:
-        text = (
+        raise bad_value(
             "In a search for the best cut, each imputation chooses its own, so their groups cannot "
             "be pooled. Give {@cuts} as numbers, the same for every data set."
         )
-        raise ValueError(Message("searched_cuts_differ", text))
 
 
 def _require_same_subjects(outcomes: list[Surv]) -> None:
@@ -98,13 +94,18 @@ def _require_same_subjects(outcomes: list[Surv]) -> None:
             "The {@results} are of different subjects ({sign}). Each imputed data set must hold "
             "every subject. To pool different cohorts, use {@by} and `meta_analysis()`."
         )
-        raise ValueError(Message("other_subjects", text, sign=sign))
+        raise bad_value(text, sign=sign)
 
 
-def _identity(result: Result, ledger: Ledger) -> tuple[Any, ...]:
-    options, study = ledger.analysis.spec, ledger.analysis.study
-    labels = {name: label.values.tolist() for name, label in ledger.labels.items()}
+def _identity(result: Result, ledger: Ledger) -> dict[str, Any]:
+    """What results must share to be pooled, under the words that an error uses for it."""
+    options, cohort = ledger.analysis.spec, ledger.analysis.study.cohort
     choices = options.cases, options.controls, type(options.censoring), type(options.inference)
-    design = options.level, study.cohort.surv.cause, bool(study.cohort.within)
-    cuts = [split.rule for split in split_behind(ledger)]
-    return type(result), result._title(), ledger.times.tolist(), cuts, labels, (*choices, *design)
+    return {
+        "kinds": type(result),
+        "measures": result._title(),
+        "horizons": ledger.times.tolist(),
+        "cuts": [split.rule for split in split_behind(ledger)],
+        "scores, groups or landmarks": {k: v.values.tolist() for k, v in ledger.labels.items()},
+        "options": (*choices, options.level, cohort.surv.cause, bool(cohort.within)),
+    }

@@ -7,8 +7,6 @@ import numpy as np
 
 from survroc._api.prepare import Options, prepare_risks
 from survroc._base import limits
-from survroc._base.limits import Limit
-from survroc._base.messages import Message
 from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.surv import EVENT
@@ -25,7 +23,7 @@ from survroc._results.updating import Recalibration, Reclassification
 
 # With a smaller share of cases than this, the default thresholds gain a finer grid near 0.
 _RARE, _FINEST = 0.05, 5
-CUTS = Limit(20, "{@cuts} of a reclassification", "Use the few at which treatment changes.")
+CUTS = limits.Limit(20, "{@cuts} of a reclassification", "Use the few at which treatment changes.")
 
 
 def brier(surv: Any, risks: Any, times: Any, **options: Unpack[Options]) -> BrierEstimates:
@@ -104,10 +102,11 @@ def calibration(
     Internal Medicine* 176, 105–114.
     """
     if groups is not None:
-        limits.THRESHOLDS.check(columns.whole_number(groups, "groups", 1))
-    analysis = prepare_risks("Calibration", surv, risk, times, "risk", options)
+        groups = columns.whole_number(groups, "groups", 1)
+        limits.THRESHOLDS.check(groups)
     span = None if span is None else columns.share(span, "span")
-    table = CalibrationTable(groups and int(groups), span)
+    analysis = prepare_risks("Calibration", surv, risk, times, "risk", options)
+    table = CalibrationTable(groups, span)
     return Calibration._of(analysis, table, _measure=table)
 
 
@@ -147,22 +146,14 @@ def net_benefit(
     for evaluating diagnostic tests, prediction models and molecular markers. *BMC Medical
     Informatics and Decision Making* 8, 53.
     """
-    if not isinstance(standardised, bool | np.bool_):
-        raise TypeError(f"`standardised` must be True or False, got {columns.brief(standardised)}.")
-    grid = None if thresholds is None else _read_risk_thresholds(thresholds)
+    standardised = columns.flag(standardised, "standardised")
+    grid = None if thresholds is None else read_thresholds(thresholds)
+    if grid is not None:
+        fix = "Give probabilities from 0 up to, but not including, 1."
+        columns.refuse((grid < 0) | (grid >= 1), "out-of-range", "thresholds", fix)
     analysis = prepare_risks("Net benefit", surv, risk, times, "risk", options)
     measure = NetBenefit(_default_thresholds(analysis) if grid is None else grid, standardised)
     return DecisionCurve._of(analysis, measure, _zoomed=grid is None)
-
-
-def _read_risk_thresholds(thresholds: Any) -> Floats:
-    grid = read_thresholds(thresholds)
-    outside = (grid < 0) | (grid >= 1)
-    if outside.any():
-        text = "{@thresholds} has {fault}. Give probabilities from 0 up to, but not including, 1."
-        fault = columns.at_fault(outside, "out-of-range")
-        raise ValueError(Message("bad_thresholds", text, fault=fault))
-    return grid
 
 
 def _default_thresholds(analysis: Analysis) -> Floats:
@@ -205,10 +196,9 @@ def recalibrate(
     >>> recalibrate(y, [0.2] * 4, 5, slope=False).predict([0.2]).round(2)
     array([0.5])
     """
-    if not isinstance(slope, bool | np.bool_):
-        raise TypeError(f"`slope` must be True or False, got {columns.brief(slope)}.")
+    slope = columns.flag(slope, "slope")
     analysis = prepare_risks("Recalibration", surv, risks, times, "risks", options)
-    result = Recalibration._of(analysis, Equation(bool(slope)))
+    result = Recalibration._of(analysis, Equation(slope))
     return result if slope else replace(result, title="Recalibration (intercept only)")
 
 
@@ -250,7 +240,7 @@ def reclassification(
     array([0.3, 1. , 0.5, 0.5])
     """
     if cuts is not None:
-        cuts = np.unique(columns.numbers([cuts] if columns.is_single(cuts) else cuts, "cuts"))
+        cuts = np.unique(columns.numbers(columns.listed(cuts), "cuts"))
         CUTS.check(len(cuts))
         if not 0 < cuts[0] <= cuts[-1] < 1:
             raise ValueError("`cuts` must be risks between 0 and 1, such as [0.05, 0.2].")

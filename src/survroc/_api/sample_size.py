@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from survroc._api.prepare import prepare_risks
-from survroc._base.messages import Message
+from survroc._base.messages import bad_value
 from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.predictions import as_probabilities
@@ -63,8 +63,7 @@ def sample_size(risks: Any, *, censored: float, widths: Mapping[str, float]) -> 
     """
     wanted = _read_widths(widths)
     if not 0 <= columns.number(censored, "censored") < 1:
-        text = "{@censored} is a share from 0 up to, but not including, 1, such as 0.2."
-        raise ValueError(Message("bad_censored_share", text))
+        raise bad_value("{@censored} is a share from 0 up to, but not including, 1, such as 0.2.")
     meaning = "the probability of the event by the horizon"
     given = as_probabilities(columns.numbers(risks, "risks"), "risks", meaning)
     surv, risk = _cohort(given, float(censored))
@@ -87,15 +86,13 @@ def sample_size(risks: Any, *, censored: float, widths: Mapping[str, float]) -> 
 
 def _read_widths(widths: Any) -> dict[str, float]:
     if not isinstance(widths, Mapping) or not widths:
-        text = '{@widths} must name measures and their widths, such as {{"auc": 0.1}}.'
-        raise ValueError(Message("no_widths", text))
+        raise bad_value('{@widths} must name measures and their widths, such as {{"auc": 0.1}}.')
     wanted = {
         columns.one_of(name, "widths", _MEASURES): columns.number(width, "widths")
         for name, width in widths.items()
     }
     if min(wanted.values()) <= 0 or wanted.get("auc", 0) >= 1:
-        text = "Each of {@widths} must be above 0, and that of the AUC below 1."
-        raise ValueError(Message("bad_width", text))
+        raise bad_value("Each of {@widths} must be above 0, and that of the AUC below 1.")
     return wanted
 
 
@@ -103,8 +100,9 @@ def _cohort(given: Floats, censored: float) -> tuple[Surv, Floats]:
     """Subjects with these risks, in a unit of time that puts the horizon at 1."""
     rarer = min(given.mean(), 1 - given.mean()) * (1 - censored)
     if rarer * _LARGEST < _RARER_OUTCOMES / 10:
-        text = "Under 1 in 10,000 would be seen as cases, or as non-cases. Check {@risks}."
-        raise ValueError(Message("too_rare_to_plan", text))
+        raise bad_value(
+            "Under 1 in 10,000 would be seen as cases, or as non-cases. Check {@risks}."
+        )
     size = int(np.clip(_RARER_OUTCOMES / rarer, _SMALLEST, _LARGEST))
     places = np.arange(size) + 0.5
     risk = np.sort(given)[(places * len(given) / size).astype(int)]
@@ -120,7 +118,7 @@ def _size_for(large: Ledger, name: str, width: float) -> int:
 
     if not large.se.item() > 0:
         text = "These {@risks} vary too little to give {name!r} an interval. Leave out its width."
-        raise ValueError(Message("no_interval_to_plan", text, name=name))
+        raise bad_value(text, name=name)
 
     @np.errstate(all="ignore")
     def too_wide_by(log_n: float) -> float:
@@ -131,5 +129,5 @@ def _size_for(large: Ledger, name: str, width: float) -> int:
     ends = np.log(_SIZES_SEARCHED)
     if not too_wide_by(ends[0]) > 0 > too_wide_by(ends[1]):
         text = "No study has a width of {width:g} for {name!r}. Check {@widths}."
-        raise ValueError(Message("width_out_of_reach", text, width=width, name=name))
+        raise bad_value(text, width=width, name=name)
     return int(np.ceil(np.exp(brentq(too_wide_by, *ends))))

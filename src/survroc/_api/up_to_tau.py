@@ -7,7 +7,7 @@ import numpy as np
 
 from survroc._api.prepare import Options, prepare, prepare_risks, refuse_start_stop
 from survroc._base.limits import Limit
-from survroc._base.messages import Message
+from survroc._base.messages import bad_value
 from survroc._data import columns
 from survroc._data.curves import Curves, as_curves
 from survroc._data.subjects import Landmarks, read_horizons
@@ -77,18 +77,18 @@ def concordance(
     if method != "uno":
         if options.get("censoring") is not None:
             text = "{measure} uses no {@censoring} model. Leave it out, or use Uno's."
-            raise ValueError(Message("harrell_unweighted", text, measure=label))
+            raise bad_value(text, measure=label)
         options["censoring"] = Unweighted()
     options["cases"] = UpToTau()
-    surv, (scores, curves) = as_surv(surv), curves_in(scores)
+    surv, (scores, curves) = as_surv(surv), _curves_in(scores)
     if method == "antolini" and not any(curves):
-        text = (
+        raise bad_value(
             "Antolini's C compares risks over time, so {@scores} must hold `Curves`, as `predict` "
             "gives. For one score at all times it is Harrell's C: use that {@method}."
         )
-        raise ValueError(Message("antolini_needs_curves", text))
     if tau is None:
-        surv, tau = surv._numeric(), min(surv.time.max(), curves_end(curves, surv, options))
+        tau = min(surv.time.max(), _curves_end(curves, surv, options.get("landmarks")))
+        surv = surv._numeric()
     analysis = prepare(surv, scores, tau, time_name="tau", **options)
     if method != "antolini":
         return ConcordanceEstimates._of(analysis, Concordance(label, analysis.threads))
@@ -144,18 +144,19 @@ def d_calibration(
     array([0.31, 0.26, 0.22, 0.22])
     """
     BINS.check(columns.whole_number(bins, "bins", 2))
-    surv, (curves, found) = as_surv(surv), curves_in(curves)
+    surv, (curves, found) = as_surv(surv), _curves_in(curves)
     if not found or not all(found):
-        text = (
+        raise bad_value(
             "D-calibration reads each subject's risk at its own time, so {@curves} must be "
             "`Curves`, as `predict` gives. For the risk by one horizon, use `calibration`."
         )
-        raise ValueError(Message("d_calibration_needs_curves", text))
     weighted = bool(surv.competing_causes) or options.get("censoring") is not None
     if tau is None:
-        surv, tau = surv._numeric(), curves_end(found, surv, options)
+        landmarks = options.get("landmarks")
+        surv, tau = surv._numeric(), _curves_end(found, surv, landmarks)
         if weighted:
-            followed = _well_followed(surv, options.get("landmarks"))
+            time = surv.time - _last_landmark(surv, landmarks, before=surv.time.max())
+            followed = np.quantile(time[time >= 0], 1 - _OUTLASTING, method="lower")
             # On a time of the grid, the risk at tau needs no interpolation.
             grid = next(filter(None, found)).times
             tau = min(tau, grid.max(initial=0, where=grid <= followed) or followed)
@@ -170,17 +171,7 @@ def d_calibration(
     return DCalibration._of(analysis, Histogram(analysis.curves, int(bins), weighted))
 
 
-def _well_followed(surv: Surv, landmarks: Any) -> float:
-    """The time that enough subjects outlast, counted from the last landmark that any reach."""
-    time = surv.time
-    if isinstance(landmarks, Landmarks):
-        starts = read_horizons(surv.in_own_unit(landmarks.at, "landmarks"), "landmarks")
-        start = starts.max(initial=0, where=starts < time.max())
-        time = time[time >= start] - start
-    return float(np.quantile(time, 1 - _OUTLASTING, method="lower"))
-
-
-def curves_in(scores: Any) -> tuple[Any, list[Curves | None]]:
+def _curves_in(scores: Any) -> tuple[Any, list[Curves | None]]:
     """The scores with any step functions made `Curves`, and for each its `Curves` or None."""
     if not isinstance(scores, Mapping):
         curves = as_curves(scores)
@@ -189,12 +180,16 @@ def curves_in(scores: Any) -> tuple[Any, list[Curves | None]]:
     return {name: found[name] or scores[name] for name in scores}, list(found.values())
 
 
-def curves_end(curves: list[Curves | None], surv: Surv, options: Options) -> float:
+def _curves_end(curves: list[Curves | None], surv: Surv, landmarks: Any) -> float:
     """The latest horizon that all the curves reach, from every landmark that they reach."""
     ends = [float(each._for(surv, "curves").times[-1]) for each in curves if each]
     end = min(ends, default=np.inf)
-    landmarks = options.get("landmarks")
-    if not isinstance(landmarks, Landmarks) or landmarks.id is not None:
-        return end
+    from_visits = getattr(landmarks, "id", None) is not None  # Those curves start at the landmark.
+    return end if from_visits else end - _last_landmark(surv, landmarks, before=end)
+
+
+def _last_landmark(surv: Surv, landmarks: Any, before: float) -> float:
+    if not isinstance(landmarks, Landmarks):
+        return 0.0
     starts = read_horizons(surv.in_own_unit(landmarks.at, "landmarks"), "landmarks")
-    return end - float(starts.max(initial=0, where=starts < end))
+    return float(starts.max(initial=0, where=starts < before))

@@ -15,14 +15,14 @@ from typing import Any
 import numpy as np
 
 from survroc._base import limits
-from survroc._base.messages import SHOWN, Argument, Message, listing
+from survroc._base.messages import SHOWN, Argument, Message, bad_type, bad_value, listing
 from survroc._base.types import Array, Flags, Floats
 from survroc._data.factor import Factor
 
 LARGEST_EXACT_INTEGER = 2**53
 _PLAIN = (np.ndarray, list, tuple, range)
 _LONGEST_VALUE = 60
-_BY_POSITION = "or, if its rows already match by position, pass `.to_numpy()`."
+_NOT_NEGATIVE = "Correct them: they must be 0 or more."
 
 
 def at_fault(bad: Flags, what: str) -> Message:
@@ -37,6 +37,26 @@ def at_fault(bad: Flags, what: str) -> Message:
     )
 
 
+def refuse(bad: Flags, what: str, name: str, fix: str, **fields: Any) -> None:
+    """Raise if any value is bad, with their rows and the `fix`, which is a template."""
+    if np.count_nonzero(bad):
+        fault = at_fault(bad, what)
+        raise bad_value("{name:column} has {fault}. " + fix, name=name, fault=fault, **fields)
+
+
+def refuse_missing(missing: Flags, name: str) -> None:
+    refuse(missing, "missing", name, "Fill them in, or drop those subjects from every column.")
+
+
+def check_length(count: int, subjects: int | None, name: str, item: str = "row") -> None:
+    if subjects is not None and count != subjects:
+        text = (
+            "{name:argument} has {count:,} {item}s, but there are {subjects:,} subjects. "
+            "Pass one {item} for each subject, in the same order."
+        )
+        raise bad_value(text, name=name, count=count, item=item, subjects=subjects)
+
+
 def brief(value: Any) -> str:
     """Any value's `repr`, on one short line."""
     plain = isinstance(value, np.generic) and value.dtype.kind not in "mM"
@@ -44,34 +64,41 @@ def brief(value: Any) -> str:
     return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "..."
 
 
+def in_narwhals(table: Any, name: str, series: bool = False) -> Any:
+    """Any library's frame, or with `series` a column too, as narwhals wraps it. Or else None."""
+    import narwhals as nw
+
+    try:
+        frame = nw.from_native(table, pass_through=True, allow_series=series)
+    except nw.exceptions.DuplicateError:
+        text = "{name:argument} repeats a column name. Give each a distinct name."
+        raise bad_value(text, name=name) from None
+    if isinstance(frame, nw.LazyFrame):
+        raise bad_type("{name:argument} is a lazy frame. Collect it first.", name=name)
+    return frame if isinstance(frame, nw.DataFrame | nw.Series) else None
+
+
 def named_columns(table: object, name: str) -> dict[str, Any] | None:
     """The columns of a dict or a frame. None for anything else."""
-    if isinstance(table, _PLAIN):
-        return None
     if isinstance(table, Mapping):
         pairs = list(table.items())
+    elif isinstance(table, _PLAIN) or (frame := in_narwhals(table, name)) is None:
+        return None
     else:
-        import narwhals as nw
-
-        try:
-            frame = nw.from_native(table, pass_through=True)
-        except nw.exceptions.DuplicateError:
-            template = "{name:argument} repeats a column name. Give each a distinct name."
-            raise ValueError(Message("repeated_name", template, name=name)) from None
-        if isinstance(frame, nw.LazyFrame):
-            template = "{name:argument} is a lazy frame. Collect it first."
-            raise TypeError(Message("lazy_frame", template, name=name))
-        if not isinstance(frame, nw.DataFrame):
-            return None
         pairs = [(column.name, column.to_native()) for column in frame.iter_columns()]
     columns = {str(key): column for key, column in pairs}
     if not columns or len(columns) < len(pairs):
-        template = "{name:argument} needs at least one column, and a distinct name for each."
-        raise ValueError(Message("no_columns", template, name=name))
+        text = "{name:argument} needs at least one column, and a distinct name for each."
+        raise bad_value(text, name=name)
     return columns
 
 
 def to_numpy(values: Any) -> Array:
+    if type(values) is np.ndarray:
+        return values
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        missing = np.array(None, values.dtype if values.dtype.kind in "fmM" else object)
+        return np.where(values.mask, missing, values.data)  # NaN, NaT or None.
     if hasattr(values, "requires_grad"):  # A PyTorch tensor. NumPy lacks its bfloat16.
         values = values.detach().cpu()
         return np.asarray(values.float() if "bfloat16" in str(values.dtype) else values)
@@ -105,47 +132,30 @@ def ordered_as_numbers(values: Any) -> Any:
 
 def as_array(values: Any, name: str, length: int | None = None, *, matrix: bool = False) -> Array:
     """One column or, with `matrix`, also a 2-D array, of the expected length."""
-    if isinstance(values, np.ma.MaskedArray):
-        refuse_missing(np.atleast_1d(values.mask), name)
     if isinstance(values, range):
         limits.ROWS.check(len(values))
     try:
         array = to_numpy(values)
     except ValueError as error:
-        template = "{name:argument} has rows of unequal lengths. Pass one value a row."
-        raise ValueError(Message("ragged_rows", template, name=name)) from error
+        text = "{name:argument} has rows of unequal lengths. Pass one value a row."
+        raise bad_value(text, name=name) from error
     if array.dtype.kind == "U" and isinstance(values, list | tuple):
         array = np.array(values, object)  # Or numbers and NaN beside text would become text.
     if array.ndim == 0:
-        raise TypeError(
-            Message(
-                "not_a_column",
-                "{name:argument} must hold one value for each subject, got one {kind}. "
-                "Pass the column itself: a list, an array or a series.",
-                name=name,
-                kind=type(values).__name__,
-            )
+        text = (
+            "{name:argument} must hold one value for each subject, got one {kind}. "
+            "Pass the column itself: a list, an array or a series."
         )
+        raise bad_type(text, name=name, kind=type(values).__name__)
     if array.ndim == 2 and array.shape[1] == 1 and not matrix:
         array = array[:, 0]
     if array.ndim > 1 + matrix:
-        template = "{name:argument} has shape {shape}. Pass one column."
-        raise ValueError(Message("wrong_shape", template, name=name, shape=array.shape))
+        text = "{name:argument} has shape {shape}. Pass one column."
+        raise bad_value(text, name=name, shape=array.shape)
     if array.size == 0:
-        template = "{name:argument} is empty. Pass at least one value."
-        raise ValueError(Message("empty", template, name=name))
+        raise bad_value("{name:argument} is empty. Pass at least one value.", name=name)
     limits.ROWS.check(len(array))
-    if length is not None and len(array) != length:
-        raise ValueError(
-            Message(
-                "wrong_length",
-                "{name:argument} has {rows:,} rows, but there are {length:,} subjects. "
-                "Pass one row for each subject, in the same order.",
-                name=name,
-                rows=len(array),
-                length=length,
-            )
-        )
+    check_length(len(array), length, name)
     return array
 
 
@@ -161,16 +171,23 @@ def numbers(
     array = as_floats(as_array(values, name, length, matrix=matrix), name)
     if np.count_nonzero(np.isfinite(array)) < array.size:
         refuse_missing(np.isnan(array), name)
-        if not infinite:
-            fix = "Replace them with finite numbers, or drop those subjects from every column."
-            raise _bad_values("infinite", np.isinf(array), name, fix)
+        fix = "Replace them with finite numbers, or drop those subjects from every column."
+        refuse(np.isinf(array) & (not infinite), "infinite", name, fix)
     return array
 
 
 def non_negative(values: Any, name: str, length: int | None = None) -> Floats:
     array = numbers(values, name, length)
-    if array.min() < 0:
-        raise _bad_values("negative", array < 0, name, "Correct them: they must be 0 or more.")
+    refuse(array < 0, "negative", name, _NOT_NEGATIVE)
+    return array
+
+
+def time_points(values: Any, name: str = "times") -> Floats:
+    """One time or several, such as horizons. They belong to no subject that could be dropped."""
+    array = as_floats(as_array(listed(values), name), name)
+    fix = "Give finite times, in the unit of follow-up."
+    refuse(~np.isfinite(array), "missing or infinite", name, fix)
+    refuse(array < 0, "negative", name, _NOT_NEGATIVE)
     return array
 
 
@@ -180,18 +197,26 @@ def is_single(value: Any) -> bool:
     return isinstance(value, str | bytes) or not collection
 
 
+def listed(values: Any) -> Any:
+    """For an argument that takes one value or several."""
+    return [values] if is_single(values) else values
+
+
 def number(value: Any, name: str) -> float:
     if not is_single(value):
         raise TypeError(_must_be("one number", name, f"a {type(value).__name__}"))
-    return float(numbers([to_numpy(value)[()]], name)[0])
+    found = float(as_floats(to_numpy(value).reshape(1), name)[0])
+    if not math.isfinite(found):
+        raise ValueError(_must_be("a finite number", name, brief(found)))
+    return found
 
 
 def share(value: Any, name: str) -> float:
     """One number strictly between 0 and 1."""
     checked = number(value, name)
     if not 0 < checked < 1:
-        template = "{name:argument} must lie between 0 and 1, such as 0.95, got {got}."
-        raise ValueError(Message("not_a_share", template, name=name, got=brief(value)))
+        text = "{name:argument} must lie between 0 and 1, such as 0.95, got {got}."
+        raise bad_value(text, name=name, got=brief(value))
     return checked
 
 
@@ -215,14 +240,39 @@ def one_of(value: Any, name: str, choices: Collection[str]) -> str:
 
 def as_floats(array: Array, name: str) -> Floats:
     """Convert to float64 with nulls as NaN. Refuses text, dates and durations."""
-    kind = array.dtype.kind
-    if kind == "O":
-        return _objects_as_floats(array, name)
-    if kind not in "biuf":
-        raise _not_numbers(array.flat[0], np.ones(array.shape, bool), name)
-    if kind in "iu" and array.itemsize == 8:
-        _refuse_huge_integers(max(int(array.max()), -int(array.min())), name)
+    largest = 0
+    if array.dtype == object:
+        filled = present(array)
+        is_number = np.vectorize(lambda value: _is_number_type(type(value)), otypes=[bool])
+        if (strange := filled & ~is_number(array)).any():
+            raise _not_numbers(array, strange, name)
+        largest = max((abs(value) for value in array.flat if type(value) is int), default=0)
+        array = np.where(filled, array, np.nan)
+    elif array.dtype.kind not in "biuf":
+        raise _not_numbers(array, np.ones(array.shape, bool), name)
+    elif array.dtype.kind in "iu" and array.itemsize == 8:
+        largest = max(int(array.max()), -int(array.min()))
+    if largest > LARGEST_EXACT_INTEGER:
+        text = (
+            "{name:column} has integers beyond 2**53, which floats cannot tell apart. "
+            "Rescale them, or convert them to floats yourself."
+        )
+        raise bad_value(text, name=name)
     return array.astype(np.float64, copy=False)
+
+
+def _not_numbers(array: Array, bad: Flags, name: str) -> TypeError:
+    example = array[bad][0]
+    if isinstance(example, timedelta | np.timedelta64):
+        text = (
+            "{name:column} holds timedeltas, whose unit is ambiguous here. Give numbers: "
+            "for days, divide by `datetime.timedelta(days=1)`."
+        )
+    elif isinstance(example, date | np.datetime64):
+        text = "{name:column} holds dates. Subtract the start date."
+    else:
+        text = "{name:column} has {fault}, such as {got}. Convert the column to numbers."
+    return bad_type(text, name=name, fault=at_fault(bad, "non-numeric"), got=brief(str(example)))
 
 
 def holds_numbers(array: Array) -> bool:
@@ -245,8 +295,8 @@ def labels(values: Any, name: str, length: int | None = None) -> tuple[Array, li
     try:
         levels = sorted(set(cells), key=str)
     except TypeError as error:
-        template = "{name:argument} must hold numbers or text, one for each subject."
-        raise TypeError(Message("not_labels", template, name=name)) from error
+        text = "{name:argument} must hold numbers or text, one for each subject."
+        raise bad_type(text, name=name) from error
     if any(map(is_null, levels)):
         refuse_missing(~present(array), name)
     if len(levels) <= limits.ANALYSES.most:  # More are ids, whose order nobody sees.
@@ -270,29 +320,9 @@ def present(array: Array) -> Flags:
     return ~np.fromiter(map(is_null, array.flat), bool, array.size).reshape(array.shape)
 
 
-def refuse_missing(missing: Flags, name: str) -> None:
-    if missing.any():
-        fix = "Fill them in, or drop those subjects from every column."
-        raise _bad_values("missing", missing, name, fix)
-
-
-def _bad_values(what: str, bad: Flags, name: str, fix: str) -> ValueError:
-    template = "{name:column} has {fault}. " + fix
-    return ValueError(Message(f"{what}_values", template, name=name, fault=at_fault(bad, what)))
-
-
 def _must_be(wanted: str, name: str, got: str) -> Message:
     template = "{name:argument} must be {wanted}, got {got}."
     return Message("wrong_value", template, name=name, wanted=wanted, got=got)
-
-
-def _objects_as_floats(array: Array, name: str) -> Floats:
-    filled = present(array)
-    strange = filled & ~np.vectorize(lambda v: _is_number_type(type(v)), otypes=[bool])(array)
-    if strange.any():
-        raise _not_numbers(array[strange][0], strange, name)
-    _refuse_huge_integers(max((abs(v) for v in array.flat if type(v) is int), default=0), name)
-    return np.where(filled, array, np.nan).astype(np.float64)
 
 
 def _is_number_type(kind: type) -> bool:
@@ -305,39 +335,9 @@ def is_null(value: Any) -> bool:
     return value is None or type(value).__name__ in ("NAType", "NaTType")  # Those of pandas.
 
 
-def _not_numbers(example: Any, bad: Flags, name: str) -> TypeError:
-    if isinstance(example, timedelta | np.timedelta64):
-        template = (
-            "{name:column} holds timedeltas, whose unit is ambiguous here. Give numbers: "
-            "for days, divide by `datetime.timedelta(days=1)`."
-        )
-        return TypeError(Message("timedeltas", template, name=name))
-    if isinstance(example, date | np.datetime64):
-        template = "{name:column} holds dates. Subtract the start date."
-        return TypeError(Message("dates", template, name=name))
-    return TypeError(
-        Message(
-            "not_numbers",
-            "{name:column} has {fault}, such as {example}. Convert the column to numbers.",
-            name=name,
-            fault=at_fault(bad, "non-numeric"),
-            example=brief(str(example)),
-        )
-    )
-
-
-def _refuse_huge_integers(largest: int, name: str) -> None:
-    if largest > LARGEST_EXACT_INTEGER:
-        template = (
-            "{name:column} has integers beyond 2**53, which floats cannot tell apart. "
-            "Rescale them, or convert them to floats yourself."
-        )
-        raise ValueError(Message("huge_integers", template, name=name))
-
-
 @dataclass(frozen=True)
 class TimeColumn:
-    """`index` is that of a pandas column, and `single` whether times had single precision."""
+    """The time column's pandas `index`, and whether it had `single` precision."""
 
     index: Any = None
     single: bool = False
@@ -354,8 +354,7 @@ class TimeColumn:
             for key, column in values.items():
                 known = known.check_order(column, Argument(name, str(key)))
             return known
-        index = pandas_index(values)
-        if index is None:
+        if (index := pandas_index(values)) is None:
             return self
         if self.index is None:
             return replace(self, index=index)
@@ -384,10 +383,10 @@ def pandas_index(values: Any) -> Any:
     return values.index if hasattr(values, "iloc") or hasattr(values, "risk_at") else None
 
 
+@np.errstate(over="ignore")
 def in_single_precision(values: Floats) -> Floats:
     """The nearest float32 values. A float32 0.3 is above 0.3, but was meant to equal it."""
-    with np.errstate(over="ignore"):
-        return values.astype(np.float32).astype(np.float64)
+    return values.astype(np.float32).astype(np.float64)
 
 
 def _refuse_disagreement(ours: Any, theirs: Any, name: str) -> None:
@@ -396,32 +395,21 @@ def _refuse_disagreement(ours: Any, theirs: Any, name: str) -> None:
     left, right = (each.tolist() if alike else list(map(str, each)) for each in (ours, theirs))
     if left == right:
         return
+    fix = "`.reindex(time.index)` or, if its rows already match by position, pass `.to_numpy()`."
     if set(left) == set(right):
-        raise ValueError(
-            Message(
-                "labels_in_another_order",
-                "{name:argument} has the pandas index of the other columns, but in another order. "
-                "Align it with `.reindex(time.index)` " + _BY_POSITION,
-                name=name,
-            )
-        )
+        text = "{name:argument} has the pandas index of the other columns, but in another order."
+        raise bad_value(text + " Align it with " + fix, name=name)
     # pandas' own row numbers, even those left over from a filter, say nothing about ids.
     unrelated = _are_row_numbers(ours) != _are_row_numbers(theirs) and set(left).isdisjoint(right)
     numbered = ours.dtype.kind in "iu" and theirs.dtype.kind in "iu"
     if _is_default(ours) or _is_default(theirs) or (unrelated and not numbered):
         return
     row = next(at for at, (a, b) in enumerate(zip(left, right, strict=True)) if a != b)
-    raise ValueError(
-        Message(
-            "labels_disagree",
-            "{name:argument} has other pandas labels than the other columns: {theirs} where they "
-            "have {ours}. Spell the labels alike and align it with `.reindex(time.index)` "
-            + _BY_POSITION,
-            name=name,
-            theirs=brief(right[row]),
-            ours=brief(left[row]),
-        )
+    text = (
+        "{name:argument} has other pandas labels than the other columns: {theirs} where they "
+        "have {ours}. Spell the labels alike and align it with "
     )
+    raise bad_value(text + fix, name=name, theirs=brief(right[row]), ours=brief(left[row]))
 
 
 def _are_row_numbers(index: Any) -> bool:

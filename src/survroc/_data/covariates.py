@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from survroc._base import limits
-from survroc._base.messages import Argument, Message
+from survroc._base.messages import Argument, Message, bad_value
 from survroc._base.types import Array, Floats
 from survroc._data import columns
 
@@ -16,6 +16,8 @@ _CELLS = limits.Limit(
     "rows × covariate columns",
     "Each level of a text column counts as one: merge rare levels, or give them as {@strata}.",
 )
+# Text with more distinct numbers than this is a measurement, and not a grade or a stage.
+_MOST_NUMERIC_LEVELS = 12
 
 
 @dataclass(frozen=True)
@@ -51,10 +53,9 @@ class Encoding:
         if not self.levels:
             return np.empty((length or 0, 0))
         found = columns.named_columns(covariates, name) or self._by_position(covariates, name)
-        absent = [key for key in self.levels if key not in found]
-        if absent:
-            template = "{name:argument} lacks {absent:list}, which the model uses."
-            raise ValueError(Message("absent_covariates", template, name=name, absent=absent))
+        if absent := [key for key in self.levels if key not in found]:
+            text = "{name:argument} lacks {absent:list}, which the model uses."
+            raise bad_value(text, name=name, absent=absent)
         first = next(iter(self.levels))
         _CELLS.check(len(columns.as_array(found[first], Argument(name, first))) * len(self.names))
         blocks: list[Array] = []
@@ -69,61 +70,43 @@ class Encoding:
         return np.concatenate(blocks, dtype=np.float64).T
 
     def _by_position(self, covariates: Any, name: str) -> dict[str, Any]:
-        found = _columns(covariates, name)
-        if len(found) != len(self.levels):
-            raise ValueError(
-                Message(
-                    "other_covariates",
-                    "{name:argument} has {given} columns, but the model has {count}: "
-                    "{used:list}. Pass those, with one row for each subject.",
-                    name=name,
-                    given=len(found),
-                    count=len(self.levels),
-                    used=list(self.levels),
-                )
+        found, used = _columns(covariates, name), list(self.levels)
+        if len(found) != len(used):
+            text = (
+                "{name:argument} has {given} columns, but the model has {count}: {used:list}. "
+                "Pass those, with one row for each subject."
             )
-        return dict(zip(self.levels, found.values(), strict=True))
+            raise bad_value(text, name=name, given=len(found), count=len(used), used=used)
+        return dict(zip(used, found.values(), strict=True))
 
 
 def fitted_columns(covariates: Any, used: list[str], name: str) -> Any:
     """Those of the covariates that a model `used` before. Unnamed ones go by position."""
     found = _columns(covariates, name)
-    absent = [key for key in used if key not in found]
     named = columns.named_columns(covariates, name) is not None
-    if named and not absent:
+    if named and found.keys() >= set(used):
         return {key: found[key] for key in used}
     had_names = used != [f"x{j}" for j in range(len(used))]
     if len(found) == len(used) and not (named and had_names):
         return covariates
-    template = (
+    text = (
         "The model was fitted on {used:list}, which cannot all be found in {name:argument}. "
         "Pass the same columns, or a model that is not fitted yet."
     )
-    raise ValueError(Message("other_columns_to_refit", template, name=name, used=used))
+    raise bad_value(text, name=name, used=used)
 
 
 def recode(codes: Array, found: list[Any], known: list[Any], name: str) -> Array:
     """Turn codes into `found` into codes into `known`."""
     place = {level: index for index, level in enumerate(known)}
     recoded = np.array([place.get(level, -1) for level in found])[codes]
-    if recoded.min() < 0:
-        unseen = [level for level in found if level not in place]
-        raise ValueError(
-            Message(
-                "unseen_levels",
-                "{name:column} has {fault}: the model was fitted without {unseen:list}. "
-                "Merge rare levels, or refit.",
-                name=name,
-                fault=columns.at_fault(recoded < 0, "unseen"),
-                unseen=unseen,
-            )
-        )
+    fix = "The model was fitted without {unseen:list}. Merge rare levels, or refit."
+    columns.refuse(recoded < 0, "unseen", name, fix, unseen=[x for x in found if x not in place])
     return np.asarray(recoded)
 
 
 def _columns(covariates: Any, name: str) -> dict[str, Any]:
-    named = columns.named_columns(covariates, name)
-    if named:
+    if named := columns.named_columns(covariates, name):
         return named
     array = columns.as_array(covariates, name, matrix=True)
     if array.ndim == 1:
@@ -138,20 +121,13 @@ def _levels(values: Any, name: str) -> list[Any] | None:
         return None
     present = columns.labels(array, name)[1]
     if not declared and all(map(_looks_numeric, present)) and len(present) > _MOST_NUMERIC_LEVELS:
-        raise TypeError(
-            Message(
-                "numbers_as_text",
-                "{name:column} holds numbers as text, such as {example!r}. "
-                "Convert it to numbers, or declare it categorical.",
-                name=name,
-                example=present[0],
-            )
+        text = (
+            "{name:column} holds numbers as text, such as {example!r}. "
+            "Convert it to numbers, or declare it categorical."
         )
+        raise TypeError(Message("numbers_as_text", text, name=name, example=present[0]))
     seen = set(present)
     return [level for level in declared if level in seen] or present
-
-
-_MOST_NUMERIC_LEVELS = 12
 
 
 def _looks_numeric(level: Any) -> bool:

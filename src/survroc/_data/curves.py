@@ -7,7 +7,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from survroc._base.limits import Limit
-from survroc._base.messages import SHOWN, Message
+from survroc._base.messages import SHOWN, bad_value
 from survroc._base.types import Array, Floats, ReadOnlyArrays
 from survroc._data import columns
 from survroc._data.surv import Surv
@@ -18,6 +18,7 @@ ROUNDING = 1e-5
 CURVE_VALUES = Limit(
     300_000_000, "subjects × times in curves", "Pass a coarser grid as `predict(..., times=)`."
 )
+_SUBJECTS_AT_ONCE = 256
 
 # Takes what is kept of each subject and some places in the grid, and gives the risks there.
 Formula = Callable[[Array, Array], Floats]
@@ -92,7 +93,7 @@ class Curves(ReadOnlyArrays):
         self.interpolate = columns.one_of(chosen, "interpolate", ("step", "linear"))
         self.unit, self.cause = unit, cause
         grid, matrix, self.index = _unpack(times, values, name)
-        self.times = columns.non_negative(grid, "times").copy()
+        self.times = columns.time_points(grid).copy()
         if (np.diff(self.times) <= 0).any():
             raise ValueError(
                 f"The times of `{name}` must rise, and not repeat. Sort them with their columns."
@@ -129,8 +130,7 @@ class Curves(ReadOnlyArrays):
         array([[0.1 , 0.19],
                [0.25, 0.44]])
         """
-        listed = [survival] if columns.is_single(survival) else survival
-        baseline = cls(times, survival=[columns.numbers(listed, "survival")])
+        baseline = cls(times, survival=[columns.numbers(columns.listed(survival), "survival")])
         grid, risk = baseline.times, baseline.risk[0]
         if risk[-1] == 1:
             raise ValueError("`survival` reaches 0, where the hazard is infinite. End it earlier.")
@@ -169,11 +169,7 @@ class Curves(ReadOnlyArrays):
 
     def _for(self, surv: Surv, name: str) -> Self:
         """These curves in the unit of an outcome, if they are for its subjects and its cause."""
-        if len(self) != len(surv):
-            raise ValueError(
-                f"`{name}` has {len(self):,} curves, but there are {len(surv):,} subjects. "
-                "Pass one for each subject, in the same order."
-            )
+        columns.check_length(len(self), len(surv), name, "curve")
         if self._order_in_doubt and not self.index.equals(surv._time_column.index):
             raise ValueError(
                 f"The columns of `{name}` are not in the order of their labels, and the outcome "
@@ -204,24 +200,37 @@ class Curves(ReadOnlyArrays):
 
     def risk_at(self, times: Any) -> Floats:
         """Risks shaped (subjects, len(times)), which are NaN past the grid."""
-        at = columns.non_negative([times] if columns.is_single(times) else times, "times")
+        return self._at(columns.time_points(times))
+
+    def _at(self, at: Floats, rows: Array | None = None) -> Floats:
+        """Every subject's risk at every time or, with `rows`, that of `rows[i]` at `at[i]`."""
         step = self.times.searchsorted(at * self._slack, "right") - 1
         following = np.minimum(step + 1, len(self.times) - 1)
         start = np.where(step < 0, 0, self.times[step])
         width = self.times[following] - start
         passed = np.maximum(at - start, 0) / np.where(width > 0, width, np.inf)
-        risk = self._on_grid(step + passed if self.interpolate == "hazard" else step.clip(0))
-        risk[:, step < 0] = 0
+        risk = self._on_grid(step + passed if self.interpolate == "hazard" else step.clip(0), rows)
+        risk[..., step < 0] = 0
         if self.interpolate == "linear":
-            risk += passed * (self._on_grid(following) - risk)
-        risk[:, at > self.times[-1] * self._slack] = np.nan
+            risk += passed * (self._on_grid(following, rows) - risk)
+        risk[..., at > self.times[-1] * self._slack] = np.nan
         return risk
 
-    def _on_grid(self, steps: Array) -> Floats:
-        if self._formula is None:
-            return np.asarray(self._subjects[:, steps])
-        CURVE_VALUES.check(len(self) * len(steps))
-        return self._formula(self._subjects, steps)
+    def _on_grid(self, steps: Array, rows: Array | None = None) -> Floats:
+        """As `_at`, for places in the grid."""
+        subjects, formula = self._subjects, self._formula
+        if formula is None:
+            return np.asarray(subjects[slice(None) if rows is None else rows, steps])
+        if rows is None:
+            CURVE_VALUES.check(len(self) * len(steps))
+            return formula(subjects, steps)
+        if subjects.ndim == 1:  # Such a formula broadcasts its predictors against the steps.
+            return formula(subjects[rows], steps[:, None])[:, 0]
+        risk, by_step = np.empty(len(rows)), steps.argsort(kind="stable")
+        for start in range(0, len(rows), _SUBJECTS_AT_ONCE):
+            some = by_step[start : start + _SUBJECTS_AT_ONCE]
+            risk[some] = formula(subjects[rows[some]], steps[some]).diagonal()
+        return risk
 
     def _thinned(self, times: Floats) -> "Curves":
         """The same risks at the rising `times`, joined by lines. The grid ends no later."""
@@ -326,13 +335,11 @@ def _unpack(times: Any, values: Any, name: str) -> tuple[Array, Array, Any]:
     is_frame = hasattr(values, "iloc") and matrix.ndim == 2
     if times is None and not is_frame:
         raise TypeError(f"Give `times`: the time of each column of `{name}`.")
-    own_times = times is None
-    times = values.index if own_times else times
-    grid = columns.as_array([times] if columns.is_single(times) else times, "times")
+    grid = columns.as_array(values.index if times is None else columns.listed(times), "times")
     if not is_frame:
         return grid, matrix, _row_labels(values)
     rows_are_times = _same_times(values.index, grid) and not _same_times(values.columns, grid)
-    if rows_are_times or own_times:
+    if rows_are_times or times is None:
         return grid, matrix.T, subject_labels(values.columns)
     labelled = subject_labels(values.columns) is not None and values.columns.dtype.kind in "iuf"
     if labelled and not _same_times(values.columns, grid):
@@ -384,19 +391,13 @@ def _checked_risk(matrix: Array, name: str, width: int) -> Floats:
             f"`{name}` has shape {matrix.shape}, but needs a row for each subject and a column "
             f"for each of the {width:,} times." + " Transpose it." * (len(matrix) == width)
         )
-    if matrix.dtype.kind != "f":
-        matrix = columns.as_floats(matrix, name)
-    risk = np.array(matrix, np.float64)
+    risk = np.array(matrix if matrix.dtype.kind == "f" else columns.as_floats(matrix, name), float)
     if name == "survival":
         np.subtract(1, risk, out=risk)
     if not -ROUNDING <= risk.min() <= risk.max() <= 1 + ROUNDING:
         columns.numbers(risk, name, matrix=True)  # Refuses missing and infinite values.
-        text = (
-            "{name:argument} has {outside}. Pass probabilities in [0, 1]. "
-            "For a cumulative hazard H, pass `survival=np.exp(-H)`."
-        )
-        outside = columns.at_fault(abs(risk - 0.5) > 0.5 + ROUNDING, "out-of-range")
-        raise ValueError(Message("curves_out_of_range", text, name=name, outside=outside))
+        fix = "Pass probabilities in [0, 1]. For a cumulative hazard H, pass `survival=np.exp(-H)`."
+        columns.refuse(abs(risk - 0.5) > 0.5 + ROUNDING, "out-of-range", name, fix)
     _refuse_falling_risk(risk, name)
     return np.clip(risk, 0, 1, out=risk)
 
@@ -417,6 +418,6 @@ def _refuse_falling_risk(risk: Floats, name: str) -> None:
     else:
         fix = "Pass risks as `risk=`, and a cumulative hazard H as `survival=np.exp(-H)`."
     text = "{name:argument} {moves} over time for {count:,} subject{count:s} ({rows:rows}). {fix}"
-    found = {"count": len(wrong), "rows": wrong[: SHOWN + 1].tolist()}
     moves = "falls" if name == "risk" else "rises"
-    raise ValueError(Message("curves_reversed", text, name=name, moves=moves, fix=fix, **found))
+    rows = wrong[: SHOWN + 1].tolist()
+    raise bad_value(text, name=name, moves=moves, count=len(wrong), rows=rows, fix=fix)

@@ -4,8 +4,8 @@ from datetime import date, datetime, timedelta
 
 import numpy as np
 
-from survroc._base.messages import Message
-from survroc._base.types import Array, Flags, Floats
+from survroc._base.messages import bad_type, bad_value
+from survroc._base.types import Array, Flags
 from survroc._data import columns
 from survroc._io.units import DAYS_IN, known_unit
 
@@ -23,47 +23,52 @@ def holds_dates(array: Array) -> bool:
     return _holds(array, "M", (date, np.datetime64))
 
 
-def in_unit(durations: Array, unit: str, name: str) -> Floats:
-    """Equal durations give equal numbers, whichever resolution they came in."""
-    convertible = known_unit(unit)
-    if convertible is None:
-        raise ValueError(
-            Message(
-                "unknown_unit",
-                "{name:column} holds timedeltas, so {@unit} must be one of {units:list}.",
-                name=name,
-                units=list(DAYS_IN),
+def in_unit(array: Array, name: str, unit: str | None, needs_durations: bool) -> Array:
+    """Timedeltas as numbers, with NaN for any that are missing. Numbers come back as they are."""
+    if not holds_durations(array):
+        if needs_durations and columns.holds_numbers(array):
+            text = (
+                "{name:argument} holds plain numbers, but follow-up came as timedeltas or dates. "
+                "Pass timedeltas, or name the numbers' unit, as in "
+                "`Surv.right(time, event, unit='years')`."
             )
+            raise bad_type(text, name=name)
+        return array
+    if unit is None:
+        text = (
+            "{name:argument} holds timedeltas, but follow-up is in numbers of an unknown unit. "
+            "Name it, as in `Surv.right(time, event, unit='days')`."
         )
-    columns.refuse_missing(~columns.present(durations), name)
-    microseconds = durations.astype("m8[us]").astype(np.int64)
-    return np.asarray(microseconds / int(DAYS_IN[convertible] * _MICROSECONDS_A_DAY))
+        raise bad_type(text, name=name)
+    if (known := known_unit(unit)) is None:
+        text = "{name:column} holds timedeltas, so {@unit} must be one of {units:list}."
+        raise bad_value(text, name=name, units=list(DAYS_IN))
+    if array.dtype == object:
+        array = np.where(columns.present(array), array, np.array(None))
+    # In microseconds, equal durations give equal numbers, whichever resolution they came in.
+    one_unit = np.timedelta64(int(DAYS_IN[known] * _MICROSECONDS_A_DAY), "us")
+    return np.asarray(array.astype("m8[us]") / one_unit)
 
 
 def as_dates(array: Array, name: str) -> Array:
     """As the local clock shows them, so that summer time moves no one across a horizon."""
     if not holds_dates(array):
-        raise TypeError(
-            Message(
-                "not_dates",
-                "With {@start}, {name:column} must hold dates, but has values such as {example}. "
-                "Convert it to dates.",
-                name=name,
-                example=columns.brief(array[0]),
-            )
+        text = (
+            "With {@start}, {name:column} must hold dates, but has values such as {example}. "
+            "Convert it to dates."
         )
+        raise bad_type(text, name=name, example=columns.brief(array[0]))
     columns.refuse_missing(~columns.present(array), name)
     if array.dtype == object:
         local = [d.replace(tzinfo=None) if isinstance(d, datetime) else d for d in array]
         array = np.array(local, object)
     dates = array.astype("M8[us]")
-    if (apart := placeholders(dates)).any():
-        template = (
-            "{name:column} has {fault}, such as {date}, decades from its other dates. Give the "
-            "date of last contact instead, or drop those subjects."
-        )
-        fault, first = columns.at_fault(apart, "placeholder"), dates[apart][0].astype("M8[D]")
-        raise ValueError(Message("placeholder", template, name=name, fault=fault, date=first))
+    apart = placeholders(dates)
+    fix = (
+        "Dates such as {date} are decades from its others. Give the date of last contact "
+        "instead, or drop those subjects."
+    )
+    columns.refuse(apart, "placeholder", name, fix, date=dates[apart.argmax()].astype("M8[D]"))
     return dates
 
 

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from survroc._base.messages import Message, quoted
+from survroc._base.messages import bad_value, quoted
+from survroc._base.types import Array
 from survroc._data import columns
 
 CENSORED, EVENT, COMPETING = 0, 1, 2
@@ -27,11 +29,11 @@ class Arguments(NamedTuple):
 
 def as_list(codes: Any, name: str) -> list[Any]:
     """One code or several. A missing value, or a list within the list, equals no code."""
-    listed = [codes] if columns.is_single(codes) else list(codes)
+    listed = list(columns.listed(codes))
     for code in listed:
         if not (columns.is_single(code) and isinstance(code, Hashable)) or columns.is_null(code):
-            template = "{name:argument} must hold codes, as numbers or text, got {got}."
-            raise ValueError(Message("not_a_code", template, name=name, got=columns.brief(code)))
+            text = "{name:argument} must hold codes, as numbers or text, got {got}."
+            raise bad_value(text, name=name, got=columns.brief(code))
     # NumPy's own scalars, such as its timedeltas, warn when compared with plain numbers.
     return [code.item() if isinstance(code, np.generic) else code for code in listed]
 
@@ -52,7 +54,7 @@ def confirm_one_is_the_event(column: str, zero: str = "", one: str = "") -> None
             "Column {column} {doubt}, so it is not clear which code is the event. Give "
             "{@event_value} 0 if 1 means censored, or {@event_value} 1 if 1 is the event."
         )
-        raise ValueError(Message("doubtful_event", template, column=quoted(column), doubt=doubt))
+        raise bad_value(template, column=quoted(column), doubt=doubt)
 
 
 def event_source(column: str, codes: Sequence[Any]) -> str:
@@ -67,28 +69,17 @@ def meanings(
 
     None stands for codes that were not named. One code left over is then of that kind.
     """
-
-    def refusal(code: str, template: str, **fields: Any) -> ValueError:
-        known = names._asdict() | {"found": found}
-        return ValueError(Message(code, template, **known, **fields))
-
+    refusal = partial(bad_value, found=found, **names._asdict())
     for argument, codes in ((names.event, events), (names.censored, censored)):
-        absent = [c for c in codes or () if c not in found]
-        if absent:
-            raise refusal(
-                "absent_code",
+        if absent := [code for code in codes or () if code not in found]:
+            text = (
                 "{argument:argument} is {absent}, which does not occur. {column:column} has the "
-                "codes {found:list}. Name one of them.",
-                argument=argument,
-                absent=columns.brief(absent[0]),
+                "codes {found:list}. Name one of them."
             )
+            raise refusal(text, argument=argument, absent=columns.brief(absent[0]))
     if both := [code for code in events or () if code in (censored or ())]:
-        raise refusal(
-            "code_named_twice",
-            "{event:argument} and {censored:argument} both name {both:list}. "
-            "Give each code one meaning.",
-            both=both,
-        )
+        text = "{event:argument} and {censored:argument} both name {both:list}."
+        raise refusal(text + " Give each code one meaning.", both=both)
     rest = [code for code in found if code not in (*(events or ()), *(censored or ()))]
     if events is None and censored is None and set(found) <= {0, 1}:
         events, censored = [1], [0]
@@ -96,16 +87,59 @@ def meanings(
         events = rest
     if not events:
         raise refusal(
-            "event_not_named",
             "{column:column} has the codes {found:list}. "
-            "Name the code of the event of interest with {event:argument}.",
+            "Name the code of the event of interest with {event:argument}."
         )
     if censored is None and len(rest) > 1:
-        raise refusal(
-            "censoring_not_named",
+        text = (
             "{column:column} also has the codes {rest:list}. Name each that means censored with "
-            "{censored:argument}, and the rest are competing events.",
-            rest=rest,
+            "{censored:argument}, and the rest are competing events."
         )
+        raise refusal(text, rest=rest)
     censored = rest if censored is None else censored
     return [EVENT if c in events else CENSORED if c in censored else COMPETING for c in found]
+
+
+def endings(codes: Array, found: list[Any], kinds: list[int]) -> dict[str, Any]:
+    """The fields of a `Surv` whose row i has the code `found[codes[i]]`, given their `meanings`."""
+    events = [code for code, kind in zip(found, kinds, strict=True) if kind == EVENT]
+    others = [code for code, kind in zip(found, kinds, strict=True) if kind == COMPETING]
+    cause = events[0] if len(events) == 1 else " or ".join(map(str, events))
+    status = np.array(kinds, np.int8)[codes]
+    return {"status": status, "cause": cause, "competing_causes": tuple(others)}
+
+
+def binary_status(event: Array) -> Array:
+    """The status of a column that must hold only True and False, or 1 and 0."""
+    other = np.ones(len(event), bool)
+    if columns.holds_numbers(event):
+        event = event if event.dtype.kind in "biu" else columns.numbers(event, "event")
+        seen = event.astype(bool)
+        if not np.count_nonzero(other := event != seen):
+            return seen.astype(np.int8)
+    found = columns.labels(event, "event")[1]
+    raise bad_value(
+        "{@event} must be boolean or 0/1, but has {fault}; its codes are {found:list}. Name the "
+        "event, as in `event=(status == {code})`, or use `Surv.competing` if there are several "
+        "kinds of event.",
+        fault=columns.at_fault(other, "other"),
+        found=[int(x) if isinstance(x, float) and x.is_integer() else x for x in found],
+        # Only R's coding says which is the event. A wrong guess would invert the outcome.
+        code=2 if found == [1, 2] else "code_of_the_event",
+    )
+
+
+def censoring_that_occurs(found: list[Any], cause: Any, censoring: list[Any]) -> list[Any]:
+    """A sample may lack some censoring codes. One that lacks all was probably given a wrong one."""
+    occurring = [code for code in censoring if code in found]
+    # Numbers without a 0 are an uncensored cohort, unless they are R's 1 = censored, 2 = event.
+    in_numbers = censoring == [0] and not isinstance(cause, str)
+    uncensored = not censoring or (in_numbers and (found, cause) != ([1, 2], 2))
+    mistyped = [code for code in censoring if code not in found and str(code) in map(str, found)]
+    if cause in found and (mistyped or not (occurring or uncensored)):
+        text = (
+            "{@censored} is {absent:list}, which does not occur. The codes in {@status} are "
+            "{found:list}. Name the censoring code, or pass `censored=[]` if nobody was censored."
+        )
+        raise bad_value(text, absent=mistyped or censoring, found=found)
+    return occurring

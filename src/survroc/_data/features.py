@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from survroc._base.types import Array
+from survroc._data import columns
 from survroc._data.surv import Surv
 
 
@@ -14,11 +15,7 @@ def read_features(X: Any, size: int | None = None, name: str = "X") -> Any:
     if isinstance(X, Mapping):
         return {key: read_features(X[key], size, f"{name}[{key!r}]") for key in X}
     X = _indexable(X, name)
-    if size is not None and count_rows(X) != size:
-        raise ValueError(
-            f"`{name}` has {count_rows(X):,} rows, but there are {size:,} subjects. "
-            "Pass one row for each subject, in the same order."
-        )
+    columns.check_length(count_rows(X), size, name)
     return X
 
 
@@ -59,8 +56,7 @@ def is_anndata(X: Any) -> bool:
 
 def matrix_of(data: Any, name: str) -> Any:
     """An AnnData's `X`, which may be on disk."""
-    matrix = data.X
-    if matrix is None:
+    if (matrix := data.X) is None:
         raise ValueError(
             f"`{name}` is an AnnData with no `X`. Pass a layer: `{name}.to_df(layer)`."
         )
@@ -70,14 +66,14 @@ def matrix_of(data: Any, name: str) -> Any:
 def _indexable(X: Any, name: str) -> Any:
     if isinstance(X, list | tuple) or _is_pandas(X) or (isinstance(X, np.ndarray) and X.ndim):
         return X
-    if is_anndata(X):
-        return _expression(X, name)
-    import narwhals as nw
+    if is_anndata(X):  # It becomes a dense frame, since few survival models take a sparse one.
+        import pandas as pd
 
-    frame = nw.from_native(X, pass_through=True, allow_series=True)
-    if isinstance(frame, nw.LazyFrame):
-        raise TypeError(f"`{name}` is a lazy frame. Collect it first.")
-    if isinstance(frame, nw.DataFrame | nw.Series):
+        matrix = matrix_of(X, name)
+        matrix = matrix.to_memory() if hasattr(matrix, "to_memory") else matrix
+        dense = matrix.toarray() if hasattr(matrix, "toarray") else np.asarray(matrix)
+        return pd.DataFrame(dense, index=X.obs_names, columns=X.var_names, copy=False)
+    if columns.in_narwhals(X, name, series=True) is not None:
         return X
     if hasattr(X, "tocsr"):
         return X.tocsr()
@@ -87,16 +83,6 @@ def _indexable(X: Any, name: str) -> Any:
             "Pass a frame, a matrix or a dict of columns."
         )
     return np.asanyarray(X)
-
-
-def _expression(data: Any, name: str) -> Any:
-    """AnnData's matrix as a dense pandas frame, since few survival models take a sparse one."""
-    import pandas as pd
-
-    matrix = matrix_of(data, name)
-    matrix = matrix.to_memory() if hasattr(matrix, "to_memory") else matrix
-    dense = matrix.toarray() if hasattr(matrix, "toarray") else np.asarray(matrix)
-    return pd.DataFrame(dense, index=data.obs_names, columns=data.var_names, copy=False)
 
 
 def _is_pandas(X: Any) -> bool:

@@ -109,7 +109,7 @@ def predict(model: Any, X: Any, *, times: Any = None) -> Curves | Floats:
     >>> sr.predict(sr.CoxPH().fit(y, X), X)
     Curves(686 subjects, 271 times from 72 to 2659, step)
     """
-    grid = None if times is None else np.unique(columns.non_negative(np.ravel(times), "times"))
+    grid = None if times is None else np.unique(columns.time_points(times))
     features = X if library_of(type(X)) == "xgboost" else read_features(X)
     *transformers, last = _steps(model)
     if isinstance(last, Function):

@@ -2,12 +2,13 @@
 
 import re
 from functools import partial
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from survroc._base import limits
-from survroc._base.messages import Argument, Message
+from survroc._base.messages import Argument, bad_value
 from survroc._base.types import Array, Floats, read_only
 from survroc._data import columns
 from survroc._data.cohort import Cohort
@@ -16,13 +17,13 @@ from survroc._data.scores import Scores, ScoreSet
 from survroc._data.subjects import Subjects
 from survroc._data.surv import Surv
 
-_VALUES_IN_CACHE = 32_768
+# A matrix with this many columns is put in time order by blocks of rows that stay in the cache.
+_WIDE, _VALUES_IN_CACHE = 16, 32_768
 # A probability may pass 0 or 1 by this much, as sums in single precision do.
 _ROUNDING = 1e-6
 # How curves are read matters if it moves the mean risk, in a sample of them, by this share.
 _MATTERS, _SAMPLED = 0.05, 1_000
 _NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e[-+]?\d+)?")
-_SUBJECTS_AT_ONCE = 256
 
 
 class HeldOut(NamedTuple):
@@ -80,14 +81,13 @@ class Predictions:
                     "lifelines or pycox, pass `Curves(survival=frame)`."
                 )
             named = None if self._is_one_score(list(named)) else named
-        arguments = [Argument(name, key) for key in named] if named else [name]
-        named = named or {_own_name(scores): scores}
-        limits.CELLS.check(len(named) * len(times))
-        named = {key + self._adopt_folds(each, name): each for key, each in named.items()}
-        self.names = tuple(named)
+        limits.CELLS.check(len(named or [scores]) * len(times))
+        self.given: dict[str, Floats | Curves] = {}
         self._single: list[str] = []
-        pairs = zip(named.items(), arguments, strict=True)
-        self.given = {key: self._read(key, values, argument) for (key, values), argument in pairs}
+        for key, values in (named or {_own_name(scores): scores}).items():
+            label = key + self._adopt_folds(values, name)
+            self.given[label] = self._read(label, values, Argument(name, key) if named else name)
+        self.names = tuple(self.given)
 
     @property
     def same_at_every_horizon(self) -> bool:
@@ -180,11 +180,8 @@ class Predictions:
     def _by_label(self, values: Any, name: str) -> Any:
         """A frame that is labelled with times gives the columns of the horizons, in their order."""
         frame = None if isinstance(values, dict) else columns.named_columns(values, name)
-        if not frame:
-            return values
-        labels = list(frame)
-        times = _as_times(labels, whole=False)
-        if times is None:
+        labels = list(frame or ())
+        if not frame or (times := _as_times(labels, whole=False)) is None:
             return values
         matches = np.isclose(self._times[:, None], times, rtol=1e-7, atol=0)
         if (matches.sum(axis=1) == 1).all():
@@ -192,17 +189,13 @@ class Predictions:
             return np.column_stack([columns.as_array(column, name) for column in chosen])
         if _as_times(labels, whole=True) is None and not matches.any():
             return values
-        raise ValueError(
-            Message(
-                "other_times",
-                "The columns of {name:argument} are labelled with the times {labels:list}, but "
-                "{@times} has {missing:list}. Use those times, or pass the predictions as `Curves` "
-                "to read them between. If the labels are not times, pass a dict or an array.",
-                name=name,
-                labels=labels,
-                missing=self._times[~matches.any(axis=1)].tolist(),
-            )
+        text = (
+            "The columns of {name:argument} are labelled with the times {labels:list}, but "
+            "{@times} has {missing:list}. Use those times, or pass the predictions as `Curves` "
+            "to read them between. If the labels are not times, pass a dict or an array."
         )
+        missing = self._times[~matches.any(axis=1)].tolist()
+        raise bad_value(text, name=name, labels=labels, missing=missing)
 
 
 def checked_curves(curves: Curves, name: str, surv: Surv, times: Floats, as_risks: bool) -> Curves:
@@ -221,7 +214,7 @@ def checked_curves(curves: Curves, name: str, surv: Surv, times: Floats, as_risk
                 'a time of their grid, or give `Curves` `interpolate="linear"` or "step".'
             )
             means = {"step": steps[h].mean(), "line": lines[h].mean()}
-            raise ValueError(Message("coarse_grid", text, time=times[h], name=name, **means))
+            raise bad_value(text, time=times[h], name=name, **means)
     return curves
 
 
@@ -252,15 +245,14 @@ def _as_times(labels: list[str], whole: bool) -> Floats | None:
 
 
 def _gather(matrix: Floats, rows: Array, out: Floats) -> None:
-    """Transpose the chosen rows into `out`, in blocks that stay in the CPU's cache."""
-    if matrix.shape[1] == len(out) == 1 and matrix.flags.c_contiguous:
-        matrix.ravel().take(rows, out=out[0], mode="clip")  # Only this mode writes in place.
+    """Transpose the chosen rows into `out`. A single column fills every row of it."""
+    if matrix.shape[1] < _WIDE or not matrix.flags.c_contiguous:
+        for column, row in zip(cycle(matrix.T), out):
+            column.take(rows, out=row, mode="clip")  # Only this mode writes in place.
         return
     step = 1 + _VALUES_IN_CACHE // matrix.shape[1]
-    # `take` would copy a whole array that is not contiguous, for each block.
-    pick = partial(matrix.take, axis=0) if matrix.flags.c_contiguous else matrix.__getitem__
     for start in range(0, len(rows), step):
-        out[:, start : start + step] = pick(rows[start : start + step]).T
+        out[:, start : start + step] = matrix.take(rows[start : start + step], axis=0).T
 
 
 def _own_name(column: Any) -> str:
@@ -272,10 +264,7 @@ def as_probabilities(array: Floats, name: str, meaning: str) -> Floats:
     if array.min() >= 0 and array.max() <= 1:
         return array
     outside = (array < -_ROUNDING) | (array > 1 + _ROUNDING)
-    if outside.any():
-        text = "{name:column} has {fault}. Give {meaning}, in [0, 1]."
-        fault = columns.at_fault(outside, "out-of-range")
-        raise ValueError(Message("not_probability", text, name=name, fault=fault, meaning=meaning))
+    columns.refuse(outside, "out-of-range", name, f"Give {meaning}, in [0, 1].")
     return array.clip(0, 1)
 
 
@@ -304,11 +293,9 @@ class CellCurves:
 
     def of_each(self, times: Floats, rows: Array) -> Floats:
         """Each row's risk at a time of its own."""
-        own = _OwnTimes(self._curves, self._order[rows])
-        risk = own.risk_at(self._start + times)[0]
-        return (
-            given_event_free(risk, own.risk_at(self._start + 0 * times)[0]) if self._start else risk
-        )
+        risk_at = partial(self._curves._at, rows=self._order[rows])
+        risk = risk_at(self._start + times)
+        return given_event_free(risk, risk_at(self._start + 0 * times)) if self._start else risk
 
     def between_grid_times(self, times: Floats) -> tuple[Floats, Floats, Floats]:
         """For every row: its risk at the grid time before its own time, at its own time, and at
@@ -317,13 +304,12 @@ class CellCurves:
         Steps say nothing about the risk in between, so the hazard is taken to be constant there.
         """
         curves, at = self._curves, self._start + times
-        own = _OwnTimes(curves, self._order)
         if not self.stepped:
-            risk = own.risk_at(np.minimum(at, curves.times[-1]))[0]
+            risk = curves._at(np.minimum(at, curves.times[-1]), self._order)
             return risk, risk, risk
         step = curves.times.searchsorted(at / curves._slack).clip(max=len(curves.times) - 1)
-        before = own._on_grid(np.maximum(step - 1, 0))[0] * (step > 0)
-        after = own._on_grid(step)[0]
+        before = curves._on_grid(np.maximum(step - 1, 0), self._order) * (step > 0)
+        after = curves._on_grid(step, self._order)
         opens = np.append(0, curves.times)[step]
         with np.errstate(all="ignore"):
             passed = np.nan_to_num((at - opens) / (curves.times[step] - opens), nan=1).clip(0, 1)
@@ -345,27 +331,6 @@ class CellCurves:
     def predictor(self) -> Floats:
         """Of curves that never cross."""
         return np.asarray(np.asarray(self._curves._predictor).take(self._order))
-
-
-class _OwnTimes(Curves):
-    """Reads the i-th time off the i-th row's curve alone, and gives the results as one row."""
-
-    def __init__(self, curves: Curves, rows: Array) -> None:
-        vars(self).update(vars(curves), _rows=rows)
-
-    _rows: Array
-
-    def _on_grid(self, steps: Array) -> Floats:
-        subjects, rows = self._subjects, self._rows
-        if self._formula is None:
-            return np.asarray(subjects[rows, steps][None])
-        if subjects.ndim == 1:  # Such a formula broadcasts its predictors against the steps.
-            return self._formula(subjects[rows], steps[:, None]).T
-        risk, by_step = np.empty(len(rows)), steps.argsort(kind="stable")
-        for start in range(0, len(rows), _SUBJECTS_AT_ONCE):
-            some = by_step[start : start + _SUBJECTS_AT_ONCE]
-            risk[some] = self._formula(subjects[rows[some]], steps[some]).diagonal()
-        return risk[None]
 
 
 @np.errstate(all="ignore")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from survroc._base.messages import Message
+from survroc._base.messages import bad_value
 from survroc._base.types import Array, Flags, Floats
 
 # Two rows meet if the gap or overlap between them is under this share of their whole span.
@@ -40,7 +40,7 @@ class Links(NamedTuple):
             )
             rows = sorted(int(each[found[0]]) for each in self)
             more = f", as do {len(found) - 1:,} more pairs" * (len(found) > 1)
-            raise ValueError(Message("overlapping_rows", text, name=name, rows=rows, more=more))
+            raise bad_value(text, name=name, rows=rows, more=more)
 
     def look_like_subjects(self, entry: Floats, time: Floats) -> bool:
         """Whether the rows of each cluster follow one another, as a site's rows would not."""

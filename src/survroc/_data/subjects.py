@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from survroc._base import limits
-from survroc._base.messages import Message
+from survroc._base.messages import SHOWN, bad_value
 from survroc._base.types import Array, Flags, Floats, lazy
 from survroc._data import columns
 from survroc._data.factor import Factor
@@ -50,8 +50,7 @@ class Landmarks:
 
     def __post_init__(self) -> None:
         if (self.id is None) != (self.measured is None):
-            text = "{@id} and {@measured} go together. Give both for visits, or neither."
-            raise ValueError(Message("visits_incomplete", text))
+            raise bad_value("{@id} and {@measured} go together. Give both for visits, or neither.")
 
 
 class Cell(NamedTuple):
@@ -97,8 +96,7 @@ class Subjects:
         if self.surv.entry is not None and getattr(landmarks, "id", None) is None:
             self._find_start_stop_rows(self.surv.entry)
         if self.cluster and np.count_nonzero(np.bincount(self.cluster.codes, self.weight)) < 2:
-            text = "{@cluster} has one value. Errors need at least two clusters."
-            raise ValueError(Message("one_cluster", text))
+            raise bad_value("{@cluster} has one value. Errors need at least two clusters.")
         self.landmarks: Floats | None = None
         self.visits: _Visits | None = None
         if landmarks is not None:
@@ -134,16 +132,17 @@ class Subjects:
 
     def _cell(self, group: int, landmark: float) -> Cell:
         surv, by = self.surv, self.by
-        rows = by.rows[by.starts[group] : by.starts[group + 1]] if by else np.arange(self.size)
+        members = by.rows[by.starts[group] : by.starts[group + 1]].astype(np.intp) if by else None
+        own = slice(None) if members is None else members
+        # Without landmarks, a subject whose follow-up ends at time 0 counts too.
+        after = -1 if self.landmarks is None else self.time_column.comparable(landmark)
+        taken = surv.time[own] > after
         if self.weight is not None:
-            rows = rows.compress(self.weight.take(rows) > 0)
-        if self.landmarks is not None:
-            rows = rows.compress(surv.time.take(rows) > self.time_column.comparable(landmark))
-            if surv.entry is not None:
-                rows = rows.compress(surv.entry.take(rows) <= landmark)
-            if self.visits:
-                rows = self.visits.latest_at(landmark, rows)
-        return Cell(rows.astype(np.intp, copy=False), landmark)
+            taken &= self.weight[own] > 0
+        if self.landmarks is not None and surv.entry is not None:
+            taken &= surv.entry[own] <= landmark
+        rows = np.flatnonzero(taken) if members is None else members[taken]
+        return Cell(self.visits.latest_at(landmark, rows) if self.visits else rows, landmark)
 
     def _find_start_stop_rows(self, entry: Floats) -> None:
         """By the outcome's ids, or else by clusters that are subjects, or else by the times."""
@@ -173,7 +172,7 @@ class Subjects:
                     "not independent. Give all of a subject's rows one value."
                 )
                 rows = sorted(int(each[split[0]]) for each in links)
-                raise ValueError(Message("split_subject", text, name=name, rows=rows))
+                raise bad_value(text, name=name, rows=rows)
 
     def _read_landmarks(self, landmarks: Any) -> None:
         if not isinstance(landmarks, Landmarks):
@@ -183,27 +182,19 @@ class Subjects:
             )
         self.landmarks = self.times(landmarks.at, "landmarks")
         if len(np.unique(self.landmarks)) < len(self.landmarks):
-            text = "{@landmarks} repeats a time. Give each landmark once."
-            raise ValueError(Message("repeated_landmark", text))
+            raise bad_value("{@landmarks} repeats a time. Give each landmark once.")
         if subject := self.factor(landmarks.id, "id"):
             self.person, self.visits = subject, _Visits(self, subject, landmarks.measured)
 
     def _weights(self, weights: Any) -> Floats:
         self.time_column = self.time_column.check_order(weights, "weights")
         weight = columns.non_negative(weights, "weights", self.size)
-        largest = weight.max()
-        if largest == 0:
-            text = "{@weights} are all 0. Give at least one subject a positive weight."
-            raise ValueError(Message("no_weight", text))
+        if (largest := weight.max()) == 0:
+            raise bad_value("{@weights} are all 0. Give at least one subject a positive weight.")
         # Only ratios matter, and with bounded ratios no product of weights overflows or vanishes.
-        tiny = (weight > 0) & (weight / largest < _SMALLEST_WEIGHT)
-        if tiny.any():
-            text = "{name:column} has {fault}, under {least:g} of the largest. Set them to 0."
-            fault = columns.at_fault(tiny, "vanishing")
-            raise ValueError(
-                Message("tiny_weights", text, name="weights", fault=fault, least=_SMALLEST_WEIGHT)
-            )
         scaled: Floats = weight / largest
+        fix = f"They are under {_SMALLEST_WEIGHT:g} of the largest. Set them to 0."
+        columns.refuse((weight > 0) & (scaled < _SMALLEST_WEIGHT), "vanishing", "weights", fix)
         return scaled
 
 
@@ -219,24 +210,20 @@ class _Visits:
         earlier, later = Links.of(subject.codes, self._from)
         self._until = np.full(subjects.size, np.inf)
         self._until[earlier] = self._from[later]
-
-        def refuse(bad: Array, code: str, text: str) -> None:
-            if bad.any():
-                raise ValueError(Message(code, text, rows=np.sort(later[bad])[:9].tolist()))
-
-        refuse(
-            self._from[earlier] == self._from[later],
-            "repeated_visit",
-            "A subject has two visits at the same time in {@measured} ({rows:rows}), so neither "
-            "is the last. Keep one row for each visit.",
-        )
-        refuse(
-            (surv.time[earlier] != surv.time[later]) | (surv.status[earlier] != surv.status[later]),
-            "outcome_varies",
-            "The outcome differs between the visits of one {@id} ({rows:rows}). Give every visit "
-            "its subject's whole follow-up and final status, counted from the origin of "
-            "{@measured}.",
-        )
+        if len(rows := later[self._from[earlier] == self._from[later]]):
+            text = (
+                "A subject has two visits at the same time in {@measured} ({rows:rows}), so "
+                "neither is the last. Keep one row for each visit."
+            )
+            raise bad_value(text, rows=np.sort(rows)[: SHOWN + 1].tolist())
+        time, status = surv.time, surv.status
+        if len(rows := later[(time[earlier] != time[later]) | (status[earlier] != status[later])]):
+            text = (
+                "The outcome differs between the visits of one {@id} ({rows:rows}). Give every "
+                "visit its subject's whole follow-up and final status, counted from the origin "
+                "of {@measured}."
+            )
+            raise bad_value(text, rows=np.sort(rows)[: SHOWN + 1].tolist())
 
     def latest_at(self, landmark: float, rows: Array) -> Array:
         landmark = float(self._precision(landmark))
@@ -259,12 +246,5 @@ def in_cohorts(surv: Surv, labels: Any, until: float) -> Surv:
 
 
 def read_horizons(times: Any, name: str = "times") -> Floats:
-    if columns.is_single(times):
-        times = [times]
-    limits.HORIZONS.check(len(times))
-    horizons = columns.as_floats(columns.as_array(times, name), name)
-    if not np.isfinite(horizons).all():
-        text = "{name:argument} has {fault}. Give finite times, in the unit of follow-up."
-        fault = columns.at_fault(~np.isfinite(horizons), "missing or infinite")
-        raise ValueError(Message("horizon_not_finite", text, name=name, fault=fault))
-    return columns.non_negative(horizons, name).copy()
+    limits.HORIZONS.check(len(columns.listed(times)))
+    return columns.time_points(times, name).copy()

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from survroc._base.messages import Message
+from survroc._base.messages import bad_type, bad_value
 from survroc._base.types import Array, Flags, Floats, ReadOnlyArrays
 from survroc._data import columns, durations, event_codes
 from survroc._data.columns import TimeColumn
@@ -13,8 +13,6 @@ from survroc._data.event_codes import CENSORED as CENSORED
 from survroc._data.event_codes import COMPETING as COMPETING
 from survroc._data.event_codes import EVENT as EVENT
 from survroc._data.start_stop import Links
-
-_SINGLE, _DOUBLE = TimeColumn(single=True), TimeColumn()
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -64,8 +62,7 @@ class Surv(ReadOnlyArrays):
         id: Any = None,
     ) -> None:
         fields = _read_times(time, {"event": event}, entry, start, unit, id)
-        flags = columns.as_array(event, "event", len(fields["time"]))
-        status = (flags if flags.dtype == bool else _event_flags(flags)).astype(np.int8)
+        status = event_codes.binary_status(columns.as_array(event, "event", len(fields["time"])))
         self.__setstate__(fields | {"status": status})
 
     @classmethod
@@ -161,12 +158,11 @@ class Surv(ReadOnlyArrays):
         fields = _read_times(time, {"status": status}, entry, start, unit, id)
         codes, found = columns.labels(status, "status", len(fields["time"]))
         events = event_codes.as_list([cause], "cause")
-        censoring = _censoring_that_occurs(
-            found, events[0], event_codes.as_list(censored, "censored")
-        )
+        censoring = event_codes.as_list(censored, "censored")
+        censoring = event_codes.censoring_that_occurs(found, events[0], censoring)
         names = event_codes.Arguments("status", "cause", "censored")
         kinds = event_codes.meanings(found, events, censoring, names)
-        return cls._of(fields | _endings(codes, found, kinds))
+        return cls._of(fields | event_codes.endings(codes, found, kinds))
 
     @property
     def event(self) -> Flags:
@@ -185,36 +181,13 @@ class Surv(ReadOnlyArrays):
         Timedeltas as numbers, and numbers as they came. A mix that could mean two things is
         refused.
         """
-        numeric = type(values) is np.ndarray and values.dtype.kind in "iuf"
-        if values is None or (
-            (numeric or type(values) in (float, int)) and not self._needs_durations
-        ):
+        if values is None:
+            return None
+        array = columns.as_array(columns.listed(values), name)
+        numbers = durations.in_unit(array, name, self.unit, self._needs_durations)
+        if numbers is array:
             return values
-        single = columns.is_single(values)
-        array = columns.as_array([values] if single else values, name)
-        if durations.holds_durations(array):
-            if self.unit is None:
-                raise TypeError(
-                    Message(
-                        "timedeltas_without_unit",
-                        "{name:argument} holds timedeltas, but follow-up is in numbers of an "
-                        "unknown unit. Name it, as in `Surv.right(time, event, unit='days')`.",
-                        name=name,
-                    )
-                )
-            converted = durations.in_unit(array, self.unit, name)
-            return float(converted[0]) if single else converted
-        if self._needs_durations and columns.holds_numbers(array):
-            raise TypeError(
-                Message(
-                    "numbers_without_unit",
-                    "{name:argument} holds plain numbers, but follow-up came as timedeltas or "
-                    "dates. Pass timedeltas, or name the numbers' unit, as in "
-                    "`Surv.right(time, event, unit='years')`.",
-                    name=name,
-                )
-            )
-        return values
+        return float(numbers[0]) if columns.is_single(values) else numbers
 
     def _numeric(self) -> "Surv":
         """The same outcome, for horizons that `in_own_unit` has already made numbers."""
@@ -223,17 +196,15 @@ class Surv(ReadOnlyArrays):
     def to_sksurv(self) -> Array:
         """The structured array, with fields `event` and `time`, that scikit-survival takes."""
         if (self.status == COMPETING).any():
-            template = (
+            raise bad_value(
                 "scikit-survival's arrays cannot hold competing events. To censor them, convert "
                 "`Surv.right(surv.time, surv.event)`."
             )
-            raise ValueError(Message("sksurv_competing", template))
         if self.entry is not None:
-            template = (
+            raise bad_value(
                 "scikit-survival's arrays cannot hold entry times, and its models would be biased "
                 "without them. Use a model that takes delayed entry, such as `CoxPH`."
             )
-            raise ValueError(Message("sksurv_entry", template))
         array = np.empty(len(self), [("event", bool), ("time", np.float64)])
         array["event"], array["time"] = self.event, self.time
         return array
@@ -259,63 +230,48 @@ class Surv(ReadOnlyArrays):
 
 
 def coded_outcome(
-    time: Any,
-    event: Any,
-    event_value: Any = None,
-    censored_value: Any = None,
-    *,
-    entry: Any = None,
-    start: Any = None,
-    unit: str | None = None,
-    id: Any = None,
+    time: Any, event: Any, event_value: Any = None, censored_value: Any = None, **others: Any
 ) -> Surv:
     """The outcome by the codes that a user named: one, a list or None for each kind.
 
-    Codes that are neither the event nor censoring are competing events.
+    Codes that are neither the event nor censoring are competing events. `others` are the further
+    arguments of `Surv.right`.
     """
-    fields = _read_times(time, {"event": event}, entry, start, unit, id)
+    fields = _read_times(time, {"event": event}, **others)
     codes, found = columns.labels(event, "event", len(fields["time"]))
     events, censored = (
         None if named is None else event_codes.as_list(named, name)
         for name, named in (("event_value", event_value), ("censored_value", censored_value))
     )
     kinds = event_codes.meanings(found, events, censored, event_codes.Arguments())
-    endings = _endings(codes, found, kinds)
-    unnamed = event_value is None and censored_value is None
-    return Surv._of(fields | ({"status": endings["status"]} if unnamed else endings))
+    surv = Surv._of(fields | event_codes.endings(codes, found, kinds))
+    return surv._with(cause=None) if events is None and censored is None else surv
 
 
 def as_surv(surv: Any) -> Surv:
     """Accept a `Surv`, or scikit-survival's array with a boolean and a time field."""
     if isinstance(surv, Surv):
         if len(surv) == 0:
-            raise ValueError(Message("empty", "{@surv} is empty. Pass at least one subject."))
+            raise bad_value("{@surv} is empty. Pass at least one subject.")
         return surv
     fields = surv.dtype.names if isinstance(surv, np.ndarray) else None
     if fields and len(fields) == 2:
         event, time = sorted(fields, key=lambda field: surv.dtype[field].kind != "b")
         if surv.dtype[event].kind == "b":
             return Surv.right(surv[time], surv[event])
-    raise TypeError(
-        Message(
-            "not_a_surv",
-            "{@surv} must be a Surv or a scikit-survival array, got {kind}. "
-            "Build one with `Surv.right(time, event)`.",
-            kind=type(surv).__name__,
-        )
-    )
+    text = "{@surv} must be a Surv or a scikit-survival array, got {kind}."
+    raise bad_type(text + " Build one with `Surv.right(time, event)`.", kind=type(surv).__name__)
 
 
 def _read_times(
-    time: Any, ending: dict[str, Any], entry: Any, start: Any, unit: Any, ids: Any
+    time: Any, ending: Any, entry: Any = None, start: Any = None, unit: Any = None, id: Any = None
 ) -> dict[str, Any]:
-    """The fields of a `Surv` that do not depend on how follow-up ended."""
+    """All fields of a `Surv` but those from the named column `ending`, whose labels it checks."""
     if unit is not None and not (isinstance(unit, str) and unit.strip()):
-        template = "{@unit} must be a word such as 'days', got {got}."
-        raise TypeError(Message("wrong_unit", template, got=columns.brief(unit)))
+        raise bad_type("{@unit} must be a word such as 'days', got {got}.", got=columns.brief(unit))
     arrays = {"time": columns.as_array(time, "time")}
-    size, known = len(arrays["time"]), _SINGLE if arrays["time"].dtype.char == "f" else _DOUBLE
-    for name, column in {"time": time, **ending, "entry": entry, "start": start, "id": ids}.items():
+    size, known = len(arrays["time"]), TimeColumn(single=arrays["time"].dtype.char == "f")
+    for name, column in {"time": time, **ending, "entry": entry, "start": start, "id": id}.items():
         known = known.check_order(column, name)
     if entry is not None:
         arrays["entry"] = columns.as_array(entry, "entry", size)
@@ -323,94 +279,20 @@ def _read_times(
         zero = durations.as_dates(columns.as_array(start, "start", size), "start")
         arrays = {name: durations.as_dates(each, name) - zero for name, each in arrays.items()}
     elif durations.holds_dates(arrays["time"]):
-        template = "{name:column} holds dates. Give each subject's start date as {@start}."
-        raise TypeError(Message("dates_without_start", template, name="time"))
+        text = "{name:column} holds dates. Give each subject's start date as {@start}."
+        raise bad_type(text, name="time")
     needs_durations = unit is None and durations.holds_durations(arrays["time"])
     unit = "days" if needs_durations else unit
-    clock = Surv._of({"unit": unit, "_needs_durations": needs_durations})
-    fields: dict[str, Any] = vars(clock) | {"_time_column": known}
+    fields = {"unit": unit, "_needs_durations": needs_durations, "_time_column": known}
     for name, array in arrays.items():
-        fields[name] = columns.non_negative(clock.in_own_unit(array, name), name).copy()
-    fields["entry"] = _entry(fields["time"], fields.get("entry"))
-    if ids is not None:
-        fields["_subject"] = columns.labels(ids, "id", size)[0]
-        links = Links.of(fields["_subject"], fields["time"])
-        links.refuse_overlaps(fields["entry"], fields["time"], "id")
+        numbers = durations.in_unit(array, name, unit, needs_durations)
+        fields[name] = columns.non_negative(numbers, name).copy()
+    time, entry = fields["time"], fields.pop("entry", None)
+    if entry is not None and entry.any():
+        fix = "Follow-up must end after it starts. Count both from one origin, or drop those rows."
+        columns.refuse((entry >= time) & (entry > 0), "late", "entry", fix)
+        fields["entry"] = entry
+    if id is not None:
+        fields["_subject"] = columns.labels(id, "id", size)[0]
+        Links.of(fields["_subject"], time).refuse_overlaps(fields.get("entry"), time, "id")
     return fields
-
-
-def _entry(time: Floats, entry: Floats | None) -> Floats | None:
-    if entry is None or not entry.any():
-        return None
-    never_at_risk = (entry >= time) & (entry > 0)
-    if never_at_risk.any():
-        raise ValueError(
-            Message(
-                "late_entry",
-                "{name:column} has {fault}: follow-up must end after it starts. Count both from "
-                "the same origin, or drop those rows.",
-                name="entry",
-                fault=columns.at_fault(never_at_risk, "late"),
-            )
-        )
-    return entry
-
-
-def _endings(codes: Array, found: list[Any], kinds: list[int]) -> dict[str, Any]:
-    events, others = (
-        [code for code, kind in zip(found, kinds, strict=True) if kind == wanted]
-        for wanted in (EVENT, COMPETING)
-    )
-    return {
-        "status": np.array(kinds, np.int8)[codes],
-        "cause": events[0] if len(events) == 1 else " or ".join(map(str, events)),
-        "competing_causes": tuple(others),
-    }
-
-
-def _event_flags(event: Array) -> Flags:
-    if columns.holds_numbers(event):
-        event = columns.numbers(event, "event")
-        other = (event != 0) & (event != 1)
-        if not other.any():
-            return np.equal(event, 1)
-    else:
-        other = np.ones(len(event), bool)
-    found = [_tidy(code) for code in columns.labels(event, "event")[1]]
-    raise ValueError(
-        Message(
-            "event_not_binary",
-            "{@event} must be boolean or 0/1, but has {fault}; its codes are {found:list}. Name "
-            "the event, as in `event=(status == {code})`, or use `Surv.competing` if there are "
-            "several kinds of event.",
-            fault=columns.at_fault(other, "other"),
-            found=found,
-            # Only R's coding says which is the event. A wrong guess would invert the outcome.
-            code=2 if found == [1, 2] else "code_of_the_event",
-        )
-    )
-
-
-def _tidy(code: Any) -> Any:
-    return int(code) if isinstance(code, float) and code.is_integer() else code
-
-
-def _censoring_that_occurs(found: list[Any], cause: Any, censoring: list[Any]) -> list[Any]:
-    """A sample may lack some censoring codes. One that lacks all was probably given a wrong one."""
-    occurring = [code for code in censoring if code in found]
-    # Numbers without a 0 are an uncensored cohort, unless they are R's 1 = censored, 2 = event.
-    in_numbers = censoring == [0] and not isinstance(cause, str)
-    uncensored = not censoring or (in_numbers and (found, cause) != ([1, 2], 2))
-    mistyped = [code for code in censoring if code not in found and str(code) in map(str, found)]
-    if cause in found and (mistyped or not (occurring or uncensored)):
-        raise ValueError(
-            Message(
-                "absent_censoring",
-                "{@censored} is {absent:list}, which does not occur. The codes in {@status} are "
-                "{found:list}. Name the censoring code, or pass `censored=[]` if nobody was "
-                "censored.",
-                absent=mistyped or censoring,
-                found=found,
-            )
-        )
-    return occurring
