@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import survroc as sr
-from survroc._inference import optimism
+from survroc._inference import bootstrap
 from tests.reference import brute
 from tests.reference.samples import assert_close, draw
 
@@ -106,7 +106,7 @@ def test_bundles_give_what_resampling_every_subject_does(rule, design, monkeypat
     s = draw(3000, competing=True)
     curve = sr.roc(s.surv, s.a, 3, **design)
     exact = curve.cutoff(**rule, bootstrap=sr.Bootstrap(400))
-    monkeypatch.setattr(optimism, "BUNDLED_FROM", 0)
+    monkeypatch.setattr(bootstrap, "BUNDLED_FROM", 0)
     bundled = curve.cutoff(**rule, bootstrap=sr.Bootstrap(400))
     assert bundled.threshold == exact.threshold
     width = exact.threshold_upper - exact.threshold_lower

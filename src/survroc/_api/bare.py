@@ -1,25 +1,20 @@
 """The AUC as plain numbers, without errors or notes."""
 
 import warnings
-from copy import copy
-from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from survroc._api.prepare import prepare, require_one_score
+from survroc._api.prepare import Options, prepare, require_one_score
 from survroc._base.types import Floats
 from survroc._data.cohort import Cohort
-from survroc._data.scores import Scores
-from survroc._data.subjects import Subjects
-from survroc._hazards.censoring import Censoring, Fitted, Fitter, Traits
-from survroc._hazards.custom import as_censoring
 from survroc._hazards.kaplan_meier import KaplanMeier
 from survroc._inference.analysis import Analysis
 from survroc._inference.combinations import integral
 from survroc._inference.ledger import Ledger
 from survroc._inference.run import run
 from survroc._measures.auc import Auc
+from survroc._weights.cases import Cumulative
 
 _REASONS_SHOWN = 3
 
@@ -109,39 +104,22 @@ def _prepare(
 ) -> Analysis:
     if not isinstance(power, int | float | np.number) or power not in (1, 2):
         raise ValueError(f"`case_weight_power` must be 1 or 2, got {power!r}.")
-    model = KaplanMeier() if censoring is None else as_censoring(censoring)
-    if power == 2:
-        model = _SquaredForCases(model)
-    analysis = prepare(
-        surv, marker, times, "marker", censoring=model, inference=None, n_jobs=n_jobs
-    )
+    options: Options = {
+        "cases": _SquaredCases() if power == 2 else None,
+        "censoring": KaplanMeier() if censoring is None else censoring,
+        "inference": None,
+        "n_jobs": n_jobs,
+    }
+    analysis = prepare(surv, marker, times, "marker", **options)
     require_one_score(analysis, "marker")
     return analysis
 
 
-class _SquaredForCases(Censoring):
-    """Another model, with its cases weighted by 1 / G² in place of 1 / G."""
+class _SquaredCases(Cumulative):
+    """Weighted by 1 / G². These functions take no subject weights, so 1 / G is the whole weight."""
 
-    def __init__(self, model: Censoring) -> None:
-        self._model = model
-
-    @property
-    def _traits(self) -> Traits:
-        return self._model._traits
-
-    def _read(self, subjects: Subjects) -> Self:
-        read = type(self)(self._model._read(subjects))
-        read._strata = read._model._strata
-        return read
-
-    def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
-        return partial(_square, self._model._bind(cohort, times))
-
-
-def _square(fitter: Fitter, scores: Scores, weight: Floats) -> Fitted:
-    fit = copy(fitter(scores, weight))
-    fit.events = fit.events**2  # These functions take no subject weights, so each is 1.
-    return fit
+    def _weigh(self, cohort: Cohort, events: Floats, horizon: float) -> tuple[Floats, int, int]:
+        return super()._weigh(cohort, events**2, horizon)
 
 
 def _run_and_warn(analysis: Analysis) -> Ledger:

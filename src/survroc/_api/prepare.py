@@ -10,15 +10,17 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 
 from survroc._base import limits
-from survroc._base.messages import Message
-from survroc._base.threads import thread_count, thread_map
+from survroc._base.messages import bad_value
+from survroc._base.threads import check_n_jobs, thread_count, thread_map
 from survroc._base.types import Floats, shallow_copy
+from survroc._data import columns
 from survroc._data.cohort import Cohort
 from survroc._data.curves import Curves
 from survroc._data.predictions import Predictions
 from survroc._data.scores import MovedScores, Scores, ScoreSet
 from survroc._data.subjects import Cell, Landmarks, Subjects
 from survroc._hazards.censoring import Censoring
+from survroc._hazards.custom import as_censoring
 from survroc._inference.analysis import (
     THREADS_FROM_ROWS,
     THREADS_FROM_WORK,
@@ -27,11 +29,10 @@ from survroc._inference.analysis import (
     Specification,
 )
 from survroc._inference.bootstrap import Bootstrap
-from survroc._weights.cases import Cumulative, Incident, UpToTau, require_cumulative
+from survroc._weights.cases import Cumulative, Incident, UpToTau, as_cases, require_cumulative
 from survroc._weights.study import Study, on_demand
 
 _DESIGN = ("weights", "cluster", "folds", "within", "by", "landmarks")
-_CHOICES = ("cases", "controls", "censoring", "inference", "level", "n_jobs")
 # If landmarks repeat more rows than this, their studies are built as needed, and not kept.
 _ROWS_KEPT = 2_000_000
 
@@ -61,7 +62,20 @@ def specify(options: Options, time_name: str = "times") -> Specification:
         if unknown in ("time", "times", "tau", "horizon", "horizons", "at"):
             hint = f"Give the horizons as `{time_name}`."
         raise TypeError(f"There is no argument `{unknown}`. {hint}")
-    return Specification.of(**{name: value for name, value in options.items() if name in _CHOICES})
+    cases, controls = as_cases(options.get("cases")), options.get("controls")
+    if controls is not None:
+        columns.one_of(controls, "controls", ("non_cases", "event_free"))
+    inference = options.get("inference", "influence")
+    named = isinstance(inference, str) and inference == "influence"
+    if not (named or inference is None or isinstance(inference, Bootstrap)):
+        raise ValueError(
+            f'`inference` must be "influence", `Bootstrap()` or None, got {inference!r:.80}.'
+        )
+    check_n_jobs(n_jobs := options.get("n_jobs"))
+    level = columns.share(options.get("level", 0.95), "level")
+    censoring = as_censoring(options.get("censoring"))
+    controls = controls or cases._default_controls
+    return Specification(cases, controls, censoring, inference, level, n_jobs)
 
 
 def prepare(
@@ -121,8 +135,9 @@ def analyse(
     else:
         studies = on_demand(builders, sizes)
     if not any(studies):
-        text = "Nobody is at risk at any of {@landmarks}. Use earlier ones, in the unit of time."
-        raise ValueError(Message("landmarks_too_late", text))
+        raise bad_value(
+            "Nobody is at risk at any of {@landmarks}. Use earlier ones, in the unit of time."
+        )
     predictions = given.given if given else {}
     curves = {name: each for name, each in predictions.items() if isinstance(each, Curves)}
     return Analysis(options, studies, labels, names, horizons, curves=curves)
@@ -139,20 +154,14 @@ def _study(
     cell = find_cell()
     sort_by_time = partial(Cohort, subjects, cell, horizons, censoring._strata)
     large = cell.rows is None and subjects.size >= THREADS_FROM_WORK
-    if given is None:
-        cohort = sort_by_time()
-        scores = ScoreSet((Scores((), np.empty((0, cohort.size))),))
-    elif (
-        large
-        and given.same_at_every_horizon
-        and (not given.probabilities or censoring._traits.uses_scores)
-    ):
-        sorts: list[Any] = [sort_by_time, given.sorted]
+    sorts_scores = given and (not given.probabilities or censoring._traits.uses_scores)
+    if given and large and sorts_scores and given.same_at_every_horizon:
+        sorts: list[Any] = [sort_by_time, given.sorted]  # The two run side by side.
         cohort, by_score = thread_map(call, sorts, thread_count(options.n_jobs))
         scores = ScoreSet((MovedScores(by_score, cohort.order),))
     else:
         cohort = sort_by_time()
-        scores = given.of(cohort)
+        scores = given.of(cohort) if given else ScoreSet((Scores((), np.empty((0, cohort.size))),))
     return Study(cohort, scores, horizons, options.cases, options.controls, censoring)
 
 
@@ -166,7 +175,7 @@ def refuse_start_stop(subjects: Subjects) -> None:
         )
         if not subjects.person:
             text += " If each row is in fact its own subject, give the outcome an {@id} for each."
-        raise ValueError(Message("start_stop", text))
+        raise bad_value(text)
 
 
 def prepare_risks(
@@ -181,15 +190,14 @@ def prepare_risks(
     """For a measure of predicted probabilities, which judges the whole cohort."""
     require_cumulative(options.get("cases"), measure, options.get("controls"))
     if options.get("within") is not None:
-        text = (
-            "{measure} judges each risk against its own subject's outcome and compares no "
+        raise bad_value(
+            f"{measure} judges each risk against its own subject's outcome and compares no "
             "subjects, so {@within} has no meaning. For each stratum's value, use {@by}."
         )
-        raise ValueError(Message("within_without_pairs", text, measure=measure))
     return prepare(surv, risks, times, name, probabilities=True, time_name=time_name, **options)
 
 
 def require_one_score(analysis: Analysis, name: str) -> None:
     if len(analysis.names) > 1:
         text = "{name:argument} has several columns: {names:list}. Give one, or use `auc` for all."
-        raise ValueError(Message("one_score", text, name=name, names=analysis.names))
+        raise bad_value(text, name=name, names=analysis.names)

@@ -5,7 +5,7 @@ These are the engine's. A workflow's own limits stand beside its code.
 
 from dataclasses import dataclass
 
-from survroc._base.messages import Message
+from survroc._base.messages import bad_value
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Limit:
     def check(self, count: int) -> None:
         if count > self.most:
             template = f"{{count:,}} {self.what} is past the limit of {self.most:,}. {self.fix}"
-            raise ValueError(Message("past_limit", template, count=count))
+            raise bad_value(template, count=count)
 
 
 ROWS = Limit(30_000_000, "rows", "Use a random sample of the subjects.")

@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from numbers import Integral
 from queue import SimpleQueue
 from typing import TypeVar
@@ -22,17 +23,14 @@ _showing = threading.Lock()
 
 
 def check_n_jobs(n_jobs: int | None) -> None:
-    if n_jobs is not None and (not _is_whole_number(n_jobs) or n_jobs == 0):
+    # NumPy counts a timedelta as Integral, but does not let it serve as an index.
+    whole = isinstance(n_jobs, Integral) and hasattr(n_jobs, "__index__")
+    if n_jobs is not None and (not whole or n_jobs == 0):
         raise ValueError(
             f"`n_jobs` must be a whole number other than 0, got {n_jobs!r}. "
             "Use 1 for one thread, or None for every core."
         )
     limits.THREADS.check(n_jobs or 1)
-
-
-def _is_whole_number(value: object) -> bool:
-    # NumPy counts a timedelta as Integral, but does not let it serve as an index.
-    return isinstance(value, Integral) and hasattr(value, "__index__")
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -64,12 +62,14 @@ def thread_map(
     finished: SimpleQueue[BaseException | None] = SimpleQueue()
 
     def work() -> None:
-        while (place := _next_of(waiting)) is not None:
-            try:
-                results[place] = function(items[place])
-                finished.put(None)
-            except BaseException as error:
-                finished.put(error)
+        with suppress(IndexError):  # Nothing is left waiting.
+            while True:
+                place = waiting.popleft()
+                try:
+                    results[place] = function(items[place])
+                    finished.put(None)
+                except BaseException as error:
+                    finished.put(error)
 
     # One task for each thread, not for each item: Ctrl-C during a `submit` can leave the pool's
     # own lock held, and the pool then never ends.
@@ -83,13 +83,6 @@ def thread_map(
         finally:
             waiting.clear()  # So that Ctrl-C returns as soon as the running items end.
     return [results[place] for place in range(len(items))]
-
-
-def _next_of(waiting: deque[int]) -> int | None:
-    try:
-        return waiting.popleft()
-    except IndexError:
-        return None
 
 
 def with_progress(results: Iterable[R], total: int, label: str | None) -> Iterator[R]:

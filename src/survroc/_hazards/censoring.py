@@ -84,14 +84,6 @@ class Tiers(NamedTuple):
         return cls(np.array([[0, size]]), observed[None, :, None], None)
 
 
-class KindOfFit(NamedTuple):
-    """The attributes of a `Fitted` that a result states."""
-
-    description: str
-    fixed: bool
-    refitted: bool
-
-
 class Fitted(ABC):
     """The weights of one cohort's subjects, in time order.
 
@@ -141,10 +133,6 @@ class Fitted(ABC):
         total[:, : spans.stop] = d_case[:, : spans.stop]
         total[:, spans.start :] += d_non_case[:, spans.start :]
         return total
-
-    @property
-    def kind(self) -> KindOfFit:
-        return KindOfFit(self.description, self.fixed, self.refitted)
 
     @property
     def moves_with_weights(self) -> bool:

@@ -6,15 +6,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from survroc._base.threads import check_n_jobs, thread_count, thread_map
+from survroc._base.threads import thread_count, thread_map
 from survroc._base.types import Floats
-from survroc._data import columns
 from survroc._data.curves import Curves
 from survroc._data.factor import Factor
-from survroc._hazards.censoring import Censoring, Fitted, KindOfFit
-from survroc._hazards.custom import as_censoring
+from survroc._hazards.censoring import Censoring, Fitted
 from survroc._inference.bootstrap import Bootstrap
-from survroc._weights.cases import Cases, as_cases
+from survroc._weights.cases import Cases
 from survroc._weights.study import Study
 
 Inference = Literal["influence"] | Bootstrap | None
@@ -43,28 +41,6 @@ class Specification:
     level: float
     n_jobs: int | None
     repeats: int = 1
-
-    @classmethod
-    def of(
-        cls,
-        cases: Any = None,
-        controls: Any = None,
-        censoring: Any = None,
-        inference: Any = "influence",
-        level: Any = 0.95,
-        n_jobs: Any = None,
-    ) -> "Specification":
-        cases = as_cases(cases)
-        if controls is not None:
-            columns.one_of(controls, "controls", ("non_cases", "event_free"))
-        named = isinstance(inference, str) and inference == "influence"
-        if not (named or inference is None or isinstance(inference, Bootstrap)):
-            raise ValueError(
-                f'`inference` must be "influence", `Bootstrap()` or None, got {inference!r:.80}.'
-            )
-        check_n_jobs(n_jobs)
-        controls, level = controls or cases._default_controls, columns.share(level, "level")
-        return cls(cases, controls, as_censoring(censoring), inference, level, n_jobs)
 
 
 @dataclass(frozen=True)
@@ -136,7 +112,7 @@ class Analysis:
         short = short and self.spec.censoring._traits.method == "product limit"
         return thread_map(quietly, range(count), threads, None if short else "Estimating")
 
-    def holds_g_fixed(self, fit: Fitted | KindOfFit) -> bool:
+    def holds_g_fixed(self, fit: Fitted) -> bool:
         if isinstance(self.spec.inference, Bootstrap):
             return not fit.refitted
         return self.spec.inference is not None and fit.fixed

@@ -13,13 +13,20 @@ from survroc._base.types import Array, Floats, Rows
 from survroc._data import columns
 from survroc._data.cohort import Cohort
 from survroc._hazards.cox_fit import ConvergenceError
-from survroc._measures.measure import Measure
+from survroc._measures.cutoffs import Optimism
+from survroc._measures.measure import Measure, batches
+from survroc._measures.points import Tails
 from survroc._weights.study import Study
 
 # A task is a fixed run of replicates with a seed of its own, so the thread count changes nothing.
 # Tasks are short, because Ctrl-C waits for those that are running.
 _ROWS_PER_TASK = 200_000
 _MOST_PER_TASK = 25
+BUNDLED_FROM = 10_000
+_BUNDLES = 512
+# Ranges of the score start at these distances from the sample's cutoff, as shares of all the
+# thresholds. They are narrowest close to it, where the replicates' cutoffs fall.
+_OFFSETS = np.linspace(-1, 1, 1025) ** 3
 
 
 @dataclass(frozen=True)
@@ -128,3 +135,42 @@ def lost_replicates(values: Floats) -> Array:
         Message("replicates_lost", text, lost=n, count=count) if n else "" for n in lost.tolist()
     )
     return np.asarray(np.fromiter(notes, object)[place.reshape(values.shape[:-1])])
+
+
+@np.errstate(all="ignore")
+def cutoff_replicates(
+    study: Study, whole: Tails, optimism: Optimism, bootstrap: Bootstrap, threads: int
+) -> Floats:
+    """The values of `optimism` for one score and horizon, with a column for each replicate.
+
+    A large cohort is first summed into a table of random bundles of subjects by ranges of the
+    score. Resampling the bundles is as valid as resampling their subjects, and its cost does not
+    grow with the cohort. The censoring weights are then fixed, which hardly moves such a cutoff.
+    """
+    rule, curve = optimism.rule, optimism.original
+    if np.isnan(curve.sensitivity[0]):
+        return np.full((len(curve), bootstrap.replicates), np.nan)
+    if study.cohort.size < BUNDLED_FROM:
+        return np.asarray(replicate([study], optimism, len(curve), bootstrap, threads)[0, :, 0])
+
+    cohort, score, weights = study.cohort, study.scores.at(0), study.weights(0)
+    count = len(whole.thresholds) - 1
+    edges = np.unique((rule.choose(whole) + count * _OFFSETS).round().clip(0, count).astype(int))
+    ranges = len(edges) - 1
+    range_of_rank = np.arange(ranges).repeat(np.diff(edges))
+
+    rng, bundles = np.random.default_rng(bootstrap.seed), min(cohort.units, _BUNDLES)
+    bundle = rng.permutation(cohort.units) % bundles
+    if cohort.place_among_units is not None:
+        bundle = bundle.take(cohort.place_among_units)
+    place = bundle * ranges + range_of_rank.take(score.ranks().rank[0])
+    roles = [weights.case, weights.control]
+    roles += [weights.non_case] * (weights.non_case is not weights.control)
+    tables = [np.bincount(place, role[0], bundles * ranges).reshape(bundles, -1) for role in roles]
+
+    values, thresholds = [], whole.thresholds[edges]
+    for rows in batches(bootstrap.replicates, ranges):
+        drawn = rng.multinomial(bundles, np.full(bundles, 1 / bundles), rows.stop - rows.start)
+        for masses in zip(*(drawn.astype(float) @ table for table in tables), strict=True):
+            values.append(optimism.of(Tails(thresholds, *masses)))
+    return np.column_stack(values)

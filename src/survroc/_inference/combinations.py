@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from survroc._base import limits
-from survroc._base.messages import Message, joined
+from survroc._base.messages import Message, bad_value, joined
 from survroc._base.types import Array, Floats, boxed
 from survroc._data import columns
 from survroc._data.factor import Factor
@@ -31,7 +31,7 @@ _SIMULATIONS, _AT_ONCE = 20_000, 500
 def contrasts(of: Ledger, between: str, reference: Any) -> Ledger:
     """First minus second, for rows that differ in one label alone: all pairs, or against one."""
     label, alike = of.labels[between], of.rows_by(between)
-    first, second, names = choose_pairs(label, between, reference, alike.count * len(of.times))
+    first, second, names = _choose_pairs(label, between, reference, alike.count * len(of.times))
     row = np.empty((alike.count, label.count), np.intp)
     row[alike.codes, label.codes] = np.arange(len(label.codes))
     pair = np.tile(np.arange(len(names)), alike.count)
@@ -43,14 +43,13 @@ def contrasts(of: Ledger, between: str, reference: Any) -> Ledger:
     return replace(difference, labels=difference.labels | {between: Factor(pair[order], names)})
 
 
-def choose_pairs(
+def _choose_pairs(
     label: Factor, between: str, reference: Any, entries: int
 ) -> tuple[Array, Array, list[str]]:
     """The first and second level of each pair, and the pairs' names. Each pair has `entries`."""
     levels, count = list(label.levels), label.count
     if count < 2:
-        text = "Contrasts need two or more {between}s. Give several."
-        raise ValueError(Message("nothing_to_contrast", text, between=between))
+        raise ValueError(f"Contrasts need two or more {between}s. Give several.")
     pairs = count * (count - 1) // 2 if reference is None else count - 1
     limits.CONTRASTS.check(pairs)
     limits.CELLS.check(pairs * entries)
@@ -60,7 +59,7 @@ def choose_pairs(
     else:
         if not columns.is_single(reference) or reference not in [*levels, *shown]:
             text = "{@reference} must be one of {levels:list}, got {given!r:.80}."
-            raise ValueError(Message("unknown_reference", text, levels=levels, given=reference))
+            raise bad_value(text, levels=levels, given=reference)
         place = [*levels, *shown].index(reference) % count
         first, second = np.delete(np.arange(count), place), np.full(pairs, place)
     return first, second, [f"{shown[a]} - {shown[b]}" for a, b in zip(first, second, strict=True)]

@@ -58,7 +58,7 @@ _Entries = tuple[Rows, Floats]
 
 
 def auc_at_every_horizon(study: Study) -> Floats:
-    tiers, events, stops = study.tiers, study.fit(0).events, study.splits
+    tiers, events, stops = study.tiers, study.nested_cases, study.splits
     assert tiers
     unweighted = study.weight is study.cohort.weight and not study.cohort.weighted
     control = _ALL_ONE if unweighted else study.weight

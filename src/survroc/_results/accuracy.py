@@ -10,9 +10,8 @@ from survroc._base import limits
 from survroc._base.messages import Message
 from survroc._base.types import Array, Floats, lazy, read_only
 from survroc._data import columns
-from survroc._inference.bootstrap import Bootstrap, lost_replicates
+from survroc._inference.bootstrap import Bootstrap, cutoff_replicates, lost_replicates
 from survroc._inference.ledger import Ledger, add_note
-from survroc._inference.optimism import cutoff_replicates
 from survroc._inference.run import run
 from survroc._io.text import Columns
 from survroc._measures.cutoffs import Optimism, Rule
@@ -71,7 +70,8 @@ class AccuracyTable(Estimates):
         table = replace(table, title=f"Cutoff by {rule}", _is_chosen=True)
         if not bootstrap:
             return table
-        draws = cutoff_replicates(analysis, tails, Optimism(rule, curve), bootstrap)
+        optimism = Optimism(rule, curve)
+        draws = cutoff_replicates(analysis.study, tails, optimism, bootstrap, analysis.threads)
         return table._adding(**_corrected(table, curve, draws))
 
     def __getitem__(self, name: str) -> Any:

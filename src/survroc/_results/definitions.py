@@ -147,7 +147,7 @@ def _censoring(analysis: Analysis) -> tuple[str, bool]:
     """The model in words, and whether the errors hold it fixed."""
     for study in sorted(analysis.studies, key=lambda study: -study.cohort.size):
         try:
-            fit = study.kind_of_fit
+            fit = study.fit(0)
         except ConvergenceError:
             continue
         refits = "" if study.one_censoring_fit else ", refitted with each horizon's scores"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from survroc._base.messages import Message
+from survroc._base.messages import bad_value
 from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.cohort import Cohort
@@ -27,6 +27,8 @@ class Cases:
     """What the engine asks of a case definition."""
 
     _default_controls = "non_cases"
+    # Whether a case at one horizon is a case at all later ones, against the same kind of control.
+    _nested = False
 
     def _resolve(self, cohort: Cohort) -> "Cases":
         """Fill in whatever comes from the data."""
@@ -44,10 +46,14 @@ class Cases:
 class Cumulative(Cases):
     """Cases are the subjects who have the event at or before the horizon."""
 
+    _nested = True
+
 
 @dataclass(frozen=True)
 class UpToTau(Cumulative):
     """For concordance: events up to tau, against everyone who outlasts the first of them."""
+
+    _nested = False
 
     def _controls_after(self, cohort: Cohort, horizon: float) -> float:
         first = cohort.time[((cohort.status == EVENT) & (cohort.weight > 0)).argmax()]
@@ -96,11 +102,10 @@ class Incident(Cases):
         if self.bandwidth is not None:
             object.__setattr__(self, "bandwidth", columns.number(self.bandwidth, "bandwidth"))
             if self.bandwidth <= 0:
-                text = (
-                    "{@bandwidth} must be positive, got {given:g}. "
+                raise bad_value(
+                    f"{{@bandwidth}} must be positive, got {self.bandwidth:g}. "
                     "Give it in the unit of time, or leave it out for the default."
                 )
-                raise ValueError(Message("bad_bandwidth", text, given=self.bandwidth))
 
     def _resolve(self, cohort: Cohort) -> "Windows":
         return Windows(self, cohort.time[(cohort.status == EVENT) & (cohort.weight > 0)])
@@ -173,11 +178,9 @@ def _halfway_to_next_event(event_times: Floats, horizon: float, distance: float)
 def require_cumulative(cases: Any, measure: str, controls: Any = None) -> None:
     """Refuse definitions under which a measure of the whole cohort has no meaning."""
     if not isinstance(as_cases(cases), Cumulative):
-        text = "{measure} is not defined for incident cases. Leave out {@cases}."
-        raise ValueError(Message("needs_cumulative", text, measure=measure))
+        raise bad_value(f"{measure} is not defined for incident cases. Leave out {{@cases}}.")
     if controls is not None and not (isinstance(controls, str) and controls == "non_cases"):
-        text = "{measure} compares cases with all non-cases. Leave out {@controls}."
-        raise ValueError(Message("needs_non_cases", text, measure=measure))
+        raise bad_value(f"{measure} compares cases with all non-cases. Leave out {{@controls}}.")
 
 
 def as_cases(cases: Any) -> Cases:

@@ -4,11 +4,13 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
+import numpy as np
+
 from survroc._base.types import Array, Floats, lazy, shallow_copy
 from survroc._data.cohort import Cohort
 from survroc._data.scores import ScoreSet
-from survroc._hazards.censoring import Censoring, Fitted, KindOfFit, Tiers
-from survroc._weights.cases import Cases, Cumulative
+from survroc._hazards.censoring import Censoring, Fitted, Tiers
+from survroc._weights.cases import Cases
 from survroc._weights.weights import Weights
 
 
@@ -38,17 +40,7 @@ class Study:
         return len(self.scores.layers) == 1 or not self.censoring._traits.uses_scores
 
     def fit(self, h: int) -> Fitted:
-        if self.one_censoring_fit:
-            return self._shared_fit
-        fit = self._fit(h)
-        if h == 0:
-            self.kind_of_fit = fit.kind
-        return fit
-
-    @lazy
-    def kind_of_fit(self) -> KindOfFit:
-        """Outlives a fit that serves one horizon, so that describing it takes no second fit."""
-        return self.fit(0).kind
+        return self._first_fit if h == 0 or self.one_censoring_fit else self._fit(h)
 
     def weights(self, h: int) -> Weights:
         return Weights(self.fit(h), float(self.times[h]), self.cases, self.controls)
@@ -58,10 +50,16 @@ class Study:
         """At the sorted horizons, if all of them can be read off one pass. That takes nested
         cases, and controls whose weights change only by a multiplier for each tier."""
         cohort = self.cohort
-        nested = type(self.cases) is Cumulative and len(self.scores.layers) == 1
-        if not nested or cohort.parts or (cohort.has_competing and self.controls != "event_free"):
+        if not self.cases._nested or len(self.scores.layers) > 1:
+            return None
+        if cohort.parts or (cohort.has_competing and self.controls != "event_free"):
             return None
         return self.fit(0).tiers(self.times[self.ascending], self.splits)
+
+    @property
+    def nested_cases(self) -> Floats:
+        """Each subject's weight as a case, from its exit on."""
+        return self.cases._weigh(self.cohort, self.fit(0).events, np.inf)[0]
 
     @lazy
     def ascending(self) -> Array:
@@ -82,19 +80,17 @@ class Study:
 
     def view(self, scores: Sequence[int] | None, horizons: Sequence[int]) -> "Study":
         """Some scores at some horizons. They keep the weights that they have beside the rest."""
-        picked = self.scores.pick(scores, horizons)
-        return _View(self, picked, scores, horizons)
+        return _View(self, scores, horizons)
 
     def _changed(self, refit: bool, **changes: object) -> "Study":
         other = shallow_copy(self, **changes)
         vars(other).pop("tiers", None)
         if refit:
-            vars(other).pop("_shared_fit", None)
-            vars(other).pop("kind_of_fit", None)
+            vars(other).pop("_first_fit", None)
         return other
 
     @lazy
-    def _shared_fit(self) -> Fitted:
+    def _first_fit(self) -> Fitted:
         return self._fit(0)
 
     def _fit(self, h: int) -> Fitted:
@@ -102,19 +98,18 @@ class Study:
 
 
 class _View(Study):
-    def __init__(
-        self, whole: Study, picked: ScoreSet, scores: Sequence[int] | None, horizons: Sequence[int]
-    ) -> None:
+    def __init__(self, whole: Study, scores: Sequence[int] | None, horizons: Sequence[int]) -> None:
         self._whole, self._scores, self._horizons = whole, scores, horizons
         self.cohort, self.weight, self.censoring = whole.cohort, whole.weight, whole.censoring
         self.cases, self.controls = whole.cases, whole.controls
-        self.scores, self.times = picked, whole.times[list(horizons)]
+        self.scores, self.times = whole.scores.pick(scores, horizons), whole.times[list(horizons)]
         self._fitter = whole._fitter
 
     def _fit(self, h: int) -> Fitted:
         whole, same_weights = self._whole, self.weight is self._whole.weight
         if self.censoring._traits.scores == "each" and self._scores is not None:
-            if not (same_weights and len(self._scores) == 1 and "_shared_fit" in vars(whole)):
+            fitted = same_weights and whole.one_censoring_fit and "_first_fit" in vars(whole)
+            if not (fitted and len(self._scores) == 1):
                 return super()._fit(h)
             return whole.fit(0).of(slice(self._scores[0], self._scores[0] + 1))
         return (whole if same_weights else whole.reweighted(self.weight)).fit(self._horizons[h])

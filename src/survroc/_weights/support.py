@@ -133,12 +133,12 @@ class Counted(NamedTuple):
     def swept(cls, study: Study) -> "Counted":
         """At every horizon in one pass, where the study has `tiers`."""
         assert study.tiers
-        fit, stops = study.fit(0), study.splits
-        cases, controls = tallies = np.zeros((2, 4, len(fit.events), len(stops)))
+        fit, events, stops = study.fit(0), study.nested_cases, study.splits
+        cases, controls = tallies = np.zeros((2, 4, len(events), len(stops)))
         for k, observed in enumerate(study.tiers.observed):
             tier = np.empty(0, np.uint32) if study.tiers.tier is None else study.tiers.tier[k]
             later = Tally(*np.zeros((4, observed.shape[1])))
-            _tally_swept_cases(fit.events[k], stops, Tally(*cases[:, k]))
+            _tally_swept_cases(events[k], stops, Tally(*cases[:, k]))
             _tally_swept_controls(
                 study.weight, tier, observed, stops, later, Tally(*controls[:, k])
             )
