@@ -74,13 +74,12 @@ def test_antolini_and_its_error(interpolate, design, tied, monkeypatch):
 
 
 @settings(max_examples=30, deadline=None, derandomize=True)
-@given(st.integers(0, 10**6), st.integers(20, 80), st.booleans(), st.booleans(), st.booleans())
+@given(st.integers(0, 10**6), st.integers(8, 80), st.booleans(), st.booleans(), st.booleans())
 def test_curves_that_keep_their_order_give_harrells_c(seed, n, tied, competing, late):
     s = draw(n, seed, tied=tied, competing=competing)
     if 1 not in s.status:
         return
     curves = sr.Curves(times=np.r_[0, GRID], risk=s.a[:, None] * np.linspace(0.1, 1, 7))
-    # In a smaller cohort, no cluster's rows may overlap, and they would pass for one subject's.
     options = {"tau": 5, "folds": s.site, "cluster": np.arange(n) % 7, "weights": s.weight}
     surv = with_entry(s, late)[1]
     antolini = sr.concordance(surv, curves, method="antolini", **options)

@@ -4,6 +4,7 @@ An outcome with ids says whose rows are whose. Without them the rows must still 
 because taking each for a subject gives a wrong figure and no other sign of it.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,10 @@ from survroc._base.types import Array, Flags, Floats
 
 # Two rows meet if the gap or overlap between them is under this share of their whole span.
 _SEAM = 0.05
+# Unrelated rows meet now and then. With fewer links than this, rows must meet exactly.
+_ENOUGH_LINKS = 10
+# Rows with gaps between them are one subject's if unrelated rows would look so this seldom.
+_BY_CHANCE = 1e-3
 # Without ids, this share of the late rows may start where no row stops, as slips in the data do.
 _SLIPS = 0.05
 
@@ -42,11 +47,23 @@ class Links(NamedTuple):
             more = f", as do {len(found) - 1:,} more pairs" * (len(found) > 1)
             raise bad_value(text, name=name, rows=rows, more=more)
 
-    def look_like_subjects(self, entry: Floats, time: Floats) -> bool:
-        """Whether the rows of each cluster follow one another, as a site's rows would not."""
-        seam = entry[self.later] - time[self.earlier]
-        meet = np.abs(seam) <= _SEAM * (time[self.later] - entry[self.earlier])
-        return bool((seam >= 0).all() or meet.mean() > 0.5)
+    def look_like_subjects(self, entry: Floats, time: Floats, censored: Flags) -> bool:
+        """Whether the rows of each cluster follow one another more than chance can explain.
+
+        A subject's row is censored where its next starts. Failing that, as when visits are left
+        out, no rows of a cluster may overlap or follow an event, though other rows often do.
+        """
+        stop, start, alive = time[self.earlier], entry[self.later], censored[self.earlier]
+        if len(stop) < _ENOUGH_LINKS:
+            meet = alive & np.isclose(start, stop, rtol=1e-6, atol=0)
+        else:
+            meet = np.abs(start - stop) <= _SEAM * (time[self.later] - entry[self.earlier])
+        if not len(meet) or meet.mean() > 0.5:  # With no links, each row is its own subject.
+            return True
+        if not (alive & (start >= stop)).all():
+            return False
+        pairs_in_sequence = np.sort(time[censored]).searchsorted(entry, "right").sum()
+        return bool((pairs_in_sequence / math.comb(len(time), 2)) ** len(stop) < _BY_CHANCE)
 
 
 def guess_later_rows(entry: Floats, time: Floats, censored: Flags) -> Flags:

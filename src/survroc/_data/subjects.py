@@ -146,11 +146,11 @@ class Subjects:
 
     def _find_start_stop_rows(self, entry: Floats) -> None:
         """By the outcome's ids, or else by clusters that are subjects, or else by the times."""
-        time, ids = self.surv.time, self.surv._subject
+        time, censored, ids = self.surv.time, self.surv.status == CENSORED, self.surv._subject
         person = self.cluster if ids is None else Factor.of_codes(ids, int(ids.max()) + 1)
         links = person and Links.of(person.codes, time)
         continues, continued = np.zeros((2, self.size), bool)
-        if links and (ids is not None or links.look_like_subjects(entry, time)):
+        if links and (ids is not None or links.look_like_subjects(entry, time, censored)):
             if ids is None:
                 links.refuse_overlaps(entry, time, "cluster")
             continues[links.later] = continued[links.earlier] = True
@@ -159,8 +159,7 @@ class Subjects:
                 self._refuse_split_subjects(links)
         else:
             rows = slice(None) if self.weight is None else self.weight > 0
-            censored = self.surv.status[rows] == CENSORED
-            continues[rows] = guess_later_rows(entry[rows], time[rows], censored)
+            continues[rows] = guess_later_rows(entry[rows], time[rows], censored[rows])
         if continues.any():
             self.continues, self.continued = continues, continued
 

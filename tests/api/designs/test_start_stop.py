@@ -79,6 +79,37 @@ def test_whole_number_ages_are_not_taken_for_start_stop_rows(years):
     assert Subjects(surv, cluster=np.arange(3_000) // 2).continues is None
 
 
+@pytest.mark.parametrize(("n", "years"), [(8, 10), (8, 1), (20, 1), (60, 0.2)])
+def test_clusters_that_happen_not_to_overlap_are_not_subjects(n, years):
+    rng, apart, mistaken = np.random.default_rng(n), 0, 0
+    for _ in range(200):
+        entry = rng.uniform(40, 80, n)
+        time = entry + rng.exponential(years, n)
+        surv = sr.Surv.right(time, rng.random(n) < 0.3, entry)
+        apart += ((time[::2] <= entry[1::2]) | (time[1::2] <= entry[::2])).all()
+        mistaken += Subjects(surv, cluster=np.arange(n) // 2).continues is not None
+    assert apart > 10
+    assert mistaken <= 1
+
+
+def test_parents_and_children_are_not_one_subject():
+    rng = np.random.default_rng(0)
+    entry = np.tile([30, 60], 100) + rng.uniform(0, 10, 200)
+    surv = sr.Surv.right(entry + rng.uniform(1, 10, 200), rng.random(200) < 0.2, entry)
+    assert sr.auc(surv, rng.random(200), 38, cluster=np.arange(200) // 2).estimate > 0
+
+
+@pytest.mark.parametrize("late", [False, True])
+@pytest.mark.parametrize("form", ["whole", "two subjects", "next day", "visits left out"])
+def test_clusters_of_real_start_stop_rows_are_subjects(form, late):
+    start, stop, event, who, _ = visits(2 if form == "two subjects" else 120, late)
+    start += 0.999 * (form == "next day")
+    visit = np.arange(len(who)) - who.searchsorted(who)
+    kept = visit % (2 if form == "visits left out" else 1) == 0
+    subjects = Subjects(sr.Surv.right(stop, event, start)[kept], cluster=who[kept])
+    assert subjects.continues.tolist() == [False, *(np.diff(who[kept]) == 0)]
+
+
 def test_distinct_ids_lift_the_guard():
     start, stop, event, who, score = visits()
     rows = np.arange(len(who))
