@@ -24,7 +24,7 @@ from survroc._hazards.censoring import (
     Spans,
     within_strata,
 )
-from survroc._hazards.cox_fit import ConvergenceError, CoxFit, each_once
+from survroc._hazards.cox_fit import ConvergenceError, CoxFit, across_columns, down_rows, each_once
 from survroc._hazards.elsewhere import FittedElsewhere, Pretrained, training_cohort
 from survroc._hazards.hazard_influence import hazard_gradient
 from survroc._hazards.predictors import (
@@ -33,7 +33,6 @@ from survroc._hazards.predictors import (
     normal_scores_among,
     through_normal_scores,
 )
-from survroc._hazards.products import across_columns, down_rows
 from survroc._hazards.risk_sets import RiskSets
 
 CENSORINGS_PER_COEFFICIENT = 5

@@ -7,7 +7,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from survroc._base.types import Array, Flags, Floats, lazy
-from survroc._hazards.products import across_columns, down_rows, weighted_square
 from survroc._hazards.risk_sets import RiskSets
 
 _MOST_STEPS = 60
@@ -20,6 +19,10 @@ _FLAT_GAIN = 1e-11
 ALIASED_VARIANCE = 1e-10
 # A hazard ratio of e^15 for one standard deviation is no finite effect.
 _HUGE_COEFFICIENT = 15
+# BLAS hands a long product to its own threads, and on a busy machine waiting for them takes ten
+# times as long as the arithmetic. So products go through `einsum`, or in blocks of at most this
+# many multiplications and rows, which OpenBLAS keeps on the calling thread.
+_MOST_PRODUCTS, _MOST_ROWS, _LEAST_ROWS = 500_000, 8_192, 512
 
 
 class ConvergenceError(ValueError):
@@ -64,11 +67,11 @@ class Likelihood:
     @lazy
     def means(self) -> Floats:
         """The mean covariates in each failure's risk set."""
-        means = np.empty((*self.beta.shape, len(self.sets.failures)))
+        means, inverse = np.empty((*self.beta.shape, len(self.sets.failures))), 1 / self.denominator
         # A column at a time, here and below, keeps the arrays in between small.
         for j in range(self.x.shape[-1]):
             sums = self.sets.at_risk(self.at_risk * self.x[..., j])
-            np.divide(sums, self.denominator, out=means[..., j, :])
+            np.multiply(sums, inverse, out=means[..., j, :])
         return means.mT
 
     @lazy
@@ -82,8 +85,8 @@ class Likelihood:
 
     @lazy
     def information(self) -> Floats:
-        squared_means = weighted_square(self.sets.mean_weight, self.means)
-        return weighted_square(self.expected, self.x) - squared_means
+        squared_means = _weighted_square(self.sets.mean_weight, self.means)
+        return _weighted_square(self.expected, self.x) - squared_means
 
     @lazy
     def covariance(self) -> Floats:
@@ -114,7 +117,7 @@ class Likelihood:
         influence = across_columns(self.residuals[..., None, :, :], self.covariance)
         if cluster is not None and influence.size:
             influence = np.apply_along_axis(lambda each: np.bincount(cluster, each), -1, influence)
-        return weighted_square(np.ones(influence.shape[-1]), influence.mT)
+        return _weighted_square(np.ones(influence.shape[-1]), influence.mT)
 
 
 class Stop(NamedTuple):
@@ -266,6 +269,27 @@ def _independent(information: Floats, failures: float) -> Array:
             kept.append(j)
             left[j + 1 :, j + 1 :] -= np.outer(left[j + 1 :, j], left[j, j + 1 :] / left[j, j])
     return np.array(kept, np.intp)
+
+
+def across_columns(x: Floats, coefficients: Floats) -> Floats:
+    """Σₚ x[..., n, p] coefficients[..., p]."""
+    return np.asarray(np.einsum("...np,...p->...n", x, coefficients))
+
+
+def down_rows(weights: Floats, x: Floats) -> Floats:
+    """Σₙ weights[..., n] x[..., n, p]."""
+    return np.asarray(np.einsum("...n,...np->...p", weights, x))
+
+
+def _weighted_square(weights: Floats, x: Floats) -> Floats:
+    """Σₙ weights[..., n] x[..., n, p] x[..., n, q]."""
+    *models, rows, columns = x.shape
+    step = min(max(_MOST_PRODUCTS // max(1, columns) ** 2, _LEAST_ROWS), _MOST_ROWS)
+    total = np.zeros((*models, columns, columns))
+    for start in range(0, rows, step):
+        block = x[..., start : start + step, :]
+        total += (block.mT * weights[..., None, start : start + step]) @ block
+    return total
 
 
 def each_once(names: list[str]) -> str:
