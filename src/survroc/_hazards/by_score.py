@@ -1,6 +1,5 @@
 """The default censoring model: Kaplan–Meier within groups of the score."""
 
-from bisect import bisect_left
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -86,12 +85,12 @@ class ByScore(Censoring):
 
     _in_company = True
     _predictors: Predictors | None = None
-    _found: _Found | None = None
 
     def __init__(self, strata: Any = None, covariates: Any = None) -> None:
         self._strata, self._covariates = strata, covariates
+        self._found = _Found(set(), set(), set())
 
-    @property
+    @lazy
     def _traits(self) -> Traits:
         columns = self._strata is not None or self._covariates is not None
         return Traits(
@@ -99,7 +98,9 @@ class ByScore(Censoring):
         )
 
     def _adapted(self) -> str:
-        split, followed, entry = map(sorted, self._found or ((), (), ()))
+        if not any(self._found):
+            return ""
+        split, followed, entry = map(sorted, self._found)
         text = _SPLIT * bool(split) + _ENTRY_APART * bool(entry)
         what = listing(entry) if self._in_company else "the marker"
         return Message("adapted", text, split=split, followed=followed, what=what, level=LEVEL)
@@ -123,8 +124,7 @@ class ByScore(Censoring):
         if self._predictors:
             values, names = self._predictors.of(cohort).beside(covariates, cohort.weight)
             covariates = Scores(tuple(names), values.T)
-        found = self._found or _Found(set(), set(), set())
-        return _Plan(Grouping(cohort, covariates, self._in_company), times, found).fit
+        return _Plan(Grouping(cohort, covariates, self._in_company), times, self._found).fit
 
 
 class _Plan:
@@ -147,27 +147,34 @@ class _Plan:
         # Some of a call's scores keep the groups that they have beside the rest. The groups rest on
         # the cohort's own weights, so every bootstrap replicate keeps them too.
         whole, own = scores.picked_from or (scores, slice(None))
-        groups, entry_strata, notes = whole.kept(self, lambda: self._groups(whole))
-        if not self._entries:
-            return ByScoreFit(self, groups.of(own), weight)
-        given = self._entries, groups.of(own), entry_strata[own], self.description
-        return shallow_copy(DelayedEntryFit(*given, weight, LEAST_AT_RISK), notes=notes)
+        groups, entry_strata, stated = whole.kept(self, lambda: self._groups(whole))
+        if scores is not whole:
+            groups, entry_strata = groups.of(own), entry_strata[own]
+        fit: Fitted
+        if self._entries:
+            given = self._entries, groups, entry_strata, self.description
+            fit = DelayedEntryFit(*given, weight, LEAST_AT_RISK)
+        else:
+            fit = ByScoreFit(self, groups, weight)
+        fit.split_by, fit.notes = stated
+        return fit
 
-    def _groups(self, scores: Scores) -> tuple[Groups, Array, tuple[Message, ...]]:
-        """With their entry strata, and any note on those."""
+    def _groups(self, scores: Scores) -> tuple[Groups, Array, tuple[Any, tuple[Message, ...]]]:
+        """With their entry strata, and then what splits them and any note on entry."""
         (groups, split_by, tapered), names = self.grouping.of(scores), scores.names
-        self._found.split.update(names[k] for k, others in split_by.items() if others)
-        self._found.followed.update(names[j] for others in split_by.values() for j in others)
-        self._found.entry.update(names[k] for k in tapered)
+        for k, others in split_by.items():
+            self._found.split.update([names[k]] if others else [])
+            self._found.followed.update(names[j] for j in others)
         if not (self._entries and tapered):
-            return groups, groups.stratum, ()
+            return groups, groups.stratum, (split_by, ())
+        self._found.entry.update(names[k] for k in tapered)
         strata = groups.stratum.copy()
         strata[tapered] = np.arange(strata.shape[1]) // groups.per_range[tapered]
         given = self._entries, groups.of(tapered), strata[tapered], "", self.cohort.weight
         fit = DelayedEntryFit(*given, LEAST_AT_RISK)
         missed = [names[k] for j, k in enumerate(tapered) if fit.misses_early_events(j)]
         notes = [Message("entry_left_out", _ENTRY_LEFT_OUT, names=missed)] * bool(missed)
-        return groups, strata, tuple(notes)
+        return groups, strata, (split_by, tuple(notes))
 
     @lazy
     def tied(self) -> Rows:
@@ -189,9 +196,9 @@ class ByScoreFit(Fitted):
         longest = passing_on.list_shared(*groups[:2], subjects, scratch, shared, self._size)
         self._shared = shared[:, : longest + 1].copy()
 
-        self.at_exit, self._jump, self._heirs = (np.empty((scores, n)) for _ in range(3))
+        self.at_exit, self._jump, self._per_heir = (np.empty((scores, n)) for _ in range(3))
         self._crossed = np.zeros((scores, longest + 1))
-        out, scratch = (self.at_exit, self._heirs, self._crossed), np.empty((3, count))
+        out, scratch = (self.at_exit, self._per_heir, self._crossed), np.empty((3, count))
         passing_on.pass_weight_on(self._path, self._per_range, (status, weight), scratch, out)
         # One pass serves every horizon, unless its table would be larger than the cohort.
         self._splits = plan.splits if len(plan.splits) * count <= n else []
@@ -207,19 +214,12 @@ class ByScoreFit(Fitted):
         return np.take_along_axis(by_group, self._group, axis=1)
 
     def positivity(self, horizons: Floats) -> Floats:
-        multipliers, crossed = self._after(
-            self.cohort.time.searchsorted(horizons, "right").tolist()
-        )
-        shares = np.zeros((3, *crossed.shape))
-        _rarely_observed(multipliers.copy(), self._size, horizons, self._closes, shares)
-        shares[2] = crossed
-        return shares
-
-    def unseen_variance(self, horizons: Floats) -> Floats:
-        cohort, out = self.cohort, np.empty((len(self._size), len(horizons)))
+        cohort, shares = self.cohort, np.zeros((4, len(self._size), len(horizons)))
         splits, strata = cohort.time.searchsorted(horizons, "right"), self._plan.grouping.strata
-        _used_by_groups(cohort.status, cohort.weight, splits, self._size, strata, out)
-        return out
+        multipliers, shares[2] = self._after(splits.tolist())
+        _rarely_observed(multipliers, self._size, horizons, self._closes, shares)
+        _used_by_groups(cohort.status, cohort.weight, splits, self._size, strata, shares[3])
+        return shares
 
     def influence(self, d_case: Floats, d_non_case: Floats, spans: Spans) -> Floats:
         return self._carry_back((d_case, d_non_case, np.empty(0)), spans[:3])
@@ -260,25 +260,23 @@ class ByScoreFit(Fitted):
         ends[cohort.strata.codes[cohort.closing]] = cohort.time[cohort.closing]
         return ends.take(self._stratum)
 
-    def _carry_back(
-        self, derivatives: tuple[Floats, Floats, Floats], spans: tuple[int, int, int]
-    ) -> Floats:
-        weights = self.weight, self._heirs, self._multiplier(spans[2])
-        scratch, out = np.empty((4, self._size.shape[1])), np.empty(derivatives[0].shape)
+    def _carry_back(self, derivatives: passing_on.Derivatives, spans: passing_on.Limits) -> Floats:
+        weights = self.weight, self._per_heir, self._multiplier(spans[2])
+        scratch, out = np.empty((5, self._size.shape[1])), np.empty(derivatives[0].shape)
         passing_on.carry_back(self._path, weights, derivatives, spans, scratch, out)
         return out
 
     def _multiplier(self, split: int) -> Floats:
-        return self._after([split])[0][:, 0].copy()
+        """Each score's multipliers, once this many subjects have left."""
+        if split in self._splits:
+            return self._multipliers[:, self._splits.index(split)].copy()
+        return self._replay([split])[0][:, 0]
 
     def _after(self, splits: list[int]) -> tuple[Floats, Floats]:
         """Once each of these rising numbers of subjects has left: the multipliers, by score, split
         and group, and the share of all weight that has passed to another range of the score."""
-        first = bisect_left(self._splits, splits[0])
-        known = slice(first, first + len(splits))
-        if self._splits[known] == splits:
-            return self._multipliers[:, known], self._crossed_by[:, known]
-        return self._replay(splits)
+        known = splits == self._splits
+        return (self._multipliers, self._crossed_by) if known else self._replay(splits)
 
     def _replay(self, splits: list[int]) -> tuple[Floats, Floats]:
         scores, count = self._size.shape

@@ -1,7 +1,7 @@
 """What the engine asks of a censoring model: weights, and the way back from them to subjects."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from inspect import signature
 from typing import Any, Literal, NamedTuple, Self
 
@@ -102,6 +102,9 @@ class Fitted(ABC):
         Whether a bootstrap replicate estimates them again.
     notes : tuple of Message
         What every result that uses this fit must tell its reader.
+    split_by : dict
+        For each score whose groups are split, the other scores that split them, which are none if
+        covariates alone do. Scores go by their places among all those of the call.
     """
 
     cohort: Cohort
@@ -112,6 +115,7 @@ class Fitted(ABC):
     fixed: bool
     refitted: bool
     notes: tuple[Message, ...] = ()
+    split_by: Mapping[int, list[int]] = {}
 
     @abstractmethod
     def at_risk(self, horizon: float) -> Floats:
@@ -170,10 +174,10 @@ class Fitted(ABC):
         return None
 
     def positivity(self, horizons: Floats) -> Floats:
-        """The shares of subjects whose G is near 0, and exactly 0, and the share of all weight
-        that has passed to subjects with other scores. Shaped (3, 1 or scores, horizons), for
-        ascending horizons."""
-        shares = np.zeros((3, len(self.at_exit), len(horizons)))
+        """Four shares at each ascending horizon, shaped (4, 1 or scores, horizons): of the subjects
+        whose G is near 0, of those whose G is exactly 0, of all weight that has passed to subjects
+        with other scores, and of the variance that errors miss."""
+        shares = np.zeros((4, len(self.at_exit), len(horizons)))
         if tiers := self.tiers(horizons, self.cohort.time.searchsorted(horizons, "right")):
             shares[0], shares[1] = tiers.observed[..., 0] < NEAR_ZERO, tiers.observed[..., 0] == 0
             return shares
@@ -184,11 +188,6 @@ class Fitted(ABC):
             for share, rare in zip(shares, (observed < NEAR_ZERO, observed == 0), strict=False):
                 share[:, h] = [np.count_nonzero(row) / len(row) for row in rare]
         return shares
-
-    def unseen_variance(self, horizons: Floats) -> Floats:
-        """The share of the variance that errors miss, for ascending horizons. Shaped (1 or scores,
-        horizons)."""
-        return np.zeros((1, len(horizons)))
 
     def gap_before(self, horizon: float) -> Message | None:
         """Why there are no weights at this horizon, although there are subjects."""

@@ -36,10 +36,7 @@ class DependenceTest:
             moment = sign < 0 if entering else np.bincount(exits, minlength=len(row)) > 0
             self._row, weight, flagged = row, sign * weight[row], moment & flagged[row]
         steps = np.flatnonzero(flagged)
-        times = time.take(steps)
-        # The early half ends at the median, with all that are tied there.
-        early = int(times.searchsorted(times[(len(times) - 1) // 2], "right")) if len(times) else 0
-        self._follow_up, self._size = (weight, steps, times, early, entering), cohort.size
+        self._follow_up, self._size = (time, weight, steps, entering), cohort.size
         self._least_variance = _CONSTANT * np.square(weight.take(steps)).sum()
 
     @classmethod
@@ -53,19 +50,27 @@ class DependenceTest:
     def of_entering(cls, cohort: Cohort) -> "DependenceTest":
         return cls(cohort, ~cohort.continues, cohort.weight, entering=True)
 
-    def p_value(self, rank: Floats, within: Array | None = None, inflation: float = 1) -> float:
+    def p_value(
+        self,
+        rank: Floats,
+        within: Array | None = None,
+        inflation: float = 1,
+        codes: Rows | None = None,
+    ) -> float:
         """`rank` lies between 0 and 1. Subjects are compared only if they share a code `within`.
 
-        `inflation` multiplies the variance, as clusters do. NaN if there is nothing to compare.
+        With `codes`, subject i has the rank `rank[codes[i]]`. `inflation` multiplies the variance,
+        as clusters do. NaN if there is nothing to compare.
         """
         from scipy.special import chdtrc
 
         group = np.zeros(self._size, np.uint32) if within is None else np.asarray(within, np.uint32)
+        codes = np.arange(self._size, dtype=np.uint32) if codes is None else codes
         if self._row is not None:
-            rank, group = rank.take(self._row), group.take(self._row)
+            codes, group = codes.take(self._row), group.take(self._row)
         score, variance = np.zeros((2, 2)), np.zeros((2, 2, 2))
         at_risk = np.zeros((int(group.max()) + 1, 3))
-        _sum_residuals(self._follow_up, rank, group, at_risk, score, variance)
+        _sum_residuals(self._follow_up, (rank - 0.5, codes, group), at_risk, score, variance)
         of_trend = variance[:, 0, 0].sum()
         if not of_trend > self._least_variance:
             return np.nan
@@ -80,9 +85,8 @@ class DependenceTest:
 
 @kernel
 def _sum_residuals(
-    follow_up: tuple[Floats, Array, Floats, int, bool],
-    rank: Floats,
-    group: Rows,
+    follow_up: tuple[Floats, Floats, Array, bool],
+    variable: tuple[Floats, Rows, Rows],
     at_risk: Floats,
     score: Floats,
     variance: Floats,
@@ -91,22 +95,24 @@ def _sum_residuals(
 
     A censoring is compared with those at risk just before it, and an entry with those just after.
     """
-    weight, steps, times, early, entering = follow_up
+    (time, weight, steps, entering), (centred, codes, group) = follow_up, variable
+    median = time[steps[(len(steps) - 1) // 2]] if len(steps) else 0.0
     done, first_of_tie = len(weight), len(steps)
     for f in range(len(steps) - 1, -1, -1):
+        i = unsigned(steps[f])
         if f < first_of_tie:
             first_of_tie = f
-            while first_of_tie > 0 and times[first_of_tie - 1] == times[f]:
+            while first_of_tie > 0 and time[unsigned(steps[first_of_tie - 1])] == time[i]:
                 first_of_tie -= 1
             start = steps[f] + 1 if entering else steps[first_of_tie]
             for j in range(unsigned(start), unsigned(done)):
-                own, w, u = group[j], weight[j], rank[j] - 0.5
+                own, w, u = group[j], weight[j], centred[codes[j]]
                 at_risk[own, 0] += w
                 at_risk[own, 1] += w * u
                 at_risk[own, 2] += w * u * u
             done = start
-        i, half = unsigned(steps[f]), 0 if f < early else 1
-        own, w, u = group[i], abs(weight[i]), rank[i] - 0.5
+        half = 0 if time[i] <= median else 1
+        own, w, u = group[i], abs(weight[i]), centred[codes[i]]
         share = w / at_risk[own, 0] if at_risk[own, 0] > 0 else 0.0
         trend, bend = w * u - share * at_risk[own, 1], w * u * u - share * at_risk[own, 2]
         score[half, 0] += trend

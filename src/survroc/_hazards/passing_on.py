@@ -54,6 +54,13 @@ _NO_NEIGHBOUR = 1 << 62
 ROW, LOW, STOP = 0, 1, 2
 # For each score: each subject's group, the jump at its exit, and the list of shared censorings.
 Path = tuple[Rows, Floats, Rows]
+# One score's path, then w, 1 / the weight of each subject's heirs, and each group's m.
+_Walk = tuple[Rows, Floats, Rows, Floats, Floats, Floats]
+# ∂θ/∂log W of the cases and of the non-cases, and ∂θ/∂log J. Only concordance, whose pairs use the
+# weights at every time, gives the last.
+Derivatives = tuple[Floats, Floats, Floats]
+# Three rows: the first non-case, the first after the horizon, and the first after the cases.
+Limits = tuple[int, int, int]
 
 
 @kernel
@@ -157,15 +164,16 @@ def pass_weight_on(
     scratch: Floats,
     out: tuple[Floats, Floats, Floats],
 ) -> None:
-    """Fill in the jumps, each event's weight, and the weight of each subject's heirs.
+    """Fill in the jumps, each event's weight, and 1 / the weight of each subject's heirs.
 
     The heirs' weight is Σ w, or Σ w × m at a shared censoring. At each shared censoring, `crossed`
     gets the net fraction of all weight that has by then passed to another range of the score.
     """
-    (groups, jumps, lists), (status, weight), (at_exits, all_heirs, crossed) = path, subjects, out
+    (groups, jumps, lists), (status, weight), (at_exits, per_heirs, crossed) = path, subjects, out
     n, multiplier, at_risk, received = len(weight), scratch[0], scratch[1], scratch[2]
     for k in range(len(groups)):
-        group, jump, at_exit, heirs = groups[k], jumps[k], at_exits[k], all_heirs[k]
+        group, jump, at_exit, per_heir = groups[k], jumps[k], at_exits[k], per_heirs[k]
+        heirs = per_heir  # Each is read before its inverse takes its place.
         for g in range(len(at_risk)):
             multiplier[g], at_risk[g], received[g] = 1.0, 0.0, 0.0
         for back in range(n):
@@ -182,7 +190,8 @@ def pass_weight_on(
             for i in range(unsigned(done), shared[ROW]):
                 own, later = group[i], heirs[i]
                 lost = weight[i] * (status[i] == CENSORED)  # A branch would often be mispredicted.
-                rise = jump[i] = 1 + (lost / later if later > 0 else 0.0)
+                share = per_heir[i] = 1 / later if later > 0 else 0.0
+                rise = jump[i] = 1 + lost * share
                 at_exit[i] = (weight[i] - lost) * multiplier[own]
                 multiplier[own], at_risk[own] = multiplier[own] * rise, later
             row = signed(shared[ROW])
@@ -192,14 +201,15 @@ def pass_weight_on(
             at_risk[own], lost = heirs[row], weight[row] * multiplier[own]
             for g in range(shared[LOW], shared[STOP]):
                 later += at_risk[g] * multiplier[g]
-            growth = lost / later if later > 0 else 0.0
+            per_heir[row] = 1 / later if later > 0 else 0.0
+            growth = lost * per_heir[row]
             for g in range(shared[LOW], shared[STOP]):
                 its_range = g // per_range[k, 0] if per_range[k, 0] > 1 else signed(g)
                 before = abs(received[its_range])
                 received[its_range] += growth * (at_risk[g] * multiplier[g] - later * (g == own))
                 moved += abs(received[its_range]) - before
                 multiplier[g] *= 1 + growth
-            at_exit[row], jump[row], heirs[row] = 0.0, 1 + growth, later
+            at_exit[row], jump[row] = 0.0, 1 + growth
             crossed[k, p] = moved / (2 * total)
 
 
@@ -238,64 +248,47 @@ def weigh_later(group: Rows, weight: Floats, multiplier: Floats, split: int, out
 def carry_back(
     path: Path,
     weights: tuple[Floats, Floats, Floats],
-    derivatives: tuple[Floats, Floats, Floats],
-    spans: tuple[int, int, int],
+    derivatives: Derivatives,
+    spans: Limits,
     scratch: Floats,
     out: Floats,
 ) -> None:
     """∂θ/∂log w for each estimate θ, as derived above.
 
-    `weights` are w, the weight of each subject's heirs, and the multipliers after the last case.
-    `derivatives` are ∂θ/∂log W of the cases and of the non-cases, and ∂θ/∂log J. Only concordance,
-    whose pairs use the weights at every time, gives the last. `spans` are three rows: the first
-    non-case, the first after the horizon, and the first after the cases.
+    `weights` are w, 1 / the weight of each subject's heirs, and each m after the last case.
     """
-    (groups, jumps, lists), (weight, all_heirs, multipliers) = path, weights
-    d_case, d_non_case, d_jump = derivatives
+    (groups, jumps, lists), (weight, per_heirs, last_multipliers) = path, weights
+    (d_case, d_non_case, d_jump), multiplier, sums = derivatives, scratch[0], scratch[1:]
     for estimate in range(len(out)):
         k = estimate if len(groups) > 1 else 0
-        own = groups[k], jumps[k], lists[k], weight, all_heirs[k]
+        for g in range(len(multiplier)):
+            multiplier[g] = last_multipliers[k, g]
+            sums[0, g] = sums[1, g] = sums[2, g] = sums[3, g] = 0.0
+        own = groups[k], jumps[k], lists[k], weight, per_heirs[k], multiplier
         given = d_case[estimate], d_non_case[estimate], d_jump
-        _gains(own, multipliers[k], given, spans, scratch, out[estimate])
-        _losses(own, given, spans, scratch, out[estimate])
-
-
-# One score's path, then w and the weight of each subject's heirs.
-_OfScore = tuple[Rows, Floats, Rows, Floats, Floats]
+        _gains(own, given, spans, sums, out[estimate])
+        _losses(own, given, spans, sums[3], out[estimate])
 
 
 @kernel
-def _gains(
-    of_score: _OfScore,
-    last_multiplier: Floats,
-    derivatives: tuple[Floats, Floats, Floats],
-    spans: tuple[int, int, int],
-    scratch: Floats,
-    gain: Floats,
-) -> None:
+def _gains(walk: _Walk, given: Derivatives, spans: Limits, sums: Floats, gain: Floats) -> None:
     """Going back from the last case, `d_multiplier` is ∂θ/∂log m of each group from now on.
 
     Only shared censorings need `at_risk` and `multiplier`. Once a group has joined another, all its
-    jumps are shared. So dividing its last multiplier by those jumps gives m at each of them.
+    jumps are shared. So dividing its last multiplier by those jumps gives m at each of them, and
+    leaves it as it was before the first, where `_losses` takes it up.
     """
-    (group, jump, shared, weight, heirs), (d_case, d_non_case, d_jump) = of_score, derivatives
+    (group, jump, shared, weight, per_heir, multiplier), (d_case, d_non_case, d_jump) = walk, given
     first_non_case, horizon, after_cases = spans
-    d_multiplier, d_controls, at_risk, multiplier = scratch[0], scratch[1], scratch[2], scratch[3]
-    for g in range(len(multiplier)):
-        d_multiplier[g], d_controls[g], at_risk[g], multiplier[g] = (
-            0.0,
-            0.0,
-            0.0,
-            last_multiplier[g],
-        )
+    d_multiplier, d_controls, at_risk = sums[0], sums[1], sums[2]
     to_come = 0  # The number of shared censorings that this pass has yet to meet.
     while shared[to_come, ROW] < after_cases:
         to_come += 1
     next_shared = signed(shared[to_come - 1, ROW]) if to_come else -1
     for i in range(unsigned(horizon), unsigned(len(group))):
         d_controls[group[i]] += d_non_case[i]
-    for i in range(unsigned(after_cases), unsigned(len(group) if to_come else 0)):
-        at_risk[group[i]] += weight[i]
+        if to_come and signed(i) >= after_cases:
+            at_risk[group[i]] += weight[i]
 
     # Incident cases can come after the horizon, where jumps no longer scale the controls.
     for start, stop in (horizon, after_cases), (0, horizon):
@@ -311,7 +304,7 @@ def _gains(
                     d_this_jump += d_multiplier[g]
                 undo = 1 / jump[i]
                 gain[i] = d_this_jump * (1 - undo)
-                loss = gain[i] / heirs[i] if heirs[i] > 0 else 0.0
+                loss = gain[i] * per_heir[i]
                 for g in range(low, high):
                     multiplier[g] *= undo
                     d_multiplier[g] -= loss * at_risk[g] * multiplier[g]
@@ -327,23 +320,15 @@ def _gains(
 
 
 @kernel
-def _losses(
-    of_score: _OfScore,
-    derivatives: tuple[Floats, Floats, Floats],
-    spans: tuple[int, int, int],
-    scratch: Floats,
-    result: Floats,
-) -> None:
+def _losses(walk: _Walk, given: Derivatives, spans: Limits, loss: Floats, result: Floats) -> None:
     """`result` comes as the gains. Going forward, `loss` is what each group's subjects have lost so
     far, for each unit of w. Each subject pays at its exit, and adds its own ∂θ/∂log W."""
-    (group, jump, shared, weight, heirs), (d_case, d_non_case, _) = of_score, derivatives
-    (first_non_case, _, after_cases), loss, multiplier = spans, scratch[0], scratch[1]
-    for g in range(len(loss)):
-        loss[g], multiplier[g] = 0.0, 1.0
+    (group, jump, shared, weight, per_heir, multiplier), (d_case, d_non_case, _) = walk, given
+    first_non_case, _, after_cases = spans
     p, next_shared = 0, signed(shared[0, ROW])
     for i in range(unsigned(after_cases)):
         own, gain = group[i], result[i]
-        earlier, per_weight = loss[own], gain / heirs[i] if heirs[i] > 0 else 0.0
+        earlier, per_weight = loss[own], gain * per_heir[i]
         result[i] = d_case[i] + gain - weight[i] * earlier
         if signed(i) == next_shared:
             for g in range(shared[p, LOW], shared[p, STOP]):
@@ -352,8 +337,6 @@ def _losses(
             p, next_shared = p + 1, signed(shared[p + 1, ROW])
         else:
             loss[own] = earlier + per_weight
-            if next_shared < after_cases:  # Only shared censorings need the multipliers.
-                multiplier[own] *= jump[i]
     for i in range(unsigned(first_non_case), unsigned(after_cases)):
         result[i] += d_non_case[i]
     for i in range(unsigned(after_cases), unsigned(len(group))):

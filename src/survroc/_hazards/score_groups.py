@@ -73,7 +73,7 @@ class Grouping:
             sizes = np.bincount(cohort.strata.codes, present)
         self._sizes, self.counts = sizes, _odd_root(sizes, 3)  # Ranges in each stratum.
         # Subjects are ranked within a block. Those without weight are apart, and so move nobody.
-        absent = None if present.all() else Factor((~present).astype(np.intp), (0, 1))
+        absent = Factor((~present).astype(np.intp), (0, 1)) if sizes.sum() < cohort.size else None
         self._blocks = crossed(cohort.strata, cohort.folds, absent)
         self.has_blocks = self._blocks is not None
 
@@ -131,7 +131,7 @@ class Grouping:
         suspects, found = self._suspects(ranges), {}
         for k, within in enumerate(ranges.of_subject):
             others = [j for j in suspects if j != k]
-            p = {j: self._leaving.p_value(rank_of(ranges, j), within) for j in others}
+            p = {j: _p_value(self._leaving, ranges, j, within) for j in others}
             if followed := [j for j in others if p[j] * len(others) < LEVEL]:
                 found[k] = followed
         return found
@@ -141,7 +141,7 @@ class Grouping:
             return []
         test, strata = DependenceTest.of_entering(self.cohort), self.cohort.strata
         within, scores = strata.codes if strata else None, range(len(ranges.of_subject))
-        return [k for k in scores if test.p_value(rank_of(ranges, k), within) < LEVEL]
+        return [k for k in scores if _p_value(test, ranges, k, within) < LEVEL]
 
     def _suspects(self, ranges: Groups) -> list[int]:
         """Rather than test every pair of many scores, keep those that censoring clearly follows."""
@@ -149,7 +149,7 @@ class Grouping:
         if count == 2:
             return [0, 1]
         within = strata.codes if strata else None
-        p = np.array([self._leaving.p_value(rank_of(ranges, j), within) for j in range(count)])
+        p = np.array([_p_value(self._leaving, ranges, j, within) for j in range(count)])
         clearest = p.argsort(kind="stable")[:_MOST_OTHER_SCORES].tolist()
         return [j for j in clearest if p[j] * count < LEVEL]
 
@@ -184,7 +184,8 @@ class Grouping:
         rising = _cut_within(index, blocks, ranges, np.full(ranges.count, per_range), False)[0]
         # The snake starts by rising only if the index rises with the score. Reversing either of
         # them then gives the same neighbours.
-        together = np.einsum("i,i,i", rank_of(own) - 0.5, rank_of(other) - 0.5, self.cohort.weight)
+        centred = [(_middles(each.stratum[0]) - 0.5)[each.of_subject[0]] for each in (own, other)]
+        together = np.einsum("i,i,i", *centred, self.cohort.weight)
         place = np.arange(ranges.count) - own.stratum[0].searchsorted(own.stratum[0])
         falls = place % 2 == (together >= 0)
         snake = np.arange(ranges.count * per_range, dtype=np.uint32).reshape(-1, per_range)
@@ -192,17 +193,20 @@ class Grouping:
         return np.asarray(snake.take(rising[0]))
 
 
-def rank_of(groups: Groups, k: int = 0) -> Floats:
-    """The middle of each subject's range of score k, from 0 to 1 within its stratum."""
-    stratum, per_range = groups.stratum[k], groups.per_range[k]
+def _p_value(test: DependenceTest, ranges: Groups, k: int, within: Array | None) -> float:
+    """Each subject's rank in score k is taken as the middle of its range."""
+    return test.p_value(_middles(ranges.stratum[k]), within, codes=ranges.of_subject[k])
+
+
+def _middles(stratum: Array) -> Floats:
+    """The middle of each range, from 0 to 1 within its stratum."""
     first, stop = stratum.searchsorted(stratum), stratum.searchsorted(stratum, "right")
-    middle = ((np.arange(len(stratum)) - first) // per_range + 0.5) * per_range / (stop - first)
-    return np.asarray(middle.take(groups.of_subject[k]))
+    return np.asarray((np.arange(len(stratum)) - first + 0.5) / (stop - first))
 
 
 def _odd_root(sizes: Array, degree: int) -> Array:
     """An odd count puts no boundary at the median, so reversing a score mirrors its ranges."""
-    return np.asarray(2 * ((sizes + 0.5) ** (1 / degree) / 2).astype(np.intp) + 1)
+    return np.asarray(((sizes + 0.5) ** (1 / degree)).astype(np.intp) | 1)
 
 
 def _cut_within(

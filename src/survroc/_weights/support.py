@@ -274,8 +274,7 @@ def _of_fit(fit: Fitted, cases: Cases, times: Floats) -> Floats:
     ascending = after.argsort()
     after = after.take(ascending)
     table = np.empty((6, len(fit.at_exit), len(times)))
-    table[:3, :, ascending] = fit.positivity(after)
-    table[3][:, ascending] = fit.unseen_variance(after)
+    table[:4, :, ascending] = fit.positivity(after)
     table[4] = cohort.size - cohort.time.searchsorted(times, "right")
     table[5] = cohort.strata.count if cohort.strata else 1
     return table
