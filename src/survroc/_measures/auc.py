@@ -1,14 +1,14 @@
 """AUC(t) = Σᵢ Σⱼ caseᵢ controlⱼ (1{Rᵢ > Rⱼ} + ½ 1{Rᵢ = Rⱼ}) / (Σᵢ caseᵢ Σⱼ controlⱼ).
 
-The double sum is one pass up a table of the weight at each rank. In the kernels, row k belongs to
-score k, and weights have either a row for each score or one row for all.
+The double sum is one pass up a table of the (case, control) weight at each rank. In the kernels,
+row k belongs to score k. Weights and tables have either a row for each score or one row for all.
 """
 
 import numpy as np
 
 from survroc._base.compiled import kernel, unsigned
 from survroc._base.types import Array, Floats, Rows
-from survroc._data.scores import Scores
+from survroc._data.scores import Ranks, Scores
 from survroc._measures.measure import Measure, Value
 from survroc._measures.parts import Combined
 from survroc._measures.sweep import auc_at_every_horizon
@@ -18,9 +18,16 @@ from survroc._weights.weights import Weights
 # Each addition to one place must wait for the last. So a score with few distinct values adds to
 # several copies of its table in turn, which saves 6% of a scan of sparse counts.
 _FEW_RANKS, _COPIES = 32, 4
-_ONE_PART = np.empty(0, np.intp)
-# The rows at which the cases start and stop, and at which the controls start.
-_Span = tuple[int, int, int]
+# Up to this many subjects, one score's table stays in the CPU's cache.
+_FITS_IN_CACHE = 4_000
+_ONE_PART, _NO_DERIVATIVES = np.empty(0, np.intp), (np.empty((0, 0)), np.empty((0, 0)))
+# Each score has these terms in each part. Its derivatives are those of
+# per_pair × (concordant pairs − auc × all pairs) + per_case × cases.
+_TERMS = _AUC, _CASES, _CONTROLS, _PER_PAIR, _PER_CASE = range(5)
+# The weights as a case and as a control. Then the rows at which the cases start and stop, and at
+# which the controls start.
+_Roles = tuple[Floats, Floats, int, int, int]
+_Derivatives = tuple[Floats, Floats]
 
 
 class Auc(Measure):
@@ -28,6 +35,8 @@ class Auc(Measure):
     chance = 0.5
 
     def at(self, scores: Scores, weights: Weights) -> Value:
+        if weights.cohort.size <= _FITS_IN_CACHE and not weights.cohort.parts:
+            return _with_derivatives_at_once(scores.ranks(), weights)
         pairs = Pairs(scores, weights)
         mean = Combined(pairs.auc, pairs.cases, weights)
 
@@ -42,60 +51,94 @@ class Auc(Measure):
         return auc_at_every_horizon(study) if study.tiers else None
 
 
-def _span(weights: Weights) -> _Span:
-    return weights.spans.first_case, weights.spans.stop, weights.spans.start
-
-
-def weight_by_rank(scores: Scores, weights: Weights, control: Floats) -> Floats:
-    """The (case, control) weight at each rank of each score, shaped (scores, ranks, 2)."""
-    ranks = scores.ranks(weights.cohort.parts)
-    table = np.empty((len(ranks.rank), ranks.bounds[-1], 2))
-    roles, copies = (weights.early_case, control), np.empty(2 * _FEW_RANKS * _COPIES)
-    _add_by_rank(ranks.rank, roles, _span(weights), copies, table)
-    return table
+def _with_derivatives_at_once(ranks: Ranks, weights: Weights) -> Value:
+    """No table need then be kept, so all the scores use the same one. That saves 8% of a scan."""
+    table = np.empty((1, 2 * ranks.bounds[-1]))
+    d_case, d_control = np.empty(ranks.rank.shape), np.empty(ranks.rank.shape)
+    auc = _terms(ranks, weights, table, (d_case, d_control))[:, _AUC, 0]
+    return Value(auc, lambda rows: weights.of(rows).influence(d_case[rows], d_control[rows]))
 
 
 class Pairs:
     """`auc`, and the total weights of `cases` and `controls`, each shaped (scores, parts)."""
 
     def __init__(self, scores: Scores, weights: Weights) -> None:
-        parts = weights.cohort.parts
-        self._ranks, self._weights = scores.ranks(parts), weights
-        self._part = parts.codes if parts else _ONE_PART
-        self._below = weight_by_rank(scores, weights, weights.control)
-        sums = np.empty((3, len(self._below), len(self._ranks.bounds) - 1))
-        _area(self._below, self._ranks.bounds, sums)
-        self.auc, self.cases, self.controls = sums[0], sums[1], sums[2]
+        ranks = scores.ranks(weights.cohort.parts)
+        self._rank, self._weights = ranks.rank, weights
+        self._below = np.empty((len(ranks.rank), 2 * ranks.bounds[-1]))
+        terms = _terms(ranks, weights, self._below, _NO_DERIVATIVES)
+        self.auc, self.cases, self.controls = terms[:, _AUC], terms[:, _CASES], terms[:, _CONTROLS]
 
     def influence(self, rows: slice, centre: Floats, per_pair: Floats, per_case: Floats) -> Floats:
         """On Σ parts of per_pair × (concordant pairs − centre × all pairs) + per_case × cases."""
-        weights, rank = self._weights.of(rows), self._ranks.rank[rows]
-        terms = np.array([centre, self.cases, self.controls, per_pair, per_case])
-        if len(self._part):  # A part that is left out must not spoil the rest.
-            terms[~np.isfinite(terms)] = 0
-        roles, below = (weights.early_case, weights.control), self._below[rows]
-        out = np.empty(rank.shape), np.empty(rank.shape)
-        _placements(rank, self._part, roles, _span(weights), below, terms, rows.start, out)
-        return weights.influence(*out)
+        weights, part = self._weights, _ONE_PART
+        terms = (
+            np.array([centre, self.cases, self.controls, per_pair, per_case]).swapaxes(0, 1).copy()
+        )
+        if weights.cohort.parts:
+            part = weights.cohort.parts.codes
+            terms[~np.isfinite(terms)] = 0  # A part that is left out must not spoil the rest.
+        out = np.empty(self._rank[rows].shape), np.empty(self._rank[rows].shape)
+        roles = _roles(weights, weights.control)
+        _placements(self._rank, rows.start, part, roles, self._below, terms, out)
+        return weights.of(rows).influence(*out)
+
+
+def weight_by_rank(score: Scores, weights: Weights, control: Floats) -> Floats:
+    """The (case, control) weight at each rank of one score, shaped (1, ranks, 2)."""
+    ranks, copies = score.ranks(weights.cohort.parts), np.empty(2 * _FEW_RANKS * _COPIES)
+    table = np.empty(2 * ranks.bounds[-1])
+    _add_by_rank(ranks.rank, 0, _roles(weights, control), copies, table)
+    return table.reshape(1, -1, 2)
+
+
+def _roles(weights: Weights, control: Floats) -> _Roles:
+    spans = weights.spans
+    return weights.early_case, control, spans.first_case, spans.stop, spans.start
+
+
+def _terms(ranks: Ranks, weights: Weights, tables: Floats, out: _Derivatives) -> Floats:
+    """Those of each part's own AUC, shaped (scores, terms, parts)."""
+    terms = np.empty((len(ranks.rank), len(_TERMS), len(ranks.bounds) - 1))
+    roles, copies = _roles(weights, weights.control), np.empty(2 * _FEW_RANKS * _COPIES)
+    _count_pairs(ranks.rank, ranks.bounds, roles, copies, tables, terms, out)
+    return terms
 
 
 @kernel
-def _add_by_rank(
-    rank: Rows, roles: tuple[Floats, Floats], rows: _Span, copies: Floats, table: Floats
+def _count_pairs(
+    rank: Rows,
+    bounds: Array,
+    roles: _Roles,
+    copies: Floats,
+    tables: Floats,
+    terms: Floats,
+    out: _Derivatives,
 ) -> None:
-    case_start, case_stop, control_start = rows
     for k in range(len(rank)):
-        ranks, mass, own = rank[k], table[k].reshape(-1), k if len(roles[0]) > 1 else 0
-        few = _are_few(ranks)
-        sums, count = (copies, _COPIES) if few else (mass, 1)
-        for r in range(len(sums)):
-            sums[r] = 0.0
-        _add(ranks, roles[0][own], case_start, case_stop, count, sums)
-        _add(ranks, roles[1][own], control_start, len(ranks), count, sums[count:])
-        for r in range(len(mass) if few else 0):
-            mass[r] = 0.0
-            for copy in range(_COPIES if r < 2 * _FEW_RANKS else 0):
-                mass[r] += copies[r * _COPIES + copy]
+        table = tables[min(k, len(tables) - 1)]
+        _add_by_rank(rank, k, roles, copies, table)
+        for p in range(len(bounds) - 1):
+            _area(table[2 * bounds[p] : 2 * bounds[p + 1]], terms[k, :, p])
+        if len(out[0]):
+            own = out[0][k : k + 1], out[1][k : k + 1]
+            _placements(rank, k, bounds[:0], roles, tables, terms, own)
+
+
+@kernel
+def _add_by_rank(rank: Rows, k: int, roles: _Roles, copies: Floats, table: Floats) -> None:
+    case, control, case_start, case_stop, control_start = roles
+    ranks, own = rank[k], min(k, len(case) - 1)
+    few = _are_few(ranks)
+    sums, count = (copies, _COPIES) if few else (table, 1)
+    for r in range(len(sums)):
+        sums[r] = 0.0
+    _add(ranks, case[own], case_start, case_stop, count, sums)
+    _add(ranks, control[own], control_start, len(ranks), count, sums[count:])
+    for r in range(len(table) if few else 0):
+        table[r] = 0.0
+        for copy in range(_COPIES if r < 2 * _FEW_RANKS else 0):
+            table[r] += copies[r * _COPIES + copy]
 
 
 @kernel
@@ -114,50 +157,49 @@ def _add(ranks: Rows, weight: Floats, start: int, stop: int, copies: int, sums: 
 
 
 @kernel
-def _area(table: Floats, bounds: Array, sums: Floats) -> None:
+def _area(table: Floats, terms: Floats) -> None:
     """The weighted chance that a case outranks a control, with ties counting ½.
 
     Each rank's weight is replaced by the weight below it, with half of its own. Counting both
     kinds of pair, with no subtraction, makes 0, ½ and 1 come out exactly.
     """
-    for k in range(table.shape[0]):
-        for p in range(len(bounds) - 1):
-            mass = table[k].reshape(-1)[2 * bounds[p] : 2 * bounds[p + 1]]
-            cases = controls = concordant = discordant = 0.0
-            for r in range(len(mass) // 2):
-                case, control = mass[2 * r], mass[2 * r + 1]
-                cases_below, controls_below = cases + case / 2, controls + control / 2
-                mass[2 * r], mass[2 * r + 1] = cases_below, controls_below
-                concordant += case * controls_below
-                discordant += control * cases_below
-                cases += case
-                controls += control
-            sums[0, k, p] = concordant / (concordant + discordant)
-            sums[1, k, p], sums[2, k, p] = cases, controls
+    cases = controls = concordant = discordant = 0.0
+    for r in range(len(table) // 2):
+        case, control = table[2 * r], table[2 * r + 1]
+        cases_below, controls_below = cases + case / 2, controls + control / 2
+        table[2 * r], table[2 * r + 1] = cases_below, controls_below
+        concordant += case * controls_below
+        discordant += control * cases_below
+        cases += case
+        controls += control
+    terms[_AUC] = concordant / (concordant + discordant)
+    terms[_CASES], terms[_CONTROLS] = cases, controls
+    terms[_PER_PAIR], terms[_PER_CASE] = 1 / (cases * controls), 0.0
 
 
 @kernel
 def _placements(
     rank: Rows,
+    first: int,
     part: Array,
-    roles: tuple[Floats, Floats],
-    rows: _Span,
-    below: Floats,
+    roles: _Roles,
+    tables: Floats,
     terms: Floats,
-    first_row: int,
-    out: tuple[Floats, Floats],
+    out: _Derivatives,
 ) -> None:
     """A case adds the controls below it, and a control the cases above it, beyond what is typical.
 
-    Only rows up to the last case are written for the cases, and the controls' own for them.
+    `out` has a row for each score from the `first` on. Only the subjects up to the last case are
+    written for the cases, and those from the first control for the controls.
     """
-    case_start, case_stop, control_start = rows
-    for k in range(rank.shape[0]):
-        ranks, table, row = rank[k], below[k], first_row + k
-        centre, cases, controls = terms[0, row], terms[1, row], terms[2, row]
-        per_pair, per_case = terms[3, row], terms[4, row]
-        own = k if len(roles[0]) > 1 else 0
-        case, control, d_case, d_control = roles[0][own], roles[1][own], out[0][k], out[1][k]
+    case_weights, control_weights, case_start, case_stop, control_start = roles
+    for k in range(first, first + len(out[0])):
+        ranks, own = rank[k], min(k, len(case_weights) - 1)
+        below = tables[min(k, len(tables) - 1)].reshape(-1, 2)
+        centre, cases, controls = terms[k, _AUC], terms[k, _CASES], terms[k, _CONTROLS]
+        per_pair, per_case = terms[k, _PER_PAIR], terms[k, _PER_CASE]
+        case, control = case_weights[own], control_weights[own]
+        d_case, d_control = out[0][k - first], out[1][k - first]
         for i in range(case_start):
             d_case[i] = 0.0
         typical, slope, shift = centre[0] * controls[0], per_pair[0], per_case[0]
@@ -165,10 +207,10 @@ def _placements(
             if len(part):
                 p = unsigned(part[j])
                 typical, slope, shift = centre[p] * controls[p], per_pair[p], per_case[p]
-            d_case[j] = case[j] * ((table[ranks[j], 1] - typical) * slope + shift)
+            d_case[j] = case[j] * ((below[ranks[j], 1] - typical) * slope + shift)
         typical, slope = (1 - centre[0]) * cases[0], per_pair[0]
         for j in range(unsigned(control_start), unsigned(len(ranks))):
             if len(part):
                 p = unsigned(part[j])
                 typical, slope = (1 - centre[p]) * cases[p], per_pair[p]
-            d_control[j] = control[j] * ((typical - table[ranks[j], 0]) * slope)
+            d_control[j] = control[j] * ((typical - below[ranks[j], 0]) * slope)

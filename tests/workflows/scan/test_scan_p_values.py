@@ -40,9 +40,8 @@ def test_the_saddlepoints_worked_example():
     rank = np.where(np.arange(100) < 90, -0.05, 0.45)
     five_draws = saddlepoint.Classes(np.array([5.0]), np.array([2.0]), np.full((1, 100), 0.01, "f"))
     observed = np.array([[2.5], [1], [0.45], [0]])
-    z = saddlepoint.deviates(
-        np.arange(100, dtype=np.uint32)[None], rank[None], five_draws, *observed
-    )
+    tails = saddlepoint.Tails(np.arange(100, dtype=np.uint32)[None], rank[None])
+    z = tails.deviates(five_draws, *observed)
     assert z[0] == pytest.approx(2.383, abs=2e-3)
     assert stats.norm.sf(z[0]) == pytest.approx(stats.binom.sf(2, 5, 0.1), rel=0.01)
 

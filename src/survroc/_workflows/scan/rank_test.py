@@ -160,7 +160,7 @@ class RankTest:
         ordering = scores.ordering.within(parts.codes, parts.starts) if parts else scores.ordering
         rank, gap = np.zeros(ordering.order.shape), np.empty(len(ordering.order))
         _midranks(*ordering, self._starts, rank, gap)
-        order = np.ascontiguousarray(ordering.order[:, : self._starts[-1]])
+        tails = saddlepoint.Tails(np.ascontiguousarray(ordering.order[:, : self._starts[-1]]), rank)
         totals, shared, found = self._sets.at_risk(rank), self._shared(rank), []
         horizons: Iterable[_Horizon] = self._kept or map(self._at, self._times)
         for at in horizons:
@@ -173,7 +173,7 @@ class RankTest:
                 np.fmax(gap, at.least_gap) * at.typical_weight,
                 variance * at.sampling_excess,
             )
-            found.append(saddlepoint.deviates(order, rank, at.classes, u, step, variance, noise))
+            found.append(tails.deviates(at.classes, u, step, variance, noise))
         return np.column_stack(found)
 
     @np.errstate(all="ignore")

@@ -62,12 +62,12 @@ def part_of(block: Block, start: int, stop: int) -> Block:
 
 
 def as_rows(block: Block) -> tuple[Floats, Array]:
-    """A new row of floats for each marker, and a note on each unreadable one, which is all 0."""
+    """A row of floats for each marker, and a note on each unreadable one, which is all 0."""
     if not isinstance(block, list):
         block = np.asarray(_unmasked(block.toarray() if hasattr(block, "toarray") else block)).T
     notes = np.full(len(block), "", object)
     if isinstance(block, np.ndarray) and _all_numbers(block):
-        return np.array(block, float, order="C"), notes
+        return np.asarray(block, float), notes
     values = np.zeros((len(block), len(block[0])))
     for k, column in enumerate(block):
         try:

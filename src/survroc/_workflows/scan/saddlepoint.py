@@ -63,77 +63,103 @@ class _Law(NamedTuple):
     weight: Floats
     chance: Floats
     class_mean: Floats
-    bin_count: Floats
     bin_mean: Floats
     bin_variance: Floats
 
 
-def deviates(
-    order: Rows,
-    rank: Floats,
-    classes: Classes,
-    u: Floats,
-    step: Floats,
-    variance: Floats,
-    noise: Floats,
-) -> Floats:
-    """For each marker, the normal deviate whose tail is the chance that U + noise is beyond `u`.
+class Tails:
+    """The tails of U for some markers. `order` lists each one's subjects by `rank`."""
 
-    `order` lists each marker's subjects by `rank`. `variance` is U's own, and `noise` the noise's.
-    """
-    side, distance = np.sign(u), np.maximum(np.abs(u) - step / 2, 0)
-    z, count = distance / np.sqrt(variance + noise), len(classes.draws)
-    tables = np.empty((count, _BINS)), np.empty(count), *np.empty((3, _BINS))
-    law = _Law(classes.draws, classes.weight, *tables)
-    observed = np.column_stack([side, distance, step, variance, noise])
-    _in_far_tails(order, rank, classes.chance, observed, law, z)
-    return np.asarray(side * z)
+    def __init__(self, order: Rows, rank: Floats) -> None:
+        # A marker is binned when it first needs to be, and once for all horizons.
+        self._markers = order, rank, np.empty_like(order), np.zeros((len(rank), 3, _BINS))
+
+    def deviates(
+        self, classes: Classes, u: Floats, step: Floats, variance: Floats, noise: Floats
+    ) -> Floats:
+        """For each marker, the normal deviate whose tail is the chance that U + noise is beyond u.
+
+        `variance` is U's own, and `noise` the noise's.
+        """
+        side, distance = np.sign(u), np.maximum(np.abs(u) - step / 2, 0)
+        z, count = distance / np.sqrt(variance + noise), len(classes.draws)
+        observed = np.column_stack([side, distance, step, variance, noise])
+        _in_far_tails(
+            *self._markers, classes, observed, np.empty((count, _BINS)), np.empty(count), z
+        )
+        return np.asarray(side * z)
 
 
 @always_compiled
 def _in_far_tails(
-    order: Rows, rank: Floats, chance: Array, observed: Floats, law: _Law, z: Floats
+    order: Rows,
+    rank: Floats,
+    run_ends: Rows,
+    bins: Floats,
+    classes: Classes,
+    observed: Floats,
+    chance: Floats,
+    class_mean: Floats,
+    z: Floats,
 ) -> None:
     for k in range(len(z)):
         if z[k] > _TAIL_FROM:
-            _tabulate(order[k], rank[k], chance, law)
-            side, distance, step, variance, noise = observed[k]
-            z[k] = _r_star(law, side, distance, step, variance, noise)
+            count, mean, variance = bins[k, 0], bins[k, 1], bins[k, 2]
+            if not count.any():
+                _bin(order[k], rank[k], run_ends[k], count, mean, variance)
+            law = _Law(classes.draws, classes.weight, chance, class_mean, mean, variance)
+            _tabulate(order[k], rank[k], run_ends[k], classes.chance, law)
+            side, distance, step, u_variance, noise = observed[k]
+            z[k] = _r_star(law, side, distance, step, u_variance, noise)
+
+
+@kernel
+def _bin_of(rank: float) -> int:
+    b = 0
+    while rank >= _EDGES[b + 1]:
+        b += 1
+    return b
 
 
 @summing_kernel
-def _tabulate(order: Rows, rank: Floats, chance: Array, law: _Law) -> None:
-    """Fill in the law's bins, a run of `order` at a time. Each stratum has runs of its own."""
-    for b in range(_BINS):
-        law.bin_count[b] = law.bin_mean[b] = law.bin_variance[b] = 0.0
-        for c in range(len(chance)):
-            law.chance[c, b] = 0.0
-    stop = 0
+def _bin(
+    order: Rows, rank: Floats, run_ends: Rows, count: Floats, mean: Floats, variance: Floats
+) -> None:
+    """Cut `order` into runs that each lie in one bin. Every stratum has runs of its own."""
+    stop = run = 0
     while stop < len(order):
-        start, b = stop, 0
-        while rank[order[start]] >= _EDGES[b + 1]:
-            b += 1
+        start, b = stop, _bin_of(rank[order[stop]])
         low, high, total, squares = _EDGES[b], _EDGES[b + 1], 0.0, 0.0
         for j in order[start:]:
             if not low <= rank[j] < high:
                 break
             stop, total, squares = stop + 1, total + rank[j], squares + rank[j] * rank[j]
-        law.bin_count[b] += stop - start
-        law.bin_mean[b] += total
-        law.bin_variance[b] += squares
+        run_ends[run], run = stop, run + 1
+        count[b] += stop - start
+        mean[b] += total
+        variance[b] += squares
+    for b in range(_BINS):
+        mean[b] /= max(count[b], 1)
+        variance[b] = max(variance[b] / max(count[b], 1) - mean[b] * mean[b], 0)
+
+
+@summing_kernel
+def _tabulate(order: Rows, rank: Floats, run_ends: Rows, chance: Array, law: _Law) -> None:
+    """Fill in each class's chance of drawing from each bin, and its mean."""
+    law.chance[:] = 0.0
+    start = unsigned(0)
+    for stop in run_ends:
+        b = _bin_of(rank[order[start]])
         for c in range(len(chance)):
             in_run = 0.0
-            for i in range(unsigned(start), unsigned(stop)):
+            for i in range(start, unsigned(stop)):
                 in_run += chance[c, order[i]]
             law.chance[c, b] += in_run
-    for b in range(_BINS):
-        count = max(law.bin_count[b], 1)
-        mean = law.bin_mean[b] = law.bin_mean[b] / count
-        law.bin_variance[b] = max(law.bin_variance[b] / count - mean * mean, 0)
+        start = unsigned(stop)
+        if start == len(order):
+            break
     for c in range(len(chance)):
-        total = law.class_mean[c] = 0.0
-        for b in range(_BINS):
-            total += law.chance[c, b]  # It comes to 1, but for rounding.
+        total, law.class_mean[c] = law.chance[c].sum(), 0.0  # It comes to 1, but for rounding.
         for b in range(_BINS):
             law.chance[c, b] /= total
             law.class_mean[c] += law.chance[c, b] * law.bin_mean[b]
