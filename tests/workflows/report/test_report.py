@@ -379,9 +379,9 @@ def test_single_precision_columns_read_as_their_decimals():
     found, expected = (evaluate(DATA | each, times=0.3) for each in (single, rounded))
     assert found.auc.n_cases == expected.auc.n_cases
     assert found.cutoffs.threshold == expected.cutoffs.threshold
-    steps = found._thresholds[0].steps
+    steps = json.loads(Page(found)["steps"])[0][0]
     curve = sr.roc(sr.Surv.right(single["time"], DATA["event"]), single["x"], 0.3)
-    np.testing.assert_allclose(steps["sensitivity"], curve.at(steps["threshold"]).sensitivity)
+    assert steps["sensitivity"] == [f"{x:.3f}" for x in curve.at(steps["thresholds"]).sensitivity]
 
 
 @pytest.mark.parametrize("name", ["x", "event", "weight"])

@@ -51,6 +51,14 @@ def test_centres_are_named_and_the_methods_follow_what_was_run():
     assert not re.search("repeats|Brier|calibration", page["methods"])
 
 
+def test_measures_over_follow_up_are_told_from_those_at_the_horizon():
+    measures = ["calibration", "over_follow_up"]
+    result = sr.cross_validate(sr.CoxPH(), X, Y, 1, measures=measures, repeats=1)
+    text, slope = Page(result.report())["optimism"], result["over_follow_up"].estimate.flat[1]
+    assert text.count("Calibration slope (model)") == 1
+    assert f"Calibration slope over follow-up (model) {slope:.3f}" in text
+
+
 def test_a_result_by_group_has_no_page():
     result = sr.cross_validate(sr.CoxPH(), X, Y, 1, repeats=1, by=DATA["weight"] > 1)
     with pytest.raises(ValueError, match="Leave out `by`"):

@@ -1,6 +1,6 @@
 """From an outcome and named scores to a report. `evaluate` and the command both end here."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -46,7 +46,7 @@ def build_report(
     scores: Mapping[str, Any],
     times: Any,
     *,
-    risks: Risks = (),
+    risks: Mapping[str, Any] | None = None,
     lower_is_worse: Names = (),
     threshold: float | None = None,
     cuts: Mapping[str, Any] | None = None,
@@ -73,14 +73,17 @@ def build_report(
     check_size(len(scores), len(horizons))
     reverse = _among(lower_is_worse, "lower_is_worse", scores)
     wording = read_wording(surv, title, unit, notes, causes, left_out, reverse, column_names)
+    risks = _risk_horizons(surv, risks or {}, scores, horizons, reverse)
+    omitted = {_section_key(name) for name in texts(omit, "omit")}
+    by_time = {t: [name for name in risks if t in risks[name]] for t in horizons.tolist()}
     choices = Choices(
-        _risk_horizons(surv, risks, scores, horizons, reverse),
+        {time: names for time, names in by_time.items() if names and "risks" not in omitted},
         None if threshold is None else columns.share(threshold, "threshold"),
         _read_cuts(cuts or {}, scores),
-        {_section_key(name) for name in texts(omit, "omit")},
+        omitted,
     )
     samples = [
-        _sample(as_surv(outcome), named, horizons, own, choices, reverse)
+        _sample(as_surv(outcome), named, horizons, own, risks, reverse)
         for outcome, named, own in [(surv, scores, options), *other_imputations]
     ]
     return Report(**vars(gather(samples, choices, wording)))
@@ -163,7 +166,7 @@ def _sample(
     scores: Mapping[str, Any],
     times: Floats,
     options: Options,
-    choices: Choices,
+    risks: Collection[str],
     reverse: tuple[str, ...],
 ) -> Sample:
     surv._time_column.check_order(scores, "scores")
@@ -178,7 +181,7 @@ def _sample(
             array = as_written(pl.Series(array.ravel())).to_numpy().reshape(array.shape)
         values = columns.numbers(array, Argument("scores", name), matrix=True, infinite=True)
         values = values[:, 0] if values.shape[1:] == (1,) else values
-        if name in choices.risks:
+        if name in risks:
             values = as_probabilities(
                 values, Argument("risks", name), "the probability of the event"
             )

@@ -1,18 +1,18 @@
 """Who was analysed, and for how long they were followed."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from survroc._base.messages import SHOWN
-from survroc._base.types import Floats
 from survroc._data.subjects import Subjects
-from survroc._data.surv import CENSORED, COMPETING, EVENT, Surv
+from survroc._data.surv import CENSORED, COMPETING, Surv
 from survroc._hazards.kaplan_meier import product_limit
-from survroc._workflows.report.page import PageTable, Section, TableCell, Text
+from survroc._workflows.report.page import Blocks, PageTable, TableCell, Text
 from survroc._workflows.report.wording import Wording, and_list, counted, plain
+
+_UNNAMED = "the event coded"
 
 
 class FollowUp(NamedTuple):
@@ -55,65 +55,48 @@ class FollowUp(NamedTuple):
     @property
     def event(self) -> str:
         """The event of interest. Its code is mentioned only to tell it from competing events."""
-        codes = event_codes(self.surv)
-        if self.has_competing or any(map(self._name, codes)):
-            return " or ".join(
-                dict.fromkeys(self._name(c) or f"the event coded {c}" for c in codes)
-            )
-        return "the event"
+        names = dict.fromkeys(map(self._name, event_codes(self.surv)))
+        unnamed = all(name.startswith(_UNNAMED) for name in names)
+        return "the event" if unnamed and not self.has_competing else " or ".join(names)
 
     @property
     def competing_events(self) -> str:
-        codes = list(map(as_typed, self.surv.competing_causes))
-        if len(codes) > SHOWN:
-            return f"{len(codes):,} other causes"
-        return and_list(self._name(code) or f"the event coded {code}" for code in codes)
+        names = [self._name(as_typed(code)) for code in self.surv.competing_causes]
+        return and_list(names) if len(names) <= SHOWN else f"{len(names):,} other causes"
 
     def _name(self, code: str) -> str:
         """The user's name for a code. A code in words is its own name."""
         in_words = any(map(str.isalpha, code)) and code.lower() not in ("true", "yes", "y")
-        return self.wording.causes.get(code, code if in_words else "")
+        return self.wording.causes.get(code) or (code if in_words else f"{_UNNAMED} {code}")
 
-    def counts(self, times: Sequence[float]) -> dict[str, list[int]]:
-        """Those at risk just after each time, and how follow-up had ended by then for others."""
+    def counts(self, time: float) -> dict[str, int]:
+        """Those at risk just after this time, and how follow-up had ended by then for others."""
         surv = self.surv
-        ends = {"Events": EVENT, "Competing events": COMPETING, "Censored": CENSORED}
-        gone = {
-            name: np.sort(surv.time[surv.status == status]).searchsorted(times, "right")
-            for name, status in ends.items()
-            if status != COMPETING or self.has_competing
-        }
-        entered = (
-            len(surv) if surv.entry is None else np.sort(surv.entry).searchsorted(times, "right")
-        )
-        found = {"At risk": entered - sum(gone.values()), **gone}
-        return {name: np.asarray(numbers).tolist() for name, numbers in found.items()}
+        censored, events, competing = np.bincount(surv.status[surv.time <= time], minlength=3)
+        entered = len(surv) if surv.entry is None else np.count_nonzero(surv.entry <= time)
+        counts = {"At risk": entered - censored - events - competing, "Events": events}
+        if self.has_competing:
+            counts["Competing events"] = competing
+        return counts | {"Censored": censored}
 
-    def at_risk(self, times: Sequence[float]) -> PageTable:
-        times = sorted(set(times))
-        counts = self.counts(times)
-        rows = [
-            [TableCell(self.wording.span(time)), *(TableCell(f"{n:,}") for n in numbers)]
-            for time, *numbers in zip(times, *counts.values(), strict=True)
-        ]
-        caption = "Subjects at risk just after each time, and how follow-up had ended for the rest"
-        return PageTable("at-risk", caption, ["Time", *counts], {"": rows})
+    def quartiles(self) -> list[float]:
+        """Of follow-up since entry, by reverse Kaplan–Meier. NaN where not reached.
 
-    def quartiles(self) -> Floats:
-        """Of follow-up since entry, by reverse Kaplan–Meier. NaN where not reached."""
+        Each is some subject's own time, so it is rounded to four digits.
+        """
         surv = self.surv
         followed = surv.time if surv.entry is None else surv.time - surv.entry
         times, leaving = np.unique(followed[surv.status == CENSORED], return_counts=True)
         at_risk = len(surv) - np.sort(followed).searchsorted(times)
         ended = 1 - product_limit(leaving.astype(float), (at_risk - leaving).astype(float))
         reached = ended.searchsorted(np.array([0.25, 0.5, 0.75]) - 1e-9)
-        return np.asarray(np.append(times, np.nan)[reached])
+        return [float(f"{time:.4g}") for time in np.append(times, np.nan)[reached]]
 
     def median(self) -> str:
         median = self.quartiles()[1]
         if np.isnan(median):
             return "not reached"
-        span = f"{plain(_four_digits(median))} {self.wording.unit}".rstrip()
+        span = f"{plain(median)} {self.wording.unit}".rstrip()
         return span + " from entry" * (self.surv.entry is not None)
 
     def subjects(self) -> str:
@@ -139,7 +122,7 @@ class FollowUp(NamedTuple):
         notes = (Text(self.wording.say(note), "note") for note in self.wording.notes)
         return [Text(" ".join(about), "quiet"), *notes]
 
-    def section(self) -> Section:
+    def section(self) -> Blocks:
         surv, wording = self.surv, self.wording
         censored, events, competing = np.bincount(surv.status, minlength=3)
 
@@ -147,34 +130,25 @@ class FollowUp(NamedTuple):
             decimals = 2 if count < len(surv) / 100 else 1
             return TableCell(f"{count:,}", (f"({count / len(surv):.{decimals}%})",))
 
-        rows = {
-            f"Rows left out{reason and f' for {wording.say(reason)}'}": TableCell(f"{count:,}")
-            for reason, count in (wording.left_out or {"": 0}).items()
-        }
-        rows["Subjects analysed"] = TableCell(f"{len(surv):,}")
-        if self.rows:
-            rows["Rows of those subjects"] = TableCell(f"{self.rows:,}")
-        if self.clusters:
-            rows["Clusters"] = TableCell(f"{self.clusters:,}")
-        if surv.entry is not None:
-            rows["Entered after time 0"] = share(int(np.count_nonzero(surv.entry)))
-        named = "" if self.event == "the event" else f": {self.event}"
-        rows[f"Events{named}"] = share(events)
-        if competing:
-            rows[f"Competing events: {self.competing_events}"] = share(competing)
-        rows["Censored"] = share(censored)
-        first, _, third = (plain(_four_digits(each)) for each in self.quartiles())
-        spread = "" if "nan" in (first, third) else f"(quartiles {first} and {third})"
-        rows["Median follow-up"] = TableCell(self.median(), (spread,))
-        lines = [[TableCell(name), cell] for name, cell in rows.items()]
         caption = "Subjects, and follow-up by reverse Kaplan–Meier"
-        table = PageTable("cohort", caption, ["Cohort", "Number"], {"": lines})
-        return Section("cohort", "Cohort", [table])
-
-
-def _four_digits(time: float) -> float:
-    """A quantile is some subject's own time, so it is rounded."""
-    return float(f"{time:.4g}")
+        table = PageTable("cohort", caption, ["Cohort", "Number"])
+        for reason, count in (wording.left_out or {"": 0}).items():
+            table.add(f"Rows left out{reason and f' for {wording.say(reason)}'}", f"{count:,}")
+        table.add("Subjects analysed", f"{len(surv):,}")
+        if self.rows:
+            table.add("Rows of those subjects", f"{self.rows:,}")
+        if self.clusters:
+            table.add("Clusters", f"{self.clusters:,}")
+        if surv.entry is not None:
+            table.add("Entered after time 0", share(int(np.count_nonzero(surv.entry))))
+        table.add("Events" + f": {self.event}" * (self.event != "the event"), share(events))
+        if competing:
+            table.add(f"Competing events: {self.competing_events}", share(competing))
+        table.add("Censored", share(censored))
+        first, _, third = map(plain, self.quartiles())
+        spread = "" if "nan" in (first, third) else f"(quartiles {first} and {third})"
+        table.add("Median follow-up", TableCell(self.median(), (spread,)))
+        yield table
 
 
 def event_codes(surv: Surv) -> list[str]:

@@ -1,23 +1,21 @@
 """The methods paragraph. It describes only what was run and gave a result, and cites only that."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from importlib.metadata import version
 from platform import python_version
-from typing import Any
 
 import numpy as np
 
 from survroc import __version__
 from survroc._base.messages import Message
 from survroc._hazards.passing_on import LEAST_AT_RISK
-from survroc._inference.analysis import Analysis
 from survroc._inference.bootstrap import Bootstrap
 from survroc._results.estimates import Estimates
 from survroc._workflows.report import breakdowns, sections
 from survroc._workflows.report.cohort import FollowUp
-from survroc._workflows.report.page import Section, Text
+from survroc._workflows.report.page import Text
 from survroc._workflows.report.results import Results
-from survroc._workflows.report.wording import Wording, and_list, counted, defined_times, percent
+from survroc._workflows.report.wording import and_list, counted, defined_times, percent
 
 _REFERENCES = {
     "follow-up": "Schemper M, Smith TL. A note on quantifying follow-up in studies of failure "
@@ -63,62 +61,59 @@ _REFERENCES = {
 
 
 class Methods:
-    """Sentences, and references that are numbered in the order of their first use."""
+    """What the sentences are about, and their references, numbered in the order of first use."""
 
-    def __init__(self, write: Callable[["Methods"], Iterator[str]]) -> None:
+    def __init__(self, area: Estimates, follow_up: FollowUp) -> None:
+        self.area, self.follow_up, self.analysis = area, follow_up, area._ledger.analysis
         self._cited: list[str] = []
-        software = (
-            f"Analyses used survroc {__version__} (Python {python_version()}, "
-            f"NumPy {version('numpy')}, Numba {version('numba')})."
-        )
-        self._paragraph = " ".join([*write(self), software])
-        self._references = [f"[{k}] {_REFERENCES[key]}" for k, key in enumerate(self._cited, 1)]
 
     def cite(self, *keys: str) -> str:
         self._cited += [key for key in keys if key not in self._cited]
         return f"[{', '.join(str(self._cited.index(key) + 1) for key in keys)}]"
 
-    def as_text(self) -> str:
-        return "\n".join([self._paragraph, "", *self._references])
+    def paragraphs(self, sentences: Iterable[str]) -> list[Text]:
+        """The references' numbers are text, since those of an HTML list are lost when pasted."""
+        software = (
+            f"Analyses used survroc {__version__} (Python {python_version()}, "
+            f"NumPy {version('numpy')}, Numba {version('numba')})."
+        )
+        paragraph = Text(" ".join([*sentences, software]), "paste")
+        references = (f"[{k}] {_REFERENCES[key]}" for k, key in enumerate(self._cited, 1))
+        return [paragraph, *(Text(each, "reference") for each in references)]
 
-    def section(self) -> Section:
-        """The numbers are text, since those of an HTML list are lost when it is pasted."""
-        references = [Text(each, "reference") for each in self._references]
-        return Section("methods", "Methods", [Text(self._paragraph, "paste"), *references])
-
-
-def of_report(report: Results) -> Methods:
-    def write(methods: Methods) -> Iterator[str]:
-        follow_up, analysis = report._follow_up, report._samples[0].analysis
-        yield from on_cohort(follow_up, report.auc.names, methods)
-        yield from on_auc(follow_up, report.auc, analysis, methods)
-        if report._defined:
-            for part in (_design, _concordance, _risks, _risk_groups, _breakdowns, _cutoffs):
-                yield from part(report, methods)
-            shown = [report.auc, *report.concordance, *report.subgroups, *report.landmarks]
-            shown += (x for r in report.risks for x in (r.brier, r.calibration, r.net_benefit))
-            yield from on_inference(analysis, follow_up, shown)
-
-    return Methods(write)
+    @property
+    def needs_weights(self) -> bool:
+        marks = self.analysis.study.cohort.subjects.landmarks
+        return self.follow_up.is_censored_by(
+            defined_times(self.area)[-1] if marks is None else np.inf
+        )
 
 
-def on_cohort(follow_up: FollowUp, names: tuple[str, ...], methods: Methods) -> Iterator[str]:
-    yield f"We assessed {and_list(names)} in {follow_up.subjects()}."
+def of_report(report: Results) -> list[Text]:
+    methods = Methods(report.auc, report._follow_up)
+    sentences = [*on_cohort(methods), *on_auc(methods)]
+    if report._defined:
+        for part in (_design, _concordance, _risks, _risk_groups, _breakdowns, _cutoffs):
+            sentences += part(report, methods)
+        shown = [report.auc, *report.concordance, *report.subgroups, *report.landmarks]
+        shown += (x for r in report.risks for x in (r.brier, r.calibration, r.net_benefit))
+        sentences += on_inference(methods, shown)
+    return methods.paragraphs(sentences)
+
+
+def on_cohort(methods: Methods) -> Iterator[str]:
+    follow_up = methods.follow_up
+    yield f"We assessed {and_list(methods.area.names)} in {follow_up.subjects()}."
     yield from follow_up.left_out()
     if follow_up.has_competing:
-        yield (
-            f"The event of interest was {follow_up.event}, with {follow_up.competing_events} "
-            "competing."
-        )
-    yield (
-        f"Median follow-up, by the reverse Kaplan–Meier method {methods.cite('follow-up')}, was "
-        f"{follow_up.median()}."
-    )
+        others = follow_up.competing_events
+        yield f"The event of interest was {follow_up.event}, with {others} competing."
+    method = f"the reverse Kaplan–Meier method {methods.cite('follow-up')}"
+    yield f"Median follow-up, by {method}, was {follow_up.median()}."
 
 
-def on_auc(
-    follow_up: FollowUp, area: Estimates, analysis: Analysis, methods: Methods
-) -> Iterator[str]:
+def on_auc(methods: Methods) -> Iterator[str]:
+    area, follow_up = methods.area, methods.follow_up
     stated, defined = area.definitions, defined_times(area)
     if not defined:
         yield "The data supported none of the horizons, so no AUC was estimated."
@@ -143,33 +138,29 @@ def on_auc(
             f"Cases were cumulative {methods.cite('cumulative')}: subjects with {follow_up.event} "
             "at or before the horizon."
         )
-    others = ""
-    if follow_up.has_competing:
-        others = ", or had a competing event by then"
-        if analysis.spec.controls == "event_free":
-            others = "; those with a competing event by then were left out"
-        others += f" {methods.cite('competing')}"
-    yield f"Controls were event-free at the horizon{others}."
-    if follow_up.has_competing and analysis.spec.controls == "event_free":
+    controls = "Controls were event-free at the horizon"
+    if not follow_up.has_competing:
+        yield f"{controls}."
+    elif methods.analysis.spec.controls != "event_free":
+        yield f"{controls}, or had a competing event by then {methods.cite('competing')}."
+    else:
         yield (
-            "That choice affects only the AUC, ROC curves and accuracy at thresholds: all other "
-            "measures count subjects with a competing event as non-cases."
+            f"{controls}; those with a competing event by then were left out "
+            f"{methods.cite('competing')}. That choice affects only the AUC, ROC curves and "
+            "accuracy at thresholds: all other measures count subjects with a competing event as "
+            "non-cases."
         )
     if follow_up.surv.entry is not None:
         yield "Entry was delayed: subjects counted as at risk only after they had entered."
-    if _needs_weights(follow_up, area, analysis):
-        yield from _censoring(stated.censoring, analysis, methods)
+    if methods.needs_weights:
+        yield from _censoring(methods)
     else:
         yield "Nobody was censored before the horizons, so censoring needed no weights."
 
 
-def _needs_weights(follow_up: FollowUp, area: Estimates, analysis: Analysis) -> bool:
-    defined, marks = defined_times(area), analysis.study.cohort.subjects.landmarks
-    return follow_up.is_censored_by(defined[-1] if defined and marks is None else np.inf)
-
-
-def _censoring(model: str, analysis: Analysis, methods: Methods) -> Iterator[str]:
+def _censoring(methods: Methods) -> Iterator[str]:
     """Uno's estimator has one curve for everyone, so conditional weights cite other work."""
+    analysis, model = methods.analysis, methods.area.definitions.censoring
     traits = analysis.spec.censoring._traits
     if traits.scores != "each" or analysis.study.cohort.is_start_stop:
         work = "conditional" if traits.scores == "together" else "ipcw"
@@ -210,7 +201,7 @@ def _design(report: Results, methods: Methods) -> Iterator[str]:
     reverse = report.lower_is_worse
     lower = f", except for {and_list(reverse)}" if reverse else ""
     yield f"Higher scores meant higher risk{lower}, and tied pairs counted one half."
-    yield from on_design(report._samples[0].analysis, report._wording, methods)
+    yield from on_design(methods)
     if len(report._samples) > 1:
         yield (
             f"Each of {len(report._samples):,} imputed data sets was analysed on its own, and "
@@ -218,8 +209,8 @@ def _design(report: Results, methods: Methods) -> Iterator[str]:
         )
 
 
-def on_design(analysis: Analysis, wording: Wording, methods: Methods) -> Iterator[str]:
-    subjects = analysis.study.cohort.subjects
+def on_design(methods: Methods) -> Iterator[str]:
+    subjects = methods.analysis.study.cohort.subjects
     if subjects.weight is not None:
         yield "Estimates were weighted by sampling weights, and counts and follow-up were not."
     if subjects.folds:
@@ -227,7 +218,7 @@ def on_design(analysis: Analysis, wording: Wording, methods: Methods) -> Iterato
         yield f"Pairs were compared within each of {count:,} folds, and the folds were averaged."
     if subjects.within:
         yield (
-            f"Subjects were compared only within {wording.strata} "
+            f"Subjects were compared only within {methods.follow_up.wording.strata} "
             f"({subjects.within.count:,} in all); the AUC averaged these by their cases "
             f"{methods.cite('within')}, while concordance pools their pairs."
         )
@@ -268,10 +259,9 @@ def _other_model(report: Results, result: Estimates) -> str:
 
 def _concordance(report: Results, methods: Methods) -> Iterator[str]:
     uno = report.concordance[0]
-    own = _other_model(report, uno)
     yield (
         f"Concordance up to {report._wording.when(uno.times[0])} was measured by Uno's C "
-        f"{methods.cite('concordance')}{own} and by Harrell's C"
+        f"{methods.cite('concordance')}{_other_model(report, uno)} and by Harrell's C"
         f"{on_competing_pairs(report._analysed, methods)}."
     )
 
@@ -316,7 +306,11 @@ def _risk_groups(report: Results, methods: Methods) -> Iterator[str]:
     if not report.risk_groups:
         return
     yield sections.how_groups_were_made(report)
-    competing, spec, groups = report._analysed.has_competing, report._spec, report.risk_groups
+    competing, spec, groups = (
+        report._analysed.has_competing,
+        methods.analysis.spec,
+        report.risk_groups,
+    )
     compared = []
     if spec.inference and any(np.isfinite(each.p_value).any() for each in groups.values()):
         compared.append("Gray's test" if competing else "the log-rank test")
@@ -335,10 +329,11 @@ def _risk_groups(report: Results, methods: Methods) -> Iterator[str]:
 
 
 def _cutoffs(report: Results, methods: Methods) -> Iterator[str]:
-    if not any(np.isfinite(each.cutoff["threshold"]) for each in report._thresholds):
+    found = report._thresholds
+    if not found or not np.isfinite(found.cutoffs.threshold).any():
         return
     correction = "was not corrected for that choice"
-    if bootstrap := report._cutoff_bootstrap:
+    if bootstrap := found.bootstrap:
         correction = (
             f"was corrected for optimism by choosing again in {bootstrap.replicates:,} bootstrap "
             f"resamples (seed {bootstrap.seed})"
@@ -349,20 +344,19 @@ def _cutoffs(report: Results, methods: Methods) -> Iterator[str]:
     )
 
 
-def on_inference(analysis: Analysis, follow_up: FollowUp, shown: list[Any]) -> Iterator[str]:
-    """The results that are `shown` start with the AUC."""
-    area = shown[0]
+def on_inference(methods: Methods, shown: list[Estimates]) -> Iterator[str]:
+    area, analysis = methods.area, methods.analysis
     inference, clustered = analysis.spec.inference, bool(analysis.study.cohort.subjects.cluster)
     if inference is None:
         yield "No confidence intervals or tests were computed."
         return
-    unit = "clusters" if follow_up.clusters else "subjects"
+    unit = "clusters" if methods.follow_up.clusters else "subjects"
     source = "influence functions" + f", summed within {unit}" * clustered
     if isinstance(inference, Bootstrap):
         source = f"{inference.replicates:,} bootstrap resamples of {unit} (seed {inference.seed})"
     fixed = analysis.holds_g_fixed(analysis.study.fit(0))
     model = "treat the censoring model as known" if fixed else "allow for estimating the weights"
-    source += f", and {model}" * _needs_weights(follow_up, area, analysis)
+    source += f", and {model}" * methods.needs_weights
     yield (
         f"Standard errors came from {source}; {percent(area.level)} confidence "
         "intervals for the AUC are on the logit scale."

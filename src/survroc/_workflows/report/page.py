@@ -6,8 +6,9 @@ import os
 import re
 from abc import ABC, abstractmethod
 from base64 import b64encode
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
@@ -30,11 +31,12 @@ if TYPE_CHECKING:
 FIGURE_WIDTH = 4.2
 _LONGEST_WORD = 16
 _PIECE = re.compile(rf"[^_.]{{1,{_LONGEST_WORD}}}[_.]?|.")
+_NAMESPACE = re.compile(r"\{.*\}")
 _FINER_THAN_VISIBLE = re.compile(r"(\.\d)\d+")
 
 
 class Text(NamedTuple):
-    """A paragraph. `style` is its class in page.css, and `lead` opens it in bold."""
+    """A paragraph. `style` is "heading" or its class in page.css, and `lead` opens it in bold."""
 
     text: str
     style: str = ""
@@ -42,10 +44,6 @@ class Text(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.lead} {self.text}".lstrip()
-
-
-class Heading(NamedTuple):
-    text: str
 
 
 class TableCell(NamedTuple):
@@ -59,11 +57,9 @@ class TableCell(NamedTuple):
         return " ".join(filter(None, (self.value, *self.details)))
 
 
-Row = list[TableCell]
-
-
-class PageTable(NamedTuple):
-    """`key` names its file. `parts` maps each subheading, or "" for none, to its rows.
+@dataclass
+class PageTable:
+    """`key` names its file. `parts` maps each subheading, or "" for none, to its lines.
 
     `part_header` says what the subheadings are. A `folded` table opens on a click.
     """
@@ -71,9 +67,13 @@ class PageTable(NamedTuple):
     key: str
     caption: str
     header: Sequence[str]
-    parts: dict[str, list[Row]]
     part_header: str = ""
     folded: bool = False
+    parts: dict[str, list[list[TableCell]]] = field(default_factory=dict)
+
+    def add(self, *cells: TableCell | str, part: str = "") -> None:
+        line = [TableCell(each) if isinstance(each, str) else each for each in cells]
+        self.parts.setdefault(part, []).append(line)
 
     @property
     def marks(self) -> dict[str, str]:
@@ -129,24 +129,24 @@ class Gallery(NamedTuple):
 
 
 class Slider(NamedTuple):
-    """The threshold slider: its menus, its outputs' headings by id, and the data for page.js."""
+    """The threshold slider. `curves` has each score's data for page.js at each of `horizons`."""
 
-    scores: Sequence[str]
+    curves: dict[str, list[dict[str, Any]]]
     horizons: Sequence[str]
     first_horizon: int
     measures: dict[str, str]
-    curves: list[list[dict[str, Any]]]
 
 
-Block = Text | Heading | PageTable | Gallery | Slider
+Block = Text | PageTable | Gallery | Slider
+Blocks = Iterable[Block]
 
 
 class Section(NamedTuple):
-    """A section with no `title` is left out of the menu."""
+    """A section with no `title` is left out of the menu. Its `blocks` are made as they are read."""
 
     key: str
     title: str
-    blocks: Sequence[Block]
+    blocks: Blocks
 
 
 def absent(reason: str) -> Text:
@@ -161,8 +161,12 @@ class Page(ABC):
     def _sections(self) -> list[Section]: ...
 
     @abstractmethod
+    def _methods(self) -> list[Text]: ...
+
     def methods(self) -> str:
         """A paragraph for a paper's methods section, followed by its numbered references."""
+        paragraph, *references = map(str, self._methods())
+        return "\n".join([paragraph, "", *references])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the page, whole or not at all: one HTML file that needs nothing else."""
@@ -230,13 +234,11 @@ class Page(ABC):
             yield f"{name}.txt", ("\n\n".join(paragraphs) + "\n").encode()
 
 
-@contextmanager
-def _default_style() -> Iterator[None]:
+def _default_style() -> AbstractContextManager[None]:
     """The user's own matplotlib style might be dark, or call LaTeX."""
     from matplotlib import style  # It takes a while to import, and only figures need it.
 
-    with style.context(["default", {"font.sans-serif": ["DejaVu Sans"]}]):
-        yield
+    return style.context(["default", {"font.sans-serif": ["DejaVu Sans"]}])
 
 
 def _asset(name: str) -> Markup:
@@ -250,45 +252,36 @@ def _printable(value: Any) -> Any:
 
 def _breakable(text: str) -> Markup:
     """Let a word too long for a column break after its separators, or else wherever it must."""
-
-    def pieces(word: str) -> Markup:
-        return Markup("<wbr>").join(_PIECE.findall(word) if len(word) > _LONGEST_WORD else [word])
-
-    return Markup(" ").join(map(pieces, printable(text).split(" ")))
+    return Markup(" ").join(
+        Markup("<wbr>").join(_PIECE.findall(word)) if len(word) > _LONGEST_WORD else word
+        for word in printable(text).split(" ")
+    )
 
 
 def _inline_svg(chart: Chart) -> Markup:
     """The figure as a compact element of the page, with ids that no other figure has."""
     root = ElementTree.fromstring(plots.to_bytes(chart.figure, "svg"))
-    for parent in list(root.iter()):
+    for element in list(root.iter()):
         # matplotlib's one style rule would reach the whole page.
-        parent[:] = [child for child in parent if _local(child.tag) != "style"]
-        parent.tag, parent.tail = _local(parent.tag), None
-        if len(parent):
-            parent.text = None
-        attributes = ((_local(name), value) for name, value in parent.attrib.items())
-        parent.attrib = {
-            name: _compact(name, value, chart.key)
-            for name, value in attributes
-            if (parent.tag, name) != ("g", "id")
+        element[:] = [child for child in element if not child.tag.endswith("style")]
+        element.tag, element.tail = _NAMESPACE.sub("", element.tag), None
+        if len(element):
+            element.text = None
+        element.attrib = {
+            _NAMESPACE.sub("", name): _compact(name, value, chart.key)
+            for name, value in element.items()
+            if (element.tag, name) != ("g", "id")
         }
-    root.attrib = {
-        **{name: root.attrib[name] for name in ("viewBox", "width", "height")},
-        "stroke-linejoin": "round",
-        "role": "img",
-        "aria-label": printable(chart.caption),
-    }
+    size = {name: root.attrib[name] for name in ("viewBox", "width", "height")}
+    root.attrib = size | {"stroke-linejoin": "round", "role": "img"}
+    root.set("aria-label", printable(chart.caption))
     return Markup(ElementTree.tostring(root, encoding="unicode"))
-
-
-def _local(name: str) -> str:
-    return name.rpartition("}")[2]
 
 
 def _compact(name: str, value: str, key: str) -> str:
     if name == "id":
         return f"{key}-{value}"
-    if name in ("href", "clip-path"):
+    if name.endswith(("href", "clip-path")):
         return value.replace("#", f"#{key}-")
     if name == "d":
         return _FINER_THAN_VISIBLE.sub(r"\1", " ".join(value.split())).replace(" L ", "L")

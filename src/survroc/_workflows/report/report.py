@@ -1,15 +1,14 @@
 """The result of `evaluate`."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from textwrap import fill
 
 from survroc._data import columns
 from survroc._io.text import Columns, html_lines, printable
 from survroc._results.roc import RocCurve, RocCurves
-from survroc._results.table import Result, Table, stacked
-from survroc._workflows.report import breakdowns, checks, cutoffs, methods, sections
-from survroc._workflows.report.page import Page, PageTable, Section
+from survroc._results.table import Result, Table
+from survroc._workflows.report import breakdowns, checks, methods, sections
+from survroc._workflows.report.page import Page, Section, Text
 from survroc._workflows.report.results import Results
 
 _WIDTH = 100
@@ -49,10 +48,6 @@ class Report(Results, Page, Result):
     definitions : Definitions
     """
 
-    def methods(self) -> str:
-        """A paragraph for a paper's methods section, followed by its numbered references."""
-        return methods.of_report(self).as_text()
-
     def roc(self, score: str, time: float) -> RocCurve:
         """The whole curve of one score at one of the horizons, under the shared censoring model.
 
@@ -73,44 +68,30 @@ class Report(Results, Page, Result):
         The columns are `score`, `time` and those of `RocCurve.cutoff`. None with `folds`,
         `within` or `imputation`.
         """
-        found = sorted(self._thresholds, key=lambda each: each.time)
-        if not found:
-            return None
-        data = stacked([each.cutoff for each in found])
-        return Table("Cutoffs by Youden's index", data, self.definitions)
+        return self._thresholds.cutoffs if self._thresholds else None
 
     def _title(self) -> str:
         return self._wording.title or "Time-dependent ROC analysis"
 
     def _sections(self) -> list[Section]:
-        parts: dict[str, Callable[[Results], Section] | None] = {
-            "cohort": lambda report: report._follow_up.section(),
-            "summary": sections.performance,
-            "roc": sections.roc,
-            "over-time": sections.over_time,
-            "risks": sections.risks,
-            "risk-groups": sections.risk_groups,
-            "subgroups": breakdowns.subgroups if self.subgroups else None,
-            "landmarks": breakdowns.landmarks if self.landmarks else None,
-            "cutoffs": cutoffs.section,
-            "diagnostics": checks.section,
-            "methods": lambda report: methods.of_report(report).section(),
-        }
-        kept = (part(self) for key, part in parts.items() if part and key not in self._choices.omit)
-        return [*sections.opening(self), *map(self._with_scope, kept)]
-
-    def _with_scope(self, section: Section) -> Section:
-        """A table that is copied out of the page must still say which data it shows."""
-        wording, scope = self._wording, ""
-        if wording.landmark is not None and section.key not in ("cohort", "landmarks"):
-            scope += f". Times count from the landmark at {wording.when(wording.landmark)}"
-        if len(self._samples) > 1 and section.key not in ("cohort", "over-time"):
-            scope += f". Pooled over {len(self._samples):,} imputations"
-        blocks = [
-            each._replace(caption=each.caption + scope) if isinstance(each, PageTable) else each
-            for each in section.blocks
+        found = [
+            Section("cohort", "Cohort", self._follow_up.section()),
+            Section("summary", "Summary", sections.performance(self)),
+            Section("roc", "ROC curves", sections.roc(self)),
+            Section("over-time", "AUC over time", sections.over_time(self)),
+            Section("risks", "Calibration and net benefit", sections.risks(self)),
+            Section("risk-groups", "Risk groups", sections.risk_groups(self)),
+            Section("subgroups", "Subgroups", breakdowns.subgroups(self) if self.subgroups else ()),
+            Section("landmarks", "Landmarks", breakdowns.landmarks(self) if self.landmarks else ()),
+            Section("cutoffs", "Cutoffs", sections.cutoffs(self)),
+            Section("diagnostics", "Checks", checks.section(self)),
+            Section("methods", "Methods", self._methods()),
         ]
-        return section._replace(blocks=blocks)
+        kept = (each for each in found if each.blocks and each.key not in self._choices.omit)
+        return [*sections.opening(self), *kept]
+
+    def _methods(self) -> list[Text]:
+        return methods.of_report(self)
 
     def _columns(self) -> Columns:
         return self.auc._columns()

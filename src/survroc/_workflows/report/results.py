@@ -20,8 +20,7 @@ from survroc._data.subjects import in_cohorts
 from survroc._data.surv import EVENT, Surv
 from survroc._hazards.dependence import LEVEL, DependenceTest
 from survroc._hazards.kaplan_meier import KaplanMeier
-from survroc._inference.analysis import Analysis, Specification
-from survroc._inference.bootstrap import Bootstrap
+from survroc._inference.analysis import Analysis
 from survroc._inference.risk_groups import quantile_cuts
 from survroc._measures.auc import Auc
 from survroc._results.calibration import Calibration
@@ -29,21 +28,13 @@ from survroc._results.decision_curve import DecisionCurve
 from survroc._results.definitions import Definitions
 from survroc._results.estimates import BrierEstimates, Estimates
 from survroc._results.risk_groups import RiskGroups
-from survroc._results.roc import RocCurves
-from survroc._results.table import Result
 from survroc._weights.support import FEW
 from survroc._workflows.diagnostics.diagnose import diagnose
 from survroc._workflows.diagnostics.findings import Finding
 from survroc._workflows.diagnostics.result import Diagnostics
 from survroc._workflows.report.cohort import FollowUp
-from survroc._workflows.report.thresholds import (
-    Thresholds,
-    cutoff_bootstrap,
-    round_equivalent,
-    roundest,
-    thresholds,
-)
-from survroc._workflows.report.wording import Wording, defined_times, percent
+from survroc._workflows.report.thresholds import Thresholds, round_equivalent, roundest, thresholds
+from survroc._workflows.report.wording import Wording, defined_times
 
 # With more scores than this, each is compared with the first alone.
 _MOST_IN_ALL_PAIRS = 4
@@ -54,9 +45,13 @@ _MOST_CALIBRATED = 100
 # The page lists this many subgroups. A small one's row could describe one person, and its label
 # could name them.
 MOST_GROUPS, LEAST_SUBJECTS = 30, 10
-R = TypeVar("R", bound=Result)
 # Each group's test of its follow-up takes a pass through the whole cohort.
 _MOST_TESTED = 100
+# Options that other measures do without: these two define the AUC's cases and controls, and a risk
+# is judged against its own subject, whatever the strata.
+_NOT_AUC: Any = {"cases": None, "controls": None}
+_OF_RISKS: Any = _NOT_AUC | {"within": None}
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,33 +64,27 @@ class Sample:
     surv: Surv
     scores: dict[str, Floats | Curves]
     times: Floats
-    given_options: Options
+    options: Options
     landmark: float | None = None
 
-    def at(self, time: float, names: Collection[str] | None = None) -> dict[str, Floats | Curves]:
-        def column(score: Any) -> Floats | Curves:
-            is_matrix = getattr(score, "ndim", 1) == 2
-            return score[:, self.times.searchsorted(time)] if is_matrix else score  # type: ignore[no-any-return]
+    def run(
+        self, measure: Callable[..., T], times: Any, names: Any = (), apart: str = "", **own: Any
+    ) -> T:
+        """A function of the library, on all scores or on some `names` at the last of `times`.
 
-        return {name: column(self.scores[name]) for name in names or self.scores}
-
-    def options(self, *without: str, apart: str = "") -> Any:
-        """The options, `without` some. Only the one named by `apart` gives several cells."""
-        left_out = {*without, "by"} - {apart}
-        found = {name: value for name, value in self.given_options.items() if name not in left_out}
-        if self.landmark is not None and apart != "landmarks":
-            found["landmarks"] = replace(found["landmarks"], at=[self.landmark])  # type: ignore[type-var]
-        return found
-
-    def auc(self, times: Floats, apart: str = "", **own: Any) -> Estimates:
-        return auc(self.surv, self.scores, times, **self.options(apart=apart) | own)
-
-    def risks(
-        self, measure: Callable[..., R], names: list[str], time: float, apart: str = "", **own: Any
-    ) -> R:
-        """A risk is a chance of the event by its horizon, and is judged against its own subject."""
-        options = self.options("cases", "controls", "within", apart=apart)
-        return measure(self.surv, self.at(time, names), time, **options | own)
+        Its `own` options replace the report's. With "by" or "landmarks" kept `apart`, it gives
+        each group or landmark a result.
+        """
+        options: Any = {**self.options, **own}
+        if apart != "by":
+            options["by"] = None
+        if apart != "landmarks" and self.landmark is not None:
+            options["landmarks"] = replace(options["landmarks"], at=[self.landmark])
+        scores = dict(self.scores)
+        if names:
+            h = self.times.searchsorted(np.max(times))
+            scores = {name: _column(self.scores[name], h) for name in names}
+        return measure(self.surv, scores, times, **options)
 
     def totals(self) -> list[float]:
         """Imputations are put in this order, so that their numbering can change nothing."""
@@ -107,13 +96,13 @@ class Sample:
 
         Otherwise the whole cohort's figures are just those that it has without `by`.
         """
-        if (by := self.given_options.get("by")) is None:
+        if (by := self.options.get("by")) is None:
             return self
-        marks = self.given_options.get("landmarks")
+        marks = self.options.get("landmarks")
         apart = in_cohorts(self.surv, by, self.times[-1] + (marks.at[-1] if marks else 0))
         if apart._cohort is None:
             return self
-        cohort = Cohort.of(self.surv, self.given_options.get("weights"))
+        cohort = Cohort.of(self.surv, self.options.get("weights"))
         codes, test = cohort.take(apart._cohort), DependenceTest.of_leaving(cohort)
         tested = np.unique(codes)[:_MOST_TESTED]
         differs = (test.p_value(1.0 * (codes == each)) < LEVEL / len(tested) for each in tested)
@@ -121,7 +110,7 @@ class Sample:
 
     @lazy
     def analysis(self) -> Analysis:
-        return prepare(self.surv, self.scores, self.times, **self.options())
+        return self.run(prepare, self.times)
 
     def values(self, name: str, time: float) -> Floats:
         """The scores of the subjects analysed."""
@@ -130,9 +119,16 @@ class Sample:
         return np.asarray(values[study.cohort.weight > 0])
 
 
-def pooled(samples: Sequence[Sample], of: Callable[..., R], *given: Any, **own: Any) -> R:
-    """The result of the only sample, or else those of the imputations as one."""
-    results = [of(each, *given, **own) for each in samples]
+def _column(score: Any, h: int) -> Any:
+    return score[:, h] if getattr(score, "ndim", 1) == 2 else score
+
+
+def _pooled(samples: Sequence[Sample], measure: Callable[..., T], *given: Any, **own: Any) -> T:
+    """The result of `run` on the only sample, or else those of the imputations as one."""
+    return _as_one([each.run(measure, *given, **own) for each in samples])
+
+
+def _as_one(results: list[T]) -> T:
     return pool_imputations(results) if len(results) > 1 else results[0]
 
 
@@ -159,9 +155,9 @@ class RiskResults:
 
 
 class Choices(NamedTuple):
-    """The horizons of each risk, the user's decision threshold and cuts, and sections to omit."""
+    """Each horizon's risks, the user's decision threshold and cuts, and sections to omit."""
 
-    risks: Mapping[str, Collection[float]]
+    risks: Mapping[float, list[str]]
     threshold: float | None
     cuts: Mapping[str, Floats]
     omit: Collection[str]
@@ -187,8 +183,7 @@ class Results:
     # The AUC under plain Kaplan–Meier weights, where that differs.
     _marginal: Estimates | None
     _landmark_calibration: tuple[Calibration, ...]
-    _thresholds: tuple[Thresholds, ...]
-    _cutoff_bootstrap: Bootstrap | None
+    _thresholds: Thresholds | None
     _samples: tuple[Sample, ...]
     _choices: Choices
     _follow_up: FollowUp
@@ -200,7 +195,7 @@ class Results:
 
     @property
     def _main_findings(self) -> list[Finding]:
-        return _of_main_results(self.findings, self._wording.landmark)
+        return _of_main_results(self.findings, self._samples[0].landmark)
 
     @property
     def _analysed(self) -> FollowUp:
@@ -212,10 +207,6 @@ class Results:
         since = surv._with(time=surv.time - cohort.landmark, entry=None)
         return FollowUp(since, self._wording)
 
-    @property
-    def _spec(self) -> Specification:
-        return self._samples[0].analysis.spec
-
 
 def gather(samples: Sequence[Sample], choices: Choices, wording: Wording) -> Results:
     """Several `samples` are imputations, which every result pools."""
@@ -223,59 +214,42 @@ def gather(samples: Sequence[Sample], choices: Choices, wording: Wording) -> Res
     landmarks, calibrations = _breakdowns(samples, "landmarks", choices)
     if landmarks:
         samples = [replace(each, landmark=_main_landmark(landmarks[0])) for each in samples]
-    first, omit = samples[0], choices.omit
-    area = pooled(samples, lambda each: Estimates._of(each.analysis, Auc()))
-    names, defined, inference = area.names, defined_times(area), first.analysis.spec.inference
-    wording = replace(wording, level=percent(area.level) * bool(inference), landmark=first.landmark)
+    first, omit, negated = samples[0], choices.omit, wording.lower_is_worse
+    area = _as_one([Estimates._of(each.analysis, Auc()) for each in samples])
+    names, defined, cohort = area.names, defined_times(area), first.analysis.study.cohort
     subgroups = () if "subgroups" in omit else _breakdowns(samples, "by", choices)[0]
 
-    checked = [_diagnose(each, "" if "landmarks" in omit else "landmarks") for each in samples]
+    apart = "" if "landmarks" in omit else "landmarks"
+    checked = [each.run(diagnose, first.times, apart=apart) for each in samples]
     findings = _in_any(checked)
     if subgroups and (listed := listed_groups(subgroups[0])):
-        findings += (f for f in _in_any([_diagnose(s, "by") for s in samples]) if f.group in listed)
-    risks = [
-        _judge_risks(samples, own, time, choices.threshold)
-        for time, own in _risks_by_time(first.times, choices).items()
-    ]
-    cohort, cutoffs = first.analysis.study.cohort, []
-    bootstrap = cutoff_bootstrap(inference, cohort.size, len(names) * len(first.times))
-    if defined and not (cohort.parts or samples[1:] or "cutoffs" in omit):
-        for name in names:
-            curves = RocCurves._from(area)._where(score=name, time=defined)
-            cutoffs += thresholds(curves, -1 if name in wording.lower_is_worse else 1, bootstrap)
+        in_groups = _in_any([each.run(diagnose, first.times, apart="by") for each in samples])
+        findings += (each for each in in_groups if each.group in listed)
+    has_cutoffs = defined and not (cohort.parts or samples[1:] or "cutoffs" in omit)
     reference = names[0] if len(names) > _MOST_IN_ALL_PAIRS else None
-    main = _of_main_results(findings, first.landmark)
     return Results(
         definitions=area.definitions,
         auc=area,
         integrated=area.integrated() if len(defined) > 1 else None,
         contrasts=area.contrasts(reference) if len(names) > 1 else None,
         over_time=_over_time(samples, area) if defined and "over-time" not in omit else None,
-        concordance=tuple(
-            pooled(samples, _concordance, defined[-1], method)
-            for method in (("uno", "harrell") if defined else ())
-        ),
-        risks=tuple(risks),
-        risk_groups=_risk_groups(samples, defined, choices, wording),
+        concordance=_concordances(samples, defined[-1]) if defined else (),
+        risks=tuple(_judge_risks(samples, time, choices) for time in choices.risks),
+        risk_groups=_risk_groups(samples, defined, choices, negated),
         subgroups=subgroups,
         landmarks=() if "landmarks" in omit else landmarks,
         diagnostics=checked[0],
-        lower_is_worse=wording.lower_is_worse,
+        lower_is_worse=negated,
         findings=tuple(findings),
-        _main_time=main_time(area, main, [each.time for each in risks]),
+        _main_time=main_time(area, _of_main_results(findings, first.landmark), choices.risks),
         _marginal=_marginal(samples, area),
         _landmark_calibration=calibrations,
-        _thresholds=tuple(cutoffs),
-        _cutoff_bootstrap=bootstrap,
+        _thresholds=thresholds(area, negated) if has_cutoffs else None,
         _samples=tuple(samples),
         _choices=choices,
         _follow_up=FollowUp.of(cohort.subjects, wording),
         _wording=wording,
     )
-
-
-def _diagnose(sample: Sample, apart: str) -> Diagnostics:
-    return diagnose(sample.surv, sample.scores, sample.times, **sample.options(apart=apart))
 
 
 def _in_any(imputations: Sequence[Diagnostics]) -> list[Finding]:
@@ -330,11 +304,6 @@ def main_time(
     return min(defined_times(area), key=weakness, default=None)
 
 
-def _risks_by_time(times: Floats, choices: Choices) -> dict[float, list[str]]:
-    found = {t: [name for name, own in choices.risks.items() if t in own] for t in times.tolist()}
-    return {time: names for time, names in found.items() if names and "risks" not in choices.omit}
-
-
 def _breakdowns(
     samples: Sequence[Sample], option: str, choices: Choices
 ) -> tuple[tuple[Estimates, ...], tuple[Calibration, ...]]:
@@ -342,22 +311,22 @@ def _breakdowns(
 
     The calibration behind those comes second.
     """
-    if samples[0].given_options.get(option) is None:
+    if samples[0].options.get(option) is None:
         return (), ()
-    found = [pooled(samples, Sample.auc, samples[0].times, option)]
+    found = [_pooled(samples, auc, samples[0].times, apart=option)]
     if len(found[0].names) > _MOST_CALIBRATED * len(samples[0].scores):
         return tuple(found), ()
     fits = []
-    for time, names in _risks_by_time(samples[0].times, choices).items():
-        fits.append(pooled(samples, Sample.risks, calibration, names, time, option))
-        errors = pooled(samples, Sample.risks, brier, names, time, option)
+    for time, names in choices.risks.items():
+        fits.append(_pooled(samples, calibration, time, names, apart=option, **_OF_RISKS))
+        errors = _pooled(samples, brier, time, names, apart=option, **_OF_RISKS)
         found += [fits[-1].observed_expected, fits[-1].slope, errors]
     return tuple(found), tuple(fits)
 
 
 def _marginal(samples: Sequence[Sample], area: Estimates) -> Estimates | None:
     plain = [replace(each, surv=each.surv._with(_cohort=None)) for each in samples]
-    found = pooled(plain, Sample.auc, area.times, censoring=KaplanMeier())
+    found = _pooled(plain, auc, area.times, censoring=KaplanMeier())
     return None if np.allclose(found.estimate, area.estimate, 0, 1e-9, True) else found
 
 
@@ -368,13 +337,11 @@ def _main_landmark(area: Estimates) -> float:
     return float(area.labels["landmark"][rows].min())
 
 
-def _judge_risks(
-    samples: Sequence[Sample], names: list[str], time: float, threshold: float | None
-) -> RiskResults:
-    def of(measure: Callable[..., R], **own: Any) -> R:
-        result: R = pooled(samples, Sample.risks, measure, names, time, **own)
-        return result
+def _judge_risks(samples: Sequence[Sample], time: float, choices: Choices) -> RiskResults:
+    def of(measure: Callable[..., T], **own: Any) -> T:
+        return _pooled(samples, measure, time, names, **_OF_RISKS, **own)
 
+    names, threshold = choices.risks[time], choices.threshold
     if threshold is None:
         # At the observed risk, treating everyone and treating nobody are equally good.
         observed = of(net_benefit, thresholds=[0]).treat_all[0]
@@ -389,46 +356,50 @@ def _judge_risks(
 
 
 def _risk_groups(
-    samples: Sequence[Sample], times: list[float], choices: Choices, wording: Wording
+    samples: Sequence[Sample], times: list[float], choices: Choices, negated: Collection[str]
 ) -> dict[str, RiskGroups]:
     """For each score that varies."""
     first, found = samples[0], {}
     cohort = first.analysis.study.cohort
     if not times or cohort.is_start_stop or "risk-groups" in choices.omit:
         return {}
-
+    options, spec = dict(_NOT_AUC), first.analysis.spec
+    if spec.inference:
+        options["inference"] = "influence"  # A bootstrap of every step would take minutes.
     # The default steps in for weights that exist only at the horizons, or for all scores together.
-    traits = first.analysis.spec.censoring._traits
+    traits = spec.censoring._traits
     joint = traits.method == "trained" and traits.uses_scores and len(first.scores) > 1
-    unfit = ["censoring"] * (joint or not traits.any_time)
-
-    def of(sample: Sample, name: str, cuts: Floats | None) -> RiskGroups:
-        options = sample.options("cases", "controls", *unfit)
-        if options.get("inference", "influence") is not None:
-            options["inference"] = "influence"  # A bootstrap of every step would take minutes.
-        return risk_groups(sample.surv, sample.at(times[-1], [name]), times, cuts=cuts, **options)
+    if joint or not traits.any_time:
+        options["censoring"] = None
 
     weight = np.concatenate([each.analysis.study.weight for each in samples])
     for name in first.scores:
         # Imputations share their cuts, which come from all of them together.
         score = np.concatenate([each.values(name, times[-1]) for each in samples])
-        distinct, negated, cuts = np.unique(score), name in wording.lower_is_worse, None
+        distinct, cuts = np.unique(score), None
         if name in choices.cuts:
-            cuts = -choices.cuts[name] if negated else choices.cuts[name]
+            cuts = -choices.cuts[name] if name in negated else choices.cuts[name]
         elif len(distinct) < 2:
             continue
         elif not cohort.folds:  # Folds need not share a scale, so each is cut on its own.
             tertiles = quantile_cuts(Scores((name,), score[None]), weight[weight > 0], 3)
             cuts = np.array([round_equivalent(cut, distinct) for cut in tertiles])
-        found[name] = replace(pooled(samples, of, name, cuts), _negated=negated)
+        groups = _pooled(samples, risk_groups, times, [name], cuts=cuts, **options)
+        found[name] = replace(groups, _negated=name in negated)
     return found
 
 
-def _concordance(sample: Sample, tau: float, method: str) -> Estimates:
+def _concordances(samples: Sequence[Sample], tau: float) -> tuple[Estimates, ...]:
     """Uno's C takes the default weights where the chosen ones exist at the horizons alone."""
-    own = method == "uno" and sample.analysis.spec.censoring._traits.any_time
-    options = sample.options("cases", "controls", *["censoring"] * (not own))
-    return concordance(sample.surv, sample.at(tau), tau=tau, method=method, **options)
+
+    def measure(surv: Surv, scores: Any, tau: float, **options: Any) -> Estimates:
+        return concordance(surv, scores, tau=tau, **options | _NOT_AUC)
+
+    first, names = samples[0], list(samples[0].scores)
+    any_time = first.analysis.spec.censoring._traits.any_time
+    censoring = first.options.get("censoring") if any_time else None
+    uno = _pooled(samples, measure, tau, names, censoring=censoring)
+    return uno, _pooled(samples, measure, tau, names, method="harrell", censoring=None)
 
 
 def _over_time(samples: Sequence[Sample], area: Estimates) -> Estimates:
@@ -437,14 +408,12 @@ def _over_time(samples: Sequence[Sample], area: Estimates) -> Estimates:
     Matrices of scores, coarse curves and given weights are known at the horizons alone.
     """
     first, defined = samples[0], defined_times(area)
-    last = defined[-1]
-    sparse = (
-        x._steps_assumed if isinstance(x, Curves) else x.ndim == 2 for x in first.scores.values()
-    )
-    if any(sparse) or not first.analysis.spec.censoring._traits.any_time:
+    last, scores = defined[-1], first.scores.values()
+    sparse = any(x._steps_assumed if isinstance(x, Curves) else x.ndim == 2 for x in scores)
+    if sparse or not first.analysis.spec.censoring._traits.any_time:
         return area
     cohort = first.analysis.study.cohort
     events = cohort.time[(cohort.status == EVENT) & (cohort.weight > 0)]
     start = min(max(events[:FEW][-1], last / _TIMES_ON_CURVE), defined[0])
     times = np.union1d(np.linspace(max(start, events[0]), last, _TIMES_ON_CURVE), defined)
-    return pooled(samples, Sample.auc, times)
+    return _pooled(samples, auc, times)

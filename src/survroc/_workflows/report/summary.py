@@ -1,29 +1,32 @@
 """The top of a page: warnings, then the headline, and the one table of all measures."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from survroc._base.messages import parts
 from survroc._results.estimates import BrierEstimates, Estimates
-from survroc._workflows.report.page import PageTable, Row, Section, TableCell, Text
+from survroc._workflows.report.page import Blocks, PageTable, TableCell, Text
 from survroc._workflows.report.wording import (
-    Reading,
+    Row,
     Wording,
     and_list,
+    by_score,
     counted,
     defined_times,
+    has_limits,
     number,
     p_value,
+    percent,
+    rows,
     significant,
-    values,
     with_interval,
 )
 
-Readings = dict[str, Reading]
+ByScore = dict[str, Row]
 DISCRIMINATION, ACCURACY, USE = "Discrimination", "Overall accuracy", "Clinical use"
 _ASPECTS = (DISCRIMINATION, "Calibration", ACCURACY, USE)
-NO_AUC = "The data support none of these horizons, so there is no AUC."
+NO_AUC = Text("The data support none of these horizons, so there is no AUC.", "headline")
 CALIBRATION = {
     "observed_expected": "Observed / expected",
     "intercept": "Calibration intercept",
@@ -54,123 +57,120 @@ _EXPLAINED = {
 
 
 class Summary:
-    """The table of all measures, with a column for each score. Its rows are added in turn.
+    """The table of all measures, with a column for each score. It starts with the AUC."""
 
-    `where` picks a result's rows by their labels, as in `time=5`.
-    """
-
-    def __init__(self, area: Estimates, wording: Wording) -> None:
-        """It starts with the AUC at each horizon, and their mean."""
-        self._names, self._wording = area.names, wording
-        self._rows: dict[str, list[Row]] = {aspect: [] for aspect in _ASPECTS}
+    def __init__(self, title: str, area: Estimates, wording: Wording) -> None:
+        self._area, self._wording = area, wording
         self._measures: set[str] = set()
+        header = ["Measure", *map(wording.label, area.names)]
+        self._table = PageTable("summary", wording.caption(title, area), header, "Aspect")
+        self._table.parts = {aspect: [] for aspect in _ASPECTS}
         horizons = zip(area.times, area.n_cases[0], area.n_controls[0], strict=True)
         for time, cases, controls in sorted(horizons):
             counts = f"({counted(cases, 'case')}, {counted(controls, 'control')})"
-            self.compare(DISCRIMINATION, "AUC", area, f"at {wording.when(time)}", counts, time=time)
+            self.compare(DISCRIMINATION, "AUC", area, time, counts)
         self.time_average(DISCRIMINATION, "Time-averaged AUC", area)
 
     def add(
-        self, aspect: str, measure: str, found: Readings, gaps: Readings, when: str, *details: str
+        self, aspect: str, measure: str, found: ByScore, gaps: ByScore, when: str, *details: str
     ) -> None:
-        """A row of values, and beneath it their `gaps` from the first, if there are any."""
+        """A line of values, and beneath it their `gaps` from the first, if there are any."""
         self._measures.add(measure)
-        row, rows = self._wording.row, self._rows[aspect]
-        decimals = decimals_for(measure, (each.estimate for each in found.values()))
+        line, names = self._wording.line, self._area.names
+        decimals = decimals_for(measure, (row["estimate"] for row in found.values()))
         heading = TableCell(f"{measure} {when}", details)
-        rows.append(row(heading, map(found.get, self._names), decimals))
-        if not all(math.isnan(each.estimate) for each in gaps.values()):
+        self._table.add(*line(heading, map(found.get, names), decimals), part=aspect)
+        if not all(math.isnan(row["estimate"]) for row in gaps.values()):
             heading = TableCell("", (f"Difference from {next(iter(found))}",))
             decimals += measure.startswith(_ON_THE_RISK_SCALE)
-            rows.append(row(heading, map(gaps.get, self._names), decimals))
+            self._table.add(*line(heading, map(gaps.get, names), decimals), part=aspect)
 
     def compare(
-        self, aspect: str, measure: str, result: Estimates, *when: str, **where: Any
+        self, aspect: str, measure: str, result: Estimates, time: float, *details: str
     ) -> None:
-        gaps = differences(result, result.names[0], **where)
-        self.add(aspect, measure, values(result, **where), gaps, *when)
+        when = f"{result.definitions.when} {self._wording.when(time)}"
+        gaps = differences(result, result.names[0], time=time)
+        self.add(aspect, measure, by_score(result, time=time), gaps, when, *details)
 
-    def calibration(self, summary: Estimates, at: str, **where: Any) -> None:
+    def calibration(self, summary: Estimates, time: float) -> None:
         for measure, title in CALIBRATION.items():
-            self.add("Calibration", title, values(summary, measure=measure, **where), {}, at)
+            found = by_score(summary, measure=measure, time=time)
+            self.add("Calibration", title, found, {}, f"at {self._wording.when(time)}")
 
-    def brier(self, brier: BrierEstimates, at: str, **where: Any) -> None:
-        self.compare(ACCURACY, "Brier score", brier, at, **where)
-        null = dict.fromkeys(brier.names, *values(brier.null(), **where).values())
+    def brier(self, brier: BrierEstimates, time: float) -> None:
+        self.compare(ACCURACY, "Brier score", brier, time)
+        at = f"at {self._wording.when(time)}"
+        null = dict.fromkeys(brier.names, *by_score(brier.null(), time=time).values())
         self.add(ACCURACY, "Brier score of one risk for all", null, {}, at)
-        self.add(ACCURACY, "IPA", values(brier.ipa(), **where), {}, at)
+        self.add(ACCURACY, "IPA", by_score(brier.ipa(), time=time), {}, at)
+
+    def net_benefit(self, curve: Estimates, time: float, threshold: float) -> None:
+        at, found = f"at {self._wording.when(time)}", by_score(curve, threshold=threshold)
+        gaps = differences(curve, curve.names[0], threshold=threshold)
+        treated = f"{at}, treating above a risk of {percent(threshold)}"
+        self.add(USE, "Net benefit", found, gaps, treated)
+        gains = differences(curve, "treat all", threshold=threshold)
+        self.add(USE, "Gain over treating all", gains, {}, at)
 
     def time_average(self, aspect: str, measure: str, result: Estimates) -> None:
         """The mean over the defined horizons inherits the weakness of any of them."""
         defined, wording = defined_times(result), self._wording
         if len(defined) < 2:
             return
-        mean, found = result.integrated(), {}
-        for (name, value), notes in zip(values(mean).items(), result.note, strict=True):
-            weak = [t for t, note in zip(result.times, notes, strict=True) if note and t in defined]
-            at = wording.when(*sorted(weak)) if weak else ""
-            found[name] = value._replace(note=at and f"includes {at}, where there is a caution")
-        gaps = {
-            name: gap._replace(note="") for name, gap in differences(mean, mean.names[0]).items()
-        }
+        mean = result.integrated()
+        found, gaps = by_score(mean), differences(mean, mean.names[0])
+        for name, row in found.items():
+            weak = sorted(x["time"] for x in rows(result, score=name, time=defined) if x["note"])
+            row["note"] = weak and f"includes {wording.when(*weak)}, where there is a caution"
+        gaps = {name: row | {"note": ""} for name, row in gaps.items()}
         span = f"from {wording.span(defined[0])} to {wording.span(defined[-1])}"
         self.add(aspect, measure, found, gaps, span)
 
-    def section(self, title: str, *others: PageTable) -> Section:
-        """The table with a key to its measures, and then any `others`."""
-        wording = self._wording
+    def blocks(self) -> Blocks:
+        """The table, and a key to its measures."""
         key = [text for measure, text in _EXPLAINED.items() if measure in self._measures]
-        if not wording.level:
+        if not has_limits(self._area):
             key.append("No intervals or tests were asked for.")
-        elif len(self._names) > 1:
-            key.append(
-                "Differences are paired, and their p-values are not adjusted for their number."
-            )
-        header = ["Measure", *map(wording.label, self._names)]
-        parts = {aspect: rows for aspect, rows in self._rows.items() if rows}
-        table = PageTable("summary", title + wording.brackets, header, parts, "Aspect")
-        return Section("summary", "Summary", [table, Text(" ".join(key), "quiet"), *others])
+        elif len(self._area.names) > 1:
+            key += ["Differences are paired, and their p-values are not adjusted for their number."]
+        return [self._table, Text(" ".join(key), "quiet")]
 
 
-def differences(result: Estimates, reference: str, **where: Any) -> Readings:
+def differences(result: Estimates, reference: str, **where: Any) -> ByScore:
     """Each other score minus the `reference`."""
     others = [name for name in dict.fromkeys(result.names) if name != reference]
-    found = values(result.contrasts(reference, between="score"), **where) if others else {}
+    found = by_score(result.contrasts(reference, between="score"), **where) if others else {}
     return {name: found[f"{name} - {reference}"] for name in others}
 
 
-def cautions(shown: Iterable[Readings], wording: Wording, said: Collection[str] = ()) -> list[Text]:
-    """Each note on these values once, with whose it is. Those with a code in `said` are skipped."""
-    owners: dict[str, dict[str, None]] = {}
-    everyone: set[str] = set()
-    for name, value in (item for each in shown for item in each.items()):
-        everyone.add(name)
-        for part in parts(value.note):
+def cautions(shown: list[Row], wording: Wording, said: Collection[str] = ()) -> Iterator[Text]:
+    """Each note on these rows once, with whose it is. Those with a code in `said` are skipped."""
+    owners: dict[str, list[str]] = {}
+    for row in shown:
+        for part in parts(row["note"]):
             if getattr(part, "code", None) not in said:
-                owners.setdefault(wording.sentence(part), {})[name] = None
-    return [
-        Text(
-            text, "caution", "Caution." if everyone == set(own) else f"Caution for {and_list(own)}."
-        )
-        for text, own in owners.items()
-    ]
+                owners.setdefault(wording.sentence(part), []).append(row["score"])
+    for text, own in owners.items():
+        of_all = set(own) == {row["score"] for row in shown}
+        whose = "" if of_all else f" for {and_list(dict.fromkeys(own))}"
+        yield Text(text, "caution", f"Caution{whose}.")
 
 
 def headline(start: str, area: Estimates, time: float, wording: Wording) -> str:
     """`start` says where, as in "At 5 years". A score leads only if a test bears that out."""
-    found, level = values(area, time=time), area.level
-    best, *others = sorted(found, key=lambda name: -found[name].estimate)
-    behind_best = differences(area, best, time=time)
+    found, level = by_score(area, time=time), area.level
+    best, *others = sorted(found, key=lambda name: -found[name]["estimate"])
+    gaps = differences(area, best, time=time)
     name, value = wording.label(best), with_interval(found[best], level)
     opening = f"{start}, {name} has an AUC of {value}."
     if not others:
         return opening
 
     def listed(names: Sequence[str]) -> str:
-        return and_list(f"{n} ({number(found[n].estimate)})" for n in names)
+        return and_list(f"{n} ({number(found[n]['estimate'])})" for n in names)
 
     # Scores that rank alike differ by exactly 0, which needs no test.
-    tests = {n: behind_best[n].p_value if behind_best[n].estimate else 1.0 for n in others}
+    tests = {n: gaps[n]["p_value"] if gaps[n]["estimate"] else 1.0 for n in others}
     close = [other for other in others if not tests[other] < 1 - level]
     if not close:
         return (

@@ -4,17 +4,21 @@ They are round numbers that split the subjects as exact ones do, so they quote n
 """
 
 import math
+from collections.abc import Collection
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
-from itertools import count, pairwise
+from itertools import count, pairwise, product
 from typing import NamedTuple
 
 import numpy as np
 
 from survroc._base.types import Array, Floats
+from survroc._inference.analysis import Analysis
 from survroc._inference.bootstrap import Bootstrap
 from survroc._measures.auc import Auc
 from survroc._results.estimates import Estimates
 from survroc._results.roc import RocCurves
+from survroc._results.table import Table, stacked
+from survroc._workflows.report.wording import Row, defined_times, rows
 
 _MOST_STEPS, _LEAST_SUBJECTS_PER_STEP = 100, 5
 _MOST_REPLICATES, _LEAST_REPLICATES = 200, 50
@@ -25,53 +29,57 @@ _UP, _DOWN = Context(4, ROUND_CEILING), Context(4, ROUND_FLOOR)
 
 
 class Thresholds(NamedTuple):
-    """One score at one horizon, on the user's scale.
+    """On the user's scale. `steps` has each score that varies, with its rows at each horizon."""
 
-    `cutoff` is a row of `RocCurve.cutoff`, and `steps` has the accuracy at ascending thresholds.
-    `alike` has the range of thresholds that split the subjects as each step does.
-    """
-
-    name: str
-    time: float
-    cutoff: dict[str, Array]
-    steps: dict[str, Array]
-    alike: list[tuple[float, float]]
+    cutoffs: Table
+    bootstrap: Bootstrap | None
+    steps: dict[str, list[list[Row]]]
 
 
-def cutoff_bootstrap(inference: object, subjects: int, curves: int) -> Bootstrap | None:
+def thresholds(area: Estimates, negated: Collection[str]) -> Thresholds:
+    """The `negated` scores are those for which lower is worse."""
+    analysis, times = area._ledger.analysis, defined_times(area)
+    signs = {name: -1 if name in negated else 1 for name in area.names}
+    bootstrap, curves = _bootstrap(analysis), list(product(times, area.names))
+
+    def choose(place: int) -> dict[str, Array]:
+        time, name = curves[place]
+        curve = RocCurves._from(area)._where(score=name, time=time)[0]
+        row: dict[str, Array] = curve.cutoff(bootstrap=bootstrap)._side_by_side
+        columns = [each for each in _THRESHOLDS if each in row]
+        rounded = [round_equivalent(row[each].item(), curve.thresholds) for each in columns]
+        rounded[1:] = rounded[1:][:: signs[name]]  # Negating swaps the two limits.
+        return row | dict(zip(columns, signs[name] * np.c_[rounded] + 0.0, strict=True))
+
+    chosen = stacked(analysis.each(choose, len(curves)))
+    cutoffs, steps = Table("Cutoffs by Youden's index", chosen, area.definitions), {}
+    for k, name in enumerate(area.names):
+        # Each horizon has the others' cutoffs too, so the slider can keep its threshold.
+        own = cutoffs._where(score=name).threshold
+        views = (analysis.view([k], [h]) for h in area.times.searchsorted(times))
+        steps[name] = [_steps(view, signs[name], own[np.isfinite(own)]) for view in views]
+    return Thresholds(cutoffs, bootstrap, {name: own for name, own in steps.items() if all(own)})
+
+
+def _bootstrap(analysis: Analysis) -> Bootstrap | None:
     """The user's own bootstrap, or as many replicates as are quick. None if those are too few."""
-    if isinstance(inference, Bootstrap):
-        return inference
-    replicates = min(_MOST_REPLICATES, _CUTOFF_WORK // (subjects * curves))
+    if isinstance(analysis.spec.inference, Bootstrap):
+        return analysis.spec.inference
+    work = analysis.study.cohort.size * len(analysis.names) * len(analysis.times)
+    replicates = min(_MOST_REPLICATES, _CUTOFF_WORK // work)
     return Bootstrap(replicates) if replicates >= _LEAST_REPLICATES else None
 
 
-def thresholds(roc: RocCurves, sign: int, bootstrap: Bootstrap | None) -> list[Thresholds]:
-    """One score's at each horizon. `sign` is −1 if it was negated as lower is worse."""
-
-    def choose(h: int) -> dict[str, Array]:
-        curve = curves[h]
-        row = curve.cutoff(bootstrap=bootstrap)._side_by_side
-        names = [name for name in _THRESHOLDS if name in row]
-        rounded = [sign * round_equivalent(row[n].item(), curve.thresholds) + 0.0 for n in names]
-        rounded[1:] = rounded[1:][::sign]
-        return row | {name: np.array([each]) for name, each in zip(names, rounded, strict=True)}
-
-    curves = list(roc)
-    cutoffs = roc._analysis.each(choose, len(curves))
-    # Each horizon has the others' cutoffs too, so the slider can keep its threshold between them.
-    chosen = np.concatenate([cutoff["threshold"] for cutoff in cutoffs])
-    found = []
-    for curve, cutoff in zip(curves, cutoffs, strict=True):
-        part = curve._analysis.using(inference=None)
-        scores, steps = part.study.scores.at(0).values[0], {}
-        grid = np.union1d(sign * _grid(scores) + 0.0, chosen[np.isfinite(chosen)])
-        if len(grid):
-            table = RocCurves._from(Estimates._of(part, Auc())).at(sign * grid)
-            steps = {**table._side_by_side, "threshold": grid}
-        alike = _gaps(sign * grid, np.unique(scores))
-        found.append(Thresholds(curve.name, curve.time, cutoff, steps, alike))
-    return found
+def _steps(curve: Analysis, sign: int, cutoffs: Floats) -> list[Row]:
+    """The accuracy at ascending thresholds. Those in the range `alike` make the same split."""
+    scores = curve.study.scores.at(0).values[0]
+    grid = np.union1d(sign * _grid(scores) + 0.0, cutoffs)
+    if not len(grid):
+        return []
+    area = Estimates._of(curve.using(inference=None), Auc())
+    accuracy = RocCurves._from(area).at(sign * grid)._side_by_side
+    own = {"threshold": grid, "alike": _gaps(sign * grid, np.unique(scores))}
+    return rows(Table("Accuracy", accuracy | own, area.definitions))
 
 
 def _grid(scores: Floats) -> Floats:

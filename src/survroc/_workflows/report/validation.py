@@ -6,20 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from survroc._base.messages import Message
-from survroc._inference.analysis import Analysis
-from survroc._results.estimates import Estimates
+from survroc._base.messages import bad_value
 from survroc._results.roc import RocCurves
-from survroc._results.table import rows_where
 from survroc._workflows.report import build, methods, summary
 from survroc._workflows.report.cohort import FollowUp
-from survroc._workflows.report.methods import Methods
 from survroc._workflows.report.page import (
+    Blocks,
     Chart,
     Gallery,
     Page,
     PageTable,
-    Row,
     Section,
     TableCell,
     Text,
@@ -31,10 +27,11 @@ from survroc._workflows.report.wording import (
     Wording,
     and_list,
     defined_times,
+    has_limits,
     number,
     p_value,
     percent,
-    values,
+    rows,
 )
 
 _CONCORDANCES = {"concordance": "Uno's C", "harrell": "Harrell's C", "antolini": "Antolini's C"}
@@ -48,160 +45,151 @@ class ValidationReport(Page):
     """The page of a cross-validation, with `save`, `to_html`, `export` and `methods`."""
 
     _result: Any  # A `CrossValidation`, whose module imports this one.
+    # Each measure's out-of-fold result, with the unit of time that the page was given.
+    _measures: dict[str, Any]
     _follow_up: FollowUp
+    _wording: Wording
 
     @classmethod
     def _of(cls, result: Any, *words: Any) -> Self:
         """`words` are the user's own, as `read_wording` takes them."""
         if "auc" not in result.measures:
             raise ValueError("Call `report` on the whole result, and not on one of its measures.")
-        analysis = _first_repeat(result)
+        analysis = result.out_of_fold._ledger.analysis
         if analysis.labels:
-            text = (
+            raise bad_value(
                 "The page is about one whole cohort. Leave out {@by}, or print this result for "
                 "each group's figures."
             )
-            raise ValueError(Message("page_of_groups", text))
         build.check_size(len(analysis.names), len(analysis.times))
-        subjects = analysis.study.cohort.subjects
-        level = percent(result.out_of_fold.level) * bool(analysis.spec.inference)
-        wording = replace(build.read_wording(subjects.surv, *words), level=level)
-        return cls(result, FollowUp.of(subjects, wording))
-
-    def methods(self) -> str:
-        return Methods(self._sentences).as_text()
+        subjects, measures = analysis.study.cohort.subjects, {}
+        wording = build.read_wording(subjects.surv, *words)
+        for name in result.measures:
+            own = result[name].out_of_fold
+            stated = replace(own.definitions, unit=wording.unit or None)
+            measures[name] = replace(own, definitions=stated)
+        return cls(result, measures, FollowUp.of(subjects, wording), wording)
 
     def __repr__(self) -> str:
         return f"ValidationReport({self._title()!r}): write it with save(path) or export(directory)"
-
-    @property
-    def _wording(self) -> Wording:
-        return self._follow_up.wording
-
-    @property
-    def _area(self) -> Estimates:
-        area: Estimates = self._result.out_of_fold
-        return area
 
     def _title(self) -> str:
         return self._wording.title or "Cross-validation"
 
     def _sections(self) -> list[Section]:
-        area, wording, time = self._area, self._wording, main_time(self._area)
-        top, details = [Text(summary.NO_AUC, "headline")], []
-        if time is not None:
+        area, wording = self._measures["auc"], self._wording
+        top, details = [summary.NO_AUC], []
+        if (time := main_time(area)) is not None:
             headline = summary.headline(f"Out of fold at {wording.when(time)}", area, time, wording)
-            top = [
-                *summary.cautions([values(area, time=time)], wording),
-                Text(headline, "headline"),
+            top = [*summary.cautions(rows(area, time=time), wording), Text(headline, "headline")]
+            details = [
+                Section("optimism", "Optimism", self._optimism(defined_times(area))),
+                Section("folds", "Folds", self._folds(time)),
+                Section("roc", "Curves", self._curves()),
             ]
-            details = [self._optimism(), self._folds(time), self._curves()]
         return [
             Section("answer", "", [*self._follow_up.opening(), *top]),
-            self._follow_up.section(),
-            self._summary(),
+            Section("cohort", "Cohort", self._follow_up.section()),
+            Section("summary", "Summary", self._summary()),
             *details,
-            Methods(self._sentences).section(),
+            Section("methods", "Methods", self._methods()),
         ]
 
-    def _summary(self) -> Section:
-        found = {measure: self._result[measure].out_of_fold for measure in self._result.measures}
-        table = summary.Summary(self._area, self._wording)
-        for time in defined_times(self._area):
-            when = self._wording.when(time)
+    def _summary(self) -> Blocks:
+        found = self._measures
+        table = summary.Summary("Out-of-fold performance", found["auc"], self._wording)
+        for time in defined_times(found["auc"]):
             for name in filter(found.__contains__, _CONCORDANCES):
-                title, up_to = _TITLES[name], f"up to {when}"
-                table.compare(summary.DISCRIMINATION, title, found[name], up_to, time=time)
+                table.compare(summary.DISCRIMINATION, _TITLES[name], found[name], time)
             if "calibration" in found:
-                table.calibration(found["calibration"], f"at {when}", time=time)
+                table.calibration(found["calibration"], time)
             if "brier" in found:
-                table.brier(found["brier"], f"at {when}", time=time)
+                table.brier(found["brier"], time)
         if "brier" in found:
             table.time_average(summary.ACCURACY, "Integrated Brier score", found["brier"])
-        return table.section("Out-of-fold performance")
+        return table.blocks()
 
-    def _optimism(self) -> Section:
+    def _optimism(self, times: list[float]) -> Blocks:
         result, wording = self._result, self._wording
-        parts: dict[str, list[Row]] = {}
-        for measure in result.measures:
-            own = result[measure]
-            shown = {"Out of fold": own.out_of_fold, "Apparent": own.apparent}
-            shown |= {"Bootstrap-corrected": own.corrected} if result.corrected else {}
-            plain = {"Optimism": own.optimism}
-            if result.corrected:
-                plain = {"Cross-validation optimism": own.optimism}
-                plain |= {"Bootstrap optimism": own.bootstrap_optimism}
-            plain |= {"SD over repeats": own.spread} if len(result.folds) > 1 else {}
-            tests = {"Permutation p-value": own.p_value} if result.permutations else {}
-            table, found = own.out_of_fold._columns(), [values(x, key="") for x in shown.values()]
-            # A decision curve shows every threshold, so about ten are enough here.
-            thresholds = np.unique(table.get("threshold", []))
-            step = 1 + len(thresholds) // 10
-            wanted = {"time": defined_times(self._area), "threshold": thresholds[step - 1 :: step]}
-            for row in np.flatnonzero(rows_where(table, wanted)):
-                title = _TITLES.get(table["measure"][row] if "measure" in table else measure)
-                title = title or f"Net benefit at a risk of {percent(table['threshold'][row])}"
-                heading = TableCell(title, (f"({table['score'][row]})",))
-                parts.setdefault(f"At {wording.when(table['time'][row])}", []).append(
-                    wording.row(heading, (each[row] for each in found))
-                    + [TableCell(number(each.flat[row])) for each in plain.values()]
-                    + [TableCell(p_value(each.flat[row])) for each in tests.values()]
-                )
+        # Each column's header, and the attribute of a measure's result that fills it.
+        estimates = {"Out of fold": "out_of_fold", "Apparent": "apparent"}
+        numbers = {"Optimism": "optimism"}
         optimism = "Optimism is that minus the out-of-fold value, which is the one to report."
         if result.corrected:
+            estimates["Bootstrap-corrected"] = "corrected"
+            numbers = {"Cross-validation optimism": "optimism"}
+            numbers["Bootstrap optimism"] = "bootstrap_optimism"
             optimism = (
                 "Cross-validation optimism is that minus the out-of-fold value, which is the one "
                 "to report. Bootstrap optimism is the apparent minus the bootstrap-corrected value."
             )
-        about = Text(
+        if len(result.folds) > 1:
+            numbers["SD over repeats"] = "spread"
+        yield Text(
             "An apparent value is that of each model fitted on all subjects and judged on the same "
             f"ones. {optimism}"
         )
-        caption = f"Out-of-fold against apparent performance{wording.brackets}"
-        page = PageTable("optimism", caption, ["Measure", *shown, *plain, *tests], parts, "Horizon")
-        return Section("optimism", "Optimism", [about, page])
+        area = result.apparent._where(time=times)
+        caption = wording.caption("Out-of-fold against apparent performance", area)
+        header = [
+            "Measure",
+            *estimates,
+            *numbers,
+            *["Permutation p-value"] * bool(result.permutations),
+        ]
+        table = PageTable("optimism", caption, header, "Horizon")
+        for measure in result.measures:
+            own = result[measure]
+            # A decision curve shows every threshold, so about ten are enough here.
+            thresholds = np.unique(own.labels.get("threshold", []))
+            step = 1 + len(thresholds) // 10
+            wanted = {"time": times, "threshold": thresholds[step - 1 :: step]}
+            columns = (rows(getattr(own, name), **wanted) for name in estimates.values())
+            for row, *found in zip(rows(own, **wanted), *columns, strict=True):
+                title = _TITLES.get(row.get("measure", measure))
+                title = title or f"Net benefit at a risk of {percent(row['threshold'])}"
+                title += " over follow-up" * (measure == "over_follow_up")
+                cells = wording.line(TableCell(title, (f"({row['score']})",)), found)
+                plain = [number(row[name]) for name in numbers.values()]
+                if result.permutations:
+                    plain.append(p_value(row["p_value"]))
+                table.add(*cells, *plain, part=f"At {wording.when(row['time'])}")
+        yield table
 
-    def _folds(self, time: float) -> Section:
-        result, wording, names = self._result, self._wording, self._area.names
+    def _folds(self, time: float) -> Blocks:
+        result, wording = self._result, self._wording
         sizes = np.bincount(result.folds[0])
         if len(sizes) > _MOST_FOLDS or sizes.min() < _LEAST_PER_FOLD:
-            reason = (
-                f"a table needs at most {_MOST_FOLDS} folds, of {_LEAST_PER_FOLD} subjects or more"
-            )
-            return Section("folds", "Folds", [absent(reason)])
-        per_fold, prefix = result.per_fold(), "" if result._plan.names else "Fold "
-        found = [values(per_fold, key="group", score=name, time=time) for name in names]
-        rows = [
-            wording.row(TableCell(f"{prefix}{fold}"), (each[fold] for each in found))
-            for fold in found[0]
-        ]
-        which = " of the first repeat" * (len(result.folds) > 1)
-        caption = f"AUC at {wording.when(time)} in each fold{which}{wording.brackets}"
-        table = PageTable("folds", caption, ["Held out", *names], {"": rows})
-        return Section("folds", "Folds", [table])
+            needs = f"at most {_MOST_FOLDS} folds, of {_LEAST_PER_FOLD} subjects or more"
+            return [absent(f"a table needs {needs}")]
+        per_fold = result.per_fold()._where(time=time)
+        title = "AUC in each fold" + " of the first repeat" * (len(result.folds) > 1)
+        table = PageTable("folds", wording.caption(title, per_fold), ["Held out", *result.names])
+        for fold in dict.fromkeys(per_fold.labels["group"]):
+            heading = TableCell(str(fold) if result._plan.names else f"Fold {fold}")
+            table.add(*wording.line(heading, rows(per_fold, group=fold)))
+        return [table]
 
-    def _in_unit(self, measure: str) -> Any:
-        """Its out-of-fold result, with the unit of time that the page was given."""
-        own = self._result[measure].out_of_fold
-        return replace(own, definitions=replace(own.definitions, unit=self._wording.unit or None))
-
-    def _curves(self) -> Section:
-        result, names = self._result, self._area.names
+    def _curves(self) -> Blocks:
+        found, area = self._measures, self._measures["auc"]
         figures: list[Chart] = []
-        for time in defined_times(self._area):
-            curves = {"roc": RocCurves._from(self._in_unit("auc"))._where(time=time)}
-            if "calibration" in result:
-                curves["calibration"] = self._in_unit("calibration").at(time)
-            if "net_benefit" in result:
-                curves["decision-curve"] = self._in_unit("net_benefit")._where(time=time)
-            figures += (chart(f"{key}-{time:.7g}", each, names) for key, each in curves.items())
+        for time in defined_times(area):
+            curves = {"roc": RocCurves._from(area)._where(time=time)}
+            if "calibration" in found:
+                curves["calibration"] = found["calibration"].at(time)
+            if "net_benefit" in found:
+                curves["decision-curve"] = found["net_benefit"]._where(time=time)
+            figures += (chart(f"{key}-{time:.7g}", x, area.names) for key, x in curves.items())
         about = "These are of the out-of-fold predictions, over all folds and repeats."
-        return Section("roc", "Curves", [Text(about), Gallery(figures)])
+        return [Text(about), Gallery(figures)]
 
-    def _sentences(self, text: Methods) -> Iterator[str]:
-        result, wording = self._result, self._wording
-        analysis, repeats = _first_repeat(result), len(result.folds)
-        yield from methods.on_cohort(self._follow_up, self._area.names, text)
+    def _methods(self) -> list[Text]:
+        text = methods.Methods(self._measures["auc"], self._follow_up)
+        return text.paragraphs(self._sentences(text))
+
+    def _sentences(self, text: methods.Methods) -> Iterator[str]:
+        result, area, repeats = self._result, text.area, len(self._result.folds)
+        yield from methods.on_cohort(text)
         splits = result._plan.description
         count, groups, seed = map(splits.fields.get, ("count", "groups", "seed"))
         drawn = "given beforehand"
@@ -215,39 +203,33 @@ class ValidationReport(Page):
             f"{f', repeated {repeats:,} times,' * (repeats > 1)} and judged on the subjects held "
             f"out. Folds were {drawn}."
         )
-        yield from map(wording.sentence, getattr(self._area.definitions, "fitting", ()))
-        yield from methods.on_auc(self._follow_up, self._area, analysis, text)
-        if not defined_times(self._area):
+        yield from map(self._wording.sentence, getattr(area.definitions, "fitting", ()))
+        yield from methods.on_auc(text)
+        if not defined_times(area):
             return
-        yield from methods.on_design(analysis, wording, text)
+        yield from methods.on_design(text)
         if names := [_TITLES[name] for name in _CONCORDANCES if name in result]:
             source = f" {text.cite('concordance')}" if "concordance" in result else ""
             pairs = methods.on_competing_pairs(self._follow_up, text)
-            yield (f"Concordance was measured by {and_list(names)}{source}{pairs}.")
+            yield f"Concordance was measured by {and_list(names)}{source}{pairs}."
         others = {"brier": ("the Brier score", "brier"), "net_benefit": ("net benefit", "decision")}
         if also := [f"{name} {text.cite(key)}" for m, (name, key) in others.items() if m in result]:
-            yield (f"The same fits gave {and_list(also)} at those horizons.")
+            yield f"The same fits gave {and_list(also)} at those horizons."
         if "calibration" in result:
-            yield (methods.on_calibration(text))
-        shown = [result[measure].out_of_fold for measure in result.measures]
-        yield from methods.on_inference(analysis, self._follow_up, shown)
+            yield methods.on_calibration(text)
+        yield from methods.on_inference(text, list(self._measures.values()))
         if result._plan.distinct > 1:
             factor = result._plan.between_factor
             added = (
                 f", and their variances added {factor:.2g} times that between repeats; upper "
                 "limits for discrimination were raised to allow for the smaller training sets"
             )
-            yield (f"Estimates were averaged over the repeats{added * bool(wording.level)}.")
+            yield f"Estimates were averaged over the repeats{added * has_limits(area)}."
         if result.corrected:
             rule = "Harrell's" if result.correction == "harrell" else "the .632+"
-            yield (f"Apparent values were also corrected by {rule} bootstrap.")
+            yield f"Apparent values were also corrected by {rule} bootstrap."
         if result.permutations:
             yield (
                 f"A permutation test {text.cite('permutation')} repeated the whole "
                 f"cross-validation on {result.permutations:,} shuffles of the outcomes."
             )
-
-
-def _first_repeat(result: Any) -> Analysis:
-    analysis: Analysis = result._repeats[0].analysis
-    return analysis

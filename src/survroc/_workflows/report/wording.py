@@ -1,47 +1,36 @@
 """Numbers, horizons and the library's messages, in words for a reader who has only the page."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from survroc._base.messages import Message, Voice, joined, parts
-from survroc._results.captions import time_text
+from survroc._results import captions
 from survroc._results.estimates import Estimates
-from survroc._results.table import Result
+from survroc._results.table import Result, rows_where
 from survroc._workflows.diagnostics.findings import Finding
-from survroc._workflows.report.page import Row, TableCell, Text
+from survroc._workflows.report.page import PageTable, TableCell, Text
 
 _MOST_DECIMALS = 9
+# One row of a result's frame, by the names of its columns.
+Row = dict[str, Any]
+# The header of each column of a page's table, and how to make its cell from a row.
+Layout = dict[str, Callable[[Row], TableCell | str]]
 
 
-class Reading(NamedTuple):
-    """One row of a result."""
-
-    estimate: float
-    lower: float = math.nan
-    upper: float = math.nan
-    note: str = ""
-    p_value: float = math.nan
+def rows(result: Result, **where: Any) -> list[Row]:
+    """Those with these labels, as in `time=5`."""
+    columns = result._columns()
+    chosen = np.flatnonzero(rows_where(columns, where))
+    return [{name: column[k] for name, column in columns.items()} for k in chosen]
 
 
-def values(
-    result: Result, column: str = "estimate", *, key: str = "score", **where: object
-) -> dict[Any, Reading]:
-    """A result's rows by their `key`, or else their place, where its columns have these labels."""
-    table = result._columns()
-    chosen = np.ones(len(table[column]), bool)
-    for name, label in where.items():
-        chosen &= table[name] == label
-    present = [name for name in Reading._fields[1:] if name in table]
-    labels = table[key] if key else range(len(chosen))
-    return {
-        labels[row]: Reading(table[column][row], **{name: table[name][row] for name in present})
-        for row in np.flatnonzero(chosen)
-    }
+def by_score(result: Result, **where: Any) -> dict[str, Row]:
+    return {row["score"]: row for row in rows(result, **where)}
 
 
 def defined_times(estimates: Estimates) -> list[float]:
@@ -54,19 +43,16 @@ class Wording(Voice):
     """The page's voice, with the user's own words. Each of those may be empty.
 
     `causes` names the event codes. `left_out` counts rows by the reason, and
-    `column_names` says which column an option such as `by` was given. `level` is that of the
-    intervals, such as "95%", and `landmark` is the one that most of the page is about.
+    `column_names` says which column an option such as `by` was given.
     """
 
-    title: str = ""
-    unit: str = ""
-    notes: tuple[str, ...] = ()
-    lower_is_worse: tuple[str, ...] = ()
-    causes: Mapping[str, str] = field(default_factory=dict)
-    left_out: Mapping[str, int] = field(default_factory=dict)
-    column_names: Mapping[str, str] = field(default_factory=dict)
-    level: str = ""
-    landmark: float | None = None
+    title: str
+    unit: str
+    notes: tuple[str, ...]
+    lower_is_worse: tuple[str, ...]
+    causes: Mapping[str, str]
+    left_out: Mapping[str, int]
+    column_names: Mapping[str, str]
 
     templates = MappingProxyType(
         {
@@ -97,12 +83,9 @@ class Wording(Voice):
         return "rows that this page does not name"
 
     def format_field(self, value: Any, format_spec: str) -> str:
-        return (
-            self.when(value) if format_spec == "time" else super().format_field(value, format_spec)
-        )
-
-    def horizons(self, times: Sequence[float]) -> str:
-        return self.when(*times)
+        if format_spec in ("time", "horizons"):
+            return self.when(*np.ravel(value))
+        return super().format_field(value, format_spec)
 
     def sentence(self, message: str) -> str:
         text = self.say(message)
@@ -123,50 +106,60 @@ class Wording(Voice):
         column = self.column_names.get("within")
         return f"each level of {column}" if column else "each stratum"
 
-    @property
-    def brackets(self) -> str:
-        """To end a table's caption."""
-        return self.level and f", with {self.level} confidence intervals in brackets"
-
-    @property
-    def after_landmark(self) -> str:
-        """To follow a horizon."""
-        return "" if self.landmark is None else f" after the landmark at {self.when(self.landmark)}"
-
     def label(self, name: str) -> str:
         return f"{name} (lower is worse)" if name in self.lower_is_worse else name
 
     def when(self, *times: float) -> str:
         """Horizons, to follow "at" or "by"."""
-        return time_text(times, self.unit)
+        return captions.time_text(times, self.unit)
 
     def span(self, *times: float) -> str:
         """Such as "1 year", or without a unit "1"."""
         return self.when(*times) if self.unit else and_list(map(plain, times))
 
-    def cell(self, value: Reading | None, decimals: int = 3) -> TableCell:
-        """Such as "0.676 (0.625 to 0.723)". None, for a measure that does not apply, is blank."""
-        if value is None:
-            return TableCell("")
-        limits = interval(value, decimals)
-        test = "" if math.isnan(value.p_value) else p_value(value.p_value, "p ")
-        details = (limits and f"({limits})", test)
+    def at(self, result: Result) -> str:
+        """The result's own words for its horizons, and for any landmark that they count from."""
+        return captions.when(result._columns(), replace(result.definitions, unit=self.unit))
+
+    def caption(self, title: str, result: Result) -> str:
+        """That of a table. The result says when it holds, what its limits are and what it pools."""
+        text, stated = f"{title} {self.at(result)}", result.definitions
+        if isinstance(result, Estimates) and has_limits(result):
+            text += f", with {percent(stated.level)} confidence intervals in brackets"
+        return text + f". Pooling: {stated.pooling}" * bool(stated.pooling)
+
+    def table(self, key: str, caption: str, shown: list[Row], layout: Layout) -> PageTable:
+        """A line for each row. Those of a score at a horizon go under that horizon."""
+        table = PageTable(key, caption, list(layout))
+        for row in shown:
+            part = f"At {self.when(row['time'])}" if "score" in row else ""
+            table.add(*(cell(row) for cell in layout.values()), part=part)
+        return replace(table, part_header="Horizon" * any(table.parts))
+
+    def cell(self, row: Row, decimals: int = 3) -> TableCell:
+        """Such as "0.676 (0.625 to 0.723)", with any p-value and note that the row has."""
+        limits, p = interval(row, decimals), row.get("p_value", math.nan)
+        details = (limits and f"({limits})", "" if math.isnan(p) else p_value(p, "p "))
         # A difference has the cautions of both its sides, and one of each kind is enough.
-        kinds = {getattr(part, "code", part): part for part in reversed(parts(value.note))}
-        note = joined(reversed(kinds.values()))
-        return TableCell(number(value.estimate, decimals), details, self.sentence(note))
+        kinds: dict[str, str] = {}
+        for part in parts(row.get("note", "")):
+            kinds.setdefault(getattr(part, "code", part), part)
+        note = self.sentence(joined(kinds.values()))
+        return TableCell(number(row["estimate"], decimals), details, note)
 
-    def row(self, heading: TableCell, found: Iterable[Reading | None], decimals: int = 3) -> Row:
-        return with_shared_note([heading, *(self.cell(each, decimals) for each in found)])
+    def line(
+        self, heading: TableCell, found: Iterable[Row | None], decimals: int = 3
+    ) -> list[TableCell]:
+        """None leaves a cell blank. A note that all the values carry moves to the heading."""
+        cells = [self.cell(row, decimals) if row else TableCell("") for row in found]
+        notes = {cell.note for cell in cells if cell.value}
+        if len(notes) != 1:
+            return [heading, *cells]
+        return [heading._replace(note=notes.pop()), *(cell._replace(note="") for cell in cells)]
 
 
-def with_shared_note(row: Row) -> Row:
-    """A note that all of a row's values carry moves to its heading."""
-    heading, *cells = row
-    notes = {cell.note for cell in cells if cell.value}
-    if len(notes) != 1 or heading.note:
-        return row
-    return [heading._replace(note=notes.pop()), *(cell._replace(note="") for cell in cells)]
+def has_limits(result: Result) -> bool:
+    return result.definitions.inference != "none"
 
 
 def number(value: float, decimals: int = 3) -> str:
@@ -194,16 +187,16 @@ def significant(estimates: Iterable[float]) -> int:
     return min(max(3, 2 - math.floor(math.log10(largest)) + (largest < 0.01)), _MOST_DECIMALS)
 
 
-def interval(value: Reading, decimals: int = 3) -> str:
-    if math.isnan(value.lower) or math.isnan(value.upper):
-        return ""
-    return f"{number(value.lower, decimals)} to {number(value.upper, decimals)}"
+def interval(row: Row, decimals: int = 3, prefix: str = "") -> str:
+    """Of the columns `lower` and `upper`, whose names may have a `prefix`."""
+    ends = [row.get(prefix + end, math.nan) for end in ("lower", "upper")]
+    return "" if np.isnan(ends).any() else " to ".join(number(end, decimals) for end in ends)
 
 
-def with_interval(value: Reading, level: float, decimals: int = 3) -> str:
+def with_interval(row: Row, level: float) -> str:
     """Such as "0.676 (95% CI 0.630 to 0.718)"."""
-    limits = interval(value, decimals)
-    return number(value.estimate, decimals) + (limits and f" ({percent(level)} CI {limits})")
+    limits = interval(row)
+    return number(row["estimate"]) + (limits and f" ({percent(level)} CI {limits})")
 
 
 def p_value(p: float, name: str = "") -> str:
