@@ -32,6 +32,10 @@ _REASONS = {
     "nobody_negative": "nobody is negative, so NPV and LR− are undefined",
     "extreme_ratio": "a likelihood ratio of 0 or infinity has no limits",
 }
+_CHOSEN = (
+    "Each curve and data set chooses its own cutoff, so cutoffs cannot be compared or pooled. "
+    "Fix a threshold, and take the accuracy at it."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,14 +50,12 @@ class AccuracyTable(Estimates):
     `score` and so on have that same length.
     """
 
-    # Each curve and data set chooses its own cutoff, so cutoffs are neither compared nor pooled.
-    _is_chosen: bool = False
-
     @classmethod
     def _at(cls, area: Estimates, thresholds: Floats, one_value: bool) -> Self:
         """The accuracy of each curve that has one of these areas."""
         ledger = area._ledger.derive(lambda of: _accuracy(of, thresholds))
-        return cls._from(ledger, "Accuracy", area.definitions, _one_value=one_value, _listed=True)
+        table = cls._from(ledger, "Accuracy", area.definitions, _one_value=one_value, _listed=True)
+        return table._where(**area._only)
 
     @classmethod
     @np.errstate(all="ignore")
@@ -67,7 +69,7 @@ class AccuracyTable(Estimates):
         if not np.isnan(float(area)):
             chosen = curve.thresholds[[curve.place(tails.thresholds[rule.choose(tails)])]]
         table = cls._at(area, chosen, one_value=True)
-        table = replace(table, title=f"Cutoff by {rule}", _is_chosen=True)
+        table = replace(table, title=f"Cutoff by {rule}", _refusal=_CHOSEN)
         if not bootstrap:
             return table
         optimism = Optimism(rule, curve)
@@ -109,15 +111,6 @@ class AccuracyTable(Estimates):
         for code, where in applies.items():
             add_note(note, where, Message(code, _REASONS[code]))
         return data | {"note": note.repeat(len(MEASURES))}
-
-    def _data_for(self, method: str) -> Ledger:
-        if self._is_chosen:
-            text = (
-                "Each curve and data set chooses its own cutoff, so cutoffs cannot be compared or "
-                "pooled. Fix a threshold, and take the accuracy at it."
-            )
-            raise ValueError(Message("chosen_cutoffs", text))
-        return super()._data_for(method)
 
     def _compared(self, method: str) -> Estimates:
         return self._derived(self.title, self._data_for(method))

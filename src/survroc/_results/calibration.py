@@ -1,7 +1,7 @@
 """Observed against predicted risk: at a horizon, and over follow-up in Haider's histogram."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -17,12 +17,10 @@ from survroc._io.text import Columns
 from survroc._measures.calibration import CURVE_POINTS, SUMMARY, CalibrationTable
 from survroc._measures.cloglog import risk_slope, to_risk
 from survroc._measures.follow_up import OverFollowUp
-from survroc._measures.measure import Measure
 from survroc._results import plots
-from survroc._results.captions import p_text, row_names, time_text
-from survroc._results.definitions import define
+from survroc._results.captions import p_text, time_text
 from survroc._results.estimates import Estimates, ledger_columns
-from survroc._results.table import Table, rows_where
+from survroc._results.table import Table
 from survroc._weights.cases import UpToTau
 from survroc._weights.study import Study
 
@@ -42,8 +40,7 @@ def one_measure(name: str, title: str, ideal: float) -> Any:
     def rows(of: Estimates) -> Estimates:
         label = of._ledger.labels["measure"]
         own = np.flatnonzero(label.codes == list(label.levels).index(name))
-        one = Estimates._from(of._ledger.take(own, ("measure",)), title, of._pointwise(), ideal)
-        return (one if of.p_value is None else one._tested())._where(**of._only)
+        return replace(of._derived(title, of._ledger.take(own, ("measure",)), ideal), _listed=False)
 
     return property(rows)
 
@@ -102,7 +99,7 @@ class Calibration(Estimates):
             With a row for each risk, `measure` and horizon.
         """
         rows = np.flatnonzero(self._ledger.labels["measure"].codes < len(SUMMARY))
-        return self._derived("Calibration", self._ledger.take(rows))._where(**self._only)
+        return self._derived("Calibration", self._ledger.take(rows))
 
     def over_follow_up(self) -> Estimates:
         """O/E and the slope over all of follow-up up to each horizon, and not only at it.
@@ -120,10 +117,8 @@ class Calibration(Estimates):
         """
         ledger = self._ledger.derive(_over_follow_up)
         censoring = "no weights: each subject counts for as long as it is followed"
-        own = replace(
-            self, definitions=replace(self.definitions, censoring=censoring, when="up to")
-        )
-        return own._derived(OverFollowUp.label, ledger)._where(**self._only)
+        stated = replace(self.definitions, censoring=censoring, when="up to")
+        return replace(self, definitions=stated)._derived(OverFollowUp.label, ledger)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The smooth curve with its band, the groups with limits, and a histogram of the risks.
@@ -146,17 +141,16 @@ class Calibration(Estimates):
         near = smooth.predicted.clip(max=farthest), smooth.estimate[smooth.predicted <= farthest]
         highest = [*near[0], *near[1], *(self.upper if few else ()), 1e-6]
         top = min(1, 1.05 * np.nanmax(highest))
-        for k, name in enumerate(row_names(ratio.names, ratio.labels, self.definitions.unit)):
-            own = {"score": ratio.names[k]} | {n: values[k] for n, values in ratio.labels.items()}
-            curve, groups = smooth._where(**own), self._where(**own)
+        for k, one in enumerate(ratio._split(*ratio._row_labels)):
+            curve, groups = smooth._where(**one._only), self._where(**one._only)
             figures = f"O/E {ratio.estimate[k, 0]:.2f}, slope {slope.estimate[k, 0]:.2f}"
-            label = f"{name}: {figures.replace('nan', 'undefined')}"
+            label = f"{one.title}: {figures.replace('nan', 'undefined')}"
             colour = plots.series(ax, curve.predicted, curve.estimate, label)
             if few:
                 plots.band(ax, curve.predicted, curve.lower, curve.upper, colour)
                 ax.vlines(groups.predicted, groups.lower, groups.upper, color=colour, linewidth=1)
                 ax.plot(groups.predicted, groups.estimate, "o", color=colour, markersize=4)
-            counts, base = groups._histogram(top), -_DEPTH * top
+            counts, base = _histogram(ratio._where(**one._only), top), -_DEPTH * top
             heights = base * (1 - 0.85 * counts / max(counts.max(), 1))
             style = {"color": colour, "fill": few, "alpha": 0.4 if few else 1, "linewidth": 0.7}
             ax.stairs(heights, np.linspace(0, top, _BINS + 1), baseline=base, **style)  # type: ignore[arg-type]
@@ -165,18 +159,6 @@ class Calibration(Estimates):
         ax.set_yticks([tick for tick in ax.get_yticks() if 0 <= tick <= top])
         ax.set(xlim=(-0.01 * top, 1.01 * top), ylim=(-_DEPTH * top, 1.01 * top))
         plots.legend(ax, "upper left")
-
-    def _histogram(self, top: float) -> Floats:
-        """The weight of one curve's risks in even bins, over all imputations or repeats."""
-        first, counts = self._ledger.analysis, np.zeros(_BINS)
-        cells = {name: label.values for name, label in first.labels.items()}
-        cell = int(rows_where(cells, self._only).argmax()) if cells else 0
-        k, h = first.names.index(self._only["score"]), first.times.tolist().index(self.times[0])
-        for analysis in _analyses(self._ledger):
-            if study := analysis.cells[cell]:
-                risks = study.scores.at(h).values[k]
-                counts += np.histogram(risks, _BINS, (0, top), weights=study.weight)[0]
-        return counts
 
     def _tabulate(self, ledger: Ledger) -> dict[str, Array]:
         return self._points(ledger, grouped=True)
@@ -200,6 +182,18 @@ class Calibration(Estimates):
 
     def _shown(self) -> list[Columns]:
         return [self._data, *self.summary()._shown()]
+
+
+def _histogram(curve: Estimates, top: float) -> Floats:
+    """The weight of the risks behind one estimate in even bins, over all pooled data sets."""
+    row, h = curve._places[0]
+    cell, k = divmod(row, len(curve._ledger.analysis.names))
+    counts = np.zeros(_BINS)
+    for analysis in _analyses(curve._ledger):
+        if study := analysis.cells[cell]:
+            risks = study.scores.at(h).values[k]
+            counts += np.histogram(risks, _BINS, (0, top), weights=study.weight)[0]
+    return counts
 
 
 def _analyses(ledger: Ledger) -> list[Analysis]:
@@ -236,7 +230,7 @@ def _over_follow_up(of: Ledger) -> Ledger:
     return run(analysis, OverFollowUp(analysis.curves))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class DCalibration(Estimates):
     """The share of subjects in each `bin` of the predicted risk at their own event times.
 
@@ -252,17 +246,14 @@ class DCalibration(Estimates):
         That of `test`, or an array with an entry for each of its rows.
     """
 
-    @classmethod
-    def _of(cls, analysis: Analysis, measure: Measure, **more: Any) -> Self:
-        stated = replace(
-            define(analysis, compares_scores=False),
-            scores="each curve is read at its subject's own time",
-            cases="subjects with the event by the horizon, at their predicted risk by then",
-            controls="the rest, spread evenly over the risks that they have not reached",
-            threshold_rule="a risk on the edge of two bins is in the lower",
-            when="up to",
-        )
-        return cls._from(run(analysis, measure), "D-calibration", stated, _listed=True)
+    _listed: bool = True
+    _defines: ClassVar = {
+        "scores": "each curve is read at its subject's own time",
+        "cases": "subjects with the event by the horizon, at their predicted risk by then",
+        "controls": "the rest, spread evenly over the risks that they have not reached",
+        "threshold_rule": "a risk on the edge of two bins is in the lower",
+        "when": "up to",
+    }
 
     def _tabulate(self, ledger: Ledger) -> dict[str, Array]:
         data, bins = ledger_columns(ledger), ledger.labels["bin"]
@@ -283,12 +274,12 @@ class DCalibration(Estimates):
         pearson, corrected, df = np.array([_tests(each) for each in ledger.members or [ledger]]).T
         p_value = pooled_test(corrected.T, df.T)[1]
         data = {name: self[name][::bins] for name in ("score", *ledger.analysis.labels)}
-        reason = ledger.note[::bins, 0]
-        reason = np.where(np.isnan(pearson.mean(axis=1)), reason, boxed(_NO_TEST))
+        statistic = pearson.mean(axis=1)
+        reason = np.where(np.isnan(statistic), ledger.note[::bins, 0], boxed(_NO_TEST))
         data |= {
-            "statistic": pearson.mean(axis=1),
+            "statistic": statistic,
             "p_value": p_value,
-            "p_value_haider": special.chdtrc(bins - 1, pearson.mean(axis=1)),
+            "p_value_haider": special.chdtrc(bins - 1, statistic),
             "note": np.where(np.isnan(p_value), reason, boxed("")),
         }
         return Table("Test that the histogram is flat", data, self.definitions, len(p_value) == 1)
@@ -296,19 +287,16 @@ class DCalibration(Estimates):
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Each bin's share with its limits, against the share that right curves would give."""
         ax = plots.axes(ax, "Predicted risk at the time of the event", "Share of subjects")
-        test, bins = self.test._columns(), self._ledger.labels["bin"].count
-        names = row_names(test["score"], {n: test[n] for n in self._ledger.analysis.labels})
-        count = len(names)
-        for k, p_value in enumerate(test["p_value"]):
-            own = slice(k * bins, (k + 1) * bins)
-            name = names[k]
-            edges = np.column_stack([self.risk_from[own], self.risk_to[own]])
-            label = name + f": {p_text(p_value)}" * (not np.isnan(p_value))
-            colour = plots.series(ax, edges.ravel(), self.estimate[own].repeat(2), label)
-            x = edges[:, 0] + (k + 1) / (count + 1) / bins
-            ax.vlines(x, self.lower[own], self.upper[own], color=colour, linewidth=1)
-            if count == 1:
-                plots.band(ax, edges.ravel(), 0 * edges.ravel(), self.estimate.repeat(2), colour)
+        bins = self._ledger.labels["bin"].count
+        histograms = self._split("score", *self._ledger.analysis.labels)
+        for k, (own, p) in enumerate(zip(histograms, np.ravel(self.p_value), strict=True)):
+            edges, share = np.c_[own.risk_from, own.risk_to].ravel(), own.estimate.repeat(2)
+            label = own.title if np.isnan(p) else f"{own.title}: {p_text(p)}"
+            colour = plots.series(ax, edges, share, label)
+            x = own.risk_from + (k + 1) / (len(histograms) + 1) / bins
+            ax.vlines(x, own.lower, own.upper, color=colour, linewidth=1)
+            if len(histograms) == 1:
+                plots.band(ax, edges, 0 * share, share, colour)
         plots.guide(ax, [0, 1], [1 / bins] * 2)
         ax.set(xlim=(0, 1), ylim=(0, 1.3 * np.nanmax([*self.estimate, *self.upper, 1 / bins])))
         return plots.legend(ax)

@@ -74,7 +74,7 @@ def small_print(columns: Columns, stated: Definitions) -> list[str]:
     """What the limits are, and what was pooled."""
     sentences = []
     if "lower" in columns and stated.inference != "none":
-        kind = "simultaneous" if "simultaneous" in stated.inference else "pointwise"
+        kind = "simultaneous" if stated._is_band else "pointwise"
         limits = f"{100 * stated.level:g}% {kind} confidence limits"
         sentences.append(f"Any brackets, bars or shading give {limits}.")
     return sentences + [f"Pooling: {stated.pooling}."] * bool(stated.pooling)

@@ -1,18 +1,17 @@
 """Net benefit over a range of risk thresholds."""
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from survroc._base.types import Array, Floats
-from survroc._inference.analysis import Analysis
 from survroc._inference.ledger import Ledger
-from survroc._measures.measure import Measure
 from survroc._measures.thresholds import TREAT_ALL, InterventionsAvoided
 from survroc._results import plots
-from survroc._results.captions import row_names, time_text
+from survroc._results.captions import time_text
 from survroc._results.estimates import Estimates, ledger_columns
+from survroc._results.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,14 +32,7 @@ class DecisionCurve(Estimates):
     # Whether the plot may end before the last threshold.
     _zoomed: bool
     _listed: bool = True
-
-    @classmethod
-    def _of(cls, analysis: Analysis, measure: Measure, **more: Any) -> Self:
-        curve, rule = (
-            super()._of(analysis, measure, **more),
-            "treat if the risk is above the threshold",
-        )
-        return replace(curve, definitions=replace(curve.definitions, threshold_rule=rule))
+    _defines: ClassVar = {"threshold_rule": "treat if the risk is above the threshold"}
 
     def interventions_avoided(self) -> Estimates:
         """How many fewer are treated in vain than by treating all, for the same cases found.
@@ -66,38 +58,29 @@ class DecisionCurve(Estimates):
 
         Default thresholds end where the benefit does.
         """
-        panels = plots.panels(ax, len(self.times))
-        for h, panel in enumerate(panels):
-            self._draw(panel, h)
+        horizons = self._split("time")
+        panels = plots.panels(ax, len(horizons))
+        for horizon, panel in zip(horizons, panels, strict=True):
+            self._draw(panel, horizon)
         return panels[0]
 
-    def _draw(self, ax: "Axes", h: int) -> None:
-        time = time_text(self.times[h], self.definitions.unit)
+    def _draw(self, ax: "Axes", horizon: Table) -> None:
+        time = time_text(horizon.time[0], self.definitions.unit)
         plots.axes(ax, f"Threshold of risk by {time}", self.title)
-        cells, count = dict(self.labels), self._ledger.labels["threshold"].count
-        horizons = len(self.times)
-        thresholds = cells.pop("threshold")[: count * horizons : horizons]
-        order = thresholds.argsort()
-        benefit, lower, upper, everyone = (
-            self[name].reshape(-1, count, horizons)[:, order, h]
-            for name in ("estimate", "lower", "upper", "treat_all")
-        )
-        top = np.nanmax([*benefit.flat, *everyone.flat, 1e-6])
-        shown = slice(_span(thresholds[order], benefit, top) if self._zoomed else None)
-        x, names = (
-            thresholds[order][shown],
-            row_names(self.names, cells, self.definitions.unit)[:: count * horizons],
-        )
-        one_cell = len(names) == len(set(self.names))
-        for k, name in enumerate(names):
-            colour = plots.series(ax, x, benefit[k, shown], name)
-            if len(names) <= plots.MOST_BANDS:
-                treats = np.where(benefit[k, shown] == 0, np.nan, x)
-                plots.band(ax, treats, lower[k, shown], upper[k, shown], colour)
+        top = np.nanmax([*horizon.estimate, *horizon.treat_all, 1e-6])
+        if self._zoomed:
+            horizon = horizon._where(threshold=_worth_showing(horizon, top))
+        curves = horizon._split("score", *self._ledger.analysis.labels, along="threshold")
+        one_cell, x = len(curves) == len(set(self.names)), curves[0].threshold
+        for curve in curves:
+            colour = plots.series(ax, x, curve.estimate, curve.title)
+            if len(curves) <= plots.MOST_BANDS:
+                treats = np.where(curve.estimate == 0, np.nan, x)
+                plots.band(ax, treats, curve.lower, curve.upper, colour)
             if not one_cell:  # Each group has its own observed risk.
-                ax.plot(x, everyone[k, shown], color=colour, linewidth=0.6, alpha=0.7)
+                ax.plot(x, curve.treat_all, color=colour, linewidth=0.6, alpha=0.7)
         if one_cell:
-            plots.guide(ax, x, everyone[0, shown], "Treat all", "--")
+            plots.guide(ax, x, curves[0].treat_all, "Treat all", "--")
         else:
             plots.guide(ax, [], [], "Treat all (thin lines)", "-")
         plots.guide(ax, x, 0 * x, "Treat none")
@@ -119,10 +102,11 @@ class DecisionCurve(Estimates):
         return self._derived(self.title, ledger.take(of_risks))
 
 
-def _span(thresholds: Floats, benefit: Floats, top: float) -> int:
-    """How many of the ascending thresholds to show: a little past the last with any benefit."""
-    useful = thresholds[(benefit > _NEGLIGIBLE * top).any(axis=0)]
-    if not len(useful):
-        return len(thresholds)
-    nobody_treated = np.flatnonzero((np.abs(benefit) > 0).any(axis=0))[-1] + 2
-    return int(max(min(thresholds.searchsorted(1.25 * useful[-1], "right"), nobody_treated), 5))
+def _worth_showing(curves: Table, top: float) -> Floats:
+    """The thresholds up to a little past the last with any benefit."""
+    thresholds = np.unique(curves.threshold)
+    if not (useful := curves.estimate > _NEGLIGIBLE * top).any():
+        return thresholds
+    past_useful = thresholds.searchsorted(1.25 * curves.threshold[useful].max(), "right")
+    last_treating = thresholds.searchsorted(curves.threshold[np.abs(curves.estimate) > 0].max())
+    return thresholds[: max(min(past_useful, last_treating + 2), 5)]

@@ -1,7 +1,8 @@
 """What a result means, in words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any, Self
 
 import numpy as np
 
@@ -66,55 +67,69 @@ class Definitions:
         }
         return [f"{name}: {text}" for name, text in stated.items() if text]
 
+    @property
+    def _is_band(self) -> bool:
+        return _kind(self.inference) == "simultaneous limits"
+
+    def _with_limits(self, kind: str, **changes: Any) -> Self:
+        """The same for another `kind` of limits: "limits" or "simultaneous limits"."""
+        return replace(self, inference=_with_kind(self.inference, kind), **changes)
+
     def _bandwidths(self) -> str:
         every = np.ravel(np.array(self.bandwidth, float))
         if len(every) == 1:
             return f"bandwidth {every[0]:.6g}"
-        return (
-            f"a bandwidth for each horizon, from {np.nanmin(every):.4g} to {np.nanmax(every):.4g}"
-        )
+        least, most = np.nanmin(every), np.nanmax(every)
+        return f"a bandwidth for each horizon, from {least:.4g} to {most:.4g}"
 
 
 @np.errstate(all="ignore")
-def define(analysis: Analysis, *, compares_scores: bool = True) -> Definitions:
-    study = analysis.study
-    subjects, cases = study.cohort.subjects, study.cases
+def define(analysis: Analysis, *, compares_scores: bool = True, **own: Any) -> Definitions:
+    """`own` holds the phrases in which one kind of result differs from the rest."""
+    study, spec = analysis.study, analysis.spec
+    subjects, pairwise = study.cohort.subjects, isinstance(study.cases, UpToTau)
     censoring, fixed = _censoring(analysis)
-    use = "pairs are compared within each, then averaged" if compares_scores else "risks are pooled"
-    pooled = "their pairs pooled" if isinstance(cases, UpToTau) else "averaged by their cases"
-    folds, within, by = subjects.folds, subjects.within, subjects.by
-    per_horizon = len(study.scores.layers) > 1
-    return Definitions(
-        _subjects(study),
-        times_in_words(analysis.times),
-        _cases(study),
-        _controls(study),
-        _THRESHOLD_RULE if compares_scores and not isinstance(cases, UpToTau) else "",
-        censoring,
-        _inference(analysis, compares_scores, fixed),
-        analysis.spec.level,
-        cases.kernel if isinstance(cases, Windows) else None,
-        _bandwidth(analysis),
-        f"{folds.count}; {use}" if folds else None,
-        "a matrix or curve is one score, with a column for each horizon" if per_horizon else None,
-        f"subjects are compared within each of {within.count:,} strata, {pooled}"
-        if within
-        else None,
-        f"{by.count:,}, each analysed on its own" if by else None,
-        _landmarks(study),
-        unit=subjects.surv.unit,
-        when="up to" if isinstance(cases, UpToTau) else "at",
-        event=subjects.surv._event_source,
-    )
+    student = uses_student(study, compares_scores)
+    stated: dict[str, Any] = {
+        "subjects": _subjects(study),
+        "horizons": times_in_words(analysis.times),
+        "cases": _cases(study),
+        "controls": _controls(study),
+        "threshold_rule": _THRESHOLD_RULE if compares_scores and not pairwise else "",
+        "censoring": censoring,
+        "inference": _inference(spec.inference, spec.level, student, fixed),
+        "level": spec.level,
+        "unit": subjects.surv.unit,
+        "when": "up to" if pairwise else "at",
+        "event": subjects.surv._event_source,
+    }
+    if isinstance(study.cases, Windows):
+        stated.update(kernel=study.cases.kernel, bandwidth=_bandwidth(analysis))
+    if len(study.scores.layers) > 1:
+        stated["scores"] = "a matrix or curve is one score, with a column for each horizon"
+    if folds := subjects.folds:
+        use = "pairs are compared within each, then averaged"
+        stated["folds"] = f"{folds.count}; {use if compares_scores else 'risks are pooled'}"
+    if within := subjects.within:
+        use = "their pairs pooled" if pairwise else "averaged by their cases"
+        stated["within"] = f"subjects are compared within each of {within.count:,} strata, {use}"
+    if subjects.by:
+        stated["groups"] = f"{subjects.by.count:,}, each analysed on its own"
+    if subjects.landmarks is not None:
+        score = "last score by then" if subjects.visits else "baseline score"
+        stated["landmarks"] = (
+            f"{times_in_words(subjects.landmarks)}; each takes those still at risk, with their "
+            f"{score}, and horizons count from it"
+        )
+    return Definitions(**stated | own)
 
 
 def _subjects(study: Study) -> str:
-    subjects, parts = study.cohort.subjects, []
+    subjects = study.cohort.subjects
+    parts = [f"{subjects.size:,}"]
     if subjects.person:
         rows = "with {:,} visits" if subjects.visits else "in {:,} start–stop rows"
-        parts += [f"{subjects.person.count:,}", rows.format(subjects.size)]
-    else:
-        parts.append(f"{subjects.size:,}")
+        parts = [f"{subjects.person.count:,}", rows.format(subjects.size)]
     if study.cohort.weighted:
         parts.append("with sampling weights")
     if subjects.surv.entry is not None and subjects.continues is None:
@@ -132,17 +147,6 @@ def times_in_words(times: np.ndarray) -> str:
     return ", ".join(f"{time:g}" for time in every)
 
 
-def _landmarks(study: Study) -> str | None:
-    subjects = study.cohort.subjects
-    if subjects.landmarks is None:
-        return None
-    score = "last score by then" if subjects.visits else "baseline score"
-    return (
-        f"{times_in_words(subjects.landmarks)}; each takes those still at risk, with their "
-        f"{score}, and horizons count from it"
-    )
-
-
 def _censoring(analysis: Analysis) -> tuple[str, bool]:
     """The model in words, and whether the errors hold it fixed."""
     for study in sorted(analysis.studies, key=lambda study: -study.cohort.size):
@@ -152,25 +156,19 @@ def _censoring(analysis: Analysis) -> tuple[str, bool]:
             continue
         refits = "" if study.one_censoring_fit else ", refitted with each horizon's scores"
         apart = "".join(f", for each {name}" for name in analysis.labels)
-        return (
-            fit.description + refits + apart + study.censoring._adapted(),
-            analysis.holds_g_fixed(fit),
-        )
+        words = fit.description + refits + apart + study.censoring._adapted()
+        return words, analysis.holds_g_fixed(fit)
     return "none could be fitted", False
 
 
-def _bandwidth(analysis: Analysis) -> float | tuple[float, ...] | None:
-    if not isinstance(analysis.study.cases, Windows):
-        return None
-    every = np.array(
-        [
-            [study.cases.bandwidth(t) if study else np.nan for t in analysis.times.tolist()]  # type: ignore[attr-defined]
-            for study in analysis.cells
-        ]
-    )
+def _bandwidth(analysis: Analysis) -> Any:
+    every = np.full((len(analysis.cells), len(analysis.times)), np.nan)
+    for own, study in zip(every, analysis.cells, strict=True):
+        if study and isinstance(study.cases, Windows):
+            own[:] = [study.cases.bandwidth(time) for time in analysis.times.tolist()]
     if len(np.unique(every)) == 1:
         return float(every[0, 0])
-    return tuple(every[0].tolist() if len(every) == 1 else map(tuple, every.tolist()))  # type: ignore[arg-type]
+    return tuple(every[0].tolist()) if len(every) == 1 else tuple(map(tuple, every.tolist()))
 
 
 def _cases(study: Study) -> str:
@@ -194,13 +192,8 @@ def _controls(study: Study) -> str:
     return f"{free}; subjects with {others} by then are left out"
 
 
-def _inference(analysis: Analysis, compares_scores: bool, fixed: bool) -> str:
-    student = uses_student(analysis.study, compares_scores)
-    return _stated_inference(analysis.spec.inference, analysis.spec.level, student, fixed)
-
-
 @lru_cache(maxsize=64)
-def _stated_inference(inference: Inference, level: float, student: bool, fixed: bool) -> str:
+def _inference(inference: Inference, level: float, student: bool, fixed: bool) -> str:
     if inference is None:
         return "none"
     source = "influence functions"
@@ -217,11 +210,16 @@ def _stated_inference(inference: Inference, level: float, student: bool, fixed: 
     )
 
 
-def with_kind_of_limits(inference: str, kind: str) -> str:
-    """The same statement for "limits" or "simultaneous limits", wherever it names their kind."""
+def _kind(inference: str) -> str:
+    """The kind of limits. A validation's statement holds its measure's, which names that kind."""
+    fields = inference.fields if isinstance(inference, Message) else {}
+    return fields.get("kind") or "".join(map(_kind, fields.values()))
+
+
+def _with_kind(inference: str, kind: str) -> str:
     if not isinstance(inference, Message):
         return inference
-    fields = {name: with_kind_of_limits(value, kind) for name, value in inference.fields.items()}
+    fields = {name: _with_kind(value, kind) for name, value in inference.fields.items()}
     if inference.code == "inference":
         fields["kind"] = kind
     return Message(inference.code, inference.template, **fields)

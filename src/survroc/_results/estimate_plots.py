@@ -1,14 +1,13 @@
 """The plots of estimates: lines over time or thresholds, a forest, a histogram or a volcano."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from survroc._base.types import Array, Floats
-from survroc._measures.brier import NullBrier
+from survroc._base.types import Floats
 from survroc._results import plots
-from survroc._results.captions import cell_name, heading, row_names, time_text
+from survroc._results.captions import heading, when
 from survroc._results.table import Table
 
 if TYPE_CHECKING:
@@ -26,200 +25,162 @@ _LEADER = {"arrowstyle": "-", "color": plots.GREY, "linewidth": 0.4}
 _CHARACTER, _LINE = 0.07, 0.055
 
 
-class Drawn(NamedTuple):
-    """What a plot needs of a result.
-
-    `values` holds the estimates and their two limits, each shaped (rows, times). `when` words the
-    horizons, and `chance` is the value of a score that knows nothing.
-    """
-
-    measure: str
-    when: str
-    names: tuple[str, ...]
-    labels: Mapping[str, Array]
-    times: Floats
-    values: Floats
-    unit: str | None
-    chance: float | None
-
-    def axis(self, name: str) -> str:
-        return name + f" ({self.unit})" * bool(self.unit)
-
-    def at(self, h: int) -> str:
-        return f"at {time_text(self.times[h], self.unit)}"
-
-    def row_names(self) -> list[str]:
-        return row_names(self.names, self.labels, self.unit)
-
-    @property
-    def title(self) -> str:
-        return f"{self.measure} {self.when}" if len(self.times) == 1 else self.measure
-
-
-class _Line(NamedTuple):
-    name: str
-    x: Floats
-    values: Floats
-
-
-def draw(result: Drawn, ax: "Axes | None", null: Drawn | None = None) -> "Axes":
+def draw(result: Table, ax: "Axes | None", null: Table | None = None) -> "Axes":
     """`null` holds the values of a model that knows nothing, where they vary."""
-    for name in ("threshold", "specificity", "landmark"):
-        along = result.labels.get(name)
-        if along is None or along.dtype == object or np.ptp(along) == 0:
-            continue
-        if len(lines := _along_label(result, name)) <= _MOST_LINES:
-            x_label = result.axis("Landmark") if name == "landmark" else name.capitalize()
-            ax = plots.axes(ax, x_label, result.title)
-            return _lines(result, ax, lines, _along_label(null, name) if null else [])
-    if len(result.names) > _MOST_IN_FOREST:
-        return _histogram(result, plots.axes(ax, result.measure, "Number of estimates"))
-    if len(result.times) == 1 or len(result.names) > _MOST_LINES:
-        return _forest([result, null] if null else [result], ax)
-    ax = plots.axes(ax, result.axis("Horizon"), result.measure)
-    return _lines(result, ax, _along_horizons(result), _along_horizons(null) if null else [])
+    data, labels = result._data, result._row_labels
+    unit = f" ({result.definitions.unit})" * bool(result.definitions.unit)
+    horizons = _horizons(result)
+    rows = len(data["time"]) // horizons
+    every = (*labels, "time") if horizons > 1 else labels
+    axes = {"threshold": "Threshold", "specificity": "Specificity", "landmark": f"Landmark{unit}"}
+    for along, x_label in axes.items():
+        if along in labels and data[along].dtype != object and np.ptp(data[along]) != 0:
+            others = tuple(name for name in every if name != along)
+            if len(result._split(*others)) <= _MOST_LINES:
+                ax = plots.axes(ax, x_label, _title(result))
+                return _lines(result, others, along, ax, null)
+    if rows > _MOST_IN_FOREST:
+        return _histogram(result, plots.axes(ax, result.title, "Number of estimates"))
+    if horizons == 1 or rows > _MOST_LINES:
+        return _forest(result, plots.axes(ax, _title(result), ""), null)
+    ax = plots.axes(ax, f"Horizon{unit}", result.title)
+    return _lines(result, labels, "time", ax, null)
 
 
-def draw_pooled(
-    pooled: Drawn, groups: Drawn, i_squared: Floats, prediction: Floats, ax: "Axes | None"
-) -> "Axes":
-    """Each row's groups, then their pooled diamond on its `prediction` interval."""
-    rows, horizons = i_squared.shape
-    count, several = len(groups.names) // rows, i_squared.size > 1
-    if (count + 2) * i_squared.size > _MOST_IN_FOREST:
-        return draw(pooled, ax)
-    named = groups._replace(measure=f"{pooled.names[0]}: {groups.measure}")
-    ax = plots.axes(ax, (groups if several or pooled.names[0] == "score" else named).title, "")
-    titles, scores = pooled.row_names(), list(dict.fromkeys(pooled.names))
+def pooled(result: Table, groups: Table, ax: "Axes | None") -> "Axes":
+    """For each pooled estimate: its groups, then a diamond on its prediction interval."""
+    count, scores = len(result._data["time"]), list(dict.fromkeys(result._data["score"]))
+    if len(groups._data["time"]) + 2 * count > _MOST_IN_FOREST:
+        return draw(result, ax)
+    score = f"{scores[0]}: " * (count == 1 and scores[0] != "score")
+    ax = plots.axes(ax, score + _title(groups), "")
+    labels = result._row_labels + ("time",) * (_horizons(result) > 1)
     names: list[str] = []
     headings = []
-    for k, h in np.ndindex(rows, horizons):
-        if several:
+    for mean, own in zip(result._split(*labels), groups._split(*labels), strict=True):
+        if count > 1:
             headings.append(len(names))
-            names.append(titles[k] + f" {pooled.at(h)}" * (horizons > 1))
-        own, colour = np.arange(count) * rows + k, plots.colour(scores.index(pooled.names[k]))
-        plots.forest(ax, len(names) + np.arange(count), groups.values[:, own, h], colour)
-        names += map(str, groups.labels["group"][own])
-        (centre, lower, upper), place, first = pooled.values[:, k, h], len(names), k == h == 0
-        label = "Prediction interval" * first
-        ax.plot(prediction[:, k, h], [place] * 2, "|-", color=plots.GREY, label=label)
+            names.append(mean.title)
+        colour = plots.colour(scores.index(mean.score[0]))
+        plots.forest(ax, len(names) + np.arange(len(own.group)), _values(own), colour)
+        names += map(str, own.group)
+        place, (centre, lower, upper) = len(names), _values(mean)[:, 0]
+        reach = mean.prediction_lower[0], mean.prediction_upper[0]
+        ax.plot(reach, [place] * 2, "|-", color=plots.GREY, label="Prediction interval")
         corners = [lower, centre, upper, centre], place + np.array([0, 0.35, 0, -0.35])
-        ax.fill(*corners, color="#000000", zorder=3, label="Pooled, with limits" * first)
-        spread = i_squared[k, h]
-        names.append("Pooled" + f" (I² = {spread:.0%})" * bool(spread == spread))
-    return plots.legend(_name_rows(pooled, ax, names, headings))
+        ax.fill(*corners, color="#000000", zorder=3, label="Pooled, with limits")
+        spread = mean.i_squared[0]
+        names.append("Pooled" if np.isnan(spread) else f"Pooled (I² = {spread:.0%})")
+    return plots.legend(_name_rows(result, ax, names, headings))
 
 
-def _along_horizons(result: Drawn) -> list[_Line]:
-    order, names = result.times.argsort(), result.row_names()
-    return [_Line(n, result.times[order], result.values[:, k, order]) for k, n in enumerate(names)]
+def _horizons(result: Table) -> int:
+    """How many each row has. In a list, each horizon has rows of its own."""
+    return 1 if "time" in result._row_labels else len(np.unique(result._data["time"]))
 
 
-def _along_label(result: Drawn, label: str) -> list[_Line]:
-    others = dict(result.labels)
-    x, names = others.pop(label), np.array(row_names(result.names, others, result.unit), object)
-    lines = []
-    for name in dict.fromkeys(names):
-        own: Array = np.flatnonzero(names == name)
-        own = own[x[own].argsort()]
-        for h in range(len(result.times)):
-            horizon = f" {result.at(h)}" * (len(result.times) > 1)
-            lines.append(_Line(name + horizon, x[own], result.values[:, own, h]))
-    return lines
+def _title(result: Table) -> str:
+    """With the horizon, unless an axis or the legend has it."""
+    horizon = f" {when(result._data, result.definitions)}"
+    return result.title + horizon * (_horizons(result) == 1)
 
 
-def _lines(result: Drawn, ax: "Axes", lines: list[_Line], null: list[_Line]) -> "Axes":
+def _values(result: Table) -> Floats:
+    return np.array([result._data[name] for name in ("estimate", "lower", "upper")])
+
+
+def _lines(
+    result: Table, labels: Sequence[str], along: str, ax: "Axes", null: Table | None
+) -> "Axes":
     """A few lines get bands. Many get whiskers, side by side, at no more times than fit."""
-    colours = {}
-    for k, (name, x, (estimate, lower, upper)) in enumerate(lines):
+    lines, colours = result._split(*labels, along=along), {}
+    for k, line in enumerate(lines):
+        x = line[along]
         marked, banded = len(x) <= _MOST_MARKED, len(lines) <= plots.MOST_BANDS
         if marked and not banded:
             x = x + (k - (len(lines) - 1) / 2) * _DODGE * np.ptp(x)
-        colour = colours[name] = plots.series(ax, x, estimate, name, marker="o" * marked, ms=4)
+        colour = plots.series(ax, x, line.estimate, line.title, marker="o" * marked, ms=4)
+        colours[line.title] = colour
         if banded:
-            plots.band(ax, x, lower, upper, colour)
+            plots.band(ax, x, line.lower, line.upper, colour)
         elif marked:
-            ax.vlines(x, lower, upper, color=colour, linewidth=0.8, alpha=0.6)
-    for name, x, values in null:
+            ax.vlines(x, line.lower, line.upper, color=colour, linewidth=0.8, alpha=0.6)
+    for line in null._split(*labels, along=along) if null else ():
         # Where each group has its own null model, that takes the colour of the group's first line.
-        cell = name.removeprefix(NullBrier.name)
+        cell = line.title.removeprefix(line.score[0])
         own = [colour for each, colour in colours.items() if cell and each.endswith(cell)]
-        plots.guide(ax, x, values[0], plots.literal(name), "--", *own[:1])
-    if result.chance is not None:
-        plots.guide(ax, lines[0].x[[0, -1]], [result.chance] * 2)
+        plots.guide(ax, line[along], line.estimate, plots.literal(line.title), "--", *own[:1])
+    if result._chance is not None:
+        plots.guide(ax, lines[0][along][[0, -1]], [result._chance] * 2)
     # Autoscaling stays on, for any result that is drawn on these axes later.
     ax.set_ylim(*_possible(result, ax.get_ylim()), auto=None)
     return plots.legend(ax)
 
 
-def _forest(results: list[Drawn], ax: "Axes | None") -> "Axes":
+def _forest(result: Table, ax: "Axes", null: Table | None) -> "Axes":
     """With groups, each score's groups lie together under its name."""
-    first, headings = results[0], []
+    labels = result._row_labels
+    scores = result._split("score") + (null._split("score") if null else [])
+    horizons = [] if "time" in labels else _some_horizons(result, _HORIZONS_IN_FOREST)
     names: list[str] = []
-    ax, horizons = plots.axes(ax, first.title, ""), _spread(first.times, _HORIZONS_IN_FOREST)
-    scores = [(result, score) for result in results for score in dict.fromkeys(result.names)]
-    for k, (result, score) in enumerate(scores):
-        own = [row for row, name in enumerate(result.names) if name == score]
-        labels = [cell_name(result.labels, row, result.unit) for row in own]
-        if "group" in result.labels:
+    headings = []
+    for k, score in enumerate(scores):
+        if "group" in labels:
             headings.append(len(names))
-            names.append(score)
-        else:
-            labels = [", ".join(filter(None, [score, label])) for label in labels]
-        places, values = len(names) + np.arange(len(own)), result.values[:, own]
-        names += labels
-        if len(horizons) == 1:
-            colour = plots.colour(k if len(scores) <= _MOST_LINES else 0)
-            plots.forest(ax, places, values[..., horizons[0]], colour)
+            names.append(score.title)
+        rows = score._split(*(labels[1:] if "group" in labels else labels))
+        places = len(names) + np.arange(len(rows))
+        names += [row.title for row in rows]
+        if len(horizons) < 2:
+            values = np.transpose([_values(row)[:, 0] for row in rows])
+            plots.forest(ax, places, values, plots.colour(k if len(scores) <= _MOST_LINES else 0))
             continue
-        for j, h in enumerate(horizons):
+        for j, horizon in enumerate(horizons):
             shift = _ROW_SHARE * (j / (len(horizons) - 1) - 0.5)
-            plots.forest(ax, places + shift, values[..., h], plots.colour(j), first.at(h))
-    _name_rows(first, ax, names, headings)
+            values = np.transpose([_values(row._where(**horizon._only))[:, 0] for row in rows])
+            plots.forest(ax, places + shift, values, plots.colour(j), horizon.title)
+    _name_rows(result, ax, names, headings)
     return plots.legend(ax) if len(horizons) > 1 else ax
 
 
-def _name_rows(result: Drawn, ax: "Axes", names: list[str], headings: list[int]) -> "Axes":
+def _name_rows(result: Table, ax: "Axes", names: list[str], headings: list[int]) -> "Axes":
     plots.forest_rows(ax, names)
     for place in headings:
         ax.get_yticklabels()[place].set_fontweight("bold")
-    if result.chance is not None:
-        plots.guide(ax, [result.chance] * 2, ax.get_ylim())
+    if result._chance is not None:
+        plots.guide(ax, [result._chance] * 2, ax.get_ylim())
     ax.set_xlim(*_possible(result, ax.get_xlim()), auto=None)
     return ax
 
 
-def _possible(result: Drawn, limits: tuple[float, float]) -> Floats:
+def _possible(result: Table, limits: tuple[float, float]) -> Floats:
     """The axis of a share ends at 0 and 1, where a margin would take it past them."""
-    is_share = result.chance in (None, 0.5) and not (np.abs(result.values - 0.5) > 0.5).any()
+    is_share = result._chance in (None, 0.5) and not (np.abs(_values(result) - 0.5) > 0.5).any()
     return np.clip(limits, 0, 1) if is_share else np.array(limits)
 
 
-def _spread(times: Floats, most: int) -> Array:
-    """The places of up to `most` of the horizons, from the first to the last."""
-    places = np.unique(np.linspace(0, len(times) - 1, most).round().astype(int))
-    return np.asarray(times.argsort()[places])
+def _some_horizons(result: Table, most: int) -> list[Table]:
+    """Up to `most` of them, spread from the first to the last."""
+    horizons = sorted(result._split("time"), key=lambda horizon: horizon.time[0])
+    places = np.linspace(0, len(horizons) - 1, most).round().astype(int)
+    return [horizons[h] for h in np.unique(places)]
 
 
-def _histogram(result: Drawn, ax: "Axes") -> "Axes":
-    estimate = result.values[0]
+def _histogram(result: Table, ax: "Axes") -> "Axes":
+    estimate = result._data["estimate"]
     edges = np.histogram_bin_edges(estimate[np.isfinite(estimate)], 50)
-    for h in _spread(result.times, _MOST_LINES):
-        counts = np.histogram(estimate[:, h], edges)[0]
-        plots.series(ax, edges.repeat(2)[1:-1], counts.repeat(2), result.at(h))
+    for horizon in _some_horizons(result, _MOST_LINES):
+        counts = np.histogram(horizon.estimate, edges)[0]
+        plots.series(ax, edges.repeat(2)[1:-1], counts.repeat(2), horizon.title)
     return plots.legend(ax)
 
 
-def volcano(result: Table, chance: float | None, ax: "Axes | None", top: int) -> "Axes":
+def volcano(result: Table, ax: "Axes | None", top: int) -> "Axes":
     """A scan's p-values against its estimates."""
-    data = result._data
-    # Rows come cell by cell, and then marker by marker, with the horizon changing fastest.
-    horizons, markers = len(result.times), len(set(result.names))
-    row = np.arange(len(data["score"]))
-    panel = row // (markers * horizons) * horizons + row % horizons
-    drawn = plots.panels(ax, panel[-1] + 1)
-    for place, own in enumerate(drawn):
-        rows = {name: column[panel == place] for name, column in data.items()}
+    cells, chance = result._split(*result._row_labels[1:], "time"), result._chance or 0
+    drawn = plots.panels(ax, len(cells))
+    for cell, own in zip(cells, drawn, strict=True):
+        rows = cell._data
         plots.axes(own, result.title, "−log₁₀ p")
         plots.title(own, heading(f"{len(rows['score']):,} markers", rows, result.definitions))
         x, y = rows["estimate"], -np.log10(rows["p_value"].clip(1e-300))
@@ -228,12 +189,12 @@ def volcano(result: Table, chance: float | None, ax: "Axes | None", top: int) ->
             label = f"q < {_DISCOVERY} ({hit.sum():,})" if kept is hit else None
             # Drawn one by one, 20,000 points would make a slow and heavy SVG or PDF.
             own.plot(x[kept], y[kept], ".", c=colour, ms=4, label=label, rasterized=len(x) > 2_000)
-        own.axvline(chance or 0, linestyle=":", color=plots.GREY, linewidth=1)
+        own.axvline(chance, linestyle=":", color=plots.GREY, linewidth=1)
         if chance == 1:
             plots.ratio_axis(own)
         own.set_ylim(bottom=0)
         best = np.argsort(-(y + 0 * x))[: min(top, np.isfinite(x + y).sum())]
-        _name(own, rows["score"][best].tolist(), x[best], y[best], chance or 0)
+        _name(own, rows["score"][best].tolist(), x[best], y[best], chance)
         plots.legend(own)
     return drawn[0]
 

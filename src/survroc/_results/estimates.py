@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -22,9 +22,9 @@ from survroc._measures.brier import Ipa, NullBrier
 from survroc._measures.measure import Measure
 from survroc._measures.period_pairs import PeriodPairs
 from survroc._results import estimate_plots
-from survroc._results.captions import in_sentence, when
-from survroc._results.definitions import Definitions, define, with_kind_of_limits
-from survroc._results.table import Table, rows_where
+from survroc._results.captions import in_sentence
+from survroc._results.definitions import Definitions, define
+from survroc._results.table import Table, WithWindow, rows_where
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,7 +46,7 @@ _PAIRS = ("concordant", "discordant", "tied")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Estimates(Table):
+class Estimates(Table, WithWindow):
     """Estimates with errors and intervals, as a table with a row for each.
 
     `to_frame()` starts with `score` and any other labels, such as `group`, `landmark`, `measure` or
@@ -78,15 +78,17 @@ class Estimates(Table):
 
     times: Floats
     _ledger: Ledger
-    # The value that means "no better than chance", which plots mark.
-    _chance: float | None = None
     # Whether attributes are plain columns, because the rows are measures, thresholds or bins.
     _listed: bool = False
+    # Why these rows cannot be compared or pooled, if they are not those of the ledger.
+    _refusal: str = ""
+    # The definitions in which this kind of result differs from the rest.
+    _defines: ClassVar[Mapping[str, str]] = {}
 
     @classmethod
     def _of(cls, analysis: Analysis, measure: Measure, **more: Any) -> Self:
         ledger = measured(analysis, measure)  # First, as the definitions say what its fits found.
-        stated = define(analysis, compares_scores=measure.compares_scores)
+        stated = define(analysis, compares_scores=measure.compares_scores, **cls._defines)
         return cls._from(ledger, measure.label, stated, measure.chance, **more)
 
     @classmethod
@@ -98,9 +100,10 @@ class Estimates(Table):
         chance: float | None = None,
         **more: Any,
     ) -> Self:
-        more |= {"times": ledger.times, "_ledger": ledger, "_chance": chance}
-        empty = cls(title, {}, definitions, **more)
-        return replace(empty, _data=empty._tabulate(ledger))
+        more.update(times=ledger.times, _ledger=ledger, _chance=chance)
+        new = cls(title, {}, definitions, **more)
+        new._data.update(new._tabulate(ledger))
+        return new
 
     def _tabulate(self, ledger: Ledger) -> dict[str, Array]:
         """The frame's columns. A kind of result that has further ones adds them here."""
@@ -134,14 +137,6 @@ class Estimates(Table):
     def level(self) -> float:
         return self.definitions.level
 
-    @property
-    def kernel(self) -> str | None:
-        return self.definitions.kernel
-
-    @property
-    def bandwidth(self) -> Any:
-        return self.definitions.bandwidth
-
     def __float__(self) -> float:
         estimate = self._data["estimate"]
         if len(estimate) != 1:
@@ -172,7 +167,8 @@ class Estimates(Table):
         choices = [name for name in ("score", "group", "subgroup", "landmark") if name in labels]
         if between is None:
             several = [name for name in choices if labels[name].count > 1]
-            named = [name for name in several if _is_among(reference, labels[name].levels)]
+            is_label = columns.is_single(reference)
+            named = [name for name in several if is_label and reference in labels[name].levels]
             between = [*named, *several, "score"][0]
         step = partial(contrasts, between=columns.one_of(between, "between", choices))
         difference = own._ledger.derive(partial(step, reference=reference))
@@ -194,8 +190,7 @@ class Estimates(Table):
         if not (ledger.sampling or ledger.members):
             return own
         lower, upper = ledger.limits(simultaneous_tails(ledger))
-        inference = with_kind_of_limits(own.definitions.inference, "simultaneous limits")
-        own = replace(own, definitions=replace(own.definitions, inference=inference))
+        own = replace(own, definitions=own.definitions._with_limits("simultaneous limits"))
         return own._adding(lower=lower, upper=upper)
 
     def integrated(self, weighting: str = "time") -> "Estimates":
@@ -251,9 +246,10 @@ class Estimates(Table):
         if len(unbiased) < len(ledger.scale):
             ledger = ledger.take(unbiased)
             groups = groups._derived(groups.title, ledger, groups._chance)
-        found, stated = random_effects(ledger), groups._pointwise()
         rule = "random effects over the groups, by REML, with Hartung–Knapp limits"
-        stated = replace(stated, pooling=", then ".join(filter(None, [stated.pooling, rule])))
+        pooling = ", then ".join(filter(None, [groups.definitions.pooling, rule]))
+        stated = groups.definitions._with_limits("limits", pooling=pooling)
+        found = random_effects(ledger)
         title = f"Pooled {in_sentence(groups.title)}"
         result = MetaAnalysis._from(
             found.pooled, title, stated, groups._chance, groups=groups, _listed=groups._listed
@@ -263,23 +259,27 @@ class Estimates(Table):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Lines against the landmark or the horizon, or else a forest. Many become a histogram."""
-        return estimate_plots.draw(self._drawn(), ax)
+        return estimate_plots.draw(self, ax)
 
     def _grid(self, name: str) -> Array:
         """A column, shaped (rows, times). In a list, each horizon has rows of its own."""
         return self._data[name].reshape(-1, 1 if self._listed else len(self.times))
 
-    def _drawn(self) -> estimate_plots.Drawn:
-        values = np.array([self._grid(name) for name in ("estimate", "lower", "upper")])
-        stated, labels, times = self.definitions, dict(self.labels), self.times
-        if self._listed and len(times) > 1:
-            labels["time"], times = self._data["time"], times[:1]
-        words = self.title, when(self._data, stated)
-        return estimate_plots.Drawn(
-            *words, self.names, labels, times, values, stated.unit, self._chance
-        )
+    @property
+    def _row_labels(self) -> tuple[str, ...]:
+        labels = "score", *self.labels
+        return (*labels, "time") if self._listed and len(self.times) > 1 else labels
+
+    @property
+    def _places(self) -> Array:
+        """The ledger's row and horizon for each estimate in this part of a result."""
+        labels = {name: label.values for name, label in self._ledger.labels.items()}
+        horizons = rows_where({"time": self._ledger.times}, self._only)
+        return np.argwhere(np.outer(rows_where(labels, self._only), horizons))
 
     def _data_for(self, method: str) -> Ledger:
+        if self._refusal:
+            raise ValueError(self._refusal)
         if self._only:
             raise ValueError(f"`{method}()` needs a whole result, and this is a part of one.")
         return self._ledger
@@ -289,14 +289,11 @@ class Estimates(Table):
         self._data_for(method)
         return self
 
-    def _pointwise(self) -> Definitions:
-        inference = with_kind_of_limits(self.definitions.inference, "limits")
-        return replace(self.definitions, inference=inference)
-
     def _derived(self, title: str, ledger: Ledger, chance: float | None = None) -> "Estimates":
-        """Plain estimates from these. Differences stay differences, and so keep their test."""
-        result = Estimates._from(ledger, title, self._pointwise(), chance, _listed=self._listed)
-        return result._tested() if "p_value" in self._data else result
+        """Plain estimates from these. Differences keep their test, and a part stays that part."""
+        stated = self.definitions._with_limits("limits")
+        result = Estimates._from(ledger, title, stated, chance, _listed=self._listed)
+        return (result._tested() if "p_value" in self._data else result)._where(**self._only)
 
     def _rerun(self, measure: Measure) -> "Estimates":
         """Another measure of the same data, pooled over the same imputations or repeats."""
@@ -307,13 +304,15 @@ class Estimates(Table):
         return self._adding(p_value=self._ledger.p_value())
 
     def _with(self, ledger: Ledger, pooling: str | None) -> Self:
-        stated = replace(self._pointwise(), pooling=pooling)
+        stated = self.definitions._with_limits("limits", pooling=pooling)
         result = replace(self, _data=self._tabulate(ledger), definitions=stated, _ledger=ledger)
         return result._tested() if "p_value" in self._data else result
 
     def _where(self, **wanted: Any) -> Self:
-        kept = rows_where({"time": self.times}, wanted)
-        return replace(super()._where(**wanted), times=self.times[kept])
+        part = super()._where(**wanted)
+        if "time" not in wanted:
+            return part
+        return replace(part, times=self.times[rows_where({"time": self.times}, wanted)])
 
     def _shown(self) -> list[Columns]:
         """A list of measures or thresholds would only repeat its counts."""
@@ -335,8 +334,8 @@ class BrierEstimates(Estimates):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """As for any estimates, with the null model beside them."""
-        null = self.null()._where(**{**self._only, "score": NullBrier.name})
-        return estimate_plots.draw(self._drawn(), ax, null._drawn())
+        null = replace(self, _only={**self._only, "score": NullBrier.name}).null()
+        return estimate_plots.draw(self, ax, null)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -360,9 +359,7 @@ class MetaAnalysis(Estimates):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """A forest of the groups, with the pooled estimate and its prediction interval."""
-        prediction = np.array([self._grid("prediction_lower"), self._grid("prediction_upper")])
-        drawn = self._drawn(), self.groups._drawn()
-        return estimate_plots.draw_pooled(*drawn, self._grid("i_squared"), prediction, ax)
+        return estimate_plots.pooled(self, self.groups, ax)
 
     def _data_for(self, method: str) -> Ledger:
         raise ValueError(
@@ -394,10 +391,6 @@ def measured(analysis: Analysis, measure: Measure) -> Ledger:
         clearly = ledger.estimate < 0.5 - _CLEARLY * np.fmax(error, ledger.se)
         add_note(ledger.note, clearly, _REVERSED)
     return ledger
-
-
-def _is_among(reference: Any, levels: Any) -> bool:
-    return columns.is_single(reference) and reference in levels
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -28,7 +28,7 @@ from survroc._results import plots
 from survroc._results.captions import cell_name, p_text
 from survroc._results.definitions import define
 from survroc._results.estimates import Estimates, ledger_columns
-from survroc._results.table import Table, rows_where, stacked
+from survroc._results.table import Table, stacked
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -210,8 +210,7 @@ class RiskGroups(Estimates):
         y_label = (
             "Survival" if survival else "Cumulative incidence" if competing else "Observed risk"
         )
-        labels = {name: label.values for name, label in self._ledger.labels.items()}
-        rows = np.flatnonzero(rows_where(labels, self._only))
+        rows = np.unique(self._places[:, 0])
         cells = np.split(rows, np.flatnonzero(np.diff(rows // count)) + 1)
         panels = [plots.axes(each, x_label, y_label) for each in plots.panels(ax, len(cells))]
         test, highest = self.test._columns(), 0.0

@@ -1,7 +1,7 @@
 """ROC curves, and what is read from them: accuracy, cutoffs, bands and precision–recall."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -22,10 +22,10 @@ from survroc._measures.cutoffs import Rule
 from survroc._measures.points import Points, curve_points, mean_curve, vertical_average
 from survroc._results import plots
 from survroc._results.accuracy import AccuracyTable, read_thresholds
-from survroc._results.captions import cell_name, heading, time_text, with_interval
+from survroc._results.captions import cell_name, heading, with_interval
 from survroc._results.definitions import Definitions, define, times_in_words
 from survroc._results.estimates import Estimates, measured
-from survroc._results.table import Result, Table, rows_where, stacked
+from survroc._results.table import Table, WithWindow, stacked
 from survroc._weights.cases import require_cumulative
 
 if TYPE_CHECKING:
@@ -41,12 +41,16 @@ _MOST_TOGETHER = 4
 # Closer together at the ends, where a curve bends.
 _BAND_SPECIFICITIES = np.sin(np.linspace(0, np.pi / 2, 31)[1:-1]) ** 2
 _CONTROLS_BEYOND = 3
+_BANDS_APART = (
+    "Each curve's band is worked out on its own, so these rows cannot be compared or pooled. "
+    "Take one curve's band, or compare the curves by `partial_auc()`."
+)
 # The width of a band's smoothing window in probits, for one subject, and the points that it needs.
 _SMOOTHING, _LEAST_SMOOTHED = 1.0, 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RocCurves(Result):
+class RocCurves(WithWindow):
     """Time-dependent ROC curves. Positive means a score above the threshold.
 
     They are a sequence of `RocCurve`s, in the order of the rows of `area.to_frame()`. A group or
@@ -62,17 +66,12 @@ class RocCurves(Result):
 
     auc: Any
     definitions: Definitions
-    _whole: Estimates
-    _only: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+    area: Estimates
 
     @staticmethod
     def _from(area: Estimates) -> Any:
         alone = area.estimate.size == 1 and not area.labels
         return RocCurve._with_area(area) if alone else RocCurves(area, area.definitions, area)
-
-    @property
-    def area(self) -> Estimates:
-        return self._whole._where(**self._only) if self._only else self._whole
 
     def __len__(self) -> int:
         return len(self._places)
@@ -86,7 +85,7 @@ class RocCurves(Result):
         return self._curve(*self._places[place].tolist())
 
     def __iter__(self) -> Iterator["RocCurve"]:
-        return (self._curve(*place) for place in self._places.tolist())
+        return (self[place] for place in range(len(self)))
 
     def at(self, threshold: Any) -> AccuracyTable:
         """Sensitivity, specificity, predictive values and likelihood ratios, with intervals.
@@ -98,8 +97,7 @@ class RocCurves(Result):
         """
         _refuse_parts(self.definitions)
         single = isinstance(self, RocCurve) and columns.is_single(threshold)
-        table = AccuracyTable._at(self._whole, read_thresholds(threshold), single)
-        return table._where(**self._only) if self._only else table
+        return AccuracyTable._at(self.area, read_thresholds(threshold), single)
 
     def cutoff(
         self,
@@ -130,7 +128,7 @@ class RocCurves(Result):
             Its `threshold_lower` and `threshold_upper` are percentiles of the replicates' cutoffs.
         """
         _refuse_parts(self.definitions)
-        if self._whole._ledger.members:
+        if self.area._ledger.members:
             text = (
                 "Each imputed data set has its own cutoff, and those cannot be pooled. Fix a "
                 "{@threshold}, and take the accuracy at it."
@@ -158,22 +156,23 @@ class RocCurves(Result):
         """
         single = isinstance(self, RocCurve) and specificity is not None
         bands = [_band(curve.area, specificity) for curve in self]
-        return self._together(bands, _one_value=single and columns.is_single(specificity))
+        band = self._together(bands, _one_value=single and columns.is_single(specificity))
+        return band if len(self) == 1 else replace(band, _refusal=_BANDS_APART)
 
     def partial_auc(self, specificity: tuple[float, float] = (0.8, 1.0)) -> Estimates:
         """The area over a range of specificity, divided by its width, as in `partial_auc`."""
-        return self._whole._rerun(PartialAuc.over(specificity))
+        return self.area._rerun(PartialAuc.over(specificity))
 
     def precision_recall(self) -> "PrecisionRecall":
         """PPV against sensitivity, with the area under it."""
         _refuse_parts(self.definitions)
         require_cumulative(self._analysis.spec.cases, "The precision–recall curve")
-        if self._whole._ledger.members:
+        if self.area._ledger.members:
             raise ValueError("Pooled curves have no thresholds. Pool `average_precision` instead.")
         data = self._stacked_points(
             lambda at: {"threshold": at.thresholds, "recall": at.sensitivity, "precision": at.ppv}
         )
-        area = self._whole._rerun(AveragePrecision())
+        area = self.area._rerun(AveragePrecision())
         return PrecisionRecall("Precision–recall curve", data, self.definitions, area=area)
 
     def plot(
@@ -195,63 +194,52 @@ class RocCurves(Result):
     def _draw(self, ax: "Axes", band: bool | None, label: str) -> None:
         _DRAWN.check(len(self))
         plots.axes(ax, "1 − specificity", "Sensitivity", square=True)
-        area, stated, single = self.area, self.definitions, isinstance(self, RocCurve)
-        varies = {name: len(set(area._data[name])) > 1 for name in ("score", *area.labels, "time")}
+        area, stated = self.area, self.definitions
+        labels = {name: area._data[name] for name in (*area._row_labels, "time")}
+        named = [name for name, each in labels.items() if len(set(each)) > 1] or ["score"]
+        shared = {name: each for name, each in labels.items() if len(set(each)) == 1}
+        if isinstance(self, RocCurve):  # Others may join it, so the title says nothing of it.
+            named, shared = ["score", "time"], {}
         for curve in self:
-            own = {name: values for name, values in curve.area.labels.items() if varies[name]}
-            parts = [
-                curve.name * (varies["score"] or len(self) == 1),
-                cell_name(own, 0, stated.unit),
-            ]
-            parts.append(time_text(curve.time, stated.unit) * (varies["time"] or single))
+            name = label or cell_name({n: curve.area._data[n] for n in named}, 0, stated.unit)
             value = with_interval(curve.auc, curve.auc_lower, curve.auc_upper)
-            name = label or ", ".join(filter(None, parts))
             colour = plots.series(ax, 1 - curve.specificity, curve.sensitivity, f"{name}: {value}")
             wanted = len(self) <= plots.MOST_BANDS if band is None else band
             if wanted and not np.isnan(curve.auc_se):
                 around = curve.band()
                 plots.band(ax, 1 - around.specificity, around.lower, around.upper, colour)
         plots.guide(ax, [0, 1], [0, 1])
-        # Other curves may join a single one, so its legend's title says nothing of it.
-        shared = {n: area._data[n] for n in varies if not (varies[n] or single)}
         title = heading("AUC", shared, stated)
         title += f" ({100 * stated.level:g}% CI)" * (stated.inference != "none")
         plots.legend(ax, "lower right", title)
 
     @property
     def _analysis(self) -> Analysis:
-        return self._whole._ledger.analysis
+        return self.area._ledger.analysis
 
     @lazy
     def _places(self) -> Array:
         """The row and the horizon of each curve among the areas."""
-        present = np.repeat(
-            [bool(each) for each in self._analysis.cells], len(self._analysis.names)
-        )
-        wanted = rows_where(self._whole._data, self._only).reshape(len(present), -1)
-        return np.argwhere(present[:, None] & wanted)
+        places, has_subjects = self.area._places, np.array(list(map(bool, self._analysis.cells)))
+        return np.asarray(places[has_subjects[places[:, 0] // len(self._analysis.names)]])
 
     def _curve(self, row: int, h: int) -> "RocCurve":
         cell, k = divmod(row, len(self._analysis.names))
 
         def alone(of: Ledger) -> Ledger:
-            labels = {
-                name: each.take(np.array([cell])) for name, each in of.analysis.labels.items()
-            }
+            labels = {n: each.take(np.array([cell])) for n, each in of.analysis.labels.items()}
             return measured(replace(of.analysis.view([k], [h], cell), labels=labels), Auc())
 
-        ledger = self._whole._ledger.derive(alone)
-        bandwidth = self.bandwidth and define(ledger.analysis).bandwidth
-        stated = replace(self.definitions, horizons=times_in_words(ledger.times))
-        area = Estimates._from(ledger, self._whole.title, replace(stated, bandwidth=bandwidth), 0.5)
-        return RocCurve._with_area(area)
+        ledger = self.area._ledger.derive(alone)
+        width = self.bandwidth and define(ledger.analysis).bandwidth
+        stated = replace(self.definitions, horizons=times_in_words(ledger.times), bandwidth=width)
+        return RocCurve._with_area(Estimates._from(ledger, self.area.title, stated, Auc.chance))
 
     def _together(self, tables: list[E], **changes: Any) -> E:
-        """One table from each curve's own. Its rows then belong to no one ledger."""
-        if not isinstance(self, RocCurve):
-            changes |= {"_only": {"curve": "each"}, "times": self.area.times}
+        """One table from each curve's own."""
         data = stacked([table._data for table in tables])
-        return replace(tables[0], _data=data, definitions=self.definitions, **changes)
+        changes.update(_data=data, definitions=self.definitions, times=self.area.times)
+        return replace(tables[0], **changes)
 
     def _stacked_points(self, chosen: Callable[[Points], Columns]) -> dict[str, Array]:
         if len(self) > 1:
@@ -259,27 +247,19 @@ class RocCurves(Result):
         tables = []
         for curve in self:
             data, size = curve.area._data, len(curve.thresholds)
-            labels = {n: np.broadcast_to(data[n], size) for n in ("score", *curve.labels, "time")}
+            labels = {n: np.broadcast_to(data[n], size) for n in (*self.area._row_labels, "time")}
             tables.append(labels | dict(chosen(curve._points)))
         return stacked(tables) if len(tables) > 1 else tables[0]
 
-    @property
-    def kernel(self) -> str | None:
-        return self.definitions.kernel
-
-    @property
-    def bandwidth(self) -> Any:
-        return self.definitions.bandwidth
-
     def _where(self, **wanted: Any) -> "RocCurves":
-        only = {**self._only, **wanted}
-        return RocCurves(self._whole._where(**only), self.definitions, self._whole, _only=only)
+        area = self.area._where(**wanted)
+        return RocCurves(area, self.definitions, area)
 
     def _data_for(self, method: str) -> Ledger:
         return self.area._data_for(method)
 
     def _with(self, ledger: Ledger, pooling: str) -> Any:
-        return self._from(self._whole._with(ledger, pooling))
+        return self._from(self.area._with(ledger, pooling))
 
     def _title(self) -> str:
         return "ROC curve and AUC" if len(self) == 1 else "ROC curves and AUCs"
@@ -353,17 +333,14 @@ class PrecisionRecall(Table):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         ax = plots.axes(ax, "Recall (sensitivity)", "Precision (PPV)", square=True)
-        area = self.area._data
-        _DRAWN.check(len(area["time"]))
-        labels = {name: area[name] for name in self.area.labels}
-        for row, (score, time) in enumerate(zip(area["score"], area["time"], strict=True)):
-            own = self._where(score=score, time=time, **{n: v[row] for n, v in labels.items()})
-            name = ", ".join(filter(None, [score, cell_name(labels, row, self.definitions.unit)]))
-            value = with_interval(*(area[part][row] for part in ("estimate", "lower", "upper")))
-            label = f"{name} at {time_text(time, self.definitions.unit)}: area {value}"
+        _DRAWN.check(count := self.area.estimate.size)
+        for area in self.area._split(*self._row_labels, "time"):
+            own = self._where(**area._only)
+            value = with_interval(area.estimate[0], area.lower[0], area.upper[0])
             # Each threshold's precision holds until recall falls to that of the next.
-            plots.series(ax, own.recall.repeat(2)[1:-1], own.precision[:-1].repeat(2), label)
-        if len(area["time"]) == 1:
+            x, y = own.recall.repeat(2)[1:-1], own.precision[:-1].repeat(2)
+            plots.series(ax, x, y, f"{area.title}: area {value}")
+        if count == 1:
             plots.guide(ax, [0, 1], [self.precision[0]] * 2)
         return plots.legend(ax)
 

@@ -1,9 +1,11 @@
 """What all results share, and the table that most of them are."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from html import escape
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +14,7 @@ from survroc._base.types import Array, Flags, ReadOnlyArrays, read_only
 from survroc._inference.ledger import Ledger
 from survroc._io.frames import to_frame
 from survroc._io.text import Columns, html_lines, html_table, printable, text_table
-from survroc._results.captions import heading, small_print
+from survroc._results.captions import cell_name, heading, small_print, time_text
 from survroc._results.definitions import Definitions
 
 
@@ -66,6 +68,13 @@ class Result(ReadOnlyArrays, ABC):
         )
 
 
+class WithWindow(Result):
+    """The `kernel` and `bandwidth` of incident cases. Both are None for cumulative cases."""
+
+    kernel = property(attrgetter("definitions.kernel"))
+    bandwidth = property(attrgetter("definitions.bandwidth"))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Table(Result):
     """Named columns, read as `table.name` or `table["name"]`.
@@ -79,6 +88,8 @@ class Table(Result):
     _one_value: bool = False
     # The arguments of `_where`, if this is a part of a result.
     _only: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+    # The value that means "no better than chance", which plots mark.
+    _chance: float | None = field(default=None, kw_only=True)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -96,6 +107,11 @@ class Table(Result):
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self._readable()]
 
+    @property
+    def _row_labels(self) -> tuple[str, ...]:
+        """The columns that say what each line of a plot is, starting with the score."""
+        return self.columns[: self.columns.index("time")]
+
     def _readable(self) -> Sequence[str]:
         return self.columns
 
@@ -105,6 +121,8 @@ class Table(Result):
 
     def _where(self, **wanted: Any) -> Self:
         """The rows with these labels, each one value or a list, to be shown or drawn alone."""
+        if not wanted:
+            return self
         kept = rows_where(self._data, wanted)
         inner = {each.name: getattr(self, each.name) for each in fields(self)}
         return replace(
@@ -113,6 +131,26 @@ class Table(Result):
             _only={**self._only, **wanted},
             **{name: x._where(**wanted) for name, x in inner.items() if isinstance(x, Table)},  # type: ignore[arg-type]
         )
+
+    def _split(self, *labels: str, along: str | None = None) -> list["Table"]:
+        """A plain table for each combination of these labels, with them in words as its title.
+
+        Each is one line or panel of a plot. Its rows can be sorted `along` another column.
+        """
+        found, unit = defaultdict(list), self.definitions.unit
+        for row, key in enumerate(zip(*(self._data[n].tolist() for n in labels), strict=True)):
+            found[key].append(row)
+        parts = []
+        for key, rows in found.items():
+            if along:
+                rows.sort(key=self._data[along].item)
+            data = {name: column[rows] for name, column in self._data.items()}
+            title = cell_name({name: data[name] for name in labels if name != "time"}, 0, unit)
+            if "time" in labels:
+                title = f"{title} at {time_text(data['time'][0], unit)}".lstrip()
+            only = dict(zip(labels, key, strict=True))
+            parts.append(Table(title, data, self.definitions, _only=only))
+        return parts
 
     def _title(self) -> str:
         return self.title

@@ -15,9 +15,8 @@ from survroc._io.text import Columns, printable
 from survroc._measures.cloglog import cloglog, to_risk
 from survroc._measures.reclassification import CrossTables
 from survroc._results.calibration import one_measure
-from survroc._results.captions import row_names, time_text
+from survroc._results.captions import time_text
 from survroc._results.estimates import Estimates
-from survroc._results.table import rows_where
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -39,15 +38,13 @@ class Recalibration(Estimates):
 
     @property
     def equation(self) -> str:
-        intercept, slope, lines = self.intercept, self.slope, []
-        for k, name in enumerate(row_names(intercept.names, intercept.labels)):
-            for time, a, b in zip(
-                self.times, intercept.estimate[k], slope.estimate[k], strict=True
-            ):
+        lines = []
+        for own in self._split("score", *self._ledger.analysis.labels):
+            for time, a, b in zip(self.times, *own.estimate.reshape(2, -1), strict=True):
                 linear = f"{a:.5g} {'-' if b < 0 else '+'} {abs(b):.5g} * log(-log(1 - risk))"
                 formula = "undefined" if np.isnan(a + b) else f"1 - exp(-exp({linear}))"
                 by = time_text(time, self.definitions.unit)
-                lines.append(printable(f"{name}: new risk by {by} = {formula}"))
+                lines.append(printable(f"{own.title}: new risk by {by} = {formula}"))
         return "\n".join(lines)
 
     def predict(self, risks: Any, *, group: Any = None, landmark: Any = None) -> Any:
@@ -65,23 +62,20 @@ class Recalibration(Estimates):
         ndarray or dict
             A column or, for several horizons, a column for each. Named risks give a dict.
         """
-        intercept, slope = self.intercept, self.slope
         chosen = {"group": group, "landmark": landmark}
         for name, label in chosen.items():
-            levels = list(dict.fromkeys(np.asarray(intercept.labels.get(name, [None])).tolist()))
+            levels = list(dict.fromkeys(np.asarray(self.labels.get(name, [None])).tolist()))
             if np.ndim(label) or label not in levels:
                 known = "None here" if levels == [None] else f"one of {levels}"
                 raise ValueError(f"`{name}` must be {known}, got {columns.brief(label)}.")
-        labels = {"score": np.array(intercept.names, object), **intercept.labels}
 
+        @np.errstate(all="ignore")
         def of_one(name: str, given: Any) -> Floats:
-            (row,) = np.flatnonzero(rows_where(labels, chosen | {"score": name}))
-            with np.errstate(all="ignore"):
-                z = cloglog(self._read(given, landmark))
-                new = to_risk(intercept.estimate[row] + slope.estimate[row] * z)
+            a, b = self._where(score=name, **chosen).estimate.reshape(2, -1)
+            new: Floats = to_risk(a + b * cloglog(self._read(given, landmark)))
             return new[:, 0] if len(self.times) == 1 else new
 
-        names, named = dict.fromkeys(intercept.names), columns.named_columns(risks, "risks")
+        names, named = dict.fromkeys(self.names), columns.named_columns(risks, "risks")
         if named and named.keys() <= names.keys():
             return {name: of_one(name, given) for name, given in named.items()}
         if named or len(names) > 1:
@@ -89,7 +83,7 @@ class Recalibration(Estimates):
                 f"`risks` must be a dict or frame with some of the names {list(names)}, "
                 "since each risk has its own equation."
             )
-        return of_one(intercept.names[0], risks)
+        return of_one(self.names[0], risks)
 
     def _read(self, risks: Any, landmark: Any) -> Floats:
         if (curves := as_curves(risks)) is not None:
@@ -141,7 +135,7 @@ class Reclassification(Estimates):
             return None
         measure = CrossTables(self.cuts)
         ledger = self._ledger.derive(lambda of: run(of.analysis, measure))
-        tables = Estimates._from(ledger, measure.label, self._pointwise(), _listed=True)
+        tables = Estimates._from(ledger, measure.label, self.definitions, _listed=True)
         return tables._where(**self._only)
 
     def _shown(self) -> list[Columns]:
@@ -149,9 +143,7 @@ class Reclassification(Estimates):
         if self.tables is None:
             return super()._shown()
         data, after = self.tables._data, CrossTables(self.cuts).categories
-        labels = [*self.tables._ledger.labels, "time"]
-        crossed = {
-            name: data[name][data["after"] == after[0]] for name in labels if name != "after"
-        }
+        labels = [name for name in (*self.tables._ledger.labels, "time") if name != "after"]
+        crossed = {name: data[name][data["after"] == after[0]] for name in labels}
         crossed |= {f"now {name}": data["estimate"][data["after"] == name] for name in after}
         return [*super()._shown(), crossed]

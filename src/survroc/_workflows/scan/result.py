@@ -48,7 +48,7 @@ class _Ranked(Estimates):
         panels = len(self._data["score"]) // len(set(self.names))
         if panels > plots.PANELS.most or np.isnan(self._data["p_value"]).all():
             return super().plot(ax)
-        return estimate_plots.volcano(self, self._chance, ax, top)
+        return estimate_plots.volcano(self, ax, top)
 
     def _top(self, count: int) -> Columns:
         """The strongest rows: by p-value, and then by the distance from chance."""
