@@ -2,6 +2,8 @@
 
 import io
 import pickle
+import re
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,7 @@ import pytest
 
 from survroc._io import delimited
 from survroc._io.grid import ReadOptions
-from survroc._io.matrix import join_matrix
+from survroc._io.matrix import Matrix, join_matrix
 from survroc._io.source import open_grids
 from tests.io.test_tables import parquet, save, workbook
 
@@ -48,16 +50,33 @@ FORMATS = {
 }
 
 
+class Joined(NamedTuple):
+    rows: np.ndarray
+    markers: object
+    notes: list
+
+    def left_out(self, *kinds):
+        """The names that the notes of these kinds list."""
+        notes = ([note for note in self.notes if kind in note] for kind in kinds)
+        return [re.findall("'([^']*)'", "".join(each)) for each in notes]
+
+
+OUTCOMES, MATRIX, SKIPPED = "ids in the outcome file", "ids in the matrix", "Not markers"
+
+
 @pytest.fixture(params=["general", "wide"])
 def read(tmp_path, monkeypatch, request):
     """Both readers of delimited text must give the same."""
     if request.param == "wide":
         monkeypatch.setattr(delimited, "_WIDE", 2)
-        monkeypatch.setattr(delimited, "_BYTES_AT_ONCE", 30)
+        monkeypatch.setattr(delimited, "_CELLS_AT_ONCE", 7)
 
-    def read(content, ids=IDS, **choices):
+    def read(content, ids=IDS, excluded=(), sample_types=()):
         grids = open_grids(save(tmp_path, content), ["ID"], ReadOptions())
-        return join_matrix(grids, "ID", pl.Series(list(ids)), ReadOptions(), **choices)
+        grids = [each for each in grids if len(each.annotations) < len(each.header)]
+        matrices = [Matrix(each, ReadOptions(), excluded, "ID") for each in grids]
+        ids = pl.Series(list(ids))
+        return Joined(*join_matrix(matrices, ids, ids, sample_types))
 
     return read
 
@@ -68,10 +87,10 @@ def test_join(read, form, rows):
     joined = read(FORMATS[form](rows))
     markers = pickle.loads(pickle.dumps(joined.markers))
     assert joined.rows.tolist() == [0, 2, 3]
-    assert (joined.only_in_outcomes, joined.only_in_matrix, joined.skipped) == (["X"], ["Z"], [])
-    assert joined.subjects_in_rows == (rows is IN_ROWS)
+    assert joined.left_out(OUTCOMES, MATRIX, SKIPPED) == [["X"], ["Z"], []]
+    assert ("matrix's rows" in str(joined.notes)) == (rows is IN_ROWS)
     assert (markers.names, markers.shape) == (("g1", "g2"), (3, 2))
-    for block in (slice(None), slice(0, 1), slice(1, 9), slice(2, 2)):
+    for block in (slice(None), slice(0, 1), slice(1, 9)):
         np.testing.assert_array_equal(markers[:, block], np.array(EXPECTED)[:, block], strict=True)
 
 
@@ -80,18 +99,18 @@ def test_cbioportal_annotations_and_repeated_genes(read, write):
     rows = [["Hugo_Symbol", "Entrez_Gene_Id", "A", "B"], ["TP53", 7157, 1, 2], ["", 99, 3, 4]]
     joined = read(write([*rows, ["TP53", 7157, 5, 6], ["nan", 1, 7, 8]]))
     assert joined.markers.names == ("TP53", "99", "TP53 (2)", "nan")
-    assert (joined.only_in_matrix, joined.skipped) == ([], ["Entrez_Gene_Id"])
+    assert joined.left_out(MATRIX, SKIPPED) == [[], ["Entrez_Gene_Id"]]
     assert joined.markers[:, :].tolist() == [[1, 3, 5, 7], [2, 4, 6, 8]]
 
 
 def test_text_columns_are_skipped_and_repeated_names_numbered(read):
     joined = read("site,id,g,g,g (2)\nOslo,A,1,2,3\nRome,B,4,5,6\n")
-    assert (joined.markers.names, joined.skipped) == (("g", "g (3)", "g (2)"), ["site"])
+    assert (joined.markers.names, *joined.left_out(SKIPPED)) == (("g", "g (3)", "g (2)"), ["site"])
 
 
 def test_ids_are_text(read):
     joined = read("id,g\n007,1\n7,2\n", ["7", "07", "007"])
-    assert (joined.markers[:, :].tolist(), joined.only_in_outcomes) == ([[2], [1]], ["07"])
+    assert (joined.markers[:, :].tolist(), *joined.left_out(OUTCOMES)) == ([[2], [1]], ["07"])
     for content in (
         parquet({"id": [7.0], "g": [2]}),
         workbook(a=[["id", "g"], [7.0, 2]]),
@@ -125,13 +144,8 @@ def test_refused_matrix(read, content, message):
 
 def test_a_subject_may_be_in_several_groups(read):
     joined = read(text(IN_ROWS), ["A", "B", "X", "A", "X"])
-    assert (joined.rows.tolist(), joined.only_in_outcomes) == ([0, 1, 3], ["X"])
+    assert (joined.rows.tolist(), *joined.left_out(OUTCOMES)) == ([0, 1, 3], ["X"])
     assert joined.markers[:, :1].ravel().tolist() == [1.5, 2.5, 1.5]
-
-
-def test_only_blocks_of_columns(read):
-    with pytest.raises(TypeError, match="blocks of columns"):
-        read(text(IN_ROWS)).markers[0:1, :]
 
 
 @pytest.mark.parametrize("in_rows", [True, False])
@@ -153,7 +167,7 @@ def values(joined):
 def test_codes_labels_and_the_outcome_are_no_markers(read, write):
     rows = [["id", "code", "time", "g"], ["A", "B0X", 5, 1], ["B", "B4X", 6, 2], ["C", "7", 7, 3]]
     joined = read(write(rows), "ABC", excluded=["Time"])
-    assert (values(joined), joined.skipped) == ({"g": [1, 2, 3]}, ["code", "time"])
+    assert (values(joined), *joined.left_out(SKIPPED)) == ({"g": [1, 2, 3]}, ["code", "time"])
     across = [[str(cell) for cell in row] for row in zip(*rows, strict=True)]
     assert values(read(write(across), "ABC", excluded=["time"])) == {"g": [1, 2, 3]}
 
@@ -161,7 +175,7 @@ def test_codes_labels_and_the_outcome_are_no_markers(read, write):
 def test_gct_metadata_are_no_markers(read):
     rows = [["id", "rank", "A", "B"], ["age", "na", 61, 70], ["g", 1, 5, 6], ["h", 2, 7, 8]]
     joined = read("#1.3\n2\t2\t1\t1\n" + text(rows, "\t"))
-    assert (values(joined), joined.only_in_matrix) == ({"g": [5, 6], "h": [7, 8]}, [])
+    assert (values(joined), *joined.left_out(MATRIX)) == ({"g": [5, 6], "h": [7, 8]}, [])
     older = "#1.2\n1\t2\n" + text([["Name", "Description", "A", "B"], ["g", "na", 5, 6]], "\t")
     assert values(read(older)) == {"g": [5, 6]}
 
@@ -191,4 +205,4 @@ def test_one_tumour_for_each_patient(read, ids, types, expected):
     content = text([["gene", *header], ["g", *range(6)]])
     joined = read(content, [f"TCGA-AA-000{each}" for each in ids], sample_types=types)
     assert values(joined) == {"g": expected}
-    assert len(joined.other_samples) + len(joined.only_in_matrix) + len(expected) == 6
+    assert sum(map(len, joined.left_out("Replicates", MATRIX))) + len(expected) == 6

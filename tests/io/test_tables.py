@@ -18,7 +18,8 @@ import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from survroc._io import source
+from survroc._cli.dataset import _slips as slips
+from survroc._io import header, source
 from survroc._io.grid import ReadOptions
 from survroc._io.named_columns import read_columns
 
@@ -59,7 +60,7 @@ def save(folder, content):
 
 def read_table(path, wanted, **options):
     options = ReadOptions(**options)
-    grid = source.with_names(source.open_grids(path, wanted, options), wanted, options)
+    grid = header.with_names(source.open_grids(path, wanted, options), wanted, options)
     return read_columns(grid, wanted, options.decimal)
 
 
@@ -227,7 +228,7 @@ def test_named_sheet(read, sheet):
 def test_exact_spelling_wins_and_the_files_is_kept(read):
     table = read("Age,age, SEX \n1,2,f\n", ["age", "Age", "sex", "Sex"])
     assert (table.numbers("Age")[0], table.numbers("age")[0]) == (1, 2)
-    assert table.headers == {"age": "age", "Age": "Age", "sex": "SEX", "Sex": "SEX"}
+    assert [each.name for each in table.named.values()] == ["age", "Age", "SEX", "SEX"]
 
 
 @pytest.mark.parametrize("text", ["x\n\n\n1\n \n2\n", 'x,y\n,\n,\n1,\n"",\n2,\n,\n'])
@@ -323,7 +324,7 @@ def test_decimal_option_applies_to_a_sheets_text_alone(read):
 )
 def test_missing_forms(column, cell):
     table = column(["1", cell, "2"])
-    assert table.gaps("x").tolist() == [False, True, False]
+    assert table["x"].gaps().tolist() == [False, True, False]
     np.testing.assert_array_equal(table.numbers("x"), [1, np.nan, 2])
     assert table.labels("x").tolist() == ["1", None, "2"]
 
@@ -340,8 +341,8 @@ def test_missing_values_stop_or_go(read):
 
 
 def test_stored_nulls_and_nans_are_missing(read):
-    assert read(parquet({"x": [1.0, None, np.nan]}), ["x"]).gaps("x").sum() == 2
-    assert read(workbook(a=[["id", "x"], ["a", 1], ["b"]]), ["x"]).gaps("x").sum() == 1
+    assert read(parquet({"x": [1.0, None, np.nan]}), ["x"])["x"].gaps().sum() == 2
+    assert read(workbook(a=[["id", "x"], ["a", 1], ["b"]]), ["x"])["x"].gaps().sum() == 1
 
 
 def test_nothing_complete(column):
@@ -362,8 +363,8 @@ def test_labels_that_look_the_same_are_the_same(column):
     cells = ["Malmö C", "Malmo\u0308 C", "Malmö\xa0C", "Malmö  C"]
     assert set(column(cells).labels("x")) == {"Malmö C"}
     assert all(having(column(cells), "x", cells[1]))
-    assert column(cells).case_notes("x") == []
-    assert "lines 2, 4 of" in column(["male", "female", "Male"]).case_notes("x")[0]
+    assert slips(column(cells)["x"]) == []
+    assert "lines 2, 4 of" in slips(column(["male", "female", "Male"])["x"])[0]
 
 
 def test_input_past_the_limit(read, monkeypatch):
@@ -394,7 +395,7 @@ def test_covariates(column):
 @pytest.mark.parametrize("cells", [["1", "2"], ["Dead", "Alive"]])
 def test_other_event_codes_are_listed(column, cells):
     with pytest.raises(ValueError, match=f"'{min(cells)}', '{max(cells)}'.*--event-value"):
-        column(cells).codes("x").binary(str)
+        column(cells).codes("x").binary()
 
 
 def test_typed_codes(read, column):

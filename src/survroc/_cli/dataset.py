@@ -17,7 +17,9 @@ from survroc._cli.options import Settings
 from survroc._cli.predictions import ScoreColumns
 from survroc._cli.voice import ALREADY_REVERSED, CommandVoice
 from survroc._data.event_codes import COMPETING
-from survroc._io.grid import Grid
+from survroc._io import numerals
+from survroc._io.cells import Column, folded
+from survroc._io.grid import Grid, located
 from survroc._io.named_columns import NamedColumns
 
 T = TypeVar("T")
@@ -33,6 +35,8 @@ class Dataset:
     columns: NamedColumns
     predictions: ScoreColumns
     endings: outcome.Endings
+    # Where rows of one id were merged: the place of each, and of the row that now stands for it.
+    merged: tuple[Array, Array] | None
 
     def take(self, rows: Array) -> "Dataset":
         return replace(self, columns=self.columns.take(rows))
@@ -83,22 +87,22 @@ class Dataset:
         if settings.known_unit and not settings.unit and settings.start is None:
             notes.append(f"By its name, {quoted(settings.time)} is in {settings.known_unit}.")
         for name in dict.fromkeys([*settings.groupings, *filter(None, [settings.id])]):
-            if name not in settings.covariate or not columns.holds_quantity(name):
-                notes += columns.case_notes(name)
+            if name not in settings.covariate or not numerals.is_quantity(columns[name]):
+                notes += _slips(columns[name])
         return notes
 
     @lazy
     def imputations(self) -> list["Dataset"]:
         if self.settings.imputation is None:
             return [self]
-        labels = self.columns.values[self.settings.imputation].labels()
+        labels = self.columns[self.settings.imputation].labels()
         parts = pl.DataFrame({"label": labels}).with_row_index().group_by("label").agg("index")
         _IMPUTATIONS.check(len(parts))
         if len(parts) < 2:
             raise ValueError("--imputation has one value. Pooling needs two or more data sets.")
         sets = [self.take(np.array(rows)) for rows in sorted(parts["index"].to_list())]
         sizes, name = [len(each.columns) for each in sets], self.settings.id
-        ids = [frozenset(each.columns.values[name].labels()) for each in sets] if name else sizes
+        ids = [frozenset(each.columns[name].labels()) for each in sets] if name else sizes
         if len(set(ids)) > 1:
             raise ValueError(
                 f"The data sets of --imputation have different subjects, on {listing(sizes)} rows. "
@@ -174,7 +178,7 @@ class Dataset:
 
     def covariates(self, names: Sequence[str], categorical: Sequence[str]) -> dict[str, Any] | None:
         def categories(name: str) -> pl.Series:
-            labels = self.columns.words(name)
+            labels = self.columns[name].words()
             return labels.cast(pl.Enum(labels.unique().sort()))
 
         read = self.columns.covariate
@@ -209,24 +213,29 @@ def read_dataset(
     predictions = ScoreColumns.of(settings, header, keep_apart=risks_apart)
     columns = table.read_table(grids, settings, predictions, groupings, covariates)
     columns = _without_the_unimputed(columns, settings)
-    ungrouped = settings.by is not None and columns.gaps(settings.by).any()
+    ungrouped = settings.by is not None and columns[settings.by].gaps().any()
     if ungrouped and (first := _first_across_groups(columns, settings)) is not None:
         columns = repeats.filled_in(columns, first, [settings.by or ""])
     if (first := repeats.first_rows(columns, settings)) is not None:
-        columns = repeats.filled_in(columns, first, columns.values)
+        columns = repeats.filled_in(columns, first, columns.named)
     columns, settings = outcome.with_implied_event(columns, settings)
     with in_file_terms(settings, columns):
         endings = outcome.Endings.of(columns, settings)
-    columns = endings.one_time_for_each(columns)
+    outcome.refuse_one_sided_gaps(columns, settings, endings.status(columns))
+    for name, rows in endings.unneeded_times(columns).items():
+        columns = columns.with_column(name, columns[name].emptied(rows))
+    merged = None
     if first is not None and settings.id is not None:
+        merged = columns.places.numbers, columns.places.numbers[first.to_numpy()]
         columns = repeats.one_row_each(grids, columns, settings.id, first)
-    columns = outcome.with_times_read(columns.complete(drop=settings.drop_missing), settings)
+    columns = columns.complete(drop=settings.drop_missing, unneeded=endings.unneeded_times(columns))
+    columns = outcome.with_times_read(columns, settings)
     if settings.id is not None:
         columns = columns if every_sample else repeats.one_sample_each(columns, settings.id)
     elif not settings.rows_are_subjects:
-        event = pl.Series(endings.status(columns.codes(settings.event)) > 0)
+        event = pl.Series(endings.status(columns) > 0)
         repeats.refuse_repeated_subjects(grids[0], columns, settings, predictions.columns, event)
-    return Dataset(settings, columns, predictions, endings)
+    return Dataset(settings, columns, predictions, endings, merged)
 
 
 @contextmanager
@@ -242,7 +251,25 @@ def in_file_terms(settings: Settings, columns: NamedColumns) -> Iterator[None]:
         named = {name: x for name in options if isinstance(x := getattr(settings, name), str)}
         argument = str(error.args[0].fields.get("name"))
         column = getattr(error.args[0].fields.get("name"), "key", named.get(argument, ""))
-        raise ValueError(CommandVoice(named, columns.origin(column).of).say(error)) from error
+        places = columns.named.get(column, columns).places
+        raise ValueError(CommandVoice(named, places.of).say(error)) from error
+
+
+def _slips(column: Column) -> list[str]:
+    """A note if labels seem to differ by a slip, since they count as different groups."""
+    labels = column.labels()
+    if not labels.str.contains(r"[^!-`]|\.$").any():  # Most ids, and quick to see.
+        return []
+    distinct = labels.drop_nulls().unique(maintain_order=True)
+    lower = folded(distinct)
+    alike = lower.filter(lower.is_duplicated())
+    if alike.is_empty():
+        return []
+    # The note gives lines, since labels may be ids.
+    rows = [(labels == each).arg_true()[0] for each in distinct.filter(lower == alike[0])[:2]]
+    slips = "letter case, width or a full stop"
+    what = f"Labels in {quoted(column.name)} that differ only in {slips} count as different"
+    return [located(what, column.places.of(*rows))]
 
 
 def _first_across_groups(columns: NamedColumns, settings: Settings) -> pl.Series | None:
@@ -253,15 +280,15 @@ def _without_the_unimputed(columns: NamedColumns, settings: Settings) -> NamedCo
     """mice, Stata and SPSS keep the data as collected, gaps and all, as imputation 0."""
     if settings.imputation is None:
         return columns
-    zero = (columns.values[settings.imputation].plain == 0).fill_null(False).to_numpy()
-    sizes = columns.values[settings.imputation].labels().filter(~zero).unique_counts().to_list()
+    zero = (columns[settings.imputation].plain == 0).fill_null(False).to_numpy()
+    sizes = columns[settings.imputation].labels().filter(~zero).unique_counts().to_list()
     if sizes and max(sizes) < zero.sum():
         raise ValueError(
             f"Imputation 0 has {zero.sum():,} rows and the others at most {max(sizes):,}. This is "
             "Stata's mlong layout, which repeats only the subjects with gaps. In Stata, run "
             "'mi convert flong' and save the data again."
         )
-    gaps = (columns.gaps(name) for name in columns.values)
+    gaps = (column.gaps() for column in columns.named.values())
     if zero.all() or not any(each[zero].any() and not each[~zero].any() for each in gaps):
         return columns
     note = "Imputation 0 has missing values, so it is taken for the original data and left out."

@@ -10,12 +10,12 @@ import numpy as np
 import polars as pl
 
 from survroc._base.messages import Message, listing, quoted
-from survroc._base.types import Array, Floats
+from survroc._base.types import Array, Flags, Floats
 from survroc._cli.options import Settings
 from survroc._data import durations, event_codes
 from survroc._data.event_codes import CENSORED, COMPETING, EVENT
 from survroc._data.surv import Surv, coded_outcome
-from survroc._io.cells import MIDNIGHT, Values
+from survroc._io.cells import MIDNIGHT, Column
 from survroc._io.dates import read_dates
 from survroc._io.header import key
 from survroc._io.named_columns import Codes, NamedColumns, word_of
@@ -44,9 +44,9 @@ class Endings:
             for given in (settings.event_value, settings.censored_value, settings.competing_value)
         )
         if events is None and censored is None:
-            events, censored = codes.binary(columns.pointer(settings.event))
+            events, censored = codes.binary()
             zero, one = (word_of(each[0]) if each else "" for each in (censored, events))
-            event_codes.confirm_one_is_the_event(codes.column, zero, one)
+            event_codes.confirm_one_is_the_event(codes.column.name, zero, one)
         named = {*(events or ()), *(censored or ())}
         rest = [code for code in codes.labels if code in named or code not in (competing or ())]
         kinds = [CENSORED] * len(rest)
@@ -55,22 +55,21 @@ class Endings:
         meanings = dict.fromkeys(codes.labels, COMPETING) | dict(zip(rest, kinds, strict=True))
         return cls(settings, {code.lower(): kind for code, kind in meanings.items()})
 
-    def status(self, codes: Codes) -> Array:
+    def status(self, columns: NamedColumns) -> Array:
+        codes = columns.codes(self.settings.event)
         kinds = [self.meanings[code.lower()] for code in codes.labels]
         return np.array([*kinds, _UNKNOWN], np.int8)[codes.index]
 
-    def one_time_for_each(self, columns: NamedColumns) -> NamedColumns:
+    def unneeded_times(self, columns: NamedColumns) -> dict[str, Flags]:
         """With --censored-time, each row needs only the time that goes with its outcome."""
-        settings, status = self.settings, self.status(columns.codes(self.settings.event))
-        if settings.censored_time is not None:
-            columns = columns.ignoring(settings.time, status <= CENSORED)
-            columns = columns.ignoring(settings.censored_time, status != CENSORED)
-        _refuse_one_sided_gaps(columns, settings, status)
-        return columns
+        settings, status = self.settings, self.status(columns)
+        if settings.censored_time is None:
+            return {}
+        return {settings.time: status <= CENSORED, settings.censored_time: status != CENSORED}
 
     def surv(self, columns: NamedColumns, ids: Array | None) -> Surv:
         settings, codes = self.settings, columns.codes(self.settings.event)
-        status, time = self.status(codes), columns.numbers(settings.time)
+        status, time = self.status(columns), columns.numbers(settings.time)
         entry = None if settings.entry is None else columns.numbers(settings.entry)
         events, censored = (self.codes_for(codes, kind) for kind in (EVENT, CENSORED))
         shared: dict[str, Any] = {"entry": entry, "unit": settings.known_unit, "id": ids}
@@ -101,11 +100,11 @@ class Endings:
             for words, kind in kinds.items()
             if (found := self.codes_for(codes, kind))
         ]
-        return f"In {quoted(codes.column)}, {'; '.join(meanings)}."
+        return f"In {quoted(codes.column.name)}, {'; '.join(meanings)}."
 
     def _source(self, codes: Codes) -> str:
         events = self.codes_for(codes, EVENT) or self.settings.event_value or ["1"]
-        return event_codes.event_source(codes.column, events)
+        return event_codes.event_source(codes.column.name, events)
 
 
 def with_surv_column(settings: Settings, header: Sequence[str]) -> Settings:
@@ -123,11 +122,10 @@ def with_implied_event(columns: NamedColumns, settings: Settings) -> tuple[Named
     if settings.event:
         return columns, settings
     name = f"{settings.time} (event)"
-    codes = pl.Series(columns.gaps(settings.time)).replace_strict({False: "given", True: "empty"})
-    values = columns.values | {name: Values.of(codes, name)}
-    headers = columns.headers | {name: columns.headers[settings.time]}
+    time = columns[settings.time]
+    codes = time.cells.is_null().replace_strict({False: "given", True: "empty"})
     implied = replace(settings, event=name, event_value=["given"])
-    return replace(columns, values=values, headers=headers), implied
+    return columns.with_column(name, Column(time.name, codes, time.places)), implied
 
 
 def with_times_read(columns: NamedColumns, settings: Settings) -> NamedColumns:
@@ -138,7 +136,10 @@ def with_times_read(columns: NamedColumns, settings: Settings) -> NamedColumns:
         times = _since_start(columns, settings.start, settings)
     ends = [name for name in (settings.time, settings.censored_time) if name is not None]
     time = np.fmax(times[ends[0]], times[ends[-1]])
-    read, negative = columns.with_numbers(times | {settings.time: time}), time < 0
+    read, negative = columns, time < 0
+    for name, numbers in (times | {settings.time: time}).items():
+        cells = pl.Series(numbers, nan_to_null=True)
+        read = read.with_column(name, Column(columns[name].name, cells, columns[name].places))
     count, first = int(negative.sum()), int(negative.argmax())
     if not count:
         return read
@@ -147,40 +148,38 @@ def with_times_read(columns: NamedColumns, settings: Settings) -> NamedColumns:
     name = next(name for name in ends if times[name][first] < 0)
     problem = "a negative time" if settings.start is None else "before its start date"
     raise ValueError(
-        f"{columns.pointer(name)(first)}, which is {problem}. Correct it, or give "
+        f"{columns[name].point(first)}, which is {problem}. Correct it, or give "
         f"--drop-negative to leave out {count:,} of {len(columns):,} rows."
     )
 
 
 def _since_start(columns: NamedColumns, start: str, settings: Settings) -> dict[str, Floats]:
-    names = [start, *settings.clocks]
-    text = [columns.values[name].labels() for name in names]
-    dates = read_dates(text, list(map(columns.pointer, names)), settings.date_format)
-    for name, cells, each in zip(names, text, dates, strict=True):
-        if (apart := durations.placeholders(each)).any():
-            row = int(apart.argmax())
-            code = shlex.quote(re.sub(MIDNIGHT, "", cells[row]))
+    dated = [columns[name] for name in (start, *settings.clocks)]
+    dates = read_dates(dated, settings.date_format)
+    for column, each in zip(dated, dates, strict=True):
+        for row in np.flatnonzero(durations.placeholders(each))[:1].tolist():
+            code = shlex.quote(re.sub(MIDNIGHT, "", column.labels()[row]))
             raise ValueError(
-                f"{columns.pointer(name)(row)}, decades from its other dates. Correct it or, if it "
+                f"{column.point(row)}, decades from its other dates. Correct it or, if it "
                 f"stands for no date, give --missing {code}."
             )
     unit = np.timedelta64(int(24 * 60 * DAYS_IN[known_unit(settings.unit or "") or "days"]), "m")
-    return {name: (end - dates[0]) / unit for name, end in zip(names[1:], dates[1:], strict=True)}
+    return dict(zip(settings.clocks, (dates[1:] - dates[0]) / unit, strict=True))
 
 
-def _refuse_one_sided_gaps(columns: NamedColumns, settings: Settings, status: Array) -> None:
+def refuse_one_sided_gaps(columns: NamedColumns, settings: Settings, status: Array) -> None:
     """Registries keep the date of death and of last contact apart. Either alone is biased."""
-    censored_time = settings.censored_time or settings.time
+    time, censored_time = columns[settings.time], columns[settings.censored_time or settings.time]
     sides = [
-        ("censored rows", censored_time, columns.gaps(censored_time)[status == CENSORED]),
-        ("rows with an event", settings.time, columns.gaps(settings.time)[status > 0]),
+        ("censored rows", censored_time.name, censored_time.gaps()[status == CENSORED]),
+        ("rows with an event", time.name, time.gaps()[status > CENSORED]),
     ]
     for (side, name, own), (*_, other) in zip(sides, reversed(sides), strict=True):
         if own.sum() < min(_ONE_SIDED_ROWS, len(own)) or len(own) < 2 or not len(other):
             continue
         if own.mean() >= max(_ONE_SIDED_SHARE, min(0.9, _ONE_SIDED_RATIO * other.mean())):
             raise ValueError(
-                f"Column {quoted(columns.headers[name])} is missing for {own.sum():,} of "
+                f"Column {quoted(name)} is missing for {own.sum():,} of "
                 f"{len(own):,} {side}, so leaving those out would bias the result. Give the time "
                 "of the event with --time, and that of last contact with --censored-time."
             )

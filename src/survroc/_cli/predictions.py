@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from survroc._base.messages import listing, quoted
 from survroc._base.types import Floats
 from survroc._cli.horizons import parse_time
 from survroc._cli.options import Settings
+from survroc._io.cells import Column, as_labels, typed_label
 from survroc._io.header import key
 from survroc._io.named_columns import NamedColumns
 
@@ -65,17 +67,17 @@ class ScoreColumns:
 
     def order_of(self, columns: NamedColumns, name: str) -> Sequence[str]:
         """The order of a score's labels, as given or as the file stores it."""
-        values = columns.values[name]
+        values = columns[name]
         return self.orders.get(name, () if values.all_plain else values.order)
 
     def read(self, columns: NamedColumns) -> dict[str, Floats]:
         def one(name: str) -> Floats:
             order = self.order_of(columns, name)
-            values = columns.ranks(name, order) if order else columns.numbers(name)
+            values = _ranks(columns[name], order) if order else columns.numbers(name)
             if name not in self.survival:
                 return values
             if (outside := (values < 0) | (values > 1)).any():
-                cell = columns.pointer(name)(int(outside.argmax()))
+                cell = columns[name].point(outside.argmax())
                 raise ValueError(f"{cell}. Give --survival probabilities between 0 and 1.")
             return 1 - values
 
@@ -91,6 +93,23 @@ class ScoreColumns:
             for name in dict.fromkeys(self.columns)
             if (order := self.order_of(columns, name))
         ]
+
+
+def _ranks(column: Column, order: Sequence[str]) -> Floats:
+    """Each row's place in `order`, from 1, by its value label or else by its cell."""
+    place = {typed_label(label): float(at) for at, label in enumerate(order, 1)}
+
+    def ranked(cells: pl.Series) -> pl.Series:
+        return as_labels(cells).str.to_lowercase().replace_strict(place, default=None)
+
+    ranks = ranked(column.value_labels()).fill_null(ranked(column.cells))
+    if len(unranked := (ranks.is_null() & column.cells.is_not_null()).arg_true()):
+        absent = column.words().gather(unranked).unique().sort()
+        raise ValueError(
+            f"{column.point(unranked[0])}, which --order does not list. "
+            f"Add {listing(absent)}, or leave those cells empty."
+        )
+    return ranks.to_numpy()
 
 
 def one_of(scores: Sequence[str], typed: str, option: str) -> str:

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -11,8 +10,8 @@ from survroc._base.messages import quoted
 from survroc._base.types import Array
 from survroc._cli.options import Settings
 from survroc._io import barcodes, header, numerals
-from survroc._io.cells import Values, as_labels
-from survroc._io.grid import Grid
+from survroc._io.cells import Column
+from survroc._io.grid import Grid, has_no_text
 from survroc._io.named_columns import NamedColumns
 
 # A column that may or may not be an id repeats subjects if this share of its repeated values keep
@@ -30,7 +29,7 @@ def first_rows(columns: NamedColumns, settings: Settings) -> pl.Series | None:
     if settings.id is None:
         return None
     keys = _comparable(columns, settings.row_keys)
-    keys = pl.DataFrame([columns.values[settings.id].labels().alias("id"), *keys])
+    keys = pl.DataFrame([columns[settings.id].labels().alias("id"), *keys])
     if keys.hash_rows().n_unique() == len(keys):
         return None
     row = pl.col("index")
@@ -41,12 +40,12 @@ def first_rows(columns: NamedColumns, settings: Settings) -> pl.Series | None:
 def filled_in(columns: NamedColumns, first: pl.Series, names: Iterable[str]) -> NamedColumns:
     """A gap takes the value that another row of its subject has, as REDCap's exports need."""
     for name in names:
-        if (cells := columns.values[name].cells).has_nulls():
+        if (cells := columns[name].cells).has_nulls():
             rows = pl.DataFrame({"first": first, "known": cells.is_not_null()})
             known = pl.when("known").then("index")
             source = pl.coalesce(known, known.min().over("first"), "index")
             found = rows.with_row_index().select(source).to_series()
-            columns = columns.copying(name, found.to_numpy())
+            columns = columns.with_column(name, columns[name].take(found.to_numpy()))
     return columns
 
 
@@ -54,27 +53,26 @@ def one_row_each(
     grids: Sequence[Grid], columns: NamedColumns, id_column: str, first: pl.Series
 ) -> NamedColumns:
     """Rows of one id that agree count once, and rows that disagree are refused."""
-    for name, values in columns.values.items():
-        cells = values.comparable()
+    for column in columns.named.values():
+        cells = column.comparable()
         if len(differing := cells.ne_missing(cells.gather(first)).arg_true()):
-            row, places = differing[0], columns.origin(name)
+            row, places = differing[0], column.places
             grid = next(each for each in grids if each.file == places.file)
             choice = _choice(grid, columns, places.numbers, first)
             raise ValueError(
-                f"The id {quoted(columns.values[id_column].labels()[row])} has rows that differ "
-                f"in {quoted(columns.headers[name])} ({places.of(first[row], row)}). "
+                f"The id {quoted(columns[id_column].labels()[row])} has rows that differ "
+                f"in {quoted(column.name)} ({places.of(first[row], row)}). "
                 f"{choice or 'Keep one row for each subject. '}For visits, give --measured and "
                 "--landmark, and for start-stop rows, --entry."
             )
-    merged = columns.places.numbers, columns.places.numbers[first.to_numpy()]
-    kept = replace(columns.take(first.unique().sort().to_numpy()), merged=merged)
+    kept = columns.take(first.unique().sort().to_numpy())
     counts = f"{len(columns):,} rows count as {len(kept):,}"
     return kept.noting(f"Rows with the same {quoted(id_column)} agree, so {counts}.")
 
 
 def one_sample_each(columns: NamedColumns, id_column: str) -> NamedColumns:
     """Where the ids are TCGA samples and patients have several, keep the primary tumour's."""
-    labels = columns.values[id_column].labels()
+    labels = columns[id_column].labels()
     if not any(map(barcodes.sample_type, labels.drop_nulls().head(1))):
         return columns
     ids = labels.drop_nulls().unique()
@@ -102,17 +100,11 @@ def refuse_repeated_subjects(
         "--measured and --landmark. For two eyes or the like, give --cluster {0}. If each row "
         "really is another subject, give --rows-are-subjects."
     )
-    for cells in _id_columns(grid, columns, only_sure=not suspect):
-        name = cells.name
-        # Ids that all differ, as is usual, need no search for marks of missing values.
-        ids = barcodes.owners(as_labels(cells.cast(pl.String)))
-        if header.is_like_an_id(name) and np.diff(np.sort(ids.hash().to_numpy())).all():
-            suspect = False
+    for column in _id_columns(grid, columns, only_sure=not suspect):
+        name = column.name
+        if not header.is_like_an_id(name) and numerals.is_quantity(column):
             continue
-        values = Values.of(cells, name)
-        if not header.is_like_an_id(name) and numerals.is_quantity(values):
-            continue
-        ids = barcodes.owners(values.labels())
+        ids = barcodes.owners(column.labels())
         whose = pl.select(id=ids, part=part).hash_rows()
         known = pl.select(subject=whose, outcome=outcome).filter(ids.is_not_null())
         if (subjects := known["subject"].n_unique()) == len(known):
@@ -133,7 +125,7 @@ def refuse_repeated_subjects(
         )
 
 
-def _id_columns(grid: Grid, columns: NamedColumns, *, only_sure: bool) -> list[pl.Series]:
+def _id_columns(grid: Grid, columns: NamedColumns, *, only_sure: bool) -> list[Column]:
     """The unused columns that are named like ids, and the first."""
     names = grid.header
     sure = [at for at, name in enumerate(names) if header.is_a_subjects_id(name)]
@@ -147,12 +139,12 @@ def _id_columns(grid: Grid, columns: NamedColumns, *, only_sure: bool) -> list[p
 def _choice(grid: Grid, columns: NamedColumns, places: Array, subject: pl.Series) -> str:
     """Advice that names the column, such as the end point, that tells a subject's rows apart."""
     found, most = [], min(_COLUMNS_EXAMINED, _CELLS_EXAMINED // int(places.max()))
-    for cells in _unused(grid, columns, range(len(grid.header))[:most], places):
-        labels = Values.of(cells, cells.name).labels()
+    for column in _unused(grid, columns, range(len(grid.header))[:most], places):
+        labels = column.labels()
         pairs = pl.DataFrame({"subject": subject, "label": labels, "place": places}).unique()
         few = 1 < labels.n_unique() <= _MOST_KINDS and not labels.has_nulls()
         if few and not pairs.drop("place").is_duplicated().any():
-            found.append((labels.n_unique(), cells.name, labels[0]))
+            found.append((labels.n_unique(), column.name, labels[0]))
     if not found:
         return ""
     _, name, value = min(found, key=lambda each: each[0])
@@ -162,20 +154,16 @@ def _choice(grid: Grid, columns: NamedColumns, places: Array, subject: pl.Series
     )
 
 
-def _unused(
-    grid: Grid, columns: NamedColumns, positions: Sequence[int], places: Array
-) -> list[pl.Series]:
+def _unused(grid: Grid, columns: NamedColumns, among: Sequence[int], places: Array) -> list[Column]:
     """Those of these columns that no option uses, on the rows at these places in the file."""
-    used = {columns.headers[name] for name in columns.values}
-    if not (positions := [at for at in positions if grid.header[at] not in used]):
+    used = {each.name for each in columns.named.values()}
+    if not (positions := [at for at in among if grid.header[at] not in used]):
         return []
-    cells = grid.read(positions)
-    every = np.array_equal(cells.places.numbers, places)
-    rows = slice(None) if every else cells.places.numbers.searchsorted(places)
+    rows = grid.places.numbers.searchsorted(places)
     return [
-        column[rows].alias(grid.header[at])
-        for at, column in zip(positions, cells.columns, strict=True)
-        if not (column.dtype.is_nested() or column.dtype == pl.Binary)
+        Column.of(grid, at, stored).take(rows).with_gaps()
+        for at, stored in zip(positions, grid.read(positions), strict=True)
+        if not has_no_text(stored.dtype)
     ]
 
 
@@ -214,4 +202,4 @@ def _is_unordered(values: pl.Series) -> bool:
 
 
 def _comparable(columns: NamedColumns, names: list[str]) -> pl.DataFrame:
-    return pl.DataFrame({str(at): columns.values[n].comparable() for at, n in enumerate(names)})
+    return pl.DataFrame({str(at): columns[n].comparable() for at, n in enumerate(names)})

@@ -13,10 +13,10 @@ from survroc._cli.options import Settings
 from survroc._cli.predictions import ScoreColumns, items_of
 from survroc._cli.repeats import one_sample_each
 from survroc._io import barcodes, header
-from survroc._io.cells import MISSING_WORDS, Values, lists_a_zero
+from survroc._io.cells import MISSING_WORDS, Column, lists_a_zero
 from survroc._io.grid import FILE_ROWS, Grid, ReadOptions
 from survroc._io.named_columns import NamedColumns, read_columns
-from survroc._io.source import open_grids, with_names
+from survroc._io.source import open_grids
 
 
 def read_options(settings: Settings, *, second: bool) -> ReadOptions:
@@ -32,7 +32,7 @@ def open_file(
     options = read_options(settings, second=second)
     grids = open_grids(settings.files[second], names, options)
     risks = re.split("[=,]", ",".join(settings.risk)) if settings.risk else []
-    return with_names(grids, [*names, *risks], options), grids
+    return header.with_names(grids, [*names, *risks], options), grids
 
 
 def read_table(
@@ -64,16 +64,14 @@ def read_table(
         columns = read(grids[0], wanted)
     else:
         own = [[n for n in wanted if header.position(grid, n) is not None] for grid in grids]
+        both = Grid(" joined with ".join(g.file for g in grids), grids[0].header + grids[1].header)
         for name in [name for name in wanted if name not in own[0] + own[1]]:
-            both = Grid()
-            both.file = " joined with ".join(grid.file for grid in grids)
-            both.header = grids[0].header + grids[1].header
             header.required_position(both, name)
         files = [read(grid, [settings.id, *names]) for grid, names in zip(grids, own, strict=True)]
         columns = _joined(files, settings.id, settings.row_keys, conditions)
     for name, values in conditions:
         columns = _only(columns, name, values)
-    columns = replace(columns, values={name: columns.values[name] for name in used})
+    columns = replace(columns, named={name: columns[name] for name in used})
     return _with_codes_missing(columns, settings)
 
 
@@ -84,23 +82,23 @@ def _condition(typed: str) -> tuple[str, str]:
     return name, values
 
 
-def _rows_with(cells: Values, typed: str) -> dict[str, Flags]:
+def _rows_with(column: Column, typed: str) -> dict[str, Flags]:
     """`typed` holds one value, which may have a comma, or else several between commas."""
-    if (rows := cells.equal_to(typed)).any() and not lists_a_zero(typed, cells.cells):
+    if (rows := column.equal_to(typed)).any() and not lists_a_zero(typed, column.cells):
         return {typed: rows}
-    return {value: cells.equal_to(value) for value in items_of(typed)}
+    return {value: column.equal_to(value) for value in items_of(typed)}
 
 
 def _only(columns: NamedColumns, name: str, typed: str) -> NamedColumns:
-    found = _rows_with(columns.values[name], typed)
+    found = _rows_with(columns[name], typed)
     for value, rows in found.items():
         if not rows.any():
-            there = columns.words(name).drop_nulls().unique(maintain_order=True)
+            there = columns[name].words().drop_nulls().unique(maintain_order=True)
             raise ValueError(
-                f"No row that is left has {quoted(value)} in {quoted(columns.headers[name])}. "
+                f"No row that is left has {quoted(value)} in {quoted(columns[name].name)}. "
                 + (f"Give --where one of {listing(there)}." if len(there) else "It is empty.")
             )
-    reason = f"having {columns.headers[name]} other than {' or '.join(found)}"
+    reason = f"having {columns[name].name} other than {' or '.join(found)}"
     return columns.without(~np.any(list(found.values()), axis=0), reason)
 
 
@@ -115,21 +113,21 @@ def _missing_codes(settings: Settings, name: str | None = None) -> list[str]:
 
 def _with_codes_missing(columns: NamedColumns, settings: Settings) -> NamedColumns:
     for name in {typed.rpartition("=")[0] for typed in settings.missing} - {""}:
-        if header.key(name) not in map(header.key, columns.values):
+        if header.key(name) not in map(header.key, columns.named):
             raise ValueError(f"--missing names {quoted(name)}, but no other option uses it.")
-    for name, values in columns.values.items():
+    for name, column in columns.named.items():
         general = _missing_codes(settings) if name not in (settings.id, settings.imputation) else []
-        found = [values.equal_to(code) for code in general]
+        found = [column.equal_to(code) for code in general]
         if found and name in settings.clocks:
             # A code such as 98 is a real time, if other subjects were followed for longer.
-            others = values.plain.filter(~np.any(found, axis=0))
-            real = values.plain.is_between(0, others.max() or -1).fill_null(False).to_numpy()
+            others = column.plain.filter(~np.any(found, axis=0))
+            real = column.plain.is_between(0, others.max() or -1).fill_null(False).to_numpy()
             found = [rows & ~real for rows in found]
-        found += map(values.equal_to, _missing_codes(settings, name))
+        found += map(column.equal_to, _missing_codes(settings, name))
         if np.any(found):
             rows = np.any(found, axis=0)
-            note = f"Codes read as missing in {quoted(columns.headers[name])}: {rows.sum():,}."
-            columns = columns.emptying(name, rows).noting(note)
+            note = f"Codes read as missing in {quoted(column.name)}: {rows.sum():,}."
+            columns = columns.with_column(name, column.emptied(rows)).noting(note)
     return columns
 
 
@@ -139,11 +137,11 @@ def _joined(
     """Rows match on the id, and on the columns of `keys` and `conditions` that both files have."""
     keys = [*keys, *dict(conditions)]
     first, second = files = [one_sample_each(each, id_column) for each in files]
-    shared = [name for name in first.values if name in second.values and name != id_column]
+    shared = [name for name in first.named if name in second.named and name != id_column]
     ids = []
     for each in files:
-        parts = [barcodes.owners(each.values[id_column].labels())]
-        parts += [each.words(name).fill_null("") for name in shared if name in keys]
+        parts = [barcodes.owners(each[id_column].labels())]
+        parts += [each[name].words().fill_null("") for name in shared if name in keys]
         ids.append(pl.select(id=pl.concat_str(parts, separator=", ")))
     left, right = (each.with_row_index() for each in ids)
     sizes = (
@@ -160,8 +158,8 @@ def _joined(
     for each, own, rows in zip(files, ids, pairs.drop("id").to_numpy().T, strict=True):
         alone, notes = np.bincount(rows, minlength=len(each)) == 0, each.notes
         for name, typed in conditions:  # A row that --where leaves out needs no partner.
-            if name in each.values:
-                alone &= np.any(list(_rows_with(each.values[name], typed).values()), axis=0)
+            if name in each.named:
+                alone &= np.any(list(_rows_with(each[name], typed).values()), axis=0)
         if alone.any():
             names = own["id"].filter(alone).unique(maintain_order=True)
             details = f", {each.places.file} ({len(names):,} ids: {listing(names)})"
@@ -169,11 +167,12 @@ def _joined(
         matched.append(replace(each.take(rows), notes=notes))
     first, second = matched
     for name in (name for name in shared if name not in keys):
-        ours, theirs = first.values[name], second.values[name]
+        ours, theirs = first[name], second[name]
         same = (ours.labels() == theirs.labels()) | ours.plain.eq(theirs.plain).fill_null(False)
         for row in (~same).arg_true()[:1]:
             raise ValueError(
-                f"{first.pointer(name)(row)}, but {quoted(str(theirs.cells[row]))} on "
+                f"{ours.point(row)}, but {quoted(str(theirs.cells[row]))} on "
                 f"{second.places.of(row)}. Rename it in the file whose values you do not want."
             )
-    return first.beside(second)
+    named, marks = second.named | first.named, second.marks | first.marks
+    return replace(first, named=named, marks=marks).noting(*second.notes)

@@ -1,13 +1,14 @@
 """Text becomes dates. The columns share one order of day and month, which is never guessed."""
 
 import datetime
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import polars as pl
 
 from survroc._base.messages import quoted
 from survroc._base.types import Array
-from survroc._io.numerals import Pointer
+from survroc._io.cells import Column
+from survroc._io.numerals import MONTH
 
 _CLOCK = (
     r"(?i)[ T:]+(?<hour>\d\d?):(?<minute>\d\d)(:(?<second>\d\d(\.\d+)?))?"
@@ -20,19 +21,17 @@ _ORDERS = {
     "%m/%d/%Y": ("%m-%d-%Y", "%m-%d-%y"),
     "%y/%m/%d": ("%y-%m-%d",),
 }
-_MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _FIRST_YEAR = 1000
 
 
-def read_dates(
-    columns: Sequence[pl.Series], pointers: Sequence[Pointer], date_format: str | None
-) -> list[Array]:
-    """Each column of text as datetime64, with NaT where it is missing."""
-    text = pl.concat(list(columns)).drop_nulls().unique(maintain_order=True)
+def read_dates(columns: Sequence[Column], date_format: str | None) -> list[Array]:
+    """Each column as datetime64, with NaT where it is missing."""
+    labels = [each.labels() for each in columns]
+    text = pl.concat(labels).drop_nulls().unique(maintain_order=True)
 
     def point(at: int) -> str:
-        found = [(column == text[at]).arg_true() for column in columns]
-        return next(say(rows[0]) for say, rows in zip(pointers, found, strict=True) if len(rows))
+        which, row = divmod((pl.concat(labels) == text[at]).arg_true()[0], len(labels[0]))
+        return columns[int(which)].point(row)
 
     moments = _by_format(text, date_format) if date_format else None
     if moments is None or moments.null_count():
@@ -45,12 +44,12 @@ def read_dates(
             f"{point(moments.is_null().arg_true()[0])}, which is not {wanted}. With --start, the "
             "time columns hold dates. Correct it, or give its form, as in --date-format %d/%m/%Y."
         )
-    read = (each.replace_strict(text, moments, return_dtype=pl.Int64) for each in columns)
+    read = (each.replace_strict(text, moments, return_dtype=pl.Int64) for each in labels)
     return [each.cast(pl.Datetime("us")).to_numpy() for each in read]
 
 
 def _by_usual_forms(
-    text: pl.Series, orders: dict[str, tuple[str, ...]], point: Pointer
+    text: pl.Series, orders: dict[str, tuple[str, ...]], point: Callable[[int], str]
 ) -> pl.Series:
     days = (
         text.str.replace(_CLOCK, "")
@@ -58,7 +57,7 @@ def _by_usual_forms(
         .str.replace(r"^(\d{4})(\d\d)(\d\d)$", "${1}-${2}-${3}")
         .str.replace(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", "")
         .str.replace(r"(\d)(st|nd|rd|th)\b", "${1}")
-        .str.replace(rf"({_MONTH})[a-z]*", "-${1}-")
+        .str.replace(MONTH, "-${1}-")
         .str.replace_all(r"[-/.,\s]+", "-")
         .str.strip_chars("-")
     )

@@ -10,7 +10,7 @@ from itertools import islice
 import polars as pl
 
 from survroc._io.delimited import Delimited
-from survroc._io.grid import Column, Grid, LoadedGrid
+from survroc._io.grid import Grid, LoadedGrid, Places
 from survroc._io.header import key
 
 _GEO = re.compile(rb'"?!S(eries|ample)_')
@@ -79,7 +79,7 @@ def _geo_samples(rows: list[list[str]]) -> list[tuple[str, list[str]]]:
 def _described(file: str, samples: list[tuple[str, list[str]]]) -> list[Grid]:
     if not (size := len(samples[0][1]) if samples else 0):
         return []
-    columns = [Column(name, pl.Series((cells + [""] * size)[:size])) for name, cells in samples]
-    grid = LoadedGrid(file, columns, "sample")
-    grid.annotations = range(len(columns))
+    grid = LoadedGrid(file, [pl.Series(name, (x + [""] * size)[:size]) for name, x in samples])
+    grid.places = Places(file, "sample", grid.places.numbers)
+    grid.annotations = range(len(samples))
     return [grid]

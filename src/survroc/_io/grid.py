@@ -1,6 +1,6 @@
-"""What each file format offers: a header, then cells with their places in the file."""
+"""What each file format offers: a header, the places of its rows, and columns on request."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -10,17 +10,15 @@ import polars as pl
 
 from survroc._base.limits import Limit
 from survroc._base.messages import Message
-from survroc._base.types import Array, Floats
+from survroc._base.types import Array, Floats, lazy
 
-BYTES = Limit(2_000_000_000, "bytes of input", "Convert it to Parquet, which is read in parts.")
+_IN_PARTS = "Convert it to Parquet, which is read in parts."
+BYTES = Limit(2_000_000_000, "bytes of input", _IN_PARTS)
+MATRIX_CELLS = Limit(250_000_000, "cells in a matrix", _IN_PARTS)
 FILE_ROWS = Limit(10_000_000, "rows in a file", "Use a random sample of the subjects.")
-MATRIX_CELLS = Limit(
-    250_000_000, "cells in a matrix", "Convert it to Parquet, which is read in parts."
-)
 
 
-@dataclass(frozen=True)
-class ReadOptions:
+class ReadOptions(NamedTuple):
     """`sheet_option` is the option through which the user names this file's sheet."""
 
     encoding: str = "utf-8"
@@ -39,7 +37,10 @@ class Places:
     unit: str
     numbers: Array
 
-    def __getitem__(self, rows: Array | list[int]) -> "Places":
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: Array) -> "Places":
         return replace(self, numbers=self.numbers[rows])
 
     def of(self, *rows: int) -> str:
@@ -52,108 +53,98 @@ def located(what: str, where: str) -> Message:
     return Message("located", "{what} ({where}).", what=what, where=where)
 
 
-@dataclass(frozen=True)
-class Cells:
-    columns: list[pl.Series]
-    places: Places
-    notes: tuple[str, ...] = ()
+class Numbers(NamedTuple):
+    """A grid as numbers, then the row, column and text of each cell that is not a number.
 
-
-@dataclass(frozen=True)
-class NumericCells:
-    """A whole grid as numbers, rows × columns, and the text of the cells that are not numbers.
-
-    `odd` holds those cells' positions in the flattened grid. `values` is sparse if the file's
-    matrix is, and None for a file that stays on disk.
+    `values` is sparse if the file's matrix is, and None for a file that stays on disk.
     """
 
     values: Any
-    odd: Array
-    odd_text: pl.Series
-    places: Places
-    notes: tuple[str, ...] = ()
+    row: Array
+    column: Array
+    text: pl.Series
+
+    @classmethod
+    def of(cls, columns: Sequence[pl.Series], height: int) -> "Numbers":
+        values, others, text = stacked(columns, height)
+        values[others] = text.cast(pl.Float64, strict=False).to_numpy().reshape(len(others), height)
+        odd = np.isnan(values[others])
+        column, row = odd.nonzero()
+        return cls(values.T, row, others[column], text.filter(odd.ravel()))
 
 
 class Grid:
-    """A table whose header is known and whose cells are not yet read."""
+    """A table whose header is known. Each format has a subclass that reads its cells."""
 
-    file: str
-    header: list[str]
     # The name of a sheet, or of an R object.
     name = ""
     # Semicolons come from countries that write a thousand as 1.000.
     semicolons = False
     # The columns that the format itself sets apart from the markers.
     annotations: Collection[int] = ()
+    notes: Sequence[str] = ()
 
-    def read(self, positions: Sequence[int]) -> Cells:
+    def __init__(self, file: str, header: Iterable[str], height: int = 0) -> None:
+        self.file, self.height = file, height
+        self.header = [name.strip() for name in header]
+        # The words that a statistics package attaches to numbers, by the column's name.
+        self.value_labels: dict[str, Mapping[float, str]] = {}
+
+    @lazy
+    def places(self) -> Places:
+        FILE_ROWS.check(self.height)
+        return Places(self.file, "row", np.arange(self.height) + 1)
+
+    def read(self, positions: Sequence[int]) -> list[pl.Series]:
         """The columns at these distinct positions, in this order, without empty rows."""
         raise NotImplementedError
 
-    def column(self, position: int) -> pl.Series:
-        return self.read([position]).columns[0]
+    def read_rows(self, positions: Sequence[int], rows: Array) -> list[pl.Series]:
+        return [column.gather(rows) for column in self.read(positions)]
 
-    def value_labels(self, position: int) -> Mapping[float, str]:
-        """The words that a statistics package attaches to a column's numbers."""
-        return {}
-
-    def as_numbers(self) -> NumericCells:
-        cells = self.read(range(len(self.header)))
-        height, width = len(cells.places.numbers), len(self.header)
-        MATRIX_CELLS.check(height * width)
-        values, text = np.empty((width, height)), {}
-        for at, column in enumerate(cells.columns):
-            if holds_numbers(column.dtype):
-                values[at] = column.cast(pl.Float64).to_numpy()
-            else:
-                text[at] = column
-        values[list(text)], odd, odd_text = split_text(text, height, width)
-        return NumericCells(values.T, odd, odd_text, cells.places, cells.notes)
-
-
-class Column(NamedTuple):
-    name: str
-    cells: pl.Series
-    value_labels: Mapping[float, str] = {}
+    def as_numbers(self) -> Numbers:
+        MATRIX_CELLS.check(len(self.places) * len(self.header))
+        return Numbers.of(self.read(range(len(self.header))), len(self.places))
 
 
 class LoadedGrid(Grid):
-    """A table that has been read whole."""
+    """A table that has been read whole, as named columns."""
 
-    def __init__(self, file: str, columns: Sequence[Column], unit: str = "row") -> None:
-        self.file, self._columns = file, columns
-        self.header = [each.name.strip() for each in columns]
-        self._places = Places(file, unit, np.arange(len(columns[0].cells)) + 1)
+    def __init__(self, file: str, columns: Sequence[pl.Series]) -> None:
+        super().__init__(file, [each.name for each in columns], len(columns[0]))
+        self._columns = columns
 
-    def read(self, positions: Sequence[int]) -> Cells:
-        return Cells(list(map(self.column, positions)), self._places)
-
-    def column(self, position: int) -> pl.Series:
-        return self._columns[position].cells
-
-    def value_labels(self, position: int) -> Mapping[float, str]:
-        return self._columns[position].value_labels if position < len(self._columns) else {}
+    def read(self, positions: Sequence[int]) -> list[pl.Series]:
+        return [self._columns[at] for at in positions]
 
 
 def holds_numbers(dtype: pl.DataType) -> bool:
     return dtype.is_numeric() or dtype == pl.Boolean
 
 
-def split_text(
-    columns: Mapping[int, pl.Series], height: int, width: int
-) -> tuple[Floats, Array, pl.Series]:
-    """Columns of text, by position, as rows of numbers and the `odd` cells of `NumericCells`."""
-    opaque = pl.repeat("(no number)", height, eager=True)
-    parts = [
-        opaque if each.dtype.is_nested() or each.dtype == pl.Binary else each.cast(pl.String)
-        for each in (c.dt.to_string() if c.dtype.is_temporal() else c for c in columns.values())
-    ]
-    # Thousands of short columns cost far less as one long one.
-    text = pl.concat([pl.Series(dtype=pl.String), *parts], rechunk=True)
-    numbers = text.cast(pl.Float64, strict=False)
-    at = numbers.fill_nan(None).is_null().arg_true().to_numpy().astype(np.intp)
-    odd = at % max(height, 1) * width + np.array(list(columns), np.intp)[at // max(height, 1)]
-    return numbers.to_numpy().reshape(len(columns), height), odd, text.gather(at)
+def has_no_text(dtype: pl.DataType) -> bool:
+    return dtype.is_nested() or dtype == pl.Binary
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    if has_no_text(column.dtype):
+        return pl.repeat("(no number)", len(column), eager=True)
+    return column.dt.to_string() if column.dtype.is_temporal() else column.cast(pl.String)
+
+
+def stacked(columns: Sequence[pl.Series], height: int) -> tuple[Floats, Array, pl.Series]:
+    """An array with a row for each column, the rows that are still to be filled, and their text.
+
+    The text is one long column, which costs Polars far less than thousands of short ones.
+    """
+    values, others = np.empty((len(columns), height)), []
+    for at, column in enumerate(columns):
+        if holds_numbers(column.dtype):
+            values[at] = column.cast(pl.Float64).to_numpy()
+        else:
+            others.append(at)
+    text = [pl.Series(dtype=pl.String), *(as_text(columns[at]) for at in others)]
+    return values, np.array(others, np.intp), pl.concat(text, rechunk=True)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Which row is the header, and which of its names the user means."""
+"""Which table, row and column of a file the user's names mean."""
 
 import difflib
 import re
@@ -7,11 +7,12 @@ from collections.abc import Collection, Sequence
 from itertools import pairwise
 
 from survroc._base.messages import listing, quoted
-from survroc._io.cells import UNDECODED
-from survroc._io.grid import Grid
+from survroc._io.grid import Grid, ReadOptions
 
 SEARCHED_ROWS = 100
 Row = Sequence[str]
+# What decoding puts in place of bytes that are not text.
+UNDECODED = "\ufffd"
 ENCODING_FIX = "Name its encoding, such as --encoding cp1252 or --encoding utf-16."
 
 _ID = re.compile(
@@ -74,13 +75,27 @@ def find_header(rows: Sequence[Row], names: Collection[str]) -> int:
     return next(at for at, size in enumerate(extents) if size >= enough)
 
 
+def with_names(grids: Sequence[Grid], names: Collection[str], options: ReadOptions) -> Grid:
+    """The one table of a file that has the most of these columns."""
+    counts = [count_named(grid.header, names) for grid in grids]
+    best = [grid for grid, count in zip(grids, counts, strict=True) if count == max(counts)]
+    refuse_several(best if max(counts) else [], options)
+    return best[0]
+
+
+def refuse_several(matching: Sequence[Grid], options: ReadOptions) -> None:
+    if len(matching) > 1:
+        sheets = listing([grid.name for grid in matching])
+        raise ValueError(f"Several tables fit: {sheets}. Choose one with {options.sheet_option}.")
+
+
 def position(grid: Grid, name: str) -> int | None:
     """The column that `name` means. An exact spelling wins over one in another letter case."""
     wanted = key(name)
     alike = [index for index, spelled in enumerate(grid.header) if key(spelled) == wanted]
     found = [index for index in alike if grid.header[index] == name.strip()] or alike
     # GDC's files have the id twice, with the same cells.
-    if any(not grid.column(other).equals(grid.column(found[0])) for other in found[1:]):
+    if len(found) > 1 and not all(a.equals(b) for a, b in pairwise(grid.read(found))):
         where = " and ".join(str(index + 1) for index in found)
         raise ValueError(
             f"{grid.file} has more than one column named {quoted(name)} (columns {where}). "
@@ -89,15 +104,9 @@ def position(grid: Grid, name: str) -> int | None:
     return found[0] if found else None
 
 
-def required_position(grid: Grid, name: str) -> int:
-    found = position(grid, name)
-    if found is None:
-        raise ValueError(no_column(grid, name))
-    return found
-
-
-def no_column(grid: Grid, name: str) -> str:
-    """That the grid lacks this column, and what may have been meant."""
+def required_position(grid: Grid, name: str, advice: str = "") -> int:
+    if (found := position(grid, name)) is not None:
+        return found
     spellings = {key(spelled): spelled for spelled in grid.header if spelled}
     parts = [each for each in spellings if re.match(re.escape(key(name)) + "[.:]", each)]
     near = [
@@ -108,4 +117,4 @@ def no_column(grid: Grid, name: str) -> str:
         hint = f"Its header has {listing(spellings.values()) or 'no names'}."
     if not name.isascii() and any(UNDECODED in each for each in grid.header):
         hint = f"Its header is in another encoding. {ENCODING_FIX}"
-    return f"{grid.file} has no column {quoted(name)}. {hint}"
+    raise ValueError(f"{grid.file} has no column {quoted(name)}. {hint} {advice}".rstrip())

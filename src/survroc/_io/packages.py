@@ -13,18 +13,7 @@ import numpy as np
 import polars as pl
 
 from survroc._base.types import lazy
-from survroc._io.grid import (
-    FILE_ROWS,
-    MATRIX_CELLS,
-    Cells,
-    Column,
-    Grid,
-    LoadedGrid,
-    NumericCells,
-    Places,
-    ReadOptions,
-    damage_reported,
-)
+from survroc._io.grid import MATRIX_CELLS, Grid, LoadedGrid, Numbers, ReadOptions, damage_reported
 
 # How each file starts, whose it is, and pyreadstat's reader for it.
 _READSTAT = {
@@ -40,6 +29,8 @@ _DATE_FORMAT = re.compile(r"%-?t?d|.*(DAT[EX]|YY|8601DA|JULIAN|EURDF[DW])|(YEAR|
 _XPORT_ROWS = re.compile(rb"HEADER RECORD\*{7}OBS.{57}")
 _XPORT_RECORD = 80
 _OBJECT, _WORKSPACE = b"X\n\0\0\0", (b"RDX2\n", b"RDX3\n")
+# A member of an R frame: its name, its values and its attributes.
+_Member = tuple[str, Any, Mapping[str, Any]]
 _SECONDS_A_DAY = 86_400
 # Windows knows the local time only from 1970 to 3000.
 _LOCAL_RANGE = _SECONDS_A_DAY, 3e10
@@ -52,31 +43,28 @@ class ReadStatGrid(Grid):
         self.file, self._data, self._package, self._reader = file, data, package, reader
         # These files state their own encoding, though old ones may state it wrongly.
         self._options = {} if encoding == "utf-8" else {"encoding": encoding}
-        _, self._about = self._load(metadataonly=True)
-        self.header = [name or "" for name in self._about.column_names]
-        FILE_ROWS.check(self._about.number_rows or 0)
+        self._about = about = self._load(metadataonly=True)[1]
+        super().__init__(file, [name or "" for name in about.column_names])
         if reader == "read_xport" and not self._ends_with_a_whole_row():
             raise ValueError(f"{file} is a truncated or damaged SAS file. Copy it again.")
+        # Some formats do not state their number of rows.
+        self.height = about.number_rows or len(self.read([0])[0])
+        for name, labels in about.variable_value_labels.items():
+            numbered = {k: v for k, v in labels.items() if isinstance(k, int | float) and v}
+            self.value_labels[name] = {float(code): word.strip() for code, word in numbered.items()}
 
-    def read(self, positions: Sequence[int]) -> Cells:
+    def read(self, positions: Sequence[int]) -> list[pl.Series]:
         names = [self.header[at] for at in positions]
         formats = {self._about.original_variable_types.get(name) or "" for name in names}
         moments = list(filter(_DATETIME_FORMAT.match, formats))
         days = list(filter(_DATE_FORMAT.match, formats.difference(moments)))
         dated = {"extra_date_formats": days, "extra_datetime_formats": moments}
         frame, about = self._load(usecols=names, **({} if self._package == "SPSS" else dated))
-        with _reading(self.file, self._package):
-            single = [name for name in names if about.readstat_variable_types[name] == "float"]
-            columns = [
-                each.cast(pl.Float32) if each.name in single and each.dtype.is_float() else each
-                for each in map(frame.get_column, names)
-            ]
-        return Cells(columns, Places(self.file, "row", np.arange(frame.height) + 1))
-
-    def value_labels(self, position: int) -> Mapping[float, str]:
-        labels = self._about.variable_value_labels.get(self.header[position], {})
-        numbered = {k: v for k, v in labels.items() if isinstance(k, int | float) and v}
-        return {float(code): word.strip() for code, word in numbered.items()}
+        single = [name for name in names if about.readstat_variable_types[name] == "float"]
+        return [
+            each.cast(pl.Float32) if each.name in single and each.dtype.is_float() else each
+            for each in map(frame.get_column, names)
+        ]
 
     def _ends_with_a_whole_row(self) -> bool:
         """A transport file has no count of rows, but blanks fill up its last record."""
@@ -110,26 +98,27 @@ class AnnDataGrid(LoadedGrid):
             self._store = import_module("h5py").File(io.BytesIO(data))
             obs, var = self._read(self._store["obs"]), self._read(self._store["var"])
             named = [(obs.index.name or "obs_names", obs.index), *obs.items()]
-            super().__init__(file, [Column(str(name), _as_series(each)) for name, each in named])
+            super().__init__(file, [_as_series(each).alias(str(name)) for name, each in named])
         self.annotations = range(len(named))
         self.header += [str(name).strip() for name in var.index] if "X" in self._store else []
 
-    def column(self, position: int) -> pl.Series:
-        if position in self.annotations:
-            return super().column(position)
-        values = self._matrix[:, [position - len(self.annotations)]]
-        return _as_series((values if isinstance(values, np.ndarray) else values.toarray())[:, 0])
+    def read(self, positions: Sequence[int]) -> list[pl.Series]:
+        return [self._columns[at] if at in self.annotations else self._of_x(at) for at in positions]
 
-    def as_numbers(self) -> NumericCells:
+    def as_numbers(self) -> Numbers:
         """The columns of `obs` are never markers, so zeros hold their places."""
         from scipy import sparse
 
-        shape = len(self._places.numbers), len(self.annotations)
+        shape, none = (self.height, len(self.annotations)), np.empty(0, np.intp)
         if sparse.issparse(self._matrix):
             values = sparse.hstack([sparse.csc_array(shape), self._matrix], "csc", np.float64)
         else:
             values = np.hstack([np.zeros(shape), self._matrix])
-        return NumericCells(values, np.empty(0, np.intp), pl.Series(dtype=pl.String), self._places)
+        return Numbers(values, none, none, pl.Series(dtype=pl.String))
+
+    def _of_x(self, position: int) -> pl.Series:
+        values = self._matrix[:, [position - len(self.annotations)]]
+        return _as_series((values if isinstance(values, np.ndarray) else values.toarray())[:, 0])
 
     @lazy
     def _matrix(self) -> Any:
@@ -189,7 +178,7 @@ def open_r(data: bytes, file: str, options: ReadOptions) -> list[Grid]:
     def attributes(node: Any) -> Any:
         return rdata.conversion.convert_attrs(node, convert)
 
-    def tables(name: str, node: Any) -> Iterator[tuple[str, list[Column]]]:
+    def tables(name: str, node: Any) -> Iterator[tuple[str, list[_Member]]]:
         while node.info.type.name == "LIST":  # A workspace is a chain of named objects.
             yield from tables(convert(node.tag), node.value[0])
             node = node.value[1]
@@ -197,36 +186,55 @@ def open_r(data: bytes, file: str, options: ReadOptions) -> list[Grid]:
         members = node.value if node.info.type.name == "VEC" else ()
         named = zip(map(str, about.get("names", ())), members, strict=False)
         if "data.frame" in about.get("class", ()):
+            columns = [(title, convert(each), attributes(each)) for title, each in named]
             labels = about["row.names"]
-            columns = [Column("", _as_series(labels))] if labels.dtype.kind in "OU" else []
-            for title, each in named:
-                columns += _columns(title, convert(each), attributes(each))
-            yield name, columns
+            yield name, [("", labels, {}), *columns] if labels.dtype.kind in "OU" else columns
         elif [each is not None for each in _dimnames(about)] == [True, True]:
-            labels = Column("", _as_series(_dimnames(about)[0]))
-            yield name, [labels, *_matrix_columns("", convert(node), about)]
+            yield name, [("", _dimnames(about)[0], {}), ("", convert(node), about)]
         elif not name:
             for title, each in named:
                 yield from tables(title, each)
 
+    grids: list[Grid] = []
     with _reading(file, "R"):
         kind = ".rds" if data.startswith(_OBJECT) else ".rda"
-        found = list(tables("", rdata.parser.parse_data(data, extension=kind).object))
-    chosen: list[Grid] = []
-    for name, columns in found:
-        if columns and (not name or options.sheet in (None, name)):
-            chosen.append(LoadedGrid(f"{file} (object {name!r})" if name else file, columns))
-            chosen[-1].name = name
-    if not chosen:
+        for name, members in tables("", rdata.parser.parse_data(data, extension=kind).object):
+            columns = [column for member in members for column in _columns(*member)]
+            if columns and (not name or options.sheet in (None, name)):
+                grid = LoadedGrid(f"{file} (object {name!r})" if name else file, columns)
+                grid.name = name
+                grid.value_labels = dict(_value_labels(title, about) for title, _, about in members)
+                grids.append(grid)
+    if not grids:
         raise ValueError(
             f"{file} holds no such data frame, and no matrix with row and column names. "
             "In R, save one with saveRDS(as.data.frame(x), file)."
         )
-    return chosen
+    return grids
 
 
-def _columns(name: str, values: Any, about: Mapping[str, Any]) -> list[Column]:
-    """One column of a frame. A matrix, such as a `Surv`, gives several, and a list none."""
+def _columns(name: str, values: Any, about: Mapping[str, Any]) -> list[pl.Series]:
+    """One member of a frame. A matrix, such as a `Surv`, gives several columns, and a list none.
+
+    They are named as R writes them: y.time and y.status for a `Surv` y, and x for `scale(x)`.
+    """
+    dimensions = getattr(values, "ndim", 0)
+    if dimensions == 1 or "POSIXlt" in about.get("class", ()):
+        return [_vector(values, about).alias(name)]
+    if dimensions != 2:
+        return []
+    columns = list(map(_as_series, np.ma.asarray(getattr(values, "values", values)).T))
+    titles = (_dimnames(about) or [None, None])[1]
+    if name and len(columns) == 1:
+        return [columns[0].alias(name)]
+    # The time of a left- or interval-censored `Surv` is not follow-up.
+    if titles is None or about.get("type", ["right"])[0].lstrip("m") not in ("right", "counting"):
+        return []
+    prefix = f"{name}." if name else ""
+    return [cells.alias(f"{prefix}{title}") for title, cells in zip(titles, columns, strict=True)]
+
+
+def _vector(values: Any, about: Mapping[str, Any]) -> pl.Series:
     classes = set(about.get("class", ()))
     if "POSIXlt" in classes:
         year, month, day, hour, minute, second = (
@@ -234,50 +242,36 @@ def _columns(name: str, values: Any, about: Mapping[str, Any]) -> list[Column]:
             for part in ("year", "mon", "mday", "hour", "min", "sec")
         )
         moments = pl.datetime(year + 1900, month + 1, day, hour, minute, second.cast(int))
-        return [Column(name, pl.select(moments).to_series())]
-    if getattr(values, "ndim", 0) == 2:
-        return _matrix_columns(name, values, about)
-    if getattr(values, "ndim", 0) != 1:
-        return []
+        return pl.select(moments).to_series()
     if "integer64" in classes:  # The integers' bits are stored as doubles, and the least is NA.
         integers = np.asarray(values, np.float64).view(np.int64)
-        return [Column(name, pl.Series(integers).replace(np.iinfo(np.int64).min, None))]
+        return pl.Series(integers).replace(np.iinfo(np.int64).min, None)
     cells = _as_series(values)
     if "factor" in classes:
         levels = _as_series(about["levels"])
         cells = levels.gather(cells - 1)
-        cells = cells.cast(pl.Enum(levels.drop_nulls())) if "ordered" in classes else cells
-    elif "Date" in classes:
-        cells = _local_clock(cells.cast(pl.Float64) * _SECONDS_A_DAY, "UTC")
-    elif "POSIXct" in classes:
-        cells = _local_clock(cells, about.get("tzone", [""])[0] or "")
-    # haven keeps SPSS's missing codes, and each package's value labels, as attributes.
-    missing = pl.repeat(False, len(cells), eager=True)
+        return cells.cast(pl.Enum(levels.drop_nulls())) if "ordered" in classes else cells
+    if "Date" in classes:
+        return _local_clock(cells.cast(pl.Float64) * _SECONDS_A_DAY, "UTC")
+    if "POSIXct" in classes:
+        return _local_clock(cells, about.get("tzone", [""])[0] or "")
+    # haven keeps SPSS's missing codes as attributes.
     if "na_values" in about:
-        missing |= cells.is_in(_as_series(about["na_values"]).cast(cells.dtype).implode())
+        cells = cells.replace(_as_series(about["na_values"]).cast(cells.dtype).unique(), None)
     if "na_range" in about:
-        missing |= cells.is_between(*about["na_range"])
-    cells = cells.scatter(missing.arg_true(), None) if missing.any() else cells
+        cells = cells.scatter(cells.is_between(*about["na_range"]).arg_true(), None)
+    return cells
+
+
+def _value_labels(name: str, about: Mapping[str, Any]) -> tuple[str, Mapping[float, str]]:
+    """A column's name and the words for its numbers: a `Surv`'s states, or haven's labels."""
+    if "states" in about:
+        states = enumerate(["censored", *about["states"]])
+        return f"{name}.status", {float(code): str(word) for code, word in states}
     labels: Any = about.get("labels")
-    words = labels.to_series().dropna() if hasattr(labels, "to_series") else {}
-    return [Column(name, cells, {float(code): word for word, code in words.items()})]
-
-
-def _matrix_columns(name: str, values: Any, about: Mapping[str, Any]) -> list[Column]:
-    """Named as R writes them: y.time and y.status for a `Surv` y, and x for `scale(x)`."""
-    columns = list(map(_as_series, np.ma.asarray(getattr(values, "values", values)).T))
-    titles = (_dimnames(about) or [None, None])[1]
-    if name and len(columns) == 1:
-        return [Column(name, columns[0])]
-    # The time of a left- or interval-censored `Surv` is not follow-up.
-    if titles is None or about.get("type", ["right"])[0].lstrip("m") not in ("right", "counting"):
-        return []
-    words = ["censored", *about["states"]] if "states" in about else []
-    states = {float(code): str(word) for code, word in enumerate(words)}
-    return [
-        Column(f"{name}.{title}" if name else title, cells, states if title == "status" else {})
-        for title, cells in zip(map(str, titles), columns, strict=True)
-    ]
+    is_numbered = hasattr(labels, "to_series") and labels.dtype.kind in "iuf"
+    words = labels.to_series().dropna() if is_numbered else {}
+    return name.strip(), {float(code): word for word, code in words.items()}
 
 
 def _dimnames(about: Mapping[str, Any]) -> list[Any]:

@@ -2,8 +2,7 @@
 
 import io
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO
@@ -11,52 +10,40 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
-from survroc._io.grid import (
-    Cells,
-    Grid,
-    NumericCells,
-    Places,
-    damage_reported,
-    holds_numbers,
-    split_text,
-)
+from survroc._base.types import Array
+from survroc._io.grid import Grid, Numbers, damage_reported, holds_numbers
 
 
 class Parquet(Grid):
     def __init__(self, content: Path | bytes, file: str) -> None:
-        self.file = file
         self._content = content
-        with self._scan() as scan:
-            self._schema = scan.collect_schema()
-            self.height: int = scan.select(pl.len()).collect().item()
+        self._damaged = f"{file} is a damaged or truncated Parquet file. Copy it again."
+        with damage_reported(self._damaged), self._opened() as stream:
+            self._schema = self._scan().collect_schema()
+            super().__init__(file, self._schema, self._scan().select(pl.len()).collect().item())
             # An open file, since Polars would take a name such as a[1] for a pattern.
-            with _opened(content) as file_object:
-                pandas = json.loads(pl.read_parquet_metadata(file_object).get("pandas", "{}"))
-        self.header = [name.strip() for name in self._schema]
-        index = [name for name in pandas.get("index_columns", ()) if isinstance(name, str)]
+            pandas = json.loads(pl.read_parquet_metadata(stream).get("pandas", "{}"))
+        index = pandas.get("index_columns", ())
         self.annotations = {at for at, name in enumerate(self._schema) if name in index}
-        self._ordered = {
-            each.get("field_name")
-            for each in pandas.get("columns", ())
-            if (each.get("metadata") or {}).get("ordered")
-        }
+        ordered = [c for c in pandas.get("columns", ()) if (c.get("metadata") or {}).get("ordered")]
+        self._ordered = {each.get("field_name") for each in ordered}
 
-    def read(self, positions: Sequence[int], start: int = 0, length: int | None = None) -> Cells:
-        with self._scan() as scan:
+    def read(self, positions: Sequence[int], rows: slice = slice(None)) -> list[pl.Series]:
+        with damage_reported(self._damaged):
             # By position, since Polars reads a name such as ^a$ as a pattern.
-            frame = scan.select(pl.nth(list(positions))).slice(start, length).collect()
-        rows = np.arange(frame.height) + start + 1
-        columns = [self._in_order(c) if c.name in self._ordered else c for c in frame]
-        return Cells(columns, Places(self.file, "row", rows))
+            frame = self._scan().select(pl.nth(list(positions)))[rows].collect()
+            return [self._in_order(c) if c.name in self._ordered else c for c in frame]
 
-    def as_numbers(self) -> NumericCells:
+    def read_rows(self, positions: Sequence[int], rows: Array) -> list[pl.Series]:
+        first = int(rows.min())
+        span = self.read(positions, slice(first, int(rows.max()) + 1))
+        return pl.DataFrame(span)[rows - first].get_columns()
+
+    def as_numbers(self) -> Numbers:
         """Only the columns that are not stored as numbers are read."""
-        dtypes = self._schema.dtypes()
-        others = [at for at, dtype in enumerate(dtypes) if not holds_numbers(dtype)]
-        text = dict(zip(others, self.read(others).columns if others else (), strict=True))
-        _, odd, odd_text = split_text(text, self.height, len(dtypes))
-        places = Places(self.file, "row", np.arange(self.height) + 1)
-        return NumericCells(None, odd, odd_text, places)
+        others = np.flatnonzero([not holds_numbers(each) for each in self._schema.dtypes()])
+        _, row, column, text = Numbers.of(self.read(others.tolist()), self.height)
+        return Numbers(None, row, others[column], text)
 
     def _in_order(self, column: pl.Series) -> pl.Series:
         """Polars forgets the order of pandas' categories. Whoever wrote them has PyArrow."""
@@ -64,16 +51,13 @@ class Parquet(Grid):
             return column
         from pyarrow import parquet
 
-        with self._scan(), _opened(self._content) as file_object:
-            stored = parquet.read_table(file_object, columns=[column.name])
-            return column.cast(pl.Enum(stored[0].combine_chunks().dictionary.to_pylist()))
+        with self._opened() as stream:
+            stored = parquet.read_table(stream, columns=[column.name])
+        return column.cast(pl.Enum(stored[0].combine_chunks().dictionary.to_pylist()))
 
-    @contextmanager
-    def _scan(self) -> Iterator[pl.LazyFrame]:
-        problem = f"{self.file} is a damaged or truncated Parquet file. Copy it again."
-        with damage_reported(problem):
-            yield pl.scan_parquet(self._content, glob=False, hive_partitioning=False)
+    def _scan(self) -> pl.LazyFrame:
+        return pl.scan_parquet(self._content, glob=False, hive_partitioning=False)
 
-
-def _opened(content: Path | bytes) -> BinaryIO:
-    return content.open("rb") if isinstance(content, Path) else io.BytesIO(content)
+    def _opened(self) -> BinaryIO:
+        content = self._content
+        return content.open("rb") if isinstance(content, Path) else io.BytesIO(content)

@@ -9,36 +9,26 @@ import re
 import sys
 import zipfile
 import zlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from posixpath import basename
 from typing import Any
 
 from survroc._base.messages import listing
 from survroc._io import expression, packages
 from survroc._io.delimited import Delimited
 from survroc._io.grid import BYTES, Grid, ReadOptions, damage_reported
-from survroc._io.header import ENCODING_FIX, count_named
+from survroc._io.header import ENCODING_FIX
 from survroc._io.parquet import Parquet
 from survroc._io.workbook import open_sheets
 
-InputPath = str | os.PathLike[str]
-
-_CHUNK = 1 << 24
-# Past this, a compressed file is measured before it is kept.
-_KEPT_UNMEASURED = 1 << 28
-_COMPRESSED: dict[bytes, tuple[str, Callable[[io.BytesIO], Any]]] = {
-    rb"\x1f\x8b": ("gzip", gzip.open),
-    rb"BZh[1-9]1AY&SY": ("bzip2", bz2.open),
-    rb"\xfd7zXZ\x00": ("xz", lzma.open),
-}
-_PARQUET, _HDF5, _ZIP = b"PAR1", b"\x89HDF", b"PK\x03\x04"
-_WORKBOOKS = (_ZIP, b"\xd0\xcf\x11\xe0")
+_CHUNK = 1 << 18
+_COMPRESSED: dict[bytes, Any] = {rb"\x1f\x8b": gzip, rb"BZh[1-9]1AY&SY": bz2, rb"\xfd7zXZ\0": lzma}
+_PARQUET, _HDF5, _ZIP, _XLS = b"PAR1", b"\x89HDF", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
-def open_grids(source: InputPath, names: Collection[str], options: ReadOptions) -> Sequence[Grid]:
+def open_grids(source: str | Path, names: Collection[str], options: ReadOptions) -> Sequence[Grid]:
     """One grid, or one for each table that the file holds. `names` help to find the header."""
-    file = "standard input" if source == "-" else os.fspath(source)
+    file = "standard input" if source == "-" else str(source)
     try:
         if source != "-" and is_parquet(Path(source)):
             return [Parquet(Path(source).resolve(), file)]
@@ -47,7 +37,7 @@ def open_grids(source: InputPath, names: Collection[str], options: ReadOptions) 
         raise ValueError(f"Cannot read {file}: {error.strerror}. Check the path.") from error
     if data.startswith(_PARQUET):
         return [Parquet(data, file)]
-    if data.startswith(_WORKBOOKS):
+    if data.startswith((_ZIP, _XLS)):
         return open_sheets(data, file, names, options)
     if data.startswith(_HDF5):
         return [packages.AnnDataGrid(data, file)]
@@ -55,20 +45,6 @@ def open_grids(source: InputPath, names: Collection[str], options: ReadOptions) 
         return grids
     data = _as_utf8(data, file, options.encoding)
     return expression.open_annotated(data, file) or [Delimited(data, file, names)]
-
-
-def with_names(grids: Sequence[Grid], names: Collection[str], options: ReadOptions) -> Grid:
-    """The one table of a file that has the most of these columns."""
-    counts = [count_named(grid.header, names) for grid in grids]
-    best = [grid for grid, count in zip(grids, counts, strict=True) if count == max(counts)]
-    refuse_several(best if max(counts) else [], options)
-    return best[0]
-
-
-def refuse_several(matching: Sequence[Grid], options: ReadOptions) -> None:
-    if len(matching) > 1:
-        sheets = listing([grid.name for grid in matching])
-        raise ValueError(f"Several tables fit: {sheets}. Choose one with {options.sheet_option}.")
 
 
 def is_parquet(path: Path) -> bool:
@@ -79,7 +55,7 @@ def is_parquet(path: Path) -> bool:
         return stream.read(len(_PARQUET)) == _PARQUET
 
 
-def _read(source: InputPath) -> bytes:
+def _read(source: str | Path) -> bytes:
     if source == "-":
         return _within_limit(sys.stdin.buffer)
     with open(source, "rb") as stream:
@@ -101,50 +77,45 @@ def _unzipped(data: bytes, file: str) -> bytes:
     problem = f"{file} is a damaged or locked workbook or zip archive. Copy or save it again."
     with damage_reported(problem):
         archive = zipfile.ZipFile(io.BytesIO(data))
+    BYTES.check(sum(part.file_size for part in archive.infolist()))
     if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
         return data
     # macOS adds hidden files of its own.
-    parts = [each for each in archive.infolist() if re.match("[^.]", basename(each.filename))]
-    if len(parts) != 1:
-        names = listing([each.filename for each in parts]) or "no file"
-        raise ValueError(f"{file} holds {names}. Unpack it, and name the file that you want.")
-    BYTES.check(parts[0].file_size)
+    names = [name for name in archive.namelist() if re.search(r"(^|/)[^./][^/]*$", name)]
+    if len(names) != 1:
+        found = listing(names) or "no file"
+        raise ValueError(f"{file} holds {found}. Unpack it, and name the file that you want.")
     with damage_reported(problem):
-        return archive.read(parts[0])
+        return archive.read(names[0])
 
 
 def _unpacked(data: bytes, file: str) -> bytes:
-    found = [each for signature, each in _COMPRESSED.items() if re.match(signature, data)]
-    if not found:
-        return data
-    kind, unpack = found[0]
-    try:
-        stream = unpack(io.BytesIO(data))
-        content: bytes = stream.read(_KEPT_UNMEASURED)
-        BYTES.check(size := len(content))
-        while more := len(stream.read(_CHUNK)):
-            BYTES.check(size := size + more)
-        return content if size == len(content) else _within_limit(unpack(io.BytesIO(data)))
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        raise ValueError(f"{file} is a damaged or truncated {kind} file. Copy it again.") from error
+    for signature, library in _COMPRESSED.items():
+        if re.match(signature, data):
+            try:
+                return _within_limit(library.open(io.BytesIO(data)))
+            except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+                problem = f"{file} is a damaged or truncated {library.__name__} file."
+                raise ValueError(f"{problem} Copy it again.") from error
+    return data
 
 
 def _as_utf8(data: bytes, file: str, encoding: str) -> bytes:
     """With one line end after each line. Stray bytes matter only if their column is used."""
-    if encoding != "utf-8" or not data.isascii():
-        try:
-            data = data.decode(encoding, "replace").replace("\ufeff", "").encode()
-        except (LookupError, UnicodeError) as error:
-            raise ValueError(
-                f"--encoding {encoding!r} is unknown. Common ones are utf-8, cp1252 and utf-16."
-            ) from error
+    recoded = io.BytesIO()
+    try:
+        text = io.TextIOWrapper(io.BytesIO(data), encoding, "replace")
+        while chunk := text.read(_CHUNK):
+            recoded.write(chunk.replace("\ufeff", "").encode())
+    except (LookupError, UnicodeError) as error:
+        raise ValueError(
+            f"--encoding {encoding!r} cannot read {file}. Common ones are utf-8, cp1252 and utf-16."
+        ) from error
+    data = recoded.getvalue()
     if b"\0" in data:
         line = data.count(b"\n", 0, data.index(b"\0")) + 1
         raise ValueError(
             f"Line {line} of {file} is not {encoding} text. {ENCODING_FIX} "
             "If it is not text, save it as CSV, Parquet or xlsx."
         )
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    whole = data.endswith(b"\n") and not data.endswith(b"\n\n")
-    return data if whole else data.rstrip(b"\n") + b"\n"
+    return data if data.endswith(b"\n") else data + b"\n"

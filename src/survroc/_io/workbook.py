@@ -4,8 +4,7 @@ import io
 import re
 import zipfile
 from collections.abc import Collection, Sequence
-from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Literal
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,10 +13,7 @@ from survroc._base.limits import Limit
 from survroc._base.messages import listing, quoted
 from survroc._base.types import lazy
 from survroc._io import header
-from survroc._io.grid import BYTES, Cells, Grid, Places, ReadOptions, damage_reported, located
-
-if TYPE_CHECKING:
-    from fastexcel import ExcelReader
+from survroc._io.grid import Grid, Places, ReadOptions, damage_reported, located
 
 # The reader holds a sheet's whole rectangle, at about 100 bytes a cell, be it filled or not.
 _CELLS = Limit(25_000_000, "cells in a sheet", "Save it as CSV.")
@@ -26,61 +22,65 @@ _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})([0-9]{1,9})"[^>
 # The reader gives up at any error value that is newer than these.
 _NEW_ERROR = re.compile(rb">#(?!N/A|DIV/0!|VALUE!|NUM!|REF!|NAME\?|NULL!)[A-Z_]+!?(?=</(\w+:)?v>)")
 _EMPTY_SHEET = b"<worksheet><sheetData></sheetData></worksheet>"
+_DAMAGED = (
+    "{} is damaged, locked by a password, or not an Excel workbook. Save it again as xlsx or CSV."
+)
 
 
 class Worksheet(Grid):
     def __init__(
-        self, book: "ExcelReader", name: str, file: str, names: Collection[str], decimal: str | None
+        self, book: Any, name: str, file: str, names: Collection[str], decimal: str | None
     ) -> None:
-        self.name = name
+        self.name, self._book, self._decimal = name, book, decimal
         self.file = f"{file} (sheet {quoted(name)})"
-        self.notes: tuple[str, ...] = ()
-        self._book = book
-        self._decimal = decimal
         self._text = self._load("string")
         top = self._text.head(header.SEARCHED_ROWS).fill_null("").rows()
         self._header_at = header.find_header(top, names) if top else 0
-        self.header = [cell.strip() for cell in top[self._header_at]] if top else []
+        super().__init__(self.file, top[self._header_at] if top else [])
 
-    def read(self, positions: Sequence[int]) -> Cells:
+    @lazy
+    def places(self) -> Places:
         filled = pl.any_horizontal(pl.all().str.strip_chars().fill_null("") != "")
         rows = np.flatnonzero(self._text.select(filled).to_series().to_numpy())
-        rows = rows[rows > self._header_at]
+        return Places(self.file, "row", rows[rows > self._header_at] + 1)
+
+    def read(self, positions: Sequence[int]) -> list[pl.Series]:
         # Only cells stored as numbers or truth values convert to booleans; text becomes null.
         stored = self._load("boolean") if self._decimal == "," else None
         columns = []
         for at in positions:
-            column = _with_every_digit(self._text.to_series(at), self._floats.to_series(at))
+            text, floats = self._text.to_series(at), self._floats.to_series(at)
+            # fastexcel rounds to nine decimals when it writes a number as text.
+            rounded = (text.cast(pl.Float64, strict=False) != floats).fill_null(False)
+            text = floats.cast(pl.String).zip_with(rounded, text)
             if stored is not None:
-                commas = column.str.replace(".", ",", literal=True)
-                column = commas.zip_with(stored.to_series(at).is_not_null(), column)
-            columns.append(column.gather(rows))
-        return Cells(columns, Places(self.file, "row", rows + 1), self.notes)
+                commas = text.str.replace(".", ",", literal=True)
+                text = commas.zip_with(stored.to_series(at).is_not_null(), text)
+            columns.append(text.gather(self.places.numbers - 1))
+        return columns
 
     @lazy
     def _floats(self) -> pl.DataFrame:
         return self._load("float")
 
-    def _load(self, dtype: Literal["string", "float", "boolean"]) -> pl.DataFrame:
-        with _readable(self.file):
+    def _load(self, dtype: str) -> pl.DataFrame:
+        with damage_reported(_DAMAGED.format(self.file)):
             # skip_rows=0 keeps empty rows at the top, so that row numbers are Excel's.
             sheet = self._book.load_sheet(self.name, header_row=None, skip_rows=0, dtypes=dtype)
             return sheet.to_polars() if sheet.width else pl.DataFrame()
 
 
-def open_sheets(
-    data: bytes, file: str, names: Collection[str], options: ReadOptions
-) -> list[Worksheet]:
+def open_sheets(data: bytes, file: str, names: Collection[str], options: ReadOptions) -> list[Grid]:
     import fastexcel
 
-    # The old xls format is no archive, and its sheets are small.
-    data, too_large = _made_safe(data, file) if data.startswith(b"PK") else (data, [])
-    with _readable(file):
+    with damage_reported(_DAMAGED.format(file)):
+        # The old xls format is no archive, and its sheets are small.
+        data, too_large = _made_safe(data, file) if data.startswith(b"PK") else (data, [])
         book = fastexcel.read_excel(data)
     every = book.sheet_names
     chosen = every if options.sheet is None else [_choose(every, options.sheet, file, options)]
     sheets = [Worksheet(book, name, file, names, options.decimal) for name in chosen]
-    filled = [each for each in sheets if each.header]
+    filled: list[Grid] = [each for each in sheets if each.header]
     if too_large and len(filled) < len(sheets):
         wanted = header.count_named(list(names), names)
         if all(header.count_named(each.header, names) < wanted for each in filled):
@@ -95,23 +95,18 @@ def open_sheets(
 
 def _made_safe(data: bytes, file: str) -> tuple[bytes, list[ValueError]]:
     """The workbook without what would stop the reader, and why any sheet had to be emptied."""
-    with _readable(file):
-        archive = zipfile.ZipFile(io.BytesIO(data))
-    BYTES.check(sum(part.file_size for part in archive.infolist()))
-    changed, too_large = {}, []
+    archive, changed, too_large = zipfile.ZipFile(io.BytesIO(data)), {}, []
     for name in archive.namelist():
-        with _readable(file):  # zipfile compares the checksums, which the reader skips.
-            part = archive.read(name)
+        part = archive.read(name)  # zipfile compares the checksums, which the reader skips.
         if "worksheets/" not in name:
             continue
         try:
             _check_extent(part, file)
+            if _NEW_ERROR.search(part):
+                changed[name] = _NEW_ERROR.sub(b">#N/A", part)
         except ValueError as error:
             changed[name] = _EMPTY_SHEET
             too_large.append(error)
-        else:
-            if _NEW_ERROR.search(part):
-                changed[name] = _NEW_ERROR.sub(b">#N/A", part)
     if not changed:
         return data, []
     repacked = io.BytesIO()
@@ -145,17 +140,4 @@ def _choose(names: list[str], sheet: str, file: str, options: ReadOptions) -> st
         return names[int(sheet) - 1]
     raise ValueError(
         f"{file} has no sheet {quoted(sheet)}. Give {options.sheet_option} one of {listing(names)}."
-    )
-
-
-def _with_every_digit(text: pl.Series, floats: pl.Series) -> pl.Series:
-    """fastexcel rounds to nine decimals when it writes a number as text."""
-    rounded = (text.cast(pl.Float64, strict=False) != floats).fill_null(False)
-    return floats.cast(pl.String).zip_with(rounded, text)
-
-
-def _readable(file: str) -> AbstractContextManager[None]:
-    return damage_reported(
-        f"{file} is damaged, locked by a password, or not an Excel workbook. "
-        "Save it again as xlsx or CSV."
     )

@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 
 import survroc as sr
-from survroc._io.markers import InMemory
+from survroc._io.grid import ReadOptions
+from survroc._io.markers import Markers
 from survroc._workflows.scan import rank_test, readers
 from survroc._workflows.scan import scan as scan_module
 
@@ -110,7 +111,9 @@ INPUTS = {
     "anndata, backed by rows": lambda X, folder: backed(sparse.csr_matrix(X), folder),
     "anndata, backed by columns": lambda X, folder: backed(sparse.csc_matrix(X), folder),
     "parquet by name": lambda X, folder: str(parquet(X, folder)),
-    "markers": lambda X, _: InMemory(NAMES, np.arange(N), np.arange(MARKERS), X.T.astype(float)),
+    "markers": lambda X, _: Markers(
+        NAMES, np.arange(N), np.arange(MARKERS), X.T.astype(float), ReadOptions()
+    ),
     "dask by rows": lambda X, _: dask_array(X, (25, -1)),
     "dask in tiles": lambda X, _: dask_array(X, (40, 2)),
     "dask, sparse": lambda X, _: dask_array(X, (-1, 3)).map_blocks(sparse.csr_matrix),

@@ -188,7 +188,7 @@ def _parquet(path: Path, subjects: int) -> MarkerReader:
     count = _count((file.height, len(markers)), subjects)
 
     def read(start: int, stop: int) -> Block:
-        return [np.asarray(column) for column in file.read(markers[start:stop]).columns]
+        return [np.asarray(column) for column in file.read(markers[start:stop])]
 
     return MarkerReader(count, read, [file.header[at] for at in markers], on_disk=True)
 
