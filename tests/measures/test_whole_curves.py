@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import survroc as sr
-from survroc._measures import period_pairs
 from tests.reference import brute, cohorts, models
 from tests.reference.samples import assert_close, assert_same, draw, outcome
 
@@ -57,8 +56,8 @@ def counts(result):
 @pytest.mark.parametrize("design", ["", "competing", "late", "within", "competing late within"])
 @pytest.mark.parametrize("tied", [False, True])
 def test_antolini_and_its_error(interpolate, design, tied, monkeypatch):
-    monkeypatch.setattr(period_pairs, "_LEAST_STEPS", 7)
-    monkeypatch.setattr(period_pairs, "_VALUES_AT_ONCE", 1)
+    monkeypatch.setattr("survroc._measures.antolini._LEAST_STEPS", 7)
+    monkeypatch.setattr("survroc._measures.antolini._VALUES_AT_ONCE", 1)
     s = draw(36, 1, tied=tied, competing="competing" in design)
     curves, (entry, surv) = crossing(s, interpolate), with_entry(s, "late" in design)
     within = s.site if "within" in design else None

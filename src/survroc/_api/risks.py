@@ -11,8 +11,8 @@ from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.surv import EVENT
 from survroc._inference.analysis import Analysis
-from survroc._measures.brier import Brier
 from survroc._measures.calibration import CalibrationTable, Equation
+from survroc._measures.probabilities import Brier
 from survroc._measures.reclassification import Indices
 from survroc._measures.thresholds import NetBenefit
 from survroc._results.accuracy import read_thresholds

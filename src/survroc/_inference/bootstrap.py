@@ -13,9 +13,8 @@ from survroc._base.types import Array, Floats, Rows
 from survroc._data import columns
 from survroc._data.cohort import Cohort
 from survroc._hazards.cox_fit import ConvergenceError
-from survroc._measures.cutoffs import Optimism
+from survroc._measures.curve import Optimism, Tails
 from survroc._measures.measure import Measure, batches
-from survroc._measures.points import Tails
 from survroc._weights.study import Study
 
 # A task is a fixed run of replicates with a seed of its own, so the thread count changes nothing.

@@ -17,7 +17,7 @@ from survroc._inference.distributions import normal_quantile, two_sided
 from survroc._inference.ledger import ROUNDING, Ledger, add_note
 from survroc._inference.run import run
 from survroc._inference.sampling import Sampling, sparse_slopes
-from survroc._measures.brier import EventShare
+from survroc._measures.probabilities import EventShare
 from survroc._weights.cases import Cumulative
 from survroc._weights.study import Study
 

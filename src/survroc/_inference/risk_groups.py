@@ -26,9 +26,8 @@ from survroc._inference.corrections import FOLD_VARIANCE, Correction
 from survroc._inference.distributions import pooled_wald
 from survroc._inference.ledger import Ledger, add_note
 from survroc._inference.run import run
-from survroc._measures.brier import EventShare
 from survroc._measures.measure import Measure, Value
-from survroc._measures.probabilities import event_share
+from survroc._measures.probabilities import EventShare, event_share
 from survroc._weights.study import OnDemand, Study, on_demand
 from survroc._weights.weights import Weights
 

@@ -9,8 +9,7 @@ import numpy as np
 from survroc._base.compiled import kernel, unsigned
 from survroc._base.types import Array, Floats, Rows
 from survroc._data.scores import Ranks, Scores
-from survroc._measures.measure import Measure, Value
-from survroc._measures.parts import Combined
+from survroc._measures.measure import Combined, Measure, Value
 from survroc._measures.sweep import auc_at_every_horizon
 from survroc._weights.study import Study
 from survroc._weights.weights import Weights
@@ -85,11 +84,11 @@ class Pairs:
 
 
 def weight_by_rank(score: Scores, weights: Weights, control: Floats) -> Floats:
-    """The (case, control) weight at each rank of one score, shaped (1, ranks, 2)."""
+    """The (case, control) weight at each rank of one score, shaped (ranks, 2)."""
     ranks, copies = score.ranks(weights.cohort.parts), np.empty(2 * _FEW_RANKS * _COPIES)
     table = np.empty(2 * ranks.bounds[-1])
     _add_by_rank(ranks.rank, 0, _roles(weights, control), copies, table)
-    return table.reshape(1, -1, 2)
+    return table.reshape(-1, 2)
 
 
 def _roles(weights: Weights, control: Floats) -> _Roles:

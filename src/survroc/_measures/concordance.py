@@ -17,8 +17,7 @@ from survroc._data.scores import Scores
 from survroc._data.surv import EVENT
 from survroc._hazards.censoring import Steps
 from survroc._measures.auc import Pairs
-from survroc._measures.measure import Measure, Value, stack
-from survroc._measures.parts import Combined
+from survroc._measures.measure import Combined, Measure, Value, stack
 from survroc._measures.risk_set_pairs import Ranked, RiskSetPairs
 from survroc._weights.cases import Cumulative
 from survroc._weights.weights import Weights

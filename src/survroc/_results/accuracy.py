@@ -14,8 +14,7 @@ from survroc._inference.bootstrap import Bootstrap, cutoff_replicates, lost_repl
 from survroc._inference.ledger import Ledger, add_note
 from survroc._inference.run import run
 from survroc._io.text import Columns
-from survroc._measures.cutoffs import Optimism, Rule
-from survroc._measures.points import Points, Tails
+from survroc._measures.curve import Optimism, Points, Rule, Tails
 from survroc._measures.thresholds import MEASURES, Accuracy
 from survroc._results.estimates import Estimates, ledger_columns
 from survroc._results.table import Table

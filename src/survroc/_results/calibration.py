@@ -14,9 +14,8 @@ from survroc._inference.distributions import pooled_test, rao_scott
 from survroc._inference.ledger import Ledger
 from survroc._inference.run import run
 from survroc._io.text import Columns
-from survroc._measures.calibration import CURVE_POINTS, SUMMARY, CalibrationTable
+from survroc._measures.calibration import CURVE_POINTS, SUMMARY, CalibrationTable, OverFollowUp
 from survroc._measures.cloglog import risk_slope, to_risk
-from survroc._measures.follow_up import OverFollowUp
 from survroc._results import plots
 from survroc._results.captions import p_text, time_text
 from survroc._results.estimates import Estimates, ledger_columns

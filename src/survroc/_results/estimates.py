@@ -17,10 +17,9 @@ from survroc._inference.ledger import Ledger, add_note
 from survroc._inference.pooling import random_effects
 from survroc._inference.run import run
 from survroc._io.text import Columns
-from survroc._measures.antolini import ranking_of
-from survroc._measures.brier import Ipa, NullBrier
+from survroc._measures.antolini import PeriodPairs, ranking_of
 from survroc._measures.measure import Measure
-from survroc._measures.period_pairs import PeriodPairs
+from survroc._measures.probabilities import Ipa, NullBrier
 from survroc._results import estimate_plots
 from survroc._results.captions import in_sentence
 from survroc._results.definitions import Definitions, define

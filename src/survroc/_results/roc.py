@@ -17,9 +17,16 @@ from survroc._inference.bootstrap import Bootstrap
 from survroc._inference.ledger import Ledger
 from survroc._io.text import Columns
 from survroc._measures.auc import Auc
-from survroc._measures.curve import AveragePrecision, PartialAuc, SensitivityAt
-from survroc._measures.cutoffs import Rule
-from survroc._measures.points import Points, curve_points, mean_curve, vertical_average
+from survroc._measures.curve import (
+    AveragePrecision,
+    PartialAuc,
+    Points,
+    Rule,
+    SensitivityAt,
+    curve_points,
+    mean_curve,
+    vertical_average,
+)
 from survroc._results import plots
 from survroc._results.accuracy import AccuracyTable, read_thresholds
 from survroc._results.captions import cell_name, heading, with_interval

@@ -13,7 +13,7 @@ from survroc._hazards.cox_fit import ConvergenceError
 from survroc._inference.distributions import normal_quantile, two_sided
 from survroc._inference.ledger import ROUNDING
 from survroc._measures.auc import Pairs, weight_by_rank
-from survroc._measures.parts import Combined
+from survroc._measures.measure import Combined
 from survroc._weights.cases import Incident, Windows
 from survroc._weights.study import Study
 from survroc._weights.support import FEW, Support
@@ -107,7 +107,7 @@ class _Omissions:
         self._pairs = pairs = Pairs(auc.score, weights)
         self.total = {"case": pairs.cases.sum(), "control": pairs.controls.sum()}
         self._part_share = Combined(pairs.auc, pairs.cases, weights).d_value[0]
-        self._mass = weight_by_rank(auc.score, weights, weights.control)[0]
+        self._mass = weight_by_rank(auc.score, weights, weights.control)
 
     def candidates(self) -> list[int]:
         size = np.abs(self._auc.influence)
@@ -130,7 +130,7 @@ class _Omissions:
         score, weight = self._auc.score, self._view.weight.copy()
         weight[i] = 0
         weights = self._view.reweighted(weight).weights(0)
-        rates = self._rates(weight_by_rank(score, weights, weights.control)[0])
+        rates = self._rates(weight_by_rank(score, weights, weights.control))
         change = np.abs(rates - self._whole_rates).max(axis=1)
         by_part = np.maximum.reduceat(change, self._ranks.bounds[:-1])
         estimate = WeightedAuc(score, weights).estimate

@@ -23,9 +23,8 @@ from survroc._io.markers import distinct_names
 from survroc._measures.auc import Auc
 from survroc._measures.concordance import Concordance
 from survroc._weights.cases import UpToTau, require_cumulative
-from survroc._workflows.scan.event_weights import well_followed
 from survroc._workflows.scan.hazard_ratio import ByCox
-from survroc._workflows.scan.rank_test import ByRanks
+from survroc._workflows.scan.rank_test import ByRanks, well_followed
 from survroc._workflows.scan.readers import MarkerReader, open_markers
 from survroc._workflows.scan.result import ScanEstimates, ScanLedger, p_and_q
 from survroc._workflows.scan.scanner import Method, Scanned, Scanner, on_dask, on_joblib
