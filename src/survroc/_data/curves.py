@@ -74,6 +74,7 @@ class Curves(ReadOnlyArrays):
     _formula: Formula | None = None
     # One score for each subject, if it ranks the curves at all times, as Cox's predictor does.
     _predictor: Floats | None = None
+    _proportional = False  # Whether that score is the log of a hazard ratio.
     _held_out: Any = None  # See `HeldOut`.
 
     def __init__(
@@ -295,7 +296,8 @@ def unit_ratio(theirs: str | None, ours: str | None, name: str) -> float:
 
 def proportional_curves(times: Floats, hazard: Floats, predictor: Floats) -> Curves:
     """1 − exp(−H(t) exp(predictor)), from the cumulative baseline hazard H at `times`."""
-    return Curves._computed(times, predictor, partial(_proportional_risk, hazard))
+    curves = Curves._computed(times, predictor, partial(_proportional_risk, hazard))
+    return curves._with(_proportional=True)
 
 
 @np.errstate(divide="ignore", over="ignore")

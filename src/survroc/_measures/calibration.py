@@ -67,7 +67,9 @@ _NO_CURVES = Message(
     "no_curves", "undefined: it needs `Curves`, for the risk at each subject's exit"
 )
 _NO_HAZARD = Message("no_hazard", "undefined: the predicted hazards sum to 0, or to infinity")
-_NO_SLOPE = Message("no_cox_slope", "undefined: the risks are equal, or order the events perfectly")
+_NO_SLOPE = Message(
+    "no_cox_slope", "undefined: the risks between 0 and 1 are equal, or order the events perfectly"
+)
 
 
 class Spline:
@@ -399,7 +401,19 @@ class OverFollowUp(OneScoreAtATime):
         if (curves := self.curves.get(score.names[0])) is not None:
             hazard = score.kept((self, cohort, horizon), lambda: _met(curves, cohort, horizon))
             ratio = _ratio(event * weight, np.where(weight > 0, hazard * weight, 0))
-        return stack([ratio, _slope(cohort, event, weight, spline_of(score, weights).z)])
+        risk = score.values[0]
+        has_z = (risk > 0) & (risk < 1)
+        if curves is not None and curves._proportional and has_z.any():
+            # The predictor is z but for a constant, even where a risk has been rounded to 1.
+            return stack(
+                [ratio, _slope(cohort, event, weight, CellCurves(curves, cohort).predictor)]
+            )
+        # Any z that stood in for the rest would bias the slope. Choosing by risk alone does not.
+        slope = _slope(cohort, event, weight * has_z, np.where(has_z, cloglog(risk), 0))
+        if (lost := np.count_nonzero(weight[~has_z])) and not slope.row_notes:
+            text = "without the {count:,} row{count:s} whose risk is exactly 0 or 1"
+            slope = _noted(slope, Message("certain_risks_left_out", text, count=lost))
+        return stack([ratio, slope])
 
 
 def _met(given: Curves, cohort: Cohort, horizon: float) -> Floats:
