@@ -191,6 +191,8 @@ def auc(**options):
         (lambda: auc(times=range(10**12)), "past the limit"),
         (lambda: auc(weights=np.zeros(30)), "`weights` are all 0"),
         (lambda: auc(cluster=np.ones(30)), "at least two clusters"),
+        (lambda: auc(landmarks=sr.Landmarks(1, S.site, np.zeros(30))), "same time in `measured`"),
+        (lambda: auc(landmarks=sr.Landmarks(1, S.site, np.arange(30))), "differ in their outcome"),
         (lambda: auc(level=95), "`level` must lie between 0 and 1"),
         (lambda: auc(cases="incident"), "`Incident()`"),
         (lambda: auc(cases=sr.Incident), "`Incident()`"),

@@ -64,8 +64,7 @@ def sample_size(risks: Any, *, censored: float, widths: Mapping[str, float]) -> 
     wanted = _read_widths(widths)
     if not 0 <= columns.number(censored, "censored") < 1:
         raise bad_value("{@censored} is a share from 0 up to, but not including, 1, such as 0.2.")
-    meaning = "the probability of the event by the horizon"
-    given = as_probabilities(columns.numbers(risks, "risks"), "risks", meaning)
+    given = as_probabilities(columns.numbers(risks, "risks"), "risks")
     surv, risk = _cohort(given, float(censored))
     analysis = prepare_risks("Sample size", surv, risk, 1, "risks", {})
     found = {"auc": run(analysis, Auc())}

@@ -48,7 +48,7 @@ class Adapter:
 
     def predict(self, X: Any) -> Any:
         """Risk scores, where higher means an earlier event."""
-        raise NotImplementedError
+        return self.model.predict(X)
 
     def curves(self, X: Any) -> Curves | None:
         raise NotImplementedError
@@ -89,12 +89,8 @@ class _CoxPH(Adapter):
     def __sklearn_clone__(self) -> Self:
         return type(self)(self.model.__sklearn_clone__())
 
-    def predict(self, X: Any) -> Any:
-        return self.model.predict(X)
-
-    def curves(self, X: Any) -> Curves:
-        curves: Curves = self.model.predict_curves(X)
-        return curves
+    def curves(self, X: Any) -> Any:
+        return self.model.predict_curves(X)
 
 
 class _Lifelines(Adapter):
@@ -231,9 +227,8 @@ def _formula(terms: Any, offered: list[Any]) -> str | None:
 
 def _stratified_risk(hazards: Floats, subjects: Floats, steps: Array) -> Floats:
     predictor, stratum = subjects.T
-    return np.asarray(
-        -np.expm1(-hazards[steps].T[stratum.astype(int)] * np.exp(predictor)[:, None])
-    )
+    hazard = hazards[steps].T[stratum.astype(int)] * np.exp(predictor)[:, None]
+    return np.asarray(-np.expm1(-hazard))
 
 
 def breslow(surv: Surv, weights: Any, predictor: Floats) -> Floats:
@@ -360,9 +355,7 @@ def _pandas_frame(X: Any) -> Any:
     import pandas as pd
 
     if isinstance(X, pd.DataFrame):
-        frame = X.reset_index(drop=True)
-    elif named := columns.named_columns(X, "X"):
-        frame = pd.DataFrame({name: columns.to_numpy(each) for name, each in named.items()})
-    else:
-        frame = pd.DataFrame(np.asarray(X)).add_prefix("x")
-    return frame
+        return X.reset_index(drop=True)
+    if named := columns.named_columns(X, "X"):
+        return pd.DataFrame({name: columns.to_numpy(each) for name, each in named.items()})
+    return pd.DataFrame(np.asarray(X)).add_prefix("x")

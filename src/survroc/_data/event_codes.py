@@ -100,23 +100,15 @@ def meanings(
     return [EVENT if c in events else CENSORED if c in censored else COMPETING for c in found]
 
 
-def endings(codes: Array, found: list[Any], kinds: list[int]) -> dict[str, Any]:
-    """The fields of a `Surv` whose row i has the code `found[codes[i]]`, given their `meanings`."""
-    events = [code for code, kind in zip(found, kinds, strict=True) if kind == EVENT]
-    others = [code for code, kind in zip(found, kinds, strict=True) if kind == COMPETING]
-    cause = events[0] if len(events) == 1 else " or ".join(map(str, events))
-    status = np.array(kinds, np.int8)[codes]
-    return {"status": status, "cause": cause, "competing_causes": tuple(others)}
-
-
 def binary_status(event: Array) -> Array:
     """The status of a column that must hold only True and False, or 1 and 0."""
+    if event.dtype == bool:
+        return event.astype(np.int8)
     other = np.ones(len(event), bool)
     if columns.holds_numbers(event):
-        event = event if event.dtype.kind in "biu" else columns.numbers(event, "event")
-        seen = event.astype(bool)
-        if not np.count_nonzero(other := event != seen):
-            return seen.astype(np.int8)
+        event = event if event.dtype.kind in "iu" else columns.numbers(event, "event")
+        if not (other := (event != 0) & (event != 1)).any():
+            return event.astype(np.int8)
     found = columns.labels(event, "event")[1]
     raise bad_value(
         "{@event} must be boolean or 0/1, but has {fault}; its codes are {found:list}. Name the "

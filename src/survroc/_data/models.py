@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from inspect import signature
 from operator import is_
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +35,6 @@ _PROPORTIONAL = ("CoxPHSurvivalAnalysis", "CoxnetSurvivalAnalysis", "BoostingSur
 # The ensembles that only average their members, and the attributes that hold an ensemble's members.
 _MEANS = ("MeanEstimator", "MeanRankEstimator")
 _MEMBERS = ("fitted_models_", "estimators_", "base_estimators", "estimator_")
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -188,17 +187,14 @@ class _Estimator(Adapter):
     def _has_functions(self) -> bool:
         """Coxnet, boosting and forests have the method even when their settings rule it out."""
         inner = self.model
-        while library_of(type(inner)) == "sksurv" and _is_wrapper(inner):
-            inner = final_model(getattr(inner, "final_estimator_", None) or inner.estimator_)
+        while library_of(type(inner)) == "sksurv":  # Look inside its stacks and its scorers.
+            wrapped = None if hasattr(inner, "estimators_") else getattr(inner, "estimator_", None)
+            if (wrapped := getattr(inner, "final_estimator_", wrapped)) is None:
+                break
+            inner = final_model(wrapped)
         lacking = not getattr(inner, "fit_baseline_model", True) or gives_time(inner)
         lacking = lacking or getattr(inner, "low_memory", False)
         return hasattr(self.model, "predict_survival_function") and not lacking
-
-
-def _is_wrapper(model: Any) -> bool:
-    return hasattr(model, "final_estimator_") or (
-        hasattr(model, "estimator_") and not hasattr(model, "estimators_")
-    )
 
 
 def _steps(model: Any) -> Iterator[Any]:
@@ -222,7 +218,7 @@ def _steps(model: Any) -> Iterator[Any]:
                 "scorer is undefined in an inner fold: use an earlier one, or fewer folds."
             )
         yield from _steps(model.best_estimator_)
-    elif is_search(model):
+    elif _is_search(model):
         raise ValueError(
             f"This {type(model).__name__} has no fitted model. Fit it with `refit=True`."
         )
@@ -230,7 +226,7 @@ def _steps(model: Any) -> Iterator[Any]:
         yield model
 
 
-def is_search(model: Any) -> bool:
+def _is_search(model: Any) -> bool:
     return all(hasattr(model, name) for name in ("estimator", "refit", "cv"))
 
 
@@ -345,7 +341,12 @@ def unfitted(model: Any, seed: int, argument: str = "model") -> Any:
             "f(X_train, surv_train, X_test) that returns scores."
         )
     if hasattr(model, "get_params") and not isinstance(model, Adapter):
-        model = _clone(model)
+        try:
+            from sklearn import clone
+        except ImportError as error:
+            text = 'Cloning an estimator needs scikit-learn: `pip install "survroc[sklearn]"`.'
+            raise ImportError(text) from error
+        model = clone(model)
     copy = _replaced(seeded(model, seed), adapter_for)
     if objective := xgboost_objective(_last(copy)):
         raise ValueError(
@@ -377,15 +378,14 @@ def _is_estimator(model: Any) -> bool:
     return hasattr(model, "fit") and (predicts or adapter_for(model) is not None)
 
 
-def seeded(original: T, seed: int) -> T:
+def seeded(original: Any, seed: int) -> Any:
     """A copy in which every `random_state` that was None is set, inner splitters' included."""
 
     def set_seed(part: Any) -> None:
         if getattr(part, "random_state", 0) is None:
             part.random_state = seed % 2**32
 
-    copy: T = _replaced(deepcopy(original), set_seed)
-    return copy
+    return _replaced(deepcopy(original), set_seed)
 
 
 def _replaced(part: Any, replace: Callable[[Any], Any]) -> Any:
@@ -416,7 +416,7 @@ def _last(model: Any) -> Any:
     """The model at the end of unfitted pipelines and searches."""
     if hasattr(model, "steps"):
         return _last(model.steps[-1][1])
-    return _last(model.estimator) if is_search(model) else model
+    return _last(model.estimator) if _is_search(model) else model
 
 
 def weight_argument(model: Any) -> str:
@@ -429,13 +429,3 @@ def weight_argument(model: Any) -> str:
     if isinstance(model, Function):
         return "sample_weight" * ("weights" in signature(model.model).parameters)
     return "sample_weight" * ("sample_weight" in signature(model.fit).parameters)
-
-
-def _clone(model: Any) -> Any:
-    try:
-        from sklearn import clone
-    except ImportError as error:
-        raise ImportError(
-            'Cloning an estimator needs scikit-learn: `pip install "survroc[sklearn]"`.'
-        ) from error
-    return clone(model)

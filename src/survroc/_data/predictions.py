@@ -2,7 +2,6 @@
 
 import re
 from functools import partial
-from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +22,7 @@ _WIDE, _VALUES_IN_CACHE = 16, 32_768
 _ROUNDING = 1e-6
 # How curves are read matters if it moves the mean risk, in a sample of them, by this share.
 _MATTERS, _SAMPLED = 0.05, 1_000
+_RISK = "the probability of the event by the horizon"
 _NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e[-+]?\d+)?")
 
 
@@ -151,20 +151,17 @@ class Predictions:
                 f"horizon: ({subjects.size}, {horizons}). Pass one score as a 1-D column, several "
                 "as a dict, and predictions on a grid of times as `Curves`."
             )
-        if self.probabilities:
-            return as_probabilities(array, name, "the probability of the event by the horizon")
-        return array
+        return as_probabilities(array, name) if self.probabilities else array
 
     def _checked_curves(self, curves: Curves, name: str) -> Curves:
         subjects, times = self._subjects, self._times
-        at_baseline = subjects.landmarks is not None and not subjects.visits
-        if at_baseline and subjects.surv.competing_causes and np.any(subjects.landmarks):
-            raise ValueError(
-                f"`{name}` holds one cause's risk from time 0, which cannot give the risk from a "
-                "landmark without the other causes' curves. Pass the risks from that landmark."
-            )
-        if at_baseline:
-            times = np.add.outer(np.asarray(subjects.landmarks), np.append(0, times)).ravel()
+        if subjects.landmarks is not None and not subjects.visits:
+            if subjects.surv.competing_causes and subjects.landmarks.any():
+                raise ValueError(
+                    f"`{name}` holds one cause's risk from time 0, which cannot give the risk from "
+                    "a landmark without the other causes' curves. Pass the risks from the landmark."
+                )
+            times = np.add.outer(subjects.landmarks, np.append(0, times)).ravel()
         return checked_curves(curves, name, subjects.surv, times, self.probabilities)
 
     def _is_one_score(self, labels: list[str]) -> bool:
@@ -247,8 +244,8 @@ def _as_times(labels: list[str], whole: bool) -> Floats | None:
 def _gather(matrix: Floats, rows: Array, out: Floats) -> None:
     """Transpose the chosen rows into `out`. A single column fills every row of it."""
     if matrix.shape[1] < _WIDE or not matrix.flags.c_contiguous:
-        for column, row in zip(cycle(matrix.T), out):
-            column.take(rows, out=row, mode="clip")  # Only this mode writes in place.
+        for h in range(len(out)):  # Only the mode "clip" writes in place.
+            matrix[:, h % matrix.shape[1]].take(rows, out=out[h], mode="clip")
         return
     step = 1 + _VALUES_IN_CACHE // matrix.shape[1]
     for start in range(0, len(rows), step):
@@ -260,7 +257,7 @@ def _own_name(column: Any) -> str:
     return name if isinstance(name, str) and name else "score"
 
 
-def as_probabilities(array: Floats, name: str, meaning: str) -> Floats:
+def as_probabilities(array: Floats, name: str, meaning: str = _RISK) -> Floats:
     if array.min() >= 0 and array.max() <= 1:
         return array
     outside = (array < -_ROUNDING) | (array > 1 + _ROUNDING)

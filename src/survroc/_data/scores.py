@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -14,8 +14,7 @@ from survroc._data.ordering import Ordering
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Ranks:
+class Ranks(NamedTuple):
     """Each subject's place among the distinct values of each score, part by part.
 
     The ranks of part p lie from `bounds[p]` up to `bounds[p + 1]`.
@@ -73,9 +72,8 @@ class Scores:
         for k, name in enumerate(self.names):
             singles.append(Scores((name,), self.values[k : k + 1], self.single))
             if "ordering" in vars(self):
-                singles[k].ordering = Ordering(
-                    self.ordering.order[k : k + 1], self.ordering.last_of_tie[k : k + 1]
-                )
+                order, last_of_tie = self.ordering
+                singles[k].ordering = Ordering(order[k : k + 1], last_of_tie[k : k + 1])
         return singles
 
     def pick(self, places: Sequence[int]) -> "Scores":

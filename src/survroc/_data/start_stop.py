@@ -5,7 +5,7 @@ because taking each for a subject gives a wrong figure and no other sign of it.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,18 +34,24 @@ class Links(NamedTuple):
         same = np.diff(subject[order]) == 0
         return cls(order[:-1][same], order[1:][same])
 
+    def refuse(self, bad: Flags, fault: str, fix: str, **fields: Any) -> None:
+        """Raise if any link is bad, with the two rows of the first."""
+        if len(found := np.flatnonzero(bad)):
+            rows = sorted([int(self.earlier[found[0]]), int(self.later[found[0]])])
+            more = f", as do {len(found) - 1:,} more pairs" * (len(found) > 1)
+            raise bad_value(fault + " ({rows:rows})" + more + ". " + fix, rows=rows, **fields)
+
+    def differ(self, column: Array) -> Flags:
+        return np.not_equal(column[self.earlier], column[self.later])
+
     def refuse_overlaps(self, entry: Floats | None, time: Floats, name: str) -> None:
         overlaps = time[self.earlier] > (-1 if entry is None else entry[self.later])
-        if len(found := np.flatnonzero(overlaps)):
-            text = (
-                "Two rows of one {name:argument} overlap in time ({rows:rows}){more}. Start each "
-                "row of a subject no earlier than the one before it stops. For rows that are "
-                "followed side by side, such as two eyes, give each an {@id} of its own and name "
-                "the subject as the {@cluster}."
-            )
-            rows = sorted(int(each[found[0]]) for each in self)
-            more = f", as do {len(found) - 1:,} more pairs" * (len(found) > 1)
-            raise bad_value(text, name=name, rows=rows, more=more)
+        fix = (
+            "Start each row of a subject no earlier than the one before it stops. For rows that "
+            "are followed side by side, such as two eyes, give each an {@id} of its own and name "
+            "the subject as the {@cluster}."
+        )
+        self.refuse(overlaps, "Two rows of one {name:argument} overlap in time", fix, name=name)
 
     def look_like_subjects(self, entry: Floats, time: Floats, censored: Flags) -> bool:
         """Whether the rows of each cluster follow one another more than chance can explain.

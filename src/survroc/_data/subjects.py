@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from survroc._base import limits
-from survroc._base.messages import SHOWN, bad_value
+from survroc._base.messages import bad_value
 from survroc._base.types import Array, Flags, Floats, lazy
 from survroc._data import columns
 from survroc._data.factor import Factor
@@ -132,16 +132,17 @@ class Subjects:
 
     def _cell(self, group: int, landmark: float) -> Cell:
         surv, by = self.surv, self.by
-        members = by.rows[by.starts[group] : by.starts[group + 1]].astype(np.intp) if by else None
-        own = slice(None) if members is None else members
-        # Without landmarks, a subject whose follow-up ends at time 0 counts too.
-        after = -1 if self.landmarks is None else self.time_column.comparable(landmark)
-        taken = surv.time[own] > after
+        start = self.time_column.comparable(landmark)
+        if by:
+            rows = by.rows[by.starts[group] : by.starts[group + 1]].astype(np.intp)
+            if self.landmarks is not None:
+                rows = rows.compress(surv.time.take(rows) > start)
+        else:
+            rows = np.flatnonzero(surv.time > start)
         if self.weight is not None:
-            taken &= self.weight[own] > 0
+            rows = rows.compress(self.weight.take(rows) > 0)
         if self.landmarks is not None and surv.entry is not None:
-            taken &= surv.entry[own] <= landmark
-        rows = np.flatnonzero(taken) if members is None else members[taken]
+            rows = rows.compress(surv.entry.take(rows) <= landmark)
         return Cell(self.visits.latest_at(landmark, rows) if self.visits else rows, landmark)
 
     def _find_start_stop_rows(self, entry: Floats) -> None:
@@ -150,28 +151,21 @@ class Subjects:
         person = self.cluster if ids is None else Factor.of_codes(ids, int(ids.max()) + 1)
         links = person and Links.of(person.codes, time)
         continues, continued = np.zeros((2, self.size), bool)
-        if links and (ids is not None or links.look_like_subjects(entry, time, censored)):
-            if ids is None:
-                links.refuse_overlaps(entry, time, "cluster")
-            continues[links.later] = continued[links.earlier] = True
-            if continues.any():
-                self.person, self.cluster = person, self.cluster or person
-                self._refuse_split_subjects(links)
-        else:
+        if not links or (ids is None and not links.look_like_subjects(entry, time, censored)):
             rows = slice(None) if self.weight is None else self.weight > 0
             continues[rows] = guess_later_rows(entry[rows], time[rows], censored[rows])
+        elif len(links.later):
+            if ids is None:
+                links.refuse_overlaps(entry, time, "cluster")
+            fault = "The rows of one subject differ in {name:argument}"
+            fix = "They are not independent, so give all of a subject's rows one value."
+            for name, factor in {"cluster": self.cluster, "folds": self.folds}.items():
+                if factor:
+                    links.refuse(links.differ(factor.codes), fault, fix, name=name)
+            continues[links.later] = continued[links.earlier] = True
+            self.person, self.cluster = person, self.cluster or person
         if continues.any():
             self.continues, self.continued = continues, continued
-
-    def _refuse_split_subjects(self, links: Links) -> None:
-        for name, factor in {"cluster": self.cluster, "folds": self.folds}.items():
-            if factor and (split := np.flatnonzero(np.diff(factor.codes[[*links]], axis=0))).size:
-                text = (
-                    "The rows of one subject differ in {name:argument} ({rows:rows}), but they are "
-                    "not independent. Give all of a subject's rows one value."
-                )
-                rows = sorted(int(each[split[0]]) for each in links)
-                raise bad_value(text, name=name, rows=rows)
 
     def _read_landmarks(self, landmarks: Any) -> None:
         if not isinstance(landmarks, Landmarks):
@@ -206,26 +200,20 @@ class _Visits:
         given = columns.as_array(surv.in_own_unit(measured, "measured"), "measured", subjects.size)
         self._precision = np.float32 if given.dtype == np.float32 else np.float64
         self._from = columns.numbers(given, "measured").copy()
-        earlier, later = Links.of(subject.codes, self._from)
+        links = Links.of(subject.codes, self._from)
         self._until = np.full(subjects.size, np.inf)
-        self._until[earlier] = self._from[later]
-        if len(rows := later[self._from[earlier] == self._from[later]]):
-            text = (
-                "A subject has two visits at the same time in {@measured} ({rows:rows}), so "
-                "neither is the last. Keep one row for each visit."
-            )
-            raise bad_value(text, rows=np.sort(rows)[: SHOWN + 1].tolist())
-        time, status = surv.time, surv.status
-        if len(rows := later[(time[earlier] != time[later]) | (status[earlier] != status[later])]):
-            text = (
-                "The outcome differs between the visits of one {@id} ({rows:rows}). Give every "
-                "visit its subject's whole follow-up and final status, counted from the origin "
-                "of {@measured}."
-            )
-            raise bad_value(text, rows=np.sort(rows)[: SHOWN + 1].tolist())
+        self._until[links.earlier] = self._from[links.later]
+        fault = "Two visits of one subject have the same time in {@measured}"
+        links.refuse(~links.differ(self._from), fault, "Keep one row for each visit.")
+        fix = (
+            "Give every visit its subject's whole follow-up and final status, counted from the "
+            "origin of {@measured}."
+        )
+        varies = links.differ(surv.time) | links.differ(surv.status)
+        links.refuse(varies, "Two visits of one {@id} differ in their outcome", fix)
 
     def latest_at(self, landmark: float, rows: Array) -> Array:
-        landmark = float(self._precision(landmark))
+        landmark = float(self._precision(landmark))  # So that a visit can equal it.
         return np.asarray(rows[(self._from[rows] <= landmark) & (landmark < self._until[rows])])
 
 

@@ -65,14 +65,10 @@ class Surv(ReadOnlyArrays):
         status = event_codes.binary_status(columns.as_array(event, "event", len(fields["time"])))
         self.__setstate__(fields | {"status": status})
 
-    @classmethod
-    def _of(cls, fields: dict[str, Any]) -> "Surv":
-        surv = cls.__new__(cls)
-        surv.__setstate__(fields)
-        return surv
-
     def _with(self, **fields: Any) -> "Surv":
-        return self._of(vars(self) | fields)
+        surv = object.__new__(Surv)
+        surv.__setstate__(vars(self) | fields)
+        return surv
 
     @classmethod
     def right(
@@ -162,7 +158,7 @@ class Surv(ReadOnlyArrays):
         censoring = event_codes.censoring_that_occurs(found, events[0], censoring)
         names = event_codes.Arguments("status", "cause", "censored")
         kinds = event_codes.meanings(found, events, censoring, names)
-        return cls._of(fields | event_codes.endings(codes, found, kinds))
+        return _coded(fields, codes, found, kinds)
 
     @property
     def event(self) -> Flags:
@@ -216,7 +212,7 @@ class Surv(ReadOnlyArrays):
         """The subjects picked by a slice, positions or a mask."""
         fields = vars(self)
         arrays = {k: np.atleast_1d(v[rows]) for k, v in fields.items() if isinstance(v, np.ndarray)}
-        return self._of(fields | arrays | {"_time_column": self._time_column.take(rows)})
+        return self._with(**arrays, _time_column=self._time_column.take(rows))
 
     def __repr__(self) -> str:
         censored, events, competing = np.bincount(self.status, minlength=3)
@@ -244,8 +240,17 @@ def coded_outcome(
         for name, named in (("event_value", event_value), ("censored_value", censored_value))
     )
     kinds = event_codes.meanings(found, events, censored, event_codes.Arguments())
-    surv = Surv._of(fields | event_codes.endings(codes, found, kinds))
+    surv = _coded(fields, codes, found, kinds)
     return surv._with(cause=None) if events is None and censored is None else surv
+
+
+def _coded(fields: dict[str, Any], codes: Array, found: list[Any], kinds: list[int]) -> Surv:
+    """Row i has the code `found[codes[i]]`, and `kinds` says what each of those means."""
+    events = [code for code, kind in zip(found, kinds, strict=True) if kind == EVENT]
+    others = tuple(code for code, kind in zip(found, kinds, strict=True) if kind == COMPETING)
+    cause = events[0] if len(events) == 1 else " or ".join(map(str, events))
+    status = np.array(kinds, np.int8)[codes]
+    return object.__new__(Surv)._with(**fields, status=status, cause=cause, competing_causes=others)
 
 
 def as_surv(surv: Any) -> Surv:
