@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import survroc as sr
 from survroc._data.subjects import Subjects
-from survroc._workflows.validation.permutation import shuffles
+from survroc._workflows.validation.resampling import shuffles
 from tests.reference import brute
 from tests.reference.samples import assert_close, draw
 

@@ -4,31 +4,26 @@ from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from dataclasses import fields, replace
 from itertools import chain
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from survroc._api.prepare import NO_SCORES, prepare
+from survroc._api.prepare import NO_SCORES, Options, prepare
 from survroc._api.risks import net_benefit
 from survroc._base import limits
-from survroc._base.messages import by_code, joined
+from survroc._base.messages import Message
 from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.features import read_features
-from survroc._data.models import unfitted
+from survroc._data.models import unfitted, weight_argument
 from survroc._data.subjects import Subjects, in_cohorts
 from survroc._data.surv import Surv, as_surv
-from survroc._inference.analysis import Inference
 from survroc._inference.bootstrap import Bootstrap
-from survroc._results.captions import in_sentence
 from survroc._results.estimates import Estimates
-from survroc._weights.cases import Cumulative, Incident
-from survroc._workflows.validation import wording
-from survroc._workflows.validation.measures import CRITERIA, Judge, read_measures
-from survroc._workflows.validation.optimism import corrected
-from survroc._workflows.validation.permutation import tested
+from survroc._workflows.validation.measures import CRITERIA, Judge
 from survroc._workflows.validation.refits import Predicted, Refitter, out_of_fold
-from survroc._workflows.validation.result import CrossValidation, mean_of_repeats, useful_clusters
+from survroc._workflows.validation.resampling import CORRECTIONS, corrected, tested
+from survroc._workflows.validation.result import CrossValidation, useful_clusters
 from survroc._workflows.validation.splits import PREDICTIONS, Plan, Split, plan_splits
 
 # Curves are kept at the horizons and at up to this many quantiles of time, within a total size.
@@ -46,21 +41,12 @@ def cross_validate(
     cv: Any = 5,
     repeats: int | None = None,
     seed: int = 0,
-    n_jobs: int | None = None,
     groups: Any = None,
     bootstrap: Bootstrap | None = None,
     correction: str = ".632+",
     permutations: int | None = None,
     cause_specific: bool = False,
-    cases: Cumulative | Incident | None = None,
-    controls: str | None = None,
-    censoring: Any = None,
-    inference: Inference = "influence",
-    weights: Any = None,
-    cluster: Any = None,
-    within: Any = None,
-    by: Any = None,
-    level: float = 0.95,
+    **options: Unpack[Options],
 ) -> CrossValidation:
     """Out-of-fold and apparent measures of one or more models, each refitted in every fold.
 
@@ -87,9 +73,6 @@ def cross_validate(
         the upper limits of the AUC and concordance, since the model of all rows varies less.
     seed : int
         Seeds the folds, and every `random_state` that is None in an estimator or splitter.
-    n_jobs : int, optional
-        The number of joblib workers for the refits. By default one, or whatever
-        `joblib.parallel_config` sets.
     groups : column, optional
         Labels, such as a patient or site, whose rows stay in one fold. `groups` and `cluster`
         each default to the other. Censoring is estimated within each group that is large enough.
@@ -102,11 +85,11 @@ def cross_validate(
     cause_specific : bool
         Censor competing events for training, for models that cannot take them. The AUC and
         concordance still treat them as competing.
-    weights : column, optional
-        Sampling weights. They act in the measures, and in training where the model takes them.
-    cases, controls, censoring, inference, cluster, within, by, level
-        As for `auc`. `cases` and `controls` act on the AUC alone, and `within` on concordance too.
-        Models are fitted across the groups of `by`, and judged in each.
+    **options
+        Those of `auc`, except `folds` and `landmarks`. `cases` and `controls` act on the AUC alone,
+        and `within` on concordance too. Models are fitted across the groups of `by`, and judged in
+        each. `weights` act in the measures, and in training where the model takes them. `n_jobs`
+        counts joblib's workers for the refits: by default one, or what `parallel_config` sets.
 
     Returns
     -------
@@ -132,14 +115,16 @@ def cross_validate(
     (array([[0.73]]), array([[0.73]]))
     """
     surv, seed = as_surv(surv), columns.whole_number(seed, "seed", 0)
-    measures, X = read_measures(measures), read_features(X, len(surv))
+    measures = [columns.one_of(name, "measures", CRITERIA) for name in columns.listed(measures)]
+    measures, X = list(dict.fromkeys(["auc", *measures])), read_features(X, len(surv))
     models, reads = _read_models(model, seed), {CRITERIA[name].reads for name in measures}
     surv._time_column.check_order(X, "X").check_order(groups, "groups")
     if groups is not None and len(columns.labels(groups, "groups", len(surv))[1]) < 2:
         raise ValueError("`groups` has one value, so no group can be held out. Leave it out.")
-    options = {"cases": cases, "controls": controls, "censoring": censoring, "level": level}
-    options |= {"inference": inference, "n_jobs": n_jobs, "within": within, "by": by}
-    options |= {"weights": weights, "cluster": groups if cluster is None else cluster}
+    for name in options.keys() & {"folds", "landmarks"}:
+        raise TypeError(f"`cross_validate` has no argument `{name}`.")
+    cluster, weights = options.get("cluster"), options.get("weights")
+    options["cluster"] = groups if cluster is None else cluster
 
     # A bad option is refused before any model is fitted.
     design = prepare(surv, NO_SCORES, times, **options)
@@ -167,21 +152,21 @@ def cross_validate(
     if censored:
         trained_on = trained_on._with(status=np.int8(surv.event), cause=None, competing_causes=())
     grid = _grid_for(surv, horizons, reads, len(models) * (1 + len(plan.folds)))
-    refitter = Refitter(models, X, trained_on, subjects.weight, horizons, grid, n_jobs)
+    refitter = Refitter(models, X, trained_on, subjects.weight, horizons, grid, design.spec.n_jobs)
     whole, *predicted = _fit_all(refitter, plan)
-    no_risks = [name for name in models if grid is not None and name not in whole.curves]
-    if len(no_risks) == len(models):
+    if grid is not None and not whole.curves:
         raise ValueError(
             "Some of `measures` need risks, but the model gives only scores. Use a model with "
             "survival curves, or a function that returns `Curves`."
         )
-    fitting = wording.fitting(refitter, whole.negated, no_risks, censored)
 
-    if groups is not None or cluster is not None:
+    if options["cluster"] is not None:
         surv = in_cohorts(surv, cluster if groups is None else groups, horizons.max())
-    options["cluster"] = useful_clusters(groups, by) if cluster is None else cluster
-    judge = Judge(surv, subjects, horizons, plan, deepcopy(options), thresholds)
-    results = list(_judged(measures, judge, whole, predicted, fitting))
+    if cluster is None:
+        options["cluster"] = useful_clusters(groups, options.get("by"))
+    fitting = tuple(_how_fitted(refitter, whole, censored))
+    judge = Judge(surv, subjects, horizons, plan, deepcopy(options), thresholds, fitting)
+    results = list(_judged(measures, judge, whole, predicted))
     if bootstrap:
         results = list(corrected(results, whole, refitter, bootstrap, correction))
     if permutations:
@@ -190,45 +175,38 @@ def cross_validate(
 
 
 def _judged(
-    measures: list[str],
-    judge: Judge,
-    whole: Predicted,
-    predicted: list[Predicted],
-    fitting: tuple[str, ...],
+    measures: list[str], judge: Judge, whole: Predicted, predicted: list[Predicted]
 ) -> Iterator[CrossValidation]:
+    scope = "they treat the fitted model as given, and leave out its optimism"
     for name in measures:
-        apparent, ranks = judge(name, whole), CRITERIA[name].reads != "risks"
-        title, seen = in_sentence(apparent.title), apparent._data["estimate"]
-        stated = wording.stated(apparent.definitions, wording.APPARENT, fitting)
-        apparent = replace(apparent, title=f"Apparent {title}", definitions=stated)
-        repeats = [judge(name, each, repeat) for repeat, each in enumerate(predicted)]
-        repeats = [_noting_tails(each, apparent) for each in repeats]
-        mean = mean_of_repeats(repeats, judge.plan, ranks)
-        stated = wording.out_of_fold(mean.definitions, judge.plan, ranks, fitting)
-        mean = replace(mean, title=f"Out-of-fold {title}", definitions=stated)
+        apparent = judge.described(judge(name, whole), "Apparent", scope)
+        mean, seen = judge.out_of_fold(name, predicted, apparent), apparent._data["estimate"]
         if name == "auc":
             shared: dict[str, Any] = {"_area": mean, "_judge": judge, "_predicted": predicted}
         table = {each.name: getattr(mean, each.name) for each in fields(Estimates)} | shared
         result = CrossValidation(**table, out_of_fold=mean, apparent=apparent, _measure=name)
-        spread = result.per_repeat.std(axis=0, ddof=1) if len(repeats) > 1 else seen * np.nan
+        spread = result.per_repeat.std(axis=0, ddof=1) if len(predicted) > 1 else seen * np.nan
         yield result._adding(spread=spread, apparent=seen, optimism=seen - mean._data["estimate"])
 
 
-def _noting_tails(repeat: Estimates, apparent: Estimates) -> Estimates:
-    """With the notes of the fit on all rows on a tail that is never followed to the horizon.
-
-    Each fold's model has a scale of its own, so out-of-fold scores can blur such a tail. Its
-    outcomes are no less unknown for that.
-    """
-    ledger, seen = repeat._ledger, apparent._ledger.note
-    note = ledger.note.copy()
-    for row, h in np.argwhere(seen.astype(bool) & ~np.isnan(ledger.estimate)):
-        tail = by_code(seen[row, h]).get("unfollowed_tail")
-        if tail and tail.code not in by_code(note[row, h]):
-            note[row, h] = joined([note[row, h], tail])
-    if (note == ledger.note).all():
-        return repeat
-    return repeat._with(replace(ledger, note=note), repeat.definitions.pooling)
+def _how_fitted(refitter: Refitter, whole: Predicted, censored: bool) -> Iterator[Message]:
+    """Whatever was done to the models' input or output."""
+    models, weights = refitter.models, refitter.weights is not None
+    no_risks = [name for name in models if refitter.grid is not None and name not in whole.curves]
+    weighted = [name for name in models if weights and weight_argument(models[name])]
+    others = [name for name in models if weights and name not in weighted]
+    for names, what in (
+        (whole.negated, "predicted survival times are negated to give risk scores"),
+        (no_risks, "there are scores but no risks, so no measures of risks"),
+        (
+            [*models] * censored,
+            "competing events are censored in training, but not in the measures",
+        ),
+        (weighted, "sampling weights are used in training and in the measures"),
+        (others, "sampling weights are used in the measures but not in training, which takes none"),
+    ):
+        if names:
+            yield Message("fitting", "for {names:list}, " + what, names=names)
 
 
 def _read_models(model: Any, seed: int) -> dict[str, Any]:
@@ -264,7 +242,7 @@ def _fit_all(refitter: Refitter, plan: Plan) -> list[Predicted]:
 
 
 def _check_bootstrap(bootstrap: Any, correction: Any, estimates: int) -> None:
-    if columns.one_of(correction, "correction", wording.CORRECTIONS) == "harrell" and not bootstrap:
+    if columns.one_of(correction, "correction", CORRECTIONS) == "harrell" and not bootstrap:
         raise ValueError('`correction="harrell"` needs resamples. Add `bootstrap=Bootstrap(200)`.')
     if bootstrap is None:
         return

@@ -1,10 +1,10 @@
-"""The measures that `cross_validate` offers. Each is the library's own, called on predictions."""
+"""The library's own measures, taken of the refits' predictions, with what their limits cover."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, Unpack
 
 import numpy as np
 
@@ -13,20 +13,47 @@ from survroc._api.prepare import Options, prepare_risks
 from survroc._api.risks import brier, calibration, net_benefit
 from survroc._api.up_to_tau import concordance
 from survroc._base import limits
+from survroc._base.messages import Message, by_code, joined
 from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.predictions import HeldOut
 from survroc._data.subjects import Subjects
 from survroc._data.surv import Surv
 from survroc._hazards.cox_fit import ConvergenceError
+from survroc._inference.pooling import over_repeats
 from survroc._measures.calibration import CalibrationSummary, CalibrationTable
 from survroc._results.calibration import Calibration
+from survroc._results.captions import in_sentence
+from survroc._results.definitions import Definitions
 from survroc._results.estimates import Estimates, measured
+from survroc._results.table import Result
 from survroc._workflows.validation.refits import Predicted
 from survroc._workflows.validation.splits import Plan
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+R = TypeVar("R", bound=Result)
+
+_TWO_OPTIMISMS = (
+    "Optimism: apparent minus the out-of-fold estimate; bootstrap_optimism is apparent minus "
+    "corrected"
+)
+
+
+@dataclass(frozen=True)
+class ValidationDefinitions(Definitions):
+    """`fitting` says how the models were fitted, and the others what was resampled."""
+
+    fitting: tuple[str, ...] = ()
+    corrected: str | None = None
+    permutations: int = 0
+
+    def lines(self) -> list[str]:
+        corrected = [_TWO_OPTIMISMS, f"Corrected: {self.corrected}"] if self.corrected else []
+        tested = f"P-values: one-sided, from {self.permutations:,} permutations of the outcomes"
+        corrected += [tested] * bool(self.permutations)
+        return [*super().lines(), *corrected, *(f"Fitting: {each}" for each in self.fitting)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,12 +115,6 @@ CRITERIA = {
 }
 
 
-def read_measures(measures: Any) -> list[str]:
-    """The AUC always comes first."""
-    names = [measures] if columns.is_single(measures) else measures
-    return list(dict.fromkeys(["auc", *(columns.one_of(n, "measures", CRITERIA) for n in names)]))
-
-
 @dataclass(frozen=True)
 class Judge:
     """Takes any measure of any predictions, always on one outcome and with the same options."""
@@ -102,8 +123,9 @@ class Judge:
     subjects: Subjects
     times: Floats
     plan: Plan
-    options: dict[str, Any]
+    options: Any
     thresholds: Any
+    fitting: tuple[str, ...]
 
     def __call__(
         self, measure: str, predicted: Predicted, repeat: int | None = None, **changes: Any
@@ -114,6 +136,38 @@ class Judge:
         options |= {"thresholds": self.thresholds} if measure == "net_benefit" else {}
         given = predicted.given(reads, None if repeat is None else self.held_out(repeat))
         return function(self.surv, given, self.times, **options)
+
+    def out_of_fold(
+        self, measure: str, predicted: list[Predicted], apparent: Estimates
+    ) -> Estimates:
+        ranks = CRITERIA[measure].reads != "risks"
+        repeats = [self(measure, each, repeat) for repeat, each in enumerate(predicted)]
+        mean = self.mean([_noting_tails(each, apparent) for each in repeats], ranks)
+        use = "pairs are compared within each, then averaged" if ranks else "risks are pooled"
+        folds = Message("folds", "{splits}; " + use, splits=self.plan.description)
+        scope = "they cover the sampling of both test subjects and training sets"
+        if self.plan.distinct == 1:
+            scope = "with one repeat, the variance of a mean over folds is doubled"
+        return self.described(mean, "Out-of-fold", scope, folds=folds)
+
+    def mean(self, repeats: list[R], ranks: bool) -> R:
+        """One result from those of the repeats, and of the same kind."""
+        if len(repeats) == 1:
+            return repeats[0]
+        factor = self.plan.between_factor
+        rule = f"the mean of {len(repeats):,} repeats, "
+        rule += f"with {factor:.2g} times the variance between them added"
+        if ranks:
+            rule += "; upper limits, but not those of differences, allow for smaller training sets"
+        ledgers = [each._data_for("cross_validate") for each in repeats]
+        return repeats[0]._with(over_repeats(ledgers, factor, ranks=ranks), rule)
+
+    def described(self, found: Estimates, kind: str, scope: str, **stated: Any) -> Estimates:
+        """With its `kind` in its title. `scope` says what its limits cover and leave out."""
+        if isinstance(own := found.definitions.inference, Message):
+            stated["inference"] = Message("scope", "{limits}; {scope}", limits=own, scope=scope)
+        described = ValidationDefinitions(**vars(found.definitions) | stated, fitting=self.fitting)
+        return replace(found, title=f"{kind} {in_sentence(found.title)}", definitions=described)
 
     def held_out(self, repeat: int) -> HeldOut:
         return HeldOut(self.plan.folds[repeat], self.surv._cohort, self.plan.distinct)
@@ -126,3 +180,18 @@ class Judge:
                 found = self(like.measure, predicted, inference=None, **changes)
                 values[np.isin(like._data["score"], present)] = found._data["estimate"]
         return values
+
+
+def _noting_tails(repeat: Estimates, apparent: Estimates) -> Estimates:
+    """With the notes of the fit on all rows on a tail that is never followed to the horizon.
+
+    Each fold's model has a scale of its own, so out-of-fold scores can blur such a tail. Its
+    outcomes are no less unknown for that.
+    """
+    ledger, seen = repeat._ledger, apparent._ledger.note
+    note = ledger.note.copy()
+    for row, h in np.argwhere(seen.astype(bool) & ~np.isnan(ledger.estimate)):
+        tail = by_code(seen[row, h]).get("unfollowed_tail")
+        if tail and tail.code not in by_code(note[row, h]):
+            note[row, h] = joined([note[row, h], tail])
+    return repeat._with(replace(ledger, note=note), repeat.definitions.pooling)

@@ -10,7 +10,7 @@ import joblib
 import numpy as np
 
 from survroc._base.threads import with_progress
-from survroc._base.types import Array, Floats
+from survroc._base.types import Floats
 from survroc._data.curves import ROUNDING, Curves, stacked
 from survroc._data.features import take
 from survroc._data.models import current_settings, fit, gives_time, predict, weight_argument
@@ -47,9 +47,6 @@ class Predicted(NamedTuple):
         """With curves reduced to their risks at the horizons, which take less room."""
         risks = {name: each.risk_at(horizons) for name, each in self.curves.items()}
         return self._replace(scores=self.scores | risks, curves={})
-
-    def rows(self, rows: Array) -> "Predicted":
-        return self._replace(curves={name: each[rows] for name, each in self.curves.items()})
 
 
 @dataclass(frozen=True)
@@ -96,32 +93,27 @@ class Refitter:
         return found
 
     def _add(self, found: Predicted, name: str, split: Split) -> None:
-        model, train, as_risks = self.models[name], split.train, self.grid is not None
-        weights = None
+        model, train, weights = self.models[name], split.train, None
         if self.weights is not None:
             train = train[self.weights[train] > 0]
             weights = self.weights[train] if weight_argument(model) else None
-        X, new = (take(self.X, split.features_of(rows)) for rows in (train, split.test))
-        fitted = fit(model, X, self.surv[train], weights=weights, curves=as_risks)
-        kept = self.horizons if self.grid is None else self.grid
-        answer = predict(fitted, new, times=kept)
+        features = np.arange(len(self.surv)) if split.shuffle is None else split.shuffle
+        X, new = take(self.X, features[train]), take(self.X, features[split.test])
+        fitted = fit(model, X, self.surv[train], weights=weights, curves=self.grid is not None)
+        answer = predict(fitted, new, times=self.horizons if self.grid is None else self.grid)
         tested = self.surv[split.test]
-        found.scores[name] = ranking(answer, tested, self.horizons)
-        if not isinstance(answer, Curves):
-            found.negated.extend([name] if gives_time(fitted) else [])
+        scores = found.scores[name] = ranking(answer, tested, self.horizons)
+        if not isinstance(answer, Curves) and gives_time(fitted):
+            found.negated.append(name)
         if self.grid is None:
             return
         if isinstance(answer, Curves):
-            curves = checked_curves(answer, "predictions", tested, self.horizons, as_risks)
+            curves = checked_curves(answer, "predictions", tested, self.horizons, as_risks=True)
             found.curves[name] = curves._thinned(self.grid)._with(index=None)
-        elif _are_risks(found.scores[name], self.horizons):
+        elif scores.shape[1] == len(self.horizons) and np.abs(scores - 0.5).max() <= 0.5 + ROUNDING:
             times, first = np.unique(self.horizons, return_index=True)
             # Each horizon may have a model of its own, so these risks need not rise with time.
-            found.curves[name] = Curves._computed(times, found.scores[name][:, first].clip(0, 1))
-
-
-def _are_risks(scores: Floats, horizons: Floats) -> bool:
-    return scores.shape[1] == len(horizons) and bool(np.abs(scores - 0.5).max() <= 0.5 + ROUNDING)
+            found.curves[name] = Curves._computed(times, scores[:, first].clip(0, 1))
 
 
 def out_of_fold(refits: Iterator[Predicted], plan: Plan) -> list[Predicted]:

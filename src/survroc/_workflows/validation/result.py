@@ -1,7 +1,7 @@
 """What `cross_validate` returns."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,15 +10,12 @@ from survroc._base.types import Array, Floats, read_only
 from survroc._data import columns
 from survroc._data.curves import Curves
 from survroc._inference.ledger import Ledger
-from survroc._inference.pooling import over_repeats
 from survroc._io.text import Columns
 from survroc._results import plots
 from survroc._results.estimates import Estimates
 from survroc._results.risk_groups import RiskGroups
 from survroc._results.roc import RocCurves
-from survroc._results.table import Result
-from survroc._workflows.validation import wording
-from survroc._workflows.validation.measures import Judge
+from survroc._workflows.validation.measures import Judge, ValidationDefinitions
 from survroc._workflows.validation.refits import Predicted
 from survroc._workflows.validation.splits import Plan
 
@@ -27,7 +24,6 @@ if TYPE_CHECKING:
 
     from survroc._workflows.report.validation import ValidationReport
 
-R = TypeVar("R", bound=Result)
 _MOST_PLOTTED, _MOST_FOLDS_SHOWN = 12, 10
 
 
@@ -59,7 +55,7 @@ class CrossValidation(Estimates):
         With `permutations=`, the one-sided test that the model knows nothing.
     """
 
-    definitions: wording.ValidationDefinitions = field(kw_only=False)
+    definitions: ValidationDefinitions = field(kw_only=False)
     out_of_fold: Estimates
     apparent: Estimates
     corrected: Estimates | None = None
@@ -105,9 +101,8 @@ class CrossValidation(Estimates):
     @property
     def per_repeat(self) -> Floats:
         """Each repeat's `estimate`, along a first axis."""
-        return read_only(
-            np.array([each.estimate.reshape(self.estimate.shape) for each in self._repeats])
-        )
+        estimates = np.array([each.estimate for each in self._repeats])
+        return read_only(estimates.reshape(-1, *self.estimate.shape))
 
     @property
     def predictions(self) -> Floats:
@@ -140,11 +135,8 @@ class CrossValidation(Estimates):
     def per_fold(self, repeat: int = 0) -> Estimates:
         """Each fold of one repeat, analysed on its own.
 
-        Returns
-        -------
-        Estimates
-            Its groups are the folds, which have the names of `groups` if each holds one. `plot()`
-            draws their forest, and `meta_analysis()` pools them.
+        The result's groups are the folds, which have the names of `groups` if each holds one.
+        `plot()` draws their forest, and `meta_analysis()` pools them.
         """
         place, names = self._place(repeat), self._plan.names
         by = names.values if names else self.folds[place]
@@ -155,10 +147,7 @@ class CrossValidation(Estimates):
     def roc(self) -> Any:
         """Each model's ROC curve at each horizon, averaged over the folds of all repeats.
 
-        Returns
-        -------
-        RocCurve or RocCurves
-            Their areas are the out-of-fold AUCs, with the same limits.
+        It is a `RocCurve` or `RocCurves`, whose areas and limits are those of the out-of-fold AUC.
         """
         return RocCurves._from(self._area)
 
@@ -167,31 +156,27 @@ class CrossValidation(Estimates):
     ) -> RiskGroups:
         """A model's out-of-fold risk groups, made in each repeat and then averaged.
 
+        With `permutations=`, their `p_value` is that of the permutation test.
+
         Parameters
         ----------
         model : str, optional
             Its name, if there are several.
         cuts, groups
             As for `risk_groups`. Cuts are on the scale of `predicted()`.
-
-        Returns
-        -------
-        RiskGroups
-            With `permutations=`, its `p_value` is that of the permutation test.
         """
         names, judge = list(self._predicted[0].scores), self._judge
-        name = columns.one_of(
-            names[0] if model is None and len(names) == 1 else model, "model", names
-        )
+        only = names[0] if len(names) == 1 else None
+        name = columns.one_of(only if model is None else model, "model", names)
         options: Any = judge.options | {"cases": None, "controls": None}
         options |= {"cuts": cuts, "groups": groups}
 
         def pooled(repeats: list[Predicted], **changes: Any) -> RiskGroups:
-            scores = [
-                x.of([name]).given("curves", judge.held_out(r)) for r, x in enumerate(repeats)
-            ]
-            found = [risk_groups(judge.surv, s, judge.times, **options | changes) for s in scores]
-            return mean_of_repeats(found, self._plan, ranks=False)
+            found = []
+            for repeat, each in enumerate(repeats):
+                scores = each.of([name]).given("curves", judge.held_out(repeat))
+                found.append(risk_groups(judge.surv, scores, judge.times, **options | changes))
+            return judge.mean(found, ranks=False)
 
         result = pooled(self._predicted)
         usable = [each for each in self._permuted if all(name in p.scores for p in each)]
@@ -209,10 +194,7 @@ class CrossValidation(Estimates):
     ) -> "ValidationReport":
         """A page of every measure of this result. The arguments are those of `evaluate`.
 
-        Returns
-        -------
-        ValidationReport
-            With `save`, `to_html`, `export` and `methods`, as a `Report` has.
+        Like a `Report`, it has `save`, `to_html`, `export` and `methods`.
         """
         from survroc._workflows.report.validation import ValidationReport
 
@@ -268,15 +250,6 @@ class CrossValidation(Estimates):
     def _title(self) -> str:
         titles = [self[name].title.removeprefix("Out-of-fold ") for name in self.measures]
         return "Cross-validated " + ", then ".join(titles)
-
-
-def mean_of_repeats(repeats: list[R], plan: Plan, ranks: bool) -> R:
-    """One result from those of the repeats, and of the same kind."""
-    if len(repeats) == 1:
-        return repeats[0]
-    ledgers = [each._data_for("cross_validate") for each in repeats]
-    pooled = over_repeats(ledgers, plan.between_factor, ranks=ranks)
-    return repeats[0]._with(pooled, wording.pooling(plan, ranks))
 
 
 def useful_clusters(cluster: Any, by: Any) -> Any:

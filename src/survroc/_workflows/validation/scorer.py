@@ -5,10 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from survroc._api.discrimination import auc
 from survroc._api.prepare import Options, specify
-from survroc._api.risks import brier
-from survroc._api.up_to_tau import concordance
 from survroc._base.types import Floats, ReadOnlyArrays
 from survroc._data import columns
 from survroc._data.adapters import XGBOOST_COX, weight_request, xgboost_objective
@@ -17,8 +14,8 @@ from survroc._data.models import FittedModel, final_model, predict
 from survroc._data.predictions import ranking
 from survroc._data.subjects import read_horizons
 from survroc._data.surv import Surv, as_surv
-from survroc._results.estimates import Estimates
 from survroc._weights.cases import Cumulative, Incident, require_cumulative
+from survroc._workflows.validation.measures import CRITERIA
 
 _BY_ROW = ("weights", "cluster", "folds", "groups", "within", "by")
 
@@ -111,7 +108,19 @@ class Scorer(ReadOnlyArrays):
         return self._score(predict(estimator, X, times=kept), surv, sample_weight)
 
     def _score(self, predicted: Curves | Floats, surv: Surv, weights: Any) -> float:
-        result = self._result(predicted, surv, self._options | Options(weights=weights))
+        if self.metric == "brier" and not isinstance(predicted, Curves):
+            raise TypeError(
+                "The Brier score needs probabilities, but this model predicts no survival curves. "
+                "Use one that does, such as Coxnet with `fit_baseline_model=True`, or "
+                '`metric="auc"`.'
+            )
+        if self.times is not None and self.metric != "brier":
+            predicted = ranking(predicted, surv, self.times)
+        elif self.times is None and isinstance(predicted, Curves):
+            # A linear predictor ranks subjects past the end of the curves too.
+            predicted = predicted if predicted._predictor is None else predicted._predictor
+        measure = CRITERIA["harrell" if self.method == "harrell" else self.metric].function
+        result = measure(surv, predicted, self.times, weights=weights, **self._options)
         for h in np.flatnonzero(np.isnan(result.estimate[0])):
             raise ValueError(
                 f"In this fold, the {result.measure} at {result.times[h]:g} is "
@@ -119,26 +128,6 @@ class Scorer(ReadOnlyArrays):
                 "folds, stratified by event."
             )
         return float(result.estimate.mean()) * (-1 if self.metric == "brier" else 1)
-
-    def _result(self, predicted: Curves | Floats, surv: Surv, options: Options) -> Estimates:
-        if self.times is None:
-            if isinstance(predicted, Curves) and predicted._predictor is not None:
-                predicted = (
-                    predicted._predictor
-                )  # It ranks subjects past the end of the curves too.
-            return concordance(surv, predicted, method=self.method, **options)
-        if self.metric == "brier":
-            if not isinstance(predicted, Curves):
-                raise TypeError(
-                    "The Brier score needs probabilities, but this model predicts no survival "
-                    "curves. Use one that does, such as Coxnet with `fit_baseline_model=True`, "
-                    'or `metric="auc"`.'
-                )
-            return brier(surv, predicted, self.times, **options)
-        scores = ranking(predicted, surv, self.times)
-        if self.metric == "auc":
-            return auc(surv, scores, self.times, **options)
-        return concordance(surv, scores, tau=self.times, method=self.method, **options)
 
     def get_metadata_routing(self) -> Any:
         return weight_request(self, "score", self._weight_alias)

@@ -39,9 +39,6 @@ class Split(NamedTuple):
     may_fail: bool = False
     shuffle: Array | None = None
 
-    def features_of(self, rows: Array) -> Array:
-        return rows if self.shuffle is None else self.shuffle[rows]
-
 
 @dataclass(frozen=True)
 class Plan:
@@ -100,12 +97,19 @@ def plan_splits(cv: Any, repeats: Any, seed: int, X: Any, subjects: Subjects, gr
         )
     elif hasattr(cv, "split") and not isinstance(cv, type):
         rows = np.arange(subjects.size) if isinstance(X, Mapping) else X
-        labels = unit if groups is None else columns.as_array(groups, "groups")
-        pairs = seeded(cv, seed).split(rows, subjects.surv.status, labels)
+        groups = unit if groups is None else columns.as_array(groups, "groups")
+        pairs = seeded(cv, seed).split(rows, subjects.surv.status, groups)
         plan = _given(pairs, subjects.size, unit, f"from {type(cv).__name__}")
     else:
         plan = _given(cv, subjects.size, unit, "as given")
-    _require_pairs(plan.folds[0], subjects.surv.event)
+    labels, event = plan.folds[0], subjects.surv.event
+    if not event.any():
+        raise ValueError("`surv` has no events, so there is nothing to validate against.")
+    if np.bincount(labels)[labels[event]].max() < 2:
+        raise ValueError(
+            "`cv` leaves every event alone in its fold, but the AUC compares subjects within a "
+            "fold. Use fewer folds, such as `cv=5`."
+        )
     one_in_each = whole and (plan.folds.max(axis=1) + 1 == whole.count).all()
     return replace(plan, names=whole) if one_in_each else plan
 
@@ -158,8 +162,7 @@ def _given(pairs: Any, size: int, unit: Array | None, source: str) -> Plan:
     folds: list[Array] = []
     trains, labels = [], np.full(size, -1)
     for place, pair in enumerate(pairs):
-        train, test = _read_pair(pair, place, size)
-        _refuse_leak(train, test, place, unit)
+        train, test = _read_pair(pair, place, size, unit)
         again = np.bincount(test, minlength=size) + (labels >= 0) > 1
         if again.any():
             raise ValueError(f"Split {place} of `cv` tests {_rows(again)} again. {_PARTITION}")
@@ -177,7 +180,7 @@ def _given(pairs: Any, size: int, unit: Array | None, source: str) -> Plan:
     return Plan(np.array(folds), description, trains)
 
 
-def _read_pair(pair: Any, place: int, size: int) -> tuple[Array, Array]:
+def _read_pair(pair: Any, place: int, size: int, unit: Array | None) -> tuple[Array, Array]:
     try:
         train, test = map(np.array, pair)
     except (TypeError, ValueError):
@@ -189,10 +192,6 @@ def _read_pair(pair: Any, place: int, size: int) -> tuple[Array, Array]:
                 f"The {part} rows in split {place} of `cv` must be one or more positions from 0 "
                 f"to {size - 1}, not labels or a mask. Got {rows!r:.80}."
             )
-    return train.astype(np.intp), test.astype(np.intp)
-
-
-def _refuse_leak(train: Array, test: Array, place: int, unit: Array | None) -> None:
     leaked = test[np.isin(test, train) if unit is None else np.isin(unit[test], unit[train])]
     if len(leaked):
         what = "them. Keep the two parts apart"
@@ -202,16 +201,7 @@ def _refuse_leak(train: Array, test: Array, place: int, unit: Array | None) -> N
             f"Split {place} of `cv` leaks: it tests rows {listing(leaked.tolist())} "
             f"and also trains on {what}."
         )
-
-
-def _require_pairs(labels: Array, event: Flags) -> None:
-    if not event.any():
-        raise ValueError("`surv` has no events, so there is nothing to validate against.")
-    if np.bincount(labels)[labels[event]].max() < 2:
-        raise ValueError(
-            "`cv` leaves every event alone in its fold, but the AUC compares subjects within a "
-            "fold. Use fewer folds, such as `cv=5`."
-        )
+    return train.astype(np.intp), test.astype(np.intp)
 
 
 def _check_size(repeats: int, size: int) -> None:
