@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 from scipy.optimize import minimize
@@ -12,7 +12,7 @@ from survroc._base.types import Floats
 from validity import truth
 from validity.population import Population
 from validity.settings import DEPENDENT, INDEPENDENT, SECOND_CAUSE
-from validity.simulation import Reading, Row, against, simulate
+from validity.simulation import Reading, Row, against, in_each_setting
 
 HORIZON = 5
 COHORTS = {300: 400, 2000: 200}
@@ -32,9 +32,7 @@ MEASURES = ("observed_expected", "intercept", "slope", "ici", "e50", "e90")
 
 
 def rows(effort: float) -> Iterator[Row]:
-    for subjects, cohorts in COHORTS.items():
-        for name, population in POPULATIONS.items():
-            yield from simulate(partial(trial, population), name, subjects, cohorts * effort)
+    return in_each_setting(trial, POPULATIONS, COHORTS, effort)
 
 
 def trial(population: Population, subjects: int, rng: np.random.Generator) -> Iterator[Reading]:

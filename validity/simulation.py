@@ -2,7 +2,8 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,6 +47,18 @@ def simulate(trial: Trial, setting: str, subjects: int, cohorts: float) -> Itera
         if len(answers) > 1:
             error = answers.std(ddof=1) / np.sqrt(len(answers))
             yield Row(setting, subjects, *labels, answers.mean(), error, len(answers))
+
+
+def in_each_setting(
+    trial: Callable[..., Iterable[Reading]],
+    settings: Mapping[str, Any],
+    cohorts: Mapping[int, int],
+    effort: float,
+) -> Iterator[Row]:
+    """`trial` takes a setting first. `cohorts` gives their number for each number of subjects."""
+    for subjects, count in cohorts.items():
+        for name, setting in settings.items():
+            yield from simulate(partial(trial, setting), name, subjects, count * effort)
 
 
 class Interval(NamedTuple):

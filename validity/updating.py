@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from survroc._base.types import Floats
 from validity import truth
 from validity.population import Population, Sample
 from validity.settings import DEPENDENT, INDEPENDENT, SECOND_CAUSE
-from validity.simulation import Reading, Row, against, simulate
+from validity.simulation import Reading, Row, against, in_each_setting
 
 HORIZON, CUTS, THRESHOLDS = 5, (0.3, 0.6), (0.2, 0.5)
 COHORTS = {300: 400, 2000: 200}
@@ -26,9 +26,7 @@ GRID = np.linspace(0, HORIZON, 11)[1:]
 
 
 def rows(effort: float) -> Iterator[Row]:
-    for subjects, cohorts in COHORTS.items():
-        for name, population in POPULATIONS.items():
-            yield from simulate(partial(trial, population), name, subjects, cohorts * effort)
+    return in_each_setting(trial, POPULATIONS, COHORTS, effort)
 
 
 def trial(population: Population, subjects: int, rng: np.random.Generator) -> Iterator[Reading]:
