@@ -85,6 +85,37 @@ def test_dependence_on_another_score_is_found_until_the_model_includes_it():
     assert cox.findings == ()
 
 
+@pytest.mark.parametrize("n", [300, 2000])
+def test_what_a_split_leaves_of_another_score_is_allowed_for(n):
+    verdicts = Counter()
+    for seed in range(15):
+        rng = np.random.default_rng(seed)
+        gene, stage = rng.normal(size=(2, n))
+        y = observe(rng, gene, np.exp(0.6 * stage))
+        result = sr.diagnose(y, {"gene": gene, "stage": stage}, 0.6)
+        assert DEPENDS not in by_code(result)
+        verdicts.update(result.other_scores.verdict)
+    assert verdicts["allowed_for"] >= 3
+
+
+@pytest.mark.parametrize("split_by", ["stage", "covariate"])
+def test_a_split_by_something_else_excuses_no_other_score(split_by):
+    # The old leave before the horizon and the young just after it, so over all follow-up the
+    # default finds no dependence on age.
+    rng, n = np.random.default_rng(0), 3000
+    gene, stage, age = rng.normal(size=(3, n))
+    y = observe(rng, gene + age, 0.5 * np.exp(0.6 * stage))
+    leaves = np.where(rng.random(n) < 0.1, np.where(age > 0, 0.02, 0.11), np.inf)
+    y = sr.Surv.right(np.minimum(y.time, leaves), y.event & (y.time < leaves))
+    scores, model = {"gene": gene, "age": age, "stage": stage}, sr.ByScore()
+    if split_by == "covariate":
+        model = sr.ByScore(covariates=scores.pop("stage"))
+    result = sr.diagnose(y, scores, 0.1, censoring=model)
+    assert "split" in result.definitions.censoring
+    (found,) = [each for each in result.findings if each.score == "gene"]
+    assert "depends on 'age'" in found.message
+
+
 def test_a_close_copy_of_the_score_is_no_other_score():
     y, score = simulate(0, 20_000, effect=0.6)
     noise = np.random.default_rng(1).normal(size=20_000)

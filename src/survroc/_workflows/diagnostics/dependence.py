@@ -220,7 +220,9 @@ class DependenceCheck:
             imbalance, p_value = _imbalance(auc.weights, other)
         if not p_value < significance:
             verdict = PASSED
-        elif inquiry.late_entry and auc.weights.fit.split:
+        elif j in auc.weights.fit.split_by.get(k, ()):
+            # The split leaves a slight imbalance within each group. The test finds it, as the split
+            # also removes most of its noise, but it hardly biases the AUC.
             verdict = ALLOWED_FOR
         else:
             verdict = DEPENDS if abs(imbalance) >= _NOTABLE_IMBALANCE else NEGLIGIBLE
