@@ -3,11 +3,13 @@
 Each field is the option of the same name, and each class of fields has a heading in help.
 """
 
+import inspect
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 from click import IntRange, UsageError
@@ -20,13 +22,18 @@ from survroc._io.units import known_unit
 if TYPE_CHECKING:
     from click.types import OptionHelpExtra
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 POSITIVE = click.FloatRange(0, min_open=True)
 SCORES, RISKS = ("score", "lower_is_worse", "order"), ("risk", "survival")
 HORIZONS = "Horizons: 180,365,540, or FIRST:LAST:STEP, or 1y,3y,5y if the unit is known."
+TIMES: dict[str, Any] = {"multiple": True, "callback": parse_times}
+CUTS = "The bounds of risk groups, fixed beforehand. By default, quantiles."
 _UNIT_IN_A_NAME = re.compile(r"(?<![a-z])(?:days|weeks|months|years|yrs)(?![a-z])")
-SHARE = click.FloatRange(0, 1, min_open=True)
 OUTPUT_PATH = click.Path(dir_okay=False, readable=False, writable=True, allow_dash=True)
-FILE = click.Argument(["files"], nargs=-1, required=True, metavar="FILE [SECOND_FILE]")
+OUTPUT_FOLDER = click.Path(file_okay=False, writable=True, path_type=Path)
+_FILES = "FILE [SECOND_FILE]"
+_ABOUT_FILE = "\n\nFILE has one row for each subject, and - is standard input."
 EXAMPLE = "cohort.csv --time days --event died"
 
 
@@ -42,7 +49,7 @@ def one(metavar: str | None, text: str, default: Any = None, **details: Any) -> 
 
 
 def _many(metavar: str, text: str, **details: Any) -> Any:
-    return one(metavar, f"{text} Repeatable.", (), multiple=True, **details)
+    return one(metavar, text, (), multiple=True, **details)
 
 
 def flag(text: str) -> Any:
@@ -63,6 +70,18 @@ class Data:
     )
     survival: Sequence[str] = _many("COL[=TIME]", "The same, for a probability of survival.")
     at: Sequence[TypedTime] = _many("TIMES", HORIZONS, callback=parse_times, required=True)
+
+
+@dataclass(frozen=True)
+class Output:
+    format: str | None = one(
+        None,
+        "By default the ending of -o decides, or else table.",
+        type=choice("table", "csv", "json"),
+    )
+    output: str | None = one(
+        "FILE", "Write here instead of standard output.", names=["-o", "--output"], type=OUTPUT_PATH
+    )
 
 
 @dataclass(frozen=True)
@@ -180,45 +199,38 @@ class Settings(Data, FollowUp, Design, CasesAndControls, CensoringModel, Inferen
         return cls(**own, destination=Destination.taken_from(given, *own["files"]))
 
     def __post_init__(self) -> None:
-        clashes = {
-            "Give one file, or two that share an --id.": len(self.files)
-            > 1 + (self.id is not None),
-            "Only one of the files can be standard input.": self.files.count("-") > 1,
-            "Standard input is read once. For two sheets, give the workbook's path.": (
-                self.second_sheet is not None and list(self.files) == ["-"]
-            ),
-            "Name the column that says how follow-up ended with --event. If only those who had "
-            "the event have a --time, name the others' time with --censored-time.": (
-                self.time and not self.event and (self.censored_time is None or self.codes)
-            ),
-            "--censoring km takes no covariates. Use --censoring by-score or cox, or give the "
-            "groups with --strata.": self.censoring == "km" and self.covariates,
-            "--covariates-only needs at least one --covariate, and a Cox model.": (
-                self.covariates_only and not (self.covariates and self.uses_cox)
-            ),
-            "--common-end matters to a Cox model alone. Add --censoring cox.": (
-                self.common_end is not None and not self.uses_cox
-            ),
-            "--bandwidth and --kernel need incident cases. Use --cases incident.": (
-                self.cases == "cumulative" and (self.bandwidth or self.kernel)
-            ),
-            "--bootstrap gives intervals. Leave out either it or --no-intervals.": (
-                self.no_intervals and self.bootstrap
-            ),
-            "--date-format is for the dates that go with --start. Name the start date's column.": (
-                self.date_format and self.start is None
-            ),
-            "With --start, --unit must be hours, days, weeks, months or years.": (
-                self.start is not None and self.unit and not known_unit(self.unit)
-            ),
-            "--measured dates the visits of a subject. It needs --id and --landmark.": (
-                self.measured is not None and (self.id is None or not self.landmark)
-            ),
-            "--censored-time must be another column than --time.": self.censored_time == self.time,
-        }
-        for message, found in clashes.items():
-            if found:
-                raise UsageError(message)
+        if len(self.files) > 1 + (self.id is not None):
+            raise UsageError("Give one file, or two that share an --id.")
+        if self.files.count("-") > 1:
+            raise UsageError("Only one of the files can be standard input.")
+        if self.second_sheet is not None and list(self.files) == ["-"]:
+            raise UsageError("Standard input is read once. For two sheets, give the file's path.")
+        if self.time and not self.event and (self.censored_time is None or self.codes):
+            raise UsageError(
+                "Name the column that says how follow-up ended with --event. If only those who had "
+                "the event have a --time, name the others' time with --censored-time."
+            )
+        if self.censoring == "km" and self.covariates:
+            raise UsageError(
+                "--censoring km takes no covariates. Use --censoring by-score or cox, or give the "
+                "groups with --strata."
+            )
+        if self.covariates_only and not (self.covariates and self.uses_cox):
+            raise UsageError("--covariates-only needs at least one --covariate, and a Cox model.")
+        if self.common_end is not None and not self.uses_cox:
+            raise UsageError("--common-end matters to a Cox model alone. Add --censoring cox.")
+        if self.cases == "cumulative" and (self.bandwidth or self.kernel):
+            raise UsageError("--bandwidth and --kernel need incident cases. Use --cases incident.")
+        if self.no_intervals and self.bootstrap:
+            raise UsageError("--bootstrap gives intervals. Leave out either it or --no-intervals.")
+        if self.date_format and self.start is None:
+            raise UsageError("--date-format is for dates. Name the start date's column in --start.")
+        if self.start is not None and self.unit and not known_unit(self.unit):
+            raise UsageError("With --start, --unit must be hours, days, weeks, months or years.")
+        if self.measured is not None and (self.id is None or not self.landmark):
+            raise UsageError("--measured dates a subject's visits. It needs --id and --landmark.")
+        if self.censored_time == self.time:
+            raise UsageError("--censored-time must be another column than --time.")
 
     @property
     def covariates(self) -> tuple[str, ...]:
@@ -273,12 +285,18 @@ class Settings(Data, FollowUp, Design, CasesAndControls, CensoringModel, Inferen
         return _given(self.imputation, self.measured, self.entry, self.by)
 
 
+GROUPS = Data, Output, *Settings.__bases__[1:]
+
+
 def _given(*names: str | None) -> list[str]:
     return [name for name in names if name is not None]
 
 
 class _Option(click.Option):
-    heading = "Options"
+    def __init__(self, names: Sequence[str], heading: str = "", **details: Any) -> None:
+        super().__init__(names, **details)
+        self.heading = heading
+        self.help = f"{self.help} Repeatable." if self.multiple else self.help
 
     def get_help_extra(self, ctx: click.Context) -> "OptionHelpExtra":
         """Leave out ranges such as [x>0], which the errors state."""
@@ -288,16 +306,15 @@ class _Option(click.Option):
 class _Command(click.Command):
     """A command whose help groups its options, and that takes no single value twice."""
 
+    own_heading: str
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         *_, given = self.make_parser(ctx).parse_args(list(args))
         for each, count in Counter(given).items():
             if count > 1 and isinstance(each, _Option) and not (each.multiple or each.is_flag):
-                hint = " For the censored rows' column, use --censored-time." * (
-                    each.name == "time"
-                )
-                raise UsageError(
-                    f"{each.opts[-1]} is given {count} times, but takes one value.{hint}", ctx
-                )
+                text = f"{each.opts[-1]} is given {count} times, but takes one value."
+                hint = " For the censored rows' column, use --censored-time."
+                raise UsageError(text + hint if each.name == "time" else text, ctx)
         rest = super().parse_args(ctx, args)
         offered = [name for name in ("score", "risk", "survival") if name in ctx.params]
         if offered and not any(ctx.params[name] for name in offered):
@@ -308,71 +325,57 @@ class _Command(click.Command):
         sections = defaultdict(list)
         for parameter in self.get_params(ctx):
             if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
-                sections[getattr(parameter, "heading", "Other")].append(record)
+                sections[getattr(parameter, "heading", "Other") or self.own_heading].append(record)
         for heading, records in sections.items():
             with formatter.section(heading):
                 formatter.write_dl(records, col_max=24)
 
 
 def command(
-    parameters: Sequence[click.Parameter], *examples: str
+    *examples: str,
+    heading: str = "Results",
+    files: str | None = _FILES,
+    groups: Sequence[type] = GROUPS,
+    without: Collection[str] = (),
 ) -> Callable[[Callable[..., None]], click.Command]:
+    """A command with its own options under `heading`, and the fields of `groups` around them.
+
+    `without` names the fields that have no meaning for it. An option of its own replaces a field.
+    """
     epilog = "\n".join(["\b", "Examples:", *(f"  survroc {each}" for each in examples)])
-    return click.command(cls=_Command, params=list(parameters), epilog=epilog)
+
+    def build(function: Callable[..., None]) -> click.Command:
+        about = inspect.cleandoc(function.__doc__ or "") + _ABOUT_FILE * (files == _FILES)
+        made = click.command(cls=_Command, help=about, epilog=epilog)(function)
+        left_out = {*without, *(each.name for each in made.params)}
+        shared = [each for each in _options_of(groups) if each.name not in left_out]
+        data = [each for each in shared if each.heading == "Data"]
+        made.own_heading = heading
+        made.params = [*data, *made.params, *shared[len(data) :]]
+        if files:
+            made.params.insert(0, click.Argument(["files"], nargs=-1, required=True, metavar=files))
+        return made
+
+    return build
 
 
-def option(names: str, text: str, **details: Any) -> click.Option:
+def option(names: str, text: str, **details: Any) -> Callable[[F], F]:
     """`names` is such as "-o --output FILE". Without a placeholder or a type, it is a flag."""
     *flags, last = names.split()
     if last.startswith("-"):
-        return _Option([*flags, last], help=text, is_flag="type" not in details, **details)
-    return _Option(flags, help=text, metavar=last, **details)
+        return click.option(last, cls=_Option, help=text, is_flag="type" not in details, **details)
+    return click.option(*flags, cls=_Option, help=text, metavar=last, **details)
 
 
-def section(heading: str, *options: click.Parameter) -> list[click.Parameter]:
-    for each in options:
-        each.heading = heading  # type: ignore[attr-defined]
-    return list(options)
+def plot_option(what: str) -> Callable[[F], F]:
+    text = f"Save {what} as .svg, .pdf or .png."
+    return option("--plot FILE", text, type=OUTPUT_PATH, heading="Output")
 
 
-def times(names: str, text: str) -> click.Option:
-    return option(names, text, multiple=True, callback=parse_times)
-
-
-def cuts() -> click.Option:
-    text = (
-        "The bounds of risk groups, fixed beforehand. By default, quantiles. Repeatable. In "
-        "risk-groups, best searches for the cut that separates most."
-    )
-    return option("--cuts [COL=]X,...", text, multiple=True)
-
-
-def data(*own: click.Parameter, without: Collection[str] = ()) -> list[click.Parameter]:
-    return section("Data", *declared_by(Data, without), *own)
-
-
-def output(plot: str | None) -> list[click.Parameter]:
-    formats = choice("table", "csv", "json")
-    figure = option("--plot FILE", f"Save {plot} as .svg, .pdf or .png.", type=OUTPUT_PATH)
-    return section(
-        "Output",
-        option("--format", "By default the ending of -o decides, or else table.", type=formats),
-        option("-o --output FILE", "Write here instead of standard output.", type=OUTPUT_PATH),
-        *([figure] if plot else []),
-    )
-
-
-def shared(*, without: Collection[str] = ()) -> list[click.Parameter]:
-    """The options after a command's own. `without` names those with no meaning for it."""
-    groups = [group for group in Settings.__bases__ if group is not Data]
-    return [each for group in groups for each in declared_by(group, without)]
-
-
-def declared_by(group: type[Any], without: Collection[str] = ()) -> list[click.Parameter]:
-    """The options for a class's fields, under its name in words."""
-    found = []
-    for each in (each for each in fields(group) if each.name not in without):
-        details = dict(each.metadata)
-        found.append(_Option(details.pop("names", [f"--{each.name.replace('_', '-')}"]), **details))
-    heading = re.sub("(?<=.)(?=[A-Z])", " ", group.__name__).replace(" Up", "-up")
-    return section(heading.capitalize(), *found)
+def _options_of(groups: Sequence[type]) -> Iterator[_Option]:
+    """An option for each field, under the name of its class in words."""
+    for group in groups:
+        words = re.sub("(?<=.)(?=[A-Z])", " ", group.__name__).replace(" Up", "-up")
+        for each in fields(group):
+            details = {"names": [f"--{each.name.replace('_', '-')}"], **each.metadata}
+            yield _Option(heading=words.capitalize(), **details)

@@ -4,6 +4,7 @@ import io
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from textwrap import TextWrapper
 from typing import TYPE_CHECKING, Any
@@ -18,80 +19,61 @@ from survroc._io.frames import to_frame
 from survroc._io.output import write_atomically
 from survroc._io.text import Columns, printable, spreadsheet_text, text_table
 from survroc._results import plots
-from survroc._results.definitions import Definitions
 from survroc._results.table import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# Lines that print together, each with its style in a terminal, so users' text is never markup.
+# Blocks are generators, and so cost nothing where the output is CSV or JSON.
+Block = Iterator[tuple[str, str]]
+
+_BLANK = "", ""
 _PROSE = TextWrapper(80, break_long_words=False, break_on_hyphens=False)
 _ROWS_AT_ONCE = 200_000
 
 
-class Printout:
-    """Lines, each with the style that a terminal gives it. Users' text is never markup."""
+def paragraph(lines: Iterable[str], style: str = "", *, wrap: bool = False) -> Block:
+    for line in map(printable, map(COMMAND.say, lines)):
+        yield from ((part, style) for part in (_PROSE.wrap(line) if wrap else [line]))
 
-    def __init__(self) -> None:
-        self.lines: list[tuple[str, str]] = []
 
-    def paragraph(self, lines: Iterable[str], style: str = "", *, wrap: bool = False) -> None:
-        lines = map(printable, map(COMMAND.say, lines))
-        if wrap:
-            lines = (part for line in lines for part in _PROSE.wrap(line))
-        self._add([(line, style) for line in lines])
+def table(title: str, columns: Columns, most_rows: int | None = None) -> Block:
+    header, *rows = text_table(columns, most_rows, COMMAND).split("\n")
+    yield (printable(title), "bold") if title else _BLANK
+    yield header, "underline"
+    yield from ((row, "") for row in rows)
 
-    def table(self, title: str, columns: Columns, most_rows: int | None = None) -> None:
-        header, *rows = text_table(columns, most_rows, COMMAND).split("\n")
-        heading = [(printable(title), "bold")] if title else []
-        self._add([*heading, (header, "underline"), *((row, "") for row in rows)])
 
-    def definitions(self, definitions: Definitions, reverse: Sequence[str] = ()) -> None:
-        rule = [f"Reversed: positive is below the threshold for {listing(reverse)}"]
-        self.paragraph([*definitions.lines(), *(rule if reverse else [])], "dim")
+def result(result: Result, title: str | None = None, most_rows: int | None = None) -> Block:
+    """The tables that the library prints for this result."""
+    for place, shown in enumerate(result._shown()):
+        yield from table("" if place else title or result._title(), shown, most_rows)
 
-    def result(
-        self, result: Result, title: str | None = None, most_rows: int | None = None
-    ) -> None:
-        """The tables that the library prints for this result."""
-        for place, shown in enumerate(result._shown()):
-            self.table("" if place else title or result._title(), shown, most_rows)
 
-    def findings(self, findings: Iterable[Any]) -> None:
-        for each in findings:
-            text = f"{each.code}{' (serious)' * each.serious}: {COMMAND.say(each.message)}"
-            self.paragraph([text], "red" if each.serious else "yellow", wrap=True)
+def definitions(result: Result, reverse: Sequence[str] = ()) -> Block:
+    rule = [f"Reversed: positive is below the threshold for {listing(reverse)}"]
+    return paragraph([*result.definitions.lines(), *(rule if reverse else [])], "dim")
 
-    def plain(self) -> str:
-        return "".join(f"{line}\n" for line, _ in self.lines)
 
-    def show(self) -> None:
-        from rich.console import Console
-        from rich.text import Text
-
-        styled = Text("\n").join(Text(line, style) for line, style in self.lines)
-        # Unwrapped, so that a narrow window never cuts a number short.
-        Console().print(styled, soft_wrap=True)
-
-    def _add(self, lines: list[tuple[str, str]]) -> None:
-        if self.lines and lines:
-            self.lines.append(("", ""))
-        self.lines += lines
+def finding(found: Any) -> Block:
+    text = f"{found.code}{' (serious)' * found.serious}: {COMMAND.say(found.message)}"
+    return paragraph([text], "red" if found.serious else "yellow", wrap=True)
 
 
 def deliver(
     destination: Destination,
-    printout: Callable[[Printout], None],
+    blocks: Iterable[Block],
     tables: Iterable[Columns],
     notes: Sequence[str],
-    draw: Callable[["Axes"], object],
+    draw: Callable[["Axes"], object] | None = None,
 ) -> None:
-    """`printout` fills in the table form. CSV and JSON hold the `tables`, one under another."""
-    if destination.plot:
+    """The table form shows the `blocks`. CSV and JSON hold the `tables`, one under another."""
+    if destination.plot and draw:
         kind = plots.format_of(destination.plot)
         write(destination.plot, plots.to_bytes(plots.figure_of(draw), kind))
     if destination.format == "table":
-        printout(lines := Printout())
-        show(lines, notes, destination.path)
+        show(blocks, notes, destination.path)
     else:
         tell(notes)
         frames = (to_frame(each, "polars", COMMAND) for each in tables)
@@ -99,17 +81,23 @@ def deliver(
         write(destination.path, (_as_csv if destination.format == "csv" else _as_json)(slices))
 
 
-def show(printout: Printout, notes: Sequence[str] = (), path: Path | None = None) -> None:
+def show(blocks: Iterable[Block], notes: Sequence[str] = (), path: Path | None = None) -> None:
     # The definitions under a table already name the event.
     notes = [note for note in notes if getattr(note, "code", "") != "event_source"]
-    printout.paragraph((f"Note: {COMMAND.say(note)}" for note in notes), "yellow")
+    noted = paragraph((f"Note: {COMMAND.say(note)}" for note in notes), "yellow")
+    filled = filter(None, map(list, chain(blocks, [noted])))
+    lines = [line for block in filled for line in (_BLANK, *block)][1:]
     on_screen = path is None and sys.stdout.isatty()
     if not (on_screen and sys.stderr.isatty()):  # One screen needs them once.
         tell(notes)
     if on_screen:
-        printout.show()
+        from rich.console import Console
+        from rich.text import Text
+
+        # Unwrapped, so that a narrow window never cuts a number short.
+        Console().print(Text("\n").join(Text(*line) for line in lines), soft_wrap=True)
     else:
-        write(path, printout.plain().encode())
+        write(path, "".join(f"{text}\n" for text, _ in lines).encode())
 
 
 def tell(notes: Sequence[str]) -> None:

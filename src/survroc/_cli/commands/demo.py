@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 import survroc as sr
-from survroc._cli.options import command, option, section
+from survroc._cli.options import OUTPUT_FOLDER, command, option
 
 _HORIZONS = (180, 365, 540)
 _SCREEN_DPI = 150
@@ -17,18 +17,12 @@ _ABOUT = (
 )
 
 
-@command(
-    section(
-        "Output",
-        option(
-            "--out DIR",
-            "The folder for the figure and the report, by default the working one.",
-            type=click.Path(file_okay=False, writable=True, path_type=Path),
-            default=".",
-        ),
-    ),
-    "demo",
-    "demo --out example",
+@command("demo", "demo --out example", heading="Output", files=None, groups=())
+@option(
+    "--out DIR",
+    "The folder for the figure and the report, by default the working one.",
+    type=OUTPUT_FOLDER,
+    default=".",
 )
 def demo(out: Path) -> None:
     """A worked example, with a figure and a report.
@@ -40,7 +34,7 @@ def demo(out: Path) -> None:
     except OSError as error:
         raise click.UsageError(f"Cannot make --out {str(out)!r}: {error.strerror}.") from error
 
-    from survroc._cli.output import Printout, show
+    from survroc._cli import output
     from survroc._results import plots
     from survroc._workflows.report.build import build_report
 
@@ -48,35 +42,27 @@ def demo(out: Path) -> None:
     surv = sr.Surv.right(lung["time"], lung["status"] == 2, unit="days")
     scores = {"age and sex": sr.CoxPH().fit(surv, lung[["age", "sex"]]).predict(type="lp")}
     result = sr.auc(surv, scores, _HORIZONS)
-    printout = Printout()
-    printout.paragraph([_ABOUT], wrap=True)
-    printout.result(result, "AUC at horizons in days")
-    printout.definitions(result.definitions)
-    show(printout)
+    table = output.result(result, "AUC at horizons in days")
+    output.show([output.paragraph([_ABOUT], wrap=True), table, output.definitions(result)])
 
-    figure = plots.to_bytes(
-        plots.figure_of(sr.roc(surv, scores, _HORIZONS).plot), "png", _SCREEN_DPI
-    )
+    curves = plots.figure_of(sr.roc(surv, scores, _HORIZONS).plot)
     title = "Age and sex in advanced lung cancer"
     report = build_report(surv, scores, _HORIZONS, notes=[_ABOUT], title=title, causes="death")
-    saved = {
-        "ROC curves": _save(out / "survroc-demo-roc.png", figure),
-        "report": _save(out / "survroc-demo-report.html", report.to_html().encode()),
-    }
-    printout = Printout()
-    printout.paragraph(["", *(f"Saved the {what} as {path}" for what, path in saved.items())])
-    show(printout)
+    click.echo()
+    for what, name, content in (
+        ("ROC curves", "survroc-demo-roc.png", plots.to_bytes(curves, "png", _SCREEN_DPI)),
+        ("report", "survroc-demo-report.html", report.to_html().encode()),
+    ):
+        path = _free_name(out / name, content)
+        if not path.exists():
+            output.write(path, content)
+        output.show([output.paragraph([f"Saved the {what} as {path}"])])
 
 
-def _save(wanted: Path, content: bytes) -> Path:
-    """Under the first name that is free, or whose file is already this very one."""
-    from survroc._cli.output import write
-
+def _free_name(wanted: Path, content: bytes) -> Path:
+    """The first name that is free, or whose file is already this very one."""
     paths = (wanted.with_stem(f"{wanted.stem}-{k}") if k > 1 else wanted for k in count(1))
-    path = next(each for each in paths if not os.path.lexists(each) or _holds(each, content))
-    if not path.exists():
-        write(path, content)
-    return path
+    return next(each for each in paths if not os.path.lexists(each) or _holds(each, content))
 
 
 def _holds(path: Path, content: bytes) -> bool:

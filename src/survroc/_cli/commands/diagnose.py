@@ -7,17 +7,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import survroc as sr
-from survroc._cli import options
-from survroc._cli.options import EXAMPLE, FILE, Settings, command, option, section
+from survroc._cli.options import EXAMPLE, RISKS, Settings, command, option, plot_option
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from survroc._cli.dataset import Dataset
     from survroc._io.text import Columns
 
 _SERIOUS_FINDING = 3
 _TABLES = (
+    "findings",
     "horizons",
     "influence",
     "censoring-fit",
@@ -31,38 +29,31 @@ _FIGURE_INCHES = (12, 3.6)
 
 
 @command(
-    [
-        FILE,
-        *options.data(without=options.RISKS),
-        *section(
-            "Checks",
-            option("--group COL", "Also test whether censoring differs by this.", multiple=True),
-            option("--strict", f"Exit with status {_SERIOUS_FINDING} if a finding is serious."),
-            option(
-                "--table NAME",
-                f"Give one table alone: findings, {', '.join(_TABLES)}. "
-                "CSV and JSON hold the findings by default.",
-                type=click.Choice(("findings", *_TABLES)),
-            ),
-        ),
-        *options.output("the diagnostic plots"),
-        *options.shared(),
-    ],
     f"diagnose {EXAMPLE} --score risk --at 365,730",
     f"diagnose {EXAMPLE} --score risk --at 365 --group site --strict",
+    heading="Checks",
+    without=RISKS,
 )
+@option("--group COL", "Also test whether censoring differs by this.", multiple=True)
+@option("--strict", f"Exit with status {_SERIOUS_FINDING} if a finding is serious.")
+@option(
+    "--table NAME",
+    f"Give one table alone: {', '.join(_TABLES)}. CSV and JSON hold the findings by default.",
+    type=click.Choice(_TABLES),
+)
+@plot_option("the diagnostic plots")
 def diagnose(group: Sequence[str], strict: bool, table: str | None, **given: Any) -> None:
     """Check whether the data can support the estimates.
 
-    FILE has one row for each subject, and - is standard input. The checks cover thin follow-up,
-    extreme weights, influential subjects, and censoring that the model does not explain.
+    The checks cover thin follow-up, extreme weights, influential subjects, and censoring that the
+    model does not explain.
     """
     settings = Settings.taken_from(given)
     if table == "bandwidths" and not settings.is_incident:
         raise click.UsageError("--table bandwidths needs --cases incident.")
 
+    from survroc._cli import output
     from survroc._cli.dataset import in_file_terms, read_dataset
-    from survroc._cli.output import Printout, deliver
     from survroc._workflows.diagnostics.result import CAVEAT
 
     whole = read_dataset(settings, group)
@@ -80,27 +71,25 @@ def diagnose(group: Sequence[str], strict: bool, table: str | None, **given: Any
     if table not in (None, "findings", *tables):
         raise click.UsageError(f"There is no table {table} here. It needs two or more scores.")
 
-    def fill(printout: Printout) -> None:
-        if table is None:
-            printout.result(found, found.horizons.title, _ROWS_SHOWN)
-        for name, each in tables.items():
-            if name == table or (table is None and name != "horizons"):
-                printout.table(each.title, each._columns(), None if table else _ROWS_SHOWN)
-        printout.definitions(found.definitions, data.reversed)
-        if table in (None, "findings"):  # Last, where a terminal leaves them in view.
-            printout.paragraph([found._heading()], "bold")
-            printout.findings(findings)
-            printout.paragraph([CAVEAT], "dim", wrap=True)
+    if table is None:
+        blocks = [output.result(found, found.horizons.title, _ROWS_SHOWN)]
+        blocks += [output.result(tables[n], None, _ROWS_SHOWN) for n in tables if n != "horizons"]
+    else:
+        blocks = [output.result(tables[table])] if table in tables else []
+    blocks.append(output.definitions(found, data.reversed))
+    if table not in tables:  # The findings come last, where a terminal leaves them in view.
+        blocks += [output.paragraph([found._heading()], "bold"), *map(output.finding, findings)]
+        blocks.append(output.paragraph([CAVEAT], "dim", wrap=True))
 
-    def draw(ax: "Axes") -> None:
-        figure: Any = ax.figure
+    def draw(ax: Any) -> None:
+        figure = ax.figure
         ax.remove()
         width, height = _FIGURE_INCHES
         figure.set_size_inches(width, height * (3 if found.bandwidths else 2))
         found.plot(figure=figure)
 
     columns = tables[table]._columns() if table in tables else _columns(findings, settings)
-    deliver(settings.destination, fill, [columns], notes, draw)
+    output.deliver(settings.destination, blocks, [columns], notes, draw)
     if strict and any(each.serious for each in found.findings):
         click.echo("At least one finding is serious.", err=True)
         raise click.exceptions.Exit(_SERIOUS_FINDING)
@@ -123,5 +112,5 @@ def _tables(found: "sr.Diagnostics", data: "Dataset") -> dict[str, "sr.Table"]:
         for name, values in influence._data.items()
     }
     found = replace(found, influence=replace(influence, _data=columns))
-    tables = {name: getattr(found, name.replace("-", "_")) for name in _TABLES}
+    tables = {name: getattr(found, name.replace("-", "_")) for name in _TABLES[1:]}
     return {name: each for name, each in tables.items() if each is not None}

@@ -1,5 +1,6 @@
 """The commands that give estimates, which can be compared, integrated and pooled."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -10,10 +11,13 @@ from click import UsageError
 import survroc as sr
 from survroc._cli import options
 from survroc._cli.horizons import parse_numbers
-from survroc._cli.options import EXAMPLE, FILE, Settings, choice, command, flag, one, option
+from survroc._cli.options import EXAMPLE, Settings, choice, flag, one, option, plot_option
 
 if TYPE_CHECKING:
     from survroc._cli.dataset import Dataset
+
+_OVER_TIME = ("band", "integrated", "integrate_by")
+_COMPARISONS = ("contrasts", "reference", "differences", "meta_analysis")
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,9 @@ class Results:
         return over_time, integrals
 
 
+_command = functools.partial(options.command, groups=(options.Data, Results, *options.GROUPS[1:]))
+
+
 def _reference(typed: str | None, result: Any) -> tuple[str | None, Any]:
     """Whether --reference names a score, a group or a landmark, and which."""
     from survroc._cli.predictions import one_of
@@ -88,11 +95,6 @@ def _reference(typed: str | None, result: Any) -> tuple[str | None, Any]:
     return "score", one_of(scores, typed, "--reference")
 
 
-def _results(*own: click.Option, over_time: bool = False) -> list[click.Parameter]:
-    without = () if over_time else ("band", "integrated", "integrate_by")
-    return options.section("Results", *own, *options.declared_by(Results, without))
-
-
 def _run(
     given: dict[str, Any],
     measure: Callable[["Dataset"], Any],
@@ -108,51 +110,35 @@ def _run(
     wanted = Results(**given)
     wanted.check(settings, has_own_rival=has_own_rival)
 
+    from survroc._cli import output
     from survroc._cli.dataset import read_dataset
-    from survroc._cli.output import Printout, deliver
 
     data = read_dataset(settings)
     whole = data.pooled(measure)
     over_time, integrals = wanted.derive(part(whole) if part else whole)
     results = [*over_time, *integrals]
-
-    def fill(printout: Printout) -> None:
-        for result in results:
-            printout.result(result)
-        printout.definitions(results[0].definitions, data.reversed)
-
-    drawn = whole if part else over_time[-1]
-    deliver(
-        settings.destination, fill, [results[-1]._columns()], data.notes, lambda ax: drawn.plot(ax)
-    )
+    blocks = [*map(output.result, results), output.definitions(results[0], data.reversed)]
+    draw = getattr(whole if part else over_time[-1], "plot", None)
+    output.deliver(settings.destination, blocks, [results[-1]._columns()], data.notes, draw)
 
 
-@command(
-    [
-        FILE,
-        *options.data(),
-        *_results(
-            option(
-                "--partial P",
-                "The partial AUC instead, at specificities from P to 1.",
-                type=click.FloatRange(0, 1, max_open=True),
-            ),
-            option("--average-precision", "The area under the precision-recall curve instead."),
-            over_time=True,
-        ),
-        *options.output("the estimates and their limits"),
-        *options.shared(),
-    ],
+@_command(
     f"auc {EXAMPLE} --score risk --at 180,365,540",
     f"auc {EXAMPLE} --score risk --score age --at 365 --contrasts",
     f"auc {EXAMPLE} --score risk --at 30:720:30 --band --plot auc.pdf",
     f"auc {EXAMPLE} --score risk --at 365 --by site --meta-analysis",
 )
+@option(
+    "--partial P",
+    "The partial AUC instead, at specificities from P to 1.",
+    type=click.FloatRange(0, 1, max_open=True),
+)
+@option("--average-precision", "The area under the precision-recall curve instead.")
+@plot_option("the estimates and their limits")
 def auc(partial: float | None, average_precision: bool, **given: Any) -> None:
     """The AUC of each score at each horizon, with intervals.
 
-    FILE has one row for each subject, and - is standard input. The table shows every result that
-    you ask for. CSV and JSON hold the last of them.
+    The table shows every result that you ask for. CSV and JSON hold the last of them.
     """
     if partial is not None and average_precision:
         raise UsageError("Give either --partial or --average-precision.")
@@ -166,31 +152,23 @@ def auc(partial: float | None, average_precision: bool, **given: Any) -> None:
     _run(given, measure)
 
 
-@command(
-    [
-        FILE,
-        *options.data(options.times("--at TIMES", "The horizons of --risk."), without=["at"]),
-        *_results(
-            option(
-                "--method",
-                "Uno's (the default), Harrell's, or Antolini's for risks at several horizons.",
-                type=choice("uno", "harrell", "antolini"),
-                default="uno",
-            ),
-            option("--pairs", "The counts of concordant, discordant and tied pairs instead."),
-            options.times("--tau TIMES", "Count events up to here. By default the last --at."),
-        ),
-        *options.output("the estimates and their limits"),
-        *options.shared(without=options.CASES),
-    ],
+@_command(
     f"concordance {EXAMPLE} --score risk --tau 1826",
     f"concordance {EXAMPLE} --risk p1,p3,p5 --at 365,1096,1826 --method antolini",
+    without=(*options.CASES, *_OVER_TIME),
 )
+@option("--at TIMES", "The horizons of --risk.", heading="Data", **options.TIMES)
+@option(
+    "--method",
+    "Uno's (the default), Harrell's, or Antolini's for risks at several horizons.",
+    type=choice("uno", "harrell", "antolini"),
+    default="uno",
+)
+@option("--pairs", "The counts of concordant, discordant and tied pairs instead.")
+@option("--tau TIMES", "Count events up to here. By default the last --at.", **options.TIMES)
+@plot_option("the estimates and their limits")
 def concordance(method: str, pairs: bool, **given: Any) -> None:
-    """The concordance of each score over all of follow-up, with intervals.
-
-    FILE has one row for each subject, and - is standard input.
-    """
+    """The concordance of each score over all of follow-up, with intervals."""
     risks = given["risk"] or given["survival"]
     if len(given["at"]) > 1 and not risks:
         raise UsageError("--at gives the horizons of --risk. For end points, use --tau.")
@@ -199,8 +177,7 @@ def concordance(method: str, pairs: bool, **given: Any) -> None:
     if method == "antolini" and given["score"]:
         raise UsageError("--method antolini compares risks over time. Give them with --risk.")
 
-    others = ("plot", "imputation", "contrasts", "reference", "differences", "meta_analysis")
-    if pairs and any(given[name] for name in others):
+    if pairs and any(given[name] for name in ("plot", "imputation", *_COMPARISONS)):
         raise UsageError("--pairs gives counts, which are not plotted, compared or pooled.")
 
     def measure(data: "Dataset") -> Any:
@@ -214,25 +191,17 @@ def concordance(method: str, pairs: bool, **given: Any) -> None:
     _run(given, measure)
 
 
-@command(
-    [
-        FILE,
-        *options.data(without=options.SCORES),
-        *_results(
-            option("--ipa", "The scaled Brier score instead: 1 - Brier / that of the null model."),
-            over_time=True,
-        ),
-        *options.output("the estimates and their limits"),
-        *options.shared(without=options.CASES),
-    ],
+@_command(
     f"brier {EXAMPLE} --risk p5 --at 1826",
     f"brier {EXAMPLE} --risk cox=p1,p3,p5 --at 365,1096,1826 --integrated",
+    without=(*options.SCORES, *options.CASES),
 )
+@option("--ipa", "The scaled Brier score instead: 1 - Brier / that of the null model.")
+@plot_option("the estimates and their limits")
 def brier(ipa: bool, **given: Any) -> None:
     """The Brier score of predicted risks, with intervals.
 
-    FILE has one row for each subject, and - is standard input. The table shows every result that
-    you ask for. CSV and JSON hold the last of them.
+    The table shows every result that you ask for. CSV and JSON hold the last of them.
     """
 
     def measure(data: "Dataset") -> "sr.Estimates":
@@ -242,44 +211,33 @@ def brier(ipa: bool, **given: Any) -> None:
     _run(given, measure)
 
 
-@command(
-    [
-        FILE,
-        *options.data(without=options.SCORES),
-        *_results(
-            option(
-                "--table",
-                "The summary (the default), or another table. d-test is the test of D-calibration.",
-                type=choice("summary", "groups", "smooth", "d-calibration", "d-test"),
-                default="summary",
-            ),
-            option(
-                "--groups N",
-                "The number of quantile groups. By default up to 10, and fewer with few events.",
-                type=click.IntRange(1),
-            ),
-        ),
-        *options.output("observed against predicted risk"),
-        *options.shared(without=options.CASES),
-    ],
+@_command(
     f"calibration {EXAMPLE} --risk p5 --at 1826 --plot calibration.pdf",
     f"calibration {EXAMPLE} --risk p1,p5 --at 365,1826 -o summary.csv",
+    without=(*options.SCORES, *options.CASES, *_OVER_TIME),
 )
+@option(
+    "--table",
+    "The summary (the default), or another table. d-test is the test of D-calibration.",
+    type=choice("summary", "groups", "smooth", "d-calibration", "d-test"),
+    default="summary",
+)
+@option(
+    "--groups N",
+    "The number of quantile groups. By default up to 10, and fewer with few events.",
+    type=click.IntRange(1),
+)
+@plot_option("observed against predicted risk")
 def calibration(table: str, groups: int | None, **given: Any) -> None:
-    """Observed against predicted risk: O/E, intercept, slope, ICI, E50 and E90.
-
-    FILE has one row for each subject, and - is standard input.
-    """
-    compared = ("contrasts", "reference", "differences", "meta_analysis")
-    if table != "summary" and any(given[name] for name in compared):
+    """Observed against predicted risk: O/E, intercept, slope, ICI, E50 and E90."""
+    if table != "summary" and any(given[name] for name in _COMPARISONS):
         raise UsageError("Only the summary can be compared or pooled. Leave out --table.")
 
     def measure(data: "Dataset") -> "sr.Estimates":
         if table.startswith("d-"):
             return sr.d_calibration(data.surv, data.curves(), **data.options())
-        return sr.calibration(
-            data.surv, data.scores, data.horizons, groups=groups, **data.options()
-        )
+        options = data.options()
+        return sr.calibration(data.surv, data.scores, data.horizons, groups=groups, **options)
 
     def shown(result: Any) -> Any:
         if table == "summary":
@@ -289,32 +247,26 @@ def calibration(table: str, groups: int | None, **given: Any) -> None:
     _run(given, measure, shown)
 
 
-@command(
-    [
-        FILE,
-        *options.data(without=options.SCORES),
-        *_results(
-            option(
-                "--threshold RISKS",
-                "Treat above these risks: 0.1,0.2, or FIRST:LAST:STEP.",
-                multiple=True,
-                callback=parse_numbers,
-            ),
-            option("--standardised", "As a share of the observed risk, which is its maximum."),
-            option("--avoided", "The net interventions avoided instead, against treating all."),
-        ),
-        *options.output("the decision curves"),
-        *options.shared(without=options.CASES),
-    ],
+@_command(
     f"net-benefit {EXAMPLE} --risk p5 --at 1826 --plot decisions.pdf",
     f"net-benefit {EXAMPLE} --risk new --risk old --at 1826 --threshold 0.2 --contrasts",
+    without=(*options.SCORES, *options.CASES, *_OVER_TIME),
 )
+@option(
+    "--threshold RISKS",
+    "Treat above these risks: 0.1,0.2, or FIRST:LAST:STEP.",
+    multiple=True,
+    callback=parse_numbers,
+)
+@option("--standardised", "As a share of the observed risk, which is its maximum.")
+@option("--avoided", "The net interventions avoided instead, against treating all.")
+@plot_option("the decision curves")
 def net_benefit(
     threshold: Sequence[float], standardised: bool, avoided: bool, **given: Any
 ) -> None:
     """Decision curves: the net benefit of treating by predicted risk.
 
-    FILE has one row for each subject, and - is standard input. Contrasts include treating all.
+    Contrasts include treating all.
     """
 
     def measure(data: "Dataset") -> "sr.DecisionCurve":

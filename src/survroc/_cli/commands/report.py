@@ -9,7 +9,7 @@ import click
 
 from survroc._base.messages import Message, quoted
 from survroc._cli import options
-from survroc._cli.options import EXAMPLE, FILE, Settings, command, option, section
+from survroc._cli.options import EXAMPLE, Settings, command, option
 from survroc._cli.paths import writable
 
 if TYPE_CHECKING:
@@ -17,32 +17,22 @@ if TYPE_CHECKING:
 
 
 @command(
-    [
-        FILE,
-        *options.data(),
-        *section(
-            "Content",
-            option("--title TEXT", "The page's heading."),
-            option("--cause CODE=NAME", "What to call an event. Repeatable.", multiple=True),
-            options.cuts(),
-            option("--threshold RISK", "Where the summary gives net benefit.", type=float),
-            option(
-                "--omit SECTION", "Leave out a section, such as cutoffs. Repeatable.", multiple=True
-            ),
-        ),
-        *section(
-            "Output",
-            option("-o --output FILE", "The page.", type=options.OUTPUT_PATH),
-            option(
-                "--export DIR",
-                "Save every figure and table as files in this folder.",
-                type=click.Path(file_okay=False, writable=True, path_type=Path),
-            ),
-        ),
-        *options.shared(),
-    ],
     f"report {EXAMPLE} --score risk --at 365,730 -o report.html",
     "report trial.xlsx --time years --event died --risk p5=5 --at 1,3,5 --export results",
+    heading="Content",
+    without=["format"],
+)
+@option("--title TEXT", "The page's heading.")
+@option("--cause CODE=NAME", "What to call an event.", multiple=True)
+@option("--cuts [COL=]X,...", options.CUTS, multiple=True)
+@option("--threshold RISK", "Where the summary gives net benefit.", type=float)
+@option("--omit SECTION", "Leave out a section, such as cutoffs.", multiple=True)
+@option("-o --output FILE", "The page.", type=options.OUTPUT_PATH, heading="Output")
+@option(
+    "--export DIR",
+    "Save every figure and table as files in this folder.",
+    type=options.OUTPUT_FOLDER,
+    heading="Output",
 )
 def report(
     title: str | None,
@@ -56,9 +46,8 @@ def report(
 ) -> None:
     """One HTML page with all that a reviewer will ask for.
 
-    FILE has one row for each subject, and - is standard input. A column in --risk adds calibration
-    and decision curves. The page works offline, and holds no ids, no unused columns and no table
-    of subjects.
+    A column in --risk adds calibration and decision curves. The page works offline, and holds no
+    ids, no unused columns and no table of subjects.
     """
     settings = Settings.taken_from(given)
     if output is None and export is None:
@@ -68,7 +57,7 @@ def report(
         raise click.UsageError(f"-o {output!r} must end in .html. For a PDF, print that page.")
 
     from survroc._cli.dataset import in_file_terms, read_dataset
-    from survroc._cli.output import Printout, show, tell, write
+    from survroc._cli.output import finding, paragraph, result, show, tell, write
     from survroc._cli.predictions import read_cuts
     from survroc._workflows.report.build import build_report
 
@@ -101,15 +90,11 @@ def report(
         if path is None:
             return tell([*data.notes, *saved])
         saved.append(f"Saved the report as {path}")
-    printout = Printout()
     # Small subgroups can have dozens of lesser findings, which would bury the rest.
     shown = [each for each in page.findings if each.serious or each.group is None]
-    printout.findings(data.worded(shown))
     if rest := len(page.findings) - len(shown):
         saved.append(f"Further findings on subgroups, which the report lists: {rest:,}")
-    printout.result(page.auc)
-    printout.paragraph(saved)
-    return show(printout, data.notes)
+    return show([*map(finding, data.worded(shown)), result(page.auc), paragraph(saved)], data.notes)
 
 
 def _for_the_page(notes: Sequence[str]) -> tuple[list[str], dict[str, int]]:

@@ -7,49 +7,39 @@ import click
 
 import survroc as sr
 from survroc._base.limits import Limit
-from survroc._cli import options
-from survroc._cli.options import EXAMPLE, FILE, POSITIVE, SHARE, Settings, command, option, section
+from survroc._cli.options import EXAMPLE, POSITIVE, RISKS, Settings, command, option, plot_option
 
 if TYPE_CHECKING:
     from survroc._io.text import Columns
 
 _CURVES = Limit(1_000, "curves in one command", "Use fewer, or {@auc}.")
 _POINTS_SHOWN = 20
+_SHARE = click.FloatRange(0, 1, min_open=True)
 _CUTOFF_REPLICATES = 200
 
 
 @command(
-    [
-        FILE,
-        *options.data(without=options.RISKS),
-        *section(
-            "Instead of every point, the accuracy at",
-            option("--threshold X", "This value. Repeatable.", type=float, multiple=True),
-            option("--cutoff", "The cutoff with the highest Youden's index."),
-            option(
-                "--sensitivity P", "The best cutoff with at least this sensitivity.", type=SHARE
-            ),
-            option(
-                "--specificity P", "The best cutoff with at least this specificity.", type=SHARE
-            ),
-            option(
-                "--cost-ratio R",
-                "The cheapest cutoff, if a false negative costs R false positives.",
-                type=POSITIVE,
-            ),
-        ),
-        *options.output("the curves"),
-        *options.shared(),
-    ],
     f"roc {EXAMPLE} --score risk --at 365 --plot roc.svg -o points.csv",
     f"roc {EXAMPLE} --score risk --at 365 --threshold 0.2",
     f"roc {EXAMPLE} --score risk --at 365 --sensitivity 0.9",
+    heading="Instead of every point, the accuracy at",
+    without=RISKS,
 )
+@option("--threshold X", "This value.", type=float, multiple=True)
+@option("--cutoff", "The cutoff with the highest Youden's index.")
+@option("--sensitivity P", "The best cutoff with at least this sensitivity.", type=_SHARE)
+@option("--specificity P", "The best cutoff with at least this specificity.", type=_SHARE)
+@option(
+    "--cost-ratio R",
+    "The cheapest cutoff, if a false negative costs R false positives.",
+    type=POSITIVE,
+)
+@plot_option("the curves")
 def roc(threshold: Sequence[float], cutoff: bool, **given: Any) -> None:
     """ROC curves, and the accuracy at a threshold or a chosen cutoff.
 
-    FILE has one row for each subject, and - is standard input. Positive means a score above the
-    threshold or, with --lower-is-worse, below it. A score equal to the threshold is negative.
+    Positive means a score above the threshold or, with --lower-is-worse, below it. A score equal
+    to the threshold is negative.
     """
     settings = Settings.taken_from(given)
     criteria = {name: value for name, value in given.items() if value}
@@ -61,8 +51,8 @@ def roc(threshold: Sequence[float], cutoff: bool, **given: Any) -> None:
 
     import numpy as np
 
+    from survroc._cli import output
     from survroc._cli.dataset import read_dataset
-    from survroc._cli.output import Printout, deliver
     from survroc._results import plots
     from survroc._results.accuracy import mirrored
 
@@ -85,15 +75,14 @@ def roc(threshold: Sequence[float], cutoff: bool, **given: Any) -> None:
     def side(curve: "sr.RocCurve") -> str:
         return "below" if curve.name in data.reversed else "above"
 
-    def fill(printout: Printout) -> None:
-        printout.result(curves.area)
+    def blocks() -> Iterator[output.Block]:
+        yield output.result(curves.area)
         for curve in curves:
             table = table_of(curve)
             title = f"{table._heading()}: positive if {curve.name} is {side(curve)} the threshold"
-            printout.result(
-                table, title, None if isinstance(table, sr.Estimates) else _POINTS_SHOWN
-            )
-        printout.definitions(curves.definitions, data.reversed)
+            most_rows = None if isinstance(table, sr.Estimates) else _POINTS_SHOWN
+            yield output.result(table, title, most_rows)
+        yield output.definitions(curves, data.reversed)
 
     def tables() -> Iterator["Columns"]:
         """One at a time, since a hundred curves of a large cohort would not fit in memory."""
@@ -106,4 +95,4 @@ def roc(threshold: Sequence[float], cutoff: bool, **given: Any) -> None:
         if data.reversed:
             ax.figure.suptitle(plots.wrapped(f"Reversed: {', '.join(data.reversed)}", 4), size=9)
 
-    deliver(settings.destination, fill, tables(), data.notes, draw)
+    output.deliver(settings.destination, blocks(), tables(), data.notes, draw)

@@ -6,37 +6,29 @@ from typing import Any
 import click
 
 import survroc as sr
-from survroc._cli import options
-from survroc._cli.options import ReadingTheFile, Settings, command, option, section
+from survroc._cli.options import Output, ReadingTheFile, Settings, command, option
 
 
 @command(
-    [
-        click.Argument(["files"], nargs=-1, required=True, metavar="FILE"),
-        *section(
-            "Plan",
-            option("--risk COL", "The probability of the event by the horizon."),
-            option("--survival COL", "Or else that of survival."),
-            option(
-                "--censored SHARE",
-                "The share that would be lost by the horizon, were there no events.",
-                type=float,
-                required=True,
-            ),
-            option(
-                "--width MEASURE=W",
-                "The full width of the 95% interval that you want, for auc, slope, intercept or "
-                "observed-expected. Repeatable.",
-                multiple=True,
-                required=True,
-            ),
-        ),
-        *options.output(None),
-        *options.declared_by(
-            ReadingTheFile, ("drop_negative", "rows_are_subjects", "second_sheet")
-        ),
-    ],
     "sample-size pilot.csv --risk p5 --censored 0.2 --width auc=0.1 --width slope=0.3",
+    heading="Plan",
+    files="FILE",
+    groups=(Output, ReadingTheFile),
+    without=("drop_negative", "rows_are_subjects", "second_sheet"),
+)
+@option("--risk COL", "The probability of the event by the horizon.")
+@option("--survival COL", "Or else that of survival.")
+@option(
+    "--censored SHARE",
+    "The share that would be lost by the horizon, were there no events.",
+    type=float,
+    required=True,
+)
+@option(
+    "--width MEASURE=W",
+    "The full width wanted of the 95% interval for auc, slope, intercept or observed-expected.",
+    multiple=True,
+    required=True,
 )
 def sample_size(
     risk: str | None, survival: str | None, censored: float, width: Sequence[str], **given: Any
@@ -55,7 +47,7 @@ def sample_size(
     except ValueError:
         raise click.UsageError("Give each --width a measure and a number, as in auc=0.1.") from None
 
-    from survroc._cli.output import deliver
+    from survroc._cli import output
     from survroc._cli.predictions import ScoreColumns
     from survroc._cli.table import open_file, read_table
     from survroc._cli.voice import CommandVoice
@@ -68,10 +60,6 @@ def sample_size(
         plan = sr.sample_size(named.read(columns)[name], censored=censored, widths=widths)
     except ValueError as error:
         raise ValueError(CommandVoice({"risks": name}, columns.places.of).say(error)) from error
-
-    def fill(printout: Any) -> None:
-        printout.result(plan)
-        printout.definitions(plan.definitions)
-
+    blocks = [output.result(plan), output.definitions(plan)]
     notes = [*columns.notes, *named.notes(columns)]
-    deliver(settings.destination, fill, [plan._columns()], notes, lambda ax: None)
+    output.deliver(settings.destination, blocks, [plan._columns()], notes)

@@ -10,7 +10,7 @@ import survroc as sr
 from survroc._base.messages import by_code
 from survroc._cli import options
 from survroc._cli.commands.estimates import Results
-from survroc._cli.options import Settings, command, option, section
+from survroc._cli.options import Settings, command, option, plot_option
 
 if TYPE_CHECKING:
     from survroc._cli.dataset import Dataset
@@ -19,47 +19,39 @@ _TOP = 20
 
 
 @command(
-    [
-        click.Argument(["files"], nargs=-1, required=True, metavar="OUTCOMES [MATRIX]"),
-        *options.data(
-            options.times("--at TIMES", options.HORIZONS),
-            without=("score", "order", "at", *options.RISKS),
-        ),
-        *section(
-            "Markers",
-            option(
-                "--measure",
-                "The AUC at each horizon (the default), concordance, or the hazard ratio.",
-                type=options.choice("auc", "concordance", "hazard-ratio"),
-                default="auc",
-            ),
-            option(
-                "--adjust COL",
-                "A covariate of each hazard ratio's model. Repeatable. If its numbers are labels, "
-                "name it with --categorical too.",
-                multiple=True,
-            ),
-            option("--meta-analysis", "Pool each marker's estimates and tests over --by."),
-            option("--exclude NAME", "This is not a marker. Repeatable.", multiple=True),
-            option("--matrix-id COL", "MATRIX's ids or marker names, if not its first text."),
-            option(
-                "--sample-type CODE",
-                "The type of TCGA sample to use, such as 06. By default the primary tumour.",
-                multiple=True,
-            ),
-            option(
-                "--top N",
-                f"Keep the N results with the smallest p-values. A table shows {_TOP} by default.",
-                type=click.IntRange(1),
-            ),
-        ),
-        *options.output("a volcano plot"),
-        *options.shared(without=("measured",)),
-    ],
     "scan clinical.tsv genes.tsv.gz --id patient --time months --event died --at 36",
     "scan cohort.csv --time days --event died --measure concordance --within batch -o all.csv",
     "scan cohort.csv --time days --event died --measure hazard-ratio --adjust age --plot hits.png",
+    heading="Markers",
+    files="OUTCOMES [MATRIX]",
+    without=("score", "order", "measured", *options.RISKS),
 )
+@option("--at TIMES", options.HORIZONS, heading="Data", **options.TIMES)
+@option(
+    "--measure",
+    "The AUC at each horizon (the default), concordance, or the hazard ratio.",
+    type=options.choice("auc", "concordance", "hazard-ratio"),
+    default="auc",
+)
+@option(
+    "--adjust COL",
+    "A covariate of each hazard ratio's model. If its numbers are labels, add --categorical COL.",
+    multiple=True,
+)
+@option("--meta-analysis", "Pool each marker's estimates and tests over --by.")
+@option("--exclude NAME", "This is not a marker.", multiple=True)
+@option("--matrix-id COL", "MATRIX's ids or marker names, if not its first text.")
+@option(
+    "--sample-type CODE",
+    "The type of TCGA sample to use, such as 06. By default the primary tumour.",
+    multiple=True,
+)
+@option(
+    "--top N",
+    f"Keep the N results with the smallest p-values. A table shows {_TOP} by default.",
+    type=click.IntRange(1),
+)
+@plot_option("a volcano plot")
 def scan(
     measure: str,
     adjust: Sequence[str],
@@ -85,7 +77,7 @@ def scan(
         raise click.UsageError("The AUC needs horizons. Give --at, or --measure concordance.")
 
     from survroc._cli import scanning
-    from survroc._cli.output import Printout, deliver
+    from survroc._cli.output import definitions, deliver, table
     from survroc._cli.predictions import one_of
 
     types = [each.strip().zfill(2) for typed in sample_type for each in typed.split(",")]
@@ -110,10 +102,6 @@ def scan(
         notes.append("Markers with missing values have no result. --drop-missing gives them one.")
     result = result.meta_analysis() if meta_analysis else result
     columns, strongest = result._columns(), result._top(top or _TOP)
-
-    def fill(printout: Printout) -> None:
-        counts = f"the {len(strongest['score']):,} strongest of {len(columns['score']):,} results"
-        printout.table(f"{result.title}: {counts}", strongest)
-        printout.definitions(result.definitions, reverse)
-
-    deliver(settings.destination, fill, [strongest if top else columns], notes, result.plot)
+    counts = f"the {len(strongest['score']):,} strongest of {len(columns['score']):,} results"
+    blocks = [table(f"{result.title}: {counts}", strongest), definitions(result, reverse)]
+    deliver(settings.destination, blocks, [strongest if top else columns], notes, result.plot)
