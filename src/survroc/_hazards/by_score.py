@@ -14,7 +14,6 @@ from survroc._data.surv import CENSORED
 from survroc._hazards import passing_on
 from survroc._hazards.censoring import (
     NEAR_ZERO,
-    Censoring,
     Fitted,
     Fitter,
     Spans,
@@ -27,7 +26,7 @@ from survroc._hazards.delayed_entry import DelayedEntryFit, Entries
 from survroc._hazards.dependence import LEVEL
 from survroc._hazards.kaplan_meier import KaplanMeier
 from survroc._hazards.passing_on import LEAST_AT_RISK, LOW, ROW, STOP
-from survroc._hazards.predictors import Predictors
+from survroc._hazards.predictors import OnCovariates
 from survroc._hazards.score_groups import Grouping, Groups
 
 _SPLIT = (
@@ -55,7 +54,7 @@ class _Found(NamedTuple):
     entry: set[str]
 
 
-class ByScore(Censoring):
+class ByScore(OnCovariates):
     """Censoring that may depend on the score in any way. This is the default.
 
     The n subjects are cut into about n^(1/3) groups by the rank of the score. When a subject is
@@ -84,7 +83,6 @@ class ByScore(Censoring):
     """
 
     _in_company = True
-    _predictors: Predictors | None = None
 
     def __init__(self, strata: Any = None, covariates: Any = None) -> None:
         self._strata, self._covariates = strata, covariates
@@ -111,20 +109,15 @@ class ByScore(Censoring):
     def _read(self, subjects: Subjects) -> Self:
         read = super()._read(subjects)
         read._found = _Found(set(), set(), set())
-        if self._covariates is not None:
-            read._predictors = Predictors(subjects, self._covariates, uses_scores=False)
         return read
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
         if cohort.is_start_stop:  # A subject whose score changes leaves its group uncensored.
-            if self._predictors:
+            if self._encoding:
                 raise ValueError(_START_STOP)
             return KaplanMeier()._bind(cohort, times)
-        covariates = Scores((), np.empty((0, cohort.size)))
-        if self._predictors:
-            values, names = self._predictors.of(cohort).beside(covariates, cohort.weight)
-            covariates = Scores(tuple(names), values.T)
-        return _Plan(Grouping(cohort, covariates, self._in_company), times, self._found).fit
+        grouping = Grouping(cohort, self._covariates_of(cohort), self._in_company)
+        return _Plan(grouping, times, self._found).fit
 
 
 class _Plan:

@@ -43,6 +43,14 @@ class Spans(NamedTuple):
     horizon: float
     first_case: int = 0
 
+    def apart(self, d_case: Floats, d_non_case: Floats) -> Floats:
+        """The derivatives in the weights at exit, and in those at the horizon, with 0 elsewhere."""
+        d_exit, d_later = both = np.zeros((2, *d_case.shape))
+        d_exit[:, : self.stop] = d_case[:, : self.stop]
+        d_exit[:, self.start : self.split] += d_non_case[:, self.start : self.split]
+        d_later[:, self.split :] = d_non_case[:, self.split :]
+        return both
+
 
 class Steps(NamedTuple):
     """One score's weights at all times, for models under which whole groups share a multiplier.
@@ -222,6 +230,10 @@ class InverseChance(Fitted):
 
     observed_at_exit: Floats
 
+    def under(self, scores: Scores, weight: Floats) -> Self:
+        """The `Fitter` of a G that depends on neither the scores nor the subject weights."""
+        return shallow_copy(self, weight=weight)
+
     @lazy
     def at_exit(self) -> Floats:
         out = np.empty((1, self.cohort.size))
@@ -357,9 +369,6 @@ class _EveryoneObserved(InverseChance):
 
     def __init__(self, cohort: Cohort) -> None:
         self.cohort, self.observed_at_exit = cohort, np.ones(cohort.size)
-
-    def under(self, scores: Scores, weight: Floats) -> Fitted:
-        return shallow_copy(self, weight=weight)
 
     def observed(self, horizon: float) -> Floats:
         return np.ones((1, 1))

@@ -1,45 +1,28 @@
 """Censoring weights from a Cox model: G(t | Z) = exp(−H(t) · risk(Z))."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from survroc._base.compiled import kernel
 from survroc._base.messages import Message
-from survroc._base.types import Array, Floats, lazy
+from survroc._base.types import Array, Floats, Rows, lazy
 from survroc._data import columns
 from survroc._data.cohort import Cohort
-from survroc._data.covariates import Encoding
 from survroc._data.factor import Strata
-from survroc._data.predictions import Predictions
 from survroc._data.scores import Scores
 from survroc._data.surv import CENSORED
-from survroc._hazards.censoring import (
-    Censoring,
-    Fitted,
-    Fitter,
-    InverseChance,
-    Spans,
-    within_strata,
-)
+from survroc._hazards.censoring import Censoring, Fitter, InverseChance, Spans, within_strata
 from survroc._hazards.cox_fit import ConvergenceError, CoxFit, across_columns, down_rows, each_once
-from survroc._hazards.elsewhere import FittedElsewhere, Pretrained, training_cohort
-from survroc._hazards.hazard_influence import hazard_gradient
-from survroc._hazards.predictors import (
-    OnPredictors,
-    Predictors,
-    normal_scores_among,
-    through_normal_scores,
-)
+from survroc._hazards.elsewhere import Curve, Pretrained
+from survroc._hazards.predictors import OnCovariates, normal_score, through_quantiles
 from survroc._hazards.risk_sets import RiskSets
 
 CENSORINGS_PER_COEFFICIENT = 5
 _CLOSING_COUNT, _CLOSING_SHARE = 10, 0.1
 
 
-class CoxCensoring(OnPredictors):
+class CoxCensoring(OnCovariates):
     """Censoring that depends on covariates and the scores through proportional hazards.
 
     Covariates enter as given, and each score through the normal scores of its ranks. Columns that
@@ -97,38 +80,22 @@ class CoxCensoring(OnPredictors):
                 "`fitted_on` needs the other subjects' `scores` exactly when the model includes "
                 "scores. Pass them, or set `include_scores=False`."
             )
-        training = training_cohort(surv, weights, strata)
-        own = Scores((), np.empty((0, training.size)))
-        if self._include_scores:
-            own = Predictions(scores, "scores", training.subjects, np.zeros(1)).of(training).at(0)
-        predictors = Predictors(training.subjects, covariates, self._include_scores).of(training)
-        fit = self._fitter(training, predictors)(own, training.weight)
-        return _Pretrained(self, fit, predictors.encoding)
+        return Pretrained(self, surv, weights, scores, _strata=strata, _covariates=covariates)
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
-        return self._fitter(cohort, self._predictors.of(cohort))
-
-    def _fitter(self, cohort: Cohort, predictors: Predictors) -> "partial[CoxCensoringFit]":
-        strata = Strata(cohort.size, cohort.strata)
-        return partial(CoxCensoringFit, cohort, strata, predictors, self._common_end)
+        return partial(CoxCensoringFit, self, cohort)
 
 
 class CoxCensoringFit(InverseChance):
     marginal = fixed = False
     refitted = True
+    _latest: tuple[float, Floats] = np.nan, np.empty(0)
 
-    def __init__(
-        self,
-        cohort: Cohort,
-        strata: Strata,
-        predictors: Predictors,
-        common_end: bool,
-        scores: Scores,
-        weight: Floats,
-    ) -> None:
-        x, names = predictors.beside(scores, weight)
-        self.cohort, self.strata, self.weight, self.scores = cohort, strata, weight, scores
-        self._first_score = predictors.covariates.shape[1]
+    def __init__(self, model: CoxCensoring, cohort: Cohort, scores: Scores, weight: Floats) -> None:
+        (x, names), common_end = model._design(cohort, scores, weight), model._common_end
+        self.cohort, self.weight, self.scores = cohort, weight, scores
+        self.strata = strata = Strata(cohort.size, cohort.strata)
+        self._first_score = len(names) - len(scores.names) * model._include_scores
         censored = cohort.status == CENSORED
         closing = int(np.count_nonzero(weight[cohort.closing]))
         censored[cohort.closing] = not common_end
@@ -149,114 +116,83 @@ class CoxCensoringFit(InverseChance):
         self.notes = _cautions(self.fit, 0 if common_end else closing)
 
     def observed(self, horizon: float) -> Floats:
-        return np.exp(-self.fit.risk * self._hazard_at(self.cohort.split(horizon)))[None]
-
-    def predict(self, stratum: Array, predictor: Floats, times: Floats) -> Floats:
-        split = self.cohort.time.searchsorted(times, "right")
-        hazard = self.strata.latest(self.fit.hazard, stratum, split, 0.0)
-        with np.errstate(divide="ignore", over="ignore"):
-            return np.asarray(np.exp(-np.exp(predictor + np.log(hazard))))
+        time, observed = self._latest  # The weights and their checks ask for it in turn.
+        if time != horizon:
+            observed = np.exp(self.fit.risk * -self._hazard_at(self.cohort.split(horizon)))[None]
+            self._latest = horizon, observed
+        return observed
 
     def influence(self, d_case: Floats, d_non_case: Floats, spans: Spans) -> Floats:
+        """A subject's log weight is log w + its risk × the baseline hazard, at its exit or at the
+        horizon. Each `d_` is a derivative: in the subjects' log risks, the baseline's jumps, the
+        coefficients, and the likelihood's gradient, which the coefficients keep at 0."""
         fit, at, sets = self.fit, self.fit.optimum, self.fit.sets
-        start, split, stop = spans[:3]
-        d_risk = np.zeros(d_case.shape)
-        layout = *self.strata.cut_at(stop), start, split
-        hazard_gradient(*layout, fit.risk, d_case, d_non_case, d_risk)
-        d_jump = d_risk.take(sets.failures, axis=1)
+        d_exit, d_later = both = spans.apart(d_case, d_non_case)
+        out: Floats = d_exit + d_later
+        both *= fit.risk
+        of_exits, of_later = sets.at_risk(both, efron=False)
+        d_jump = of_exits + of_later * (sets.failures < spans.split)
 
         # The coefficients move each subject's own risk, and the baseline through the risk sets.
-        hazards = fit.hazard, self._hazard_at(split)
-        _own_risks(spans[:3], fit.risk, hazards, d_case, d_non_case, d_risk)
+        d_risk = d_exit * fit.hazard + d_later * self._hazard_at(spans.split)
+        del d_exit, d_later, both  # In a large cohort, they would add to the peak of memory.
         d_beta = down_rows(d_risk, at.x) - down_rows(d_jump * at.jump, at.means)
         d_gradient = d_beta @ fit.covariance
-        if not self._ranked:  # Only scores need it again.
-            d_risk = np.empty((0, 0))
 
         # The baseline and the likelihood's gradient are both sums over the censorings, so one pass
         # through the risk sets serves both, and no residuals of subjects × covariates are needed.
-        d_jump /= at.denominator
-        d_jump -= across_columns(at.means, d_gradient)
-        exposed = sets.exposure(d_jump * at.jump)
-        out = np.ascontiguousarray(across_columns(at.x, d_gradient))
-        subjects = sets.observed, at.expected, at.at_risk
-        _through_risk_sets(spans[:3], subjects, (d_case, d_non_case, exposed), d_risk, out)
-        for row, own in zip(out, sets.mean_of_tied(d_jump), strict=True):
-            row[sets.failures] += sets.own_weight * own
-        del exposed
-        for column, carry_back in self._ranked:
-            for row, risk, gradient in zip(out, d_risk, d_gradient[:, column], strict=True):
-                d_column = sets.observed - at.expected
-                d_column *= gradient / fit.scale[column]
-                d_column += risk * (at.beta[column] / fit.scale[column])
-                row += carry_back(d_column)
+        d_jump = d_jump / at.denominator - across_columns(at.means, d_gradient)
+        own = across_columns(at.x, d_gradient)
+        in_sets = at.expected * own + at.at_risk * sets.exposure(d_jump * at.jump)
+        out += sets.observed * own - in_sets
+        for row, at_own_jump in zip(out, sets.mean_of_tied(d_jump), strict=True):
+            row[sets.failures] += sets.own_weight * at_own_jump
+
+        # The subject weights move the normal scores too. In a risk set, a risk acts as a weight.
+        for column, rank, per_quantile in self._ranked:
+            for k, row in enumerate(out):
+                d_column = d_gradient[k, column] * (sets.observed - at.expected)
+                d_column += at.beta[column] * (d_risk[k] - in_sets[k])
+                d_column *= per_quantile
+                through_quantiles(rank, self.weight, np.zeros(len(rank)), d_column)
+                row += d_column
         return out
+
+    def curves(self, model: CoxCensoring, others: Cohort, stratum: Array, scores: Scores) -> Curve:
+        """Each of the others' scores has the normal score of the next lower one in the training."""
+        x, names = [*model._covariates_of(others).values], self.scores.names
+        given = names if len(scores.names) == len(names) == 1 else scores.names
+        if names and set(given) != set(names):
+            raise ValueError(
+                f"The censoring model was fitted on the scores {', '.join(names)}, "
+                f"but got {', '.join(given)}. Use the same scores in both."
+            )
+        for k, name in enumerate(names):
+            order, values = self.scores.ordering.order[k], scores.values[given.index(name)]
+            order = order[self.weight[order] > 0]
+            place = self.scores.values[k, order].searchsorted(values, "right") - 1
+            x.append(normal_score(self.scores.quantile(k, self.weight)[order[place.clip(0)]]))
+        return partial(self._predict, stratum, self.fit.linear_predictor(np.column_stack(x)))
+
+    @np.errstate(divide="ignore", over="ignore")
+    def _predict(self, stratum: Array, predictor: Floats, times: Floats) -> Floats:
+        split = self.cohort.time.searchsorted(times, "right")
+        hazard = self.strata.latest(self.fit.hazard, stratum, split, 0.0)
+        return np.asarray(np.exp(-np.exp(predictor + np.log(hazard))))
 
     def _hazard_at(self, split: int) -> Floats:
         return self.strata.each_row(self.fit.hazard, split, 0.0)
 
     @lazy
-    def _ranked(self) -> list[tuple[int, Callable[[Floats], Floats]]]:
-        """The fitted columns that are normal scores, which the subject weights move too."""
-        ranked = []
-        for column, given in enumerate(self.fit.kept.tolist()):
-            if given >= self._first_score:
-                rank = self.scores.ranks().rank[given - self._first_score]
-                normal = self.fit.as_given(column)
-                ranked.append((column, through_normal_scores(normal, rank, self.weight)))
+    def _ranked(self) -> list[tuple[int, Rows, Floats]]:
+        """The fitted columns that are normal scores, with their ranks and slopes in quantiles."""
+        fit, ranked = self.fit, []
+        for column in np.flatnonzero(fit.kept >= self._first_score).tolist():
+            normal = fit.optimum.x[:, column] * fit.scale[column] + fit.means[column]
+            slope = np.exp(normal**2 / 2) * (np.sqrt(2 * np.pi) / fit.scale[column])
+            rank = self.scores.ranks().rank[fit.kept[column] - self._first_score]
+            ranked.append((column, rank, slope))
         return ranked
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_ranked"}
-
-
-@kernel
-def _own_risks(
-    spans: tuple[int, int, int],
-    risk: Floats,
-    hazards: tuple[Floats, Floats],
-    d_case: Floats,
-    d_non_case: Floats,
-    d_risk: Floats,
-) -> None:
-    """The derivative in each subject's log risk, through its own weight.
-
-    `hazards` are the baseline at each exit and at the horizon, where one value may stand for all.
-    """
-    start, split, stop = spans
-    at_exit, at_horizon = hazards
-    step = 1 if len(at_horizon) > 1 else 0
-    for k in range(len(d_risk)):
-        for i in range(len(risk)):
-            own = d_case[k, i] * at_exit[i] if i < stop else 0.0
-            if i >= start:
-                own += d_non_case[k, i] * (at_exit[i] if i < split else at_horizon[i * step])
-            d_risk[k, i] = own * risk[i]
-
-
-@kernel
-def _through_risk_sets(
-    spans: tuple[int, int, int],
-    subjects: tuple[Floats, Floats, Floats],
-    derivatives: tuple[Floats, Floats, Floats],
-    d_risk: Floats,
-    out: Floats,
-) -> None:
-    """`out` comes as each subject's x · d_gradient, and becomes the derivative in its log weight.
-
-    In a risk set, a subject's risk acts as its weight does, so any `d_risk` gets that part too.
-    """
-    start, _, stop = spans
-    observed, expected, at_risk = subjects
-    d_case, d_non_case, exposed = derivatives
-    for k in range(len(out)):
-        for i in range(len(at_risk)):
-            own = out[k, i]
-            in_sets = -expected[i] * own - at_risk[i] * exposed[k, i]
-            direct = (d_case[k, i] if i < stop else 0.0) + (d_non_case[k, i] if i >= start else 0.0)
-            if len(d_risk):
-                d_risk[k, i] += in_sets
-            out[k, i] = direct + in_sets + observed[i] * own
 
 
 def _describe(fit: CoxFit) -> str:
@@ -285,37 +221,3 @@ def _cautions(fit: CoxFit, closing: int) -> tuple[Message, ...]:
         text = "separation in the censoring model on {columns}"
         notes.append(Message("censoring_separation", text, columns=each_once(fit.separated)))
     return tuple(notes)
-
-
-class _Pretrained(Pretrained, OnPredictors):
-    def __init__(
-        self, model: CoxCensoring, fit: CoxCensoringFit, encoding: Encoding | None
-    ) -> None:
-        super().__init__(model, fit.cohort)
-        self._covariates, self._fit, self._encoding = model._covariates, fit, encoding
-
-    def _fitter(self, cohort: Cohort, stratum: Array) -> Fitter:
-        return partial(self._predict, cohort, self._predictors.of(cohort).covariates, stratum)
-
-    def _predict(
-        self, cohort: Cohort, covariates: Floats, stratum: Array, scores: Scores, weight: Floats
-    ) -> Fitted:
-        fit = self._fit
-        ranked = [
-            normal_scores_among(values, fit.scores, k, fit.weight)
-            for k, values in enumerate(self._as_in_training(scores))
-        ]
-        predictor = fit.fit.linear_predictor(np.column_stack([covariates, *ranked]))
-        predict = partial(fit.predict, stratum, predictor)
-        return FittedElsewhere(cohort, predict, fit, scores, weight)
-
-    def _as_in_training(self, scores: Scores) -> list[Floats]:
-        names = self._fit.scores.names
-        if len(scores.names) == len(names) == 1:
-            return [scores.values[0]]
-        if names and set(scores.names) != set(names):
-            raise ValueError(
-                f"The censoring model was fitted on the scores {', '.join(names)}, "
-                f"but got {', '.join(scores.names)}. Use the same scores in both."
-            )
-        return [scores.values[scores.names.index(name)] for name in names]

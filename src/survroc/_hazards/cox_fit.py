@@ -234,10 +234,6 @@ class CoxFit:
             )
         return predictor
 
-    def as_given(self, column: int) -> Floats:
-        """One of the fitted columns, before it was centred and scaled."""
-        return np.asarray(self.optimum.x[:, column] * self.scale[column] + self.means[column])
-
     def robust_covariance(self, cluster: Array | None = None) -> Floats:
         return self.optimum.robust_covariance(cluster)
 

@@ -6,29 +6,20 @@ from typing import Any
 import numpy as np
 
 from survroc._base.types import Array, Floats
-from survroc._data import columns
+from survroc._data import columns, models
 from survroc._data.cohort import Cohort
 from survroc._data.curves import Curves
-from survroc._data.models import (
-    FittedModel,
-    current_settings,
-    fit,
-    name_of,
-    predict,
-    unfitted,
-    weight_argument,
-)
 from survroc._data.scores import Scores
 from survroc._data.surv import CENSORED, Surv
 from survroc._hazards.censoring import Fitter, InverseChance
-from survroc._hazards.predictors import OnPredictors, Predictors
+from survroc._hazards.predictors import OnCovariates
 
 # G is kept at the horizons and at up to this many censoring times, which concordance reads.
 _GRID = 256
 _ROWS_PER_PREDICTION = 2_000
 
 
-class CrossFitted(OnPredictors):
+class CrossFitted(OnCovariates):
     """Censoring modelled by any survival model, such as a random survival forest.
 
     Each subject's G comes from a fit that left the subject (and its cluster) out, because a
@@ -60,14 +51,11 @@ class CrossFitted(OnPredictors):
         self._include_scores = columns.flag(include_scores, "include_scores")
         self._folds = columns.whole_number(folds, "folds", 2)
         self._seed = columns.whole_number(seed, "seed", 0)
-        self._estimator = unfitted(estimator, self._seed, "estimator")
-        self._settings = current_settings()
+        self._estimator = models.unfitted(estimator, self._seed, "estimator")
+        self._settings = models.current_settings()
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
-        predictors = self._predictors.of(cohort)
-        unit = cohort.cluster.codes if cohort.cluster else np.arange(cohort.size)
-        fold = np.random.default_rng(self._seed).permutation(unit.max() + 1)[unit] % self._folds
-        return partial(_CrossFit, self, cohort, predictors, fold, times)
+        return partial(_CrossFit, self, cohort, times)
 
 
 class _CrossFit(InverseChance):
@@ -75,19 +63,13 @@ class _CrossFit(InverseChance):
     fixed = refitted = True
 
     def __init__(
-        self,
-        given: CrossFitted,
-        cohort: Cohort,
-        predictors: Predictors,
-        fold: Array,
-        times: Floats,
-        scores: Scores,
-        weight: Floats,
+        self, given: CrossFitted, cohort: Cohort, times: Floats, scores: Scores, weight: Floats
     ) -> None:
-        x, _ = predictors.beside(scores, weight)
-        self.cohort, self.weight = cohort, weight
-        name = name_of(given._estimator)
-        self.description = f"{name}, cross-fitted in {fold.max() + 1} folds"
+        x, _ = given._design(cohort, scores, weight)
+        self.cohort, self.weight, self._name = cohort, weight, models.name_of(given._estimator)
+        unit = cohort.cluster.codes if cohort.cluster else np.arange(cohort.size)
+        fold = np.random.default_rng(given._seed).permutation(unit.max() + 1)[unit] % given._folds
+        self.description = f"{self._name}, cross-fitted in {fold.max() + 1} folds"
         censored = cohort.status == CENSORED
         self._censorings = np.unique(cohort.time[censored])
         # The estimator's clock ticks once per censoring time. An event is put at the tick before
@@ -108,13 +90,16 @@ class _CrossFit(InverseChance):
             with given._settings():
                 model = _fitted(given._estimator, x[train], outcome[train], weight[train])
                 for rows in np.array_split(test, 1 + len(test) // _ROWS_PER_PREDICTION):
-                    self._fill(rows, before[rows], model, x[rows], name)
+                    self._fill(rows, before[rows], model, x[rows])
 
-    def _fill(self, rows: Array, exits: Array, model: FittedModel, x: Floats, name: str) -> None:
+    def _fill(self, rows: Array, exits: Array, model: models.FittedModel, x: Floats) -> None:
         ticks = np.union1d(self._grid, exits).astype(np.float64)
-        curves = predict(model, x, times=ticks)
+        curves = models.predict(model, x, times=ticks)
         if not isinstance(curves, Curves):
-            raise _no_curves(name)
+            raise TypeError(
+                f"`estimator` ({self._name}) predicts no survival curves. "
+                "Pass a model that does, such as scikit-survival's `RandomSurvivalForest()`."
+            )
         # After the last follow-up among the training rows, G keeps its last value.
         observed = 1 - curves.risk_at(np.minimum(ticks, curves.times[-1]))
         self.observed_at_exit[rows] = observed[np.arange(len(rows)), ticks.searchsorted(exits)]
@@ -128,20 +113,13 @@ class _CrossFit(InverseChance):
         return np.asarray(1 + self._censorings.searchsorted(times, "right"))
 
 
-def _fitted(model: Any, x: Floats, outcome: Surv, weight: Floats) -> FittedModel:
+def _fitted(model: Any, x: Floats, outcome: Surv, weight: Floats) -> models.FittedModel:
     if np.array_equal(weight, weight.round()):
         rows = np.arange(len(x)).repeat(weight.astype(np.intp))
-        return fit(model, x[rows], outcome[rows])
-    if not weight_argument(model):
+        return models.fit(model, x[rows], outcome[rows])
+    if not models.weight_argument(model):
         raise TypeError(
-            f"{name_of(model)} takes no `sample_weight`, so it cannot use `weights`. "
+            f"{models.name_of(model)} takes no `sample_weight`, so it cannot use `weights`. "
             "Use an estimator that does, or `CoxCensoring`."
         )
-    return fit(model, x, outcome, weights=weight)
-
-
-def _no_curves(name: str) -> TypeError:
-    return TypeError(
-        f"`estimator` ({name}) predicts no survival curves. "
-        "Pass a model that does, such as scikit-survival's `RandomSurvivalForest()`."
-    )
+    return models.fit(model, x, outcome, weights=weight)

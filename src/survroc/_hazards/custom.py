@@ -61,14 +61,7 @@ class CensoringProbabilities(Censoring):
         return read
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
-        table = cohort.take(self._at_horizons)
-        if table.shape[1] != len(times):
-            raise ValueError(
-                f"`at_horizons` has {table.shape[1]} columns for {len(times)} horizons. "
-                "Pass one column for each horizon."
-            )
-        by_horizon = dict(zip(times.tolist(), table.T.copy(), strict=True))
-        return partial(_Precomputed, cohort, cohort.take(self._at_exit), by_horizon)
+        return _Precomputed(self, cohort, times).under
 
 
 class _Precomputed(InverseChance):
@@ -76,16 +69,15 @@ class _Precomputed(InverseChance):
     marginal = refitted = False
     fixed = True
 
-    def __init__(
-        self,
-        cohort: Cohort,
-        at_exit: Floats,
-        by_horizon: dict[float, Floats],
-        scores: Scores,
-        weight: Floats,
-    ) -> None:
-        self.cohort, self.weight = cohort, weight
-        self.observed_at_exit, self._by_horizon = at_exit, by_horizon
+    def __init__(self, given: CensoringProbabilities, cohort: Cohort, times: Floats) -> None:
+        table = cohort.take(given._at_horizons)
+        if table.shape[1] != len(times):
+            raise ValueError(
+                f"`at_horizons` has {table.shape[1]} columns for {len(times)} horizons. "
+                "Pass one column for each horizon."
+            )
+        self.cohort, self.observed_at_exit = cohort, cohort.take(given._at_exit)
+        self._by_horizon: dict[float, Floats] = dict(zip(times, table.T.copy(), strict=True))
 
     def observed(self, horizon: float) -> Floats:
         if horizon not in self._by_horizon:

@@ -1,23 +1,22 @@
 """A censoring model that was fitted on other subjects."""
 
-from abc import abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from survroc._base.messages import Message
-from survroc._base.types import Array, Floats
+from survroc._base.messages import bad_value
+from survroc._base.types import Array, Floats, shallow_copy
 from survroc._data.cohort import Cohort
 from survroc._data.covariates import recode
 from survroc._data.curves import unit_ratio
-from survroc._data.factor import Factor
+from survroc._data.predictions import Predictions
 from survroc._data.scores import Scores
 from survroc._data.subjects import Subjects
 from survroc._hazards.censoring import (
     NO_DELAYED_ENTRY,
     Censoring,
-    Fitted,
     Fitter,
     InverseChance,
     Steps,
@@ -25,14 +24,33 @@ from survroc._hazards.censoring import (
     Traits,
 )
 
+# Some subjects' G, at one time for each or at one for all.
+Curve = Callable[[Floats], Floats]
+
 
 class Pretrained(Censoring):
-    """What `fitted_on` returns. It finds each subject's stratum among those of the training."""
+    """What `fitted_on` returns. `columns` take the place of the model's own in the training.
 
-    _stratum: Array
+    The model's fit must have the method `curves`, which gives the `Curve` of other subjects.
+    """
 
-    def __init__(self, model: Censoring, training: Cohort) -> None:
-        self._model, self._strata, self._training = model, model._strata, training
+    # Each subject's stratum, numbered as in the training. One value may stand for all.
+    _stratum: Array = np.zeros(1, np.intp)
+
+    def __init__(
+        self, model: Censoring, surv: Any, weights: Any, scores: Any = None, **columns: Any
+    ) -> None:
+        subjects, no_times = Subjects(surv, weights), np.empty(0)
+        trained = shallow_copy(model, **columns)._read(subjects)
+        cohort = self._training = Cohort(subjects, horizons=no_times, strata=trained._strata)
+        if cohort.entry is not None:
+            raise ValueError(NO_DELAYED_ENTRY)
+        own = Scores((), np.empty((0, cohort.size)))
+        if scores is not None:
+            own = Predictions(scores, "scores", subjects, np.zeros(1)).of(cohort).at(0)
+        self._fit: Any = trained._bind(cohort, no_times)(own, cohort.weight)
+        self._model = shallow_copy(trained, **{name: getattr(model, name) for name in columns})
+        self._strata = model._strata
 
     def __repr__(self) -> str:
         return f"{self._model!r}.fitted_on(...)"
@@ -43,43 +61,37 @@ class Pretrained(Censoring):
 
     def _read(self, subjects: Subjects) -> Self:
         read = super()._read(subjects)
+        read._model = self._model._read(subjects)
         theirs, ours = self._training.surv.unit, subjects.surv.unit
         if unit_ratio(theirs, ours, "censoring") != 1:
             text = (
                 "The {@censoring} model was fitted on times in {theirs}, and the outcome is in "
                 "{ours}. Give `fitted_on` its times in {ours} too."
             )
-            raise ValueError(Message("censoring_in_other_unit", text, theirs=theirs, ours=ours))
-        read._stratum = _stratum_in_training(read._strata, self._training.strata)
+            raise bad_value(text, theirs=theirs, ours=ours)
+        strata, known = read._strata, self._training.strata
+        if strata and known:
+            codes = recode(strata.codes, list(strata.levels), list(known.levels), "strata")
+            read._stratum = codes if known.count > 1 else codes[:1]
+        elif strata or known:
+            raise ValueError("Give `strata` both to the model and to `fitted_on`, or to neither.")
         return read
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
-        stratum = cohort.take(self._stratum) if len(self._stratum) > 1 else self._stratum
-        return self._fitter(cohort, stratum)
-
-    @abstractmethod
-    def _fitter(self, cohort: Cohort, stratum: Array) -> Fitter:
-        """`stratum` is in the cohort's order, or is one value for all."""
+        return partial(_FittedElsewhere, self, cohort)
 
 
-class FittedElsewhere(InverseChance):
-    """`predict` gives G for the cohort's subjects, at one time for each or at one for all."""
-
+class _FittedElsewhere(InverseChance):
     fixed = True
     refitted = False
 
-    def __init__(
-        self,
-        cohort: Cohort,
-        predict: Callable[[Floats], Floats],
-        fit: Fitted,
-        scores: Scores,
-        weight: Floats,
-    ) -> None:
-        self.cohort, self.weight, self._predict = cohort, weight, predict
+    def __init__(self, given: Pretrained, cohort: Cohort, scores: Scores, weight: Floats) -> None:
+        self.cohort, self.weight, fit = cohort, weight, given._fit
         self.description = f"{fit.description}, fitted on other data"
         self.marginal, self.notes = fit.marginal, fit.notes
-        self.observed_at_exit = predict(cohort.just_before)
+        stratum = cohort.take(given._stratum) if len(given._stratum) > 1 else given._stratum
+        self._predict: Curve = fit.curves(given._model, cohort, stratum, scores)
+        self.observed_at_exit = self._predict(cohort.just_before)
 
     def observed(self, horizon: float) -> Floats:
         return self._predict(np.array([horizon]))[None]
@@ -99,21 +111,3 @@ class FittedElsewhere(InverseChance):
         closes = np.nextafter(horizons, np.inf) == self.censored_from
         observed = self._predict(np.where(closes, np.nextafter(horizons, -np.inf), horizons))
         return Tiers.single(self.cohort.size, observed)
-
-
-def training_cohort(surv: Any, weights: Any, strata: Any) -> Cohort:
-    subjects = Subjects(surv, weights)
-    cohort = Cohort(subjects, horizons=np.empty(0), strata=subjects.factor(strata, "strata"))
-    if cohort.entry is not None:
-        raise ValueError(NO_DELAYED_ENTRY)
-    return cohort
-
-
-def _stratum_in_training(strata: Factor | None, training: Factor | None) -> Array:
-    """Each subject's stratum, numbered as in the training data. One value may stand for all."""
-    if strata and training:
-        codes = recode(strata.codes, list(strata.levels), list(training.levels), "strata")
-        return codes if training.count > 1 else codes[:1]
-    if strata or training:
-        raise ValueError("Give `strata` both to the model and to `fitted_on`, or to neither.")
-    return np.zeros(1, np.intp)

@@ -13,7 +13,6 @@ from survroc._data.scores import Scores
 from survroc._data.surv import CENSORED
 from survroc._hazards.censoring import (
     Censoring,
-    Fitted,
     Fitter,
     InverseChance,
     Spans,
@@ -23,8 +22,8 @@ from survroc._hazards.censoring import (
     within_strata,
 )
 from survroc._hazards.delayed_entry import Entries
-from survroc._hazards.elsewhere import FittedElsewhere, Pretrained, training_cohort
-from survroc._hazards.hazard_influence import hazard_gradient, hazard_influence
+from survroc._hazards.elsewhere import Curve, Pretrained
+from survroc._hazards.passing_on import Derivatives, Limits
 
 
 class KaplanMeier(Censoring):
@@ -61,18 +60,12 @@ class KaplanMeier(Censoring):
         Pass those subjects' `strata` if this model has strata. After their last follow-up, G keeps
         its last value.
         """
-        training = training_cohort(surv, weights, strata)
-        fit = KaplanMeierFit(training, Strata(training.size, training.strata), training.weight)
-        return _Pretrained(self, fit)
+        return Pretrained(self, surv, weights, _strata=strata)
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
         if cohort.entry is not None:
             return Entries(cohort).by_stratum
-        return partial(_fit, cohort, Strata(cohort.size, cohort.strata))
-
-
-def _fit(cohort: Cohort, strata: Strata, scores: Scores, weight: Floats) -> Fitted:
-    return KaplanMeierFit(cohort, strata, weight)
+        return partial(KaplanMeierFit, cohort, Strata(cohort.size, cohort.strata))
 
 
 def product_limit(leaving: Floats, staying: Floats, strata: Strata | None = None) -> Floats:
@@ -90,57 +83,55 @@ class KaplanMeierFit(InverseChance):
     fixed = False
     refitted = True
 
-    def __init__(self, cohort: Cohort, strata: Strata, weight: Floats) -> None:
+    def __init__(self, cohort: Cohort, strata: Strata, scores: Scores, weight: Floats) -> None:
         self.cohort, self.strata, self.weight = cohort, strata, weight
         self.marginal = strata.count == 1
         self.description = f"Kaplan–Meier{within_strata(strata.count)}"
         # Events precede censorings at a tied time, so a censoring's risk set is the rest of its
         # stratum. Tied censorings are taken one by one, which gives the same product.
-        self._later = np.empty(cohort.size)
-        _sum_later(strata.rows, strata.starts, weight, self._later)
-        self._after = product_limit(weight * (cohort.status == CENSORED), self._later, strata)
-        self.observed_at_exit = self._after
+        self._leaving, self._heirs = weight * (cohort.status == CENSORED), np.empty(cohort.size)
+        _sum_later(strata.rows, strata.starts, weight, self._heirs)
+        self.observed_at_exit = product_limit(self._leaving, self._heirs, strata)
 
     def observed(self, horizon: float) -> Floats:
         split = self.cohort.split(horizon)
         if self.marginal:
-            return self._after[None, split - 1 : split] if split else np.ones((1, 1))
-        return self.strata.each_row(self._after, split, 1.0)[None]
+            return self.observed_at_exit[None, split - 1 : split] if split else np.ones((1, 1))
+        return self.strata.each_row(self.observed_at_exit, split, 1.0)[None]
 
-    def predict(self, stratum: Array, times: Floats) -> Floats:
-        split = self.cohort.time.searchsorted(times, "right")
-        return self.strata.latest(self._after, stratum, split, 1.0)
+    def curves(self, model: KaplanMeier, others: Cohort, stratum: Array, scores: Scores) -> Curve:
+        return partial(self._predict, stratum)
 
     def tiers(self, horizons: Floats, splits: Array) -> Tiers | None:
-        if not self.marginal:
-            return None
-        return Tiers.single(self.cohort.size, np.where(splits, self._after[splits - 1], 1.0))
+        observed = np.where(splits, self.observed_at_exit[splits - 1], 1.0)
+        return Tiers.single(self.cohort.size, observed) if self.marginal else None
 
     def influence(self, d_case: Floats, d_non_case: Floats, spans: Spans) -> Floats:
-        layout, out = (*self.strata.cut_at(spans.stop), spans.start), np.empty(d_case.shape)
-        hazard_gradient(*layout, spans.split, self._equal_risks, d_case, d_non_case, out)
-        hazard_influence(*layout, *self._jumps, self.weight, d_case, d_non_case, out)
-        return out
+        return self._carry_back((d_case, d_non_case, np.empty(0)), spans[:3])
 
     def steps(self) -> Steps:
-        return Steps.of_strata(1 + self._jumps[0], self.strata.factor)
+        jump = 1 + self._per_heir * (self._leaving + self._heirs)
+        return Steps.of_strata(jump, self.strata.factor)
 
     def through_steps(self, d_jump: Floats) -> Floats:
-        count = len(d_jump)
-        out, none = d_jump[None].copy(), np.zeros((1, count))
-        layout = *self.strata.cut_at(count), count
-        hazard_influence(*layout, *self._jumps, self.weight, none, none, out)
-        return np.asarray(out[0])
+        n, none = len(d_jump), np.zeros((1, len(d_jump)))
+        return np.asarray(self._carry_back((none, none, d_jump), (n, n, n))[0])
+
+    def _predict(self, stratum: Array, times: Floats) -> Floats:
+        split = self.cohort.time.searchsorted(times, "right")
+        return self.strata.latest(self.observed_at_exit, stratum, split, 1.0)
+
+    def _carry_back(self, derivatives: Derivatives, spans: Limits) -> Floats:
+        weights, out = (self.weight, self._heirs, self._per_heir), np.empty(derivatives[0].shape)
+        _carry_back(self.strata.cut_at(spans[2]), weights, derivatives, spans, out)
+        return out
 
     @lazy
-    def _equal_risks(self) -> Floats:
-        return np.ones(self.cohort.size)
-
-    @lazy
-    def _jumps(self) -> tuple[Floats, Floats]:
-        own, exposure = np.empty((2, self.cohort.size))
-        _product_limit_jumps(self.cohort.status, self.weight, self._later, own, exposure)
-        return own, exposure
+    def _per_heir(self) -> Floats:
+        """(1 − 1/J) / the heirs' weight, where J is the jump in their weights at each exit."""
+        heirs, leaving = self._heirs, self._leaving
+        with np.errstate(all="ignore"):
+            return np.where(heirs > 0, leaving / (leaving + heirs) / heirs, 0)
 
 
 @kernel
@@ -166,20 +157,35 @@ def _multiply_out(
 
 
 @kernel
-def _product_limit_jumps(
-    status: Array, weight: Floats, later: Floats, own: Floats, exposure: Floats
+def _carry_back(
+    layout: tuple[Rows, Array, Array],
+    weights: tuple[Floats, Floats, Floats],
+    derivatives: Derivatives,
+    spans: Limits,
+    out: Floats,
 ) -> None:
-    """Inputs for `hazard_influence`: a censoring adds log(1 + its weight / later) to −log G."""
-    for j in range(len(status)):
-        ratio = weight[j] * (status[j] == CENSORED) / later[j]
-        own[j] = ratio if later[j] > 0 else 0.0
-        exposure[j] = ratio / (later[j] + weight[j]) if later[j] > 0 else 0.0
+    """The gains and losses that `passing_on` derives, for groups that are never joined.
 
-
-class _Pretrained(Pretrained):
-    def __init__(self, model: KaplanMeier, fit: KaplanMeierFit) -> None:
-        super().__init__(model, fit.cohort)
-        self._fit = fit
-
-    def _fitter(self, cohort: Cohort, stratum: Array) -> Fitter:
-        return partial(FittedElsewhere, cohort, partial(self._fit.predict, stratum), self._fit)
+    A stratum at a time, the running sums stay in the CPU's registers, so that calls take about a
+    fifth less time. From `cuts[s]` on, stratum s has only controls.
+    """
+    (rows, starts, cuts), (weight, heirs, per_heir) = layout, weights
+    (d_case, d_non_case, d_jump), (first_non_case, horizon, _) = derivatives, spans
+    for k in range(len(out)):
+        for s in range(len(cuts)):
+            early, controls = rows[starts[s] : cuts[s]], rows[cuts[s] : starts[s + 1]]
+            d_cases = d_non_cases = loss = 0.0
+            for j in controls:
+                d_non_cases += d_non_case[k, j]
+            for j in early[::-1]:  # `out` gets each gain, for each unit of the heirs' weight.
+                d_later = d_cases + d_non_cases if j < horizon else d_cases
+                out[k, j] = (d_later + d_jump[j] if len(d_jump) else d_later) * per_heir[j]
+                d_cases += d_case[k, j]
+                d_non_cases += d_non_case[k, j] if j >= first_non_case else 0.0
+            for j in early:
+                own = d_case[k, j] + (d_non_case[k, j] if j >= first_non_case else 0.0)
+                per_weight = out[k, j]
+                out[k, j] = own + per_weight * heirs[j] - weight[j] * loss
+                loss += per_weight
+            for j in controls:
+                out[k, j] = d_non_case[k, j] - weight[j] * loss
