@@ -51,7 +51,7 @@ class Endings:
         rest = [code for code in codes.labels if code in named or code not in (competing or ())]
         kinds = [CENSORED] * len(rest)
         if events != []:
-            kinds = event_codes.meanings(rest, events, censored, event_codes.Arguments())
+            kinds = event_codes.meanings(rest, events, censored)
         meanings = dict.fromkeys(codes.labels, COMPETING) | dict(zip(rest, kinds, strict=True))
         return cls(settings, {code.lower(): kind for code, kind in meanings.items()})
 

@@ -21,6 +21,8 @@ from survroc._data.factor import Factor
 
 LARGEST_EXACT_INTEGER = 2**53
 _PLAIN = (np.ndarray, list, tuple, range)
+_KINDS = dict.fromkeys("biuf", "numbers") | {"m": "timedeltas", "M": "dates"}
+_TIMEDELTAS, _DATES = (timedelta, np.timedelta64), (date, np.datetime64)
 _LONGEST_VALUE = 60
 _NOT_NEGATIVE = "Correct them: they must be 0 or more."
 
@@ -263,22 +265,27 @@ def as_floats(array: Array, name: str) -> Floats:
 
 def _not_numbers(array: Array, bad: Flags, name: str) -> TypeError:
     example = array[bad][0]
-    if isinstance(example, timedelta | np.timedelta64):
+    if isinstance(example, _TIMEDELTAS):
         text = (
             "{name:column} holds timedeltas, whose unit is ambiguous here. Give numbers: "
             "for days, divide by `datetime.timedelta(days=1)`."
         )
-    elif isinstance(example, date | np.datetime64):
+    elif isinstance(example, _DATES):
         text = "{name:column} holds dates. Subtract the start date."
     else:
         text = "{name:column} has {fault}, such as {got}. Convert the column to numbers."
     return bad_type(text, name=name, fault=at_fault(bad, "non-numeric"), got=brief(str(example)))
 
 
-def holds_numbers(array: Array) -> bool:
-    if array.dtype.kind == "O":
-        return any(_is_number_type(kind) for kind in set(map(type, array[present(array)])))
-    return array.dtype.kind in "biuf"
+def kind_of(array: Array) -> str:
+    """What a column holds: "numbers", even with stray text, "timedeltas", "dates" or "other"."""
+    if array.dtype != object:
+        return _KINDS.get(array.dtype.kind, "other")
+    found = set(map(type, array[present(array)]))
+    for kind, types in ("timedeltas", _TIMEDELTAS), ("dates", _DATES):
+        if found and all(issubclass(each, types) for each in found):
+            return kind
+    return "numbers" if any(map(_is_number_type, found)) else "other"
 
 
 def labels(values: Any, name: str, length: int | None = None) -> tuple[Array, list[Any]]:

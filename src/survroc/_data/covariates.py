@@ -37,11 +37,10 @@ class Encoding:
     @property
     def names(self) -> list[str]:
         """The names of the matrix's columns."""
-        return [
-            name
-            for key, levels in self.levels.items()
-            for name in ([f"{key}[{level}]" for level in levels[1:]] if levels else [key])
-        ]
+        names = []
+        for key, levels in self.levels.items():
+            names += [f"{key}[{level}]" for level in levels[1:]] if levels else [key]
+        return names
 
     @property
     def sources(self) -> list[str]:
@@ -117,7 +116,7 @@ def _columns(covariates: Any, name: str) -> dict[str, Any]:
 def _levels(values: Any, name: str) -> list[Any] | None:
     declared = columns.declared_levels(values)
     array = columns.as_array(values, name)
-    if not declared and (array.dtype.kind in "mM" or columns.holds_numbers(array)):
+    if not declared and (array.dtype.kind in "mM" or columns.kind_of(array) == "numbers"):
         return None
     present = columns.labels(array, name)[1]
     if not declared and all(map(_looks_numeric, present)) and len(present) > _MOST_NUMERIC_LEVELS:

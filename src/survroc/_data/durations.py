@@ -1,6 +1,6 @@
 """Timedeltas and dates become numbers in one unit."""
 
-from datetime import date, datetime, timedelta
+from datetime import datetime
 
 import numpy as np
 
@@ -15,18 +15,10 @@ _MICROSECONDS_A_DAY = 86_400_000_000
 _PLACEHOLDER_GAP = np.timedelta64(50 * 365, "D")
 
 
-def holds_durations(array: Array) -> bool:
-    return _holds(array, "m", (timedelta, np.timedelta64))
-
-
-def holds_dates(array: Array) -> bool:
-    return _holds(array, "M", (date, np.datetime64))
-
-
 def in_unit(array: Array, name: str, unit: str | None, needs_durations: bool) -> Array:
     """Timedeltas as numbers, with NaN for any that are missing. Numbers come back as they are."""
-    if not holds_durations(array):
-        if needs_durations and columns.holds_numbers(array):
+    if (kind := columns.kind_of(array)) != "timedeltas":
+        if needs_durations and kind == "numbers":
             text = (
                 "{name:argument} holds plain numbers, but follow-up came as timedeltas or dates. "
                 "Pass timedeltas, or name the numbers' unit, as in "
@@ -52,7 +44,7 @@ def in_unit(array: Array, name: str, unit: str | None, needs_durations: bool) ->
 
 def as_dates(array: Array, name: str) -> Array:
     """As the local clock shows them, so that summer time moves no one across a horizon."""
-    if not holds_dates(array):
+    if columns.kind_of(array) != "dates":
         text = (
             "With {@start}, {name:column} must hold dates, but has values such as {example}. "
             "Convert it to dates."
@@ -81,10 +73,3 @@ def placeholders(dates: Array) -> Flags:
     eras = np.split(distinct, np.flatnonzero(np.diff(distinct) > _PLACEHOLDER_GAP) + 1)
     real = max(eras, key=len)
     return np.asarray((dates < real[0]) | (dates > real[-1]))
-
-
-def _holds(array: Array, kind: str, types: tuple[type, ...]) -> bool:
-    if array.dtype != object:
-        return array.dtype.kind == kind
-    found = set(map(type, array[columns.present(array)]))
-    return bool(found) and all(issubclass(each, types) for each in found)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,14 +17,8 @@ CENSORED, EVENT, COMPETING = 0, 1, 2
 _FLAGS_NO_EVENT = re.compile(r"(?i)cnsr|(?<!un)cens(?![aeiu])|alive|living|survived|survivor")
 _NO_EVENT = re.compile(r"(?i)alive|living|surviv|cens|(no|not|none|never|without)\b|[^,]*free\b")
 _AN_EVENT = re.compile(r"(?i)dead|death|died|deceas|expired|relaps|recur|progress|fail|event")
-
-
-class Arguments(NamedTuple):
-    """What the caller calls the column, the event's code and the censoring code."""
-
-    column: str = "event"
-    event: str = "event_value"
-    censored: str = "censored_value"
+# What `evaluate` and the command call the column, the event's code and the censoring code.
+_ARGUMENTS = "event", "event_value", "censored_value"
 
 
 def as_list(codes: Any, name: str) -> list[Any]:
@@ -63,14 +57,17 @@ def event_source(column: str, codes: Sequence[Any]) -> str:
 
 
 def meanings(
-    found: list[Any], events: list[Any] | None, censored: list[Any] | None, names: Arguments
+    found: list[Any], events: list[Any] | None, censored: list[Any] | None, names: Any = _ARGUMENTS
 ) -> list[int]:
     """`CENSORED`, `EVENT` or `COMPETING` for each code that was `found`.
 
     None stands for codes that were not named. One code left over is then of that kind.
     """
-    refusal = partial(bad_value, found=found, **names._asdict())
-    for argument, codes in ((names.event, events), (names.censored, censored)):
+    column, event_name, censored_name = names
+    refusal = partial(
+        bad_value, found=found, column=column, event=event_name, censored=censored_name
+    )
+    for argument, codes in (event_name, events), (censored_name, censored):
         if absent := [code for code in codes or () if code not in found]:
             text = (
                 "{argument:argument} is {absent}, which does not occur. {column:column} has the "
@@ -105,7 +102,7 @@ def binary_status(event: Array) -> Array:
     if event.dtype == bool:
         return event.astype(np.int8)
     other = np.ones(len(event), bool)
-    if columns.holds_numbers(event):
+    if columns.kind_of(event) == "numbers":
         event = event if event.dtype.kind in "iu" else columns.numbers(event, "event")
         if not (other := (event != 0) & (event != 1)).any():
             return event.astype(np.int8)

@@ -156,8 +156,7 @@ class Surv(ReadOnlyArrays):
         events = event_codes.as_list([cause], "cause")
         censoring = event_codes.as_list(censored, "censored")
         censoring = event_codes.censoring_that_occurs(found, events[0], censoring)
-        names = event_codes.Arguments("status", "cause", "censored")
-        kinds = event_codes.meanings(found, events, censoring, names)
+        kinds = event_codes.meanings(found, events, censoring, ("status", "cause", "censored"))
         return _coded(fields, codes, found, kinds)
 
     @property
@@ -239,7 +238,7 @@ def coded_outcome(
         None if named is None else event_codes.as_list(named, name)
         for name, named in (("event_value", event_value), ("censored_value", censored_value))
     )
-    kinds = event_codes.meanings(found, events, censored, event_codes.Arguments())
+    kinds = event_codes.meanings(found, events, censored)
     surv = _coded(fields, codes, found, kinds)
     return surv._with(cause=None) if events is None and censored is None else surv
 
@@ -283,10 +282,10 @@ def _read_times(
     if start is not None:
         zero = durations.as_dates(columns.as_array(start, "start", size), "start")
         arrays = {name: durations.as_dates(each, name) - zero for name, each in arrays.items()}
-    elif durations.holds_dates(arrays["time"]):
+    if (kind := columns.kind_of(arrays["time"])) == "dates":
         text = "{name:column} holds dates. Give each subject's start date as {@start}."
         raise bad_type(text, name="time")
-    needs_durations = unit is None and durations.holds_durations(arrays["time"])
+    needs_durations = unit is None and kind == "timedeltas"
     unit = "days" if needs_durations else unit
     fields = {"unit": unit, "_needs_durations": needs_durations, "_time_column": known}
     for name, array in arrays.items():
