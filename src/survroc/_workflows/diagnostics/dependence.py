@@ -1,36 +1,40 @@
 """Whether censoring or entry depends on a score in a way that the weights leave out.
 
-Three tables bear on that: the `trends` on each score, the AUC under marginal and score-conditional
-weights, and the *imbalance* that one score's weights leave in another score x. That is
-Σ w (W − 1) x / Σ w, with W as in `censoring_fit`: how far the weighted subjects' mean is from the
-whole cohort's. It is 0 on average if censoring does not depend on x, given what the model allows
-for. With delayed entry, where no whole cohort is seen, the expected censorings less the observed
-ones stand in for w (W − 1).
+Three tables bear on that:
+
+- The *trend* of censoring, or of entry, on each score's ranks. Like the AUC, ranks ignore the
+  score's scale, and they give no outlier leverage.
+- The AUC under marginal weights and under those that are conditional on the score.
+- The *imbalance* that one score's weights leave in another, x. It is Σ w (W − 1) x / Σ w, with W as
+  in `censoring_fit`: how far the weighted subjects' mean is from the whole cohort's. It is 0 on
+  average if censoring does not depend on x, given what the model allows for. With delayed entry,
+  where no whole cohort is seen, the expected censorings less the observed ones replace w (W − 1).
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from survroc._base.messages import Message
-from survroc._base.types import Floats, shallow_copy
+from survroc._base.types import Array, Floats, shallow_copy
 from survroc._data.cohort import Cohort
-from survroc._data.factor import Factor, crossed
+from survroc._data.factor import Factor, Strata, crossed
 from survroc._data.scores import Scores, ScoreSet
 from survroc._hazards.by_score import ByScore
 from survroc._hazards.censoring import Censoring
 from survroc._hazards.cox_censoring import CoxCensoring
-from survroc._hazards.cox_fit import ConvergenceError
+from survroc._hazards.cox_fit import ConvergenceError, CoxFit, Likelihood
+from survroc._hazards.dependence import DependenceTest
 from survroc._hazards.kaplan_meier import KaplanMeier
+from survroc._hazards.risk_sets import RiskSets
 from survroc._inference.distributions import normal_quantile, two_sided
 from survroc._weights.study import Study
 from survroc._weights.weights import Weights
 from survroc._workflows.diagnostics.findings import (
     ALLOWED_FOR,
-    DEPENDS,
     NEGLIGIBLE,
     NOT_TESTED,
     PASSED,
@@ -41,17 +45,19 @@ from survroc._workflows.diagnostics.inquiry import (
     SIGNIFICANCE,
     Inquiry,
     WeightedAuc,
+    censored_by,
     restoring_weights,
     standard_error,
 )
-from survroc._workflows.diagnostics.trends import Trend, trends
 
 # A large cohort detects dependence that moves the AUC, or a mean rank, by too little to matter.
 _NOTABLE_BIAS, _NOTABLE_IMBALANCE = 0.01, 0.005
-_ROUNDING = 1e-9
+_ROUNDING, _NO_VARIATION = 1e-9, 1e-12
+_CLOSE_ENOUGH = 0.01
 _MOST_SUSPECTS = 5
 _FEWEST_RANGES = 3
 
+_DEPENDS = "censoring_depends_on_score"
 _ON_OWN = "Censoring depends on {score!r}, which the censoring model leaves out"
 _ON_ANOTHER = "Censoring depends on {variable!r}, which the weights for {score!r} leave out"
 _USE_COX = Message("use_cox", "Use a model of all the scores, such as `CoxCensoring()`.")
@@ -62,6 +68,25 @@ _ON_ENTRY = Fault(
     "Use the default censoring model. If that is in use, start later with {@landmarks}.",
 )
 _NO_GROUPS = "no conditional weights: start–stop rows change groups"
+_NOBODY = "not tested: nobody is censored, or enters late, by this time"
+_DIVERGES = "no hazard ratio: the Cox model does not converge"
+_CONSTANT = "no hazard ratio: the score does not vary among those at risk"
+_SEPARATES = "no hazard ratio: the score separates them from the rest"
+
+
+class Trend(NamedTuple):
+    score: str
+    time: float
+    process: str
+    n_censored: int
+    log_hazard_ratio: float
+    se: float
+    lower: float
+    upper: float
+    p_value: float
+    p_after_weighting: float
+    verdict: str
+    note: str
 
 
 class Reweighted(NamedTuple):
@@ -95,7 +120,7 @@ class DependenceCheck:
     def __init__(self, inquiry: Inquiry, each: Callable[..., Any]) -> None:
         self._inquiry, study = inquiry, inquiry.study
         self._names, self._scores_vary = study.scores.names, len(study.scores.layers) > 1
-        self._trends = trends(inquiry, each)
+        self._trends = self._test_trends(each)
         self._reweighted = [[Reweighted(name, t) for name in self._names] for t in study.times]
         # For each score, its rows by the places of the other score and the horizon.
         self._others: list[dict[tuple[int, int], OtherScore]] = [{} for _ in self._names]
@@ -132,6 +157,24 @@ class DependenceCheck:
         for k in range(len(self._names)):
             yield from self._on_other_scores(k)
 
+    def _test_trends(self, each: Callable[..., Any]) -> dict[int, list[Trend]]:
+        """Up to the last defined horizon, or up to each that has scores of its own. For now, every
+        significant trend has the verdict `_DEPENDS`, whatever the weights allow for."""
+        inquiry, study, scores = self._inquiry, self._inquiry.study, len(self._names)
+        horizons = np.flatnonzero(inquiry.defined.any(axis=0)).tolist()
+        if horizons and not self._scores_vary:
+            horizons = [horizons[study.times[horizons].argmax()]]
+        processes, entry = ["censoring"], study.cohort.entry
+        if entry is not None and not study.cohort.is_start_stop:
+            # Who enters late and how late they enter can pull in opposite directions.
+            processes += ["entry"] if entry.all() else ["entry", "late_entry"]
+        significance = inquiry.significance / max(len(horizons) * scores * len(processes), 1)
+        rows: dict[int, list[Trend]] = {h: [] for h in horizons}
+        for h in horizons:
+            for name in processes:
+                rows[h] += each(partial(_Process(inquiry, name, h).row, significance), scores)
+        return rows
+
     def _under_both_weights(self, k: int, h: int, auc: WeightedAuc) -> Reweighted:
         inquiry, study = self._inquiry, self._inquiry.study
         marginal, conditional = (
@@ -148,7 +191,7 @@ class DependenceCheck:
         elif inquiry.follows_scores or move < abs(auc.estimate - marginal.estimate):
             verdict = ALLOWED_FOR
         else:
-            verdict = DEPENDS if move >= _NOTABLE_BIAS else NEGLIGIBLE
+            verdict = _DEPENDS if move >= _NOTABLE_BIAS else NEGLIGIBLE
         aucs = auc.estimate, marginal.estimate, conditional.estimate
         limits = difference - reach, difference + reach
         return Reweighted(auc.name, auc.time, *aucs, difference, se, *limits, verdict)
@@ -158,17 +201,17 @@ class DependenceCheck:
         if not self._scores_vary:  # One test serves all horizons, so take Bonferroni's p over them.
             least = np.fmin.reduce(unexplained, axis=1, keepdims=True)
             unexplained[:] = np.minimum(inquiry.defined.sum(axis=1, keepdims=True) * least, 1)
-        on_censoring = Fault(DEPENDS, _ON_OWN, inquiry.how_to_follow_scores)
+        on_censoring = Fault(_DEPENDS, _ON_OWN, inquiry.how_to_follow_scores)
         moves = dict(zip(self._names, np.fmax.reduce(self._moves, axis=1), strict=True))
         of_entry, signs = cache(self._effect_of_entry), []
         for h, rows in self._trends.items():
             for row in rows:
                 k, verdict = self._names.index(row.score), row.verdict
-                if verdict == DEPENDS and row.process != "censoring":
+                if verdict == _DEPENDS and row.process != "censoring":
                     verdict, move = of_entry(k, h)
                     if verdict == _ON_ENTRY.code:
                         signs.append(_sign(_ON_ENTRY, row.score, move, row.log_hazard_ratio))
-                elif verdict == DEPENDS:
+                elif verdict == _DEPENDS:
                     if inquiry.follows_scores or unexplained[k, h] > SIGNIFICANCE:
                         verdict = ALLOWED_FOR
                     else:
@@ -180,7 +223,7 @@ class DependenceCheck:
         found = {sign.score: sign.fault for sign in signs}
         by_entry = {sign.score for sign in signs if sign.fault is _ON_ENTRY}
         reweighted = [row for rows in self._reweighted for row in rows]
-        for score in (row.score for row in reweighted if row.verdict == DEPENDS):
+        for score in (row.score for row in reweighted if row.verdict == _DEPENDS):
             if score not in by_entry:
                 found[score] = on_censoring
                 yield _sign(on_censoring, score, moves[score])
@@ -195,15 +238,18 @@ class DependenceCheck:
         if inquiry.study.view([k], [h]).fit(0).follows_entry:
             return ALLOWED_FOR, np.nan
         horizons = [h] if self._scores_vary else np.flatnonzero(inquiry.defined[k]).tolist()
-        adjusted = [self._within_ranges(k, k, each) for each in horizons]
-        move = np.fmax.reduce(np.abs(adjusted - inquiry.estimate[k, horizons]), initial=np.nan)
+        score, move = inquiry.study.scores.at(h).each[k], np.nan
+        adjusted = self._within_ranges(k, k, h)
+        for each in horizons:
+            auc = WeightedAuc(score, adjusted.weights(each))
+            move = np.fmax(move, abs(auc.estimate - inquiry.estimate[k, each]))
         # Censoring on the score alone leaves a slight trend in entry, which is harmless.
         return NEGLIGIBLE if move < _NOTABLE_BIAS else _ON_ENTRY.code, move
 
     def _suspects(self, h: int) -> list[int]:
         """The few scores on which censoring depends most clearly, if it depends on any."""
         rows = self._trends[h if self._scores_vary else min(self._trends)]
-        clear = [row for row in rows if row.process == "censoring" and row.verdict == DEPENDS]
+        clear = [row for row in rows if row.process == "censoring" and row.verdict == _DEPENDS]
         clear.sort(key=lambda row: row.p_value)
         return [self._names.index(row.score) for row in clear[:_MOST_SUSPECTS]]
 
@@ -225,7 +271,7 @@ class DependenceCheck:
             # also removes most of its noise, but it hardly biases the AUC.
             verdict = ALLOWED_FOR
         else:
-            verdict = DEPENDS if abs(imbalance) >= _NOTABLE_IMBALANCE else NEGLIGIBLE
+            verdict = _DEPENDS if abs(imbalance) >= _NOTABLE_IMBALANCE else NEGLIGIBLE
         names = auc.name, self._names[j]
         return OtherScore(*names, auc.time, imbalance, p_value, auc.estimate, np.nan, verdict)
 
@@ -241,21 +287,19 @@ class DependenceCheck:
         moves = []
         for (j, h), row in sorted(self._others[k].items()):
             auc = np.nan
-            if row.verdict == DEPENDS and late_entry:
-                auc = self._within_ranges(k, j, h)
-            elif row.verdict == DEPENDS:
+            if row.verdict == _DEPENDS:
                 with suppress(ConvergenceError):
-                    auc = WeightedAuc(study.scores.at(h).each[k], on_both(j).weights(h)).estimate
-            if row.verdict == DEPENDS:
+                    other = self._within_ranges(k, j, h) if late_entry else on_both(j)
+                    auc = WeightedAuc(study.scores.at(h).each[k], other.weights(h)).estimate
                 moves.append((np.inf if np.isnan(auc) else abs(auc - row.auc), row.other))
             yield row._replace(adjusted=auc)
         if moves:  # Only the score that matters most is named, since scores often move together.
-            move, other = max(moves, key=lambda each: each[0])
-            fault = Fault(DEPENDS, _ON_ANOTHER, _USE_STRATA if late_entry else _USE_COX)
-            yield _sign(fault, self._names[k], move)._replace(variable=other)
+            move, variable = max(moves, key=lambda each: each[0])
+            fault = Fault(_DEPENDS, _ON_ANOTHER, _USE_STRATA if late_entry else _USE_COX)
+            yield _sign(fault, self._names[k], move)._replace(variable=variable)
 
-    def _within_ranges(self, k: int, j: int, h: int) -> float:
-        """Score k's AUC under `ByScore`, with ranges of score j as further strata."""
+    def _within_ranges(self, k: int, j: int, h: int) -> Study:
+        """Score k under `ByScore`, with ranges of score j as further strata."""
         study = self._inquiry.study
         # Half as many as `ByScore` has groups, since strata cannot join when they run low.
         count = max(_FEWEST_RANGES, int(np.cbrt(study.size) / 2))
@@ -263,8 +307,84 @@ class DependenceCheck:
         cohort = shallow_copy(study.cohort, strata=crossed(study.cohort.strata, ranges))
         score = study.scores.at(h).each[k]
         # A copy, or the score would keep its groups under these strata for as long as it lives.
-        other = _under(ByScore(), study, cohort, ScoreSet((Scores(score.names, score.values),)))
-        return float(WeightedAuc(score, other.weights(h)).estimate)
+        return _under(ByScore(), study, cohort, ScoreSet((Scores(score.names, score.values),)))
+
+
+class _Process:
+    """The censorings up to a horizon, or the entries. Row i of `_sets` is the cohort's `_order[i]`.
+
+    Under the name "late_entry", those who were there from the start are left out.
+    """
+
+    def __init__(self, inquiry: Inquiry, name: str, h: int) -> None:
+        self._inquiry, self._name, self._h = inquiry, name, h
+        cohort, time = inquiry.study.cohort, inquiry.last_time_used(h)
+        self._strata = cohort.strata if inquiry.late_entry else None
+        self._order: Array | slice = slice(None)
+        if name == "censoring":
+            flagged, weight = censored_by(cohort, time), cohort.weight
+            self._sets = RiskSets.of(cohort, flagged, self._strata)
+        else:
+            entry = np.asarray(cohort.entry)
+            flagged = (entry > 0) & (entry <= time)
+            weight = cohort.weight * (entry > 0 if name == "late_entry" else 1)
+            # With time run backwards, an entry is an event among all who are then observed.
+            ticks = np.unique(np.append(entry, cohort.time), return_inverse=True)[1]
+            stop, start = (ticks.max() + 1.0 - ticks).reshape(2, -1)
+            rows = self._order = stop.argsort()
+            strata = Strata(cohort.size, self._strata and self._strata.take(rows))
+            self._sets = RiskSets(stop[rows], flagged[rows], weight[rows], strata, start[rows])
+        self._test = DependenceTest(cohort, flagged, weight, entering=name != "censoring")
+
+    def row(self, significance: float, k: int) -> Trend:
+        study, (effect, se, p_value, note) = self._inquiry.study, self._trend(k)
+        # Wide enough that the limits exclude 0 only if the test does.
+        error = np.fmax(se, np.divide(abs(effect), normal_quantile(1 - p_value)))
+        margin = normal_quantile(1 - significance) * error
+        verdict = (
+            NOT_TESTED if np.isnan(p_value) else _DEPENDS if p_value < significance else PASSED
+        )
+        what = study.scores.names[k], study.times[self._h], self._name, len(self._sets.failures)
+        values = effect, se, effect - margin, effect + margin, p_value
+        return Trend(*what, *values, np.nan, verdict, note)
+
+    def _trend(self, k: int) -> tuple[float, float, float, str]:
+        """The log hazard ratio for one standard deviation, its error, the p-value and a note."""
+        sets, quantiles = self._sets, self._inquiry.quantiles(k, self._h)
+        if not len(sets.failures):
+            return np.nan, np.nan, np.nan, _NOBODY
+        ranks = quantiles[self._order, None] - 0.5
+        null = Likelihood(sets, ranks, np.zeros(1))
+        if not null.information[0, 0] > _NO_VARIATION * sets.mean_weight.sum():
+            return np.nan, np.nan, np.nan, _CONSTANT
+        error, clustering = self._error(null)
+        within = self._strata.codes if self._strata else None
+        p_value = self._test.p_value(quantiles, within, clustering)
+        # A first Newton step is wrong by about its square, so in a large cohort it is often enough.
+        mean, square = (np.average(ranks[:, 0] ** power, weights=sets.weight) for power in (1, 2))
+        spread = np.sqrt(square - mean**2)
+        step, se = np.array([null.gradient[0], error]) * spread / null.information[0, 0]
+        if step**2 < _CLOSE_ENOUGH * se and se < _CLOSE_ENOUGH:
+            return step, se, p_value, ""
+        try:
+            fit = CoxFit(sets, ranks, ["the score"])
+        except ConvergenceError:
+            return np.nan, np.nan, p_value, _DIVERGES
+        if fit.aliased or fit.separated:
+            return np.nan, np.nan, p_value, _CONSTANT if fit.aliased else _SEPARATES
+        se = self._error(fit.optimum)[0] / fit.optimum.information[0, 0]
+        return fit.optimum.beta[0], se, p_value, ""
+
+    def _error(self, at: Likelihood) -> tuple[float, float]:
+        """The sandwich error of the likelihood's gradient, and the factor by which clusters raise
+        its variance. It runs small with few censorings, so the model's own error is a floor."""
+        cohort = self._inquiry.study.cohort
+        residuals, weight = np.empty(cohort.size), at.sets.own_weight
+        residuals[self._order] = at.residuals[:, 0]
+        sandwich = standard_error(cohort, residuals)
+        floor = np.sqrt(at.information[0, 0] * (weight @ weight) / weight.sum())
+        clustering = np.fmax(sandwich**2 / (residuals @ residuals), 1) if cohort.cluster else 1
+        return float(max(sandwich, floor)), float(clustering)
 
 
 def _under(model: Censoring, study: Study, cohort: Cohort, scores: ScoreSet) -> Study:

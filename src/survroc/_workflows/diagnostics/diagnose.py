@@ -1,6 +1,5 @@
 """Run every check in every cell, one horizon at a time, so that memory stays that of one."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, Unpack, get_type_hints
@@ -18,29 +17,23 @@ from survroc._measures.auc import Auc
 from survroc._results.definitions import define
 from survroc._results.table import Table
 from survroc._weights.cases import Windows
+from survroc._workflows.diagnostics import sensitivity
 from survroc._workflows.diagnostics.censoring_fit import FitCheck, GroupFit, read_groups
 from survroc._workflows.diagnostics.counts import Counts, count, without_weights
-from survroc._workflows.diagnostics.dependence import DependenceCheck, OtherScore, Reweighted
+from survroc._workflows.diagnostics.dependence import DependenceCheck, OtherScore, Reweighted, Trend
 from survroc._workflows.diagnostics.findings import Fault, Finding, Sign, gather
 from survroc._workflows.diagnostics.inquiry import SIGNIFICANCE, Inquiry, WeightedAuc
 from survroc._workflows.diagnostics.result import Diagnostics
-from survroc._workflows.diagnostics.sensitivity import (
-    LeftOut,
-    Rewindowed,
-    leave_one_out,
-    rewindowed,
-)
-from survroc._workflows.diagnostics.trends import Trend
 
 # Each table's kind of row, and its title.
 _TABLES = {
     "horizons": (Counts, "Cases, controls and weights"),
-    "influence": (LeftOut, "The most influential rows, each left out"),
+    "influence": (sensitivity.LeftOut, "The most influential rows, each left out"),
     "censoring_fit": (GroupFit, "Share censored by the horizon"),
     "dependence": (Trend, "Censoring on each score, per SD of its ranks"),
     "other_scores": (OtherScore, "Censoring on other scores, under each score's weights"),
     "weighting": (Reweighted, "AUC under marginal and score-conditional weights"),
-    "bandwidths": (Rewindowed, "AUC across bandwidths"),
+    "bandwidths": (sensitivity.Rewindowed, "AUC across bandwidths"),
 }
 _SCORES = Limit(500, "{@scores} to diagnose", "Screen them with {@scan}, then diagnose the best.")
 # A small cohort cannot show significantly that a score is reversed, so this low an AUC counts too.
@@ -96,19 +89,16 @@ def diagnose(
     _SCORES.check(len(analysis.names))
     named = read_groups(groups, analysis.study.cohort.subjects)
     auc = run(analysis, Auc())
-    with np.errstate(all="ignore"):
-        cells = analysis.each(lambda c: _by_kind(_examine(auc, c, named)), len(analysis.cells))
-        reversals = _reversed_scores(auc)
+    cells = analysis.each(lambda cell: list(_examine(auc, cell, named)), len(analysis.cells))
     findings: list[Finding] = []
-    for cell, (found, signs) in enumerate(zip(cells, reversals, strict=True)):
+    for cell, signs in enumerate(_reversed_scores(auc)):
         labels = {name: each.levels[each.codes[cell]] for name, each in analysis.labels.items()}
-        findings += gather(signs + found[Sign], labels)
+        signs += (each for each in cells[cell] if isinstance(each, Sign))
+        findings += gather(signs, labels)
     findings.sort(key=lambda finding: not finding.serious)
     stated, tables = define(analysis), dict[str, Any]()
     for name, (kind, title) in _TABLES.items():
-        tables[name] = Table(
-            title, _columns(kind, [each[kind] for each in cells], analysis), stated
-        )
+        tables[name] = Table(title, _columns(kind, cells, analysis), stated)
     if not isinstance(analysis.study.cases, Windows):
         tables["bandwidths"] = None
     if len(analysis.names) == 1:
@@ -116,9 +106,10 @@ def diagnose(
     return Diagnostics(tuple(findings), definitions=stated, **tables)
 
 
-def _columns(kind: type, by_cell: list[list[Any]], analysis: Analysis) -> dict[str, Any]:
+def _columns(kind: type, cells: list[list[Any]], analysis: Analysis) -> dict[str, Any]:
     """The labels of the cells, and then the fields of this kind of row."""
     types, subjects = get_type_hints(kind), analysis.study.cohort.subjects
+    by_cell = [[each for each in found if isinstance(each, kind)] for found in cells]
     # In `censoring_fit`, `group` names a fifth of the score or a label in `groups`.
     data = {
         "subgroup" if name in types else name: label.values.repeat(list(map(len, by_cell)))
@@ -144,18 +135,10 @@ def _reversed_scores(auc: Ledger) -> list[list[Sign]]:
     enough = np.minimum(auc.n_cases, auc.n_controls).reshape(shape) >= _LEAST_TO_REVERSE
     signs: list[list[Sign]] = [[] for _ in range(cells)]
     for cell, k, h in np.argwhere(low & enough & (balance < 0)):
-        value = estimate[cell, k, h]
-        signs[cell].append(
-            Sign(_REVERSED, auc.times[h], -value, True, f"AUC {value:.3f}", names[k])
-        )
+        figures = f"AUC {estimate[cell, k, h]:.3f}"
+        sign = Sign(_REVERSED, auc.times[h], -estimate[cell, k, h], True, figures, names[k])
+        signs[cell].append(sign)
     return signs
-
-
-def _by_kind(found: Iterator[Any]) -> dict[type, list[Any]]:
-    kinds = defaultdict(list)
-    for each in found:
-        kinds[type(each)].append(each)
-    return kinds
 
 
 def _examine(auc: Ledger, cell: int, named: dict[str, Factor]) -> Iterator[Any]:
@@ -178,11 +161,11 @@ def _examine(auc: Ledger, cell: int, named: dict[str, Factor]) -> Iterator[Any]:
             area = WeightedAuc(score, weights.of(k))
             if inquiry.defined[k, h]:
                 dependence.add(k, h, area)
-                smaller = min(row.n_cases, row.n_controls)
-                left_out += leave_one_out(study.view([k], [h]), area, se[k, h], smaller)
+                view, smaller = study.view([k], [h]), min(row.n_cases, row.n_controls)
+                left_out += sensitivity.leave_one_out(view, area, se[k, h], smaller)
             else:
                 area.estimate = np.nan
-            bandwidths += rewindowed(inquiry, area, se[k, h])
+            bandwidths += sensitivity.rewindowed(inquiry, area, se[k, h])
         return list(fit.at(h, weights)), [row, *signs], left_out, bandwidths
 
     horizons = analysis.each(at_horizon, len(study.times))

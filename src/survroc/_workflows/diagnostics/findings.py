@@ -9,7 +9,6 @@ from survroc._base.messages import Message
 
 # A row's verdict is one of these, or else the code of the finding that it led to.
 PASSED, NEGLIGIBLE, ALLOWED_FOR, NOT_TESTED = "passed", "negligible", "allowed_for", "not_tested"
-DEPENDS = "censoring_depends_on_score"
 
 _CELLS = {
     ("group",): ("in_group", "In group {group!r}: "),

@@ -16,7 +16,7 @@ from survroc._data.surv import CENSORED, EVENT
 from survroc._hazards.cox_fit import Likelihood
 from survroc._hazards.risk_sets import RiskSets
 from survroc._inference.ledger import ROUNDING
-from survroc._inference.sampling import by_unit, correction, lengths
+from survroc._inference.sampling import deviations, lengths
 from survroc._measures.auc import Auc
 from survroc._weights.cases import Windows
 from survroc._weights.study import Study
@@ -127,7 +127,7 @@ class WeightedAuc:
 
 
 def standard_error(cohort: Cohort, influence: Floats) -> np.float64:
-    return np.float64(lengths(by_unit(cohort, influence[None]))[0] * correction(cohort))
+    return np.float64(lengths(deviations(cohort, influence[None]))[0])
 
 
 def censored_by(cohort: Cohort, time: float) -> Flags:

@@ -1,6 +1,6 @@
 """The panels of the diagnostic figure. Each draws one table."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,33 +14,11 @@ from survroc._workflows.diagnostics.findings import ALLOWED_FOR
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
-_COLUMNS = 3
 _MOST_SERIES, _MOST_WITH_BANDS, _MOST_MARKED, _MOST_IN_FOREST = 6, 3, 12, 15
 _MOST_PAIRS = 4  # Of lines, in one panel.
 _MARKERS = "os^Dv<>p"
 _LEAST_AUC_SPAN = 0.1
-
-
-def draw(figure: "Figure | None", drawn: Sequence[tuple[Callable[..., None], Table]]) -> "Figure":
-    """Three panels to a row. The last takes what is left of its row."""
-    rows = -(-len(drawn) // _COLUMNS)
-    if figure is None:
-        from matplotlib import pyplot
-
-        figure = pyplot.figure(figsize=(12, 4.2 * rows), layout="constrained")
-    elif not hasattr(figure, "add_gridspec"):
-        raise TypeError(
-            f"`figure` must be a matplotlib figure or None, got {type(figure).__name__}."
-        )
-    grid = figure.add_gridspec(rows, _COLUMNS)
-    for place, (panel, table) in enumerate(drawn):
-        ax = figure.add_subplot(grid[place:] if place == len(drawn) - 1 else grid[place])
-        panel(ax, table)
-        if ax.get_legend_handles_labels()[0]:
-            plots.legend(ax)
-    return figure
 
 
 def sizes(ax: "Axes", table: Table) -> None:

@@ -1,11 +1,13 @@
 """What `diagnose` returns."""
 
+import math
 from dataclasses import dataclass
 from html import escape
 from textwrap import fill
 from typing import TYPE_CHECKING
 
 from survroc._io.text import Columns, printable
+from survroc._results import plots
 from survroc._results.definitions import Definitions
 from survroc._results.table import Result, Table
 from survroc._workflows.diagnostics import panels
@@ -19,6 +21,7 @@ CAVEAT = (
     "what happened to those who left."
 )
 _WIDTH = 100
+_PANELS_ACROSS = 3
 _KEYS = ("group", "landmark", "time")
 _COUNTS = ("n_cases", "n_controls", "n_censored", "effective_cases", "effective_controls")
 
@@ -73,7 +76,21 @@ class Diagnostics(Result):
         ]
         if self.bandwidths is not None:
             drawn.append((panels.bandwidths, self.bandwidths))
-        return panels.draw(figure, drawn)
+        rows = math.ceil(len(drawn) / _PANELS_ACROSS)
+        if figure is None:
+            from matplotlib import pyplot
+
+            figure = pyplot.figure(figsize=(12, 4.2 * rows), layout="constrained")
+        elif not hasattr(figure, "add_gridspec"):
+            given = type(figure).__name__
+            raise TypeError(f"`figure` must be a matplotlib figure or None, got {given}.")
+        grid = figure.add_gridspec(rows, _PANELS_ACROSS)
+        for place, (panel, table) in enumerate(drawn):  # The last takes what is left of its row.
+            ax = figure.add_subplot(grid[place:] if place == len(drawn) - 1 else grid[place])
+            panel(ax, table)
+            if ax.get_legend_handles_labels()[0]:
+                plots.legend(ax)
+        return figure
 
     def _title(self) -> str:
         return self.horizons.title
