@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from survroc._workflows.report.export import MANIFEST, write_export
+from survroc._workflows.report.page import MANIFEST, write_export
 from tests.workflows.report.test_report import DATA, Page, evaluate
 
 FIRST, SECOND = {"cohort.csv": b"1", "roc-1.svg": b"1"}, {"cohort.csv": b"2", "roc-2.svg": b"2"}

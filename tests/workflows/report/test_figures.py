@@ -9,7 +9,6 @@ from matplotlib.text import Text
 
 import survroc as sr
 from survroc._results import plots
-from survroc._workflows.report.page import Gallery
 from tests.workflows.report.test_report import DATA, Y, evaluate
 
 LONG = "Predicted five-year risk of recurrence, from the updated model"
@@ -75,7 +74,7 @@ PAGES = {
 @pytest.mark.parametrize("name", PAGES)
 def test_the_figures_of_a_page(name):
     blocks = [block for section in PAGES[name]()._sections() for block in section.blocks]
-    charts = [chart for block in blocks if isinstance(block, Gallery) for chart in block.charts]
+    charts = [chart for block in blocks if isinstance(block, list) for chart in block]
     assert len(charts) >= 2
     assert {chart.key: found for chart in charts if (found := list(faults(chart.figure)))} == {}
 

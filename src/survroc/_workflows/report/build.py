@@ -1,6 +1,6 @@
 """From an outcome and named scores to a report. `evaluate` and the command both end here."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -17,12 +17,10 @@ from survroc._data.predictions import as_probabilities
 from survroc._data.subjects import Landmarks, read_horizons
 from survroc._data.surv import Surv, as_surv
 from survroc._io.cells import as_written
-from survroc._workflows.report.cohort import as_typed, event_codes
 from survroc._workflows.report.report import Report
 from survroc._workflows.report.results import Choices, Sample, gather
-from survroc._workflows.report.wording import Wording
+from survroc._workflows.report.wording import Names, Wording, texts
 
-Names = str | Iterable[str]
 Risks = Names | Mapping[str, Any]
 
 # Past these, figures cannot be read, and the page could outgrow 2 MB.
@@ -72,7 +70,7 @@ def build_report(
         raise ValueError("`scores` is empty. Name at least one column.")
     check_size(len(scores), len(horizons))
     reverse = _among(lower_is_worse, "lower_is_worse", scores)
-    wording = read_wording(surv, title, unit, notes, causes, left_out, reverse, column_names)
+    wording = Wording(surv, scores, title, unit, notes, causes, left_out, reverse, column_names)
     risks = _risk_horizons(surv, risks or {}, scores, horizons, reverse)
     omitted = {_section_key(name) for name in texts(omit, "omit")}
     by_time = {t: [name for name in risks if t in risks[name]] for t in horizons.tolist()}
@@ -95,32 +93,6 @@ def check_size(scores: int, horizons: int) -> None:
     _CURVES.check(scores * horizons)
 
 
-def read_wording(
-    surv: Surv,
-    title: str | None,
-    unit: str | None,
-    notes: Names,
-    causes: str | Mapping[Any, str] | None,
-    left_out: int | Mapping[str, int],
-    lower_is_worse: tuple[str, ...] = (),
-    column_names: Mapping[str, str] | None = None,
-) -> Wording:
-    counts = left_out if isinstance(left_out, Mapping) else {"": left_out}
-    return Wording(
-        _text(title, "title"),
-        _text(unit, "unit") or surv.unit or "",
-        texts(notes, "notes"),
-        lower_is_worse,
-        _read_causes(causes, surv),
-        {
-            _text(reason, "left_out"): count
-            for reason, count in counts.items()
-            if columns.whole_number(count, "left_out", 0)
-        },
-        dict(column_names or {}),
-    )
-
-
 def _section_key(name: str) -> str:
     word = name.lower().replace("_", "-").replace(" ", "-")
     if word not in (*_OPTIONAL.split(), *_KEYS.values()):
@@ -129,22 +101,6 @@ def _section_key(name: str) -> str:
             Message("unknown_section", text, name=name, known=_OPTIONAL.replace(" ", ", "))
         )
     return _KEYS.get(word, word)
-
-
-def _read_causes(causes: str | Mapping[Any, str] | None, surv: Surv) -> dict[str, str]:
-    if not isinstance(causes, Mapping):
-        return (
-            dict.fromkeys(event_codes(surv), _text(causes, "causes")) if causes is not None else {}
-        )
-    codes = [*event_codes(surv), *map(as_typed, surv.competing_causes)]
-    if unknown := [code for code in causes if as_typed(code) not in codes]:
-        template = (
-            "{@causes} names {unknown:list}, but the events have the code{count:s} {codes:list}. "
-            "Name only those."
-        )
-        fields = {"unknown": unknown, "codes": codes, "count": len(codes)}
-        raise ValueError(Message("unknown_cause", template, **fields))
-    return {as_typed(code): _text(name, "causes") for code, name in causes.items()}
 
 
 def _read_cuts(cuts: Any, scores: Mapping[str, Any]) -> dict[str, Floats]:
@@ -231,14 +187,3 @@ def _risk_horizons(
 
 def _among(names: Names, argument: str, scores: Mapping[str, Any]) -> tuple[str, ...]:
     return tuple(columns.one_of(name, argument, scores) for name in texts(names, argument))
-
-
-def texts(given: Any, argument: str) -> tuple[str, ...]:
-    several = np.iterable(given) and not isinstance(given, str)
-    return tuple(_text(each, argument) for each in (given if several else [given]))
-
-
-def _text(given: Any, argument: str) -> str:
-    if not isinstance(given, str | None):
-        raise TypeError(f"`{argument}` must be text, got a {type(given).__name__}.")
-    return given or ""

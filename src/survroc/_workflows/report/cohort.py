@@ -1,6 +1,5 @@
 """Who was analysed, and for how long they were followed."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +8,15 @@ from survroc._base.messages import SHOWN
 from survroc._data.subjects import Subjects
 from survroc._data.surv import CENSORED, COMPETING, Surv
 from survroc._hazards.kaplan_meier import product_limit
-from survroc._workflows.report.page import Blocks, PageTable, TableCell, Text
-from survroc._workflows.report.wording import Wording, and_list, counted, plain
+from survroc._workflows.report.blocks import Cell, Section
+from survroc._workflows.report.wording import (
+    Wording,
+    and_list,
+    as_typed,
+    counted,
+    event_codes,
+    plain,
+)
 
 _UNNAMED = "the event coded"
 
@@ -18,30 +24,31 @@ _UNNAMED = "the event coded"
 class FollowUp(NamedTuple):
     """The outcome of the subjects who have any weight.
 
-    `clusters` is 0 if there are none, and `rows` unless subjects have several.
+    `left_out` counts other rows by the reason. `clusters` is 0 if there are none, and `rows` is 0
+    unless subjects have several.
     """
 
     surv: Surv
     wording: Wording
+    left_out: dict[str, int]
     clusters: int = 0
     rows: int = 0
 
     @classmethod
     def of(cls, subjects: Subjects, wording: Wording) -> "FollowUp":
         """Visits, and start–stop rows, count once for each subject."""
-        surv, cluster = subjects.surv, subjects.cluster
+        surv, cluster, person = subjects.surv, subjects.cluster, subjects.person
         rows = np.arange(len(surv)) if subjects.weight is None else np.flatnonzero(subjects.weight)
-        if weightless := len(surv) - len(rows):
-            wording = replace(wording, left_out={**wording.left_out, "a weight of 0": weightless})
-        person = subjects.person
+        weightless = len(surv) - len(rows)
+        left_out = wording.left_out | ({"a weight of 0": weightless} if weightless else {})
         clusters = len(np.unique(cluster.codes[rows])) if cluster and cluster is not person else 0
         if not person:
-            return cls(surv[rows], wording, clusters)
+            return cls(surv[rows], wording, left_out, clusters)
         rows = rows[np.lexsort((surv.time[rows], person.codes[rows]))]
         starts = np.flatnonzero(np.diff(person.codes[rows], prepend=-1))
         first, last = surv[rows[starts]], surv[rows[np.append(starts[1:], len(rows)) - 1]]
         entry = first.entry if first.entry is not None and first.entry.any() else None
-        return cls(last._with(entry=entry), wording, clusters, len(rows))
+        return cls(last._with(entry=entry), wording, left_out, clusters, len(rows))
 
     @property
     def has_competing(self) -> bool:
@@ -108,32 +115,33 @@ class FollowUp(NamedTuple):
         clusters = f" in {self.clusters:,} clusters" if self.clusters else ""
         return f"{counted(len(self.surv), 'subject')}{clusters} ({', '.join(parts)})"
 
-    def left_out(self) -> list[str]:
+    def exclusions(self) -> list[str]:
         return [
             f"{counted(count, 'row')} {'was' if count == 1 else 'were'} left out"
             f"{reason and f' for {self.wording.say(reason)}'}."
-            for reason, count in self.wording.left_out.items()
+            for reason, count in self.left_out.items()
         ]
 
-    def opening(self) -> list[Text]:
+    def opening(self, section: Section) -> None:
         """The cohort in a line, and the user's notes."""
-        about = [f"{self.subjects()}. Median follow-up: {self.median()}.", *self.left_out()]
+        about = [f"{self.subjects()}. Median follow-up: {self.median()}.", *self.exclusions()]
         about += [f"The event is where {self.surv._event_source}."] * bool(self.surv._event_source)
-        notes = (Text(self.wording.say(note), "note") for note in self.wording.notes)
-        return [Text(" ".join(about), "quiet"), *notes]
+        section.text(" ".join(about), "quiet")
+        for note in self.wording.notes:
+            section.text(self.wording.say(note), "note")
 
-    def section(self) -> Blocks:
-        surv, wording = self.surv, self.wording
+    def fill(self, section: Section) -> None:
+        surv, say = self.surv, self.wording.say
         censored, events, competing = np.bincount(surv.status, minlength=3)
 
-        def share(count: int) -> TableCell:
+        def share(count: int) -> Cell:
             decimals = 2 if count < len(surv) / 100 else 1
-            return TableCell(f"{count:,}", (f"({count / len(surv):.{decimals}%})",))
+            return Cell(f"{count:,}", (f"({count / len(surv):.{decimals}%})",))
 
         caption = "Subjects, and follow-up by reverse Kaplan–Meier"
-        table = PageTable("cohort", caption, ["Cohort", "Number"])
-        for reason, count in (wording.left_out or {"": 0}).items():
-            table.add(f"Rows left out{reason and f' for {wording.say(reason)}'}", f"{count:,}")
+        table = section.table("cohort", caption, None, ["Cohort", "Number"])
+        for reason, count in (self.left_out or {"": 0}).items():
+            table.add(f"Rows left out{reason and f' for {say(reason)}'}", f"{count:,}")
         table.add("Subjects analysed", f"{len(surv):,}")
         if self.rows:
             table.add("Rows of those subjects", f"{self.rows:,}")
@@ -147,15 +155,4 @@ class FollowUp(NamedTuple):
         table.add("Censored", share(censored))
         first, _, third = map(plain, self.quartiles())
         spread = "" if "nan" in (first, third) else f"(quartiles {first} and {third})"
-        table.add("Median follow-up", TableCell(self.median(), (spread,)))
-        yield table
-
-
-def event_codes(surv: Surv) -> list[str]:
-    """The codes that make up the event of interest. A flag counts as the code 1."""
-    return ["1"] if surv.cause is None else [as_typed(c) for c in str(surv.cause).split(" or ")]
-
-
-def as_typed(code: object) -> str:
-    """So that 2, 2.0 and "2" are one code, as are 1 and True."""
-    return "1" if code is True else str(code).removesuffix(".0")
+        table.add("Median follow-up", Cell(self.median(), (spread,)))

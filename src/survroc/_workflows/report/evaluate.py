@@ -16,9 +16,9 @@ from survroc._data.event_codes import confirm_one_is_the_event, event_source
 from survroc._data.factor import Factor
 from survroc._data.subjects import Landmarks
 from survroc._data.surv import coded_outcome
-from survroc._workflows.report.build import IMPUTATIONS, Names, Risks, build_report, texts
-from survroc._workflows.report.cohort import event_codes
+from survroc._workflows.report.build import IMPUTATIONS, Risks, build_report
 from survroc._workflows.report.report import Report
+from survroc._workflows.report.wording import Names, event_codes, texts
 
 _OPTIONS_BY_NAME = ("weights", "cluster", "folds", "by", "within")
 

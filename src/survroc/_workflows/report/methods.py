@@ -12,8 +12,8 @@ from survroc._hazards.passing_on import LEAST_AT_RISK
 from survroc._inference.bootstrap import Bootstrap
 from survroc._results.estimates import Estimates
 from survroc._workflows.report import breakdowns, sections
+from survroc._workflows.report.blocks import Text
 from survroc._workflows.report.cohort import FollowUp
-from survroc._workflows.report.page import Text
 from survroc._workflows.report.results import Results
 from survroc._workflows.report.wording import and_list, counted, defined_times, percent
 
@@ -104,7 +104,7 @@ def of_report(report: Results) -> list[Text]:
 def on_cohort(methods: Methods) -> Iterator[str]:
     follow_up = methods.follow_up
     yield f"We assessed {and_list(methods.area.names)} in {follow_up.subjects()}."
-    yield from follow_up.left_out()
+    yield from follow_up.exclusions()
     if follow_up.has_competing:
         others = follow_up.competing_events
         yield f"The event of interest was {follow_up.event}, with {others} competing."

@@ -1,167 +1,57 @@
-"""A page is a list of sections of text, tables and figures. It is written as HTML or as files."""
+"""A page is a list of sections. It is written as HTML, or exported as a set of files."""
 
-import csv
-import io
 import os
 import re
 from abc import ABC, abstractmethod
 from base64 import b64encode
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack
 from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
-from string import ascii_lowercase
-from typing import TYPE_CHECKING, Any, NamedTuple
+from tempfile import TemporaryDirectory
+from typing import Any
 from xml.etree import ElementTree
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from survroc._base.messages import listing
 from survroc._io.output import write_atomically
-from survroc._io.text import printable, spreadsheet_text
+from survroc._io.text import printable
 from survroc._results import plots
-from survroc._workflows.report.export import write_export
+from survroc._workflows.report.blocks import Chart, PageTable, Section, Text
+from survroc._workflows.report.wording import Wording
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-# In inches: narrow enough to be read on a phone, or in a journal's column.
-FIGURE_WIDTH = 4.2
 _LONGEST_WORD = 16
 _PIECE = re.compile(rf"[^_.]{{1,{_LONGEST_WORD}}}[_.]?|.")
 _NAMESPACE = re.compile(r"\{.*\}")
 _FINER_THAN_VISIBLE = re.compile(r"(\.\d)\d+")
-
-
-class Text(NamedTuple):
-    """A paragraph. `style` is "heading" or its class in page.css, and `lead` opens it in bold."""
-
-    text: str
-    style: str = ""
-    lead: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.lead} {self.text}".lstrip()
-
-
-class TableCell(NamedTuple):
-    """`details`, such as limits, follow the value in small type. `note` becomes a footnote."""
-
-    value: str
-    details: tuple[str, ...] = ()
-    note: str = ""
-
-    def __str__(self) -> str:
-        return " ".join(filter(None, (self.value, *self.details)))
-
-
-@dataclass
-class PageTable:
-    """`key` names its file. `parts` maps each subheading, or "" for none, to its lines.
-
-    `part_header` says what the subheadings are. A `folded` table opens on a click.
-    """
-
-    key: str
-    caption: str
-    header: Sequence[str]
-    part_header: str = ""
-    folded: bool = False
-    parts: dict[str, list[list[TableCell]]] = field(default_factory=dict)
-
-    def add(self, *cells: TableCell | str, part: str = "") -> None:
-        line = [TableCell(each) if isinstance(each, str) else each for each in cells]
-        self.parts.setdefault(part, []).append(line)
-
-    @property
-    def marks(self) -> dict[str, str]:
-        """Each note's mark. Letters in brackets cannot be taken for digits once pasted."""
-        cells = (cell for rows in self.parts.values() for row in rows for cell in row)
-        notes = dict.fromkeys(cell.note for cell in cells if cell.note)
-        return {
-            note: f"[{ascii_lowercase[k % 26] * (1 + k // 26)}]" for k, note in enumerate(notes)
-        }
-
-    def as_csv(self) -> bytes:
-        """Subheadings and footnotes become columns, so that every row stands on its own.
-
-        The caption is the last note, so that programs find the header in the first line.
-        """
-        lines = [[self.part_header, *self.header, "Notes"]]
-        owners = ["", *(f"{name}: " for name in self.header[1:])]
-        for part, rows in self.parts.items():
-            for row in rows:
-                notes = (
-                    own + cell.note for own, cell in zip(owners, row, strict=True) if cell.note
-                )
-                lines.append([part, *map(str, row), " ".join(notes)])
-        lines.append([*[""] * (len(self.header) + 1), self.caption])
-        text, first = io.StringIO(), 0 if self.part_header else 1
-        csv.writer(text).writerows(map(spreadsheet_text, line[first:]) for line in lines)
-        # Without the byte-order mark, Excel garbles minus signs and accents.
-        return text.getvalue().encode("utf-8-sig")
-
-
-class Chart(NamedTuple):
-    """`key` names its files."""
-
-    key: str
-    caption: str
-    figure: "Figure"
-
-
-def chart(key: str, result: Any, scores: Sequence[str] = ()) -> Chart:
-    """A result's own plot and caption. Each of the page's `scores` has one colour throughout."""
-    from matplotlib import rc_context, rcsetup
-
-    own = [scores.index(name) for name in result._shown()[0]["score"]] if scores else []
-    order = dict.fromkeys([*own, *range(len(plots.COLOURS))])
-    with rc_context({"axes.prop_cycle": rcsetup.cycler(color=[plots.COLOURS[k] for k in order])}):
-        return Chart(key, result.caption, plots.figure_of(result.plot, FIGURE_WIDTH))
-
-
-class Gallery(NamedTuple):
-    """Figures side by side."""
-
-    charts: Sequence[Chart]
-
-
-class Slider(NamedTuple):
-    """The threshold slider. `curves` has each score's data for page.js at each of `horizons`."""
-
-    curves: dict[str, list[dict[str, Any]]]
-    horizons: Sequence[str]
-    first_horizon: int
-    measures: dict[str, str]
-
-
-Block = Text | PageTable | Gallery | Slider
-Blocks = Iterable[Block]
-
-
-class Section(NamedTuple):
-    """A section with no `title` is left out of the menu. Its `blocks` are made as they are read."""
-
-    key: str
-    title: str
-    blocks: Blocks
-
-
-def absent(reason: str) -> Text:
-    return Text(f"Not shown: {reason}.", "quiet")
+# Each file's checksum and name, which tell a later export what it may replace.
+MANIFEST = "survroc-export.txt"
+_HEADING = "# survroc wrote these files, and its next export into this folder replaces them."
+# Each section's key and title, and the function that fills it.
+Contents = list[tuple[str, str, Callable[[Section], None]]]
 
 
 class Page(ABC):
+    _wording: Wording
+
     @abstractmethod
     def _title(self) -> str: ...
 
     @abstractmethod
-    def _sections(self) -> list[Section]: ...
+    def _contents(self) -> Contents: ...
 
     @abstractmethod
     def _methods(self) -> list[Text]: ...
+
+    def _sections(self) -> Iterator[Section]:
+        for key, title, fill in self._contents():
+            section = Section(key, title, self._wording)
+            fill(section)
+            if section.blocks or not title:
+                yield section
 
     def methods(self) -> str:
         """A paragraph for a paper's methods section, followed by its numbered references."""
@@ -186,7 +76,7 @@ class Page(ABC):
         with _default_style():
             return environment.get_template("page.html").render(
                 title=self._title(),
-                sections=self._sections(),
+                sections=list(self._sections()),
                 css=_asset("page.css"),
                 script=script,
                 script_hash=b64encode(sha256(script.encode()).digest()).decode(),
@@ -225,8 +115,8 @@ class Page(ABC):
                 elif isinstance(block, PageTable):
                     words.append(printable(f"{block.key}.csv: {block.caption}"))
                     yield f"{block.key}.csv", block.as_csv()
-                elif isinstance(block, Gallery):
-                    for key, caption, figure in block.charts:
+                elif isinstance(block, list):
+                    for key, caption, figure in block:
                         words.append(printable(f"{key}.svg, {key}.png: {caption}"))
                         for kind in ("svg", "png"):
                             yield f"{key}.{kind}", plots.to_bytes(figure, kind)
@@ -286,3 +176,50 @@ def _compact(name: str, value: str, key: str) -> str:
     if name == "d":
         return _FINER_THAN_VISIBLE.sub(r"\1", " ".join(value.split())).replace(" L ", "L")
     return value
+
+
+def write_export(folder: Path, contents: Mapping[str, bytes]) -> list[Path]:
+    """Write them all, or leave the folder as it was. Returns their paths, the manifest's last."""
+    if folder.exists() and not folder.is_dir():
+        raise NotADirectoryError(f"{folder} is a file. Name a folder to export into.")
+    lines = [_HEADING, *(_line(name, content) for name, content in contents.items()), ""]
+    contents = {**contents, MANIFEST: "\n".join(lines).encode()}
+    earlier = _earlier_export(folder)
+    foreign = [name for name in contents if name not in earlier and os.path.lexists(folder / name)]
+    if in_the_way := foreign + [name for name, unchanged in earlier.items() if not unchanged]:
+        raise FileExistsError(
+            f"Exporting into {folder} would replace {listing(in_the_way)}, which no export wrote "
+            "or which changed afterwards. Name another folder, or move what is in the way."
+        )
+    with ExitStack() as undo:
+        if not folder.exists():
+            folder.mkdir(parents=True)
+            undo.callback(folder.rmdir)
+        with TemporaryDirectory(prefix=".survroc-", dir=folder) as scratch, ExitStack() as moved:
+            for name, content in contents.items():
+                Path(scratch, name).write_bytes(content)
+            moves = [(folder / name, Path(scratch, f"earlier-{name}")) for name in earlier]
+            for source, target in [*moves, *((Path(scratch, n), folder / n) for n in contents)]:
+                source.replace(target)
+                moved.callback(target.replace, source)
+            moved.pop_all()
+        undo.pop_all()
+    return [folder / name for name in contents]
+
+
+def _earlier_export(folder: Path) -> dict[str, bool]:
+    """Its files that are still there, and whether each is as it was written."""
+    manifest = folder / MANIFEST
+    lines = manifest.read_text("utf-8", "replace").splitlines() if manifest.is_file() else []
+    if lines[:1] != [_HEADING]:
+        return {}
+    listed = {line.partition("  ")[2] for line in lines}
+    return {MANIFEST: True} | {
+        path.name: path.is_file() and _line(path.name, path.read_bytes()) in lines
+        for path in sorted(folder.iterdir())
+        if path.name in listed
+    }
+
+
+def _line(name: str, content: bytes) -> str:
+    return f"{sha256(content).hexdigest()}  {name}"

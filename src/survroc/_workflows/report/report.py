@@ -1,6 +1,7 @@
 """The result of `evaluate`."""
 
 from dataclasses import dataclass
+from functools import partial
 from textwrap import fill
 
 from survroc._data import columns
@@ -8,7 +9,8 @@ from survroc._io.text import Columns, html_lines, printable
 from survroc._results.roc import RocCurve, RocCurves
 from survroc._results.table import Result, Table
 from survroc._workflows.report import breakdowns, checks, methods, sections
-from survroc._workflows.report.page import Page, Section, Text
+from survroc._workflows.report.blocks import Text
+from survroc._workflows.report.page import Contents, Page
 from survroc._workflows.report.results import Results
 
 _WIDTH = 100
@@ -73,22 +75,23 @@ class Report(Results, Page, Result):
     def _title(self) -> str:
         return self._wording.title or "Time-dependent ROC analysis"
 
-    def _sections(self) -> list[Section]:
-        found = [
-            Section("cohort", "Cohort", self._follow_up.section()),
-            Section("summary", "Summary", sections.performance(self)),
-            Section("roc", "ROC curves", sections.roc(self)),
-            Section("over-time", "AUC over time", sections.over_time(self)),
-            Section("risks", "Calibration and net benefit", sections.risks(self)),
-            Section("risk-groups", "Risk groups", sections.risk_groups(self)),
-            Section("subgroups", "Subgroups", breakdowns.subgroups(self) if self.subgroups else ()),
-            Section("landmarks", "Landmarks", breakdowns.landmarks(self) if self.landmarks else ()),
-            Section("cutoffs", "Cutoffs", sections.cutoffs(self)),
-            Section("diagnostics", "Checks", checks.section(self)),
-            Section("methods", "Methods", self._methods()),
+    def _contents(self) -> Contents:
+        every: Contents = [
+            ("answer", "", partial(sections.answer, self)),
+            ("findings", "", partial(sections.findings, self)),
+            ("cohort", "Cohort", self._follow_up.fill),
+            ("summary", "Summary", partial(sections.performance, self)),
+            ("roc", "ROC curves", partial(sections.roc, self)),
+            ("over-time", "AUC over time", partial(sections.over_time, self)),
+            ("risks", "Calibration and net benefit", partial(sections.risks, self)),
+            ("risk-groups", "Risk groups", partial(sections.risk_groups, self)),
+            ("subgroups", "Subgroups", partial(breakdowns.subgroups, self)),
+            ("landmarks", "Landmarks", partial(breakdowns.landmarks, self)),
+            ("cutoffs", "Cutoffs", partial(sections.cutoffs, self)),
+            ("diagnostics", "Checks", partial(checks.fill, self)),
+            ("methods", "Methods", lambda section: section.blocks.extend(self._methods())),
         ]
-        kept = (each for each in found if each.blocks and each.key not in self._choices.omit)
-        return [*sections.opening(self), *kept]
+        return [each for each in every if each[0] not in self._choices.omit]
 
     def _methods(self) -> list[Text]:
         return methods.of_report(self)
@@ -100,11 +103,13 @@ class Report(Results, Page, Result):
         return [self._columns(), *(self.contrasts._shown() if self.contrasts else ())]
 
     def _remarks(self) -> list[str]:
-        wording = self._wording
-        findings = [str(wording.finding(each)) for each in self.findings]
+        findings = [
+            f"{'Serious' if each.serious else 'Caution'}. {self._wording.finding(each)}"
+            for each in self.findings
+        ]
         return [
-            *self._follow_up.left_out(),
-            *wording.notes,
+            *self._follow_up.exclusions(),
+            *self._wording.notes,
             *(f"Lower is worse for {name}, so it is reversed." for name in self.lower_is_worse),
             *(findings or ["The diagnostics found nothing."]),
         ]

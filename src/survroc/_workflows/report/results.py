@@ -178,12 +178,11 @@ class Results:
     diagnostics: Diagnostics
     lower_is_worse: tuple[str, ...]
     findings: tuple[Finding, ...]
-    # The horizon that the page leads with.
-    _main_time: float | None
     # The AUC under plain Kaplan–Meier weights, where that differs.
     _marginal: Estimates | None
     _landmark_calibration: tuple[Calibration, ...]
     _thresholds: Thresholds | None
+    _landmark: float | None
     _samples: tuple[Sample, ...]
     _choices: Choices
     _follow_up: FollowUp
@@ -195,7 +194,12 @@ class Results:
 
     @property
     def _main_findings(self) -> list[Finding]:
-        return _of_main_results(self.findings, self._samples[0].landmark)
+        return [f for f in self.findings if f.group is None and f.landmark == self._landmark]
+
+    @lazy
+    def _main_time(self) -> float | None:
+        """The horizon that the page leads with."""
+        return main_time(self.auc, self._main_findings, self._choices.risks)
 
     @property
     def _analysed(self) -> FollowUp:
@@ -205,7 +209,7 @@ class Results:
             return self._follow_up
         surv = cohort.subjects.surv[cohort.order]
         since = surv._with(time=surv.time - cohort.landmark, entry=None)
-        return FollowUp(since, self._wording)
+        return self._follow_up._replace(surv=since)
 
 
 def gather(samples: Sequence[Sample], choices: Choices, wording: Wording) -> Results:
@@ -241,10 +245,10 @@ def gather(samples: Sequence[Sample], choices: Choices, wording: Wording) -> Res
         diagnostics=checked[0],
         lower_is_worse=negated,
         findings=tuple(findings),
-        _main_time=main_time(area, _of_main_results(findings, first.landmark), choices.risks),
         _marginal=_marginal(samples, area),
         _landmark_calibration=calibrations,
         _thresholds=thresholds(area, negated) if has_cutoffs else None,
+        _landmark=first.landmark,
         _samples=tuple(samples),
         _choices=choices,
         _follow_up=FollowUp.of(cohort.subjects, wording),
@@ -274,10 +278,6 @@ def _in_any(imputations: Sequence[Diagnostics]) -> list[Finding]:
         only = times[0] if len(times) == 1 else None
         merged.append(replace(worst, message=message, time=only, times=times))
     return sorted(merged, key=lambda f: (not f.serious, f.message))
-
-
-def _of_main_results(findings: Collection[Finding], landmark: float | None) -> list[Finding]:
-    return [each for each in findings if each.group is None and each.landmark == landmark]
 
 
 def listed_groups(area: Estimates) -> list[Any]:

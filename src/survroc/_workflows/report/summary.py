@@ -1,24 +1,21 @@
 """The top of a page: warnings, then the headline, and the one table of all measures."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from survroc._base.messages import parts
 from survroc._results.estimates import BrierEstimates, Estimates
-from survroc._workflows.report.page import Blocks, PageTable, TableCell, Text
+from survroc._workflows.report.blocks import Cell, Row, Section, by_score, rows
 from survroc._workflows.report.wording import (
-    Row,
     Wording,
     and_list,
-    by_score,
     counted,
     defined_times,
     has_limits,
     number,
     p_value,
     percent,
-    rows,
     significant,
     with_interval,
 )
@@ -26,7 +23,7 @@ from survroc._workflows.report.wording import (
 ByScore = dict[str, Row]
 DISCRIMINATION, ACCURACY, USE = "Discrimination", "Overall accuracy", "Clinical use"
 _ASPECTS = (DISCRIMINATION, "Calibration", ACCURACY, USE)
-NO_AUC = Text("The data support none of these horizons, so there is no AUC.", "headline")
+NO_AUC = "The data support none of these horizons, so there is no AUC."
 CALIBRATION = {
     "observed_expected": "Observed / expected",
     "intercept": "Calibration intercept",
@@ -59,11 +56,12 @@ _EXPLAINED = {
 class Summary:
     """The table of all measures, with a column for each score. It starts with the AUC."""
 
-    def __init__(self, title: str, area: Estimates, wording: Wording) -> None:
-        self._area, self._wording = area, wording
+    def __init__(self, section: Section, title: str, area: Estimates) -> None:
+        self._area, self._wording = area, section.wording
         self._measures: set[str] = set()
-        header = ["Measure", *map(wording.label, area.names)]
-        self._table = PageTable("summary", wording.caption(title, area), header, "Aspect")
+        header = ["Measure", *map(section.wording.label, area.names)]
+        self._table = section.table("summary", title, area, header)
+        self._table.part_header = "Aspect"
         self._table.parts = {aspect: [] for aspect in _ASPECTS}
         horizons = zip(area.times, area.n_cases[0], area.n_controls[0], strict=True)
         for time, cases, controls in sorted(horizons):
@@ -76,14 +74,14 @@ class Summary:
     ) -> None:
         """A line of values, and beneath it their `gaps` from the first, if there are any."""
         self._measures.add(measure)
-        line, names = self._wording.line, self._area.names
         decimals = decimals_for(measure, (row["estimate"] for row in found.values()))
-        heading = TableCell(f"{measure} {when}", details)
-        self._table.add(*line(heading, map(found.get, names), decimals), part=aspect)
+        cells = (found.get(name, "") for name in self._area.names)
+        self._table.add(Cell(f"{measure} {when}", details), *cells, under=aspect, decimals=decimals)
         if not all(math.isnan(row["estimate"]) for row in gaps.values()):
-            heading = TableCell("", (f"Difference from {next(iter(found))}",))
+            heading = Cell("", (f"Difference from {next(iter(found))}",))
+            cells = (gaps.get(name, "") for name in self._area.names)
             decimals += measure.startswith(_ON_THE_RISK_SCALE)
-            self._table.add(*line(heading, map(gaps.get, names), decimals), part=aspect)
+            self._table.add(heading, *cells, under=aspect, decimals=decimals)
 
     def compare(
         self, aspect: str, measure: str, result: Estimates, time: float, *details: str
@@ -126,14 +124,14 @@ class Summary:
         span = f"from {wording.span(defined[0])} to {wording.span(defined[-1])}"
         self.add(aspect, measure, found, gaps, span)
 
-    def blocks(self) -> Blocks:
-        """The table, and a key to its measures."""
+    def key(self) -> str:
+        """What the measures in the table mean."""
         key = [text for measure, text in _EXPLAINED.items() if measure in self._measures]
         if not has_limits(self._area):
             key.append("No intervals or tests were asked for.")
         elif len(self._area.names) > 1:
             key += ["Differences are paired, and their p-values are not adjusted for their number."]
-        return [self._table, Text(" ".join(key), "quiet")]
+        return " ".join(key)
 
 
 def differences(result: Estimates, reference: str, **where: Any) -> ByScore:
@@ -143,17 +141,17 @@ def differences(result: Estimates, reference: str, **where: Any) -> ByScore:
     return {name: found[f"{name} - {reference}"] for name in others}
 
 
-def cautions(shown: list[Row], wording: Wording, said: Collection[str] = ()) -> Iterator[Text]:
+def cautions(section: Section, shown: list[Row], said: Collection[str] = ()) -> None:
     """Each note on these rows once, with whose it is. Those with a code in `said` are skipped."""
     owners: dict[str, list[str]] = {}
     for row in shown:
         for part in parts(row["note"]):
             if getattr(part, "code", None) not in said:
-                owners.setdefault(wording.sentence(part), []).append(row["score"])
+                owners.setdefault(section.wording.sentence(part), []).append(row["score"])
     for text, own in owners.items():
         of_all = set(own) == {row["score"] for row in shown}
         whose = "" if of_all else f" for {and_list(dict.fromkeys(own))}"
-        yield Text(text, "caution", f"Caution{whose}.")
+        section.text(text, "caution", f"Caution{whose}.")
 
 
 def headline(start: str, area: Estimates, time: float, wording: Wording) -> str:

@@ -18,7 +18,8 @@ from survroc._measures.auc import Auc
 from survroc._results.estimates import Estimates
 from survroc._results.roc import RocCurves
 from survroc._results.table import Table, stacked
-from survroc._workflows.report.wording import Row, defined_times, rows
+from survroc._workflows.report.blocks import Row, rows
+from survroc._workflows.report.wording import defined_times
 
 _MOST_STEPS, _LEAST_SUBJECTS_PER_STEP = 100, 5
 _MOST_REPLICATES, _LEAST_REPLICATES = 200, 50

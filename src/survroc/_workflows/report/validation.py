@@ -9,19 +9,9 @@ import numpy as np
 from survroc._base.messages import bad_value
 from survroc._results.roc import RocCurves
 from survroc._workflows.report import build, methods, summary
+from survroc._workflows.report.blocks import Cell, Section, Text, rows
 from survroc._workflows.report.cohort import FollowUp
-from survroc._workflows.report.page import (
-    Blocks,
-    Chart,
-    Gallery,
-    Page,
-    PageTable,
-    Section,
-    TableCell,
-    Text,
-    absent,
-    chart,
-)
+from survroc._workflows.report.page import Contents, Page
 from survroc._workflows.report.results import main_time
 from survroc._workflows.report.wording import (
     Wording,
@@ -31,7 +21,6 @@ from survroc._workflows.report.wording import (
     number,
     p_value,
     percent,
-    rows,
 )
 
 _CONCORDANCES = {"concordance": "Uno's C", "harrell": "Harrell's C", "antolini": "Antolini's C"}
@@ -52,7 +41,7 @@ class ValidationReport(Page):
 
     @classmethod
     def _of(cls, result: Any, *words: Any) -> Self:
-        """`words` are the user's own, as `read_wording` takes them."""
+        """`words` are the user's own, as `Wording` takes them."""
         if "auc" not in result.measures:
             raise ValueError("Call `report` on the whole result, and not on one of its measures.")
         analysis = result.out_of_fold._ledger.analysis
@@ -63,7 +52,7 @@ class ValidationReport(Page):
             )
         build.check_size(len(analysis.names), len(analysis.times))
         subjects, measures = analysis.study.cohort.subjects, {}
-        wording = build.read_wording(subjects.surv, *words)
+        wording = Wording(subjects.surv, analysis.names, *words)
         for name in result.measures:
             own = result[name].out_of_fold
             stated = replace(own.definitions, unit=wording.unit or None)
@@ -76,28 +65,32 @@ class ValidationReport(Page):
     def _title(self) -> str:
         return self._wording.title or "Cross-validation"
 
-    def _sections(self) -> list[Section]:
-        area, wording = self._measures["auc"], self._wording
-        top, details = [summary.NO_AUC], []
-        if (time := main_time(area)) is not None:
-            headline = summary.headline(f"Out of fold at {wording.when(time)}", area, time, wording)
-            top = [*summary.cautions(rows(area, time=time), wording), Text(headline, "headline")]
-            details = [
-                Section("optimism", "Optimism", self._optimism(defined_times(area))),
-                Section("folds", "Folds", self._folds(time)),
-                Section("roc", "Curves", self._curves()),
-            ]
+    def _contents(self) -> Contents:
+        details = [
+            ("optimism", "Optimism", self._optimism),
+            ("folds", "Folds", self._folds),
+            ("roc", "Curves", self._curves),
+        ]
         return [
-            Section("answer", "", [*self._follow_up.opening(), *top]),
-            Section("cohort", "Cohort", self._follow_up.section()),
-            Section("summary", "Summary", self._summary()),
-            *details,
-            Section("methods", "Methods", self._methods()),
+            ("answer", "", self._answer),
+            ("cohort", "Cohort", self._follow_up.fill),
+            ("summary", "Summary", self._summary),
+            *(details if defined_times(self._measures["auc"]) else ()),
+            ("methods", "Methods", lambda section: section.blocks.extend(self._methods())),
         ]
 
-    def _summary(self) -> Blocks:
+    def _answer(self, section: Section) -> None:
+        self._follow_up.opening(section)
+        area = self._measures["auc"]
+        if (time := main_time(area)) is None:
+            return section.text(summary.NO_AUC, "headline")
+        summary.cautions(section, rows(area, time=time))
+        start = f"Out of fold at {self._wording.when(time)}"
+        section.text(summary.headline(start, area, time, self._wording), "headline")
+
+    def _summary(self, section: Section) -> None:
         found = self._measures
-        table = summary.Summary("Out-of-fold performance", found["auc"], self._wording)
+        table = summary.Summary(section, "Out-of-fold performance", found["auc"])
         for time in defined_times(found["auc"]):
             for name in filter(found.__contains__, _CONCORDANCES):
                 table.compare(summary.DISCRIMINATION, _TITLES[name], found[name], time)
@@ -107,10 +100,10 @@ class ValidationReport(Page):
                 table.brier(found["brier"], time)
         if "brier" in found:
             table.time_average(summary.ACCURACY, "Integrated Brier score", found["brier"])
-        return table.blocks()
+        section.text(table.key(), "quiet")
 
-    def _optimism(self, times: list[float]) -> Blocks:
-        result, wording = self._result, self._wording
+    def _optimism(self, section: Section) -> None:
+        result, times = self._result, defined_times(self._measures["auc"])
         # Each column's header, and the attribute of a measure's result that fills it.
         estimates = {"Out of fold": "out_of_fold", "Apparent": "apparent"}
         numbers = {"Optimism": "optimism"}
@@ -125,19 +118,14 @@ class ValidationReport(Page):
             )
         if len(result.folds) > 1:
             numbers["SD over repeats"] = "spread"
-        yield Text(
+        section.text(
             "An apparent value is that of each model fitted on all subjects and judged on the same "
             f"ones. {optimism}"
         )
-        area = result.apparent._where(time=times)
-        caption = wording.caption("Out-of-fold against apparent performance", area)
-        header = [
-            "Measure",
-            *estimates,
-            *numbers,
-            *["Permutation p-value"] * bool(result.permutations),
-        ]
-        table = PageTable("optimism", caption, header, "Horizon")
+        header = ["Measure", *estimates, *numbers]
+        header += ["Permutation p-value"] * bool(result.permutations)
+        title = "Out-of-fold against apparent performance"
+        table = section.table("optimism", title, result.apparent._where(time=times), header)
         for measure in result.measures:
             own = result[measure]
             # A decision curve shows every threshold, so about ten are enough here.
@@ -146,42 +134,35 @@ class ValidationReport(Page):
             wanted = {"time": times, "threshold": thresholds[step - 1 :: step]}
             columns = (rows(getattr(own, name), **wanted) for name in estimates.values())
             for row, *found in zip(rows(own, **wanted), *columns, strict=True):
-                title = _TITLES.get(row.get("measure", measure))
+                title = _TITLES.get(row.get("measure", measure), "")
                 title = title or f"Net benefit at a risk of {percent(row['threshold'])}"
                 title += " over follow-up" * (measure == "over_follow_up")
-                cells = wording.line(TableCell(title, (f"({row['score']})",)), found)
                 plain = [number(row[name]) for name in numbers.values()]
                 if result.permutations:
                     plain.append(p_value(row["p_value"]))
-                table.add(*cells, *plain, part=f"At {wording.when(row['time'])}")
-        yield table
+                table.add(Cell(title, (f"({row['score']})",)), *found, *plain, under=row["time"])
 
-    def _folds(self, time: float) -> Blocks:
-        result, wording = self._result, self._wording
-        sizes = np.bincount(result.folds[0])
+    def _folds(self, section: Section) -> None:
+        result, sizes = self._result, np.bincount(self._result.folds[0])
         if len(sizes) > _MOST_FOLDS or sizes.min() < _LEAST_PER_FOLD:
             needs = f"at most {_MOST_FOLDS} folds, of {_LEAST_PER_FOLD} subjects or more"
-            return [absent(f"a table needs {needs}")]
-        per_fold = result.per_fold()._where(time=time)
+            return section.absent(f"a table needs {needs}")
+        per_fold = result.per_fold()._where(time=main_time(result.out_of_fold))
         title = "AUC in each fold" + " of the first repeat" * (len(result.folds) > 1)
-        table = PageTable("folds", wording.caption(title, per_fold), ["Held out", *result.names])
+        table = section.table("folds", title, per_fold, ["Held out", *result.names])
         for fold in dict.fromkeys(per_fold.labels["group"]):
-            heading = TableCell(str(fold) if result._plan.names else f"Fold {fold}")
-            table.add(*wording.line(heading, rows(per_fold, group=fold)))
-        return [table]
+            name = str(fold) if result._plan.names else f"Fold {fold}"
+            table.add(name, *rows(per_fold, group=fold))
 
-    def _curves(self) -> Blocks:
-        found, area = self._measures, self._measures["auc"]
-        figures: list[Chart] = []
-        for time in defined_times(area):
-            curves = {"roc": RocCurves._from(area)._where(time=time)}
+    def _curves(self, section: Section) -> None:
+        section.text("These are of the out-of-fold predictions, over all folds and repeats.")
+        found = self._measures
+        for time in defined_times(found["auc"]):
+            section.plot(f"roc-{time:.7g}", RocCurves._from(found["auc"]), time=time)
             if "calibration" in found:
-                curves["calibration"] = found["calibration"].at(time)
+                section.plot(f"calibration-{time:.7g}", found["calibration"].at(time))
             if "net_benefit" in found:
-                curves["decision-curve"] = found["net_benefit"]._where(time=time)
-            figures += (chart(f"{key}-{time:.7g}", x, area.names) for key, x in curves.items())
-        about = "These are of the out-of-fold predictions, over all folds and repeats."
-        return [Text(about), Gallery(figures)]
+                section.plot(f"decision-curve-{time:.7g}", found["net_benefit"], time=time)
 
     def _methods(self) -> list[Text]:
         text = methods.Methods(self._measures["auc"], self._follow_up)

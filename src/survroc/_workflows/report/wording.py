@@ -1,36 +1,23 @@
-"""Numbers, horizons and the library's messages, in words for a reader who has only the page."""
+"""The user's own words, and numbers, horizons and messages for a reader who has only the page."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
-from survroc._base.messages import Message, Voice, joined, parts
+from survroc._base.messages import Message, Voice, bad_value
+from survroc._data import columns
+from survroc._data.surv import Surv
 from survroc._results import captions
 from survroc._results.estimates import Estimates
-from survroc._results.table import Result, rows_where
+from survroc._results.table import Result
 from survroc._workflows.diagnostics.findings import Finding
-from survroc._workflows.report.page import PageTable, TableCell, Text
 
 _MOST_DECIMALS = 9
-# One row of a result's frame, by the names of its columns.
-Row = dict[str, Any]
-# The header of each column of a page's table, and how to make its cell from a row.
-Layout = dict[str, Callable[[Row], TableCell | str]]
-
-
-def rows(result: Result, **where: Any) -> list[Row]:
-    """Those with these labels, as in `time=5`."""
-    columns = result._columns()
-    chosen = np.flatnonzero(rows_where(columns, where))
-    return [{name: column[k] for name, column in columns.items()} for k in chosen]
-
-
-def by_score(result: Result, **where: Any) -> dict[str, Row]:
-    return {row["score"]: row for row in rows(result, **where)}
+Names = str | Iterable[str]
 
 
 def defined_times(estimates: Estimates) -> list[float]:
@@ -38,21 +25,11 @@ def defined_times(estimates: Estimates) -> list[float]:
     return sorted(estimates.times[~np.isnan(estimates.estimate).any(axis=0)].tolist())
 
 
-@dataclass(frozen=True)
 class Wording(Voice):
-    """The page's voice, with the user's own words. Each of those may be empty.
+    """The page's voice. It takes the names of the `scores`, and the words that `evaluate` does.
 
-    `causes` names the event codes. `left_out` counts rows by the reason, and
     `column_names` says which column an option such as `by` was given.
     """
-
-    title: str
-    unit: str
-    notes: tuple[str, ...]
-    lower_is_worse: tuple[str, ...]
-    causes: Mapping[str, str]
-    left_out: Mapping[str, int]
-    column_names: Mapping[str, str]
 
     templates = MappingProxyType(
         {
@@ -76,6 +53,30 @@ class Wording(Voice):
         }
     )
 
+    def __init__(
+        self,
+        surv: Surv,
+        scores: Iterable[str],
+        title: str | None = None,
+        unit: str | None = None,
+        notes: Names = (),
+        causes: str | Mapping[Any, str] | None = None,
+        left_out: int | Mapping[str, int] = 0,
+        lower_is_worse: tuple[str, ...] = (),
+        column_names: Mapping[str, str] | None = None,
+    ) -> None:
+        self.scores, self.lower_is_worse = tuple(scores), lower_is_worse
+        self.title, self.notes = _text(title, "title"), texts(notes, "notes")
+        self.unit = _text(unit, "unit") or surv.unit or ""
+        self.causes = _read_causes(causes, surv)
+        self.column_names = dict(column_names or {})
+        counts = left_out if isinstance(left_out, Mapping) else {"": left_out}
+        self.left_out = {
+            _text(reason, "left_out"): count
+            for reason, count in counts.items()
+            if columns.whole_number(count, "left_out", 0)
+        }
+
     def argument(self, name: str) -> str:
         return name.replace("_", " ")
 
@@ -91,14 +92,13 @@ class Wording(Voice):
         text = self.say(message)
         return text and f"{text[0].upper()}{text[1:].removesuffix('.')}."
 
-    def finding(self, finding: Finding) -> Text:
-        style = "serious" if finding.serious else "caution"
+    def finding(self, finding: Finding) -> str:
         message = finding.message
         if finding.code == "reversed_score" and finding.score in self.lower_is_worse:
             assert isinstance(message, Message)
             advice = {"advice": "Here it was declared as lower-is-worse, so take that back."}
             message = Message(message.code, message.template, **message.fields | advice)
-        return Text(self.say(message), style, f"{style.capitalize()}.")
+        return self.say(message)
 
     @property
     def strata(self) -> str:
@@ -128,34 +128,40 @@ class Wording(Voice):
             text += f", with {percent(stated.level)} confidence intervals in brackets"
         return text + f". Pooling: {stated.pooling}" * bool(stated.pooling)
 
-    def table(self, key: str, caption: str, shown: list[Row], layout: Layout) -> PageTable:
-        """A line for each row. Those of a score at a horizon go under that horizon."""
-        table = PageTable(key, caption, list(layout))
-        for row in shown:
-            part = f"At {self.when(row['time'])}" if "score" in row else ""
-            table.add(*(cell(row) for cell in layout.values()), part=part)
-        return replace(table, part_header="Horizon" * any(table.parts))
 
-    def cell(self, row: Row, decimals: int = 3) -> TableCell:
-        """Such as "0.676 (0.625 to 0.723)", with any p-value and note that the row has."""
-        limits, p = interval(row, decimals), row.get("p_value", math.nan)
-        details = (limits and f"({limits})", "" if math.isnan(p) else p_value(p, "p "))
-        # A difference has the cautions of both its sides, and one of each kind is enough.
-        kinds: dict[str, str] = {}
-        for part in parts(row.get("note", "")):
-            kinds.setdefault(getattr(part, "code", part), part)
-        note = self.sentence(joined(kinds.values()))
-        return TableCell(number(row["estimate"], decimals), details, note)
+def _read_causes(causes: str | Mapping[Any, str] | None, surv: Surv) -> dict[str, str]:
+    """The name of each code. A single name is that of the event of interest."""
+    if not isinstance(causes, Mapping):
+        causes = dict.fromkeys(event_codes(surv), _text(causes, "causes"))
+    codes = [*event_codes(surv), *map(as_typed, surv.competing_causes)]
+    if unknown := [code for code in causes if as_typed(code) not in codes]:
+        template = (
+            "{@causes} names {unknown:list}, but the events have the code{count:s} {codes:list}. "
+            "Name only those."
+        )
+        raise bad_value(template, unknown=unknown, codes=codes, count=len(codes))
+    return {as_typed(code): _text(name, "causes") for code, name in causes.items()}
 
-    def line(
-        self, heading: TableCell, found: Iterable[Row | None], decimals: int = 3
-    ) -> list[TableCell]:
-        """None leaves a cell blank. A note that all the values carry moves to the heading."""
-        cells = [self.cell(row, decimals) if row else TableCell("") for row in found]
-        notes = {cell.note for cell in cells if cell.value}
-        if len(notes) != 1:
-            return [heading, *cells]
-        return [heading._replace(note=notes.pop()), *(cell._replace(note="") for cell in cells)]
+
+def event_codes(surv: Surv) -> list[str]:
+    """The codes that make up the event of interest. A flag counts as the code 1."""
+    return ["1"] if surv.cause is None else [as_typed(c) for c in str(surv.cause).split(" or ")]
+
+
+def as_typed(code: object) -> str:
+    """So that 2, 2.0 and "2" are one code, as are 1 and True."""
+    return "1" if code is True else str(code).removesuffix(".0")
+
+
+def texts(given: Any, argument: str) -> tuple[str, ...]:
+    several = np.iterable(given) and not isinstance(given, str)
+    return tuple(_text(each, argument) for each in (given if several else [given]))
+
+
+def _text(given: Any, argument: str) -> str:
+    if not isinstance(given, str | None):
+        raise TypeError(f"`{argument}` must be text, got a {type(given).__name__}.")
+    return given or ""
 
 
 def has_limits(result: Result) -> bool:
@@ -187,13 +193,13 @@ def significant(estimates: Iterable[float]) -> int:
     return min(max(3, 2 - math.floor(math.log10(largest)) + (largest < 0.01)), _MOST_DECIMALS)
 
 
-def interval(row: Row, decimals: int = 3, prefix: str = "") -> str:
+def interval(row: Mapping[str, Any], decimals: int = 3, prefix: str = "") -> str:
     """Of the columns `lower` and `upper`, whose names may have a `prefix`."""
     ends = [row.get(prefix + end, math.nan) for end in ("lower", "upper")]
     return "" if np.isnan(ends).any() else " to ".join(number(end, decimals) for end in ends)
 
 
-def with_interval(row: Row, level: float) -> str:
+def with_interval(row: Mapping[str, Any], level: float) -> str:
     """Such as "0.676 (95% CI 0.630 to 0.718)"."""
     limits = interval(row)
     return number(row["estimate"]) + (limits and f" ({percent(level)} CI {limits})")
