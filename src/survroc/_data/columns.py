@@ -53,7 +53,7 @@ def refuse_missing(missing: Flags, name: str) -> None:
 def check_length(count: int, subjects: int | None, name: str, item: str = "row") -> None:
     if subjects is not None and count != subjects:
         text = (
-            "{name:argument} has {count:,} {item}s, but there are {subjects:,} subjects. "
+            "{name:argument} has {count:,} {item}{count:s}, but there are {subjects:,} subjects. "
             "Pass one {item} for each subject, in the same order."
         )
         raise bad_value(text, name=name, count=count, item=item, subjects=subjects)

@@ -314,7 +314,7 @@ class CellCurves:
         return before, np.where(passed < 1, inside.clip(before, after), after), after
 
     def periods(self, times: Floats) -> Array:
-        """A rising number for each rising time. The subjects' order changes only with it."""
+        """Each time's period, where the curves keep their order within a period."""
         if self.never_cross:  # Everyone ties until the risks leave 0.
             predictor = self.predictor
             typical = predictor.argpartition(len(predictor) // 2)[len(predictor) // 2, None]
@@ -326,7 +326,7 @@ class CellCurves:
 
     @property
     def predictor(self) -> Floats:
-        """Of curves that never cross."""
+        """The one score that ranks curves which never cross, in time order."""
         return np.asarray(np.asarray(self._curves._predictor).take(self._order))
 
 

@@ -38,7 +38,7 @@ class Links(NamedTuple):
         """Raise if any link is bad, with the two rows of the first."""
         if len(found := np.flatnonzero(bad)):
             rows = sorted([int(self.earlier[found[0]]), int(self.later[found[0]])])
-            more = f", as do {len(found) - 1:,} more pairs" * (len(found) > 1)
+            more = f", the first of {len(found):,} such pairs" * (len(found) > 1)
             raise bad_value(fault + " ({rows:rows})" + more + ". " + fix, rows=rows, **fields)
 
     def differ(self, column: Array) -> Flags:
