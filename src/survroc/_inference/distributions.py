@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from survroc._base.types import Floats
 
@@ -17,38 +18,30 @@ class Student(NamedTuple):
 
     def quantile(self, tail: Floats | float) -> Floats:
         """The multiple of the error that is exceeded with this chance."""
-        from scipy import special
-
-        reach = np.full(self.freedom.shape, -special.ndtri(tail))
+        reach = np.full(self.freedom.shape, -scipy.special.ndtri(tail))
         noisy = self.freedom < np.inf
         if noisy.any():
             tails = np.broadcast_to(tail, noisy.shape)[noisy]
             # Few values are distinct, and each quantile takes microseconds.
             pairs, place = np.unique(self.freedom[noisy] + 1j * tails, return_inverse=True)
-            reach[noisy] = -special.stdtrit(pairs.real, pairs.imag)[place]
+            reach[noisy] = -scipy.special.stdtrit(pairs.real, pairs.imag)[place]
         return reach
 
     def two_sided(self, ratio: Floats) -> Floats:
-        from scipy import special
-
         t = np.abs(ratio)
         p, noisy = two_sided(t), self.freedom < np.inf
-        p[noisy] = 2 * special.stdtr(self.freedom[noisy], -t[noisy])
+        p[noisy] = 2 * scipy.special.stdtr(self.freedom[noisy], -t[noisy])
         return p
 
 
 def two_sided(z: Floats) -> Floats:
     """The chance of a normal value further from 0."""
-    from scipy import special
-
-    return np.asarray(2 * special.ndtr(-np.abs(z)))
+    return np.asarray(2 * scipy.special.ndtr(-np.abs(z)))
 
 
 def normal_quantile(level: float) -> float:
     """The multiple of the error that two-sided limits reach."""
-    from scipy import special
-
-    return -float(special.ndtri((1 - level) / 2))
+    return -float(scipy.special.ndtri((1 - level) / 2))
 
 
 @np.errstate(all="ignore")
@@ -58,18 +51,13 @@ def pooled_test(statistics: Floats, df: Floats) -> tuple[Floats, Floats]:
     Several are combined by the rule D₂ of Li, Meng, Raghunathan and Rubin (1991), which loses much
     power with few imputations. Where estimates and a covariance exist, use `pooled_wald`.
     """
-    from scipy import special
-
     m, mean, df = len(statistics), statistics.mean(axis=0), df.max(axis=0)
     if m == 1:
-        return mean, special.chdtrc(df, mean)
+        return mean, scipy.special.chdtrc(df, mean)
     increase = (1 + 1 / m) * np.sqrt(statistics).var(axis=0, ddof=1)
     ratio = np.maximum((mean / df - (m + 1) / (m - 1) * increase) / (1 + increase), 0)
     freedom = df ** (-3 / m) * (m - 1) * (1 + 1 / increase) ** 2
-    # With so many degrees of freedom, F is chi-squared over its df.
-    settled = freedom > 1e9
-    p = np.where(settled, special.chdtrc(df, ratio * df), special.fdtrc(df, freedom, ratio))
-    return ratio * df, p
+    return ratio * df, scipy.special.fdtrc(df, np.minimum(freedom, _MOST_FREEDOM), ratio)
 
 
 def pooled_wald(
@@ -80,8 +68,6 @@ def pooled_wald(
     This is the rule D₁ of Li, Raghunathan and Rubin (1991) for m imputations. The covariance
     `between` them holds the factor 1 + 1/m.
     """
-    from scipy import special
-
     df, precision = len(mean), np.linalg.inv(within)
     # The share that imputing adds to the variance.
     rise = max(np.trace(between @ precision) / df, 1e-100)
@@ -90,7 +76,7 @@ def pooled_wald(
     if t <= 4:
         freedom = t * (1 + 1 / df) * (1 + 1 / rise) ** 2 / 2
     freedom = float(min(freedom, _MOST_FREEDOM))
-    return statistic, freedom, float(special.fdtrc(df, freedom, statistic))
+    return statistic, freedom, float(scipy.special.fdtrc(df, freedom, statistic))
 
 
 def rao_scott(squares: float, deviations: Floats) -> tuple[float, float]:

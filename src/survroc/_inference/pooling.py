@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from survroc._base.messages import Message, by_code, joined
 from survroc._base.types import Array, Floats, boxed
@@ -240,14 +241,12 @@ def _new_group(value: Floats, variance: Floats, k: Array, typical: Floats, level
     So each τ² on a grid counts by its confidence, which Cochran's Q gives, as in the method of
     Nagashima, Noma and Furukawa (2019).
     """
-    from scipy import special
-
     edges = np.multiply.outer(_SPREADS, typical + np.ptp(value, axis=0) ** 2 / 100)
 
     def given(tau_squared: Floats) -> tuple[Floats, Floats, Floats]:
         weight = 1 / (variance + tau_squared)
         mean = (weight * value).sum(axis=0) / weight.sum(axis=0)
-        confidence = special.chdtrc(k - 1, (weight * (value - mean) ** 2).sum(axis=0))
+        confidence = scipy.special.chdtrc(k - 1, (weight * (value - mean) ** 2).sum(axis=0))
         return mean, np.sqrt(tau_squared + 1 / weight.sum(axis=0)), confidence
 
     mean, spread, confidence = np.array([given(edge) for edge in edges]).swapaxes(0, 1)
@@ -259,7 +258,7 @@ def _new_group(value: Floats, variance: Floats, k: Array, typical: Floats, level
 
     def short(limit: Floats) -> Array:
         return np.asarray(
-            (share * special.ndtr((limit[:, None] - mean) / spread)).sum(axis=1) < tails
+            (share * scipy.special.ndtr((limit[:, None] - mean) / spread)).sum(axis=1) < tails
         )
 
     low, high = (np.array([mean[0] + side * 10 * spread[-1]] * 2) for side in (-1, 1))

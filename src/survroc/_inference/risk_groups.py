@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from survroc._base.limits import ANALYSES, Limit
 from survroc._base.messages import Message
@@ -312,8 +313,6 @@ def compare_groups(members: list[Surplus], repeats: bool) -> tuple[float, int, f
     Imputations pool the surplus itself, as they would a model's coefficients. Pooling only their
     statistics would lose its direction, and with few imputations nearly all power.
     """
-    from scipy import special
-
     m, directions = len(members), [each.directions() for each in members]
     if not all(each.size for each in directions):
         return np.nan, max(each.shape[1] for each in directions), np.nan
@@ -321,7 +320,7 @@ def compare_groups(members: list[Surplus], repeats: bool) -> tuple[float, int, f
     if m == 1 or repeats:  # Repeats have the same subjects, and nothing is missing.
         squares = [np.square(d @ own).sum() for d, own in zip(differences, directions, strict=True)]
         statistic, df = float(np.mean(squares)), max(each.shape[1] for each in directions)
-        return statistic, df, float(special.chdtrc(df, statistic))
+        return statistic, df, float(scipy.special.chdtrc(df, statistic))
     within = np.mean([each.covariance for each in members], axis=0)
     standard = differences @ Surplus(differences.mean(axis=0), within).directions()
     df, between = standard.shape[1], (1 + 1 / m) * np.atleast_2d(np.cov(standard.T))

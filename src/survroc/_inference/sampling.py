@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 
 from survroc._base.compiled import kernel
 from survroc._base.types import Array, Floats, lazy
@@ -124,9 +125,7 @@ class Sampling:
 
     def beside(self, other: "Sampling") -> "Sampling":
         """These entries followed by the other's."""
-        from scipy import sparse
-
-        slopes = sparse.block_diag([self._matrix, other._matrix], format="csr")
+        slopes = scipy.sparse.block_diag([self._matrix, other._matrix], format="csr")
         return Sampling(self.cells + other.cells, slopes)
 
     def reduce(
@@ -219,10 +218,8 @@ class Sampling:
 
 def sparse_slopes(new: Array, old: Array, slope: Floats, shape: tuple[int, int]) -> Any:
     """For `Sampling.then`: entry `new[i]` has the derivative `slope[i]` in entry `old[i]`."""
-    from scipy import sparse
-
     used = slope != 0
-    return sparse.csr_array((slope[used], (new[used], old[used])), shape)
+    return scipy.sparse.csr_array((slope[used], (new[used], old[used])), shape)
 
 
 def _union(units: Sequence[Array]) -> tuple[Array, list[Array | slice]]:
