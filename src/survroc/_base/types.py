@@ -1,6 +1,6 @@
 """Array aliases, and helpers for objects that do not change once built."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -45,6 +45,25 @@ def shallow_copy(original: T, **changes: object) -> T:
     other = object.__new__(type(original))
     vars(other).update(vars(original), **changes)
     return other
+
+
+class NamedArrays(Mapping[str, Array]):
+    """A dict of arrays that cannot be changed, and can be pickled."""
+
+    def __init__(self, arrays: Mapping[str, Array]) -> None:
+        self._arrays = dict(arrays)
+
+    def __getitem__(self, name: str) -> Array:
+        return read_only(self._arrays[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._arrays)
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def __repr__(self) -> str:
+        return repr(self._arrays)
 
 
 def boxed(value: object) -> Array:

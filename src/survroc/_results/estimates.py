@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from survroc._base.messages import Message
-from survroc._base.types import Array, Floats, lazy, read_only
+from survroc._base.types import Array, Floats, NamedArrays, lazy, read_only
 from survroc._data import columns
 from survroc._data.curves import Curves
 from survroc._inference.analysis import Analysis
@@ -122,7 +122,7 @@ class Estimates(Table, WithWindow):
     @property
     def labels(self) -> Mapping[str, Array]:
         names = [name for name in self._ledger.labels if name != "score" and name in self._data]
-        return {name: read_only(self._grid(name)[:, 0]) for name in names}
+        return NamedArrays({name: self._grid(name)[:, 0] for name in names})
 
     @property
     def p_value(self) -> Any:
