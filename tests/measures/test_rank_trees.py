@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import survroc as sr
-from survroc._measures.rank_trees import RankTrees, Trees
+from survroc._measures.risk_set_pairs import RankTrees, Trees
 
 
 @pytest.mark.parametrize("ranks", [3, 32, 33, 1024, 1025, 40_000])

@@ -20,8 +20,8 @@ pass, over the cohort and at most 2m + 1 such merged partners for each *span*. A
 of one fold or `within` stratum, and pairs are formed only within a span.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -35,9 +35,8 @@ from survroc._data.curves import Curves
 from survroc._data.predictions import CellCurves
 from survroc._data.scores import Scores
 from survroc._data.surv import COMPETING, EVENT
-from survroc._hazards.censoring import Steps
 from survroc._measures.concordance import Concordance
-from survroc._measures.measure import Combined, OneScoreAtATime, Value
+from survroc._measures.measure import Combined, Measure, Value
 from survroc._measures.risk_set_pairs import Ranked, RiskSetPairs
 from survroc._weights.weights import Weights
 
@@ -50,35 +49,27 @@ CURVE_READINGS = Limit(
 _VALUES_AT_ONCE, _LEAST_STEPS = 400_000, 512
 
 
-class Ranking(NamedTuple):
-    """How subjects rank over time. `rows` are places in the cohort's time order.
+class FixedOrder(NamedTuple):
+    """Stands in for curves that tie before `start`, and rank as the score does from then on."""
 
-    Attributes
-    ----------
-    periods : callable
-        For rising times, rising numbers. The order is the same at times with the same number.
-    of_each : callable
-        (times, rows): each row's score at its own time.
-    at : callable
-        (times, rows): scores shaped (rows, times).
-    """
+    score: Floats
+    start: float = 0.0
 
-    periods: Callable[[Floats], Array]
-    of_each: Callable[[Floats, Array], Floats]
-    at: Callable[[Floats, Array], Floats]
+    def periods(self, times: Floats) -> Array:
+        return times >= self.start
 
-    @classmethod
-    def fixed(cls, score: Floats, start: float = 0.0) -> "Ranking":
-        """Everyone ties before `start`, and ranks by the score from then on."""
-        return cls(
-            lambda times: times >= start,
-            lambda times, rows: np.where(times >= start, score[rows], 0),
-            lambda times, rows: np.where(times >= start, score[rows, None], 0),
-        )
+    def of_each(self, times: Floats, rows: Array) -> Floats:
+        return np.where(times >= self.start, self.score[rows], 0)
+
+    def at(self, times: Floats, rows: Array) -> Floats:
+        return np.where(times >= self.start, self.score[rows, None], 0)
+
+
+Ranking = CellCurves | FixedOrder
 
 
 @dataclass(frozen=True, eq=False)
-class Antolini(OneScoreAtATime):
+class Antolini(Measure):
     """`curves` are by name, in the caller's order. Other scores are the same at all times."""
 
     curves: Mapping[str, Curves]
@@ -95,7 +86,7 @@ class Antolini(OneScoreAtATime):
 
         def influence(rows: slice) -> Floats:
             per_pair = np.nan_to_num(mean.d_value[0] / comparable)
-            return mean.with_fold_shares(pairs.derivatives(mean.of_fold[0], per_pair)[None], rows)
+            return pairs.derivatives(mean.of_fold[0], per_pair)[None]
 
         early = ""
         if pairs.at_zero > _MANY_AT_ZERO and score.names[0] in self.curves:
@@ -104,18 +95,18 @@ class Antolini(OneScoreAtATime):
                 "tie or are discordant; give the curves at earlier times too"
             )
             early = Message("events_before_curves", text, share=pairs.at_zero)
-        return Value(mean.estimate, influence, note=mean.note, row_notes=[early])
+        return replace(mean.value(influence), row_notes=[early])
 
 
 def ranking_of(score: Scores, curves: Mapping[str, Curves], cohort: Cohort) -> Ranking:
     if (name := score.names[0]) not in curves:
-        return Ranking.fixed(score.values[0])
+        return FixedOrder(score.values[0])
     own = CellCurves(curves[name], cohort)
     if not own.never_cross:
-        return Ranking(own.periods, own.of_each, own.at)
+        return own
     times = cohort.time[cohort.status == EVENT]
     risen = times[own.periods(times) > 0] if len(times) else times
-    return Ranking.fixed(own.predictor, risen.min(initial=np.inf))
+    return FixedOrder(own.predictor, risen.min(initial=np.inf))
 
 
 class PeriodPairs:
@@ -158,11 +149,12 @@ class PeriodPairs:
         below = np.append(0, at_rank.cumsum())
         above = below[bounds[1:]].repeat(np.diff(bounds)) - below[1:] + at_rank / 2
 
+        # Rank everyone among those events, reading the curves for a run of steps at a time.
         rank, outlasting = np.zeros(len(row), np.uint32), np.zeros(bounds[-1])
         self._outranked = np.zeros(len(row))
         spans, column = (start, stop, end, edges, bounds), period[opens]
         size = max(_LEAST_STEPS, _VALUES_AT_ONCE // len(times))
-        scratch = np.empty(min(size, len(row)), np.uint64), np.empty(min(size, len(row)))
+        scratch = np.empty(min(size, len(row)), np.uint64)
         for low in range(0, len(row), size):
             rows = row[low : low + size]
             chosen = int(end.searchsorted(low, "right")), int(start.searchsorted(low + len(rows)))
@@ -171,9 +163,11 @@ class PeriodPairs:
                 given = np.ascontiguousarray(scores.T), column, levels, above, self._partner
                 _place(low, *chosen, spans, given, scratch, (rank, outlasting, self._outranked))
 
+        # The weight of the events whose spans each step outlasts.
         span_weight = np.diff(below[bounds])
         passed = np.bincount(stop, span_weight, len(row) + 1)
         self._outlasted = (passed - np.bincount(end, span_weight, len(row) + 1)).cumsum()[:-1]
+        # Count the pairs among the steps inside the spans, and the merged partners after them.
         widths = stop - start
         self._inside = np.arange(widths.sum()) + (start - widths.cumsum() + widths).repeat(widths)
         stand_ins = np.flatnonzero(outlasting)
@@ -185,7 +179,7 @@ class PeriodPairs:
         event[among], tied[among[1:]] = weight[row[events]], time[1:] == time[:-1]
         tied[among[opens]] = False
         self._roles = event, np.append(self._partner[self._inside], outlasting[stand_ins]), tied
-        self._pairs = self._count(self._ranked)
+        self._pairs = RiskSetPairs(self._ranked, *self._roles)
         self.sums = np.array([np.bincount(self._span_part, s, parts) for s in self._pairs.sums])
 
     def derivatives(self, centre: Floats, per_pair: Floats) -> Floats:
@@ -193,9 +187,8 @@ class PeriodPairs:
         if self._pairs is None:
             return np.zeros(self._size)
         part, inside = self._part, self._inside
-        by_step = (
-            self._partner * per_pair[part] * (self._outranked - centre[part] * self._outlasted)
-        )
+        excess = self._outranked - centre[part] * self._outlasted
+        by_step = self._partner * per_pair[part] * excess
         own = self._pairs.derivatives(centre[self._span_part], per_pair[self._span_part])
         by_step[inside] += (own[0] + own[1])[: len(inside)]
         return np.asarray(np.bincount(self._row, by_step, self._size), float)
@@ -208,14 +201,11 @@ class PeriodPairs:
         rank, span, bounds = self._ranked
         order, untied = rank.argsort(kind="stable"), np.empty_like(rank)
         untied[order] = np.arange(len(rank))
-        strictly = self._count(Ranked(untied, span, rank[order].searchsorted(bounds))).sums[0].sum()
+        without_ties = Ranked(untied, span, rank[order].searchsorted(bounds))
+        strictly = RiskSetPairs(without_ties, *self._roles).sums[0].sum()
         with_halves, every = self.sums.sum(axis=1)
         tied = 2 * (with_halves - strictly)
         return strictly, every - strictly - tied, tied
-
-    def _count(self, ranked: Ranked) -> RiskSetPairs:
-        unchanging = Steps.of_strata(np.ones(len(ranked.rank)))
-        return RiskSetPairs(ranked, *self._roles, unchanging)
 
 
 def _steps(cohort: Cohort) -> tuple[Array, Floats, Array]:
@@ -242,7 +232,7 @@ def _place(
     stop_span: int,
     spans: tuple[Array, Array, Array, Array, Array],
     given: tuple[Floats, Array, Floats, Floats, Floats],
-    scratch: tuple[Array, Floats],
+    scratch: Array,
     out: tuple[Array, Floats, Floats],
 ) -> None:
     """Rank the steps from `low` on among the events of each span that they reach.
@@ -258,7 +248,7 @@ def _place(
     rank, all_outlasting, outranked = out
     for s in range(first_span, stop_span):
         first, last = max(start[s], low), min(end[s], low + scores.shape[1])
-        score, place = scores[column[s], first - low : last - low], scratch[0][: last - first]
+        score, place = scores[column[s], first - low : last - low], scratch[: last - first]
         levels, left = all_levels[edges[s] : edges[s + 1]], edges[s + 1] - edges[s]
         for i in range(len(score)):
             place[i] = 0
@@ -275,11 +265,8 @@ def _place(
         for i in range(inside):
             rank[first + i] = bounds[s] + np.int64(place[i])
         outlasting, above = all_outlasting[bounds[s] :], all_above[bounds[s] :]
-        place, weight, total = (
-            place[inside:],
-            partner[first + inside :],
-            outranked[first + inside :],
-        )
+        place = place[inside:]
+        weight, total = partner[first + inside :], outranked[first + inside :]
         for i in range(len(place)):
             outlasting[place[i]] += weight[i]
             total[i] += above[place[i]]

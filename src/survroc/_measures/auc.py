@@ -38,13 +38,8 @@ class Auc(Measure):
             return _with_derivatives_at_once(scores.ranks(), weights)
         pairs = Pairs(scores, weights)
         mean = Combined(pairs.auc, pairs.cases, weights)
-
-        def influence(rows: slice) -> Floats:
-            per_pair = mean.d_value / (pairs.cases * pairs.controls)
-            own = pairs.influence(rows, pairs.auc, per_pair, mean.d_size)
-            return mean.with_fold_shares(own, rows)
-
-        return Value(mean.estimate, influence, note=mean.note)
+        per_pair = mean.d_value / (pairs.cases * pairs.controls)
+        return mean.value(lambda rows: pairs.influence(rows, pairs.auc, per_pair, mean.d_size))
 
     def at_every_horizon(self, study: Study) -> Floats | None:
         return auc_at_every_horizon(study) if study.tiers else None
@@ -71,15 +66,13 @@ class Pairs:
     def influence(self, rows: slice, centre: Floats, per_pair: Floats, per_case: Floats) -> Floats:
         """On Σ parts of per_pair × (concordant pairs − centre × all pairs) + per_case × cases."""
         weights, part = self._weights, _ONE_PART
-        terms = (
-            np.array([centre, self.cases, self.controls, per_pair, per_case]).swapaxes(0, 1).copy()
-        )
+        terms = np.stack([centre, self.cases, self.controls, per_pair, per_case], axis=1)
         if weights.cohort.parts:
             part = weights.cohort.parts.codes
             terms[~np.isfinite(terms)] = 0  # A part that is left out must not spoil the rest.
         out = np.empty(self._rank[rows].shape), np.empty(self._rank[rows].shape)
         roles = _roles(weights, weights.control)
-        _placements(self._rank, rows.start, part, roles, self._below, terms, out)
+        _placements(self._rank, rows.start, part, roles, self._below, terms.copy("C"), out)
         return weights.of(rows).influence(*out)
 
 

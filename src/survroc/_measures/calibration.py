@@ -22,7 +22,7 @@ from survroc._hazards.cox_fit import ConvergenceError, CoxFit
 from survroc._hazards.risk_sets import RiskSets
 from survroc._measures.cloglog import Fit, Outcomes, cloglog, risk_slope, to_risk
 from survroc._measures.distances import Coefficients, distances, weighted_quantiles
-from survroc._measures.measure import OneScoreAtATime, Scale, Value, stack
+from survroc._measures.measure import Measure, Scale, Value, stack
 from survroc._measures.probabilities import OfProbabilities, event_share
 from survroc._measures.sums import Role, Sum, total, typical_weight
 from survroc._weights.weights import Weights
@@ -46,19 +46,21 @@ _MARGIN = 1e-4
 # With this many cases and non-cases, influences show all of the variance.
 _NOTHING_HIDDEN_FROM = 5_000
 
-_NOTES = {
-    code: Message(code, text)
-    for code, text in {
-        "no_risk": "undefined: the mean predicted risk is 0",
-        "constant_risk": "undefined: all the risks are equal, so they have no slope",
-        "separated": "undefined: one threshold of risk separates the cases from the non-cases",
-        "no_fit": "undefined: the regression on these risks does not converge",
-        "empty_window": "undefined: nobody with this predicted risk was observed to the horizon",
-        "certain_risks": f"risks of exactly 0 or 1 are taken as at most {_MARGIN:g} from them",
-        "held_slope": "held at 1",
-        "straight_curve": "the data cannot support a spline, so the curve is the slope's line",
-    }.items()
-}
+_NO_RISK = Message("no_risk", "undefined: the mean predicted risk is 0")
+_CONSTANT = Message("constant_risk", "undefined: all the risks are equal, so they have no slope")
+_SEPARATED = Message(
+    "separated", "undefined: one threshold of risk separates the cases from the non-cases"
+)
+_NO_FIT = Message("no_fit", "undefined: the regression on these risks does not converge")
+_EMPTY = Message(
+    "empty_window", "undefined: nobody with this predicted risk was observed to the horizon"
+)
+_CERTAIN = Message(
+    "certain_risks", f"risks of exactly 0 or 1 are taken as at most {_MARGIN:g} from them"
+)
+_STRAIGHT = Message(
+    "straight_curve", "the data cannot support a spline, so the curve is the slope's line"
+)
 _MEASURES: dict[str, Scale] = {"observed_expected": "log", "slope": "plain"}
 _COMPETING = Message(
     "risk_without_hazard", "undefined: with competing events, one cause's risks give no hazard"
@@ -89,13 +91,12 @@ class Spline:
         weight = weight.take(order)
         present = slice(None) if weight.all() else weight > 0
         ascending, passed = values.take(order)[present], weight[present].cumsum()
-        self.note = _NOTES["certain_risks"] if ascending[0] == 0 or ascending[-1] == 1 else ""
+        self.note = _CERTAIN if ascending[0] == 0 or ascending[-1] == 1 else ""
         inner = ascending[ascending.searchsorted(0, "right") : ascending.searchsorted(1)]
         self._range = min([_MARGIN, *inner[:1]]), max([1 - _MARGIN, *inner[-1:]])
         shares = np.linspace(0, 1, CURVE_POINTS)
-        quantiles, first = np.unique(
-            weighted_quantiles(ascending, passed, shares), return_index=True
-        )
+        quantiles = weighted_quantiles(ascending, passed, shares)
+        quantiles, first = np.unique(quantiles, return_index=True)
         along = shares[first] + (quantiles - quantiles[0]) / (np.ptp(quantiles) or 1)
         self.z, self.grid = self._z(values), np.interp(shares * along[-1], along, quantiles)
 
@@ -148,14 +149,11 @@ class RiskWindows:
         self._group = np.empty(len(self._order), np.intp)
         self._group[self._order] = np.arange(groups).repeat((self._stops - self._starts)[:groups])
 
-    def __len__(self) -> int:
-        return len(self._low)
-
     def sums(self, values: Floats) -> Floats:
-        found = np.bincount(self._group, values, len(self))
-        if len(self) > self.groups:
+        found = np.bincount(self._group, values, len(self._low))
+        if len(self._low) > self.groups:
             ordered = values.take(self._order)
-            for j in range(self.groups, len(self)):
+            for j in range(self.groups, len(self._low)):
                 own = slice(self._starts[j], self._stops[j])
                 found[j] = self._kernel(j, self._ascending[own]) @ ordered[own]
         return np.asarray(found)
@@ -167,12 +165,8 @@ class RiskWindows:
 
     def membership(self, rows: slice, subjects: slice) -> Array:
         group, quantile = self._group[subjects], self._quantile[subjects]
-        return np.array(
-            [
-                group == j if j < self.groups else self._kernel(j, quantile)
-                for j in range(rows.start, rows.stop)
-            ]
-        )
+        own = range(rows.start, rows.stop)
+        return np.array([group == j if j < self.groups else self._kernel(j, quantile) for j in own])
 
     def _kernel(self, j: int, quantile: Floats) -> Floats:
         return np.asarray(np.maximum((quantile - self._low[j]) * (self._high[j] - quantile), 0))
@@ -189,19 +183,19 @@ class Regressions:
         self._flat = cloglog(event_share(weights).value)
         self._obstacle = ""
         if not np.isfinite(self._flat).all():
-            self._obstacle = "no_fit"
+            self._obstacle = _NO_FIT
         elif len(self._terms) == 1:
-            self._obstacle = "constant_risk"
+            self._obstacle = _CONSTANT
         elif not self._outcomes.overlap(self._spline.z):
-            self._obstacle = "separated"
+            self._obstacle = _SEPARATED
 
     def shift(self) -> Value:
         """The intercept, with z as an offset."""
         outcomes, z = self._outcomes, self._spline.z.take(self._outcomes.rows)
         start = self._flat - cloglog(to_risk(z).mean(keepdims=True)) if len(z) else self._flat
-        fit = None if self._obstacle == "no_fit" else outcomes.fit(self._terms[:1], start, z)
+        fit = None if self._obstacle == _NO_FIT else outcomes.fit(self._terms[:1], start, z)
         if fit is None:
-            return Value.undefined(1, self._weights.cohort.size, _NOTES["no_fit"])
+            return Value.undefined(1, self._weights.cohort.size, _NO_FIT)
         shift = Value(fit.coefficients, lambda rows: outcomes.influence(fit))
         return _noted(shift, self._spline.note)
 
@@ -219,16 +213,13 @@ class Regressions:
         risk, spline, fit = self._risk, self._spline, self._curve
         if fit is None:
             return self._undefined(3), self._undefined(CURVE_POINTS)
-        terms, at_grid = (
-            each[: len(fit.coefficients)] for each in (spline.terms, spline.grid_terms)
-        )
+        used = slice(len(fit.coefficients))
+        terms, at_grid = spline.terms[used], spline.grid_terms[used]
         linear, coefficients = fit.coefficients @ terms, self._coefficients(fit, slice(None))
         gap, slopes = to_risk(linear) - risk.values[0], terms * risk_slope(linear)
         far = distances(gap, slopes, coefficients, self._weights, risk.ordering.order[0])
         points = coefficients.combined(fit.coefficients @ at_grid, at_grid.T)
-        note = joined(
-            [spline.note, _NOTES["straight_curve"] if len(terms) < len(spline.terms) else ""]
-        )
+        note = joined([spline.note, _STRAIGHT if len(terms) < len(spline.terms) else ""])
         return _noted(far, note), _noted(points, note)
 
     @lazy
@@ -239,14 +230,14 @@ class Regressions:
     @lazy
     def _curve(self) -> Fit | None:
         """The spline or, failing that, the line. A constant risk has a constant curve."""
-        if self._obstacle == "constant_risk":
+        if self._obstacle == _CONSTANT:
             return self._outcomes.fit(self._terms, self._flat)
         if self._line is None or len(self._terms) == len(self._line.coefficients):
             return self._line
         return self._outcomes.fit(self._terms, np.append(self._line.coefficients, 0)) or self._line
 
     def _undefined(self, count: int) -> Value:
-        return Value.undefined(count, self._weights.cohort.size, _NOTES[self._obstacle or "no_fit"])
+        return Value.undefined(count, self._weights.cohort.size, self._obstacle or _NO_FIT)
 
     def _coefficients(self, fit: Fit, rows: slice) -> Coefficients:
         outcomes, terms = self._outcomes, self._spline.terms[: len(fit.coefficients)]
@@ -269,22 +260,19 @@ class Regressions:
         return [weights.subject[0] * each for each in (fitted * case, (1 - fitted) * non_case)]
 
 
-class CalibrationSummary(OfProbabilities, OneScoreAtATime):
+class CalibrationSummary(OfProbabilities):
     """Each of `SUMMARY`, for each risk."""
 
     label = "Calibration"
-    undefined = _NOTES["no_fit"]
-
-    @property
-    def measures(self) -> Mapping[Any, Scale]:
-        return SUMMARY
+    undefined = _NO_FIT
+    measures = SUMMARY
 
     def of_one(self, score: Scores, weights: Weights) -> Value:
         return stack(_summary_and_curve(score, weights)[:-1])
 
 
 @dataclass(frozen=True)
-class CalibrationTable(CalibrationSummary):
+class CalibrationTable(OfProbabilities):
     """For each risk: the summary, the observed risk in each group, and the points of the curve.
 
     The spline's points are on the scale of the link. With a `span`, they are windows' risks.
@@ -292,6 +280,7 @@ class CalibrationTable(CalibrationSummary):
 
     chosen_groups: int | None
     span: float | None
+    label, undefined = CalibrationSummary.label, _NO_FIT
 
     @property
     def groups(self) -> int:
@@ -302,7 +291,7 @@ class CalibrationTable(CalibrationSummary):
         """The groups and points go by number."""
         scales: list[Scale] = ["logit"] * self.groups
         scales += ["logit" if self.span else "plain"] * CURVE_POINTS
-        return {**super().measures, **dict(enumerate(scales))}
+        return {**SUMMARY, **dict(enumerate(scales))}
 
     def of_one(self, score: Scores, weights: Weights) -> Value:
         *summary, curve = _summary_and_curve(score, weights)
@@ -314,7 +303,7 @@ class CalibrationTable(CalibrationSummary):
         cases = within("case")
         share = cases / (cases + within("non_case"))
         typical = cache(partial(typical_weight, weights, score=score, thresholds=windows.middles))
-        observed = _explained(share.share_at(weights, _ROLES, typical), "empty_window")
+        observed = _explained(share.share_at(weights, _ROLES, typical), _EMPTY)
         return stack([*summary, observed] if self.span else [*summary, observed, curve])
 
     def positions(self, risk: Scores, weights: Weights) -> tuple[Array, Floats]:
@@ -343,7 +332,7 @@ class CalibrationTable(CalibrationSummary):
 
 
 @dataclass(frozen=True)
-class Equation(OfProbabilities, OneScoreAtATime):
+class Equation(OfProbabilities):
     """The intercept and slope that recalibrate each risk. Without `slope`, that is held at 1."""
 
     slope: bool
@@ -355,7 +344,7 @@ class Equation(OfProbabilities, OneScoreAtATime):
         if self.slope:
             return regressions.line(with_intercept=True)
         one = Value(np.ones(1), lambda rows: np.zeros((1, weights.cohort.size)))
-        return stack([regressions.shift(), _noted(one, _NOTES["held_slope"])])
+        return stack([regressions.shift(), _noted(one, Message("held_slope", "held at 1"))])
 
 
 def spline_of(risk: Scores, weights: Weights) -> Spline:
@@ -368,11 +357,11 @@ def _summary_and_curve(risk: Scores, weights: Weights) -> list[Value]:
     ratio.value[np.isinf(ratio.value)] = np.nan
     regressions = Regressions(risk, weights)
     line = regressions.shift(), regressions.line(with_intercept=False)
-    return [_explained(ratio.at(weights), "no_risk"), *line, *regressions.curve()]
+    return [_explained(ratio.at(weights), _NO_RISK), *line, *regressions.curve()]
 
 
-def _explained(value: Value, code: str) -> Value:
-    return replace(value, row_notes=[_NOTES[code] if x != x else "" for x in value.estimate])
+def _explained(value: Value, why: str) -> Value:
+    return replace(value, row_notes=[why if np.isnan(x) else "" for x in value.estimate])
 
 
 def _noted(value: Value, note: str) -> Value:
@@ -380,7 +369,7 @@ def _noted(value: Value, note: str) -> Value:
 
 
 @dataclass(frozen=True, eq=False)
-class OverFollowUp(OneScoreAtATime):
+class OverFollowUp(Measure):
     """O/E and the slope. Everyone counts while followed, so neither uses censoring weights.
 
     O/E is the events over the cumulative hazard that the subjects are predicted to have met. The
@@ -418,10 +407,8 @@ class OverFollowUp(OneScoreAtATime):
 
 def _met(given: Curves, cohort: Cohort, horizon: float) -> Floats:
     """Each subject's predicted cumulative hazard from its entry to its exit or the horizon."""
-    curves, entry = (
-        CellCurves(given, cohort),
-        0 * cohort.time if cohort.entry is None else cohort.entry,
-    )
+    curves = CellCurves(given, cohort)
+    entry = np.zeros(cohort.size) if cohort.entry is None else cohort.entry
     start, stop = (
         -np.log1p(-curves.between_grid_times(np.minimum(time, horizon))[1])
         for time in (entry, cohort.time)

@@ -13,6 +13,7 @@ import numpy as np
 from survroc._base import limits
 from survroc._base.messages import Message
 from survroc._base.types import Array, Floats
+from survroc._data.cohort import Cohort
 from survroc._data.scores import Scores
 from survroc._data.surv import EVENT
 from survroc._hazards.censoring import Steps
@@ -42,25 +43,21 @@ class Concordance(Measure):
 
 def _in_one_pass(score: Scores, weights: Weights, steps: Steps, threads: int) -> Value:
     cohort, fit, ranks = weights.cohort, weights.fit, score.ranks(weights.cohort.parts)
-    part = (
-        cohort.parts.codes.astype(np.uint32) if cohort.parts else np.zeros(cohort.size, np.uint32)
-    )
-    event = cohort.status == EVENT
+    part = cohort.parts.codes if cohort.parts else np.zeros(cohort.size, np.uint32)
+    ranked = Ranked(ranks.rank[0], part.astype(np.uint32, copy=False), ranks.bounds)
+    case, at_risk, event = weights.case[0], fit.weight, cohort.status == EVENT
     tied = np.append(False, event[1:] & event[:-1] & (cohort.time[1:] == cohort.time[:-1]))
-    ranked, case, at_risk = Ranked(ranks.rank[0], part, ranks.bounds), weights.case[0], fit.weight
-    by_row = ranked, case
-    if cohort.entry is not None:
-        row, sign, _, _ = cohort.timeline
-        ranked, at_risk = ranked.take(row), sign * at_risk[row]
-        case, tied = _at_steps(case, weights), _at_steps(tied, weights)
-    later = RiskSetPairs(ranked, case, at_risk, tied, steps, threads)
     earlier = None
     if cohort.has_competing:
         # Run backwards, the later partners of an event are the earlier competing events.
-        backwards = np.arange(cohort.size)[::-1]
-        unchanging, untied = Steps.of_strata(np.ones(cohort.size)), np.zeros(cohort.size, bool)
-        roles = by_row[1][backwards], fit.competing[0, backwards]
-        earlier = RiskSetPairs(by_row[0].take(backwards), *roles, untied, unchanging, threads)
+        backwards, untied = np.arange(cohort.size)[::-1], np.zeros(cohort.size, bool)
+        roles = case[backwards], fit.competing[0, backwards]
+        earlier = RiskSetPairs(ranked.take(backwards), *roles, untied, threads=threads)
+    if cohort.entry is not None:
+        row, sign, _, _ = cohort.timeline
+        ranked, at_risk = ranked.take(row), sign * at_risk[row]
+        case, tied = _at_steps(case, cohort), _at_steps(tied, cohort)
+    later = RiskSetPairs(ranked, case, at_risk, tied, steps, threads)
     concordant, comparable = later.sums + (earlier.sums if earlier else 0)
     mean = Combined(np.minimum(concordant / comparable, 1)[None], comparable[None], weights)
 
@@ -68,24 +65,23 @@ def _in_one_pass(score: Scores, weights: Weights, steps: Steps, threads: int) ->
         centre, per_pair = mean.of_fold[0], np.nan_to_num(mean.d_value[0] / comparable)
         at_exit, direct = later.derivatives(centre, per_pair)
         if earlier:
-            at_exit += _at_steps(np.add(*earlier.derivatives(centre, per_pair))[::-1], weights)
+            at_exit += _at_steps(np.add(*earlier.derivatives(centre, per_pair))[::-1], cohort)
         direct += at_exit
         if fit.moves_with_weights:
             direct += fit.through_steps(later.in_jumps(centre, per_pair, at_exit))
         if cohort.entry is not None:
             direct = np.asarray(np.bincount(cohort.timeline.row, direct), float)
-        return mean.with_fold_shares(direct[None], rows)
+        return direct[None]
 
-    return Value(mean.estimate, influence, note=mean.note)
+    return mean.value(influence)
 
 
-def _at_steps(values: Array, weights: Weights) -> Array:
+def _at_steps(values: Array, cohort: Cohort) -> Array:
     """Each subject's value at the step of its exit, and 0 at the timeline's other steps."""
-    if weights.cohort.entry is None:
+    if cohort.entry is None:
         return values
-    timeline = weights.cohort.timeline
-    spread = np.zeros(len(timeline.row), values.dtype)
-    spread[timeline.exits] = values
+    spread = np.zeros(len(cohort.timeline.row), values.dtype)
+    spread[cohort.timeline.exits] = values
     return spread
 
 
@@ -116,6 +112,6 @@ def _one_event_time_at_a_time(scores: Scores, weights: Weights) -> Value:
         every, total = slice(0, count), np.zeros((count, cohort.size))
         for pairs in risk_sets():
             total += pairs.influence(every, mean.of_fold, mean.d_value / comparable, 0 * comparable)
-        return mean.with_fold_shares(total, every)
+        return total
 
-    return Value(mean.estimate, lambda rows: influence()[rows], note=mean.note)
+    return mean.value(lambda rows: influence()[rows].copy())

@@ -1,14 +1,13 @@
 """The ROC curve: its points, the rules that choose one of them, and measures of its shape."""
 
-from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from survroc._base.compiled import kernel
-from survroc._base.messages import Message
+from survroc._base.messages import bad_value
 from survroc._base.types import Floats, Rows
 from survroc._data import columns
 from survroc._data.factor import Factor
@@ -17,18 +16,18 @@ from survroc._measures.auc import Pairs, weight_by_rank
 from survroc._measures.measure import (
     Combined,
     Measure,
-    OneScoreAtATime,
     Value,
-    no_influence,
     rows_for_each,
 )
 from survroc._measures.sums import Role
-from survroc._measures.thresholds import Classified
+from survroc._measures.thresholds import predictive_values
 from survroc._weights.support import effective_size
 from survroc._weights.weights import Weights
 
 # Cumulative sums of weights are off by rounding, which must not decide between thresholds.
 _ROUNDING = 1e-12
+# Estimates, and for a slice of them the derivatives in each rank's (case, control) weight.
+Shape = tuple[Floats, Callable[[slice], tuple[Floats, Floats]]]
 
 
 class Points(NamedTuple):
@@ -39,10 +38,6 @@ class Points(NamedTuple):
     specificity: Floats
     ppv: Floats
     npv: Floats
-
-    @classmethod
-    def of(cls, thresholds: Floats, table: Classified) -> "Points":
-        return cls(thresholds, table.sensitivity, table.specificity, table.ppv, table.npv)
 
     def place(self, threshold: Any) -> int:
         """That of the point which splits the subjects as this threshold does."""
@@ -67,10 +62,10 @@ class Tails:
         self, thresholds: Floats, case: Floats, control: Floats, non_case: Floats | None = None
     ) -> None:
         self.thresholds = thresholds
-        self._masses = case, control, control if non_case is None else non_case
-        true_positive, true_negative = above(case), at_or_below(control)
-        self.odds = true_positive[0] / true_negative[-1]
-        self.sensitivity = true_positive / true_positive[0]
+        self._case, self._non_case = case, control if non_case is None else non_case
+        self._true_positive, true_negative = above(case), at_or_below(control)
+        self.odds = self._true_positive[0] / true_negative[-1]
+        self.sensitivity = self._true_positive / self._true_positive[0]
         self.specificity = true_negative / true_negative[-1]
         self.defined = not np.isnan(self.sensitivity[0] + self.specificity[-1])
 
@@ -85,12 +80,14 @@ class Tails:
 
     def point(self, place: int) -> Points:
         """At one threshold, for the price of sums rather than cumulative sums."""
-        table = Classified(*((mass[place:].sum(), mass[:place].sum()) for mass in self._masses))
-        return Points.of(self.thresholds[place], table)
+        sides = ((mass[place:].sum(), mass[:place].sum()) for mass in (self._case, self._non_case))
+        rates = self.sensitivity[place], self.specificity[place]
+        return Points(self.thresholds[place], *rates, *predictive_values(*sides))
 
     def points(self) -> Points:
-        table = Classified(*((above(mass), at_or_below(mass)) for mass in self._masses))
-        return Points(self.thresholds, self.sensitivity, self.specificity, table.ppv, table.npv)
+        case = self._true_positive, at_or_below(self._case)
+        ppv, npv = predictive_values(case, (above(self._non_case), at_or_below(self._non_case)))
+        return Points(self.thresholds, self.sensitivity, self.specificity, ppv, npv)
 
 
 def curve_points(score: Scores, weights: Weights) -> Points:
@@ -158,19 +155,15 @@ class Rule:
     def __post_init__(self) -> None:
         given = {name: value for name, value in vars(self).items() if value is not None}
         if len(given) > 1:
-            text = (
-                "Choose a cutoff by one criterion, not by {first:argument} and {second:argument}."
-            )
-            first, second = list(given)[:2]
-            raise ValueError(Message("two_criteria", text, first=first, second=second))
+            text = "Choose a cutoff by one criterion, not by {one:argument} and {other:argument}."
+            one, other, *_ = given
+            raise bad_value(text, one=one, other=other)
         for name, value in given.items():
             most = np.inf if name == "cost_ratio" else 1
             if not 0 < columns.number(value, name) <= most:
                 bound = "" if name == "cost_ratio" else " and at most 1"
                 text = "{name:argument} must be above 0{bound}, got {value!r}."
-                raise ValueError(
-                    Message("bad_criterion", text, name=name, bound=bound, value=value)
-                )
+                raise bad_value(text, name=name, bound=bound, value=value)
 
     def __str__(self) -> str:
         if self.sensitivity:
@@ -205,7 +198,7 @@ class Optimism(Measure):
     label = "Optimism"
 
     def at(self, scores: Scores, weights: Weights) -> Value:
-        return Value(self.of(Tails.of(scores, weights)), no_influence)
+        return Value(self.of(Tails.of(scores, weights)))
 
     def of(self, tails: Tails) -> Floats:
         if not tails.defined:
@@ -217,21 +210,14 @@ class Optimism(Measure):
         return np.array([place, *gains])
 
 
-class Shape(NamedTuple):
-    """Estimates, and for a slice of them the derivatives in each rank's (case, control) weight."""
-
-    estimate: Floats
-    slopes: Callable[[slice], tuple[Floats, Floats]]
-
-
-class OfCurve(OneScoreAtATime):
+class OfCurve(Measure):
     """A function of the case and control weight at each rank, from the highest score down."""
 
     others: Role = "control"
 
-    @abstractmethod
     def shape(self, case: Floats, control: Floats) -> Shape:
         """For one part, which has both cases and controls."""
+        raise NotImplementedError
 
     def denominator(self, weights: Weights) -> float | None:
         return None
@@ -246,23 +232,23 @@ class OfCurve(OneScoreAtATime):
             for p in np.flatnonzero(cases * controls > 0).tolist()
         }
         values = np.full((len(self.rows(score.names)["score"].codes), len(cases)), np.nan)
-        for p, shape in shapes.items():
-            values[:, p] = shape.estimate
+        for p, (estimate, _) in shapes.items():
+            values[:, p] = estimate
         mean = Combined(values, cases[None], weights)
 
         def influence(rows: slice) -> Floats:
             slope = np.zeros((rows.stop - rows.start, *table.shape))
-            for p, shape in shapes.items():
+            for p, (_, slopes) in shapes.items():
                 own = slope[:, ranks.bounds[p] : ranks.bounds[p + 1]][:, ::-1]
-                own[..., 0], own[..., 1] = shape.slopes(rows)
+                own[..., 0], own[..., 1] = slopes(rows)
                 if weights.cohort.parts:
                     own *= mean.d_value[rows, p, None, None]
                     own[..., 0] += mean.d_size[rows, p, None]
             d_case, d_control = np.empty((2, len(slope), weights.cohort.size))
             _read_by_rank(ranks.rank[0], weights.case[0], others[0], slope, d_case, d_control)
-            return mean.with_fold_shares(weights.influence(d_case, d_control), rows)
+            return weights.influence(d_case, d_control)
 
-        return Value(mean.estimate, influence, lambda row: self.denominator(weights), mean.note)
+        return replace(mean.value(influence), denominator=lambda row: self.denominator(weights))
 
 
 @kernel
@@ -294,7 +280,7 @@ class PartialAuc(OfCurve):
         ends = columns.numbers(specificity, "specificity")
         if len(ends) != 2 or not 0 <= 1 - ends[1] < 1 - ends[0] <= 1:
             text = "{@specificity} must be a range in [0, 1], such as (0.8, 1), got {given!r:.80}."
-            raise ValueError(Message("bad_range", text, given=specificity))
+            raise bad_value(text, given=specificity)
         return cls(1 - ends[1], 1 - ends[0])
 
     def __post_init__(self) -> None:
@@ -325,7 +311,7 @@ class PartialAuc(OfCurve):
             in_control[: len(case)] -= pushed / span / controls
             return in_case, in_control
 
-        return Shape(np.array([mean]), slopes)
+        return np.array([mean]), slopes
 
 
 class AveragePrecision(OfCurve):
@@ -345,7 +331,7 @@ class AveragePrecision(OfCurve):
             in_case = precision - mean + above(case * (1 - precision) / positive)[:-1]
             return in_case / cases, -above(case * precision / positive)[:-1] / cases
 
-        return Shape(np.array([mean]), slopes)
+        return np.array([mean]), slopes
 
 
 @dataclass(frozen=True)
@@ -370,9 +356,8 @@ class SensitivityAt(OfCurve):
         height = np.interp(rates, fpr, tpr)
         reach = np.count_nonzero(control) ** (-1 / 3) * np.sqrt(rates * (1 - rates))
         reach = np.minimum(reach, np.minimum(rates, 1 - rates))
-        secant = (np.interp(rates + reach, fpr, tpr) - np.interp(rates - reach, fpr, tpr)) / (
-            2 * reach
-        )
+        low, high = np.interp([rates - reach, rates + reach], fpr, tpr)
+        secant = (high - low) / (2 * reach)
         segment = fpr.searchsorted(rates, "right") - 1
         cut = segment + (rates - fpr[segment]) / (fpr[segment + 1] - fpr[segment])
 
@@ -381,4 +366,4 @@ class SensitivityAt(OfCurve):
             in_control = (rates[rows, None] - positive) * (secant[rows, None] / controls)
             return (positive - height[rows, None]) / cases, in_control
 
-        return Shape(height, slopes)
+        return height, slopes

@@ -19,7 +19,7 @@ from survroc._data.factor import Factor
 from survroc._data.predictions import CellCurves, given_event_free
 from survroc._data.scores import Scores
 from survroc._data.surv import EVENT
-from survroc._measures.measure import OneScoreAtATime, Value, batches, rows_for_each
+from survroc._measures.measure import Measure, Value, batches, rows_for_each
 from survroc._measures.sums import Role, Sum, members, total
 from survroc._weights.weights import Weights
 
@@ -77,7 +77,7 @@ def _up_to(edge: float, low: float, high: float, chance: float) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Histogram(OneScoreAtATime):
+class Histogram(Measure):
     """The share of subjects in each bin. `weighted` says that censoring weights are used."""
 
     curves: Mapping[str, Curves]
@@ -101,7 +101,7 @@ class Histogram(OneScoreAtATime):
 
         def within(role: Role) -> Sum:
             span, weight = members(weights, role)
-            return Sum.of(role, sums(weight[0], span), member)
+            return Sum.of(role, sums(weight[0, span], span), member)
 
         if self.weighted:
             everyone = total(weights, "case") + total(weights, "non_case")

@@ -10,6 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from survroc._base.types import Array, Floats
 from survroc._measures.measure import ByUnit, Value
@@ -38,9 +39,8 @@ class Coefficients(NamedTuple):
 
         def widening(by_unit: ByUnit, level: float) -> Floats:
             moved = by_unit(self.influence())
-            seen, hidden = (
-                ((by @ each) * by).sum(axis=1) for each in (moved @ moved.T, self.hidden())
-            )
+            seen = (by @ (moved @ moved.T) * by).sum(axis=1)
+            hidden = (by @ self.hidden() * by).sum(axis=1)
             return np.tile(np.sqrt(1 + hidden / seen), (2, 1)).T
 
         return Value(estimate, lambda rows: by[rows] @ self.influence(), widening=widening)
@@ -85,20 +85,16 @@ def distances(
         return in_coefficients[rows] @ coefficients.influence() + direct[rows]
 
     def widening(by_unit: ByUnit, level: float) -> Floats:
-        from scipy import special
-
         middles = (np.arange(_POINTS) + 0.5) * (total / _POINTS)
         typical = by_risk.take(weight.take(by_risk).cumsum().searchsorted(middles))
         moved = by_unit(coefficients.influence())
         variances, axes = np.linalg.eigh(moved @ moved.T + coefficients.hidden())
         root = (axes * np.sqrt(variances.clip(0))) @ axes.T
         own = by_unit(derivatives()[1])
-        direct, se = (
-            np.sqrt(np.einsum("kn,kn->k", each, each))
-            for each in (own, derivatives()[0] @ moved + own)
-        )
+        whole = derivatives()[0] @ moved + own
+        direct, se = (np.sqrt(np.einsum("kn,kn->k", each, each)) for each in (own, whole))
         reach = _reach(estimate, gap[typical], root @ slopes[:, typical], direct, level)
-        return np.asarray(reach / special.ndtri((1 + level) / 2) / se[:, None])
+        return np.asarray(reach / scipy.special.ndtri((1 + level) / 2) / se[:, None])
 
     return Value(estimate, influence, widening=widening)
 
@@ -139,7 +135,5 @@ def _summaries(gaps: Floats) -> Floats:
 @cache
 def _normals() -> Floats:
     """Four standard normals for each draw, spread more evenly than random ones would be."""
-    from scipy import special
-
     steps = np.append(1 / _DRAWS, np.sqrt([2, 3, 5]))
-    return np.asarray(special.ndtri((np.arange(_DRAWS)[:, None] + 0.5) * steps % 1))
+    return np.asarray(scipy.special.ndtri((np.arange(_DRAWS)[:, None] + 0.5) * steps % 1))

@@ -1,6 +1,5 @@
 """What the engine asks of a measure, and how values are stacked and combined."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
@@ -24,7 +23,11 @@ ByUnit = Callable[[Floats], Floats]
 _VALUES_PER_BATCH = 262_144
 
 
-@dataclass(frozen=True)
+def _not_smooth(rows: slice) -> Floats:
+    raise TypeError("This value is not smooth in the weights, so only the bootstrap applies.")
+
+
+@dataclass
 class Value:
     """One or more estimates at one horizon, such as one for each score.
 
@@ -44,7 +47,7 @@ class Value:
     """
 
     estimate: Floats
-    influence: Callable[[slice], Floats]
+    influence: Callable[[slice], Floats] = _not_smooth
     denominator: Callable[[int], float | None] = lambda row: None
     note: str = ""
     row_notes: Sequence[str] | None = None
@@ -54,15 +57,12 @@ class Value:
     @classmethod
     def undefined(cls, count: int, size: int, reason: str) -> "Value":
         """`count` estimates that `size` subjects cannot give."""
-
-        def influence(rows: slice) -> Floats:
-            return np.full((rows.stop - rows.start, size), np.nan)
-
-        return cls(np.full(count, np.nan), influence, row_notes=[reason] * count)
+        blank = np.full(count, np.nan)
+        return cls(blank, lambda rows: np.tile(blank[rows, None], size), row_notes=[reason] * count)
 
 
-class Measure(ABC):
-    """A formula in the weights of cases and controls.
+class Measure:
+    """A formula in the weights of cases and controls. It defines either `of_one` or `at`.
 
     Attributes
     ----------
@@ -94,8 +94,11 @@ class Measure(ABC):
     against_first = False
     chance: float | None = None
 
-    @abstractmethod
-    def at(self, scores: Scores, weights: Weights) -> Value: ...
+    def of_one(self, score: Scores, weights: Weights) -> Value:
+        raise NotImplementedError
+
+    def at(self, scores: Scores, weights: Weights) -> Value:
+        return stack([self.of_one(score, weights.of(k)) for k, score in enumerate(scores.each)])
 
     @property
     def measures(self) -> Mapping[Any, Scale]:
@@ -121,23 +124,11 @@ class Measure(ABC):
         return ""
 
 
-class OneScoreAtATime(Measure):
-    @abstractmethod
-    def of_one(self, score: Scores, weights: Weights) -> Value: ...
-
-    def at(self, scores: Scores, weights: Weights) -> Value:
-        return stack([self.of_one(score, weights.of(k)) for k, score in enumerate(scores.each)])
-
-
 def rows_for_each(names: Sequence[str], **inner: Sequence[object]) -> dict[str, Factor]:
     """Labels for every combination of a score and the inner labels. The last varies fastest."""
     levels = {"score": names, **inner}
     codes = np.indices([len(each) for each in levels.values()]).reshape(len(levels), -1)
     return {name: Factor(own, levels[name]) for name, own in zip(levels, codes, strict=True)}
-
-
-def no_influence(rows: slice) -> Floats:
-    raise TypeError("This value is not smooth in the weights, so only the bootstrap applies.")
 
 
 def batches(rows: int, length: int, values: int = _VALUES_PER_BATCH) -> Iterator[slice]:
@@ -200,8 +191,7 @@ class Combined:
 
     def __init__(self, values: Floats, sizes: Floats, weights: Weights) -> None:
         cohort = self._cohort = weights.cohort
-        self.note = ""
-        self._d_fold_weight: Floats | None = None
+        self.note, self._weight = "", weights.fit.weight
         if not cohort.parts:
             self.estimate, self.of_fold = values[:, 0], values
             self.d_value, self.d_size = np.ones(values.shape), np.zeros(values.shape)
@@ -217,11 +207,8 @@ class Combined:
         if cohort.folds and cohort.cluster:
             # A fold's own influences sum to 0, which would hide how its clusters differ from those
             # of other folds. So its share, equal in the sample itself, moves with its weight.
-            self._weight = weights.fit.weight
-            now, at_first = (
-                np.bincount(cohort.folds.codes, w) for w in (self._weight, cohort.weight)
-            )
-            counts *= np.nan_to_num(now / at_first)
+            now = np.bincount(cohort.folds.codes, self._weight)
+            counts *= np.nan_to_num(now / np.bincount(cohort.folds.codes, cohort.weight))
         total = counts.sum(axis=1, keepdims=True)
         self.estimate = (counts * by_fold).sum(axis=1) / total[:, 0]
         share = counts / total
@@ -232,11 +219,16 @@ class Combined:
         self.d_value, self.d_size = per_size * size, per_size * (values - self.of_fold) * defined
         self.note = self._left_out(counts.any(axis=0), (sizes > 0).any(axis=0), defined.any(axis=0))
 
-    def with_fold_shares(self, influence: Floats, rows: slice) -> Floats:
-        """Add what the subjects do through the shares of their folds."""
-        if self._d_fold_weight is not None and self._cohort.folds:
-            influence += self._d_fold_weight[rows][:, self._cohort.folds.codes] * self._weight
-        return influence
+    def value(self, within_folds: Callable[[slice], Floats]) -> Value:
+        """Given the influences with the folds' shares held fixed, this adds those through them."""
+
+        def influence(rows: slice) -> Floats:
+            own, folds = within_folds(rows), self._cohort.folds
+            if folds and self._cohort.cluster:
+                own += self._d_fold_weight[rows][:, folds.codes] * self._weight
+            return own
+
+        return Value(self.estimate, influence, note=self.note)
 
     def _left_out(self, fold_used: Any, has_size: Any, used: Any) -> str:
         notes = []

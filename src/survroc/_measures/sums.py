@@ -56,9 +56,8 @@ class Sum:
 
     def __truediv__(self, other: "Sum") -> "Sum":
         ratio = self.value / other.value
-        return Sum(
-            ratio, self._scaled(1 / other.value) + other._scaled(-ratio / other.value), other
-        )
+        terms = self._scaled(1 / other.value) + other._scaled(-ratio / other.value)
+        return Sum(ratio, terms, whole=other)
 
     def at(self, weights: Weights) -> Value:
         """Weights that differ by score need one value for each score. Else use `weights.of(k)`."""
@@ -66,7 +65,7 @@ class Sum:
         def influence(rows: slice) -> Floats:
             own = weights.of(rows)
             d = self._gradient(own, rows, len(self.value))
-            if "control" in d:
+            if "control" in d:  # Controls are non-cases, whose weights come back by one route.
                 d["non_case"] = d["non_case"] + d["control"] if "non_case" in d else d["control"]
             shape = rows.stop - rows.start, weights.cohort.size
             d_case, d_non_case = (d[r] if r in d else np.zeros(shape) for r in ("case", "non_case"))
@@ -115,7 +114,7 @@ def _in_log_weights(
     weights: Weights, role: Role, slopes: dict[Summand, Floats], rows: slice
 ) -> Floats:
     """Each subject's weight in the role, times the sum of slope × summand."""
-    span, weight = _span_and_weights(weights, role)
+    span, weight = members(weights, role)
     count, parts = rows.stop - rows.start, []
     constant = slopes.get(None, np.zeros(count))
     for summand, slope in slopes.items():
@@ -146,12 +145,7 @@ def _weigh(
 
 
 def members(weights: Weights, role: Role) -> tuple[slice, Floats]:
-    """The span of subjects outside which nobody has the role, and the weights within it."""
-    span, weight = _span_and_weights(weights, role)
-    return span, weight[:, span]
-
-
-def _span_and_weights(weights: Weights, role: Role) -> tuple[slice, Floats]:
+    """The span of subjects outside which nobody has the role, and weights that hold within it."""
     if role == "case":
         return slice(0, weights.spans.stop), weights.early_case
     start = 0 if role == "subject" else weights.spans.start
@@ -162,9 +156,9 @@ def total(weights: Weights, role: Role, summands: Floats | Summand = None) -> Su
     """The sum of the role's weights, or of those times each row of `summands`."""
     span, weight = members(weights, role)
     if summands is None:
-        return Sum.of(role, weight.sum(axis=1), None)
+        return Sum.of(role, weight[:, span].sum(axis=1), None)
     summand = summands if callable(summands) else lambda rows, span: summands[rows, span]
-    return Sum.of(role, np.einsum("kn,kn->k", summand(slice(None), span), weight), summand)
+    return Sum.of(role, np.einsum("kn,kn->k", summand(slice(None), span), weight[:, span]), summand)
 
 
 def either_side(weights: Weights, role: Role, score: Scores, thresholds: Floats) -> tuple[Sum, Sum]:
@@ -187,9 +181,8 @@ def either_side(weights: Weights, role: Role, score: Scores, thresholds: Floats)
 def count_negative(score: Scores, thresholds: Floats) -> Array:
     """How many subjects are at or below each threshold. None is at −inf, whatever its score."""
     comparable, order = score.comparable(0, thresholds), score.ordering.order[0]
-    return np.asarray(
-        score.values[0].searchsorted(comparable, "right", order) * (thresholds > -np.inf)
-    )
+    passed = score.values[0].searchsorted(comparable, "right", order)
+    return np.where(thresholds > -np.inf, passed, 0)
 
 
 def typical_weight(weights: Weights, role: Role, score: Scores, thresholds: Floats) -> Floats:

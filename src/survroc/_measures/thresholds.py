@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from survroc._base.messages import Message
+from survroc._base.messages import Message, bad_value
 from survroc._base.types import Floats
 from survroc._data.factor import Factor
 from survroc._data.scores import Scores
-from survroc._measures.measure import OneScoreAtATime, Scale, Value, rows_for_each, stack
+from survroc._measures.measure import Measure, Scale, Value, rows_for_each, stack
 from survroc._measures.probabilities import OfProbabilities
 from survroc._measures.sums import Role, Sum, either_side, total, typical_weight
 from survroc._weights.tails import inside_tails
@@ -34,42 +34,12 @@ _KINDS: dict[str, tuple[Role, Role]] = {
     "npv": ("non_case", "case"),
 }
 TREAT_ALL = "treat all"
+# A role's weight above a threshold, and at or below it: numbers, arrays along a curve, or `Sum`s.
+Sides = tuple[Any, Any]
 
 
-@dataclass(frozen=True)
-class Classified:
-    """Each role's weight as a pair: (above the threshold, at or below it).
-
-    They may be numbers, arrays along a curve, or `Sum`s that carry their derivatives.
-    """
-
-    case: tuple[Any, Any]
-    control: tuple[Any, Any]
-    non_case: tuple[Any, Any]
-
-    @property
-    def sensitivity(self) -> Any:
-        return _share(*self.case)
-
-    @property
-    def specificity(self) -> Any:
-        return _share(*self.control[::-1])
-
-    @property
-    def ppv(self) -> Any:
-        return _share(self.case[0], self.non_case[0])
-
-    @property
-    def npv(self) -> Any:
-        return _share(self.non_case[1], self.case[1])
-
-    @property
-    def lr_positive(self) -> Any:
-        return self.sensitivity / _share(*self.control)
-
-    @property
-    def lr_negative(self) -> Any:
-        return _share(*self.case[::-1]) / self.specificity
+def predictive_values(case: Sides, non_case: Sides) -> tuple[Any, Any]:
+    return _share(case[0], non_case[0]), _share(non_case[1], case[1])
 
 
 def _share(part: Any, rest: Any) -> Any:
@@ -77,7 +47,7 @@ def _share(part: Any, rest: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Accuracy(OneScoreAtATime):
+class Accuracy(Measure):
     """Each of `MEASURES` in turn, at every threshold."""
 
     thresholds: Floats
@@ -90,26 +60,22 @@ class Accuracy(OneScoreAtATime):
         return rows_for_each(names, measure=list(MEASURES), threshold=self.thresholds.tolist())
 
     def of_one(self, score: Scores, weights: Weights) -> Value:
-        roles: tuple[Role, ...] = ("case", "control", "non_case")
-        table = Classified(*(either_side(weights, role, score, self.thresholds) for role in roles))
+        sides = partial(either_side, weights, score=score, thresholds=self.thresholds)
+        case, control = sides("case"), sides("control")
+        sensitivity, specificity = _share(*case), _share(*control[::-1])
+        shares = sensitivity, specificity, *predictive_values(case, sides("non_case"))
+        ratios = sensitivity / _share(*control), _share(*case[::-1]) / specificity
         typical = cache(partial(typical_weight, weights, score=score, thresholds=self.thresholds))
-
-        def value(name: str) -> Value:
-            ratio: Sum = getattr(table, name)
-            return (
-                ratio.share_at(weights, _KINDS[name], typical)
-                if name in _KINDS
-                else ratio.at(weights)
-            )
-
-        found = stack(list(map(value, MEASURES)))
+        kinds = zip(shares, _KINDS.values(), strict=True)
+        values = [share.share_at(weights, roles, typical) for share, roles in kinds]
+        found = stack(values + [ratio.at(weights) for ratio in ratios])
         unknown = inside_tails(score, weights.cohort, weights.horizon, self.thresholds)
         estimate = np.where(np.tile(unknown, len(MEASURES)), np.nan, found.estimate)
         return replace(found, estimate=estimate)
 
 
 @dataclass(frozen=True)
-class NetBenefit(OfProbabilities, OneScoreAtATime):
+class NetBenefit(OfProbabilities):
     """(true positives − false positives × p / (1 − p)) / everyone, at each risk threshold p.
 
     `standardised` divides by the cases, in place of everyone. The rows of treating everyone come
@@ -127,11 +93,11 @@ class NetBenefit(OfProbabilities, OneScoreAtATime):
     def rows(self, names: Sequence[str]) -> dict[str, Factor]:
         if TREAT_ALL in names:
             text = "A risk is named {name!r}, as the rule that it is compared with is. Rename it."
-            raise ValueError(Message("reserved_name", text, name=TREAT_ALL))
+            raise bad_value(text, name=TREAT_ALL)
         return rows_for_each([*names, TREAT_ALL], threshold=self.thresholds.tolist())
 
     def at(self, scores: Scores, weights: Weights) -> Value:
-        first, odds = weights.of(0), _odds(self.thresholds)
+        first, odds = weights.of(0), self.thresholds / (1 - self.thresholds)
         cases, non_cases, whole = total(first, "case"), total(first, "non_case"), self._whole(first)
         # Treating everyone is linear in the non-cases' share, so one influence serves all its rows.
         share = cache(partial((non_cases / whole).at(first).influence, slice(0, 1)))
@@ -141,9 +107,7 @@ class NetBenefit(OfProbabilities, OneScoreAtATime):
         return stack([super().at(scores, weights), everyone])
 
     def of_one(self, score: Scores, weights: Weights) -> Value:
-        treated = (either_side(weights, role, score, self.thresholds)[0] for role in _KINDS["ppv"])
-        gain, loss = zip(_KINDS["ppv"], treated, (1.0, _odds(self.thresholds)), strict=True)
-        return _net(gain, loss, self._whole(weights), score, weights, self.thresholds)
+        return _net(score, weights, self.thresholds, self._whole(weights), treated=True)
 
     def _whole(self, weights: Weights) -> Sum:
         cases = total(weights, "case")
@@ -151,7 +115,7 @@ class NetBenefit(OfProbabilities, OneScoreAtATime):
 
 
 @dataclass(frozen=True)
-class InterventionsAvoided(OfProbabilities, OneScoreAtATime):
+class InterventionsAvoided(OfProbabilities):
     """(true negatives − false negatives × (1 − p) / p) / everyone, at each risk threshold p.
 
     It is the gain in net benefit over treating everyone, counted in false positives.
@@ -166,23 +130,17 @@ class InterventionsAvoided(OfProbabilities, OneScoreAtATime):
         return rows_for_each(names, threshold=self.thresholds.tolist())
 
     def of_one(self, score: Scores, weights: Weights) -> Value:
-        spared = (either_side(weights, role, score, self.thresholds)[1] for role in _KINDS["npv"])
-        cost = 1 / np.where(self.thresholds > 0, _odds(self.thresholds), np.nan)
-        gain, loss = zip(_KINDS["npv"], spared, (1.0, cost), strict=True)
         whole = total(weights, "case") + total(weights, "non_case")
-        return _net(gain, loss, whole, score, weights, self.thresholds)
+        return _net(score, weights, self.thresholds, whole, treated=False)
 
 
-# A role, its weight on one side of each threshold, and what each unit of that weight counts for.
-_Counted = tuple[Role, Sum, Any]
-
-
-def _net(
-    gain: _Counted, loss: _Counted, whole: Sum, score: Scores, weights: Weights, thresholds: Floats
-) -> Value:
-    """The right decisions less the wrong ones, as a share of the whole."""
-    (_, right, value), (_, wrong, cost) = gain, loss
-    net: Value = ((right * value - wrong * cost) / whole).at(weights)
+def _net(score: Scores, weights: Weights, thresholds: Floats, whole: Sum, treated: bool) -> Value:
+    """Among the treated, or among the rest: right decisions less the cost of the wrong ones."""
+    roles, side = (_KINDS["ppv"], 0) if treated else (_KINDS["npv"], 1)
+    odds = thresholds / (1 - thresholds)
+    cost = odds if treated else 1 / np.where(thresholds > 0, odds, np.nan)
+    right, wrong = (either_side(weights, role, score, thresholds)[side] for role in roles)
+    net = ((right - wrong * cost) / whole).at(weights)
     anyone = (right + wrong).value > 0
 
     def influence(rows: slice) -> Floats:
@@ -191,13 +149,7 @@ def _net(
         return net.influence(rows) if anyone[rows].any() else np.zeros(shape)
 
     def unseen() -> Floats:
-        steps = [
-            typical_weight(weights, role, score, thresholds) * by for role, _, by in (loss, gain)
-        ]
-        return np.asarray(np.column_stack(steps) / whole.value)
+        gain, loss = (typical_weight(weights, role, score, thresholds) for role in roles)
+        return np.asarray(np.column_stack([loss * cost, gain]) / whole.value)
 
     return replace(net, influence=influence, unseen=unseen)
-
-
-def _odds(thresholds: Floats) -> Floats:
-    return thresholds / (1 - thresholds)

@@ -11,13 +11,12 @@ No event's weight depends on a marker, so any would give a valid test. `EventWei
 follow the measure: without censoring, U is a multiple of the AUC less ½.
 """
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from survroc._base.compiled import always_compiled, kernel, summing_kernel
+from survroc._base.compiled import kernel
 from survroc._base.messages import Message
 from survroc._base.types import Array, Flags, Floats, Rows, boxed
 from survroc._data.factor import Factor, crossed
@@ -172,18 +171,16 @@ class RankTest:
         rank, gap = np.zeros(ordering.order.shape), np.empty(len(ordering.order))
         _midranks(*ordering, self._starts, rank, gap)
         tails = saddlepoint.Tails(np.ascontiguousarray(ordering.order[:, : self._starts[-1]]), rank)
-        totals, shared, found = self._sets.at_risk(rank), self._shared(rank), []
-        horizons: Iterable[_Horizon] = self._kept or map(self._at, self._times)
-        for at in horizons:
-            u, variance = np.empty((2, len(rank)))
-            _each_statistic(rank, totals, at.residual, at.exposure, at.per_total, u, variance)
+        squares, squared_totals = np.square(rank), np.square(self._sets.at_risk(rank))
+        shared, found = self._shared(rank), []
+        for at in self._kept or map(self._at, self._times):
+            u = np.vecdot(rank, at.residual)
+            variance = np.vecdot(squares, at.exposure) - np.vecdot(squared_totals, at.per_total)
             variance[variance <= _NO_VARIANCE * len(self._later) * at.typical_weight**2] = np.nan
             # Clusters never make a p-value smaller.
             u /= np.sqrt(np.fmax(1 + at.cluster_excess * shared, 1))
-            step, noise = (
-                np.fmax(gap, at.least_gap) * at.typical_weight,
-                variance * at.sampling_excess,
-            )
+            step = np.fmax(gap, at.least_gap) * at.typical_weight
+            noise = variance * at.sampling_excess
             found.append(tails.deviates(at.classes, u, step, variance, noise))
         return np.column_stack(found)
 
@@ -221,10 +218,9 @@ class RankTest:
     def _residuals(self, event_weight: Floats, weight: Floats) -> Floats:
         """The c for which Σ c × rank is Σ event_weight × (its rank − the mean rank at risk)."""
         sets = self._sets
-        per_weight = event_weight / sets.at_risk(weight, efron=False)
-        residual = -weight * sets.exposure(
-            np.nan_to_num(per_weight, posinf=0, neginf=0), efron=False
-        )
+        at_risk = sets.at_risk(weight, efron=False)
+        per_weight = np.nan_to_num(event_weight / at_risk, posinf=0, neginf=0)
+        residual = -weight * sets.exposure(per_weight, efron=False)
         residual[sets.failures] += event_weight
         return np.asarray(residual)
 
@@ -249,31 +245,6 @@ def _classes(weight: Floats, later: Array) -> Flags:
         halvings = np.minimum(np.floor(np.log2(later[alike].max() / later)), _MOST_HALVINGS)
         classes += [alike & (halvings == count) for count in np.unique(halvings[alike])]
     return np.array(classes, bool).reshape(len(classes), len(weight))
-
-
-@always_compiled
-def _each_statistic(
-    rank: Floats,
-    totals: Floats,
-    residual: Floats,
-    exposure: Floats,
-    per_total: Floats,
-    u: Floats,
-    variance: Floats,
-) -> None:
-    for k in range(len(rank)):
-        u[k] = _sums(rank[k], residual)[0]
-        variance[k] = _sums(rank[k], exposure)[1] - _sums(totals[k], per_total)[1]
-
-
-@summing_kernel
-def _sums(values: Floats, weight: Floats) -> tuple[float, float]:
-    """Σ weight × value, and Σ weight × value²."""
-    total = squares = 0.0
-    for i in range(len(values)):
-        total += weight[i] * values[i]
-        squares += weight[i] * values[i] * values[i]
-    return total, squares
 
 
 @kernel

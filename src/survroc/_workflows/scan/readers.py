@@ -3,6 +3,7 @@
 import mmap
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -36,38 +37,39 @@ _TOO_LARGE = Message(
 
 @dataclass(frozen=True)
 class MarkerReader:
-    """`read(start, stop)` gives those columns. `names` is None if the input has none.
+    """`read(start, stop)` gives those columns. `lazy` blocks are slices of a Dask array."""
 
-    `lazy` blocks are slices of a Dask array.
-    """
-
-    count: int
+    shape: tuple[int, ...]
     read: Callable[[int, int], Block]
     names: Sequence[str] | None = None
     on_disk: bool = False
     lazy: bool = False
 
-    def blocks(self, width: int, subjects: int) -> Iterator[Block]:
+    def blocks(self, width: int) -> Iterator[Block]:
         """The columns, `width` at a time."""
+        subjects, count = self.shape
         reach = width * (max(1, _VALUES_PER_READ // (width * subjects)) if self.on_disk else 1)
-        for start in range(0, self.count, reach):
-            stop = min(start + reach, self.count)
+        for start in range(0, count, reach):
+            stop = min(start + reach, count)
             read = self.read(start, stop)
             for at in range(0, stop - start, width):
-                yield part_of(read, at, at + width)
+                yield _part_of(read, at, at + width)
 
 
-def part_of(block: Block, start: int, stop: int) -> Block:
+def _part_of(block: Block, start: int, stop: int) -> Block:
     return block[start:stop] if isinstance(block, list) else block[:, start:stop]
 
 
 def as_rows(block: Block) -> tuple[Floats, Array]:
     """A row of floats for each marker, and a note on each unreadable one, which is all 0."""
+    if isinstance(block, np.ma.MaskedArray):
+        block = np.where(np.ma.getmaskarray(block), np.nan, block.data)
     if not isinstance(block, list):
-        block = np.asarray(_unmasked(block.toarray() if hasattr(block, "toarray") else block)).T
+        block = np.asarray(block.toarray() if hasattr(block, "toarray") else block).T
     notes = np.full(len(block), "", object)
-    if isinstance(block, np.ndarray) and _all_numbers(block):
-        return np.asarray(block, float), notes
+    if isinstance(block, np.ndarray) and block.dtype.kind in "biuf":
+        with suppress(ValueError):  # Some integers are too large. The loop finds their columns.
+            return columns.as_floats(block, "X"), notes
     values = np.zeros((len(block), len(block[0])))
     for k, column in enumerate(block):
         try:
@@ -79,49 +81,9 @@ def as_rows(block: Block) -> tuple[Floats, Array]:
     return values, notes
 
 
-def _all_numbers(matrix: Array) -> bool:
-    if matrix.dtype.kind in "iu" and matrix.itemsize == 8:
-        return max(int(matrix.max()), -int(matrix.min())) <= columns.LARGEST_EXACT_INTEGER
-    return matrix.dtype.kind in "biuf"
-
-
-def is_dask(X: Any) -> bool:
-    return hasattr(X, "__dask_graph__") and hasattr(X, "rechunk")
-
-
 def open_markers(X: Any, subjects: int) -> MarkerReader:
-    if isinstance(X, str | os.PathLike):
-        return _parquet(Path(X), subjects)
-    if isinstance(X, Markers):
-        return MarkerReader(_count(X.shape, subjects), partial(part_of, X), X.names, on_disk=True)
-    if is_anndata(X):
-        return replace(_anndata(X, subjects), names=list(map(str, X.var_names)))
-    if hasattr(X, "iloc") and X.ndim == 2:  # narwhals refuses repeated names, such as gene symbols.
-        names = list(map(str, X.columns))
-        return MarkerReader(_count(X.shape, subjects), partial(_read_pandas, X), names)
-    if is_dask(X):
-        return MarkerReader(_count(X.shape, subjects), partial(part_of, X), lazy=True)
-    if hasattr(X, "tocsc"):
-        return MarkerReader(_count(X.shape, subjects), partial(part_of, X.tocsc()))
-    frame = nw.from_native(X, pass_through=True)
-    if isinstance(frame, nw.DataFrame):
-        count = _count(frame.shape, subjects)
-        return MarkerReader(count, partial(_read_frame, frame), list(map(str, frame.columns)))
-    named = columns.named_columns(X, "X")
-    if named is not None:
-        return _named(named, subjects)
-    if not isinstance(X, np.ndarray):
-        X = columns.as_array(X, "X", subjects, matrix=True)
-    X = X[:, None] if X.ndim == 1 else X
-    count = _count(X.shape, subjects)
-    # Dropping the pages of a copy-on-write map would undo the caller's changes to it.
-    if isinstance(X, np.memmap) and X.mode not in (None, "c") and hasattr(mmap, "MADV_DONTNEED"):
-        return MarkerReader(count, partial(_read_mapped, X), on_disk=True)
-    return MarkerReader(count, partial(part_of, X))
-
-
-def _count(shape: tuple[Any, ...], subjects: int) -> int:
-    """The number of markers, if this is the shape of subjects × markers."""
+    reader = _reader(X, subjects)
+    shape = reader.shape
     if np.isnan(shape).any():
         raise ValueError("`X` has chunks of unknown size. Call `X.compute_chunk_sizes()` first.")
     if len(shape) != 2 or not shape[1]:
@@ -129,16 +91,46 @@ def _count(shape: tuple[Any, ...], subjects: int) -> int:
     if shape[0] != subjects:
         fix = "Transpose it" if shape[1] == subjects else "Pass one row for each, in the same order"
         raise ValueError(f"`X` has {shape[0]:,} rows, but there are {subjects:,} subjects. {fix}.")
-    return int(shape[1])
+    return reader
 
 
-def _anndata(data: Any, subjects: int) -> MarkerReader:
-    matrix = matrix_of(data, "X")
-    if isinstance(matrix, np.ndarray) or is_dask(matrix) or hasattr(matrix, "tocsc"):
-        return open_markers(matrix, subjects)
+def _reader(X: Any, subjects: int) -> MarkerReader:
+    if isinstance(X, str | os.PathLike):
+        return _parquet(Path(X))
+    if isinstance(X, Markers):
+        return MarkerReader(X.shape, partial(_part_of, X), X.names, on_disk=True)
+    if is_anndata(X):
+        return replace(_anndata(matrix_of(X, "X"), subjects), names=list(map(str, X.var_names)))
+    if hasattr(X, "iloc") and X.ndim == 2:  # narwhals refuses repeated names, such as gene symbols.
+        return MarkerReader(X.shape, partial(_read_pandas, X), list(map(str, X.columns)))
+    if _is_dask(X):
+        return MarkerReader(X.shape, partial(_part_of, X), lazy=True)
+    if hasattr(X, "tocsc"):
+        return MarkerReader(X.shape, partial(_part_of, X.tocsc() if X.ndim == 2 else X))
+    if isinstance(frame := nw.from_native(X, pass_through=True), nw.DataFrame):
+        return MarkerReader(frame.shape, partial(_read_frame, frame), list(map(str, frame.columns)))
+    if named := columns.named_columns(X, "X"):
+        read = partial(_read_named, list(named.items()), subjects)
+        return MarkerReader((subjects, len(named)), read, list(named))
+    if not isinstance(X, np.ndarray):
+        X = columns.as_array(X, "X", subjects, matrix=True)
+    X = X[:, None] if X.ndim == 1 else X
+    # Dropping the pages of a copy-on-write map would undo the caller's changes to it.
+    if isinstance(X, np.memmap) and X.mode not in (None, "c") and hasattr(mmap, "MADV_DONTNEED"):
+        return MarkerReader(X.shape, partial(_read_mapped, X), on_disk=True)
+    return MarkerReader(X.shape, partial(_part_of, X))
+
+
+def _is_dask(X: Any) -> bool:
+    return hasattr(X, "__dask_graph__") and hasattr(X, "rechunk")
+
+
+def _anndata(matrix: Any, subjects: int) -> MarkerReader:
+    if isinstance(matrix, np.ndarray) or _is_dask(matrix) or hasattr(matrix, "tocsc"):
+        return _reader(matrix, subjects)
     if getattr(matrix, "format", None) == "csr":  # On disk by rows, any column takes a whole read.
-        return open_markers(matrix.to_memory(), subjects)
-    return MarkerReader(_count(matrix.shape, subjects), partial(part_of, matrix), on_disk=True)
+        return _reader(matrix.to_memory(), subjects)
+    return MarkerReader(matrix.shape, partial(_part_of, matrix), on_disk=True)
 
 
 def _read_pandas(frame: Any, start: int, stop: int) -> Block:
@@ -158,24 +150,11 @@ def _read_frame(frame: nw.DataFrame[Any], start: int, stop: int) -> Block:
     return [columns.to_numpy(column.to_native()) for column in part.iter_columns()]
 
 
-def _named(named: dict[str, Any], subjects: int) -> MarkerReader:
-    names, values = list(named), list(named.values())
-
-    def read(start: int, stop: int) -> Block:
-        chosen = zip(names[start:stop], map(_unmasked, values[start:stop]), strict=True)
-        return [columns.as_array(column, f"X[{name!r}]", subjects) for name, column in chosen]
-
-    return MarkerReader(len(names), read, names)
+def _read_named(named: list[tuple[str, Any]], subjects: int, start: int, stop: int) -> Block:
+    return [columns.as_array(each, f"X[{name!r}]", subjects) for name, each in named[start:stop]]
 
 
-def _unmasked(values: Any) -> Any:
-    """Masked entries become missing values."""
-    if not isinstance(values, np.ma.MaskedArray):
-        return values
-    return np.where(np.ma.getmaskarray(values), np.nan, values.data)
-
-
-def _parquet(path: Path, subjects: int) -> MarkerReader:
+def _parquet(path: Path) -> MarkerReader:
     if not is_parquet(path):
         found = "is not a Parquet file" if path.exists() else "does not exist"
         raise ValueError(
@@ -185,12 +164,12 @@ def _parquet(path: Path, subjects: int) -> MarkerReader:
     file = Parquet(path.resolve(), str(path))
     # pandas stores its index among the columns.
     markers = [at for at in range(len(file.header)) if at not in file.annotations]
-    count = _count((file.height, len(markers)), subjects)
+    names = [file.header[at] for at in markers]
 
     def read(start: int, stop: int) -> Block:
         return [np.asarray(column) for column in file.read(markers[start:stop])]
 
-    return MarkerReader(count, read, [file.header[at] for at in markers], on_disk=True)
+    return MarkerReader((file.height, len(names)), read, names, on_disk=True)
 
 
 def _read_mapped(X: Any, start: int, stop: int) -> Array:

@@ -7,8 +7,9 @@ from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import scipy
 
-from survroc._base.messages import Message
+from survroc._base.messages import bad_value
 from survroc._base.types import Floats
 from survroc._inference.distributions import Student, two_sided
 from survroc._inference.ledger import Ledger
@@ -111,7 +112,7 @@ class ScanEstimates(_Ranked):
                 "`{method}()` needs the markers' values, which a scan does not keep. "
                 "Call it on `auc` or `concordance` of the markers of interest."
             )
-            raise ValueError(Message("scan_keeps_no_data", text, method=method))
+            raise bad_value(text, method=method)
         return super()._data_for(method)
 
 
@@ -158,6 +159,4 @@ def _over_imputations(deviates: Floats, rise: Floats | float) -> Floats:
 
 
 def deviate_of(p: Floats) -> Floats:
-    from scipy import special
-
-    return np.asarray(-special.ndtri(p / 2))
+    return np.asarray(-scipy.special.ndtri(p / 2))

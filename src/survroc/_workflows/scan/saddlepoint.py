@@ -39,6 +39,7 @@ from survroc._base.types import Array, Floats, Rows
 _BINS = 17
 _LOWER_EDGES = ((np.arange(_BINS // 2 + 1) * 2 / _BINS) ** 2 - 1) / 2
 _EDGES = np.append(_LOWER_EDGES, -_LOWER_EDGES[::-1])
+_COUNT, _MEAN, _VARIANCE = range(3)  # What is known of the ranks in a bin.
 # Nearer than this many standard deviations (p above 0.13), the normal curve serves.
 _TAIL_FROM = 1.5
 _MOST_STEPS, _CONVERGED = 60, 1e-2
@@ -72,7 +73,8 @@ class Tails:
 
     def __init__(self, order: Rows, rank: Floats) -> None:
         # A marker is binned when it first needs to be, and once for all horizons.
-        self._markers = order, rank, np.empty_like(order), np.zeros((len(rank), 3, _BINS))
+        runs, bins = np.empty((*order.shape, 2), np.uint32), np.zeros((len(rank), 3, _BINS))
+        self._markers = order, rank, runs, bins
 
     def deviates(
         self, classes: Classes, u: Floats, step: Floats, variance: Floats, noise: Floats
@@ -84,57 +86,46 @@ class Tails:
         side, distance = np.sign(u), np.maximum(np.abs(u) - step / 2, 0)
         z, count = distance / np.sqrt(variance + noise), len(classes.draws)
         observed = np.column_stack([side, distance, step, variance, noise])
-        _in_far_tails(
-            *self._markers, classes, observed, np.empty((count, _BINS)), np.empty(count), z
-        )
+        scratch = np.empty((count, _BINS)), np.empty(count)
+        _in_far_tails(self._markers, classes, observed, scratch, z)
         return np.asarray(side * z)
 
 
 @always_compiled
 def _in_far_tails(
-    order: Rows,
-    rank: Floats,
-    run_ends: Rows,
-    bins: Floats,
+    markers: tuple[Rows, Floats, Rows, Floats],
     classes: Classes,
     observed: Floats,
-    chance: Floats,
-    class_mean: Floats,
+    scratch: tuple[Floats, Floats],
     z: Floats,
 ) -> None:
+    order, rank, runs, bins = markers
     for k in range(len(z)):
         if z[k] > _TAIL_FROM:
-            count, mean, variance = bins[k, 0], bins[k, 1], bins[k, 2]
-            if not count.any():
-                _bin(order[k], rank[k], run_ends[k], count, mean, variance)
-            law = _Law(classes.draws, classes.weight, chance, class_mean, mean, variance)
-            _tabulate(order[k], rank[k], run_ends[k], classes.chance, law)
-            side, distance, step, u_variance, noise = observed[k]
-            z[k] = _r_star(law, side, distance, step, u_variance, noise)
-
-
-@kernel
-def _bin_of(rank: float) -> int:
-    b = 0
-    while rank >= _EDGES[b + 1]:
-        b += 1
-    return b
+            if not bins[k].any():
+                _bin(order[k], rank[k], runs[k], bins[k])
+            law = _Law(classes.draws, classes.weight, *scratch, bins[k, _MEAN], bins[k, _VARIANCE])
+            _tabulate(order[k], runs[k], classes.chance, law)
+            side, distance, step, variance, noise = observed[k]
+            z[k] = _r_star(law, side, distance, step, variance, noise)
 
 
 @summing_kernel
-def _bin(
-    order: Rows, rank: Floats, run_ends: Rows, count: Floats, mean: Floats, variance: Floats
-) -> None:
-    """Cut `order` into runs that each lie in one bin. Every stratum has runs of its own."""
+def _bin(order: Rows, rank: Floats, runs: Rows, bins: Floats) -> None:
+    """Cut `order` into runs, each with its end and its bin. Every stratum has runs of its own."""
+    count, mean, variance = bins[_COUNT], bins[_MEAN], bins[_VARIANCE]
     stop = run = 0
     while stop < len(order):
-        start, b = stop, _bin_of(rank[order[stop]])
+        start, b = stop, 0
+        while rank[order[start]] >= _EDGES[b + 1]:
+            b += 1
         low, high, total, squares = _EDGES[b], _EDGES[b + 1], 0.0, 0.0
         for j in order[start:]:
             if not low <= rank[j] < high:
                 break
             stop, total, squares = stop + 1, total + rank[j], squares + rank[j] * rank[j]
-        run_ends[run], run = stop, run + 1
+        runs[run, 0], runs[run, 1] = stop, b
+        run += 1
         count[b] += stop - start
         mean[b] += total
         variance[b] += squares
@@ -144,12 +135,11 @@ def _bin(
 
 
 @summing_kernel
-def _tabulate(order: Rows, rank: Floats, run_ends: Rows, chance: Array, law: _Law) -> None:
+def _tabulate(order: Rows, runs: Rows, chance: Array, law: _Law) -> None:
     """Fill in each class's chance of drawing from each bin, and its mean."""
     law.chance[:] = 0.0
     start = unsigned(0)
-    for stop in run_ends:
-        b = _bin_of(rank[order[start]])
+    for stop, b in runs:
         for c in range(len(chance)):
             in_run = 0.0
             for i in range(start, unsigned(stop)):

@@ -10,7 +10,7 @@ import numpy as np
 
 from survroc._api.prepare import NO_SCORES, Options, analyse, prepare, specify
 from survroc._base.limits import Limit
-from survroc._base.messages import Message
+from survroc._base.messages import Message, bad_value
 from survroc._base.threads import thread_count, with_progress
 from survroc._data import columns
 from survroc._data.covariates import Encoding
@@ -38,6 +38,10 @@ _VALUES_PER_BLOCK = 3_500_000
 _MOST_SPLITS, _BLOCKS_PER_READ = 16, 4
 _HORIZONS_PER_PASS = 4
 _REFITS_PER_BLOCK = 32
+_NOT_FOR_COX = (
+    "A hazard ratio comes from a Cox model, which has no use for this {name:argument}. "
+    "Leave it out."
+)
 
 
 def scan(
@@ -115,7 +119,7 @@ def scan(
     subjects = analysis.study.cohort.subjects
     subjects.time_column.check_order(X, "X")
     reader = open_markers(X, subjects.size)
-    SCAN_CELLS.check(reader.count * len(analysis.times) * len(analysis.cells))
+    SCAN_CELLS.check(reader.shape[1] * len(analysis.times) * len(analysis.cells))
     analysis = replace(analysis, names=_names(names, reader))
     scanner = Scanner(method, analysis, _groups_as_strata(analysis), drop_missing)
     return _result(analysis, scanner.apart, _scan_blocks(analysis, scanner, reader))
@@ -126,20 +130,24 @@ def _prepare(
 ) -> tuple[Analysis, Callable[[Analysis], Method]]:
     columns.one_of(measure, "measure", ("auc", "concordance", "hazard_ratio"))
     if measure == "hazard_ratio":
-        _refuse_for_cox(options)
+        for name in "cases", "controls", "censoring", "folds":
+            if options.get(name) is not None:
+                raise bad_value(_NOT_FOR_COX, name=name)
+        if isinstance(options.get("inference"), Bootstrap):
+            raise bad_value(_NOT_FOR_COX, name="inference")
         options["censoring"] = Unweighted()
     elif adjust is not None:
         text = "Only a hazard ratio can take {@adjust}. Choose that {@measure}, or use {@within}."
-        raise ValueError(Message("adjust_needs_hazard_ratio", text))
+        raise bad_value(text)
     options["censoring"] = specify(options).censoring._alone()
     if measure == "auc":
         if times is None or tau is not None:
             text = "The AUC needs {@times}, and takes no {@tau}. Concordance needs no horizon."
-            raise ValueError(Message("scan_needs_times", text))
+            raise bad_value(text)
         return prepare(surv, NO_SCORES, times, **options), partial(ByRanks, Auc())
     if times is not None and tau is not None:
         text = "For this measure, {@times} and {@tau} mean the same. Give one of them."
-        raise ValueError(Message("times_and_tau", text))
+        raise bad_value(text)
     require_cumulative(options.get("cases"), "Concordance", options.get("controls"))
     options["cases"], surv = UpToTau(), as_surv(surv)
     if times is None and tau is None:
@@ -156,16 +164,6 @@ def _prepare(
     return analysis, partial(ByCox, encoding, encoding.matrix(adjust, "adjust", subjects.size))
 
 
-def _refuse_for_cox(options: Options) -> None:
-    names: tuple[str, ...] = ("cases", "controls", "censoring", "folds")
-    unused = [name for name in names if options.get(name) is not None]
-    if isinstance(options.get("inference"), Bootstrap):
-        unused.append("inference")
-    if unused:
-        text = "A hazard ratio comes from a Cox model, which has no use for this {name:argument}."
-        raise ValueError(Message("not_for_cox", text + " Leave it out.", name=unused[0]))
-
-
 def _groups_as_strata(analysis: Analysis) -> Analysis | None:
     """The analysis whose test pools the groups of `by`."""
     subjects = copy(analysis.study.cohort.subjects)
@@ -178,9 +176,9 @@ def _groups_as_strata(analysis: Analysis) -> Analysis | None:
 def _scan_blocks(analysis: Analysis, scanner: Scanner, reader: MarkerReader) -> Scanned:
     width = _block_width(analysis, scanner, reader)
     run = on_dask if reader.lazy else on_joblib
-    blocks = reader.blocks(width, analysis.study.cohort.subjects.size)
-    results, found = run(scanner, blocks, analysis.spec.n_jobs), scanner.blank(reader.count)
-    for k, part in enumerate(with_progress(results, -(-reader.count // width), "Markers")):
+    results = run(scanner, reader.blocks(width), analysis.spec.n_jobs)
+    found = scanner.blank(reader.shape[1])
+    for k, part in enumerate(with_progress(results, -(-reader.shape[1] // width), "Markers")):
         for name, values in part.items():
             found[name][:, k * width : (k + 1) * width] = values
     return found
@@ -197,21 +195,20 @@ def _block_width(analysis: Analysis, scanner: Scanner, reader: MarkerReader) -> 
     if scanner.apart.markers_at_once == 1:
         widest = min(widest, _REFITS_PER_BLOCK // runs)
     # Equal blocks, as many for each thread, let the threads finish together.
-    markers, threads = reader.count, thread_count(analysis.spec.n_jobs)
+    markers, threads = reader.shape[1], thread_count(analysis.spec.n_jobs)
     turns = -(-markers // (max(widest, 1) * threads))
     return max(-(-markers // (turns * threads)), widest // _MOST_SPLITS)
 
 
 def _names(names: Any, reader: MarkerReader) -> tuple[str, ...]:
-    if names is None and reader.names is None:
-        return tuple(map(str, range(reader.count)))
+    count = reader.shape[1]
     if names is None:
-        return distinct_names(reader.names or ())
+        return distinct_names(reader.names) if reader.names else tuple(map(str, range(count)))
     if isinstance(names, str) or not hasattr(names, "__len__"):
         raise TypeError(f"`names` must be a list with a name for each marker, got {names!r:.80}.")
-    if len(names) != reader.count:
+    if len(names) != count:
         raise ValueError(
-            f"`names` has {len(names):,} values, but `X` has {reader.count:,} columns. "
+            f"`names` has {len(names):,} values, but `X` has {count:,} columns. "
             "Pass one name for each column, in the same order."
         )
     return distinct_names([str(name) for name in columns.as_array(names, "names").tolist()])
@@ -219,9 +216,8 @@ def _names(names: Any, reader: MarkerReader) -> tuple[str, ...]:
 
 def _result(analysis: Analysis, method: Method, found: Scanned) -> ScanEstimates:
     cells, markers, horizons = found["note"].shape
-    labels = {
-        name: Factor(f.codes.repeat(markers), f.levels) for name, f in analysis.labels.items()
-    }
+    cell = np.arange(cells).repeat(markers)
+    labels = {name: Factor(f.codes[cell], f.levels) for name, f in analysis.labels.items()}
     labels["score"] = Factor(np.tile(np.arange(markers), cells), analysis.names)
     for name in ("n_cases", "n_controls"):  # An unusable marker takes the counts of the others.
         found[name] = np.where(found[name] > 0, found[name], found[name].max(axis=1, keepdims=True))

@@ -3,7 +3,8 @@
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from itertools import islice
 
@@ -151,15 +152,6 @@ def _alike(missing: Flags) -> list[Array]:
     return list(map(np.array, patterns.values()))
 
 
-@dataclass(frozen=True, eq=False)
-class _Task:
-    scanner: Scanner
-    block: Block
-
-    def __call__(self) -> Scanned:
-        return self.scanner(self.block)
-
-
 def on_joblib(scanner: Scanner, blocks: Iterator[Block], n_jobs: int | None) -> Iterator[Scanned]:
     """Threads, unless the caller chose a backend. Blocks are read only as workers come free."""
     backend, configured = joblib.parallel.get_active_backend()
@@ -173,7 +165,7 @@ def on_joblib(scanner: Scanner, blocks: Iterator[Block], n_jobs: int | None) -> 
     )
     # joblib would scatter a large argument to one Dask worker, and lose it with that worker. A task
     # without arguments stays with the scheduler, which can run it again elsewhere.
-    yield from parallel(joblib.delayed(_Task(scanner, each))() for each in blocks)
+    yield from parallel(joblib.delayed(partial(scanner, each))() for each in blocks)
 
 
 def on_dask(scanner: Scanner, blocks: Iterator[Block], n_jobs: int | None) -> Iterator[Scanned]:
