@@ -139,6 +139,13 @@ def test_unlike_fits_and_tests_are_not_pooled():
             sr.pool_imputations(results)
 
 
+def test_a_hazard_ratio_has_the_error_that_a_scan_gives_it():
+    alone = sr.CoxPH().fit(Y, X[["age"]]).to_frame()
+    scanned = sr.scan(Y, X[["age"]], measure="hazard_ratio").to_frame()
+    shared = ["estimate", "se", "lower", "upper"]
+    assert_allclose(alone[shared], scanned[shared], 1e-6)
+
+
 def test_hazard_ratios_stack_with_other_estimates_and_plot():
     model = sr.CoxPH().fit(Y, X)
     assert {"score", "time", "estimate", "se", "lower", "upper", "note"} < {

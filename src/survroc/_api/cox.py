@@ -345,17 +345,25 @@ class CoxPH:
         smaller, larger = sorted((other, self), key=lambda model: len(model.names))
         return NestedTest._between(larger._hazards, smaller._hazards)
 
+    @np.errstate(all="ignore")
     def to_frame(self, backend: str = "polars") -> Any:
         """A row for each covariate, with the columns of any table of estimates.
 
-        `estimate` is the hazard ratio, and `time` the end of follow-up. As in R, `se` is the error
-        of the `coefficient`, which is the logarithm of the estimate.
+        `estimate` is the hazard ratio, `se` its error by the delta method, and `time` the end of
+        follow-up. The error that R prints is `coefficient_se`, that of the ratio's logarithm.
         """
         own, count = self._columns(), len(self.names)
-        labels = {"score": np.full(count, "Cox model", object), "covariate": own.pop("covariate")}
-        numbers = {name: own.pop(name) for name in ("estimate", "se", "lower", "upper")}
-        time, note = np.full(count, self._grid()[-1]), np.full(count, "", object)
-        return to_frame({**labels, "time": time, **numbers, "note": note, **own}, backend)
+        shared = {
+            "score": np.full(count, "Cox model", object),
+            "covariate": own["covariate"],
+            "time": np.full(count, self._grid()[-1]),
+            "estimate": own["estimate"],
+            "se": own["estimate"] * own["coefficient_se"],
+            "lower": own["lower"],
+            "upper": own["upper"],
+            "note": np.full(count, "", object),
+        }
+        return to_frame(shared | own, backend)
 
     @property
     def caption(self) -> str:
@@ -380,7 +388,7 @@ class CoxPH:
         return {
             "covariate": np.array(self.names, object),
             "coefficient": self.coefficients,
-            "se": self.se,
+            "coefficient_se": self.se,
             "estimate": self.hazard_ratios,
             "lower": self.lower,
             "upper": self.upper,
