@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-from survroc._api.cox_tests import Hazard, Moments, NestedTest, require_alike
-from survroc._base.messages import Message
+from survroc._api.cox_tests import Hazard, NestedTest, Nesting, moments, nested_test, require_alike
+from survroc._base.messages import bad_value
 from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.adapters import estimator_tags
@@ -76,14 +76,6 @@ class CoxPH:
     array([1.017, 0.599])
     """
 
-    names: tuple[str, ...]
-    coefficients: Floats
-    se: Floats
-    covariance: Floats
-    hazard_ratios: Floats
-    means: Floats
-    aliased: tuple[str, ...]
-    log_likelihood: float
     competing: "CoxPH | None" = None
     # One for each imputed data set, which as a rule makes one.
     _hazards: tuple[Hazard, ...] = ()
@@ -144,8 +136,8 @@ class CoxPH:
         # R's likelihood depends on the scale of the weights, so restore it.
         scale = 1 if weights is None else columns.numbers(weights, "weights").max()
         hazard, competing = Hazard(cohort, scale, x, encoding.names, offset), None
-        if hazard.fit.separated:
-            raise separation_error(hazard.fit.separated)
+        if hazard.separated:
+            raise separation_error(hazard.separated)
         if cohort.weight[cohort.status == COMPETING].any():
             # Its own order of time keeps tied events of the cause at risk for a competing one.
             outcome = cohort.surv
@@ -162,17 +154,18 @@ class CoxPH:
         self, hazards: tuple[Hazard, ...], encoding: Encoding, competing: "CoxPH | None" = None
     ) -> Self:
         self._hazards, self._encoding, self.competing = hazards, encoding, competing
-        fit, (beta, within, between) = hazards[0].fit, Moments.of(hazards)
-        self.names, self.aliased = tuple(fit.names), tuple(fit.aliased)
-        self.log_likelihood = float(np.mean([each.fit.optimum.value for each in hazards]))
-        self.means = np.mean([each.fit.means for each in hazards], axis=0)
+        first, (beta, within, between) = hazards[0], moments(hazards)
+        self.names, self.aliased = tuple(first.names), tuple(first.aliased)
+        self.log_likelihood = float(np.mean([each.optimum.value for each in hazards]))
+        self._mean_offset = np.mean([each.mean_offset for each in hazards])
         variance = np.diag(within + between)
-        self.coefficients, self.se = beta / fit.scale, np.sqrt(variance) / fit.scale
-        self.covariance = (within + between) / np.outer(fit.scale, fit.scale)
+        self.means: Floats = np.mean([each.means for each in hazards], axis=0)
+        self.coefficients: Floats = beta / first.scale
+        self.se: Floats = np.sqrt(variance) / first.scale
+        self.covariance: Floats = (within + between) / np.outer(first.scale, first.scale)
         self.hazard_ratios, self._z = np.exp(self.coefficients), beta / np.sqrt(variance)
         # Rubin's degrees of freedom. With one data set they are infinite, and t is normal.
-        freedom = max(len(hazards) - 1, 1) * (variance / np.diag(between)) ** 2
-        self._student = Student(freedom)
+        self._student = Student(max(len(hazards) - 1, 1) * (variance / np.diag(between)) ** 2)
         return self
 
     def _over_imputations(self, fits: list[Any]) -> "CoxPH":
@@ -213,8 +206,7 @@ class CoxPH:
             )
         grid = self._grid()
         curves = proportional_curves(grid, self._hazard_at(grid), -np.array([self._mean_offset]))
-        survival: Floats = 1 - self._risk(curves, times)[0]
-        return survival
+        return np.asarray(1 - self._risk(curves, times)[0])
 
     def predict(
         self,
@@ -249,15 +241,11 @@ class CoxPH:
         horizons = read_horizons(self._fitted().cohort.surv.in_own_unit(times))
         risk = curves.risk_at(horizons)
         if np.isnan(risk[0]).any():
-            raise ValueError(
-                Message(
-                    "past_training",
-                    "{@times} has {time:g}, but the model's follow-up ends at {end:g}, so it "
-                    "cannot say what the risk is by then. Choose an earlier time.",
-                    time=horizons.max(),
-                    end=curves.times[-1],
-                )
+            text = (
+                "{@times} has {time:g}, but the model's follow-up ends at {end:g}, so it "
+                "cannot say what the risk is by then. Choose an earlier time."
             )
+            raise bad_value(text, time=horizons.max(), end=curves.times[-1])
         return risk if np.ndim(times) else risk[:, 0]
 
     def predict_curves(self, X: Any = None, *, offset: Any = None) -> Curves:
@@ -297,7 +285,7 @@ class CoxPH:
             x = self._encoding.matrix(X, "X", None if offset is None else len(offset))
             rows = [(x, offset)] * len(hazards)
         own = [
-            each.fit.linear_predictor(x) + (0 if offset is None else offset)
+            each.linear_predictor(x) + (0 if offset is None else offset)
             for each, (x, offset) in zip(hazards, rows, strict=True)
         ]
         return np.asarray(np.mean(own, axis=0))
@@ -312,12 +300,8 @@ class CoxPH:
     def _hazard_at(self, times: Floats) -> Floats:
         """The cumulative hazard of a subject with the mean covariates and the mean offset."""
         last_rows = self._fitted().cohort.time.searchsorted(times, "right") - 1
-        roots = [each.fit.hazard[last_rows] ** (1 / len(self._hazards)) for each in self._hazards]
+        roots = [each.hazard[last_rows] ** (1 / len(self._hazards)) for each in self._hazards]
         return np.asarray(np.prod(roots, axis=0))
-
-    @property
-    def _mean_offset(self) -> float:
-        return float(np.mean([each.mean_offset for each in self._hazards]))
 
     def compare(self, other: "CoxPH | None" = None) -> NestedTest:
         """Test whether the larger of two nested fits adds anything to the smaller.
@@ -336,14 +320,14 @@ class CoxPH:
         """
         self._fitted()
         if other is None:
-            return NestedTest._between(self._hazards, [None] * len(self._hazards))
+            return nested_test([Nesting(each) for each in self._hazards])
         if not isinstance(other, CoxPH):
             raise TypeError(f"`other` must be a fitted CoxPH, got a {type(other).__name__}.")
         other._fitted()
         if len(self._hazards) != len(other._hazards):
             raise ValueError("Pool both models over the same imputed data sets, in the same order.")
         smaller, larger = sorted((other, self), key=lambda model: len(model.names))
-        return NestedTest._between(larger._hazards, smaller._hazards)
+        return nested_test(list(map(Nesting, larger._hazards, smaller._hazards)))
 
     @np.errstate(all="ignore")
     def to_frame(self, backend: str = "polars") -> Any:
@@ -404,11 +388,9 @@ class CoxPH:
         return "\n".join(lines)
 
     def _lines(self, heading: str) -> list[str]:
-        first = self._fitted()
-        fit, offset = first.fit, ", with an offset" * (first.offset is not None)
-        lines = [
-            f"{heading}{len(fit.sets.failures):,} events in {first.cohort.size:,} rows{offset}"
-        ]
+        fit = self._fitted()
+        offset = ", with an offset" * (fit.offset is not None)
+        lines = [f"{heading}{len(fit.sets.failures):,} events in {fit.cohort.size:,} rows{offset}"]
         if self.names:
             lines += [text_table(self._columns()), f"{self.compare()}, against no covariates"]
         if self.aliased:

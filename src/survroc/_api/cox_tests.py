@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from survroc._results.captions import p_text
 _NESTED = 1e-6
 
 
-class Hazard:
+class Hazard(CoxFit):
     """The model of one hazard in one data set. `x` and `offset` are in the caller's order."""
 
     def __init__(
@@ -32,10 +32,11 @@ class Hazard:
         if offset is not None:  # Centred, so that its exponential stays in range.
             self.mean_offset = float(np.average(cohort.take(offset), weights=cohort.weight))
             offset = cohort.take(offset) - self.mean_offset
-        self.fit = fit = CoxFit(sets, x.T.take(cohort.order, axis=1).T, names, offset)
+        super().__init__(sets, x.T.take(cohort.order, axis=1).T, names, offset)
         self.robust = cohort.weighted or cohort.cluster is not None
-        clusters = cohort.cluster.codes if cohort.cluster else None
-        self.covariance = fit.robust_covariance(clusters) if self.robust else fit.covariance
+        if self.robust:
+            clusters = cohort.cluster.codes if cohort.cluster else None
+            self.covariance = self.optimum.robust_covariance(clusters)
 
     def has_subjects_of(self, other: "Hazard") -> bool:
         parts = ("order", "time", "status", "entry", "weight")
@@ -43,59 +44,50 @@ class Hazard:
         return self.robust == other.robust and all(same)
 
 
-class Moments(NamedTuple):
-    """The mean coefficients of m imputations, and the two parts of Rubin's covariance.
+def moments(hazards: Sequence[Hazard], nulls: Any = 0) -> tuple[Floats, Floats, Floats]:
+    """The mean coefficients of m imputations, less their `nulls`, and Rubin's two covariances.
 
     They are for columns divided by the first fit's `scale`. `between` holds the factor 1 + 1/m.
     """
-
-    mean: Floats
-    within: Floats
-    between: Floats
-
-    @classmethod
-    def of(cls, hazards: Sequence[Hazard], nulls: Any = 0) -> "Moments":
-        """`nulls` are subtracted from each fit's coefficients first."""
-        m, ratio = len(hazards), np.array([hazards[0].fit.scale / h.fit.scale for h in hazards])
-        betas = (np.array([h.fit.optimum.beta for h in hazards]) - nulls) * ratio
-        within = np.array([h.covariance for h in hazards]) * ratio[:, None] * ratio[:, :, None]
-        spread = betas - betas.mean(axis=0)
-        between = (1 + 1 / m) * spread.T @ spread / max(m - 1, 1)
-        return cls(betas.mean(axis=0), within.mean(axis=0), between)
+    m, ratio = len(hazards), np.array([hazards[0].scale / h.scale for h in hazards])
+    betas = (np.array([h.optimum.beta for h in hazards]) - nulls) * ratio
+    within = np.array([h.covariance for h in hazards]) * ratio[:, None] * ratio[:, :, None]
+    spread = betas - betas.mean(axis=0)
+    between = (1 + 1 / m) * spread.T @ spread / max(m - 1, 1)
+    return betas.mean(axis=0), within.mean(axis=0), between
 
 
-class _Nesting(NamedTuple):
-    """In the smaller model, contrasts @ (the larger one's coefficients − null) is 0."""
+class Nesting:
+    """In the smaller model, `contrasts` @ (the larger one's coefficients − `null`) is 0.
 
-    larger: Hazard
-    contrasts: Floats
-    null: Floats
-    smaller_value: float
+    `gain` is the difference in log-likelihood. A smaller model of None has no covariates.
+    """
 
-    @classmethod
-    def of(cls, larger: Hazard, smaller: Hazard | None) -> "_Nesting":
-        at, count = larger.fit.optimum, len(larger.fit.names)
+    def __init__(self, larger: Hazard, smaller: Hazard | None = None) -> None:
+        at, count = larger.optimum, len(larger.names)
+        self.larger, self.contrasts, self.null = larger, np.eye(count), np.zeros(count)
+        self.gain = float(at.value - (smaller.optimum.value if smaller else larger.null_value))
         if smaller is None:
-            return cls(larger, np.eye(count), np.zeros(count), larger.fit.null_value)
+            return
         if not larger.has_subjects_of(smaller):
             raise ValueError(
                 "The two models were fitted on different subjects, outcomes or weights. Fit both "
                 "alike on the same rows: those that have every covariate."
             )
         # The smaller model's columns, and any offset that it adds, must be sums of the larger's.
-        inner, present = smaller.fit.optimum, larger.cohort.weight > 0
+        inner, present = smaller.optimum, larger.cohort.weight > 0
         own, its = (np.zeros(len(present)) if h.offset is None else h.offset for h in (at, inner))
         theirs = np.column_stack([inner.x, its - own])[present]
         sums = np.linalg.lstsq(at.x[present], theirs)[0]
         outside = np.abs(at.x[present] @ sums - theirs).max(axis=0) > _NESTED
         if outside.any():
-            names = np.array([*smaller.fit.names, "the offset"])[outside].tolist()
+            names = np.array([*smaller.names, "the offset"])[outside].tolist()
             raise ValueError(
                 f"The models are not nested: {each_once(names)} is not in the larger one. "
                 "Compare them with `cross_validate`."
             )
-        contrasts = np.linalg.qr(sums[:, :-1], "complete").Q[:, len(inner.beta) :].T
-        return cls(larger, contrasts, sums[:, -1], float(inner.value))
+        self.contrasts = np.linalg.qr(sums[:, :-1], "complete").Q[:, len(inner.beta) :].T
+        self.null = sums[:, -1]
 
 
 @dataclass(frozen=True)
@@ -111,7 +103,7 @@ class NestedTest:
     df: int
     p_value: float
     denominator_df: float | None = None
-    _nestings: tuple[_Nesting, ...] = field(default=(), compare=False)
+    _nestings: Sequence[Nesting] = field(default=(), compare=False)
 
     def __repr__(self) -> str:
         statistic = f"chi-squared = {self.statistic:.2f} on {self.df}"
@@ -119,54 +111,45 @@ class NestedTest:
             statistic = f"F = {self.statistic:.2f} on {self.df} and {self.denominator_df:.3g}"
         return f"{self.method} test: {statistic} df, {p_text(self.p_value)}"
 
-    @classmethod
-    def _between(cls, larger: Sequence[Hazard], smaller: Sequence[Hazard | None]) -> "NestedTest":
-        return cls._of(tuple(map(_Nesting.of, larger, smaller)))
-
-    @classmethod
-    def _of(cls, nestings: tuple[_Nesting, ...]) -> "NestedTest":
-        from scipy.special import chdtrc
-
-        (larger, contrasts, _, smaller_value), m = nestings[0], len(nestings)
-        if not (df := len(contrasts)):
-            raise ValueError("The two models have the same columns, so there is nothing to test.")
-        if m == 1 and not larger.robust:
-            statistic = max(0.0, 2 * (float(larger.fit.optimum.value) - smaller_value))
-            return cls(
-                "Likelihood-ratio", statistic, df, float(chdtrc(df, statistic)), None, nestings
-            )
-        moments = Moments.of([each.larger for each in nestings], [each.null for each in nestings])
-        gain, within = contrasts @ moments.mean, contrasts @ moments.within @ contrasts.T
-        if np.linalg.matrix_rank(within, rtol=1e-10) < df:
-            gain, within = gain * np.nan, np.eye(df)
-        if m == 1:
-            wald = float(gain @ np.linalg.solve(within, gain))
-            return cls("Robust Wald", wald, df, float(chdtrc(df, wald)), None, nestings)
-        between = contrasts @ moments.between @ contrasts.T
-        statistic, freedom, p_value = pooled_wald(gain, within, between, m)
-        return cls("Pooled Wald", statistic, df, p_value, freedom, nestings)
-
     def _over_imputations(self, tests: list[Any]) -> "NestedTest":
-        require_alike([getattr(test, "_nestings", ()) for test in tests], lambda each: each.larger)
-        first, *rest = nestings = tuple(test._nestings[0] for test in tests)
-        for larger, contrasts, *_ in rest:
-            own = contrasts * larger.fit.scale / first.larger.fit.scale
+        require_alike([[each.larger for each in getattr(test, "_nestings", ())] for test in tests])
+        first, *rest = nestings = [test._nestings[0] for test in tests]
+        for each in rest:
+            own = each.contrasts * each.larger.scale / first.larger.scale
             unexplained = own - own @ first.contrasts.T @ first.contrasts
             if len(own) != self.df or np.abs(unexplained).max() > _NESTED:
                 raise _unlike("smaller models")
-        return self._of(nestings)
+        return nested_test(nestings)
 
 
-def require_alike(members: list[Sequence[Any]], hazard: Any = lambda each: each) -> None:
+def nested_test(nestings: list[Nesting]) -> NestedTest:
+    """There is one nesting for each imputed data set."""
+    from scipy.special import chdtrc
+
+    first, contrasts, m = nestings[0], nestings[0].contrasts, len(nestings)
+    if not (df := len(contrasts)):
+        raise ValueError("The two models have the same columns, so there is nothing to test.")
+    mean, within, between = moments([n.larger for n in nestings], [n.null for n in nestings])
+    mean, within = contrasts @ mean, contrasts @ within @ contrasts.T
+    if np.linalg.matrix_rank(within, rtol=1e-10) < df:
+        mean, within = mean * np.nan, np.eye(df)
+    if m > 1:
+        statistic, freedom, p = pooled_wald(mean, within, contrasts @ between @ contrasts.T, m)
+        return NestedTest("Pooled Wald", statistic, df, p, freedom, nestings)
+    method, statistic = "Likelihood-ratio", max(0.0, 2 * first.gain)
+    if first.larger.robust:
+        method, statistic = "Robust Wald", float(mean @ np.linalg.solve(within, mean))
+    return NestedTest(method, statistic, df, float(chdtrc(df, statistic)), None, nestings)
+
+
+def require_alike(results: list[Sequence[Hazard]]) -> None:
     """Each result must come from one fit, of the same columns to the same subjects."""
-    if any(len(each) != 1 for each in members):
+    if any(len(hazards) != 1 for hazards in results):
         raise _unlike("kinds, or are pooled already")
-    first, *rest = (hazard(each[0]) for each in members)
+    first, *rest = (hazards[0] for hazards in results)
     if not all(map(first.has_subjects_of, rest)):
         raise _unlike("subjects, outcomes or weights")
-    if any(
-        (h.fit.names, h.offset is None) != (first.fit.names, first.offset is None) for h in rest
-    ):
+    if any((h.names, h.offset is None) != (first.names, first.offset is None) for h in rest):
         raise _unlike("columns or levels")
 
 

@@ -206,9 +206,7 @@ class CoxFit:
         self.sets = sets
         with np.errstate(all="ignore"):
             (stop,) = maximise(self._start(x, names, offset)[None])
-        self.separated = [
-            name for name, runs in zip(self.names, stop.infinite[0], strict=True) if runs
-        ]
+        self.separated = [self.names[j] for j in np.flatnonzero(stop.infinite[0])]
         if stop.failed[0] and self.separated:
             raise separation_error(self.separated)
         if stop.failed[0]:
@@ -233,9 +231,6 @@ class CoxFit:
                 "predictions overflow. Give both in the same units."
             )
         return predictor
-
-    def robust_covariance(self, cluster: Array | None = None) -> Floats:
-        return self.optimum.robust_covariance(cluster)
 
     @lazy
     def hazard(self) -> Floats:

@@ -100,7 +100,7 @@ class GroupComparison:
         try:
             fit = CoxFit(sets, 1.0 * (self._group[:, None] == fitted), list(map(str, fitted)))
             clusters = cohort.cluster.codes if cohort.cluster else None
-            covariance = fit.robust_covariance(clusters) if self.robust else fit.covariance
+            covariance = fit.optimum.robust_covariance(clusters) if self.robust else fit.covariance
         except ConvergenceError:
             return value, se
         finite = ~np.isin(fit.names, fit.separated) & (not fit.aliased)
