@@ -91,7 +91,7 @@ def landmarks(report: Results, section: Section) -> None:
         for time in _horizons(report, result, len(shown)):
             section.plot(f"landmarks-{_key(result)}-{time:.7g}", result, time=time)
     _tables(report, section, "landmark", shown, {})
-    if fits := {fit.times.item(): fit for fit in report._landmark_calibration}:
+    if fits := report._landmark_calibration:
         time = next((each for each in fits if each == report._main_time), min(fits))
         about = f"Each landmark with an estimate has a curve for a horizon of {wording.span(time)}."
         section.text(about, lead="Calibration.")

@@ -9,7 +9,7 @@ import polars as pl
 
 from survroc._api.prepare import Options, specify
 from survroc._base.limits import Limit
-from survroc._base.messages import Argument, Message
+from survroc._base.messages import Argument, bad_value
 from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.curves import Curves, as_curves
@@ -18,7 +18,7 @@ from survroc._data.subjects import Landmarks, read_horizons
 from survroc._data.surv import Surv, as_surv
 from survroc._io.cells import as_written
 from survroc._workflows.report.report import Report
-from survroc._workflows.report.results import Choices, Sample, gather
+from survroc._workflows.report.results import Sample
 from survroc._workflows.report.wording import Names, Wording, texts
 
 Risks = Names | Mapping[str, Any]
@@ -71,20 +71,21 @@ def build_report(
     check_size(len(scores), len(horizons))
     reverse = _among(lower_is_worse, "lower_is_worse", scores)
     wording = Wording(surv, scores, title, unit, notes, causes, left_out, reverse, column_names)
-    risks = _risk_horizons(surv, risks or {}, scores, horizons, reverse)
-    omitted = {_section_key(name) for name in texts(omit, "omit")}
-    by_time = {t: [name for name in risks if t in risks[name]] for t in horizons.tolist()}
-    choices = Choices(
-        {time: names for time, names in by_time.items() if names and "risks" not in omitted},
-        None if threshold is None else columns.share(threshold, "threshold"),
-        _read_cuts(cuts or {}, scores),
-        omitted,
-    )
+    risks = risks or {}
     samples = [
         _sample(as_surv(outcome), named, horizons, own, risks, reverse)
         for outcome, named, own in [(surv, scores, options), *other_imputations]
     ]
-    return Report(**vars(gather(samples, choices, wording)))
+    by_time = _risks_by_time(surv, samples[0], risks, reverse)
+    omitted = {_section_key(name) for name in texts(omit, "omit")}
+    return Report(
+        samples,
+        wording,
+        {} if "risks" in omitted else by_time,
+        None if threshold is None else columns.share(threshold, "threshold"),
+        _read_cuts(cuts or {}, scores),
+        omitted,
+    )
 
 
 def check_size(scores: int, horizons: int) -> None:
@@ -97,9 +98,7 @@ def _section_key(name: str) -> str:
     word = name.lower().replace("_", "-").replace(" ", "-")
     if word not in (*_OPTIONAL.split(), *_KEYS.values()):
         text = "{@omit} names {name!r}, but the sections that can be left out are {known}."
-        raise ValueError(
-            Message("unknown_section", text, name=name, known=_OPTIONAL.replace(" ", ", "))
-        )
+        raise bad_value(text, name=name, known=_OPTIONAL.replace(" ", ", "))
     return _KEYS.get(word, word)
 
 
@@ -110,9 +109,8 @@ def _read_cuts(cuts: Any, scores: Mapping[str, Any]) -> dict[str, Floats]:
     for name in _among(cuts, "cuts", scores):
         if isinstance(cuts[name], str) and cuts[name] == "best":
             text = "A report's {@cuts} are numbers. To search for one, make risk groups alone."
-            raise ValueError(Message("searched_cut_in_report", text))
-        given = [cuts[name]] if columns.is_single(cuts[name]) else cuts[name]
-        found[name] = np.unique(columns.numbers(given, Argument("cuts", name)))
+            raise bad_value(text)
+        found[name] = np.unique(columns.numbers(columns.listed(cuts[name]), Argument("cuts", name)))
         _CUTS.check(len(found[name]))
     return found
 
@@ -138,9 +136,8 @@ def _sample(
         values = columns.numbers(array, Argument("scores", name), matrix=True, infinite=True)
         values = values[:, 0] if values.shape[1:] == (1,) else values
         if name in risks:
-            values = as_probabilities(
-                values, Argument("risks", name), "the probability of the event"
-            )
+            meaning = "the probability of the event"
+            values = as_probabilities(values, Argument("risks", name), meaning)
         oriented[name] = -values if name in reverse else values
     if isinstance(landmarks := options.get("landmarks"), Landmarks):
         at = read_horizons(surv.in_own_unit(landmarks.at, "landmarks"), "landmarks")
@@ -149,40 +146,37 @@ def _sample(
     return Sample(surv._numeric(), oriented, times, options)
 
 
-def _risk_horizons(
-    surv: Surv, risks: Risks, scores: Mapping[str, Any], horizons: Floats, reverse: tuple[str, ...]
-) -> dict[str, list[float]]:
-    stated = {name: None for name in scores if as_curves(scores[name]) is not None}
-    for name in _among(risks, "risks", scores):
-        stated[name] = risks[name] if isinstance(risks, Mapping) else None
-    found = {}
-    for name in filter(stated.__contains__, scores):
-        fields = {"name": name, "count": len(horizons), "last": horizons[-1]}
+def _risks_by_time(
+    surv: Surv, sample: Sample, risks: Mapping[str, Any], reverse: Collection[str]
+) -> dict[float, list[str]]:
+    """The names of the risks at each horizon that has any."""
+    found: dict[float, list[str]] = {time: [] for time in sample.times.tolist()}
+    for name, score in sample.scores.items():
+        if name not in risks and not isinstance(score, Curves):
+            continue
         if name in reverse:
             template = (
                 "{name!r} is in both {@risks} and {@lower_is_worse}. If it is the probability of "
                 "survival, pass 1 minus it as the risk."
             )
-            raise ValueError(Message("reversed_risk", template, **fields))
-        if stated[name] is None:
-            one_column = as_curves(scores[name]) is None and np.shape(scores[name])[1:] in (
-                (),
-                (1,),
+            raise bad_value(template, name=name)
+        times = list(found)
+        if risks.get(name) is not None:
+            times = [
+                columns.number(surv.in_own_unit(risks[name], "risks"), Argument("risks", name))
+            ]
+            if times[0] not in found:
+                template = "The risk {name!r} is for the horizon {time:g}. Add that to {@times}."
+                raise bad_value(template, name=name, time=times[0])
+        elif getattr(score, "ndim", 2) == 1 and len(times) > 1:
+            template = (
+                "A risk is the probability of the event by one horizon, but {@times} has "
+                "{count}. Say which, as in `risks={{{name!r}: {last:g}}}`."
             )
-            if one_column and len(horizons) > 1:
-                template = (
-                    "A risk is the probability of the event by one horizon, but {@times} has "
-                    "{count}. Say which, as in `risks={{{name!r}: {last:g}}}`."
-                )
-                raise ValueError(Message("risk_without_horizon", template, **fields))
-            found[name] = horizons.tolist()
-            continue
-        time = columns.number(surv.in_own_unit(stated[name], "risks"), Argument("risks", name))
-        if time not in horizons:
-            template = "The risk {name!r} is for the horizon {time:g}. Add that to {@times}."
-            raise ValueError(Message("risk_at_other_horizon", template, name=name, time=time))
-        found[name] = [time]
-    return found
+            raise bad_value(template, name=name, count=len(times), last=times[-1])
+        for time in times:
+            found[time].append(name)
+    return {time: names for time, names in found.items() if names}
 
 
 def _among(names: Names, argument: str, scores: Mapping[str, Any]) -> tuple[str, ...]:

@@ -83,10 +83,8 @@ class Methods:
 
     @property
     def needs_weights(self) -> bool:
-        marks = self.analysis.study.cohort.subjects.landmarks
-        return self.follow_up.is_censored_by(
-            defined_times(self.area)[-1] if marks is None else np.inf
-        )
+        last = np.inf if self.area.definitions.landmarks else defined_times(self.area)[-1]
+        return self.follow_up.is_censored_by(last)
 
 
 def of_report(report: Results) -> list[Text]:
@@ -225,17 +223,17 @@ def on_design(methods: Methods) -> Iterator[str]:
 
 
 def _breakdowns(report: Results, methods: Methods) -> Iterator[str]:
-    wording, first = report._wording, report._samples[0]
+    wording = report._wording
 
     def measures(results: tuple[Estimates, ...]) -> str:
         return "The AUC, calibration and the Brier score were" if results[1:] else "The AUC was"
 
-    if first.landmark is not None:
+    if report._landmark is not None:
         at = breakdowns.with_result(report.landmarks[0], "landmark") if report.landmarks else []
-        visits = first.analysis.study.cohort.subjects.visits
+        visits = methods.analysis.study.cohort.subjects.visits
         yield (
             f"Horizons counted from a landmark {methods.cite('landmarks')} at "
-            f"{wording.when(first.landmark)}, which took the subjects still at risk with their "
+            f"{wording.when(report._landmark)}, which took the subjects still at risk with their "
             f"{'last score measured by then' if visits else 'baseline score'}."
         )
         if at[1:]:
@@ -306,15 +304,12 @@ def _risk_groups(report: Results, methods: Methods) -> Iterator[str]:
     if not report.risk_groups:
         return
     yield sections.how_groups_were_made(report)
-    competing, spec, groups = (
-        report._analysed.has_competing,
-        methods.analysis.spec,
-        report.risk_groups,
-    )
+    competing, spec = report._analysed.has_competing, methods.analysis.spec
+    groups = report.risk_groups.values()
     compared = []
-    if spec.inference and any(np.isfinite(each.p_value).any() for each in groups.values()):
+    if spec.inference and any(np.isfinite(each.p_value).any() for each in groups):
         compared.append("Gray's test" if competing else "the log-rank test")
-    if any(np.isfinite(each.hazard_ratios.estimate).any() for each in groups.values()):
+    if any(np.isfinite(each.hazard_ratios.estimate).any() for each in groups):
         compared.append(f"{'cause-specific ' * competing}Cox regression")
     if spec.inference:
         yield "Intervals for these risks are on the log-log scale."

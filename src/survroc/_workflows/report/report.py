@@ -1,6 +1,5 @@
 """The result of `evaluate`."""
 
-from dataclasses import dataclass
 from functools import partial
 from textwrap import fill
 
@@ -16,7 +15,6 @@ from survroc._workflows.report.results import Results
 _WIDTH = 100
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Report(Results, Page, Result):
     """An evaluation of some scores. The object keeps the subjects' data, but the page does not.
 
@@ -91,7 +89,7 @@ class Report(Results, Page, Result):
             ("diagnostics", "Checks", partial(checks.fill, self)),
             ("methods", "Methods", lambda section: section.blocks.extend(self._methods())),
         ]
-        return [each for each in every if each[0] not in self._choices.omit]
+        return [each for each in every if each[0] not in self._omit]
 
     def _methods(self) -> list[Text]:
         return methods.of_report(self)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -25,7 +26,6 @@ from survroc._inference.risk_groups import quantile_cuts
 from survroc._measures.auc import Auc
 from survroc._results.calibration import Calibration
 from survroc._results.decision_curve import DecisionCurve
-from survroc._results.definitions import Definitions
 from survroc._results.estimates import BrierEstimates, Estimates
 from survroc._results.risk_groups import RiskGroups
 from survroc._weights.support import FEW
@@ -33,7 +33,7 @@ from survroc._workflows.diagnostics.diagnose import diagnose
 from survroc._workflows.diagnostics.findings import Finding
 from survroc._workflows.diagnostics.result import Diagnostics
 from survroc._workflows.report.cohort import FollowUp
-from survroc._workflows.report.thresholds import Thresholds, round_equivalent, roundest, thresholds
+from survroc._workflows.report.thresholds import round_equivalent, roundest, thresholds
 from survroc._workflows.report.wording import Wording, defined_times
 
 # With more scores than this, each is compared with the first alone.
@@ -80,10 +80,10 @@ class Sample:
             options["by"] = None
         if apart != "landmarks" and self.landmark is not None:
             options["landmarks"] = replace(options["landmarks"], at=[self.landmark])
-        scores = dict(self.scores)
-        if names:
-            h = self.times.searchsorted(np.max(times))
-            scores = {name: _column(self.scores[name], h) for name in names}
+        scores: Any = {name: self.scores[name] for name in names or self.scores}
+        for name in names:
+            if getattr(scores[name], "ndim", 1) == 2:
+                scores[name] = scores[name][:, self.times.searchsorted(np.max(times))]
         return measure(self.surv, scores, times, **options)
 
     def totals(self) -> list[float]:
@@ -112,23 +112,9 @@ class Sample:
     def analysis(self) -> Analysis:
         return self.run(prepare, self.times)
 
-    def values(self, name: str, time: float) -> Floats:
-        """The scores of the subjects analysed."""
-        study, h = self.analysis.study, int(self.times.searchsorted(time))
-        values = study.scores.at(h).values[self.analysis.names.index(name)]
-        return np.asarray(values[study.cohort.weight > 0])
-
-
-def _column(score: Any, h: int) -> Any:
-    return score[:, h] if getattr(score, "ndim", 1) == 2 else score
-
-
-def _pooled(samples: Sequence[Sample], measure: Callable[..., T], *given: Any, **own: Any) -> T:
-    """The result of `run` on the only sample, or else those of the imputations as one."""
-    return _as_one([each.run(measure, *given, **own) for each in samples])
-
 
 def _as_one(results: list[T]) -> T:
+    """The result of the only sample, or else those of the imputations pooled."""
     return pool_imputations(results) if len(results) > 1 else results[0]
 
 
@@ -154,106 +140,180 @@ class RiskResults:
         return self.brier.ipa()
 
 
-class Choices(NamedTuple):
-    """Each horizon's risks, the user's decision threshold and cuts, and sections to omit."""
-
-    risks: Mapping[float, list[str]]
-    threshold: float | None
-    cuts: Mapping[str, Floats]
-    omit: Collection[str]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
 class Results:
-    definitions: Definitions
-    auc: Estimates
-    integrated: Estimates | None
-    contrasts: Estimates | None
-    over_time: Estimates | None
-    concordance: tuple[Estimates, ...]
-    risks: tuple[RiskResults, ...]
-    risk_groups: dict[str, RiskGroups]
-    subgroups: tuple[Estimates, ...]
-    landmarks: tuple[Estimates, ...]
-    diagnostics: Diagnostics
-    lower_is_worse: tuple[str, ...]
-    findings: tuple[Finding, ...]
-    # The AUC under plain Kaplan–Meier weights, where that differs.
-    _marginal: Estimates | None
-    _landmark_calibration: tuple[Calibration, ...]
-    _thresholds: Thresholds | None
-    _landmark: float | None
-    _samples: tuple[Sample, ...]
-    _choices: Choices
-    _follow_up: FollowUp
-    _wording: Wording
+    """Several `samples` are imputations, which every result pools. `Report` lists the attributes.
 
-    @property
-    def _defined(self) -> list[float]:
-        return defined_times(self.auc)
+    `risks` has the names of each horizon's risks, and `omit` the keys of the sections left out.
+    """
 
-    @property
-    def _main_findings(self) -> list[Finding]:
-        return [f for f in self.findings if f.group is None and f.landmark == self._landmark]
+    def __init__(
+        self,
+        samples: Sequence[Sample],
+        wording: Wording,
+        risks: Mapping[float, list[str]],
+        threshold: float | None,
+        cuts: Mapping[str, Floats],
+        omit: Collection[str],
+    ) -> None:
+        self._wording, self._risk_names, self._cuts, self._omit = wording, risks, cuts, omit
+        samples = [each.with_own_censoring() for each in sorted(samples, key=Sample.totals)]
+        landmarks, self._landmark_calibration = self._break_down(samples, "landmarks")
+        self._landmark = _main_landmark(landmarks[0]) if landmarks else None
+        self._samples = samples = [replace(each, landmark=self._landmark) for each in samples]
+        self._analysis = samples[0].analysis
+        cohort, names = self._analysis.study.cohort, self._analysis.names
+        self._follow_up = FollowUp.of(cohort.subjects, wording)
 
-    @lazy
-    def _main_time(self) -> float | None:
-        """The horizon that the page leads with."""
-        return main_time(self.auc, self._main_findings, self._choices.risks)
+        self.auc = area = _as_one([Estimates._of(each.analysis, Auc()) for each in samples])
+        self._defined = defined = defined_times(area)
+        self.definitions, self.lower_is_worse = area.definitions, wording.lower_is_worse
+        self.integrated = area.integrated() if len(defined) > 1 else None
+        reference = names[0] if len(names) > _MOST_IN_ALL_PAIRS else None
+        self.contrasts = area.contrasts(reference) if len(names) > 1 else None
+        self.over_time = self._over_time() if defined and "over-time" not in omit else None
+        self.concordance = self._concordances() if defined else ()
+        self.risks = tuple(self._judge_risks(time, threshold) for time in risks)
+        has_groups = defined and not (cohort.is_start_stop or "risk-groups" in omit)
+        self.risk_groups = self._risk_groups() if has_groups else {}
+        self.subgroups = () if "subgroups" in omit else self._break_down(samples, "by")[0]
+        self.landmarks = () if "landmarks" in omit else landmarks
+        has_cutoffs = defined and not (cohort.parts or samples[1:] or "cutoffs" in omit)
+        self._thresholds = thresholds(area, self.lower_is_worse) if has_cutoffs else None
+        self._marginal = self._under_kaplan_meier()
+
+        self.diagnostics, self.findings = self._check()
+        main = [f for f in self.findings if f.group is None and f.landmark == self._landmark]
+        self._main_findings, self._main_time = main, main_time(area, main, risks)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self):
+            raise AttributeError(f"A report cannot be changed, so its {name!r} cannot be set.")
+        super().__setattr__(name, value)
 
     @property
     def _analysed(self) -> FollowUp:
         """That of the subjects behind the main results, counted from their landmark."""
-        cohort = self._samples[0].analysis.study.cohort
-        if cohort.subjects.landmarks is None:
+        if self._landmark is None:
             return self._follow_up
+        cohort = self._analysis.study.cohort
         surv = cohort.subjects.surv[cohort.order]
-        since = surv._with(time=surv.time - cohort.landmark, entry=None)
-        return self._follow_up._replace(surv=since)
+        return self._follow_up._replace(
+            surv=surv._with(time=surv.time - self._landmark, entry=None)
+        )
 
+    def _pooled(self, measure: Callable[..., T], *given: Any, **own: Any) -> T:
+        return _as_one([each.run(measure, *given, **own) for each in self._samples])
 
-def gather(samples: Sequence[Sample], choices: Choices, wording: Wording) -> Results:
-    """Several `samples` are imputations, which every result pools."""
-    samples = [each.with_own_censoring() for each in sorted(samples, key=Sample.totals)]
-    landmarks, calibrations = _breakdowns(samples, "landmarks", choices)
-    if landmarks:
-        samples = [replace(each, landmark=_main_landmark(landmarks[0])) for each in samples]
-    first, omit, negated = samples[0], choices.omit, wording.lower_is_worse
-    area = _as_one([Estimates._of(each.analysis, Auc()) for each in samples])
-    names, defined, cohort = area.names, defined_times(area), first.analysis.study.cohort
-    subgroups = () if "subgroups" in omit else _breakdowns(samples, "by", choices)[0]
+    def _break_down(
+        self, samples: Sequence[Sample], option: str
+    ) -> tuple[tuple[Estimates, ...], dict[float, Calibration]]:
+        """For each group or landmark: the AUC, then each horizon's O/E, slope and Brier score.
 
-    apart = "" if "landmarks" in omit else "landmarks"
-    checked = [each.run(diagnose, first.times, apart=apart) for each in samples]
-    findings = _in_any(checked)
-    if subgroups and (listed := listed_groups(subgroups[0])):
-        in_groups = _in_any([each.run(diagnose, first.times, apart="by") for each in samples])
-        findings += (each for each in in_groups if each.group in listed)
-    has_cutoffs = defined and not (cohort.parts or samples[1:] or "cutoffs" in omit)
-    reference = names[0] if len(names) > _MOST_IN_ALL_PAIRS else None
-    return Results(
-        definitions=area.definitions,
-        auc=area,
-        integrated=area.integrated() if len(defined) > 1 else None,
-        contrasts=area.contrasts(reference) if len(names) > 1 else None,
-        over_time=_over_time(samples, area) if defined and "over-time" not in omit else None,
-        concordance=_concordances(samples, defined[-1]) if defined else (),
-        risks=tuple(_judge_risks(samples, time, choices) for time in choices.risks),
-        risk_groups=_risk_groups(samples, defined, choices, negated),
-        subgroups=subgroups,
-        landmarks=() if "landmarks" in omit else landmarks,
-        diagnostics=checked[0],
-        lower_is_worse=negated,
-        findings=tuple(findings),
-        _marginal=_marginal(samples, area),
-        _landmark_calibration=calibrations,
-        _thresholds=thresholds(area, negated) if has_cutoffs else None,
-        _landmark=first.landmark,
-        _samples=tuple(samples),
-        _choices=choices,
-        _follow_up=FollowUp.of(cohort.subjects, wording),
-        _wording=wording,
-    )
+        The calibration behind those comes second.
+        """
+
+        def apart(measure: Callable[..., T], times: Any, names: Any = (), **own: Any) -> T:
+            return _as_one([each.run(measure, times, names, option, **own) for each in samples])
+
+        if samples[0].options.get(option) is None:
+            return (), {}
+        found, fits = [apart(auc, samples[0].times)], {}
+        if len(found[0].names) <= _MOST_CALIBRATED * len(samples[0].scores):
+            for time, names in self._risk_names.items():
+                fit = fits[time] = apart(calibration, time, names, **_OF_RISKS)
+                found += [fit.observed_expected, fit.slope, apart(brier, time, names, **_OF_RISKS)]
+        return tuple(found), fits
+
+    def _over_time(self) -> Estimates:
+        """The AUC at the chosen horizons, and on a grid from when there are enough cases.
+
+        Matrices of scores, coarse curves and given weights are known at the horizons alone.
+        """
+        scores, cohort = self._samples[0].scores.values(), self._analysis.study.cohort
+        sparse = any(x._steps_assumed if isinstance(x, Curves) else x.ndim == 2 for x in scores)
+        if sparse or not self._analysis.spec.censoring._traits.any_time:
+            return self.auc
+        events, last = (
+            cohort.time[(cohort.status == EVENT) & (cohort.weight > 0)],
+            self._defined[-1],
+        )
+        start = min(max(events[:FEW][-1], last / _TIMES_ON_CURVE), self._defined[0])
+        grid = np.linspace(max(start, events[0]), last, _TIMES_ON_CURVE)
+        return self._pooled(auc, np.union1d(grid, self._defined))
+
+    def _concordances(self) -> tuple[Estimates, ...]:
+        """Uno's C takes the default weights where the chosen ones exist at the horizons alone."""
+
+        def measure(surv: Surv, scores: Any, tau: float, **options: Any) -> Estimates:
+            return concordance(surv, scores, tau=tau, **options | _NOT_AUC)
+
+        any_time = self._analysis.spec.censoring._traits.any_time
+        censoring = self._samples[0].options.get("censoring") if any_time else None
+        of = partial(self._pooled, measure, self._defined[-1], self.auc.names)
+        return of(censoring=censoring), of(method="harrell", censoring=None)
+
+    def _judge_risks(self, time: float, threshold: float | None) -> RiskResults:
+        names = self._risk_names[time]
+        of: Any = partial(self._pooled, times=time, names=names, **_OF_RISKS)
+        if threshold is None:
+            # At the observed risk, treating everyone and treating nobody are equally good.
+            risk = of(net_benefit, thresholds=[0]).treat_all[0]
+            threshold = roundest(0.9 * risk, min(1.1 * risk, 1)) if 0 < risk < 1 else 0.5
+        risks = np.concatenate([self._values(name, time) for name in names])
+        # Above nearly all the risks nobody is treated, so the curve stops there.
+        high = max(float(np.quantile(risks, 0.99)), threshold, 1e-6)
+        step = roundest(high / _DECISION_STEPS, 1.5 * high / _DECISION_STEPS)
+        grid = np.union1d((step * np.arange(np.ceil(high / step) + 1)).round(12), [threshold])
+        curve = of(net_benefit, thresholds=grid[grid < 1])
+        return RiskResults(time, of(brier), of(calibration), curve, threshold)
+
+    def _values(self, name: str, time: float) -> Floats:
+        """A score of the subjects analysed, in all the imputations together."""
+        k, h = self.auc.names.index(name), int(self.auc.times.searchsorted(time))
+        studies = (each.analysis.study for each in self._samples)
+        return np.concatenate([x.scores.at(h).values[k][x.cohort.weight > 0] for x in studies])
+
+    def _risk_groups(self) -> dict[str, RiskGroups]:
+        """For each score that varies. Imputations share their cuts."""
+        options, spec, found = dict(_NOT_AUC), self._analysis.spec, {}
+        if spec.inference:
+            options["inference"] = "influence"  # A bootstrap of every step would take minutes.
+        # The default replaces weights that exist only at the horizons, or for all scores together.
+        traits = spec.censoring._traits
+        joint = traits.method == "trained" and traits.uses_scores and len(self.auc.names) > 1
+        if joint or not traits.any_time:
+            options["censoring"] = None
+
+        weight = np.concatenate([each.analysis.study.weight for each in self._samples])
+        for name in self.auc.names:
+            score, negated = self._values(name, self._defined[-1]), name in self.lower_is_worse
+            distinct, cuts = np.unique(score), None
+            if name in self._cuts:
+                cuts = -self._cuts[name] if negated else self._cuts[name]
+            elif len(distinct) < 2:
+                continue
+            elif not self.definitions.folds:  # Folds need not share a scale, so each is cut alone.
+                tertiles = quantile_cuts(Scores((name,), score[None]), weight[weight > 0], 3)
+                cuts = np.array([round_equivalent(cut, distinct) for cut in tertiles])
+            groups = self._pooled(risk_groups, self._defined, [name], cuts=cuts, **options)
+            found[name] = replace(groups, _negated=negated)
+        return found
+
+    def _under_kaplan_meier(self) -> Estimates | None:
+        """The AUC under plain weights, if that differs."""
+        plain = (replace(each, surv=each.surv._with(_cohort=None)) for each in self._samples)
+        found = _as_one([each.run(auc, each.times, censoring=KaplanMeier()) for each in plain])
+        return None if np.allclose(found.estimate, self.auc.estimate, 0, 1e-9, True) else found
+
+    def _check(self) -> tuple[Diagnostics, tuple[Finding, ...]]:
+        def checked(apart: str) -> list[Diagnostics]:
+            return [each.run(diagnose, each.times, apart=apart) for each in self._samples]
+
+        whole = checked("landmarks" if self.landmarks else "")
+        findings = _in_any(whole)
+        if self.subgroups and (listed := listed_groups(self.subgroups[0])):
+            findings += (each for each in _in_any(checked("by")) if each.group in listed)
+        return whole[0], tuple(findings)
 
 
 def _in_any(imputations: Sequence[Diagnostics]) -> list[Finding]:
@@ -304,116 +364,8 @@ def main_time(
     return min(defined_times(area), key=weakness, default=None)
 
 
-def _breakdowns(
-    samples: Sequence[Sample], option: str, choices: Choices
-) -> tuple[tuple[Estimates, ...], tuple[Calibration, ...]]:
-    """For each group or landmark: the AUC, then each horizon's O/E, slope and Brier score.
-
-    The calibration behind those comes second.
-    """
-    if samples[0].options.get(option) is None:
-        return (), ()
-    found = [_pooled(samples, auc, samples[0].times, apart=option)]
-    if len(found[0].names) > _MOST_CALIBRATED * len(samples[0].scores):
-        return tuple(found), ()
-    fits = []
-    for time, names in choices.risks.items():
-        fits.append(_pooled(samples, calibration, time, names, apart=option, **_OF_RISKS))
-        errors = _pooled(samples, brier, time, names, apart=option, **_OF_RISKS)
-        found += [fits[-1].observed_expected, fits[-1].slope, errors]
-    return tuple(found), tuple(fits)
-
-
-def _marginal(samples: Sequence[Sample], area: Estimates) -> Estimates | None:
-    plain = [replace(each, surv=each.surv._with(_cohort=None)) for each in samples]
-    found = _pooled(plain, auc, area.times, censoring=KaplanMeier())
-    return None if np.allclose(found.estimate, area.estimate, 0, 1e-9, True) else found
-
-
 def _main_landmark(area: Estimates) -> float:
     """The earliest that has an AUC, or failing that, the earliest at which anyone is at risk."""
     has_auc, has_subjects = ~np.isnan(area.estimate), area.n_cases + area.n_controls > 0
     rows = next((each for each in (has_auc, has_subjects) if each.any()), ~has_auc).any(axis=1)
     return float(area.labels["landmark"][rows].min())
-
-
-def _judge_risks(samples: Sequence[Sample], time: float, choices: Choices) -> RiskResults:
-    def of(measure: Callable[..., T], **own: Any) -> T:
-        return _pooled(samples, measure, time, names, **_OF_RISKS, **own)
-
-    names, threshold = choices.risks[time], choices.threshold
-    if threshold is None:
-        # At the observed risk, treating everyone and treating nobody are equally good.
-        observed = of(net_benefit, thresholds=[0]).treat_all[0]
-        threshold = roundest(0.9 * observed, min(1.1 * observed, 1)) if 0 < observed < 1 else 0.5
-    risks = np.concatenate([each.values(name, time) for each in samples for name in names])
-    # Above nearly all the risks nobody is treated, so the curve stops there.
-    high = max(float(np.quantile(risks, 0.99)), threshold, 1e-6)
-    step = roundest(high / _DECISION_STEPS, 1.5 * high / _DECISION_STEPS)
-    grid = np.union1d((step * np.arange(np.ceil(high / step) + 1)).round(12), [threshold])
-    curve = of(net_benefit, thresholds=grid[grid < 1])
-    return RiskResults(time, of(brier), of(calibration), curve, threshold)
-
-
-def _risk_groups(
-    samples: Sequence[Sample], times: list[float], choices: Choices, negated: Collection[str]
-) -> dict[str, RiskGroups]:
-    """For each score that varies."""
-    first, found = samples[0], {}
-    cohort = first.analysis.study.cohort
-    if not times or cohort.is_start_stop or "risk-groups" in choices.omit:
-        return {}
-    options, spec = dict(_NOT_AUC), first.analysis.spec
-    if spec.inference:
-        options["inference"] = "influence"  # A bootstrap of every step would take minutes.
-    # The default steps in for weights that exist only at the horizons, or for all scores together.
-    traits = spec.censoring._traits
-    joint = traits.method == "trained" and traits.uses_scores and len(first.scores) > 1
-    if joint or not traits.any_time:
-        options["censoring"] = None
-
-    weight = np.concatenate([each.analysis.study.weight for each in samples])
-    for name in first.scores:
-        # Imputations share their cuts, which come from all of them together.
-        score = np.concatenate([each.values(name, times[-1]) for each in samples])
-        distinct, cuts = np.unique(score), None
-        if name in choices.cuts:
-            cuts = -choices.cuts[name] if name in negated else choices.cuts[name]
-        elif len(distinct) < 2:
-            continue
-        elif not cohort.folds:  # Folds need not share a scale, so each is cut on its own.
-            tertiles = quantile_cuts(Scores((name,), score[None]), weight[weight > 0], 3)
-            cuts = np.array([round_equivalent(cut, distinct) for cut in tertiles])
-        groups = _pooled(samples, risk_groups, times, [name], cuts=cuts, **options)
-        found[name] = replace(groups, _negated=name in negated)
-    return found
-
-
-def _concordances(samples: Sequence[Sample], tau: float) -> tuple[Estimates, ...]:
-    """Uno's C takes the default weights where the chosen ones exist at the horizons alone."""
-
-    def measure(surv: Surv, scores: Any, tau: float, **options: Any) -> Estimates:
-        return concordance(surv, scores, tau=tau, **options | _NOT_AUC)
-
-    first, names = samples[0], list(samples[0].scores)
-    any_time = first.analysis.spec.censoring._traits.any_time
-    censoring = first.options.get("censoring") if any_time else None
-    uno = _pooled(samples, measure, tau, names, censoring=censoring)
-    return uno, _pooled(samples, measure, tau, names, method="harrell", censoring=None)
-
-
-def _over_time(samples: Sequence[Sample], area: Estimates) -> Estimates:
-    """The AUC at the chosen horizons, and on a grid from when there are enough cases.
-
-    Matrices of scores, coarse curves and given weights are known at the horizons alone.
-    """
-    first, defined = samples[0], defined_times(area)
-    last, scores = defined[-1], first.scores.values()
-    sparse = any(x._steps_assumed if isinstance(x, Curves) else x.ndim == 2 for x in scores)
-    if sparse or not first.analysis.spec.censoring._traits.any_time:
-        return area
-    cohort = first.analysis.study.cohort
-    events = cohort.time[(cohort.status == EVENT) & (cohort.weight > 0)]
-    start = min(max(events[:FEW][-1], last / _TIMES_ON_CURVE), defined[0])
-    times = np.union1d(np.linspace(max(start, events[0]), last, _TIMES_ON_CURVE), defined)
-    return _pooled(samples, auc, times)

@@ -179,7 +179,7 @@ def risks(report: Results, section: Section) -> None:
         "the diagonal is perfect, and the histogram shows the risks. Acting on a risk pays at the "
         "thresholds where its decision curve is above both grey lines."
     )
-    _thin_horizons(report, section, report._choices.risks)
+    _thin_horizons(report, section, report._risk_names)
     for each in report.risks:
         if each.time in report._defined:
             section.plot(f"calibration-{each.time:.7g}", each.calibration)
@@ -242,10 +242,10 @@ def how_groups_were_made(report: Results) -> str:
     for name, groups in report.risk_groups.items():
         sign = -1 if name in report.lower_is_worse else 1
         at = and_list(map(exact, np.sort(sign * groups.cuts.ravel())))
-        why = "given beforehand" if name in report._choices.cuts else "its tertiles, ties allowing"
+        why = "given beforehand" if name in report._cuts else "its tertiles, ties allowing"
         if getattr(report._samples[0].scores[name], "ndim", 2) == 2:
             why += f", as predicted for {report._wording.when(report._defined[-1])}"
-        in_folds = report.definitions.folds and name not in report._choices.cuts
+        in_folds = report.definitions.folds and name not in report._cuts
         cuts.append(f"{name} {'within each fold' if in_folds else f'at {at}'} ({why})")
         rules[name] = _risk_rule(report, groups)
     sentences = [f"Risk groups cut {and_list(cuts)}."]
