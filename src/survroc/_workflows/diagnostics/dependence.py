@@ -52,7 +52,8 @@ from survroc._workflows.diagnostics.inquiry import (
 
 # A large cohort detects dependence that moves the AUC, or a mean rank, by too little to matter.
 _NOTABLE_BIAS, _NOTABLE_IMBALANCE = 0.01, 0.005
-_ROUNDING, _NO_VARIATION = 1e-9, 1e-12
+_ROUNDING = 1e-9
+_NO_VARIATION = 1e-12
 _CLOSE_ENOUGH = 0.01
 _MOST_SUSPECTS = 5
 _FEWEST_RANGES = 3
@@ -120,6 +121,7 @@ class DependenceCheck:
     def __init__(self, inquiry: Inquiry, each: Callable[..., Any]) -> None:
         self._inquiry, study = inquiry, inquiry.study
         self._names, self._scores_vary = study.scores.names, len(study.scores.layers) > 1
+        # Up to the last defined horizon, or up to each that has scores of its own.
         self._trends = self._test_trends(each)
         self._reweighted = [[Reweighted(name, t) for name in self._names] for t in study.times]
         # For each score, its rows by the places of the other score and the horizon.
@@ -158,8 +160,7 @@ class DependenceCheck:
             yield from self._on_other_scores(k)
 
     def _test_trends(self, each: Callable[..., Any]) -> dict[int, list[Trend]]:
-        """Up to the last defined horizon, or up to each that has scores of its own. For now, every
-        significant trend has the verdict `_DEPENDS`, whatever the weights allow for."""
+        """Every significant one has the verdict `_DEPENDS`, until `judged` asks the weights."""
         inquiry, study, scores = self._inquiry, self._inquiry.study, len(self._names)
         horizons = np.flatnonzero(inquiry.defined.any(axis=0)).tolist()
         if horizons and not self._scores_vary:
@@ -207,26 +208,23 @@ class DependenceCheck:
         for h, rows in self._trends.items():
             for row in rows:
                 k, verdict = self._names.index(row.score), row.verdict
+                fault, move = on_censoring, moves[row.score]
+                explained = inquiry.follows_scores or unexplained[k, h] > SIGNIFICANCE
                 if verdict == _DEPENDS and row.process != "censoring":
-                    verdict, move = of_entry(k, h)
-                    if verdict == _ON_ENTRY.code:
-                        signs.append(_sign(_ON_ENTRY, row.score, move, row.log_hazard_ratio))
-                elif verdict == _DEPENDS:
-                    if inquiry.follows_scores or unexplained[k, h] > SIGNIFICANCE:
-                        verdict = ALLOWED_FOR
-                    else:
-                        move = moves[row.score]
-                        signs.append(_sign(on_censoring, row.score, move, row.log_hazard_ratio))
+                    fault, (verdict, move) = _ON_ENTRY, of_entry(k, h)
+                elif verdict == _DEPENDS and explained:
+                    verdict = ALLOWED_FOR
+                if verdict == fault.code:
+                    signs.append(_sign(fault, row.score, move, row.log_hazard_ratio))
                 yield row._replace(p_after_weighting=unexplained[k, h], verdict=verdict)
 
         # Dependence that has no trend may still move the AUC, and so does a fault of entry.
         found = {sign.score: sign.fault for sign in signs}
-        by_entry = {sign.score for sign in signs if sign.fault is _ON_ENTRY}
         reweighted = [row for rows in self._reweighted for row in rows]
-        for score in (row.score for row in reweighted if row.verdict == _DEPENDS):
-            if score not in by_entry:
-                found[score] = on_censoring
-                yield _sign(on_censoring, score, moves[score])
+        for each in reweighted:
+            if each.verdict == _DEPENDS and found.get(each.score) is not _ON_ENTRY:
+                found[each.score] = on_censoring
+                yield _sign(on_censoring, each.score, moves[each.score])
         yield from signs
         for each in reweighted:  # Every notable move of a score is part of any finding about it.
             belongs = each.score in found and abs(each.conditional - each.auc) >= _NOTABLE_BIAS

@@ -70,11 +70,6 @@ def diagnose(
     **options
         Those of `auc`. The errors always come from influence functions, whatever `inference` is.
 
-    Returns
-    -------
-    Diagnostics
-        The findings, and the tables behind them. Each row of a table has its own verdict.
-
     Examples
     --------
     >>> import survroc as sr

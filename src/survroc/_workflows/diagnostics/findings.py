@@ -90,12 +90,14 @@ def gather(signs: Iterable[Sign], cell: Mapping[str, Any]) -> Iterator[Finding]:
         worst = max(own, key=lambda sign: (sign.serious, sign.severity))
         times = tuple(sorted({float(sign.time) for sign in own if sign.time is not None}))
         fields = {"score": score, "variable": variable, "detail": _detail(worst, times)}
+        # The report tells the faults of one `code` apart by the code of this part.
+        problem = Message(fault.problem, fault.problem + " {detail}.", **fields)
         advice = fault.advice
         message = Message(
             fault.code,
             "{cell}{problem} {advice}",
             cell=Message(*_CELLS[tuple(cell)], **cell) if cell else "",
-            problem=Message(fault.problem, fault.problem + " {detail}.", **fields),
+            problem=problem,
             advice=advice if isinstance(advice, Message) else Message("advice", advice),
         )
         only = times[0] if len(times) == 1 else None

@@ -50,6 +50,8 @@ def cross_validate(
 ) -> CrossValidation:
     """Out-of-fold and apparent measures of one or more models, each refitted in every fold.
 
+    The result is that of the AUC. `result["brier"]` and so on are those of the other measures.
+
     Parameters
     ----------
     model : estimator, CoxPH, function, or a dict of those
@@ -90,11 +92,6 @@ def cross_validate(
         and `within` on concordance too. Models are fitted across the groups of `by`, and judged in
         each. `weights` act in the measures, and in training where the model takes them. `n_jobs`
         counts joblib's workers for the refits: by default one, or what `parallel_config` sets.
-
-    Returns
-    -------
-    CrossValidation
-        That of the AUC. `result["brier"]` and so on are those of the other measures.
 
     References
     ----------
@@ -195,13 +192,11 @@ def _how_fitted(refitter: Refitter, whole: Predicted, censored: bool) -> Iterato
     no_risks = [name for name in models if refitter.grid is not None and name not in whole.curves]
     weighted = [name for name in models if weights and weight_argument(models[name])]
     others = [name for name in models if weights and name not in weighted]
+    censoring = [name for name in models if censored]
     for names, what in (
         (whole.negated, "predicted survival times are negated to give risk scores"),
         (no_risks, "there are scores but no risks, so no measures of risks"),
-        (
-            [*models] * censored,
-            "competing events are censored in training, but not in the measures",
-        ),
+        (censoring, "competing events are censored in training, but not in the measures"),
         (weighted, "sampling weights are used in training and in the measures"),
         (others, "sampling weights are used in the measures but not in training, which takes none"),
     ):
@@ -224,9 +219,8 @@ def _grid_for(surv: Surv, horizons: Floats, reads: set[str], sets_of_curves: int
         return None
     room = _MOST_VALUES // (len(surv) * sets_of_curves)
     shares = np.linspace(0, 1, min(_MOST_QUANTILES, room))
-    grid = np.concatenate(
-        [[0] * bool(room), np.quantile(surv.time, shares, method="lower"), horizons]
-    )
+    quantiles = np.quantile(surv.time, shares, method="lower")
+    grid = np.concatenate([[0] * bool(room), quantiles, horizons])
     events = np.unique(surv.time[surv.event & (surv.time <= horizons.max()) & ("curves" in reads)])
     return np.union1d(grid, events[:: 1 + len(events) // max(room, _MOST_QUANTILES)])
 

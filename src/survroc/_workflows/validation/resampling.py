@@ -202,7 +202,8 @@ def shuffles(subjects: Subjects, seed: int) -> Iterator[Array]:
     strata = crossed(subjects.within, subjects.by)
     stratum = 2 * strata.codes.astype(np.intp) if strata else np.zeros(size, np.intp)
     stratum += subjects.weight is not None and subjects.weight == 0
-    _, block, sizes = np.unique(stratum * size + subjects.unit.codes, False, True, True)
+    block = np.unique(stratum * size + subjects.unit.codes, return_inverse=True)[1]
+    sizes = np.bincount(block)
 
     def in_random_order() -> Array:
         return np.lexsort((rng.random(size), rng.random(len(sizes))[block], sizes[block], stratum))

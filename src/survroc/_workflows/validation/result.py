@@ -118,14 +118,11 @@ class CrossValidation(Estimates):
     def predicted(self, repeat: int | None = None) -> dict[str, Curves | Floats]:
         """One repeat's out-of-fold predictions. They know their folds, which any measure then uses.
 
+        Each model has its scores or, if `measures` called for them, its `Curves`. Those are exact
+        at the horizons, and joined by lines through up to 100 other times.
+
         One repeat can differ much from the mean of all, which the table, `roc()` and
         `risk_groups()` give. So if you name none, results label the models with "repeat 0".
-
-        Returns
-        -------
-        dict
-            For each model, its scores or, if `measures` called for them, its `Curves`. Those are
-            exact at the horizons, and joined by lines through up to 100 other times.
         """
         place, count = self._place(repeat or 0), len(self.folds)
         label = f" (repeat 0 of {count})" * (repeat is None and count > 1)
