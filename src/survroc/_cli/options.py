@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 from click import IntRange, UsageError
@@ -18,9 +18,6 @@ from survroc._base import limits
 from survroc._cli.horizons import TypedTime, parse_times
 from survroc._cli.paths import Destination
 from survroc._io.units import known_unit
-
-if TYPE_CHECKING:
-    from click.types import OptionHelpExtra
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -297,10 +294,6 @@ class _Option(click.Option):
         super().__init__(names, **details)
         self.heading = heading
         self.help = f"{self.help} Repeatable." if self.multiple else self.help
-
-    def get_help_extra(self, ctx: click.Context) -> "OptionHelpExtra":
-        """Leave out ranges such as [x>0], which the errors state."""
-        return {"required": "required"} if self.required else {}
 
 
 class _Command(click.Command):

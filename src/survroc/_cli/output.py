@@ -77,7 +77,8 @@ def deliver(
     else:
         tell(notes)
         frames = (to_frame(each, "polars", COMMAND) for each in tables)
-        slices = (part for frame in frames for part in _slices(frame))
+        # An empty frame has no slices, but a CSV file needs its header.
+        slices = (part for each in frames for part in [*each.iter_slices(_ROWS_AT_ONCE)] or [each])
         write(destination.path, (_as_csv if destination.format == "csv" else _as_json)(slices))
 
 
@@ -120,10 +121,6 @@ def write(path: Path | None, content: bytes | Iterable[bytes]) -> None:
                 sys.stdout.close()  # Or Python tries again at exit, and complains.
         cause = error.strerror or error
         raise OSError(f"Cannot write {path or 'to standard output'}: {cause}.") from error
-
-
-def _slices(frame: pl.DataFrame) -> Iterable[pl.DataFrame]:
-    return frame.iter_slices(_ROWS_AT_ONCE) if frame.height else [frame]
 
 
 def _as_json(frames: Iterable[pl.DataFrame]) -> Iterator[bytes]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,20 +17,15 @@ from survroc._io.text import Columns
 from survroc._measures.curve import Optimism, Points, Rule, Tails
 from survroc._measures.thresholds import MEASURES, Accuracy
 from survroc._results.estimates import Estimates, ledger_columns
-from survroc._results.table import Table
 from survroc._weights.cases import Windows
-
-T = TypeVar("T", bound=Table)
 
 _SPREAD = ("threshold_lower", "threshold_upper")
 # The columns that each measure has its own value of, and what they add to its name as attributes.
 _SUFFIXES = {"estimate": ""} | {name: f"_{name}" for name in ("se", "lower", "upper", "corrected")}
-_REASONS = {
-    "no_prevalence": "PPV and NPV exist for cumulative cases only",
-    "nobody_positive": "nobody is positive, so PPV and LR+ are undefined",
-    "nobody_negative": "nobody is negative, so NPV and LR− are undefined",
-    "extreme_ratio": "a likelihood ratio of 0 or infinity has no limits",
-}
+_NO_PREVALENCE = Message("no_prevalence", "PPV and NPV exist for cumulative cases only")
+_NO_POSITIVES = Message("nobody_positive", "nobody is positive, so PPV and LR+ are undefined")
+_NO_NEGATIVES = Message("nobody_negative", "nobody is negative, so NPV and LR− are undefined")
+_EXTREME_RATIO = Message("extreme_ratio", "a likelihood ratio of 0 or infinity has no limits")
 _CHOSEN = (
     "Each curve and data set chooses its own cutoff, so cutoffs cannot be compared or pooled. "
     "Fix a threshold, and take the accuracy at it."
@@ -93,22 +88,20 @@ class AccuracyTable(Estimates):
             wide |= {measure + end: grid[n][:, place] for n, end in _SUFFIXES.items() if n in grid}
         return wide
 
-    def _tabulate(self, ledger: Ledger) -> dict[str, Array]:
+    def _tabulate(self) -> dict[str, Array]:
+        ledger = self._ledger
         shape = -1, len(MEASURES), ledger.labels["threshold"].count, len(ledger.times)
         # The measures of one horizon and threshold lie together.
         order = np.arange(ledger.estimate.size).reshape(shape).transpose(0, 3, 2, 1).ravel()
         data = {name: column[order] for name, column in ledger_columns(ledger).items()}
         sensitivity, specificity = data["estimate"].reshape(-1, len(MEASURES)).T[:2]
-        at_end = np.isin(sensitivity, (0, 1)) | np.isin(specificity, (0, 1))
-        applies = {
-            "no_prevalence": np.full(len(at_end), isinstance(ledger.analysis.study.cases, Windows)),
-            "nobody_positive": (sensitivity == 0) & (specificity == 1),
-            "nobody_negative": (sensitivity == 1) & (specificity == 0),
-            "extreme_ratio": at_end & (sensitivity + specificity != 1),
-        }
         note = ledger.note.ravel()[order[:: len(MEASURES)]]
-        for code, where in applies.items():
-            add_note(note, where, Message(code, _REASONS[code]))
+        incident = np.full(len(note), isinstance(ledger.analysis.study.cases, Windows))
+        at_end = np.isin(sensitivity, (0, 1)) | np.isin(specificity, (0, 1))
+        add_note(note, incident, _NO_PREVALENCE)
+        add_note(note, (sensitivity == 0) & (specificity == 1), _NO_POSITIVES)
+        add_note(note, (sensitivity == 1) & (specificity == 0), _NO_NEGATIVES)
+        add_note(note, at_end & (sensitivity + specificity != 1), _EXTREME_RATIO)
         return data | {"note": note.repeat(len(MEASURES))}
 
     def _compared(self, method: str) -> Estimates:
@@ -123,20 +116,9 @@ class AccuracyTable(Estimates):
         return [{name: shown[name] for name in shown if name not in _SPREAD}, spread]
 
 
-def mirrored(table: T) -> T:
-    """For a negated score: −x > c means x < −c, so thresholds and their limits turn round."""
-    sources = zip(("threshold", *_SPREAD), ("threshold", *_SPREAD[::-1]), strict=True)
-    # Subtracting from 0 never gives −0.
-    return table._adding(
-        **{new: 0 - table._data[old] for new, old in sources if new in table._data}
-    )
-
-
 def read_thresholds(threshold: Any) -> Floats:
     """Numbers, where the infinities mean that everyone, or nobody, is positive."""
-    values = columns.as_array(
-        [threshold] if columns.is_single(threshold) else threshold, "threshold"
-    )
+    values = columns.as_array(columns.listed(threshold), "threshold")
     limits.THRESHOLDS.check(len(values))
     thresholds = columns.as_floats(values, "threshold").copy()
     columns.numbers(thresholds.clip(-1, 1), "threshold")

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+import scipy
 
 from survroc._base.messages import Message
 from survroc._base.types import Array, Floats, boxed, lazy
@@ -72,7 +73,7 @@ class Calibration(Estimates):
 
     @property
     def smooth(self) -> Table:
-        data = self._points(self._ledger, grouped=False)
+        data = self._points(grouped=False)
         if not self._measure.span:
             data["se"] = data["se"] * risk_slope(data["estimate"])
             data |= {name: to_risk(data[name]) for name in ("estimate", "lower", "upper")}
@@ -159,14 +160,15 @@ class Calibration(Estimates):
         ax.set(xlim=(-0.01 * top, 1.01 * top), ylim=(-_DEPTH * top, 1.01 * top))
         plots.legend(ax, "upper left")
 
-    def _tabulate(self, ledger: Ledger) -> dict[str, Array]:
-        return self._points(ledger, grouped=True)
+    def _tabulate(self) -> dict[str, Array]:
+        return self._points(grouped=True)
 
-    def _points(self, ledger: Ledger, grouped: bool) -> dict[str, Array]:
+    def _points(self, grouped: bool) -> dict[str, Array]:
         """The quantile groups that hold anyone, or else the points of the smooth curve."""
-        count, groups = ledger.labels["measure"].count, self._measure.groups
+        ledger, groups = self._ledger, self._measure.groups
         own = slice(groups) if grouped else slice(groups, None)
-        every = np.arange(ledger.estimate.size).reshape(-1, count, len(ledger.times))
+        shape = -1, ledger.labels["measure"].count, len(ledger.times)
+        every = np.arange(ledger.estimate.size).reshape(shape)
         # The points of one curve lie together.
         entries = every.swapaxes(1, 2)[..., len(SUMMARY) :][..., own].ravel()
         n, predicted = (each[..., own].ravel() for each in _positions(ledger, self._measure))
@@ -185,8 +187,7 @@ class Calibration(Estimates):
 
 def _histogram(curve: Estimates, top: float) -> Floats:
     """The weight of the risks behind one estimate in even bins, over all pooled data sets."""
-    row, h = curve._places[0]
-    cell, k = divmod(row, len(curve._ledger.analysis.names))
+    cell, k, h = curve._places[0]
     counts = np.zeros(_BINS)
     for analysis in _analyses(curve._ledger):
         if study := analysis.cells[cell]:
@@ -254,9 +255,9 @@ class DCalibration(Estimates):
         "when": "up to",
     }
 
-    def _tabulate(self, ledger: Ledger) -> dict[str, Array]:
-        data, bins = ledger_columns(ledger), ledger.labels["bin"]
-        labels = {name: data[name] for name in ("score", *ledger.labels)}
+    def _tabulate(self) -> dict[str, Array]:
+        data, bins = ledger_columns(self._ledger), self._ledger.labels["bin"]
+        labels = {name: data[name] for name in ("score", *self._ledger.labels)}
         edges = {"risk_from": bins.codes / bins.count, "risk_to": (bins.codes + 1) / bins.count}
         return labels | edges | data
 
@@ -266,8 +267,6 @@ class DCalibration(Estimates):
 
     @lazy
     def test(self) -> Table:
-        from scipy import special
-
         ledger = self._ledger
         bins = ledger.labels["bin"].count
         pearson, corrected, df = np.array([_tests(each) for each in ledger.members or [ledger]]).T
@@ -278,7 +277,7 @@ class DCalibration(Estimates):
         data |= {
             "statistic": statistic,
             "p_value": p_value,
-            "p_value_haider": special.chdtrc(bins - 1, statistic),
+            "p_value_haider": scipy.special.chdtrc(bins - 1, statistic),
             "note": np.where(np.isnan(p_value), reason, boxed("")),
         }
         return Table("Test that the histogram is flat", data, self.definitions, len(p_value) == 1)

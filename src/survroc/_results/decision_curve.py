@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from survroc._base.types import Array, Floats
-from survroc._inference.ledger import Ledger
 from survroc._measures.thresholds import TREAT_ALL, InterventionsAvoided
 from survroc._results import plots
 from survroc._results.captions import time_text
@@ -88,10 +87,10 @@ class DecisionCurve(Estimates):
         ax.set_ylim(-0.15 * top, 1.2 * top)
         plots.legend(ax, "upper right")
 
-    def _tabulate(self, ledger: Ledger) -> dict[str, Array]:
-        data, scores = ledger_columns(ledger), ledger.labels["score"].count
+    def _tabulate(self) -> dict[str, Array]:
+        data, scores = ledger_columns(self._ledger), self._ledger.labels["score"].count
         # In each group, the rows of treating everyone come last.
-        by_score = data["estimate"].reshape(len(ledger.analysis.cells), scores, -1)
+        by_score = data["estimate"].reshape(len(self._ledger.analysis.cells), scores, -1)
         of_risks = data["score"] != TREAT_ALL
         data = {name: column[of_risks] for name, column in data.items()}
         return data | {"treat_all": by_score[:, -1:].repeat(scores - 1, axis=1).ravel()}

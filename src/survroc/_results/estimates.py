@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from survroc._base.messages import Message
+from survroc._base.messages import Message, bad_value
 from survroc._base.types import Array, Floats, NamedArrays, lazy, read_only
 from survroc._data import columns
 from survroc._data.curves import Curves
@@ -23,7 +23,7 @@ from survroc._measures.probabilities import Ipa, NullBrier
 from survroc._results import estimate_plots
 from survroc._results.captions import in_sentence
 from survroc._results.definitions import Definitions, define
-from survroc._results.table import Table, WithWindow, rows_where
+from survroc._results.table import Estimated, Table, rows_where
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,11 +33,7 @@ _REVERSED = Message(
     "below one half: lower scores go with higher risk, so if this score is a survival time or "
     "probability, or lower is worse, reverse it",
 )
-_DISTANCES = Message(
-    "pooled_distances",
-    "Noise adds to each group's ICI, E50 and E90, and pooling would keep it in. "
-    "Pool observed / expected, the intercept and the slope.",
-)
+_NO_ERRORS = "{what} needs errors, but {@inference} was None. Use the default."
 # In standard errors: a score that knows nothing falls this far below one half in 1% of cohorts.
 _CLEARLY = 2.33
 _SPREAD = ("prediction_lower", "prediction_upper", "i_squared", "tau_squared", "n_groups")
@@ -45,7 +41,7 @@ _PAIRS = ("concordant", "discordant", "tied")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Estimates(Table, WithWindow):
+class Estimates(Table, Estimated):
     """Estimates with errors and intervals, as a table with a row for each.
 
     `to_frame()` starts with `score` and any other labels, such as `group`, `landmark`, `measure` or
@@ -101,12 +97,12 @@ class Estimates(Table, WithWindow):
     ) -> Self:
         more.update(times=ledger.times, _ledger=ledger, _chance=chance)
         new = cls(title, {}, definitions, **more)
-        new._data.update(new._tabulate(ledger))
+        new._data.update(new._tabulate())
         return new
 
-    def _tabulate(self, ledger: Ledger) -> dict[str, Array]:
+    def _tabulate(self) -> dict[str, Array]:
         """The frame's columns. A kind of result that has further ones adds them here."""
-        return ledger_columns(ledger)
+        return ledger_columns(self._ledger)
 
     def __getitem__(self, name: str) -> Any:
         return super().__getitem__(name) if self._listed else read_only(self._grid(name))
@@ -131,10 +127,6 @@ class Estimates(Table, WithWindow):
     @property
     def q_value(self) -> Any:
         return self["q_value"] if "q_value" in self._data else None
-
-    @property
-    def level(self) -> float:
-        return self.definitions.level
 
     def __float__(self) -> float:
         estimate = self._data["estimate"]
@@ -184,8 +176,7 @@ class Estimates(Table, WithWindow):
         own = self._compared("band")
         ledger = own._ledger
         if ledger.analysis.spec.inference is None:
-            text = "A band needs errors, but {@inference} was None. Use the default."
-            raise ValueError(Message("band_needs_errors", text))
+            raise bad_value(_NO_ERRORS, what="A band")
         if not (ledger.sampling or ledger.members):
             return own
         lower, upper = ledger.limits(simultaneous_tails(ledger))
@@ -234,14 +225,15 @@ class Estimates(Table, WithWindow):
         ledger = groups._ledger
         own, given = ledger.labels.get("group"), ledger.analysis.labels.get("group")
         if not own or not given or own.count < 2 or list(own.levels) != list(given.levels):
-            text = "A meta-analysis pools the groups of a result. Give two or more with {@by}."
-            raise ValueError(Message("meta_needs_groups", text))
+            raise bad_value("A meta-analysis pools groups. Give two or more with {@by}.")
         if ledger.analysis.spec.inference is None:
-            text = "A meta-analysis needs errors, but {@inference} was None. Use the default."
-            raise ValueError(Message("meta_needs_errors", text))
+            raise bad_value(_NO_ERRORS, what="A meta-analysis")
         unbiased = np.flatnonzero(ledger.scale != "distance")
         if not len(unbiased):
-            raise ValueError(_DISTANCES)
+            raise ValueError(
+                "Noise adds to each group's ICI, E50 and E90, and pooling would keep it in. "
+                "Pool observed / expected, the intercept and the slope."
+            )
         if len(unbiased) < len(ledger.scale):
             ledger = ledger.take(unbiased)
             groups = groups._derived(groups.title, ledger, groups._chance)
@@ -271,10 +263,10 @@ class Estimates(Table, WithWindow):
 
     @property
     def _places(self) -> Array:
-        """The ledger's row and horizon for each estimate in this part of a result."""
+        """The ledger's cell, score and horizon for each estimate in this part of a result."""
         labels = {name: label.values for name, label in self._ledger.labels.items()}
-        horizons = rows_where({"time": self._ledger.times}, self._only)
-        return np.argwhere(np.outer(rows_where(labels, self._only), horizons))
+        rows = rows_where(labels, self._only).reshape(len(self._ledger.analysis.cells), -1, 1)
+        return np.argwhere(rows & rows_where({"time": self._ledger.times}, self._only))
 
     def _data_for(self, method: str) -> Ledger:
         if self._refusal:
@@ -304,7 +296,8 @@ class Estimates(Table, WithWindow):
 
     def _with(self, ledger: Ledger, pooling: str | None) -> Self:
         stated = self.definitions._with_limits("limits", pooling=pooling)
-        result = replace(self, _data=self._tabulate(ledger), definitions=stated, _ledger=ledger)
+        result = replace(self, _data={}, definitions=stated, _ledger=ledger)
+        result._data.update(result._tabulate())
         return result._tested() if "p_value" in self._data else result
 
     def _where(self, **wanted: Any) -> Self:
@@ -367,6 +360,43 @@ class MetaAnalysis(Estimates):
         )
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class ConcordanceEstimates(Estimates):
+    """Concordances. `pairs()` counts the pairs behind them."""
+
+    # The curves that Antolini's C follows over time, by name.
+    _curves: Mapping[str, Curves] = field(default_factory=dict, kw_only=True)
+
+    def pairs(self) -> Table:
+        """The numbers of `concordant` and `discordant` pairs, and of those `tied` in the score.
+
+        Each pair counts once, whatever its weights. So without `weights` or `folds`, Harrell's and
+        Antolini's C are (concordant + tied / 2) / (concordant + discordant + tied).
+
+        Returns
+        -------
+        Table
+            A row for each row of this result's frame.
+        """
+        ledger = self._data_for("pairs")
+        if ledger.members:
+            raise ValueError("Each data set has its own pairs. Call `pairs()` before pooling.")
+        analysis = ledger.analysis
+        counts = np.zeros((len(analysis.cells), len(analysis.names), len(self.times), len(_PAIRS)))
+        for cell, k, h in np.argwhere(~np.isnan(self.estimate.reshape(counts.shape[:3]))).tolist():
+            if study := analysis.cells[cell]:
+                ranking = ranking_of(study.scores.at(h).each[k], self._curves, study.cohort)
+                tau, once_each = float(self.times[h]), np.sign(study.weight)
+                counts[cell, k, h] = PeriodPairs(study.cohort, ranking, tau, once_each).counts()
+        data = {name: self._data[name] for name in (*self._row_labels, "time")}
+        data |= zip(_PAIRS, counts.reshape(-1, len(_PAIRS)).T.round().astype(np.int64), strict=True)
+        return Table(f"Pairs behind {self.title}", data, self.definitions, self.estimate.size == 1)
+
+    def _following(self, curves: Mapping[str, Curves]) -> Self:
+        scores = "each pair is compared by its risks at the time of its event"
+        return replace(self, _curves=curves, definitions=replace(self.definitions, scores=scores))
+
+
 def ledger_columns(ledger: Ledger) -> dict[str, Array]:
     """A row for each row of the ledger and each horizon."""
     labels, horizons = {"score": ledger.labels["score"]} | ledger.labels, len(ledger.times)
@@ -390,48 +420,3 @@ def measured(analysis: Analysis, measure: Measure) -> Ledger:
         clearly = ledger.estimate < 0.5 - _CLEARLY * np.fmax(error, ledger.se)
         add_note(ledger.note, clearly, _REVERSED)
     return ledger
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ConcordanceEstimates(Estimates):
-    """Concordances. `pairs()` counts the pairs behind them."""
-
-    # The curves that Antolini's C follows over time, by name.
-    _curves: Mapping[str, Curves] = field(default_factory=dict, kw_only=True)
-
-    def pairs(self) -> Table:
-        """The numbers of `concordant` and `discordant` pairs, and of those `tied` in the score.
-
-        Each pair counts once, whatever its weights. So without `weights` or `folds`, Harrell's and
-        Antolini's C are (concordant + tied / 2) / (concordant + discordant + tied).
-
-        Returns
-        -------
-        Table
-            A row for each row of this result's frame.
-        """
-        ledger = self._data_for("pairs")
-        if ledger.members:
-            raise ValueError("Each data set has its own pairs. Call `pairs()` before pooling.")
-        counts = (
-            _count_pairs(ledger.analysis, self._curves) * ~np.isnan(self._data["estimate"])[:, None]
-        )
-        data = {name: self._data[name] for name in ("score", *self.labels, "time")}
-        data |= dict(zip(_PAIRS, counts.T.round().astype(np.int64), strict=True))
-        return Table(f"Pairs behind {self.title}", data, self.definitions, len(counts) == 1)
-
-    def _following(self, curves: Mapping[str, Curves]) -> Self:
-        scores = "each pair is compared by its risks at the time of its event"
-        return replace(self, _curves=curves, definitions=replace(self.definitions, scores=scores))
-
-
-def _count_pairs(analysis: Analysis, curves: Mapping[str, Curves]) -> Floats:
-    counts = np.zeros((len(analysis.cells), len(analysis.names), len(analysis.times), len(_PAIRS)))
-    for cell, k, h in np.ndindex(counts.shape[:3]):
-        if study := analysis.cells[cell]:
-            ranking = ranking_of(study.scores.at(h).each[k], curves, study.cohort)
-            pairs = PeriodPairs(
-                study.cohort, ranking, float(analysis.times[h]), np.sign(study.weight)
-            )
-            counts[cell, k, h] = pairs.counts()
-    return counts.reshape(-1, len(_PAIRS))

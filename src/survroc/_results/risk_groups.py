@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from survroc._base.messages import Message
+from survroc._base.messages import Message, bad_value
 from survroc._base.types import Array, Floats, boxed, lazy, read_only
 from survroc._data import columns
 from survroc._data.surv import EVENT
@@ -99,20 +99,18 @@ class RiskGroups(Estimates):
         add_note(risks.note, split.rule.best & ~np.isnan(risks.estimate), OPTIMISTIC)
         return cls._from(risks, GroupRisk.label, stated)
 
-    def _tabulate(self, ledger: Ledger) -> dict[str, Array]:
-        data, splits, times = ledger_columns(ledger), split_behind(ledger), ledger.times
-        n, predicted = (
-            np.mean([each.of_each_group(name) for each in splits], axis=0)
-            for name in ("n", "predicted")
-        )
+    def _tabulate(self) -> dict[str, Array]:
+        data, times = ledger_columns(self._ledger), self.times
+        n = np.mean([each.of_each_group("n") for each in self._splits], axis=0)
+        predicted = np.mean([each.of_each_group("predicted") for each in self._splits], axis=0)
         return {
-            **{name: data[name] for name in ("score", *ledger.labels)},
-            "range": _ranges(splits, self._negated).repeat(len(times)),
+            **{name: data[name] for name in ("score", *self._ledger.labels)},
+            "range": self._ranges.repeat(len(times)),
             "n": n.round().astype(int).repeat(len(times)),
             **{name: data[name] for name in ("time", "estimate", "se", "lower", "upper")},
             **({} if np.isnan(predicted).all() else {"predicted": predicted.ravel()}),
             "n_events": data["n_cases"],
-            "n_at_risk": np.ravel([_at_risk(splits, cell, times) for cell in range(len(n))]),
+            "n_at_risk": np.ravel([self._at_risk(cell, times) for cell in range(len(n))]),
             "note": data["note"],
         }
 
@@ -122,8 +120,14 @@ class RiskGroups(Estimates):
 
     @property
     def cuts(self) -> Floats:
-        cuts = _mean_cuts(self._splits)
-        return read_only(cuts if self._splits[0].whole.labels else cuts[0])
+        first = self._splits[0]
+        # Where ties leave fewer groups, a cell's cuts end in NaN.
+        every = np.full((len(self._splits), len(first.divisions), first.count - 1), np.nan)
+        for member, split in zip(every, self._splits, strict=True):
+            for own, division in zip(member, split.divisions, strict=True):
+                own[: len(division.cuts)] = division.cuts
+        cuts = np.where((every == every[0]).all(axis=0), every[0], every.mean(axis=0))
+        return read_only(cuts if first.whole.labels else cuts[0])
 
     @property
     def p_value(self) -> Any:
@@ -162,7 +166,7 @@ class RiskGroups(Estimates):
             "note": np.where(np.isnan(p_value), boxed(_NO_TEST), boxed("")),
         }
         title = "Test of no difference between the groups"
-        return self._part(Table(title, data, self.definitions, not split.whole.labels))
+        return Table(title, data, self.definitions, not split.whole.labels)
 
     @lazy
     def hazard_ratios(self) -> Table:
@@ -174,7 +178,7 @@ class RiskGroups(Estimates):
         del data["n_cases"], data["n_controls"]
         kind = "Cause-specific hazard" if self._competing else "Hazard"
         stated = replace(self.definitions, when="up to")
-        return self._part(Table(f"{kind} ratio of each higher group to the lowest", data, stated))
+        return Table(f"{kind} ratio of each higher group to the lowest", data, stated)
 
     def curves(self) -> Table:
         """The whole step curves: the risk from each event time to the next, with pointwise limits.
@@ -189,7 +193,7 @@ class RiskGroups(Estimates):
         sizes = [len(curve["time"]) for curve in curves]
         labels = {"score": self._ledger.labels["score"]} | self._ledger.labels
         data = {name: each.values.repeat(sizes) for name, each in labels.items()}
-        return self._part(Table(GroupRisk.label, data | stacked(curves), self.definitions))
+        return Table(GroupRisk.label, data | stacked(curves), self.definitions)
 
     def plot(self, ax: "Axes | None" = None, *, survival: bool = False) -> "Axes":
         """The whole step curves with their limits, above a table of the numbers at risk.
@@ -203,29 +207,25 @@ class RiskGroups(Estimates):
         """
         competing, count = self._competing, self._splits[0].count
         if columns.flag(survival, "survival") and competing:
-            text = "With competing events, 1 − risk is not survival. Leave out {@survival}."
-            raise ValueError(Message("survival_with_competing", text))
+            raise bad_value("With competing events, 1 − risk is not survival. Omit {@survival}.")
         unit, origin = self.definitions.unit, " from the landmark" * ("landmark" in self.labels)
         x_label = f"Time{origin}" + f" ({unit})" * bool(unit)
-        y_label = (
-            "Survival" if survival else "Cumulative incidence" if competing else "Observed risk"
-        )
-        rows = np.unique(self._places[:, 0])
-        cells = np.split(rows, np.flatnonzero(np.diff(rows // count)) + 1)
-        panels = [plots.axes(each, x_label, y_label) for each in plots.panels(ax, len(cells))]
+        risk = "Cumulative incidence" if competing else "Observed risk"
+        y_label = "Survival" if survival else risk
         test, highest = self.test._columns(), 0.0
-        for place, (panel, own) in enumerate(zip(panels, cells, strict=True)):
-            cell = {name: test[name] for name in ("subgroup", "landmark") if name in test}
-            plots.title(panel, cell_name(cell, place))
-            p = test["p_value"][place]
-            verdict = "" if np.isnan(p) else f"{p_text(p)} ({test['test'][place]})"
-            title = ": ".join(filter(None, [self.names[0], verdict]))
-            highest = max(highest, self._draw(own.tolist(), panel, survival, title))
+        cells = {name: test[name] for name in ("subgroup", "landmark") if name in test}
+        panels = [plots.axes(one, x_label, y_label) for one in plots.panels(ax, len(test["test"]))]
+        for cell, panel in enumerate(panels):
+            plots.title(panel, cell_name(cells, cell))
+            title, p = self.names[0], test["p_value"][cell]
+            title += "" if np.isnan(p) else f": {p_text(p)} ({test['test'][cell]})"
+            rows = range(cell * count, (cell + 1) * count)
+            highest = max(highest, self._draw(rows, panel, survival, title))
         for panel in panels:
             panel.set_ylim(0, 1.02 if survival else min(1.02, 1.25 * highest or 1))
         return panels[0]
 
-    def _draw(self, rows: list[int], ax: "Axes", survival: bool, title: str) -> float:
+    def _draw(self, rows: range, ax: "Axes", survival: bool, title: str) -> float:
         """One panel. Returns the highest risk drawn."""
         from matplotlib.ticker import MaxNLocator
 
@@ -251,7 +251,7 @@ class RiskGroups(Estimates):
         _write(ax, "Number at risk", 0, None)
         for line, (row, colour) in enumerate(colours.items(), 1):
             _write(ax, str(groups[row]), line, None, colour)
-            for tick, number in zip(ticks, _at_risk(self._splits, row, ticks), strict=True):
+            for tick, number in zip(ticks, self._at_risk(row, ticks), strict=True):
                 _write(ax, f"{number:,}", line, tick, colour)
         plots.legend(ax, title=title, room=_ROW * (len(colours) + 1.5))
         return highest
@@ -261,7 +261,7 @@ class RiskGroups(Estimates):
             return {name: self._data[name][:0] for name in _OF_A_CURVE}
         times = self._steps(cell, most)
         ledger = self._ledger.derive(lambda of: split_behind(of)[0].risks_at(cell, times))
-        curve = ledger_columns(ledger) | {"n_at_risk": _at_risk(self._splits, cell, times)}
+        curve = ledger_columns(ledger) | {"n_at_risk": self._at_risk(cell, times)}
         return {name: curve[name][~np.isnan(curve["estimate"])] for name in _OF_A_CURVE}
 
     def _steps(self, cell: int, most: int) -> Floats:
@@ -280,9 +280,9 @@ class RiskGroups(Estimates):
         tried = (each.tried for each in self._splits[0].divisions)
         return np.array(list(map(p_of_maximum, p_values, tried)))
 
-    def _part(self, table: Table) -> Table:
-        """The rows of a table over all follow-up that go with this part of a result."""
-        return table._where(**{name: x for name, x in self._only.items() if name != "time"})
+    def _at_risk(self, cell: int, times: Floats) -> Array:
+        counts = [each.at_risk(cell, times) for each in self._splits]
+        return np.asarray(np.mean(counts, axis=0).round(), int)
 
     @property
     def _splits(self) -> list[RiskGroupAnalysis]:
@@ -294,7 +294,12 @@ class RiskGroups(Estimates):
 
     @lazy
     def _ranges(self) -> Array:
-        return _ranges(self._splits, self._negated)
+        """Each group's scores in words. A group that ties have removed gets none."""
+        split, ranges = self._splits[0], []
+        for cuts, division in zip(np.atleast_2d(self.cuts), split.divisions, strict=True):
+            words = _in_words(cuts[~np.isnan(cuts)], division.in_folds, self._negated)
+            ranges += words + [""] * (split.count - len(words))
+        return np.array(ranges, object)
 
     def _compared(self, method: str) -> Estimates:
         ledger = self._data_for(method)
@@ -319,12 +324,10 @@ class RiskGroups(Estimates):
         return "Observed risk in each risk group"
 
     def _shown(self) -> list[Columns]:
-        ratios = self.hazard_ratios._columns()
-        name = "cause_specific_hazard_ratio" if self._competing else "hazard_ratio"
         # Beneath the risks, a second "estimate" would not say what it is.
-        shown = {
-            name if n == "estimate" else n: c for n, c in ratios.items() if n not in ("time", "se")
-        }
+        name = "cause_specific_hazard_ratio" if self._competing else "hazard_ratio"
+        shown = {name if n == "estimate" else n: c for n, c in self.hazard_ratios._data.items()}
+        del shown["time"], shown["se"]
         return [self._data, shown, self.test._columns()]
 
 
@@ -342,28 +345,6 @@ def _write(ax: "Axes", text: str, line: int, x: float | None, colour: str | None
         color=colour,
         annotation_clip=False,
     )
-
-
-def _at_risk(splits: list[RiskGroupAnalysis], cell: int, times: Floats) -> Array:
-    return np.asarray(np.mean([each.at_risk(cell, times) for each in splits], axis=0).round(), int)
-
-
-def _mean_cuts(splits: list[RiskGroupAnalysis]) -> Floats:
-    """Shaped (cells, groups − 1), and ending in NaN where ties leave fewer groups."""
-    cuts = np.full((len(splits), len(splits[0].divisions), splits[0].count - 1), np.nan)
-    for member, split in zip(cuts, splits, strict=True):
-        for own, division in zip(member, split.divisions, strict=True):
-            own[: len(division.cuts)] = division.cuts
-    return np.asarray(np.where((cuts == cuts[0]).all(axis=0), cuts[0], cuts.mean(axis=0)))
-
-
-def _ranges(splits: list[RiskGroupAnalysis], negated: bool) -> Array:
-    """Each group's scores in words. A group that ties have removed gets none."""
-    ranges = np.full((len(splits[0].divisions), splits[0].count), "", object)
-    for words, cuts, division in zip(ranges, _mean_cuts(splits), splits[0].divisions, strict=True):
-        used = cuts[~np.isnan(cuts)]
-        words[: len(used) + 1] = _in_words(used, division.in_folds, negated)
-    return ranges.ravel()
 
 
 def _in_words(cuts: Floats, in_folds: bool, negated: bool) -> list[str]:

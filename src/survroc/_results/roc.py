@@ -1,15 +1,16 @@
 """ROC curves, and what is read from them: accuracy, cutoffs, bands and precision–recall."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+import scipy
 
 from survroc._base import limits
 from survroc._base.limits import Limit
-from survroc._base.messages import Message
+from survroc._base.messages import bad_value
 from survroc._base.types import Array, Floats, lazy
 from survroc._data import columns
 from survroc._inference.analysis import Analysis
@@ -32,7 +33,7 @@ from survroc._results.accuracy import AccuracyTable, read_thresholds
 from survroc._results.captions import cell_name, heading, with_interval
 from survroc._results.definitions import Definitions, define, times_in_words
 from survroc._results.estimates import Estimates, measured
-from survroc._results.table import Table, WithWindow, stacked
+from survroc._results.table import Estimated, Table, stacked
 from survroc._weights.cases import require_cumulative
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ _SMOOTHING, _LEAST_SMOOTHED = 1.0, 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class RocCurves(WithWindow):
+class RocCurves(Estimated):
     """Time-dependent ROC curves. Positive means a score above the threshold.
 
     They are a sequence of `RocCurve`s, in the order of the rows of `area.to_frame()`. A group or
@@ -136,11 +137,10 @@ class RocCurves(WithWindow):
         """
         _refuse_parts(self.definitions)
         if self.area._ledger.members:
-            text = (
+            raise bad_value(
                 "Each imputed data set has its own cutoff, and those cannot be pooled. Fix a "
                 "{@threshold}, and take the accuracy at it."
             )
-            raise ValueError(Message("pooled_cutoff", text))
         columns.one_of(method, "method", ("youden",))
         if not isinstance(bootstrap, Bootstrap | None):
             raise TypeError(f"`bootstrap` must be `Bootstrap(...)` or None, got {bootstrap!r:.80}.")
@@ -176,9 +176,9 @@ class RocCurves(WithWindow):
         require_cumulative(self._analysis.spec.cases, "The precision–recall curve")
         if self.area._ledger.members:
             raise ValueError("Pooled curves have no thresholds. Pool `average_precision` instead.")
-        data = self._stacked_points(
-            lambda at: {"threshold": at.thresholds, "recall": at.sensitivity, "precision": at.ppv}
-        )
+        points = self._columns()
+        data = {name: points[name] for name in (*self.area._row_labels, "time", "threshold")}
+        data.update(recall=points["sensitivity"], precision=points["ppv"])
         area = self.area._rerun(AveragePrecision())
         return PrecisionRecall("Precision–recall curve", data, self.definitions, area=area)
 
@@ -217,7 +217,7 @@ class RocCurves(WithWindow):
                 plots.band(ax, 1 - around.specificity, around.lower, around.upper, colour)
         plots.guide(ax, [0, 1], [0, 1])
         title = heading("AUC", shared, stated)
-        title += f" ({100 * stated.level:g}% CI)" * (stated.inference != "none")
+        title += f" ({100 * self.level:g}% CI)" * (stated.inference != "none")
         plots.legend(ax, "lower right", title)
 
     @property
@@ -226,13 +226,11 @@ class RocCurves(WithWindow):
 
     @lazy
     def _places(self) -> Array:
-        """The row and the horizon of each curve among the areas."""
+        """The cell, the score and the horizon of each curve."""
         places, has_subjects = self.area._places, np.array(list(map(bool, self._analysis.cells)))
-        return np.asarray(places[has_subjects[places[:, 0] // len(self._analysis.names)]])
+        return np.asarray(places[has_subjects[places[:, 0]]])
 
-    def _curve(self, row: int, h: int) -> "RocCurve":
-        cell, k = divmod(row, len(self._analysis.names))
-
+    def _curve(self, cell: int, k: int, h: int) -> "RocCurve":
         def alone(of: Ledger) -> Ledger:
             labels = {n: each.take(np.array([cell])) for n, each in of.analysis.labels.items()}
             return measured(replace(of.analysis.view([k], [h], cell), labels=labels), Auc())
@@ -247,16 +245,6 @@ class RocCurves(WithWindow):
         data = stacked([table._data for table in tables])
         changes.update(_data=data, definitions=self.definitions, times=self.area.times)
         return replace(tables[0], **changes)
-
-    def _stacked_points(self, chosen: Callable[[Points], Columns]) -> dict[str, Array]:
-        if len(self) > 1:
-            _POINTS.check(len(self) * max(study.cohort.size for study in self._analysis.studies))
-        tables = []
-        for curve in self:
-            data, size = curve.area._data, len(curve.thresholds)
-            labels = {n: np.broadcast_to(data[n], size) for n in (*self.area._row_labels, "time")}
-            tables.append(labels | dict(chosen(curve._points)))
-        return stacked(tables) if len(tables) > 1 else tables[0]
 
     def _where(self, **wanted: Any) -> "RocCurves":
         area = self.area._where(**wanted)
@@ -275,8 +263,15 @@ class RocCurves(WithWindow):
         return self.area._shown()
 
     def _columns(self) -> Columns:
-        names = "threshold", *Points._fields[1:]
-        return self._stacked_points(lambda points: dict(zip(names, points, strict=True)))
+        if len(self) > 1:
+            _POINTS.check(len(self) * max(study.cohort.size for study in self._analysis.studies))
+        tables = []
+        for curve in self:
+            data, size = curve.area._data, len(curve.thresholds)
+            table = {n: np.broadcast_to(data[n], size) for n in (*self.area._row_labels, "time")}
+            table.update(zip(("threshold", *Points._fields[1:]), curve._points, strict=True))
+            tables.append(table)
+        return stacked(tables) if len(tables) > 1 else tables[0]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -312,11 +307,11 @@ class RocCurve(RocCurves):
 
     @classmethod
     def _with_area(cls, area: Estimates) -> "RocCurve":
-        ledger, auc = area._ledger, float(area)
-        curve = _points(ledger)
-        # Predictive values need cumulative cases, and nothing stands at an undefined horizon.
-        kept = 1 if np.isnan(auc) else 3 if area.kernel else len(curve)
-        curve = Points(*curve[:kept], *(column * np.nan for column in curve[kept:]))
+        auc, curve = float(area), _points(area._ledger)
+        if np.isnan(auc):
+            curve = Points(curve.thresholds, *np.full((4, len(curve.thresholds)), np.nan))
+        elif area.kernel:  # Predictive values need cumulative cases.
+            curve = curve._replace(ppv=curve.ppv * np.nan, npv=curve.npv * np.nan)
         rest = (area[name].item() for name in ("se", "lower", "upper", "score", "time", "note"))
         return cls(auc, area.definitions, area, *curve, *rest)
 
@@ -328,7 +323,7 @@ class RocCurve(RocCurves):
     def _points(self) -> Points:
         return Points(self.thresholds, self.sensitivity, self.specificity, self.ppv, self.npv)
 
-    def _curve(self, row: int, h: int) -> "RocCurve":
+    def _curve(self, cell: int, k: int, h: int) -> "RocCurve":
         return self
 
 
@@ -369,12 +364,11 @@ def _points(area: Ledger) -> Points:
 
 def _refuse_parts(stated: Definitions) -> None:
     if stated.folds or stated.within:
-        text = (
+        raise bad_value(
             "The parts of {name:argument} share no thresholds, as subjects are compared only "
-            "within each. If the scores are on one scale, as predicted risks are, leave it out."
+            "within each. If the scores are on one scale, as predicted risks are, leave it out.",
+            name="folds" if stated.folds else "within",
         )
-        name = "folds" if stated.folds else "within"
-        raise ValueError(Message("no_common_thresholds", text, name=name))
 
 
 def _band(area: Estimates, specificity: Any) -> Estimates:
@@ -382,8 +376,7 @@ def _band(area: Estimates, specificity: Any) -> Estimates:
     if smoothed := specificity is None:
         edge = min(0.5, _CONTROLS_BEYOND / max(1, area.n_controls.item()))
         specificity = np.unique(_BAND_SPECIFICITIES.clip(edge, 1 - edge))
-    given = [specificity] if columns.is_single(specificity) else specificity
-    wanted = columns.numbers(given, "specificity").copy()
+    wanted = columns.numbers(columns.listed(specificity), "specificity").copy()
     limits.THRESHOLDS.check(len(wanted))
     for end in (wanted.min(), wanted.max(), 1 - wanted.min()):
         columns.share(float(end), "specificity")
@@ -405,15 +398,13 @@ def _smoothed(specificity: Floats, estimate: Floats, limit: Floats, size: float)
     The window narrows as `size` grows. No limit moves by more than half its distance from the
     estimate, so a curve's real corners stay inside its band.
     """
-    from scipy import special
-
     if len(limit) < _LEAST_SMOOTHED:
         return limit
-    x, y = special.ndtri(specificity), special.ndtri(limit.clip(1e-4, 1 - 1e-4))
+    x, y = scipy.special.ndtri(specificity), scipy.special.ndtri(limit.clip(1e-4, 1 - 1e-4))
     apart = x - x[:, None]
     width = max(_SMOOTHING * size ** (-1 / 3), np.diff(x).max() / 4)
     weight = np.exp(-((apart / width) ** 2) / 2)
     first, second = ((weight * apart**power).sum(axis=1, keepdims=True) for power in (1, 2))
     weight *= second - first * apart
-    line, most = special.ndtr(weight @ y / weight.sum(axis=1)), np.abs(limit - estimate) / 2
+    line, most = scipy.special.ndtr(weight @ y / weight.sum(axis=1)), np.abs(limit - estimate) / 2
     return np.asarray(line.clip(limit - most, limit + most).clip(0, 1))

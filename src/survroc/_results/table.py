@@ -63,14 +63,14 @@ class Result(ReadOnlyArrays, ABC):
 
     def _repr_html_(self) -> str:
         tables = "".join(map(html_table, self._shown()))
-        return (
-            f"<p><b>{escape(self._title())}</b></p>{tables}{html_lines(self.definitions.lines())}"
-        )
+        stated = html_lines(self.definitions.lines())
+        return f"<p><b>{escape(self._title())}</b></p>{tables}{stated}"
 
 
-class WithWindow(Result):
-    """The `kernel` and `bandwidth` of incident cases. Both are None for cumulative cases."""
+class Estimated(Result):
+    """The `level` of its limits, and the `kernel` and `bandwidth` of incident cases, or None."""
 
+    level = property(attrgetter("definitions.level"))
     kernel = property(attrgetter("definitions.kernel"))
     bandwidth = property(attrgetter("definitions.bandwidth"))
 

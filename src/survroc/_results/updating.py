@@ -135,8 +135,7 @@ class Reclassification(Estimates):
             return None
         measure = CrossTables(self.cuts)
         ledger = self._ledger.derive(lambda of: run(of.analysis, measure))
-        tables = Estimates._from(ledger, measure.label, self.definitions, _listed=True)
-        return tables._where(**self._only)
+        return Estimates._from(ledger, measure.label, self.definitions, _listed=True)
 
     def _shown(self) -> list[Columns]:
         """The cross-tables have a column for each category after."""

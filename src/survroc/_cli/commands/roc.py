@@ -54,7 +54,6 @@ def roc(threshold: Sequence[float], cutoff: bool, **given: Any) -> None:
     from survroc._cli import output
     from survroc._cli.dataset import read_dataset
     from survroc._results import plots
-    from survroc._results.accuracy import mirrored
 
     data = read_dataset(settings)
     curves = data.pooled(lambda d: sr.roc(d.surv, d.oriented, d.horizons, **d.options()))
@@ -70,7 +69,7 @@ def roc(threshold: Sequence[float], cutoff: bool, **given: Any) -> None:
             table = curve.at([-x if reverse else x for x in threshold])
         else:
             table = sr.Table("ROC curve", dict(curve._columns()), curve.definitions)
-        return mirrored(table) if reverse else table
+        return _mirrored(table) if reverse else table
 
     def side(curve: "sr.RocCurve") -> str:
         return "below" if curve.name in data.reversed else "above"
@@ -96,3 +95,12 @@ def roc(threshold: Sequence[float], cutoff: bool, **given: Any) -> None:
             ax.figure.suptitle(plots.wrapped(f"Reversed: {', '.join(data.reversed)}", 4), size=9)
 
     output.deliver(settings.destination, blocks(), tables(), data.notes, draw)
+
+
+def _mirrored(table: "sr.Table") -> "sr.Table":
+    """For a negated score: −x > c means x < −c, so thresholds and their limits turn round."""
+    turned = {"threshold": "threshold"}
+    if "threshold_lower" in table.columns:
+        turned.update(threshold_lower="threshold_upper", threshold_upper="threshold_lower")
+    # Subtracting from 0 never gives −0.
+    return table._adding(**{new: 0 - table._data[old] for new, old in turned.items()})
