@@ -251,10 +251,7 @@ class CoxPH:
     def predict_curves(self, X: Any = None, *, offset: Any = None) -> Curves:
         """Each subject's risk over time, up to the end of the training data's follow-up.
 
-        Returns
-        -------
-        Curves
-            1 − exp(−H₀(t) exp(xβ)) or, with competing events, the cumulative incidence.
+        That is 1 − exp(−H₀(t) exp(xβ)) or, with competing events, the cumulative incidence.
         """
         grid, predictor = self._grid(), self._predictor(X, offset) - self._mean_offset
         if others := self.competing:
@@ -310,13 +307,10 @@ class CoxPH:
         models, on their training data, has almost no power. Without `other`, the smaller model
         has no covariates. With competing events, the test is of the cause's hazard.
 
-        Returns
-        -------
-        NestedTest
-            With `statistic`, `df` and `p_value`. The statistic is twice the gain in
-            log-likelihood. With weights or clusters that is not chi-squared, so Wald's test with
-            the robust covariance takes its place. Pooled fits get the pooled Wald test of Li,
-            Raghunathan and Rubin (1991). `method` says which it is.
+        The result has `statistic`, `df` and `p_value`. The statistic is twice the gain in
+        log-likelihood. With weights or clusters that is not chi-squared, so Wald's test with the
+        robust covariance takes its place. Pooled fits get the pooled Wald test of Li, Raghunathan
+        and Rubin (1991). `method` says which it is.
         """
         self._fitted()
         if other is None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import scipy
 
 from survroc._base.messages import Message
 from survroc._base.types import Floats
@@ -124,8 +125,6 @@ class NestedTest:
 
 def nested_test(nestings: list[Nesting]) -> NestedTest:
     """There is one nesting for each imputed data set."""
-    from scipy.special import chdtrc
-
     first, contrasts, m = nestings[0], nestings[0].contrasts, len(nestings)
     if not (df := len(contrasts)):
         raise ValueError("The two models have the same columns, so there is nothing to test.")
@@ -139,7 +138,8 @@ def nested_test(nestings: list[Nesting]) -> NestedTest:
     method, statistic = "Likelihood-ratio", max(0.0, 2 * first.gain)
     if first.larger.robust:
         method, statistic = "Robust Wald", float(mean @ np.linalg.solve(within, mean))
-    return NestedTest(method, statistic, df, float(chdtrc(df, statistic)), None, nestings)
+    p = float(scipy.special.chdtrc(df, statistic))
+    return NestedTest(method, statistic, df, p, None, nestings)
 
 
 def require_alike(results: list[Sequence[Hazard]]) -> None:

@@ -152,11 +152,6 @@ class Fitted(ABC):
         return not self.fixed
 
     @property
-    def split(self) -> bool:
-        """Whether any score's groups are split by another variable."""
-        return False
-
-    @property
     def follows_entry(self) -> bool:
         """Whether entry is estimated within any score's groups."""
         return False

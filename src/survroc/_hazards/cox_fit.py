@@ -171,25 +171,21 @@ def _line_search(at: Likelihood, slack: float) -> Likelihood:
     return trial
 
 
-class Standardised(NamedTuple):
-    """How columns were brought to mean 0 and variance 1. A constant column becomes 0."""
+def standardise(x: Floats, weight: Floats) -> tuple[Floats, Floats, Floats]:
+    """Replace each column by (x / magnitude − centre) / spread, which has mean 0 and variance 1.
 
-    magnitude: Floats
-    centre: Floats
-    spread: Floats
-
-    @classmethod
-    def in_place(cls, x: Floats, weight: Floats) -> Self:
-        share = weight / weight.sum()
-        # Dividing by the magnitude first keeps the squares of huge or tiny values in range.
-        magnitude = np.maximum(np.maximum(x.max(axis=0), -x.min(axis=0)), np.finfo(float).tiny)
-        x /= magnitude
-        centre = down_rows(share, x)
-        x -= centre
-        spread = np.sqrt(np.einsum("n,np,np->p", share, x, x))
-        spread[spread <= 1e-13] = np.inf
-        x /= spread
-        return cls(magnitude, centre, spread)
+    Dividing by the magnitude first keeps the squares of huge or tiny values in range. A constant
+    column becomes 0, as its spread is made infinite.
+    """
+    share = weight / weight.sum()
+    magnitude = np.maximum(np.maximum(x.max(axis=0), -x.min(axis=0)), np.finfo(float).tiny)
+    x /= magnitude
+    centre = down_rows(share, x)
+    x -= centre
+    spread = np.sqrt(np.einsum("n,np,np->p", share, x, x))
+    spread[spread <= 1e-13] = np.inf
+    x /= spread
+    return magnitude, centre, spread
 
 
 class CoxFit:
@@ -240,7 +236,7 @@ class CoxFit:
     def _start(self, x: Floats, names: Sequence[str], offset: Floats | None) -> Likelihood:
         """Choose the columns. Only `maximise` holds the result, so its first step frees it."""
         x = np.array(x, order="F")
-        self._standard = Standardised.in_place(x, self.sets.weight)
+        self._standard = standardise(x, self.sets.weight)
         start = Likelihood(self.sets, x, np.zeros(x.shape[1]), offset)
         self.kept = _independent(start.information, self.sets.mean_weight.sum())
         self.names = [names[j] for j in self.kept]

@@ -10,6 +10,7 @@ that to the variance. So sampling weights are allowed for, and ties make the tes
 """
 
 import numpy as np
+import scipy
 
 from survroc._base.compiled import kernel, unsigned
 from survroc._base.types import Array, Flags, Floats, Rows
@@ -62,8 +63,6 @@ class DependenceTest:
         With `codes`, subject i has the rank `rank[codes[i]]`. `inflation` multiplies the variance,
         as clusters do. NaN if there is nothing to compare.
         """
-        from scipy.special import chdtrc
-
         group = np.zeros(self._size, np.uint32) if within is None else np.asarray(within, np.uint32)
         codes = np.arange(self._size, dtype=np.uint32) if codes is None else codes
         if self._row is not None:
@@ -80,7 +79,7 @@ class DependenceTest:
             np.einsum("ht,htd->hd", score, directions)[varies] ** 2 / spread[varies]
         ).sum()
         statistics = np.array([score[:, 0].sum() ** 2 / of_trend, every_term]) / inflation
-        return float(min(1, 2 * np.fmin(*chdtrc([1, varies.sum()], statistics))))
+        return float(min(1, 2 * np.fmin(*scipy.special.chdtrc([1, varies.sum()], statistics))))
 
 
 @kernel

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from survroc._base.compiled import kernel
 from survroc._base.types import Array, Floats, lazy
@@ -238,13 +239,11 @@ def p_of_maximum(p: float, shares: Floats) -> float:
     continuously. That of Lausen, Sauerbrei and Schumacher (1994) adds, for each next cut, the
     chance that it passes while its neighbour does not, and is closer where the cuts are few.
     """
-    from scipy import special
-
     if not 0 < p < 1:
         return p
-    z, steps = -special.ndtri(p / 2), np.diff(special.logit(shares))
+    z, steps = -scipy.special.ndtri(p / 2), np.diff(scipy.special.logit(shares))
     # Neighbours have the correlation r = exp(−step / 2), and tanh(step / 4) is (1 − r) / (1 + r).
-    stepwise = p + 4 * special.owens_t(z, np.sqrt(np.tanh(steps / 4))).sum()
+    stepwise = p + 4 * scipy.special.owens_t(z, np.sqrt(np.tanh(steps / 4))).sum()
     density = np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
     continuous = density * ((z - 1 / z) * steps.sum() + 4 / z) if z > 1 else 1
     return float(min(stepwise, continuous, 1))

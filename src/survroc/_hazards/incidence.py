@@ -73,9 +73,7 @@ def _accumulate(
     for start in range(0, len(cause), _SUBJECTS_IN_CACHE):
         stop = start + _SUBJECTS_IN_CACHE
         first, second, left = cause[start:stop], others[start:stop], free[start:stop]
-        top_first = top_second = 0.0
-        for i in range(len(left)):
-            top_first, top_second = max(top_first, first[i]), max(top_second, second[i])
+        top_first, top_second = first.max(), second.max()
         for w in range(len(wanted)):
             total = risk[w, start:stop]
             for i in range(len(left) if w else 0):

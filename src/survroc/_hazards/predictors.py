@@ -3,6 +3,7 @@
 from typing import Any, Literal, Self
 
 import numpy as np
+import scipy
 
 from survroc._base import limits
 from survroc._base.compiled import kernel
@@ -70,9 +71,7 @@ class OnCovariates(Censoring):
 def normal_score(quantile: Floats) -> Floats:
     """Unlike a score itself, this is the same for a hazard ratio as for its log, and has no
     outliers. Only a subject without weight can have a quantile of 0 or 1."""
-    from scipy.special import ndtri
-
-    return np.asarray(ndtri(quantile.clip(_LEAST_SHARE, 1 - _LEAST_SHARE)))
+    return np.asarray(scipy.special.ndtri(quantile.clip(_LEAST_SHARE, 1 - _LEAST_SHARE)))
 
 
 @kernel

@@ -68,12 +68,13 @@ class RiskSets:
         self.removed = (np.arange(count) - opening) / self._tied
         # Sums over risk sets run backwards, so their places count from the last row.
         end = len(time) + self.strata.count - 1 - stratum
-        self._tie_opens, self._from_tie = places[opens], end - places[opening]
+        self._opening = places[opening]
+        self._from_tie = end - self._opening
         self._after_tie = self._from_tie - self._tied
         if self._has_ties and (np.diff(places)[~opens[1:]] > 1).any():
             # Other rows lie among those of a tie, and must follow them.
             place = np.arange(len(time))
-            place[places] = places[opening]
+            place[places] = self._opening
             self._rows = self.strata.rows[place.argsort(kind="stable")]
 
         self._joins: Array | None = None
@@ -155,9 +156,8 @@ class RiskSets:
     @lazy
     def _leaves(self) -> Array:
         """Where each subject's exit falls in the running sums of the failures."""
-        passed, by_stratum = np.zeros((2, len(self.weight)), np.intp)
-        by_stratum[self._tie_opens] = self.tie_size
-        passed[self.strata.rows] = by_stratum.cumsum()
+        passed = np.empty(len(self.weight), np.intp)
+        passed[self.strata.rows] = np.bincount(self._opening, minlength=len(passed)).cumsum()
         return np.asarray(passed + self.strata.codes)
 
     @lazy

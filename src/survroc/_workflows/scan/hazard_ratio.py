@@ -10,7 +10,7 @@ from survroc._base.types import Array, Floats, boxed
 from survroc._data.covariates import Encoding
 from survroc._data.surv import EVENT
 from survroc._hazards import cox_fit
-from survroc._hazards.cox_fit import ConvergenceError, CoxFit, Likelihood, Standardised, maximise
+from survroc._hazards.cox_fit import ConvergenceError, CoxFit, Likelihood, maximise, standardise
 from survroc._hazards.risk_sets import RiskSets
 from survroc._inference.analysis import Analysis
 from survroc._inference.ledger import add_note
@@ -86,7 +86,7 @@ class ByCox:
         cohort, sets, base, count = study.cohort, without.sets, without.optimum, len(values)
         x = np.empty((count, len(base.beta) + 1, cohort.size))
         x[:, :-1], x[:, -1] = base.x.T, values.take(cohort.order, axis=1)
-        magnitude, _, spread = Standardised.in_place(x[:, -1].T, sets.weight)
+        magnitude, _, spread = standardise(x[:, -1].T, sets.weight)
         start = Likelihood(sets, x.mT, np.tile(np.append(base.beta, 0), (count, 1)))
         # The inverse is the marker's variance within risk sets, given the covariates.
         varies = 1 / start.covariance[:, -1, -1] > cox_fit.ALIASED_VARIANCE * sets.mean_weight.sum()
