@@ -34,11 +34,8 @@ from ._hazards.custom import CensoringModel as CensoringModel
 from ._hazards.custom import CensoringProbabilities as CensoringProbabilities
 from ._hazards.kaplan_meier import KaplanMeier as KaplanMeier
 from ._inference.bootstrap import Bootstrap as Bootstrap
-from ._results.accuracy import AccuracyTable as AccuracyTable
 from ._results.calibration import Calibration as Calibration
 from ._results.calibration import DCalibration as DCalibration
-from ._results.decision_curve import DecisionCurve as DecisionCurve
-from ._results.definitions import Definitions as Definitions
 from ._results.estimates import BrierEstimates as BrierEstimates
 from ._results.estimates import ConcordanceEstimates as ConcordanceEstimates
 from ._results.estimates import Estimates as Estimates
@@ -48,8 +45,11 @@ from ._results.roc import PrecisionRecall as PrecisionRecall
 from ._results.roc import RocCurve as RocCurve
 from ._results.roc import RocCurves as RocCurves
 from ._results.table import Table as Table
+from ._results.thresholds import AccuracyTable as AccuracyTable
+from ._results.thresholds import DecisionCurve as DecisionCurve
 from ._results.updating import Recalibration as Recalibration
 from ._results.updating import Reclassification as Reclassification
+from ._results.wording import Definitions as Definitions
 from ._weights.cases import Cumulative as Cumulative
 from ._weights.cases import Incident as Incident
 from ._workflows.diagnostics.diagnose import diagnose as diagnose

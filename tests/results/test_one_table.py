@@ -6,7 +6,7 @@ import pytest
 from matplotlib.text import Text
 
 import survroc as sr
-from survroc._results.captions import time_text
+from survroc._results.wording import time_text
 from tests.reference.samples import assert_close, draw
 
 S = draw(300)
@@ -91,6 +91,12 @@ def test_a_caption_says_what_is_shown():
     assert sr.concordance(Y, S.a, tau=3, inference=None).caption == "Uno's C up to 3 years."
     pooled = sr.pool_imputations([sr.brier(Y, risk, 3) for risk in (S.a, S.b)])
     assert pooled.caption.endswith("Pooling: 2 imputations, by Rubin's rules.")
+
+
+def test_the_caption_of_a_validated_band_names_its_kind():
+    result = sr.cross_validate(sr.CoxPH(), S.a[:, None], Y, [2, 4], repeats=2)
+    assert "95% pointwise" in result.caption
+    assert "95% simultaneous" in result.band().caption
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,11 @@ def test_each_curve_is_that_of_its_own_subjects():
                 assert_close(own[column.name], column, 1e-9, column.name)
 
 
+def test_the_bands_of_several_curves_say_why_they_cannot_be_compared():
+    with pytest.raises(ValueError, match="Each curve's band is worked out on its own"):
+        sr.roc(S.surv, S.scores, 3).band(0.8).contrasts()
+
+
 def test_the_panel_names_each_curve_with_its_area():
     y = sr.Surv.competing(S.time, S.status, cause=1, unit="years")
     curves = sr.roc(y, {"marker": S.a}, [1, 3, 5])

@@ -14,7 +14,7 @@ from survroc._data.surv import EVENT
 from survroc._hazards.cox_fit import CoxFit, each_once
 from survroc._hazards.risk_sets import RiskSets
 from survroc._inference.distributions import pooled_wald
-from survroc._results.captions import p_text
+from survroc._results.wording import p_text
 
 # In standard deviations: how far a column of the smaller model may lie from the larger model.
 _NESTED = 1e-6

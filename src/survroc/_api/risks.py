@@ -15,10 +15,9 @@ from survroc._measures.calibration import CalibrationTable, Equation
 from survroc._measures.probabilities import Brier
 from survroc._measures.reclassification import Indices
 from survroc._measures.thresholds import NetBenefit
-from survroc._results.accuracy import read_thresholds
 from survroc._results.calibration import Calibration
-from survroc._results.decision_curve import DecisionCurve
 from survroc._results.estimates import BrierEstimates
+from survroc._results.thresholds import DecisionCurve, read_thresholds
 from survroc._results.updating import Recalibration, Reclassification
 
 # With a smaller share of cases than this, the default thresholds gain a finer grid near 0.

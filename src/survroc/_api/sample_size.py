@@ -16,8 +16,8 @@ from survroc._inference.ledger import Ledger
 from survroc._inference.run import run
 from survroc._measures.auc import Auc
 from survroc._measures.calibration import SUMMARY, CalibrationSummary
-from survroc._results.definitions import define
 from survroc._results.table import Table
+from survroc._results.wording import define
 
 _MEASURES = ("auc", "observed_expected", "intercept", "slope")
 # The cohort that is drawn has this many of its rarer outcome, within these sizes.

@@ -18,9 +18,9 @@ from survroc._io.text import Columns
 from survroc._measures.calibration import CURVE_POINTS, SUMMARY, CalibrationTable, OverFollowUp
 from survroc._measures.cloglog import risk_slope, to_risk
 from survroc._results import plots
-from survroc._results.captions import p_text, time_text
 from survroc._results.estimates import Estimates, ledger_columns
 from survroc._results.table import Table
+from survroc._results.wording import p_text, time_text
 from survroc._weights.cases import UpToTau
 from survroc._weights.study import Study
 
@@ -80,7 +80,7 @@ class Calibration(Estimates):
         return Table("Smooth calibration curve", data, self.definitions)._where(**self._only)
 
     def summary(self) -> Estimates:
-        """The figures that a validation reports, with limits.
+        """The figures that a validation reports, with a row for each risk, `measure` and horizon.
 
         With p the risk, z = log(−log(1 − p)), and regressions of being a case that have that link:
 
@@ -92,11 +92,6 @@ class Calibration(Estimates):
 
         Noise adds to a distance, so the last three are above 0 even for perfect risks. Their
         limits allow for that: a lower limit of 0 means that the data fit perfect calibration.
-
-        Returns
-        -------
-        Estimates
-            With a row for each risk, `measure` and horizon.
         """
         rows = np.flatnonzero(self._ledger.labels["measure"].codes < len(SUMMARY))
         return self._derived("Calibration", self._ledger.take(rows))
@@ -108,12 +103,8 @@ class Calibration(Estimates):
           cumulative hazard at its own exit. It needs the risks to be `Curves`.
         - `slope` is the coefficient of log(−log(1 − risk)) in a Cox model.
 
-        Neither uses censoring weights, and neither is defined with competing events.
-
-        Returns
-        -------
-        Estimates
-            With a row for each risk, `measure` and horizon.
+        Neither uses censoring weights, and neither is defined with competing events. There is a
+        row for each risk, `measure` and horizon.
         """
         ledger = self._ledger.derive(_over_follow_up)
         censoring = "no weights: each subject counts for as long as it is followed"

@@ -7,8 +7,8 @@ import numpy as np
 
 from survroc._base.types import Floats
 from survroc._results import plots
-from survroc._results.captions import heading, when
 from survroc._results.table import Table
+from survroc._results.wording import heading, when
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

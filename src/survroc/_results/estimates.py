@@ -21,9 +21,8 @@ from survroc._measures.antolini import PeriodPairs, ranking_of
 from survroc._measures.measure import Measure
 from survroc._measures.probabilities import Ipa, NullBrier
 from survroc._results import estimate_plots
-from survroc._results.captions import in_sentence
-from survroc._results.definitions import Definitions, define
 from survroc._results.table import Estimated, Table, rows_where
+from survroc._results.wording import Definitions, define, in_sentence
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -168,10 +167,7 @@ class Estimates(Table, Estimated):
     def band(self) -> "Estimates":
         """The same estimates, with limits that hold at all horizons and landmarks at once.
 
-        Returns
-        -------
-        Estimates
-            Each score, in each group, has its own band.
+        Each score, in each group, has its own band.
         """
         own = self._compared("band")
         ledger = own._ledger
@@ -204,15 +200,11 @@ class Estimates(Table, Estimated):
         return own._derived(f"Integrated {in_sentence(own.title)}", mean, own._chance)
 
     def meta_analysis(self) -> "MetaAnalysis":
-        """Pool the groups of a `by=` result under a random-effects model.
+        """Pool the groups of a `by=` result under a random-effects model, as a `MetaAnalysis`.
 
         The variance between groups is estimated by REML, and the limits are Hartung and Knapp's.
         All of it is done on the scale of the measure's limits, such as the logit for an AUC.
         The ICI, E50 and E90 are left out, as each group's noise would stay in their mean.
-
-        Returns
-        -------
-        MetaAnalysis
 
         References
         ----------
@@ -370,13 +362,9 @@ class ConcordanceEstimates(Estimates):
     def pairs(self) -> Table:
         """The numbers of `concordant` and `discordant` pairs, and of those `tied` in the score.
 
-        Each pair counts once, whatever its weights. So without `weights` or `folds`, Harrell's and
-        Antolini's C are (concordant + tied / 2) / (concordant + discordant + tied).
-
-        Returns
-        -------
-        Table
-            A row for each row of this result's frame.
+        The `Table` has a row for each row of this result's frame. Each pair counts once, whatever
+        its weights. So without `weights` or `folds`, Harrell's and Antolini's C are
+        (concordant + tied / 2) / (concordant + discordant + tied).
         """
         ledger = self._data_for("pairs")
         if ledger.members:

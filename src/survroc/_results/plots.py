@@ -48,7 +48,7 @@ _METADATA: dict[str, dict[str, None]] = {
 _SETTINGS: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "survroc", "pdf.fonttype": 42}
 # TeX may not be installed, and it would take the % and _ in labels for commands.
 _SETTINGS["text.usetex"] = False
-DOTS_PER_INCH = 300
+_LEGEND: dict[str, Any] = {"alignment": "left", "fontsize": "small", "title_fontsize": "small"}
 _NO_GLYPH = "Glyph .* missing from font"
 
 
@@ -71,7 +71,7 @@ def format_of(path: str | os.PathLike[str]) -> str:
     return kind
 
 
-def to_bytes(figure: "Figure", kind: str, dpi: int = DOTS_PER_INCH) -> bytes:
+def to_bytes(figure: "Figure", kind: str, dpi: int = 300) -> bytes:
     """The figure as a file of this `kind`: "svg", "pdf" or "png"."""
     from matplotlib import rc_context
 
@@ -201,12 +201,7 @@ def legend(ax: "Axes", corner: Any = "best", title: str = "", room: float = 0) -
     figure: Any = ax.get_figure(root=True)
     width = _inches(ax)[0] - 0.9
     longest = _CHARACTER * max(map(len, labels), default=0)
-    style: dict[str, Any] = {
-        "loc": corner,
-        "alignment": "left",
-        "fontsize": "small",
-        "title_fontsize": "small",
-    }
+    style = _LEGEND | {"loc": corner}
     if figure.get_layout_engine():
         drop = _BENEATH_AXES + room + 72 * _TEXT_LINE * ax.get_xlabel().count("\n")
         style["bbox_transform"] = offset_copy(ax.transAxes, figure, y=-drop, units="points")
@@ -240,10 +235,8 @@ def forest_rows(ax: "Axes", names: Sequence[str]) -> None:
         resize(ax, 1.1 + sum(heights))
     if len(set(heights)) > 1:  # A row is as tall as its own name.
         edges, inches = np.arange(len(names) + 1) - 0.5, np.cumsum([0, *heights])
-        there, back = (
-            partial(np.interp, xp=edges, fp=inches),
-            partial(np.interp, xp=inches, fp=edges),
-        )
+        there = partial(np.interp, xp=edges, fp=inches)
+        back = partial(np.interp, xp=inches, fp=edges)
         ax.set_yscale("function", functions=(there, back))
     ax.set_yticks(range(len(names)), labels)
     ax.set_ylim(len(names) - 0.5, -0.5)

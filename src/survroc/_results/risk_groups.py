@@ -25,10 +25,9 @@ from survroc._inference.risk_groups import (
 from survroc._inference.run import run
 from survroc._io.text import Columns
 from survroc._results import plots
-from survroc._results.captions import cell_name, p_text
-from survroc._results.definitions import define
 from survroc._results.estimates import Estimates, ledger_columns
 from survroc._results.table import Table, stacked
+from survroc._results.wording import cell_name, define, p_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -183,11 +182,8 @@ class RiskGroups(Estimates):
     def curves(self) -> Table:
         """The whole step curves: the risk from each event time to the next, with pointwise limits.
 
-        Returns
-        -------
-        Table
-            The labels, `time`, `estimate`, `se`, `lower`, `upper`, `n_at_risk` and `note`. A group
-            with more than 400 event times keeps 400 of them, evenly spread over its events.
+        The `Table` has the labels, `time`, `estimate`, `se`, `lower`, `upper`, `n_at_risk` and
+        `note`. A group with more than 400 event times keeps 400, evenly spread over its events.
         """
         curves = [self._curve(cell) for cell in range(len(self._ledger.estimate))]
         sizes = [len(curve["time"]) for curve in curves]

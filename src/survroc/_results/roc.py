@@ -29,11 +29,17 @@ from survroc._measures.curve import (
     vertical_average,
 )
 from survroc._results import plots
-from survroc._results.accuracy import AccuracyTable, read_thresholds
-from survroc._results.captions import cell_name, heading, with_interval
-from survroc._results.definitions import Definitions, define, times_in_words
 from survroc._results.estimates import Estimates, measured
 from survroc._results.table import Estimated, Table, stacked
+from survroc._results.thresholds import AccuracyTable, read_thresholds
+from survroc._results.wording import (
+    Definitions,
+    cell_name,
+    define,
+    heading,
+    times_in_words,
+    with_interval,
+)
 from survroc._weights.cases import require_cumulative
 
 if TYPE_CHECKING:
@@ -98,10 +104,7 @@ class RocCurves(Estimated):
     def at(self, threshold: Any) -> AccuracyTable:
         """Sensitivity, specificity, predictive values and likelihood ratios, with intervals.
 
-        Returns
-        -------
-        AccuracyTable
-            One threshold on one curve gives single values, and anything more gives arrays.
+        The `AccuracyTable` has single values for one threshold on one curve, and arrays otherwise.
         """
         _refuse_parts(self.definitions)
         single = isinstance(self, RocCurve) and columns.is_single(threshold)
@@ -156,10 +159,7 @@ class RocCurves(Estimated):
         The limits fall as the specificity rises, as the true curve does. The default grid stops
         where too few controls lie beyond a threshold, and its limits are smoothed along the curve.
 
-        Returns
-        -------
-        Estimates
-            The sensitivity, with a row for each curve and `specificity`.
+        The `Estimates` are the sensitivities, with a row for each curve and `specificity`.
         """
         single = isinstance(self, RocCurve) and specificity is not None
         bands = [_band(curve.area, specificity) for curve in self]

@@ -14,8 +14,7 @@ from survroc._base.types import Array, Flags, ReadOnlyArrays, read_only
 from survroc._inference.ledger import Ledger
 from survroc._io.frames import to_frame
 from survroc._io.text import Columns, html_lines, html_table, printable, text_table
-from survroc._results.captions import cell_name, heading, small_print, time_text
-from survroc._results.definitions import Definitions
+from survroc._results.wording import Definitions, cell_name, heading, small_print, time_text
 
 
 class Result(ReadOnlyArrays, ABC):

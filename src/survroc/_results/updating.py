@@ -15,8 +15,8 @@ from survroc._io.text import Columns, printable
 from survroc._measures.cloglog import cloglog, to_risk
 from survroc._measures.reclassification import CrossTables
 from survroc._results.calibration import one_measure
-from survroc._results.captions import time_text
 from survroc._results.estimates import Estimates
+from survroc._results.wording import time_text
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

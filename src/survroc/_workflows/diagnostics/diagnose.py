@@ -14,8 +14,8 @@ from survroc._inference.analysis import Analysis
 from survroc._inference.ledger import Ledger
 from survroc._inference.run import run
 from survroc._measures.auc import Auc
-from survroc._results.definitions import define
 from survroc._results.table import Table
+from survroc._results.wording import define
 from survroc._weights.cases import Windows
 from survroc._workflows.diagnostics import sensitivity
 from survroc._workflows.diagnostics.censoring_fit import FitCheck, GroupFit, read_groups

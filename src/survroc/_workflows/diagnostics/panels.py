@@ -7,8 +7,8 @@ import numpy as np
 
 from survroc._base.types import Array
 from survroc._results import plots
-from survroc._results.captions import row_names
 from survroc._results.table import Table
+from survroc._results.wording import row_names
 from survroc._weights.support import FEW
 from survroc._workflows.diagnostics.findings import ALLOWED_FOR
 

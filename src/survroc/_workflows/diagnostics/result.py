@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from survroc._io.text import Columns, printable
 from survroc._results import plots
-from survroc._results.definitions import Definitions
 from survroc._results.table import Result, Table
+from survroc._results.wording import Definitions
 from survroc._workflows.diagnostics import panels
 from survroc._workflows.diagnostics.findings import Finding
 

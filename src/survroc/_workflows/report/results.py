@@ -25,9 +25,9 @@ from survroc._inference.analysis import Analysis
 from survroc._inference.risk_groups import quantile_cuts
 from survroc._measures.auc import Auc
 from survroc._results.calibration import Calibration
-from survroc._results.decision_curve import DecisionCurve
 from survroc._results.estimates import BrierEstimates, Estimates
 from survroc._results.risk_groups import RiskGroups
+from survroc._results.thresholds import DecisionCurve
 from survroc._weights.support import FEW
 from survroc._workflows.diagnostics.diagnose import diagnose
 from survroc._workflows.diagnostics.findings import Finding

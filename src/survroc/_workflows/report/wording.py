@@ -11,9 +11,9 @@ import numpy as np
 from survroc._base.messages import Message, Voice, bad_value
 from survroc._data import columns
 from survroc._data.surv import Surv
-from survroc._results import captions
 from survroc._results.estimates import Estimates
 from survroc._results.table import Result
+from survroc._results.wording import time_text, when
 from survroc._workflows.diagnostics.findings import Finding
 
 _MOST_DECIMALS = 9
@@ -111,7 +111,7 @@ class Wording(Voice):
 
     def when(self, *times: float) -> str:
         """Horizons, to follow "at" or "by"."""
-        return captions.time_text(times, self.unit)
+        return time_text(times, self.unit)
 
     def span(self, *times: float) -> str:
         """Such as "1 year", or without a unit "1"."""
@@ -119,7 +119,7 @@ class Wording(Voice):
 
     def at(self, result: Result) -> str:
         """The result's own words for its horizons, and for any landmark that they count from."""
-        return captions.when(result._columns(), replace(result.definitions, unit=self.unit))
+        return when(result._columns(), replace(result.definitions, unit=self.unit))
 
     def caption(self, title: str, result: Result) -> str:
         """That of a table. The result says when it holds, what its limits are and what it pools."""

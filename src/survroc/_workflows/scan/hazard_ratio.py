@@ -14,7 +14,7 @@ from survroc._hazards.cox_fit import ConvergenceError, CoxFit, Likelihood, maxim
 from survroc._hazards.risk_sets import RiskSets
 from survroc._inference.analysis import Analysis
 from survroc._inference.ledger import add_note
-from survroc._results.definitions import Definitions, define
+from survroc._results.wording import Definitions, define
 from survroc._weights.study import Study
 
 # A batch has about this many rows in all, which keeps it near the CPU, and no more values.

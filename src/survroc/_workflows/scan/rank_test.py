@@ -29,7 +29,7 @@ from survroc._inference.corrections import FOLD_VARIANCE
 from survroc._inference.ledger import BLANK, Ledger, add_note
 from survroc._inference.run import run
 from survroc._measures.measure import Measure
-from survroc._results.definitions import Definitions, define
+from survroc._results.wording import Definitions, define
 from survroc._weights.cases import UpToTau
 from survroc._weights.study import Study
 from survroc._workflows.scan import saddlepoint

@@ -16,8 +16,8 @@ from survroc._inference.ledger import Ledger
 from survroc._inference.pooling import on_scale
 from survroc._io.text import Columns
 from survroc._results import estimate_plots, plots
-from survroc._results.captions import heading
 from survroc._results.estimates import Estimates, MetaAnalysis
+from survroc._results.wording import heading
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

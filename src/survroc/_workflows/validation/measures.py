@@ -23,10 +23,9 @@ from survroc._hazards.cox_fit import ConvergenceError
 from survroc._inference.pooling import over_repeats
 from survroc._measures.calibration import CalibrationSummary, CalibrationTable
 from survroc._results.calibration import Calibration
-from survroc._results.captions import in_sentence
-from survroc._results.definitions import Definitions
 from survroc._results.estimates import Estimates, measured
 from survroc._results.table import Result
+from survroc._results.wording import Definitions, in_sentence
 from survroc._workflows.validation.refits import Predicted
 from survroc._workflows.validation.splits import Plan
 

@@ -23,8 +23,8 @@ from survroc._data.subjects import Subjects
 from survroc._inference.bootstrap import Bootstrap, resample
 from survroc._inference.ledger import Ledger
 from survroc._inference.sampling import Replicates, Sampling, lengths
-from survroc._results.definitions import define
 from survroc._results.estimates import Estimates
+from survroc._results.wording import define
 from survroc._workflows.validation.measures import CRITERIA
 from survroc._workflows.validation.refits import Predicted, Refitter, out_of_fold
 from survroc._workflows.validation.result import CrossValidation
