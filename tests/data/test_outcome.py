@@ -13,8 +13,7 @@ import survroc as sr
 from survroc._base.messages import Message
 from survroc._data import columns
 from survroc._data.surv import coded_outcome
-from survroc._io.frames import to_frame
-from survroc._io.text import text_table
+from survroc._io.text import text_table, to_frame
 
 DAYS, EVENT = np.array([40, 75, 365, 1461]), [1, 0, 1, 0]
 START = np.array(["2020-02-28", "2019-12-31", "2001-01-01", "1999-03-01"], "M8[D]")

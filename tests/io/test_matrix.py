@@ -12,7 +12,7 @@ import pytest
 
 from survroc._io import delimited
 from survroc._io.grid import ReadOptions
-from survroc._io.matrix import Matrix, join_matrix
+from survroc._io.markers import Matrix, join_matrix
 from survroc._io.source import open_grids
 from tests.io.test_tables import parquet, save, workbook
 

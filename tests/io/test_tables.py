@@ -19,9 +19,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from survroc._cli.dataset import _slips as slips
+from survroc._cli.outcome import Codes
+from survroc._cli.table import read_columns
 from survroc._io import header, source
 from survroc._io.grid import ReadOptions
-from survroc._io.named_columns import read_columns
 
 WANTED = ["time", "event", "score"]
 CLEAN = "id,time,event,score\nA,5,1,0.25\nB,12.5,0,-1.5\nC,1200,1,3\n"
@@ -61,11 +62,11 @@ def save(folder, content):
 def read_table(path, wanted, **options):
     options = ReadOptions(**options)
     grid = header.with_names(source.open_grids(path, wanted, options), wanted, options)
-    return read_columns(grid, wanted, options.decimal)
+    return read_columns(grid, wanted, options.decimal, (), {})
 
 
 def having(table, name, typed):
-    codes = table.codes(name)
+    codes = Codes.of(table[name])
     return [codes.labels[at] in codes.named(typed) for at in codes.index]
 
 
@@ -395,14 +396,14 @@ def test_covariates(column):
 @pytest.mark.parametrize("cells", [["1", "2"], ["Dead", "Alive"]])
 def test_other_event_codes_are_listed(column, cells):
     with pytest.raises(ValueError, match=f"'{min(cells)}', '{max(cells)}'.*--event-value"):
-        column(cells).codes("x").binary()
+        Codes.of(column(cells)["x"]).binary()
 
 
 def test_typed_codes(read, column):
     table = column(["2", "2.0", '"2"', " Dead ", "DEAD", "0"])
     assert having(table, "x", "2") == [True] * 3 + [False] * 3
     assert having(table, "x", "dead") == [False] * 3 + [True] * 2 + [False]
-    assert table.codes("x").labels == ["0", "2", "Dead"]
+    assert Codes.of(table["x"]).labels == ["0", "2", "Dead"]
     assert having(read(parquet({"x": [2.0, 1.0]}), ["x"]), "x", "2") == [True, False]
     for typed in ("2", "relapse", "2:Relapse"):
         assert having(column(["2:Relapse", "1:Death"]), "x", typed) == [True, False]
@@ -424,9 +425,9 @@ def test_unused_text_never_matters(tmp_path_factory, rows, separator):
 def test_needs_neither_pandas_nor_pyarrow(tmp_path):
     script = (
         "import sys; sys.modules.update(pandas=None, pyarrow=None, matplotlib=None)\n"
-        "from survroc._io import grid, named_columns, source\n"
+        "from survroc._cli import table\nfrom survroc._io import grid, source\n"
         "(sheet,) = source.open_grids(sys.argv[1], ['time'], grid.ReadOptions())\n"
-        "print(named_columns.read_columns(sheet, ['time']).numbers('time').sum())"
+        "print(table.read_columns(sheet, ['time'], None, (), {}).numbers('time').sum())"
     )
     command = [sys.executable, "-c", script, save(tmp_path, FORMS["xlsx"])]
     assert subprocess.check_output(command, text=True).strip() == "1217.5"

@@ -18,8 +18,7 @@ from survroc._data.surv import COMPETING, EVENT, Surv
 from survroc._hazards.cox_fit import each_once, separation_error
 from survroc._hazards.incidence import incidence_curves
 from survroc._inference.distributions import Student
-from survroc._io.frames import to_frame
-from survroc._io.text import printable, text_table
+from survroc._io.text import printable, text_table, to_frame
 from survroc._results import plots
 
 if TYPE_CHECKING:

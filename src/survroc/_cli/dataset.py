@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,17 +10,16 @@ import polars as pl
 
 import survroc as sr
 from survroc._base.limits import Limit
-from survroc._base.messages import Message, listing, quoted
+from survroc._base.messages import Argument, Message, listing, quoted
 from survroc._base.types import Array, Floats, lazy
 from survroc._cli import outcome, repeats, table
 from survroc._cli.options import Settings
 from survroc._cli.predictions import ScoreColumns
+from survroc._cli.table import NamedColumns
 from survroc._cli.voice import ALREADY_REVERSED, CommandVoice
 from survroc._data.event_codes import COMPETING
-from survroc._io import numerals
 from survroc._io.cells import Column, folded
 from survroc._io.grid import Grid, located
-from survroc._io.named_columns import NamedColumns
 
 T = TypeVar("T")
 
@@ -82,12 +81,12 @@ class Dataset:
         settings, columns = self.settings, self.columns
         on_codes = self.endings.note(self.imputations[0].columns)
         notes = [*columns.notes, on_codes, *self.predictions.notes(columns)]
-        if settings.survival and COMPETING in self.endings.meanings.values():
+        if settings.survival and COMPETING in self.endings.kinds:
             notes.append("One minus survival overstates the risk of an event that has competitors.")
         if settings.known_unit and not settings.unit and settings.start is None:
             notes.append(f"By its name, {quoted(settings.time)} is in {settings.known_unit}.")
         for name in dict.fromkeys([*settings.groupings, *filter(None, [settings.id])]):
-            if name not in settings.covariate or not numerals.is_quantity(columns[name]):
+            if name not in settings.covariate or not columns[name].is_quantity():
                 notes += _slips(columns[name])
         return notes
 
@@ -156,7 +155,8 @@ class Dataset:
     @lazy
     def _ids_recur_in_groups(self) -> bool:
         """Whether only --by tells some rows of one id apart."""
-        return _first_across_groups(self.columns, self.settings) is not None
+        by, across = self.settings.by, replace(self.settings, by=None)
+        return by is not None and repeats.first_rows(self.columns, across) is not None
 
     def _subjects(self) -> Any:
         """Whose visit or interval each row is."""
@@ -211,16 +211,17 @@ def read_dataset(
     header = [name for each in grids for name in each.header]
     settings = outcome.with_surv_column(settings, header)
     predictions = ScoreColumns.of(settings, header, keep_apart=risks_apart)
-    columns = table.read_table(grids, settings, predictions, groupings, covariates)
+    columns = table.read_table(grids, settings, predictions.columns, groupings, covariates)
     columns = _without_the_unimputed(columns, settings)
-    ungrouped = settings.by is not None and columns[settings.by].gaps().any()
-    if ungrouped and (first := _first_across_groups(columns, settings)) is not None:
-        columns = repeats.filled_in(columns, first, [settings.by or ""])
-    if (first := repeats.first_rows(columns, settings)) is not None:
-        columns = repeats.filled_in(columns, first, columns.named)
-    columns, settings = outcome.with_implied_event(columns, settings)
+    if settings.by is not None and columns[settings.by].gaps().any():
+        across_groups = repeats.first_rows(columns, replace(settings, by=None))
+        columns = repeats.filled_in(columns, across_groups, [settings.by])
+    first = repeats.first_rows(columns, settings)
+    columns = repeats.filled_in(columns, first, columns.named)
     with in_file_terms(settings, columns):
         endings = outcome.Endings.of(columns, settings)
+    coded = replace(endings.codes.column, cells=pl.Series(endings.codes.index), meanings={})
+    columns = columns.with_column(outcome.CODE, coded)
     outcome.refuse_one_sided_gaps(columns, settings, endings.status(columns))
     for name, rows in endings.unneeded_times(columns).items():
         columns = columns.with_column(name, columns[name].emptied(rows))
@@ -231,10 +232,10 @@ def read_dataset(
     columns = columns.complete(drop=settings.drop_missing, unneeded=endings.unneeded_times(columns))
     columns = outcome.with_times_read(columns, settings)
     if settings.id is not None:
-        columns = columns if every_sample else repeats.one_sample_each(columns, settings.id)
+        columns = columns if every_sample else table.one_sample_each(columns, settings.id)
     elif not settings.rows_are_subjects:
-        event = pl.Series(endings.status(columns) > 0)
-        repeats.refuse_repeated_subjects(grids[0], columns, settings, predictions.columns, event)
+        status = endings.status(columns)
+        repeats.refuse_repeated_subjects(grids[0], columns, settings, predictions.columns, status)
     return Dataset(settings, columns, predictions, endings, merged)
 
 
@@ -247,10 +248,9 @@ def in_file_terms(settings: Settings, columns: NamedColumns) -> Iterator[None]:
         if not (error.args and isinstance(error.args[0], Message)):
             raise
         # The library's arguments that stand for a column have options of the same names.
-        options = [each.name for each in fields(settings) if each.metadata.get("metavar") == "COL"]
-        named = {name: x for name in options if isinstance(x := getattr(settings, name), str)}
-        argument = str(error.args[0].fields.get("name"))
-        column = getattr(error.args[0].fields.get("name"), "key", named.get(argument, ""))
+        named = {option: x for option, x in vars(settings).items() if isinstance(x, str)}
+        argument = error.args[0].fields.get("name", "")
+        column = argument.key if isinstance(argument, Argument) else named.get(argument, "")
         places = columns.named.get(column, columns).places
         raise ValueError(CommandVoice(named, places.of).say(error)) from error
 
@@ -262,18 +262,13 @@ def _slips(column: Column) -> list[str]:
         return []
     distinct = labels.drop_nulls().unique(maintain_order=True)
     lower = folded(distinct)
-    alike = lower.filter(lower.is_duplicated())
-    if alike.is_empty():
+    if not len(alike := lower.filter(lower.is_duplicated())):
         return []
     # The note gives lines, since labels may be ids.
     rows = [(labels == each).arg_true()[0] for each in distinct.filter(lower == alike[0])[:2]]
     slips = "letter case, width or a full stop"
     what = f"Labels in {quoted(column.name)} that differ only in {slips} count as different"
     return [located(what, column.places.of(*rows))]
-
-
-def _first_across_groups(columns: NamedColumns, settings: Settings) -> pl.Series | None:
-    return repeats.first_rows(columns, replace(settings, by=None)) if settings.by else None
 
 
 def _without_the_unimputed(columns: NamedColumns, settings: Settings) -> NamedColumns:

@@ -9,18 +9,24 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from survroc._base.limits import Limit
 from survroc._base.messages import Message, listing, quoted
 from survroc._base.types import Array, Flags, Floats
 from survroc._cli.options import Settings
+from survroc._cli.table import NamedColumns
 from survroc._data import durations, event_codes
 from survroc._data.event_codes import CENSORED, COMPETING, EVENT
 from survroc._data.surv import Surv, coded_outcome
-from survroc._io.cells import MIDNIGHT, Column
+from survroc._io.cells import MIDNIGHT, TRUTH, Column, lists_a_zero, typed_label
 from survroc._io.dates import read_dates
 from survroc._io.header import key
-from survroc._io.named_columns import Codes, NamedColumns, word_of
 from survroc._io.units import DAYS_IN, known_unit
 
+_CODES = Limit(1_000, "codes in the event column", "Name the column that says how follow-up ended.")
+# cBioPortal's 1:DECEASED, and Stata's "1. Dead".
+_NUMBERED = re.compile(r"(-?[0-9]{1,9}) ?(?::|=|\. |- ) ?(\D.*)")
+# The name under which the table holds each row's place among the codes of the event column.
+CODE = "(code)"
 _UNKNOWN = -1
 # Missing times are one-sided if they take this many rows and this share of one outcome, and this
 # many times the share that they take of the other.
@@ -28,20 +34,89 @@ _ONE_SIDED_ROWS, _ONE_SIDED_SHARE, _ONE_SIDED_RATIO = 3, 0.5, 3
 
 
 @dataclass(frozen=True)
+class Codes:
+    """`labels[index]` is each row's code, where -1 is missing. Letter case makes no difference."""
+
+    column: Column
+    labels: list[str]
+    index: Array
+
+    @classmethod
+    def of(cls, column: Column) -> "Codes":
+        distinct = replace(column, cells=column.cells.drop_nulls().unique())
+        _CODES.check(len(distinct.cells))
+        text = (distinct.labels() + ":" + distinct.value_labels()).fill_null(distinct.labels())
+        spelling = {code.lower(): code for code in sorted(text)}
+        recoded = [list(spelling).index(code.lower()) for code in text]
+        index = column.cells.replace_strict(distinct.cells, recoded, default=-1)
+        return cls(column, list(spelling.values()), index.fill_null(-1).to_numpy())
+
+    def binary(self) -> tuple[list[str], list[str]]:
+        """The codes for 1 and for 0, if there are no others."""
+        ones, zeros = ([code for code in self.labels if _number(code) == n] for n in (1, 0))
+        if odd := [at for at, code in enumerate(self.labels) if code not in (*ones, *zeros)]:
+            raise ValueError(
+                f"{self.column.point((self.index == odd[0]).argmax())}, but events are 0/1, "
+                f"TRUE/FALSE or yes/no. Its codes are {listing(self.labels)}: name the one that "
+                "means an event with --event-value."
+            )
+        return ones, zeros
+
+    def named(self, typed: str) -> list[str]:
+        """The codes that a user means. 0,1 is two, unless the column has that very code."""
+        is_one = self._like(typed) and not lists_a_zero(typed, self.column.cells)
+        pieces = [typed] if is_one else typed.split(",")
+        for piece in pieces:
+            if not self._like(piece):
+                raise ValueError(
+                    f"Column {quoted(self.column.name)} has no code {quoted(piece)}. "
+                    f"Its codes are {listing(self.labels)}."
+                )
+        return [code for piece in pieces for code in self._like(piece)]
+
+    def _like(self, typed: str) -> list[str]:
+        typed = typed_label(typed)
+        exact = [code for code in self.labels if typed in (code.lower(), word_of(code).lower())]
+        number = None if _NUMBERED.fullmatch(typed) else _number(typed)
+        same = [code for code in self.labels if number is not None and _number(code) == number]
+        return exact if exact and not set(exact) <= set(same) else same
+
+
+def word_of(code: str) -> str:
+    """DECEASED for 1:DECEASED, and any other code as it is."""
+    numbered = _NUMBERED.fullmatch(code)
+    return numbered[2] if numbered else code
+
+
+def _number(code: str) -> float | None:
+    numbered = _NUMBERED.fullmatch(code)
+    try:
+        return float(numbered[1] if numbered else TRUTH.get(code.lower(), code))
+    except ValueError:
+        return None
+
+
+@dataclass(frozen=True)
 class Endings:
-    """What each code of the event column means, as `CENSORED`, `EVENT` or `COMPETING`."""
+    """The codes of the event column, each of the kind `CENSORED`, `EVENT` or `COMPETING`."""
 
     settings: Settings
-    meanings: dict[str, int]
+    codes: Codes
+    kinds: list[int]
 
     @classmethod
     def of(cls, columns: NamedColumns, settings: Settings) -> "Endings":
-        codes = columns.codes(settings.event)
+        column = columns[settings.event or settings.time]
+        if not settings.event:  # Only those who had the event have a time of it.
+            cells = column.cells.is_null().replace_strict({False: "given", True: "empty"})
+            column = Column(column.name, cells, column.places)
+        codes = Codes.of(column)
         if not codes.labels:
             columns.complete()
+        typed_events = settings.event_value if settings.event else ["given"]
         events, censored, competing = (
             [code for typed in given for code in codes.named(typed)] or None
-            for given in (settings.event_value, settings.censored_value, settings.competing_value)
+            for given in (typed_events, settings.censored_value, settings.competing_value)
         )
         if events is None and censored is None:
             events, censored = codes.binary()
@@ -52,13 +127,11 @@ class Endings:
         kinds = [CENSORED] * len(rest)
         if events != []:
             kinds = event_codes.meanings(rest, events, censored)
-        meanings = dict.fromkeys(codes.labels, COMPETING) | dict(zip(rest, kinds, strict=True))
-        return cls(settings, {code.lower(): kind for code, kind in meanings.items()})
+        meanings = dict(zip(rest, kinds, strict=True))
+        return cls(settings, codes, [meanings.get(code, COMPETING) for code in codes.labels])
 
     def status(self, columns: NamedColumns) -> Array:
-        codes = columns.codes(self.settings.event)
-        kinds = [self.meanings[code.lower()] for code in codes.labels]
-        return np.array([*kinds, _UNKNOWN], np.int8)[codes.index]
+        return np.array([*self.kinds, _UNKNOWN], np.int8).take(columns[CODE].cells.to_numpy())
 
     def unneeded_times(self, columns: NamedColumns) -> dict[str, Flags]:
         """With --censored-time, each row needs only the time that goes with its outcome."""
@@ -67,44 +140,46 @@ class Endings:
             return {}
         return {settings.time: status <= CENSORED, settings.censored_time: status != CENSORED}
 
+    def counts(self, columns: NamedColumns, kind: int) -> dict[str, int]:
+        """The codes of this kind that these rows have, and how often."""
+        rows = np.bincount(columns[CODE].cells.to_numpy(), minlength=len(self.kinds)).tolist()
+        every = zip(self.codes.labels, self.kinds, rows, strict=True)
+        return {code: count for code, own, count in every if count and own == kind}
+
     def surv(self, columns: NamedColumns, ids: Array | None) -> Surv:
-        settings, codes = self.settings, columns.codes(self.settings.event)
-        status, time = self.status(columns), columns.numbers(settings.time)
+        settings, status = self.settings, self.status(columns)
+        time = columns.numbers(settings.time)
         entry = None if settings.entry is None else columns.numbers(settings.entry)
-        events, censored = (self.codes_for(codes, kind) for kind in (EVENT, CENSORED))
         shared: dict[str, Any] = {"entry": entry, "unit": settings.known_unit, "id": ids}
         if not (status == COMPETING).any():
             surv = Surv.right(time, status == EVENT, **shared)
-        elif events:
-            labels = np.array(codes.labels, object)[codes.index]
+        elif events := list(self.counts(columns, EVENT)):
+            labels = np.array(self.codes.labels, object)[columns[CODE].cells.to_numpy()]
+            censored = list(self.counts(columns, CENSORED))
             surv = coded_outcome(time, labels, events, censored, **shared)
         else:
             raise ValueError("No row that is left has the event. Check the event's code.")
-        return surv._with(_event_source=self._source(codes))
-
-    def codes_for(self, codes: Codes, kind: int) -> list[str]:
-        return [code for code in codes.labels if self.meanings[code.lower()] == kind]
+        return surv._with(_event_source=self._source(columns))
 
     def note(self, columns: NamedColumns) -> str:
         """How the codes were read. For a plain 0 and 1, it says only what definitions do."""
-        settings, codes = self.settings, columns.codes(self.settings.event)
-        if not (settings.codes or any(word_of(code) != code for code in codes.labels)):
-            return Message(
-                "event_source", "The event is where {source}.", source=self._source(codes)
-            )
+        settings = self.settings
+        unnamed = settings.event and not settings.codes
+        if unnamed and all(word_of(code) == code for code in self.codes.labels):
+            return Message("event_source", "The event is where {at}.", at=self._source(columns))
         one_each = settings.id is None or (settings.measured is None and settings.entry is None)
         count = "n = {:,}" if one_each else "{:,} rows"
         kinds = {"the event": EVENT, "a competing event": COMPETING, "censoring": CENSORED}
         meanings = [
-            f"{words} is {listing(found)} ({count.format(codes.count(found))})"
+            f"{words} is {listing(found)} ({count.format(sum(found.values()))})"
             for words, kind in kinds.items()
-            if (found := self.codes_for(codes, kind))
+            if (found := self.counts(columns, kind))
         ]
-        return f"In {quoted(codes.column.name)}, {'; '.join(meanings)}."
+        return f"In {quoted(self.codes.column.name)}, {'; '.join(meanings)}."
 
-    def _source(self, codes: Codes) -> str:
-        events = self.codes_for(codes, EVENT) or self.settings.event_value or ["1"]
-        return event_codes.event_source(codes.column.name, events)
+    def _source(self, columns: NamedColumns) -> str:
+        events = list(self.counts(columns, EVENT)) or self.settings.event_value or ["1"]
+        return event_codes.event_source(self.codes.column.name, events)
 
 
 def with_surv_column(settings: Settings, header: Sequence[str]) -> Settings:
@@ -115,17 +190,6 @@ def with_surv_column(settings: Settings, header: Sequence[str]) -> Settings:
     if key(f"{name}.stop") in known:
         return replace(settings, entry=f"{name}.start", time=f"{name}.stop", event=f"{name}.status")
     return replace(settings, time=f"{name}.time", event=f"{name}.status")
-
-
-def with_implied_event(columns: NamedColumns, settings: Settings) -> tuple[NamedColumns, Settings]:
-    """Without --event, a column is added that says which rows have a time of the event."""
-    if settings.event:
-        return columns, settings
-    name = f"{settings.time} (event)"
-    time = columns[settings.time]
-    codes = time.cells.is_null().replace_strict({False: "given", True: "empty"})
-    implied = replace(settings, event=name, event_value=["given"])
-    return columns.with_column(name, Column(time.name, codes, time.places)), implied
 
 
 def with_times_read(columns: NamedColumns, settings: Settings) -> NamedColumns:
@@ -140,11 +204,11 @@ def with_times_read(columns: NamedColumns, settings: Settings) -> NamedColumns:
     for name, numbers in (times | {settings.time: time}).items():
         cells = pl.Series(numbers, nan_to_null=True)
         read = read.with_column(name, Column(columns[name].name, cells, columns[name].places))
-    count, first = int(negative.sum()), int(negative.argmax())
-    if not count:
+    if not negative.any():
         return read
-    if settings.drop_negative and count < len(columns):
+    if settings.drop_negative and not negative.all():
         return read.without(negative, "a negative time")
+    count, first = negative.sum(), negative.argmax()
     name = next(name for name in ends if times[name][first] < 0)
     problem = "a negative time" if settings.start is None else "before its start date"
     raise ValueError(

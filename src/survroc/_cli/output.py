@@ -15,9 +15,8 @@ import polars as pl
 from survroc._base.messages import listing
 from survroc._cli.paths import Destination
 from survroc._cli.voice import COMMAND
-from survroc._io.frames import to_frame
 from survroc._io.output import write_atomically
-from survroc._io.text import Columns, printable, spreadsheet_text, text_table
+from survroc._io.text import Columns, printable, spreadsheet_text, text_table, to_frame
 from survroc._results import plots
 from survroc._results.table import Result
 

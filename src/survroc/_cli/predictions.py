@@ -1,6 +1,5 @@
 """Which columns hold the scores and the risks, and how they are read."""
 
-import csv
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,9 +12,9 @@ from survroc._base.messages import listing, quoted
 from survroc._base.types import Floats
 from survroc._cli.horizons import parse_time
 from survroc._cli.options import Settings
+from survroc._cli.table import NamedColumns, items_of
 from survroc._io.cells import Column, as_labels, typed_label
 from survroc._io.header import key
-from survroc._io.named_columns import NamedColumns
 
 
 @dataclass(frozen=True)
@@ -49,21 +48,18 @@ class ScoreColumns:
         names = list(sources)
         orders = dict(_order(typed, settings.score) for typed in settings.order)
         reverse = [one_of(names, name, "--lower-is-worse") for name in settings.lower_is_worse]
-        if both := [name for name in reverse if sources[name][0] in survival]:
+        for name in (name for name in reverse if name in risks):
+            option = "--survival" if sources[name][0] in survival else "--risk"
             raise ValueError(
-                f"--survival and --lower-is-worse both name {listing(both)}. --survival already "
-                "takes lower as worse, so leave out --lower-is-worse."
-            )
-        if both := [name for name in reverse if name in risks]:
-            raise ValueError(
-                f"--risk and --lower-is-worse both name {listing(both)}. A risk is the probability "
-                "of the event, so give a probability of survival with --survival."
+                f"{option} and --lower-is-worse both name {quoted(name)}. Leave out the latter, "
+                "and give a probability of the event with --risk or of survival with --survival."
             )
         return cls(sources, risks, orders, list(dict.fromkeys(reverse)), survival)
 
     @property
-    def columns(self) -> list[str]:
-        return [column for columns in self.sources.values() for column in columns]
+    def columns(self) -> dict[str, list[str]]:
+        """Each column, with any labels that --order lists for it."""
+        return {name: self.orders.get(name, []) for own in self.sources.values() for name in own}
 
     def order_of(self, columns: NamedColumns, name: str) -> Sequence[str]:
         """The order of a score's labels, as given or as the file stores it."""
@@ -90,7 +86,7 @@ class ScoreColumns:
         flipped = f"Risks are one minus the probabilities of survival in {listing(self.survival)}."
         return [flipped] * bool(self.survival) + [
             f"The labels of {quoted(name)} count as 1 to {len(order):,}: {listing(order)}."
-            for name in dict.fromkeys(self.columns)
+            for name in self.columns
             if (order := self.order_of(columns, name))
         ]
 
@@ -127,11 +123,6 @@ def named_list(typed: str, scores: Sequence[str], option: str, form: str) -> tup
         raise ValueError(f"{option} {quoted(typed)} must have the form {form}.")
     name = next((each for each in names if key(each) in map(key, scores)), names[0])
     return one_of(list(dict.fromkeys(scores)), name, option), items_of(typed[len(name) + 1 :])
-
-
-def items_of(listed: str) -> list[str]:
-    items = next(csv.reader([" ".join(listed.splitlines())], skipinitialspace=True))
-    return [item.strip() for item in items]
 
 
 def read_cuts(given: Sequence[str], scores: Sequence[str]) -> dict[str, Any]:

@@ -9,10 +9,10 @@ import polars as pl
 from survroc._base.messages import quoted
 from survroc._base.types import Array
 from survroc._cli.options import Settings
-from survroc._io import barcodes, header, numerals
+from survroc._cli.table import NamedColumns
+from survroc._io import barcodes, header
 from survroc._io.cells import Column
 from survroc._io.grid import Grid, has_no_text
-from survroc._io.named_columns import NamedColumns
 
 # A column that may or may not be an id repeats subjects if this share of its repeated values keep
 # one outcome, and chance would rarely give as much.
@@ -37,15 +37,14 @@ def first_rows(columns: NamedColumns, settings: Settings) -> pl.Series | None:
     return keys.with_row_index().select(first).to_series()
 
 
-def filled_in(columns: NamedColumns, first: pl.Series, names: Iterable[str]) -> NamedColumns:
+def filled_in(columns: NamedColumns, first: pl.Series | None, names: Iterable[str]) -> NamedColumns:
     """A gap takes the value that another row of its subject has, as REDCap's exports need."""
     for name in names:
-        if (cells := columns[name].cells).has_nulls():
-            rows = pl.DataFrame({"first": first, "known": cells.is_not_null()})
+        if first is not None and (cells := columns[name].cells).has_nulls():
+            rows = pl.DataFrame({"first": first, "known": cells.is_not_null()}).with_row_index()
             known = pl.when("known").then("index")
-            source = pl.coalesce(known, known.min().over("first"), "index")
-            found = rows.with_row_index().select(source).to_series()
-            columns = columns.with_column(name, columns[name].take(found.to_numpy()))
+            source = rows.select(pl.coalesce(known, known.min().over("first"), "index")).to_series()
+            columns = columns.with_column(name, columns[name].take(source.to_numpy()))
     return columns
 
 
@@ -70,28 +69,14 @@ def one_row_each(
     return kept.noting(f"Rows with the same {quoted(id_column)} agree, so {counts}.")
 
 
-def one_sample_each(columns: NamedColumns, id_column: str) -> NamedColumns:
-    """Where the ids are TCGA samples and patients have several, keep the primary tumour's."""
-    labels = columns[id_column].labels()
-    if not any(map(barcodes.sample_type, labels.drop_nulls().head(1))):
-        return columns
-    ids = labels.drop_nulls().unique()
-    if barcodes.owners(ids).n_unique() == len(ids):
-        return columns
-    others = barcodes.patients(ids).is_null().arg_true()
-    kept = ids.gather([*barcodes.match(ids, ids, ()), *others]).to_list()
-    spare = ~labels.is_in(kept).fill_null(True).to_numpy()
-    return columns.without(spare, "being replicates or other tissue")
-
-
 def refuse_repeated_subjects(
-    grid: Grid, columns: NamedColumns, settings: Settings, scores: list[str], event: pl.Series
+    grid: Grid, columns: NamedColumns, settings: Settings, scores: Iterable[str], status: Array
 ) -> None:
     """Without --id, stop if the file plainly repeats subjects. Times that merely tie never do."""
     if settings.cluster is not None and header.is_a_subjects_id(settings.cluster):
         return
     apart = [n for n in (settings.imputation, settings.by, settings.cluster) if n is not None]
-    outcome = _comparable(columns, [settings.time, settings.event]).hash_rows()
+    outcome = _comparable(columns, [settings.time]).with_columns(status=status).hash_rows()
     part = _comparable(columns, apart).hash_rows() if apart else pl.lit(0)
     # Under --cluster the errors allow for likeness, so only a sure id is a reason to stop.
     suspect = settings.cluster is None and not outcome.head(_ROWS_EXAMINED).is_unique().all()
@@ -102,7 +87,7 @@ def refuse_repeated_subjects(
     )
     for column in _id_columns(grid, columns, only_sure=not suspect):
         name = column.name
-        if not header.is_like_an_id(name) and numerals.is_quantity(column):
+        if not header.is_like_an_id(name) and column.is_quantity():
             continue
         ids = barcodes.owners(column.labels())
         whose = pl.select(id=ids, part=part).hash_rows()
@@ -118,7 +103,7 @@ def refuse_repeated_subjects(
                 + _choice(grid, columns, columns.places.numbers, whose)
                 + fix.format(shlex.quote(name))
             )
-    if suspect and not apart and _events_repeat(columns, settings.time, scores, event):
+    if suspect and not apart and _events_repeat(columns, settings.time, scores, status):
         raise ValueError(
             f"Most rows of {grid.file} that have an event repeat another row's time, far beyond "
             f"chance. {fix.format('COL')}"
@@ -178,10 +163,10 @@ def _keep_one_outcome(frame: pl.DataFrame) -> bool:
     return bool(tie ** float((constant["len"] - 1).sum()) < _CHANCE)
 
 
-def _events_repeat(columns: NamedColumns, time: str, scores: list[str], event: pl.Series) -> bool:
+def _events_repeat(columns: NamedColumns, time: str, scores: Iterable[str], status: Array) -> bool:
     """Whether events come in runs or copies, though each run or copy has a time of its own."""
-    rows = event.head(_ROWS_EXAMINED).arg_true().to_numpy()
-    frame = _comparable(columns.take(rows), [time, *scores[:1]])
+    rows = np.flatnonzero(status[:_ROWS_EXAMINED])
+    frame = _comparable(columns.take(rows), [time, *scores][:2])
     times = frame.to_series()
     if times.n_unique() < _FEWEST_TIMES:
         return False

@@ -10,8 +10,7 @@ from survroc._cli.options import Settings
 from survroc._cli.table import open_file, read_options
 from survroc._io import header
 from survroc._io.cells import as_labels
-from survroc._io.markers import Markers
-from survroc._io.matrix import Matrix, join_matrix
+from survroc._io.markers import Markers, Matrix, join_matrix
 from survroc._io.source import open_grids
 
 _VALUES_AT_ONCE = 4_000_000

@@ -1,22 +1,127 @@
 """One or two files become one table: the columns that options name, on the rows that they keep."""
 
+import csv
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from survroc._base.messages import listing, quoted
-from survroc._base.types import Flags
+from survroc._base.messages import Message, listing, quoted
+from survroc._base.types import Array, Flags, Floats
 from survroc._cli.options import Settings
-from survroc._cli.predictions import ScoreColumns, items_of
-from survroc._cli.repeats import one_sample_each
 from survroc._io import barcodes, header
-from survroc._io.cells import MISSING_WORDS, Column, lists_a_zero
-from survroc._io.grid import FILE_ROWS, Grid, ReadOptions
-from survroc._io.named_columns import NamedColumns, read_columns
+from survroc._io.cells import MISSING_WORDS, Column, Marks, lists_a_zero
+from survroc._io.grid import FILE_ROWS, Grid, Places, ReadOptions
 from survroc._io.source import open_grids
+
+
+@dataclass(frozen=True)
+class NamedColumns:
+    """Columns by their names as the user typed them. `places` are the rows' in the first file."""
+
+    named: dict[str, Column]
+    places: Places
+    notes: tuple[str, ...]
+    marks: dict[str, Marks]
+    # The column that numbers stacked imputed data sets.
+    imputation: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, name: str) -> Column:
+        return self.named[name]
+
+    def with_column(self, name: str, column: Column) -> "NamedColumns":
+        return replace(self, named=self.named | {name: column})
+
+    def noting(self, *notes: str) -> "NamedColumns":
+        return replace(self, notes=(*self.notes, *notes))
+
+    def take(self, rows: Array) -> "NamedColumns":
+        named = {name: column.take(rows) for name, column in self.named.items()}
+        return replace(self, named=named, places=self.places[rows])
+
+    def without(self, rows: Flags, reason: str, details: str = "") -> "NamedColumns":
+        """The other rows, with a note that counts these, in one imputation if there are several."""
+        counted, scope = rows, ""
+        if self.imputation in self.named:
+            sets = self[self.imputation].comparable()
+            counted = rows[sets.eq_missing(sets[int(rows.argmin())]).to_numpy()]
+            scope = " of each imputation"
+        template = "Dropped {count:,} of {total:,} rows" + scope + " for {reason}{details}."
+        numbers = {"count": int(counted.sum()), "total": len(counted)}
+        note = Message("dropped", template, **numbers, reason=reason, details=details)
+        kept = self.take(np.flatnonzero(~rows))
+        return kept.noting(note) if counted.any() or details else kept
+
+    def complete(self, *, drop: bool = False, unneeded: Mapping[str, Flags] = {}) -> "NamedColumns":
+        """The rows without missing values: an error if there are others, unless they may go.
+
+        A column may be empty on the rows that are `unneeded` in it.
+        """
+        each = {x: x.gaps() & ~unneeded.get(name, np.False_) for name, x in self.named.items()}
+        if not (gaps := np.any(list(each.values()), axis=0)).any():
+            return self
+        counted = [f"{rows.sum():,} in {quoted(x.name)}" for x, rows in each.items() if rows.any()]
+        counts = ", ".join(dict.fromkeys(counted))
+        if gaps.all():
+            raise ValueError(
+                f"Every row of {self.places.file} has a missing value: {counts}. "
+                "Fill them in or leave out the emptiest column. If each subject's values are "
+                "spread over several rows, give --id."
+            )
+        if not drop:
+            row = int(gaps.argmax())
+            first = next(column.places.of(row) for column, rows in each.items() if rows[row])
+            raise ValueError(
+                f"Values are missing: {counts} (the first on {first}). Fill them in, or give "
+                f"--drop-missing to leave out {gaps.sum():,} of {len(self):,} rows."
+            )
+        return self.without(gaps, "missing values", f": {counts}")
+
+    def numbers(self, name: str) -> Floats:
+        """Finite numbers, with NaN for missing values."""
+        numbers = self.marks[name].read(self[name], self[name].point).to_numpy()
+        if (infinite := np.isinf(numbers)).any():
+            raise ValueError(
+                f"{self[name].point(infinite.argmax())}, which is infinite. "
+                "Replace it with a finite number, or leave the cell empty."
+            )
+        return numbers
+
+    def labels(self, name: str) -> Array:
+        """An object array of text, with None for missing values."""
+        return self[name].words().to_numpy()
+
+    def covariate(self, name: str) -> Array:
+        """Numbers if most cells are numbers, so that a stray word is an error. Else labels."""
+        return self.numbers(name) if self[name].is_quantity() else self.labels(name)
+
+
+def read_columns(
+    grid: Grid,
+    wanted: Iterable[str],
+    decimal: str | None,
+    covariates: Collection[str],
+    kept: Mapping[str, Collection[str]],
+) -> NamedColumns:
+    """Marks of missing values are labels if `kept` for a column, or words among categories."""
+    positions = {name: header.required_position(grid, name) for name in wanted}
+    if not len(grid.places):
+        raise ValueError(f"{grid.file} has no rows under its header. It needs one a subject.")
+    distinct, named = sorted(set(positions.values())), {}
+    stored = dict(zip(distinct, grid.read(distinct), strict=True))
+    for name, at in positions.items():
+        column = Column.of(grid, at, stored[at])
+        column.refuse_undecoded()
+        read = named[name] = column.with_gaps(kept.get(name, ()))
+        if name in covariates and not (read.cells.count() and read.is_quantity()):
+            named[name] = column.with_gaps(MISSING_WORDS.union(kept.get(name, ())))
+    marks = Marks.of(decimal, grid.semicolons, named.values())
+    return NamedColumns(named, grid.places, tuple(grid.notes), dict.fromkeys(named, marks))
 
 
 def read_options(settings: Settings, *, second: bool) -> ReadOptions:
@@ -38,26 +143,26 @@ def open_file(
 def read_table(
     grids: Sequence[Grid],
     settings: Settings,
-    predictions: ScoreColumns,
+    scores: Mapping[str, Sequence[str]],
     groupings: Sequence[str] = (),
     covariates: Sequence[str] = (),
 ) -> NamedColumns:
-    """`groupings` and `covariates` are the command's own further columns."""
-    used = [*settings.columns, *predictions.columns, *groupings, *covariates]
-    covariates = [n for n in (*settings.covariate, *covariates) if n not in predictions.columns]
+    """`scores` has each score's typed labels. The last two are the command's further columns."""
+    used = [*settings.columns, *scores, *groupings, *covariates]
+    covariates = [n for n in (*settings.covariate, *covariates) if n not in scores]
     conditions = [_condition(typed) for typed in settings.where]
     wanted = [*used, *(name for name, _ in conditions)]
     # Words that would be read as missing are labels in a column of groups, or where they are named.
-    labels = {*settings.groupings, *groupings} - {*covariates, *predictions.columns}
+    labels = {*settings.groupings, *groupings} - {*covariates, *scores}
     kept = {name: set(MISSING_WORDS) for name in labels}
     named = [(name, [typed]) for name, typed in conditions]
-    for name, typed in [*predictions.orders.items(), *named, (settings.event, settings.codes)]:
+    for name, typed in [*scores.items(), *named, (settings.event, settings.codes)]:
         kept.setdefault(name, set()).update(typed, *map(items_of, typed))
     if not settings.event:  # An unknown date of death is no sign of life.
         kept[settings.time] = {"unknown"}
 
     def read(grid: Grid, names: list[str]) -> NamedColumns:
-        columns = read_columns(grid, names, settings.decimal, covariates=covariates, kept=kept)
+        columns = read_columns(grid, names, settings.decimal, covariates, kept)
         return replace(columns, imputation=settings.imputation)
 
     if len(grids) == 1 or settings.id is None:
@@ -73,6 +178,11 @@ def read_table(
         columns = _only(columns, name, values)
     columns = replace(columns, named={name: columns[name] for name in used})
     return _with_codes_missing(columns, settings)
+
+
+def items_of(listed: str) -> list[str]:
+    items = next(csv.reader([" ".join(listed.splitlines())], skipinitialspace=True))
+    return [item.strip() for item in items]
 
 
 def _condition(typed: str) -> tuple[str, str]:
@@ -131,6 +241,18 @@ def _with_codes_missing(columns: NamedColumns, settings: Settings) -> NamedColum
     return columns
 
 
+def one_sample_each(columns: NamedColumns, id_column: str) -> NamedColumns:
+    """Where the ids are TCGA samples and patients have several, keep the primary tumour's."""
+    labels = columns[id_column].labels()
+    if not any(map(barcodes.sample_type, labels.drop_nulls().head(1))):
+        return columns
+    ids = labels.drop_nulls().unique()
+    if barcodes.owners(ids).n_unique() == len(ids):
+        return columns
+    spare = (barcodes.match(labels, ids) < 0) & labels.is_not_null().to_numpy()
+    return columns.without(spare, "being replicates or other tissue")
+
+
 def _joined(
     files: list[NamedColumns], id_column: str, keys: list[str], conditions: list[tuple[str, str]]
 ) -> NamedColumns:
@@ -144,10 +266,7 @@ def _joined(
         parts += [each[name].words().fill_null("") for name in shared if name in keys]
         ids.append(pl.select(id=pl.concat_str(parts, separator=", ")))
     left, right = (each.with_row_index() for each in ids)
-    sizes = (
-        left.group_by("id").len().join(right.group_by("id").len(), "id").drop("id").cast(pl.Float64)
-    )
-    FILE_ROWS.check(int((sizes["len"] * sizes["len_right"]).sum()))
+    FILE_ROWS.check(int(left.join(right.group_by("id").len(), "id")["len"].cast(pl.Int64).sum()))
     pairs = left.join(right, "id", maintain_order="left_right")
     if pairs.is_empty():
         raise ValueError(

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from survroc._base.types import Array
+
 # R turns the hyphens of column names into dots.
 _PATIENT = r"(?i)^(TCGA[-._]\w\w[-._]\w{4}|TARGET[-._]\d\d[-._][a-z0-9]{6,})"
 _BARCODE = re.compile(_PATIENT + r"(?:[-._](\d\d).*)?$")
 # A solid tumour, and a blood cancer from peripheral blood and from bone marrow.
-PRIMARY = ("01", "03", "09")
+_PRIMARY = ("01", "03", "09")
 _FIRST_NORMAL = "10"
 
 
@@ -29,28 +31,31 @@ def sample_type(barcode: str) -> str:
     return (found and found[2]) or ""
 
 
-def match(subjects: pl.Series, samples: pl.Series, types: Sequence[str]) -> dict[int, int]:
-    """One subject's position and one sample's for each patient, the earliest of `types` first.
+def match(subjects: pl.Series, samples: pl.Series, types: Sequence[str] = ()) -> Array:
+    """Each subject's position among `samples`, or -1. Ids that are no barcodes must be equal.
 
-    Without `types`, primary tumours come first, and other samples serve only if the outcome file
-    names them. Normal tissue then serves only if there is no tumour at all.
+    A patient gets one sample, of the earliest of `types`. Without them, primary tumours come first,
+    and other samples serve only if the outcome file names them. Normal tissue then serves only if
+    there is no tumour at all.
     """
     by_patient, pairs = defaultdict(list), []
     for at, sample, patient in _barcodes(samples):
         by_patient[patient].append((at, sample))
-    for row, subject, patient in _barcodes(subjects):
+    for row, subject, patient in _barcodes(subjects.unique(maintain_order=True)):
         for at, sample in by_patient[patient]:
             shorter, longer = sorted(map(_spelt, (subject, sample)), key=len)
             kind = sample_type(longer)
             named = not types and bool(sample_type(subject) or not kind)
-            if longer.startswith(shorter) and (kind in (types or PRIMARY) or named):
-                rank = [*(types or PRIMARY), kind].index(kind)
-                pairs.append((rank, longer, kind, row, at, patient))
+            if longer.startswith(shorter) and (kind in (types or _PRIMARY) or named):
+                rank = [*(types or _PRIMARY), kind].index(kind)
+                pairs.append((rank, longer, kind, row, at, subject, patient))
     if not types and any(pair[2] < _FIRST_NORMAL for pair in pairs):
         pairs = [pair for pair in pairs if pair[2] < _FIRST_NORMAL]
     # Of replicates, the first in barcode order: vial A before vial B.
-    best = {patient: (row, at) for *_, row, at, patient in sorted(pairs, reverse=True)}
-    return dict(best.values())
+    best = {patient: (subject, at) for *_, at, subject, patient in sorted(pairs, reverse=True)}
+    plain = (patients(samples).is_null() & (samples != "")).arg_true()
+    positions = dict([*zip(samples.gather(plain), plain, strict=True), *best.values()])
+    return subjects.replace_strict(positions, default=-1, return_dtype=pl.Int64).to_numpy()
 
 
 def _barcodes(ids: pl.Series) -> list[tuple[int, str, str]]:

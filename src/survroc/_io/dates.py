@@ -1,14 +1,13 @@
 """Text becomes dates. The columns share one order of day and month, which is never guessed."""
 
 import datetime
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import polars as pl
 
 from survroc._base.messages import quoted
 from survroc._base.types import Array
-from survroc._io.cells import Column
-from survroc._io.numerals import MONTH
+from survroc._io.cells import MONTH, Column
 
 _CLOCK = (
     r"(?i)[ T:]+(?<hour>\d\d?):(?<minute>\d\d)(:(?<second>\d\d(\.\d+)?))?"
@@ -24,36 +23,50 @@ _ORDERS = {
 _FIRST_YEAR = 1000
 
 
-def read_dates(columns: Sequence[Column], date_format: str | None) -> list[Array]:
-    """Each column as datetime64, with NaT where it is missing."""
-    labels = [each.labels() for each in columns]
-    text = pl.concat(labels).drop_nulls().unique(maintain_order=True)
+def read_dates(columns: Sequence[Column], date_format: str | None) -> Array:
+    """A row of datetime64 for each column, with NaT where it is missing."""
+    cells = pl.concat([each.labels() for each in columns])
+    text = cells.drop_nulls().unique(maintain_order=True)
 
-    def point(at: int) -> str:
-        which, row = divmod((pl.concat(labels) == text[at]).arg_true()[0], len(labels[0]))
+    def point(faulty: pl.Series) -> str:
+        which, row = divmod(cells.eq(text.filter(faulty)[0]).arg_true()[0], len(columns[0].cells))
         return columns[int(which)].point(row)
 
-    moments = _by_format(text, date_format) if date_format else None
-    if moments is None or moments.null_count():
-        # A workbook's date cells come as ISO text, whichever format the typed ones have.
-        usual = _by_usual_forms(text, {"": ()} if date_format else _ORDERS, point)
-        moments = usual if moments is None else moments.fill_null(usual)
-    if moments.null_count():
+    days, clock = text.str.replace(_CLOCK, ""), _time_of_day(text)
+    hyphenated = _hyphenated(days)
+    # A workbook's date cells come as ISO text, whichever format the typed ones have.
+    plain = _parsed(hyphenated, _PLAIN)
+    if date_format:
+        try:
+            on_days = _parsed(days, [date_format]).fill_null(plain) + clock
+            read = {date_format: _parsed(text, [date_format]).fill_null(on_days)}
+        except (pl.exceptions.PolarsError, UnicodeError) as error:
+            raise ValueError(
+                f"--date-format {quoted(date_format)} is not a format. Give one such as %d/%m/%Y."
+            ) from error
+    else:
+        read = {k: plain.fill_null(_parsed(hyphenated, x)) + clock for k, x in _ORDERS.items()}
+    (order, moments), *others = sorted(read.items(), key=lambda each: each[1].null_count())
+    if moments.has_nulls():
         wanted = f"a date in --date-format {quoted(date_format)}" if date_format else "a date"
         raise ValueError(
-            f"{point(moments.is_null().arg_true()[0])}, which is not {wanted}. With --start, the "
-            "time columns hold dates. Correct it, or give its form, as in --date-format %d/%m/%Y."
+            f"{point(moments.is_null())}, which is not {wanted}. With --start, the time columns "
+            "hold dates. Correct it, or give its form, as in --date-format %d/%m/%Y."
         )
-    read = (each.replace_strict(text, moments, return_dtype=pl.Int64) for each in labels)
-    return [each.cast(pl.Datetime("us")).to_numpy() for each in read]
+    for other_order, other in others:
+        if not other.has_nulls() and not moments.equals(other):
+            raise ValueError(
+                f"{point(moments != other)}, and no date shows which part is the day and which the "
+                f"month. Say so with --date-format {_like(order, text)} or "
+                f"--date-format {_like(other_order, text)}."
+            )
+    numbers = cells.replace_strict(text, moments, return_dtype=pl.Int64)
+    return numbers.cast(pl.Datetime("us")).to_numpy().reshape(len(columns), -1)
 
 
-def _by_usual_forms(
-    text: pl.Series, orders: dict[str, tuple[str, ...]], point: Callable[[int], str]
-) -> pl.Series:
-    days = (
-        text.str.replace(_CLOCK, "")
-        .str.to_lowercase()
+def _hyphenated(days: pl.Series) -> pl.Series:
+    return (
+        days.str.to_lowercase()
         .str.replace(r"^(\d{4})(\d\d)(\d\d)$", "${1}-${2}-${3}")
         .str.replace(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", "")
         .str.replace(r"(\d)(st|nd|rd|th)\b", "${1}")
@@ -61,18 +74,6 @@ def _by_usual_forms(
         .str.replace_all(r"[-/.,\s]+", "-")
         .str.strip_chars("-")
     )
-    plain = _first_that_fits(days, _PLAIN)
-    read = {name: plain.fill_null(_first_that_fits(days, each)) for name, each in orders.items()}
-    fewest = min(each.null_count() for each in read.values())
-    (name, best), *others = [each for each in read.items() if each[1].null_count() == fewest]
-    for other_name, other in others:
-        if not fewest and not best.equals(other):
-            raise ValueError(
-                f"{point((best != other).arg_true()[0])}, and no date shows which part is the day "
-                f"and which the month. Say so with --date-format {_like(name, text)} or "
-                f"--date-format {_like(other_name, text)}."
-            )
-    return best + _time_of_day(text)
 
 
 def _like(date_format: str, text: pl.Series) -> str:
@@ -82,33 +83,19 @@ def _like(date_format: str, text: pl.Series) -> str:
     return date_format.replace("/", mark).replace("%Y", "%Y" if len(year) > 2 else "%y")
 
 
-def _first_that_fits(text: pl.Series, formats: Sequence[str]) -> pl.Series:
-    moments = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
+def _parsed(text: pl.Series, formats: Sequence[str]) -> pl.Series:
+    """Microseconds since 1970, by the first format that fits each cell."""
+    readings = []
     for each in formats:
-        moments = moments.fill_null(_parsed(text, each)) if moments.null_count() else moments
-    return moments
-
-
-def _by_format(text: pl.Series, date_format: str) -> pl.Series:
-    try:
-        whole = _parsed(text, date_format)
-        return whole.fill_null(
-            _parsed(text.str.replace(_CLOCK, ""), date_format) + _time_of_day(text)
-        )
-    except (pl.exceptions.PolarsError, UnicodeError) as error:
-        raise ValueError(
-            f"--date-format {quoted(date_format)} is not a format. Give one such as %d/%m/%Y."
-        ) from error
-
-
-def _parsed(text: pl.Series, date_format: str) -> pl.Series:
-    moment = pl.first().str.to_datetime(date_format, time_unit="us", strict=False)
-    if "%y" in date_format:  # Follow-up lies in the past, so 65 is 1965.
-        future = moment.dt.year() > datetime.date.today().year + 1
-        moment = pl.when(future).then(moment.dt.offset_by("-100y")).otherwise(moment)
-    # %Y would take a year of two digits for one in the first century.
-    plausible = pl.when(moment.dt.year() >= _FIRST_YEAR).then(moment.dt.epoch("us"))
-    return text.to_frame().select(plausible).to_series()
+        moment = pl.first().str.to_datetime(each, time_unit="us", strict=False)
+        if "%y" in each:  # Follow-up lies in the past, so 65 is 1965.
+            future = moment.dt.year() > datetime.date.today().year + 1
+            moment = pl.when(future).then(moment.dt.offset_by("-100y")).otherwise(moment)
+        # %Y would take a year of two digits for one in the first century.
+        readings.append(pl.when(moment.dt.year() >= _FIRST_YEAR).then(moment.dt.epoch("us")))
+    distinct = text.unique()
+    moments = distinct.to_frame().select(pl.coalesce(readings)).to_series()
+    return text.replace_strict(distinct, moments, return_dtype=pl.Int64)
 
 
 def _time_of_day(text: pl.Series) -> pl.Series:

@@ -9,7 +9,7 @@ the line at fault.
 import csv
 import io
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from itertools import accumulate, islice, pairwise
@@ -22,6 +22,7 @@ from survroc._base.limits import Limit
 from survroc._base.types import lazy
 from survroc._io import header
 from survroc._io.grid import FILE_ROWS, MATRIX_CELLS, Grid, Numbers, Places, located
+from survroc._io.header import key
 
 _SEPARATORS = "\t;,|"
 _FEW_ROWS, _TOP_BYTES = 10, 1 << 18
@@ -29,6 +30,11 @@ _FEW_ROWS, _TOP_BYTES = 10, 1 << 18
 _WIDE = 32
 _CELLS_AT_ONCE = 1_000_000
 _TEXT_CELLS = Limit(60_000_000, "cells read as text", "Convert the file to Parquet.")
+_GEO = re.compile(rb'"?!S(eries|ample)_')
+_BEGIN, _END = (
+    re.compile(rb'\n"?!series_matrix_table_%s.*\n' % word) for word in (b"begin", b"end")
+)
+_GCT = re.compile(rb"#1\.[23]\t*\n\d+\t\d+(?:\t(\d{1,9})\t(\d{1,9}))?\s*?\n")
 
 
 class Delimited(Grid):
@@ -241,3 +247,61 @@ def _reader(lines: Iterable[str], separator: str, *, strict: bool = False) -> An
     if separator == " ":
         lines = (line.rstrip() + "\n" for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def open_text(data: bytes, file: str, names: Collection[str]) -> list[Grid]:
+    """One table or, in a GCT file or a GEO series matrix, the markers and the samples' traits."""
+    if gct := _GCT.match(data):
+        annotations, traits = 1 + int(gct[1] or 1), int(gct[2] or 0)
+        *top, markers = data[gct.end() :].split(b"\n", 1 + traits)
+        table = Delimited(b"\n".join([*top[:1], markers]), file, [], 2 + traits)
+        table.annotations = range(annotations)
+        samples = [(row[0], row[annotations:]) for row in _rows(top)] if traits else []
+    elif _GEO.match(data) and (begin := _BEGIN.search(data)):
+        if not (end := _END.search(data, begin.end() - 1)):
+            raise ValueError(f"{file} is a truncated GEO series matrix. Copy it again.")
+        top = data[: begin.end()].splitlines()
+        table = Delimited(data[begin.end() : end.start() + 1], file, ["ID_REF"], len(top))
+        samples = _geo_samples(_rows(top))
+    else:
+        return [Delimited(data, file, names)]
+    if not (size := len(samples[0][1]) if samples else 0):
+        return [table]
+    columns = [pl.Series((cells + [""] * size)[:size]) for _, cells in samples]
+    described = Grid(file, [name for name, _ in samples], columns)
+    described.places = Places(file, "sample", described.places.numbers)
+    described.annotations = range(len(samples))
+    return [table, described]
+
+
+def _rows(lines: list[bytes]) -> list[list[str]]:
+    return [row for line in lines if (row := next(csv.reader([line.decode()], delimiter="\t")))]
+
+
+def _geo_samples(rows: list[list[str]]) -> list[tuple[str, list[str]]]:
+    """A characteristic is `name: value`, and not every sample has it on the same line."""
+    fields: dict[str, list[str]] = {"geo_accession": []}
+    # For each name, its columns by their channel and by how often a sample has had that name.
+    traits: dict[str, dict[tuple[str, int], list[str]]] = defaultdict(dict)
+    seen = Counter[tuple[str, str, int]]()
+    for title, *cells in (row for row in rows if row[0].startswith("!Sample_")):
+        field = title.removeprefix("!Sample_")
+        if not field.startswith("characteristics"):
+            fields[field] = fields.get(field) or cells
+            continue
+        channel = field.rpartition("_")[2]
+        for at, cell in enumerate(cells):
+            # A name may hold a colon too, as in "status (0: alive, 1: dead): 1".
+            if found := re.fullmatch(r"((?:\([^()]*\)|[^:])+):\s*(.*)", cell):
+                name = found[1].strip()
+                seen[name, channel, at] += 1
+                column = traits[name].setdefault((channel, seen[name, channel, at]), [])
+                column += [""] * (len(cells) - len(column))
+                column[at] = found[2]
+    taken = set(map(key, traits))
+    samples = [("Sample_" * (key(name) in taken) + name, x) for name, x in fields.items() if x]
+    for name, columns in traits.items():
+        differ = len(set(map(tuple, columns.values()))) > 1
+        named = [(f"{name}:{channel}", cells) for (channel, _), cells in columns.items()]
+        samples += named if differ else [(name, named[0][1])]
+    return samples

@@ -74,7 +74,7 @@ class Numbers(NamedTuple):
 
 
 class Grid:
-    """A table whose header is known. Each format has a subclass that reads its cells."""
+    """A table of named columns. A subclass gives only the header, and reads columns on request."""
 
     # The name of a sheet, or of an R object.
     name = ""
@@ -84,8 +84,9 @@ class Grid:
     annotations: Collection[int] = ()
     notes: Sequence[str] = ()
 
-    def __init__(self, file: str, header: Iterable[str], height: int = 0) -> None:
-        self.file, self.height = file, height
+    def __init__(self, file: str, header: Iterable[str], columns: Sequence[pl.Series] = ()) -> None:
+        self.file, self._columns = file, columns
+        self.height = len(columns[0]) if columns else 0
         self.header = [name.strip() for name in header]
         # The words that a statistics package attaches to numbers, by the column's name.
         self.value_labels: dict[str, Mapping[float, str]] = {}
@@ -97,7 +98,7 @@ class Grid:
 
     def read(self, positions: Sequence[int]) -> list[pl.Series]:
         """The columns at these distinct positions, in this order, without empty rows."""
-        raise NotImplementedError
+        return [self._columns[at] for at in positions]
 
     def read_rows(self, positions: Sequence[int], rows: Array) -> list[pl.Series]:
         return [column.gather(rows) for column in self.read(positions)]
@@ -105,17 +106,6 @@ class Grid:
     def as_numbers(self) -> Numbers:
         MATRIX_CELLS.check(len(self.places) * len(self.header))
         return Numbers.of(self.read(range(len(self.header))), len(self.places))
-
-
-class LoadedGrid(Grid):
-    """A table that has been read whole, as named columns."""
-
-    def __init__(self, file: str, columns: Sequence[pl.Series]) -> None:
-        super().__init__(file, [each.name for each in columns], len(columns[0]))
-        self._columns = columns
-
-    def read(self, positions: Sequence[int]) -> list[pl.Series]:
-        return [self._columns[at] for at in positions]
 
 
 def holds_numbers(dtype: pl.DataType) -> bool:
@@ -148,11 +138,14 @@ def stacked(columns: Sequence[pl.Series], height: int) -> tuple[Floats, Array, p
 
 
 @contextmanager
-def damage_reported(problem: str) -> Iterator[None]:
+def damage_reported(file: str, kind: str) -> Iterator[None]:
     """Readers of binary formats have no one kind of error for a damaged file."""
     try:
         yield
     except MemoryError:
         raise
     except (Exception, pl.exceptions.PanicException) as error:
-        raise ValueError(problem) from error
+        raise ValueError(
+            f"{file} is a damaged or truncated {kind} file, or is locked by a password or of a "
+            "kind that cannot be read. Copy it again, or export it as CSV."
+        ) from error

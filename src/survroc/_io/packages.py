@@ -5,7 +5,8 @@ import re
 import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from survroc._base.types import lazy
-from survroc._io.grid import MATRIX_CELLS, Grid, LoadedGrid, Numbers, ReadOptions, damage_reported
+from survroc._io.grid import MATRIX_CELLS, Grid, Numbers, ReadOptions, damage_reported
 
 # How each file starts, whose it is, and pyreadstat's reader for it.
 _READSTAT = {
@@ -31,6 +32,8 @@ _XPORT_RECORD = 80
 _OBJECT, _WORKSPACE = b"X\n\0\0\0", (b"RDX2\n", b"RDX3\n")
 # A member of an R frame: its name, its values and its attributes.
 _Member = tuple[str, Any, Mapping[str, Any]]
+# The readers warn of classes and attributes that they skip, which nothing here uses.
+_quietly = partial(warnings.catch_warnings, action="ignore")
 _SECONDS_A_DAY = 86_400
 # Windows knows the local time only from 1970 to 3000.
 _LOCAL_RANGE = _SECONDS_A_DAY, 3e10
@@ -78,7 +81,7 @@ class ReadStatGrid(Grid):
     def _load(self, **options: Any) -> tuple[pl.DataFrame, Any]:
         import pyreadstat
 
-        with _reading(self.file, self._package):
+        with damage_reported(self.file, self._package), _quietly():
             read = getattr(pyreadstat, self._reader)
             stream = io.BytesIO(self._data)
             return read(stream, output_format="polars", **self._options, **options)  # type: ignore[no-any-return]
@@ -89,18 +92,18 @@ def open_readstat(data: bytes, file: str, options: ReadOptions) -> list[Grid]:
     return [ReadStatGrid(data, file, *each, options.encoding) for each in found]
 
 
-class AnnDataGrid(LoadedGrid):
+class AnnDataGrid(Grid):
     """The observations' names, the columns of `obs`, then the columns of `X` as the markers."""
 
     def __init__(self, data: bytes, file: str) -> None:
         self._read = _extra("anndata.io", file, "an HDF5", "anndata").read_elem
-        with _reading(file, "AnnData"):
+        with damage_reported(file, "AnnData"), _quietly():
             self._store = import_module("h5py").File(io.BytesIO(data))
             obs, var = self._read(self._store["obs"]), self._read(self._store["var"])
-            named = [(obs.index.name or "obs_names", obs.index), *obs.items()]
-            super().__init__(file, [_as_series(each).alias(str(name)) for name, each in named])
-        self.annotations = range(len(named))
-        self.header += [str(name).strip() for name in var.index] if "X" in self._store else []
+            columns = [_as_series(obs.index), *(_as_series(each) for _, each in obs.items())]
+        markers = var.index if "X" in self._store else []
+        super().__init__(file, map(str, [obs.index.name or "obs_names", *obs, *markers]), columns)
+        self.annotations = range(len(columns))
 
     def read(self, positions: Sequence[int]) -> list[pl.Series]:
         return [self._columns[at] if at in self.annotations else self._of_x(at) for at in positions]
@@ -123,7 +126,7 @@ class AnnDataGrid(LoadedGrid):
     @lazy
     def _matrix(self) -> Any:
         MATRIX_CELLS.check(getattr(self._store["X"], "size", 0))  # A sparse one has none.
-        with _reading(self.file, "AnnData"):
+        with damage_reported(self.file, "AnnData"):
             return self._read(self._store["X"])
 
 
@@ -151,17 +154,6 @@ def _extra(module: str, file: str, kind: str, extra: str) -> Any:
             f"{file} is {kind} file, whose reader is not installed. "
             f"Install it with: pip install {module.partition('.')[0]} (the extra survroc[{extra}])."
         ) from error
-
-
-@contextmanager
-def _reading(file: str, package: str) -> Iterator[None]:
-    problem = (
-        f"{file} is damaged, or is a kind of {package} file that cannot be read. "
-        "Copy it again, or export it as CSV."
-    )
-    # The readers warn of classes and attributes that they skip, which nothing here uses.
-    with damage_reported(problem), warnings.catch_warnings(action="ignore"):
-        yield
 
 
 def open_r(data: bytes, file: str, options: ReadOptions) -> list[Grid]:
@@ -196,14 +188,15 @@ def open_r(data: bytes, file: str, options: ReadOptions) -> list[Grid]:
                 yield from tables(title, each)
 
     grids: list[Grid] = []
-    with _reading(file, "R"):
+    with damage_reported(file, "R"), _quietly():
         kind = ".rds" if data.startswith(_OBJECT) else ".rda"
         for name, members in tables("", rdata.parser.parse_data(data, extension=kind).object):
             columns = [column for member in members for column in _columns(*member)]
             if columns and (not name or options.sheet in (None, name)):
-                grid = LoadedGrid(f"{file} (object {name!r})" if name else file, columns)
+                title = f"{file} (object {name!r})" if name else file
+                grid = Grid(title, [each.name for each in columns], columns)
                 grid.name = name
-                grid.value_labels = dict(_value_labels(title, about) for title, _, about in members)
+                grid.value_labels = dict(_value_labels(own, about) for own, _, about in members)
                 grids.append(grid)
     if not grids:
         raise ValueError(

@@ -17,10 +17,10 @@ from survroc._io.grid import Grid, Numbers, damage_reported, holds_numbers
 class Parquet(Grid):
     def __init__(self, content: Path | bytes, file: str) -> None:
         self._content = content
-        self._damaged = f"{file} is a damaged or truncated Parquet file. Copy it again."
-        with damage_reported(self._damaged), self._opened() as stream:
+        with damage_reported(file, "Parquet"), self._opened() as stream:
             self._schema = self._scan().collect_schema()
-            super().__init__(file, self._schema, self._scan().select(pl.len()).collect().item())
+            super().__init__(file, self._schema)
+            self.height = self._scan().select(pl.len()).collect().item()
             # An open file, since Polars would take a name such as a[1] for a pattern.
             pandas = json.loads(pl.read_parquet_metadata(stream).get("pandas", "{}"))
         index = pandas.get("index_columns", ())
@@ -29,7 +29,7 @@ class Parquet(Grid):
         self._ordered = {each.get("field_name") for each in ordered}
 
     def read(self, positions: Sequence[int], rows: slice = slice(None)) -> list[pl.Series]:
-        with damage_reported(self._damaged):
+        with damage_reported(self.file, "Parquet"):
             # By position, since Polars reads a name such as ^a$ as a pattern.
             frame = self._scan().select(pl.nth(list(positions)))[rows].collect()
             return [self._in_order(c) if c.name in self._ordered else c for c in frame]

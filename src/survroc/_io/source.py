@@ -4,18 +4,16 @@ import bz2
 import gzip
 import io
 import lzma
-import os
 import re
 import sys
 import zipfile
-import zlib
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from survroc._base.messages import listing
-from survroc._io import expression, packages
-from survroc._io.delimited import Delimited
+from survroc._io import packages
+from survroc._io.delimited import open_text
 from survroc._io.grid import BYTES, Grid, ReadOptions, damage_reported
 from survroc._io.header import ENCODING_FIX
 from survroc._io.parquet import Parquet
@@ -32,9 +30,15 @@ def open_grids(source: str | Path, names: Collection[str], options: ReadOptions)
     try:
         if source != "-" and is_parquet(Path(source)):
             return [Parquet(Path(source).resolve(), file)]
-        data = _unpacked(_unzipped(_read(source), file), file)
+        data = _read(source)
     except OSError as error:
         raise ValueError(f"Cannot read {file}: {error.strerror}. Check the path.") from error
+    data = _unzipped(data, file) if data.startswith(_ZIP) else data
+    for signature, library in _COMPRESSED.items():
+        if re.match(signature, data):
+            with damage_reported(file, library.__name__):
+                data = _up_to_the_limit(library.open(io.BytesIO(data)))
+    BYTES.check(len(data))
     if data.startswith(_PARQUET):
         return [Parquet(data, file)]
     if data.startswith((_ZIP, _XLS)):
@@ -44,7 +48,7 @@ def open_grids(source: str | Path, names: Collection[str], options: ReadOptions)
     if grids := packages.open_r(data, file, options) or packages.open_readstat(data, file, options):
         return grids
     data = _as_utf8(data, file, options.encoding)
-    return expression.open_annotated(data, file) or [Delimited(data, file, names)]
+    return open_text(data, file, names)
 
 
 def is_parquet(path: Path) -> bool:
@@ -57,25 +61,23 @@ def is_parquet(path: Path) -> bool:
 
 def _read(source: str | Path) -> bytes:
     if source == "-":
-        return _within_limit(sys.stdin.buffer)
+        return _up_to_the_limit(sys.stdin.buffer)
     with open(source, "rb") as stream:
-        BYTES.check(size := os.fstat(stream.fileno()).st_size)
-        return stream.read() if size else _within_limit(stream)
+        BYTES.check(size := Path(source).stat().st_size)
+        return stream.read() if size else _up_to_the_limit(stream)
 
 
-def _within_limit(stream: Any) -> bytes:
+def _up_to_the_limit(stream: Any) -> bytes:
+    """The whole stream, or enough of it to show that it is too long."""
     content = io.BytesIO()
-    while content.write(stream.read(_CHUNK)):
-        BYTES.check(content.tell())
+    while content.tell() <= BYTES.most and (chunk := stream.read(_CHUNK)):
+        content.write(chunk)
     return content.getvalue()
 
 
 def _unzipped(data: bytes, file: str) -> bytes:
     """The one file of a zip archive. A workbook, which is a zip archive too, stays as it is."""
-    if not data.startswith(_ZIP):
-        return data
-    problem = f"{file} is a damaged or locked workbook or zip archive. Copy or save it again."
-    with damage_reported(problem):
+    with damage_reported(file, "xlsx or zip"):
         archive = zipfile.ZipFile(io.BytesIO(data))
     BYTES.check(sum(part.file_size for part in archive.infolist()))
     if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
@@ -85,19 +87,8 @@ def _unzipped(data: bytes, file: str) -> bytes:
     if len(names) != 1:
         found = listing(names) or "no file"
         raise ValueError(f"{file} holds {found}. Unpack it, and name the file that you want.")
-    with damage_reported(problem):
+    with damage_reported(file, "zip"):
         return archive.read(names[0])
-
-
-def _unpacked(data: bytes, file: str) -> bytes:
-    for signature, library in _COMPRESSED.items():
-        if re.match(signature, data):
-            try:
-                return _within_limit(library.open(io.BytesIO(data)))
-            except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-                problem = f"{file} is a damaged or truncated {library.__name__} file."
-                raise ValueError(f"{problem} Copy it again.") from error
-    return data
 
 
 def _as_utf8(data: bytes, file: str, encoding: str) -> bytes:

@@ -1,9 +1,10 @@
-"""Columns as a table for people to read. Notes move under the table, each stated once."""
+"""Columns as a frame, or as a table for people to read, whose notes are stated once under it."""
 
 import re
 from collections.abc import Mapping
 from html import escape
-from typing import Any, NamedTuple
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 
@@ -25,24 +26,17 @@ _DECIMALS = 3
 _SMALL, _NEGLIGIBLE = 0.01, 1e-9
 
 
-class Formatted(NamedTuple):
-    """Formatted cells, the header first. `text` says which columns align left."""
-
-    rows: list[list[str]]
-    text: list[bool]
-    footnotes: list[str]
-
-
-def as_column(values: Any) -> Array:
+def _as_column(values: Any) -> Array:
     """An array in which messages stay messages. NumPy would keep only their text."""
     worded = isinstance(values, list | tuple) and any(isinstance(v, Message) for v in values)
     return np.asarray(values, object if worded else None)
 
 
-def lay_out(
-    columns: Columns, most_rows: int | None = _MOST_ROWS, voice: Voice = LIBRARY
-) -> Formatted:
-    arrays = {name: as_column(values) for name, values in columns.items()}
+def _lay_out(
+    columns: Columns, most_rows: int | None, voice: Voice
+) -> tuple[list[list[str]], list[bool], list[str]]:
+    """Rows of formatted cells with the header first, which columns hold text, and footnotes."""
+    arrays = {name: _as_column(values) for name, values in columns.items()}
     count = len(next(iter(arrays.values())))
     shown = np.arange(count)
     if most_rows and count > most_rows:
@@ -64,7 +58,7 @@ def lay_out(
     if len(shown) < count:
         rows.insert(1 + len(shown) // 2, ["..."] * len(cells))
         footnotes.append(f"{len(shown)} of {count:,} rows are shown.")
-    return Formatted(rows, [arrays[name].dtype.kind in "OU" for name in cells], footnotes)
+    return rows, [arrays[name].dtype.kind in "OU" for name in cells], footnotes
 
 
 def _decimals(arrays: Mapping[str, Array]) -> dict[str, int]:
@@ -113,7 +107,7 @@ def spreadsheet_text(text: str) -> str:
 
 
 def text_table(columns: Columns, most_rows: int | None = _MOST_ROWS, voice: Voice = LIBRARY) -> str:
-    rows, text, footnotes = lay_out(columns, most_rows, voice)
+    rows, text, footnotes = _lay_out(columns, most_rows, voice)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     styles = [f"{'<' if left else '>'}{width}" for left, width in zip(text, widths, strict=True)]
     lines = ["  ".join(map(format, row, styles)).rstrip() for row in rows]
@@ -121,7 +115,7 @@ def text_table(columns: Columns, most_rows: int | None = _MOST_ROWS, voice: Voic
 
 
 def html_table(columns: Columns) -> str:
-    (header, *body), _, footnotes = lay_out(columns)
+    (header, *body), _, footnotes = _lay_out(columns, _MOST_ROWS, LIBRARY)
 
     def row(tag: str, cells: list[str]) -> str:
         return "<tr>" + "".join(f"<{tag}>{escape(each)}</{tag}>" for each in cells) + "</tr>"
@@ -133,3 +127,31 @@ def html_table(columns: Columns) -> str:
 
 def html_lines(lines: list[str]) -> str:
     return f"<p><small>{'<br>'.join(map(escape, lines))}</small></p>" if lines else ""
+
+
+def to_frame(columns: Columns, backend: str, voice: Voice = LIBRARY) -> Any:
+    """The one gateway to Polars and pandas. The frame owns its data, so changing it is safe."""
+    plain = {name: _plain(values, voice) for name, values in columns.items()}
+    return frame_library(backend).DataFrame(plain)
+
+
+def _plain(values: Any, voice: Voice) -> Any:
+    """Messages become plain text, and so do labels of several types, which Polars refuses."""
+    array = _as_column(values)
+    if array.dtype != object:
+        return array.copy()
+    cells = array.tolist()
+    kinds = set(map(type, cells))
+    if kinds == {str} or not any(issubclass(kind, str) for kind in kinds):
+        return cells
+    worded = {each: None if each is None else voice.say(each) for each in set(cells)}
+    return [worded[each] for each in cells]
+
+
+def frame_library(backend: str) -> Any:
+    if not isinstance(backend, str) or backend not in ("polars", "pandas"):
+        raise ValueError(f"`backend` must be 'polars' or 'pandas', got {backend!r}.")
+    try:
+        return import_module(backend)
+    except ImportError as error:
+        raise ImportError(f"`backend={backend!r}` needs `pip install {backend}`.") from error

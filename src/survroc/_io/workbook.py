@@ -22,9 +22,6 @@ _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})([0-9]{1,9})"[^>
 # The reader gives up at any error value that is newer than these.
 _NEW_ERROR = re.compile(rb">#(?!N/A|DIV/0!|VALUE!|NUM!|REF!|NAME\?|NULL!)[A-Z_]+!?(?=</(\w+:)?v>)")
 _EMPTY_SHEET = b"<worksheet><sheetData></sheetData></worksheet>"
-_DAMAGED = (
-    "{} is damaged, locked by a password, or not an Excel workbook. Save it again as xlsx or CSV."
-)
 
 
 class Worksheet(Grid):
@@ -64,7 +61,7 @@ class Worksheet(Grid):
         return self._load("float")
 
     def _load(self, dtype: str) -> pl.DataFrame:
-        with damage_reported(_DAMAGED.format(self.file)):
+        with damage_reported(self.file, "Excel"):
             # skip_rows=0 keeps empty rows at the top, so that row numbers are Excel's.
             sheet = self._book.load_sheet(self.name, header_row=None, skip_rows=0, dtypes=dtype)
             return sheet.to_polars() if sheet.width else pl.DataFrame()
@@ -73,12 +70,17 @@ class Worksheet(Grid):
 def open_sheets(data: bytes, file: str, names: Collection[str], options: ReadOptions) -> list[Grid]:
     import fastexcel
 
-    with damage_reported(_DAMAGED.format(file)):
+    with damage_reported(file, "Excel"):
         # The old xls format is no archive, and its sheets are small.
         data, too_large = _made_safe(data, file) if data.startswith(b"PK") else (data, [])
         book = fastexcel.read_excel(data)
-    every = book.sheet_names
-    chosen = every if options.sheet is None else [_choose(every, options.sheet, file, options)]
+    chosen = every = book.sheet_names
+    if (typed := options.sheet) is not None:
+        by_name = [name for name in every if header.key(name) == header.key(typed)]
+        by_number = [name for number, name in enumerate(every, 1) if str(number) == typed]
+        if not (chosen := by_name[:1] or by_number):
+            fix = f"Give {options.sheet_option} one of {listing(every)}."
+            raise ValueError(f"{file} has no sheet {quoted(typed)}. {fix}")
     sheets = [Worksheet(book, name, file, names, options.decimal) for name in chosen]
     filled: list[Grid] = [each for each in sheets if each.header]
     if too_large and len(filled) < len(sheets):
@@ -130,14 +132,3 @@ def _check_extent(sheet: bytes, file: str) -> None:
             f"{height}. Delete the stray cells far from the table, or save it as CSV."
         )
     _CELLS.check(cells)
-
-
-def _choose(names: list[str], sheet: str, file: str, options: ReadOptions) -> str:
-    for name in names:
-        if header.key(name) == header.key(sheet):
-            return name
-    if sheet.isdecimal() and 1 <= int(sheet) <= len(names):
-        return names[int(sheet) - 1]
-    raise ValueError(
-        f"{file} has no sheet {quoted(sheet)}. Give {options.sheet_option} one of {listing(names)}."
-    )

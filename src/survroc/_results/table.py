@@ -12,8 +12,7 @@ import numpy as np
 
 from survroc._base.types import Array, Flags, ReadOnlyArrays, read_only
 from survroc._inference.ledger import Ledger
-from survroc._io.frames import to_frame
-from survroc._io.text import Columns, html_lines, html_table, printable, text_table
+from survroc._io.text import Columns, html_lines, html_table, printable, text_table, to_frame
 from survroc._results.wording import Definitions, cell_name, heading, small_print, time_text
 
 

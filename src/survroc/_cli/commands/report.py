@@ -111,15 +111,16 @@ def _for_the_page(notes: Sequence[str]) -> tuple[list[str], dict[str, int]]:
 
 def _causes(data: "Dataset", given: Sequence[str]) -> dict[str, str] | str | None:
     """Names by code or, without competing events, the one event's name. The file may have them."""
+    from survroc._cli.outcome import word_of
     from survroc._data.event_codes import COMPETING, EVENT
-    from survroc._io.named_columns import word_of
 
-    codes = data.columns.codes(data.settings.event)
-    events, competing = (data.endings.codes_for(codes, kind) for kind in (EVENT, COMPETING))
+    events, competing = (
+        list(data.endings.counts(data.columns, kind)) for kind in (EVENT, COMPETING)
+    )
     names = {code: word_of(code) for code in competing + events if word_of(code) != code}
     for typed in given:
         code, _, name = typed.rpartition("=")
-        named = codes.named(code) if code else events
+        named = data.endings.codes.named(code) if code else events
         if not set(named) <= {*events, *competing} or not name.strip():
             raise ValueError(f"--cause {quoted(typed)} must be an event's code, then = and a name.")
         names |= dict.fromkeys(named, name.strip())

@@ -53,7 +53,7 @@ def sample_size(
     from survroc._cli.voice import CommandVoice
 
     named = ScoreColumns({name: [name]}, {}, {}, [], [survival] if survival else [])
-    columns = read_table([open_file(settings)[0]], settings, named).complete(
+    columns = read_table([open_file(settings)[0]], settings, named.columns).complete(
         drop=settings.drop_missing
     )
     try:

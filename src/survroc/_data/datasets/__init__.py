@@ -4,7 +4,7 @@ from importlib.resources import files
 from typing import Any
 
 from survroc._data.columns import one_of
-from survroc._io.frames import frame_library
+from survroc._io.text import frame_library
 
 NAMES = ("lung", "pbc", "mgus2", "gbsg", "rotterdam", "pbcseq", "myeloma")
 
