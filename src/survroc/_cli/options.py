@@ -282,6 +282,7 @@ class Settings(Data, FollowUp, Design, CasesAndControls, CensoringModel, Inferen
         return _given(self.imputation, self.measured, self.entry, self.by)
 
 
+# In the order of help. The output's options become a `Destination`, and so are no settings.
 GROUPS = Data, Output, *Settings.__bases__[1:]
 
 

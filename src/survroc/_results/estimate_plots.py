@@ -18,8 +18,8 @@ _MOST_LINES, _MOST_IN_FOREST, _MOST_MARKED = len(plots.COLOURS), 120, 12
 _HORIZONS_IN_FOREST, _ROW_SHARE = 4, 0.6
 # Estimates at one time are set apart by this share of the axis, so that their limits show.
 _DODGE = 0.008
-_DISCOVERY = 0.05
-_LONGEST_NAME = 18
+# A volcano colours the markers below this q-value, and cuts their names to this length.
+_DISCOVERY, _LONGEST_NAME = 0.05, 18
 _LEADER = {"arrowstyle": "-", "color": plots.GREY, "linewidth": 0.4}
 # The width of a name's character in inches, and the height of a name as a share of the axes.
 _CHARACTER, _LINE = 0.07, 0.055
@@ -194,12 +194,12 @@ def volcano(result: Table, ax: "Axes | None", top: int) -> "Axes":
             plots.ratio_axis(own)
         own.set_ylim(bottom=0)
         best = np.argsort(-(y + 0 * x))[: min(top, np.isfinite(x + y).sum())]
-        _name(own, rows["score"][best].tolist(), x[best], y[best], chance)
+        _name_markers(own, rows["score"][best].tolist(), x[best], y[best], chance)
         plots.legend(own)
     return drawn[0]
 
 
-def _name(ax: "Axes", names: list[str], x: Floats, y: Floats, chance: float) -> None:
+def _name_markers(ax: "Axes", names: list[str], x: Floats, y: Floats, chance: float) -> None:
     """In a margin on each side, from the top down, so that no name covers a point or another."""
     names = [n if len(n) <= _LONGEST_NAME else n[: _LONGEST_NAME - 1] + "…" for n in names]
     inches = _CHARACTER * max(map(len, names), default=0) + 0.2

@@ -22,7 +22,7 @@ from survroc._measures.measure import Measure
 from survroc._measures.probabilities import Ipa, NullBrier
 from survroc._results import estimate_plots
 from survroc._results.table import Estimated, Table, rows_where
-from survroc._results.wording import Definitions, define, in_sentence
+from survroc._results.wording import BAND, POINTWISE, Definitions, define, in_sentence
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -176,7 +176,7 @@ class Estimates(Table, Estimated):
         if not (ledger.sampling or ledger.members):
             return own
         lower, upper = ledger.limits(simultaneous_tails(ledger))
-        own = replace(own, definitions=own.definitions._with_limits("simultaneous limits"))
+        own = replace(own, definitions=own.definitions._with_limits(BAND))
         return own._adding(lower=lower, upper=upper)
 
     def integrated(self, weighting: str = "time") -> "Estimates":
@@ -231,7 +231,7 @@ class Estimates(Table, Estimated):
             groups = groups._derived(groups.title, ledger, groups._chance)
         rule = "random effects over the groups, by REML, with Hartung–Knapp limits"
         pooling = ", then ".join(filter(None, [groups.definitions.pooling, rule]))
-        stated = groups.definitions._with_limits("limits", pooling=pooling)
+        stated = groups.definitions._with_limits(POINTWISE, pooling=pooling)
         found = random_effects(ledger)
         title = f"Pooled {in_sentence(groups.title)}"
         result = MetaAnalysis._from(
@@ -274,7 +274,7 @@ class Estimates(Table, Estimated):
 
     def _derived(self, title: str, ledger: Ledger, chance: float | None = None) -> "Estimates":
         """Plain estimates from these. Differences keep their test, and a part stays that part."""
-        stated = self.definitions._with_limits("limits")
+        stated = self.definitions._with_limits(POINTWISE)
         result = Estimates._from(ledger, title, stated, chance, _listed=self._listed)
         return (result._tested() if "p_value" in self._data else result)._where(**self._only)
 
@@ -287,7 +287,7 @@ class Estimates(Table, Estimated):
         return self._adding(p_value=self._ledger.p_value())
 
     def _with(self, ledger: Ledger, pooling: str | None) -> Self:
-        stated = self.definitions._with_limits("limits", pooling=pooling)
+        stated = self.definitions._with_limits(POINTWISE, pooling=pooling)
         result = replace(self, _data={}, definitions=stated, _ledger=ledger)
         result._data.update(result._tabulate())
         return result._tested() if "p_value" in self._data else result

@@ -227,7 +227,8 @@ class RocCurves(Estimated):
     @lazy
     def _places(self) -> Array:
         """The cell, the score and the horizon of each curve."""
-        places, has_subjects = self.area._places, np.array(list(map(bool, self._analysis.cells)))
+        places = self.area._places
+        has_subjects = np.array([bool(study) for study in self._analysis.cells])
         return np.asarray(places[has_subjects[places[:, 0]]])
 
     def _curve(self, cell: int, k: int, h: int) -> "RocCurve":

@@ -21,6 +21,8 @@ from survroc._weights.study import Study
 
 # The most times that the definitions list, and that a sentence does.
 _TIMES_LISTED, _MOST_LISTED = 8, 4
+# The two kinds of limits, as the statement of inference names them.
+POINTWISE, BAND = "limits", "simultaneous limits"
 _THRESHOLD_RULE = "positive if the score is above the threshold; tied pairs count one half"
 # What a score is called if it was given without a name.
 _UNNAMED = ("score", "risk")
@@ -75,12 +77,7 @@ class Definitions:
         }
         return [f"{name}: {text}" for name, text in stated.items() if text]
 
-    @property
-    def _is_band(self) -> bool:
-        return _kind(self.inference) == "simultaneous limits"
-
     def _with_limits(self, kind: str, **changes: Any) -> Self:
-        """The same for another `kind` of limits: "limits" or "simultaneous limits"."""
         return replace(self, inference=_with_kind(self.inference, kind), **changes)
 
     def _bandwidths(self) -> str:
@@ -148,7 +145,7 @@ def _subjects(study: Study) -> str:
     return ", ".join(parts)
 
 
-def times_in_words(times: np.ndarray) -> str:
+def times_in_words(times: Array) -> str:
     every = times.tolist()
     if len(every) > _TIMES_LISTED:
         return f"{len(every):,} from {min(every):g} to {max(every):g}"
@@ -211,7 +208,7 @@ def _inference(inference: Inference, level: float, student: bool, fixed: bool) -
         "inference",
         "{percent:g}% {kind}{student} from {source}{fixed}",
         percent=100 * level,
-        kind="limits",
+        kind=POINTWISE,
         student=" (Student's t)" * student,
         source=source,
         fixed=", with G held fixed" * fixed,
@@ -290,7 +287,7 @@ def small_print(columns: Columns, stated: Definitions) -> list[str]:
     """What the limits are, and what was pooled."""
     sentences = []
     if "lower" in columns and stated.inference != "none":
-        kind = "simultaneous" if stated._is_band else "pointwise"
+        kind = "simultaneous" if _kind(stated.inference) == BAND else "pointwise"
         limits = f"{100 * stated.level:g}% {kind} confidence limits"
         sentences.append(f"Any brackets, bars or shading give {limits}.")
     return sentences + [f"Pooling: {stated.pooling}."] * bool(stated.pooling)
