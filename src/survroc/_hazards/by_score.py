@@ -22,7 +22,7 @@ from survroc._hazards.censoring import (
     Traits,
     within_strata,
 )
-from survroc._hazards.delayed_entry import DelayedEntryFit, Entries
+from survroc._hazards.delayed_entry import DelayedEntryFit
 from survroc._hazards.dependence import LEVEL
 from survroc._hazards.kaplan_meier import KaplanMeier
 from survroc._hazards.passing_on import LEAST_AT_RISK, LOW, ROW, STOP
@@ -127,13 +127,12 @@ class _Plan:
         cohort, covariates = grouping.cohort, list(dict.fromkeys(grouping.covariates.names))
         self.cohort, self.grouping, self._found = cohort, grouping, found
         self.splits = sorted(cohort.time.searchsorted(times, "right").tolist())
-        self._entries = None if cohort.entry is None else Entries(cohort)
         count = (grouping.counts_if_split if covariates else grouping.counts)[0]
         self.description = (
             f"Kaplan–Meier in {f'up to {count} ' * (grouping.strata == 1)}groups of the score"
             + within_strata(grouping.strata)
             + f", each split by {listing(covariates)}" * bool(covariates)
-            + ", with delayed entry" * bool(self._entries)
+            + ", with delayed entry" * (cohort.entry is not None)
         )
 
     def fit(self, scores: Scores, weight: Floats) -> Fitted:
@@ -144,9 +143,9 @@ class _Plan:
         if scores is not whole:
             groups, entry_strata = groups.of(own), entry_strata[own]
         fit: Fitted
-        if self._entries:
-            given = self._entries, groups, entry_strata, self.description
-            fit = DelayedEntryFit(*given, weight, LEAST_AT_RISK)
+        if self.cohort.entry is not None:
+            fit = DelayedEntryFit(self.cohort, groups, entry_strata, weight)
+            fit.description = self.description
         else:
             fit = ByScoreFit(self, groups, weight)
         fit.split_by, fit.notes = stated
@@ -158,13 +157,12 @@ class _Plan:
         for k, others in split_by.items():
             self._found.split.update([names[k]] if others else [])
             self._found.followed.update(names[j] for j in others)
-        if not (self._entries and tapered):
+        if not tapered:
             return groups, groups.stratum, (split_by, ())
         self._found.entry.update(names[k] for k in tapered)
         strata = groups.stratum.copy()
         strata[tapered] = np.arange(strata.shape[1]) // groups.per_range[tapered]
-        given = self._entries, groups.of(tapered), strata[tapered], "", self.cohort.weight
-        fit = DelayedEntryFit(*given, LEAST_AT_RISK)
+        fit = DelayedEntryFit(self.cohort, groups.of(tapered), strata[tapered], self.cohort.weight)
         missed = [names[k] for j, k in enumerate(tapered) if fit.misses_early_events(j)]
         notes = [Message("entry_left_out", _ENTRY_LEFT_OUT, names=missed)] * bool(missed)
         return groups, strata, (split_by, tuple(notes))

@@ -21,7 +21,7 @@ from survroc._hazards.censoring import (
     Traits,
     within_strata,
 )
-from survroc._hazards.delayed_entry import Entries
+from survroc._hazards.delayed_entry import by_stratum
 from survroc._hazards.elsewhere import Curve, Pretrained
 from survroc._hazards.passing_on import Derivatives, Limits
 
@@ -64,7 +64,7 @@ class KaplanMeier(Censoring):
 
     def _bind(self, cohort: Cohort, times: Floats) -> Fitter:
         if cohort.entry is not None:
-            return Entries(cohort).by_stratum
+            return partial(by_stratum, cohort)
         return partial(KaplanMeierFit, cohort, Strata(cohort.size, cohort.strata))
 
 
