@@ -286,11 +286,17 @@ def test_a_spline_whose_survival_rises_is_refused_by_name():
         sr.predict(cox, X)
 
 
-@pytest.mark.parametrize("kind", ["CoxPH", "fit", "coxnet", "xgboost"])
+@pytest.mark.parametrize("kind", ["CoxPH", "fit", "coxnet", "xgboost", "function"])
 def test_predictions_keep_the_unit_of_their_training_data(kind):
     days = sr.Surv.right(SURV.time * 365.25, SURV.event, unit="days")
     years = sr.Surv.right(SURV.time, SURV.event, unit="years")
+
+    def bare_curves(X, surv, new):
+        curves = sr.CoxPH().fit(surv, X).predict_curves(new)
+        return sr.Curves(curves.times, risk=curves.risk)
+
     model = {
+        "function": bare_curves,
         "coxnet": library("sksurv.linear_model").CoxnetSurvivalAnalysis(),
         "xgboost": booster("cox"),
     }
