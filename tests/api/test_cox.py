@@ -70,7 +70,7 @@ def test_new_data_are_matched_by_name(frame):
     [
         ({"X": X | {"stage": np.full(150, "IV")}}, "150 unseen values.*without 'IV'"),
         ({"X": S.scores}, "lacks 'age', 'stage'"),
-        ({"X": np.ones((3, 2))}, "2 columns, but the model has 4"),
+        ({"X": np.ones((3, 2))}, "fitted on 'age', 'stage', 'a', 'b', but `X` has 2 columns"),
         ({"type": "risk"}, "`times`"),
         ({"type": "risk", "times": [4, 8.5]}, "has 8.5, but the model's follow-up ends at 8"),
         ({"type": "survival"}, "`type` must be one of"),

@@ -12,7 +12,6 @@ from survroc._data.adapters import estimator_tags
 from survroc._data.cohort import Cohort
 from survroc._data.covariates import Encoding, fitted_columns
 from survroc._data.curves import Curves, proportional_curves
-from survroc._data.features import is_anndata, read_features
 from survroc._data.subjects import read_horizons
 from survroc._data.surv import COMPETING, EVENT, Surv
 from survroc._hazards.cox_fit import each_once, separation_error
@@ -60,6 +59,8 @@ class CoxPH:
         The partial log-likelihood at the optimum, or its mean over imputations.
     competing : CoxPH or None
         The model of the competing events.
+    caption : str
+        What the table or the plot shows.
 
     References
     ----------
@@ -84,8 +85,7 @@ class CoxPH:
     _x_first = False
 
     def __init__(self, *, level: float = 0.95) -> None:
-        columns.share(level, "level")
-        self.level = level
+        self.level = columns.share(level, "level")
 
     def fit(
         self,
@@ -120,11 +120,8 @@ class CoxPH:
         if x_first := _is_outcome(X) and not _is_outcome(surv):
             surv, X = X, surv
         cohort = Cohort.of(surv, weights, cluster)
-        if offset is None:
-            self._refuse_to_lose_offset()
         if X is None and offset is None:
             raise ValueError("A Cox model needs covariates `X`, an `offset`, or both.")
-        X = read_features(X) if is_anndata(X) else X
         cohort.subjects.time_column.check_order(X, "X").check_order(offset, "offset")
         if self._kept and X is not None:
             X = fitted_columns(X, list(self._kept), "X")
@@ -139,11 +136,8 @@ class CoxPH:
             raise separation_error(hazard.separated)
         if cohort.weight[cohort.status == COMPETING].any():
             # Its own order of time keeps tied events of the cause at risk for a competing one.
-            outcome = cohort.surv
-            others = Surv.right(outcome.time, outcome.status == COMPETING, outcome.entry)
-            clusters = cohort.subjects.cluster
-            theirs = Cohort.of(others, weights, clusters and clusters.codes)
-            of_others = Hazard(theirs, scale, x, encoding.names, None)
+            others = cohort.surv._with(status=np.int8(cohort.surv.status == COMPETING))
+            of_others = Hazard(Cohort.of(others, weights, cluster), scale, x, encoding.names, None)
             competing = CoxPH(level=self.level)._keep((of_others,), encoding)
         self._kept, self._x_first = (), x_first
         return self._keep((hazard,), encoding, competing)
@@ -162,9 +156,19 @@ class CoxPH:
         self.coefficients: Floats = beta / first.scale
         self.se: Floats = np.sqrt(variance) / first.scale
         self.covariance: Floats = (within + between) / np.outer(first.scale, first.scale)
-        self.hazard_ratios, self._z = np.exp(self.coefficients), beta / np.sqrt(variance)
+
         # Rubin's degrees of freedom. With one data set they are infinite, and t is normal.
-        self._student = Student(max(len(hazards) - 1, 1) * (variance / np.diag(between)) ** 2)
+        student = Student(max(len(hazards) - 1, 1) * (variance / np.diag(between)) ** 2)
+        reach = student.quantile((1 - self.level) / 2) * self.se
+        self.hazard_ratios: Floats = np.exp(self.coefficients)
+        self.lower: Floats = np.exp(self.coefficients - reach)
+        self.upper: Floats = np.exp(self.coefficients + reach)
+        self.p_values = student.two_sided(beta / np.sqrt(variance))
+
+        errors = "robust" if first.robust else "model-based"
+        pooled = f", pooled over {len(hazards)} imputations" * (len(hazards) > 1)
+        limits = f"{errors} errors and {100 * self.level:g}% limits"
+        self.caption = f"Hazard ratios from a Cox model with Efron ties, {limits}{pooled}."
         return self
 
     def _over_imputations(self, fits: list[Any]) -> "CoxPH":
@@ -172,25 +176,6 @@ class CoxPH:
         competing = self.competing and self.competing._over_imputations([f.competing for f in fits])
         hazards = tuple(each._hazards[0] for each in fits)
         return CoxPH(level=self.level)._keep(hazards, self._encoding, competing)
-
-    @property
-    def lower(self) -> Floats:
-        return self._limit(-1)
-
-    @property
-    def upper(self) -> Floats:
-        return self._limit(1)
-
-    @np.errstate(all="ignore")
-    def _limit(self, side: int) -> Floats:
-        self._fitted()
-        reach = self._student.quantile((1 - columns.share(self.level, "level")) / 2) * self.se
-        return np.asarray(np.exp(self.coefficients + side * reach))
-
-    @property
-    def p_values(self) -> Floats:
-        self._fitted()
-        return self._student.two_sided(self._z)
 
     def baseline(self, times: Any) -> Floats:
         """The survival at `times` of a subject whose linear predictor is 0.
@@ -277,7 +262,6 @@ class CoxPH:
             raise ValueError("New subjects need their covariates `X`, as well as their `offset`.")
         else:
             offset = None if offset is None else columns.numbers(offset, "offset")
-            X = read_features(X) if is_anndata(X) else X
             x = self._encoding.matrix(X, "X", None if offset is None else len(offset))
             rows = [(x, offset)] * len(hazards)
         own = [
@@ -314,11 +298,11 @@ class CoxPH:
         self._fitted()
         if other is None:
             return nested_test([Nesting(each) for each in self._hazards])
-        if not isinstance(other, CoxPH):
-            raise TypeError(f"`other` must be a fitted CoxPH, got a {type(other).__name__}.")
-        other._fitted()
-        if len(self._hazards) != len(other._hazards):
-            raise ValueError("Pool both models over the same imputed data sets, in the same order.")
+        if not isinstance(other, CoxPH) or len(other._hazards) != len(self._hazards):
+            raise ValueError(
+                "`other` must be a fitted CoxPH. Pool both models over the same imputed data sets, "
+                "in the same order, or pool neither."
+            )
         smaller, larger = sorted((other, self), key=lambda model: len(model.names))
         return nested_test(list(map(Nesting, larger._hazards, smaller._hazards)))
 
@@ -341,14 +325,6 @@ class CoxPH:
             "note": np.full(count, "", object),
         }
         return to_frame(shared | own, backend)
-
-    @property
-    def caption(self) -> str:
-        """What the table or the plot shows."""
-        errors = "robust" if self._fitted().robust else "model-based"
-        pooled = f", pooled over {len(self._hazards)} imputations" * (len(self._hazards) > 1)
-        limits = f"{errors} errors and {100 * self.level:g}% limits"
-        return f"Hazard ratios from a Cox model with Efron ties, {limits}{pooled}."
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """A forest of the hazard ratios."""
@@ -392,16 +368,16 @@ class CoxPH:
             lines.append(f"Infinite, for want of events: {printable(each_once(fit.separated))}")
         return lines
 
-    def _refuse_to_lose_offset(self) -> None:
+    def _unfitted(self, *, same_columns: bool) -> "CoxPH":
+        """A copy to fit to other subjects."""
         if self._hazards and self._hazards[0].offset is not None:
             raise ValueError(
                 "Refitting this CoxPH would lose its offset. Start from a new `CoxPH()`. To "
                 "cross-validate, pass a function that fits and predicts with `offset=`."
             )
-
-    def _keep_columns(self) -> None:
-        if self._hazards:
-            self._kept = tuple(self._encoding.levels)
+        copy = CoxPH(level=self.level)
+        copy._kept = tuple(self._encoding.levels) if self._hazards and same_columns else self._kept
+        return copy
 
     def _fitted(self) -> Hazard:
         if not self._hazards:
@@ -411,12 +387,8 @@ class CoxPH:
     # What scikit-learn asks of the last step of a pipeline.
 
     def __sklearn_clone__(self) -> "CoxPH":
-        self._refuse_to_lose_offset()
-        clone = CoxPH(level=self.level)
         # In a pipeline, the earlier steps choose the columns anew for each fit.
-        by_hand = self._hazards and not self._x_first
-        clone._kept = tuple(self._encoding.levels) if by_hand else self._kept
-        return clone
+        return self._unfitted(same_columns=not self._x_first)
 
     def __sklearn_is_fitted__(self) -> bool:
         return bool(self._hazards)

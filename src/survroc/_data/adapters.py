@@ -15,6 +15,7 @@ import numpy as np
 from survroc._base.types import Array, Floats
 from survroc._data import columns
 from survroc._data.curves import Curves, proportional_curves
+from survroc._data.features import columns_of
 from survroc._data.surv import Surv, as_surv
 
 XGBOOST_COX, XGBOOST_AFT = "survival:cox", "survival:aft"
@@ -83,8 +84,8 @@ class _CoxPH(Adapter):
     takes_entry = takes_competing_events = True
 
     def _fit(self, X: Any, surv: Surv, weights: Any) -> None:
-        self.model._keep_columns()
-        self.proportional = self.model.fit(X, surv, weights=weights).competing is None
+        self.model = self.model._unfitted(same_columns=True).fit(X, surv, weights=weights)
+        self.proportional = self.model.competing is None
 
     def __sklearn_clone__(self) -> Self:
         return type(self)(self.model.__sklearn_clone__())
@@ -356,6 +357,4 @@ def _pandas_frame(X: Any) -> Any:
 
     if isinstance(X, pd.DataFrame):
         return X.reset_index(drop=True)
-    if named := columns.named_columns(X, "X"):
-        return pd.DataFrame({name: columns.to_numpy(each) for name, each in named.items()})
-    return pd.DataFrame(np.asarray(X)).add_prefix("x")
+    return pd.DataFrame({name: columns.to_numpy(each) for name, each in columns_of(X, "X").items()})

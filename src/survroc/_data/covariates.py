@@ -9,6 +9,7 @@ from survroc._base import limits
 from survroc._base.messages import Argument, Message, bad_value
 from survroc._base.types import Array, Floats
 from survroc._data import columns
+from survroc._data.features import columns_of, is_anndata
 
 # A Cox fit holds about six copies of the matrix, at 8 bytes a cell.
 _CELLS = limits.Limit(
@@ -28,7 +29,7 @@ class Encoding:
 
     @classmethod
     def learn(cls, covariates: Any, name: str) -> "Encoding":
-        found = _columns(covariates, name)
+        found = columns_of(covariates, name)
         limits.COVARIATES.check(len(found))
         levels = {key: _levels(values, Argument(name, key)) for key, values in found.items()}
         limits.COVARIATES.check(sum(len(each) - 1 if each else 1 for each in levels.values()))
@@ -48,51 +49,39 @@ class Encoding:
         return [key for key, each in self.levels.items() for _ in (each[1:] if each else [key])]
 
     def matrix(self, covariates: Any, name: str, length: int | None = None) -> Floats:
-        """Encode these or new covariates. Frames are matched by name, and arrays by position."""
+        """Encode these or new covariates."""
         if not self.levels:
             return np.empty((length or 0, 0))
-        found = columns.named_columns(covariates, name) or self._by_position(covariates, name)
-        if absent := [key for key in self.levels if key not in found]:
-            text = "{name:argument} lacks {absent:list}, which the model uses."
-            raise bad_value(text, name=name, absent=absent)
-        first = next(iter(self.levels))
-        _CELLS.check(len(columns.as_array(found[first], Argument(name, first))) * len(self.names))
+        found = fitted_columns(covariates, list(self.levels), name)
+        width = len(self.names)
         blocks: list[Array] = []
-        for key, levels in self.levels.items():
+        for (key, values), levels in zip(found.items(), self.levels.values(), strict=True):
             argument = Argument(name, key)
+            column = columns.as_array(values, argument, length)
+            length = len(column)
+            _CELLS.check(length * width)
             if levels:
-                codes = recode(*columns.labels(found[key], argument, length), levels, argument)
+                codes = recode(*columns.labels(column, argument), levels, argument)
                 blocks.append(np.arange(1, len(levels))[:, None] == codes)
             else:
-                blocks.append(columns.numbers(found[key], argument, length)[None])
-            length = blocks[-1].shape[1]
+                blocks.append(columns.numbers(column, argument)[None])
         return np.concatenate(blocks, dtype=np.float64).T
 
-    def _by_position(self, covariates: Any, name: str) -> dict[str, Any]:
-        found, used = _columns(covariates, name), list(self.levels)
-        if len(found) != len(used):
-            text = (
-                "{name:argument} has {given} columns, but the model has {count}: {used:list}. "
-                "Pass those, with one row for each subject."
-            )
-            raise bad_value(text, name=name, given=len(found), count=len(used), used=used)
-        return dict(zip(used, found.values(), strict=True))
 
-
-def fitted_columns(covariates: Any, used: list[str], name: str) -> Any:
-    """Those of the covariates that a model `used` before. Unnamed ones go by position."""
-    found = _columns(covariates, name)
-    named = columns.named_columns(covariates, name) is not None
-    if named and found.keys() >= set(used):
-        return {key: found[key] for key in used}
+def fitted_columns(covariates: Any, used: list[str], name: str) -> dict[str, Any]:
+    """The columns that a model `used`: by name, or by position if either side has no names."""
+    found = columns_of(covariates, name)
+    has_names = is_anndata(covariates) or columns.named_columns(covariates, name) is not None
     had_names = used != [f"x{j}" for j in range(len(used))]
-    if len(found) == len(used) and not (named and had_names):
-        return covariates
-    text = (
-        "The model was fitted on {used:list}, which cannot all be found in {name:argument}. "
-        "Pass the same columns, or a model that is not fitted yet."
-    )
-    raise bad_value(text, name=name, used=used)
+    if has_names and found.keys() >= set(used):
+        return {key: found[key] for key in used}
+    if len(found) == len(used) and not (has_names and had_names):
+        return found
+    fault = "lacks {absent:list}" if has_names else "has {count} column{count:s}"
+    text = "The model was fitted on {used:list}, but {name:argument} " + fault
+    text += ". Pass the same columns, with a row for each subject, or fit a new model."
+    absent = [key for key in used if key not in found]
+    raise bad_value(text, name=name, used=used, absent=absent, count=len(found))
 
 
 def recode(codes: Array, found: list[Any], known: list[Any], name: str) -> Array:
@@ -102,15 +91,6 @@ def recode(codes: Array, found: list[Any], known: list[Any], name: str) -> Array
     fix = "The model was fitted without {unseen:list}. Merge rare levels, or refit."
     columns.refuse(recoded < 0, "unseen", name, fix, unseen=[x for x in found if x not in place])
     return np.asarray(recoded)
-
-
-def _columns(covariates: Any, name: str) -> dict[str, Any]:
-    if named := columns.named_columns(covariates, name):
-        return named
-    array = columns.as_array(covariates, name, matrix=True)
-    if array.ndim == 1:
-        return {str(getattr(covariates, "name", None) or "x0"): covariates}
-    return {f"x{j}": column for j, column in enumerate(array.T)}
 
 
 def _levels(values: Any, name: str) -> list[Any] | None:

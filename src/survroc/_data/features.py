@@ -1,4 +1,4 @@
-"""Rows of `X`, in the type that the caller passed, so that models see what they expect."""
+"""The columns of `X`, and its rows. Rows keep the caller's type, which is what models expect."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -27,8 +27,6 @@ def count_rows(X: Any) -> int:
 
 def take(X: Any, rows: Array) -> Any:
     """A copy of the rows at these positions, with any index and categories as they were."""
-    if isinstance(X, np.ndarray):
-        return X.take(rows, axis=0) if X.flags.c_contiguous else X[rows]
     if isinstance(X, Mapping):
         return {key: take(column, rows) for key, column in X.items()}
     if isinstance(X, list | tuple):
@@ -39,6 +37,16 @@ def take(X: Any, rows: Array) -> Any:
 
     frame = nw.from_native(X, pass_through=True, allow_series=True)
     return nw.to_native(frame[rows], pass_through=True)
+
+
+def columns_of(X: Any, name: str) -> dict[str, Any]:
+    """Each column by its name. Those of a matrix are x0, x1 and so on."""
+    if named := columns.named_columns(_indexable(X, name) if is_anndata(X) else X, name):
+        return named
+    array = columns.as_array(X, name, matrix=True)
+    if array.ndim == 1:
+        return {str(getattr(X, "name", None) or "x0"): X}
+    return {f"x{j}": column for j, column in enumerate(array.T)}
 
 
 def with_distinct_names(X: Any) -> Any:
@@ -64,7 +72,7 @@ def matrix_of(data: Any, name: str) -> Any:
 
 
 def _indexable(X: Any, name: str) -> Any:
-    if isinstance(X, list | tuple) or _is_pandas(X) or (isinstance(X, np.ndarray) and X.ndim):
+    if isinstance(X, list | tuple) or _is_pandas(X):
         return X
     if is_anndata(X):  # It becomes a dense frame, since few survival models take a sparse one.
         import pandas as pd
