@@ -40,7 +40,7 @@ def test_subgroups_come_with_a_forest_plot_and_a_meta_analysis():
 
 def test_two_subgroups_are_not_pooled():
     page = Page(evaluate(by=DATA["weight"] > 1))
-    assert "difference from False" in page["subgroups"]
+    assert "Difference in AUC from False" in page["subgroups"]
     assert not re.search("Pooled|meta-analysis", page.html)
 
 

@@ -36,7 +36,8 @@ def demo(out: Path) -> None:
 
     from survroc._cli import output
     from survroc._results import plots
-    from survroc._workflows.report.build import build_report
+    from survroc._workflows.report.evaluate import build_report
+    from survroc._workflows.report.wording import Wording
 
     lung = sr.load_dataset("lung")
     surv = sr.Surv.right(lung["time"], lung["status"] == 2, unit="days")
@@ -47,7 +48,8 @@ def demo(out: Path) -> None:
 
     curves = plots.figure_of(sr.roc(surv, scores, _HORIZONS).plot)
     title = "Age and sex in advanced lung cancer"
-    report = build_report(surv, scores, _HORIZONS, notes=[_ABOUT], title=title, causes="death")
+    wording = Wording(surv, scores, title, notes=_ABOUT, causes="death")
+    report = build_report([(surv, scores, {})], _HORIZONS, wording, risks={})
     click.echo()
     for what, name, content in (
         ("ROC curves", "survroc-demo-roc.png", plots.to_bytes(curves, "png", _SCREEN_DPI)),

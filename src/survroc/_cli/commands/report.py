@@ -59,30 +59,26 @@ def report(
     from survroc._cli.dataset import in_file_terms, read_dataset
     from survroc._cli.output import finding, paragraph, result, show, tell, write
     from survroc._cli.predictions import read_cuts
-    from survroc._workflows.report.build import build_report
+    from survroc._workflows.report.evaluate import build_report
+    from survroc._workflows.report.wording import Wording
 
     data = read_dataset(settings, risks_apart=True)
     samples: list[Any] = data.each(lambda d: (d.surv, d.scores, d.options()))
-    (surv, scores, shared), *others = samples
+    surv, scores, _ = samples[0]
     notes, left_out = _for_the_page(data.notes)
     design = {"by": data.settings.by, "within": data.settings.within}
     with in_file_terms(data.settings, data.imputations[0].columns):
+        names = {argument: name for argument, name in design.items() if name}
+        causes = _causes(data, cause)
+        wording = Wording(surv, scores, title, None, notes, causes, left_out, data.reversed, names)
         page = build_report(
-            surv,
-            scores,
+            samples,
             data.horizons,
-            risks=data.predictions.risks,
-            lower_is_worse=data.reversed,
-            threshold=threshold,
-            cuts=read_cuts(cuts, list(scores)),
-            notes=notes,
-            title=title,
-            causes=_causes(data, cause),
-            left_out=left_out,
+            wording,
+            data.predictions.risks,
+            threshold,
+            read_cuts(cuts, list(scores)),
             omit=[name for each in omit for name in each.split(",")],
-            column_names={argument: name for argument, name in design.items() if name},
-            other_imputations=others,
-            **shared,
         )
     saved = [f"Saved {len(page.export(export)):,} files in {export}"] if export else []
     if output is not None:

@@ -1,25 +1,46 @@
-"""From a table of subjects and the names of its columns to a report."""
+"""From a table and the names of its columns, or from the command's columns, to a report."""
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
+import polars as pl
 
-from survroc._api.prepare import Options
-from survroc._base.messages import listing
-from survroc._base.types import Array
+from survroc._api.prepare import Options, specify
+from survroc._base.limits import Limit
+from survroc._base.messages import Argument, bad_value, listing
+from survroc._base.types import Array, Floats
 from survroc._data import columns
-from survroc._data.curves import as_curves
+from survroc._data.curves import Curves, as_curves
 from survroc._data.event_codes import confirm_one_is_the_event, event_source
 from survroc._data.factor import Factor
-from survroc._data.subjects import Landmarks
-from survroc._data.surv import coded_outcome
-from survroc._workflows.report.build import IMPUTATIONS, Risks, build_report
+from survroc._data.predictions import as_probabilities
+from survroc._data.subjects import Landmarks, read_horizons
+from survroc._data.surv import Surv, coded_outcome
+from survroc._io.cells import as_written
 from survroc._workflows.report.report import Report
-from survroc._workflows.report.wording import Names, event_codes, texts
+from survroc._workflows.report.results import Sample
+from survroc._workflows.report.wording import Names, Wording, event_codes, texts
 
+# An outcome, its scores by name, and the options that go with them.
+DataSet = tuple[Surv, Mapping[str, Any], Any]
+
+# Past these, figures cannot be read, and the page could outgrow 2 MB.
+_SCORES = Limit(8, "scores in a report", "Split them among reports, or use {@auc} or {@scan}.")
+_HORIZONS = Limit(12, "horizons in a report", "Keep the main ones: it draws the AUC between them.")
+_CURVES = Limit(48, "scores × horizons in a report", "Use fewer, or split them among reports.")
+_LANDMARKS = Limit(24, "landmarks in a report", "Use a coarser grid, or {@auc} for a fine one.")
+_IMPUTATIONS = Limit(
+    1_000, "imputations in a report", "{@imputation} must number whole copies of the cohort."
+)
+_CUTS = Limit(7, "{@cuts} of one score in a report", "Use fewer risk groups.")
+# The sections that `omit` can name, and the keys on the page of two of them.
+_OPTIONAL = (
+    "cohort roc over-time calibration risk-groups subgroups landmarks cutoffs checks methods"
+)
+_KEYS = {"calibration": "risks", "checks": "diagnostics"}
 _OPTIONS_BY_NAME = ("weights", "cluster", "folds", "by", "within")
 
 
@@ -30,7 +51,7 @@ def evaluate(
     event: str,
     scores: Names = (),
     times: Any,
-    risks: Risks = (),
+    risks: Names | Mapping[str, Any] = (),
     lower_is_worse: Names = (),
     event_value: Any = None,
     censored_value: Any = None,
@@ -121,18 +142,14 @@ def evaluate(
     for name in texts(risks, "risks"):
         if (curves := as_curves(risks[name])) is not None:
             table, risks[name] = {**table, name: curves}, None
-    names = {name: value for name, value in options.items() if isinstance(value, str)}
 
-    def read(rows: Array | None) -> tuple[Any, dict[str, Any], Options]:
+    def read(rows: Array | None) -> DataSet:
         def column(name: Any, argument: str) -> Any:
             return _rows(_column(table, name, argument), rows, argument)
 
         def option(value: Any, argument: str) -> Any:
-            if value is None:
-                return None
-            return (
-                column(value, argument) if isinstance(value, str) else _rows(value, rows, argument)
-            )
+            given = _column(table, value, argument) if isinstance(value, str) else value
+            return None if given is None else _rows(given, rows, argument)
 
         surv = coded_outcome(
             column(time, "time"),
@@ -158,25 +175,11 @@ def evaluate(
             own["landmarks"] = replace(marks, **visits)
         return surv, named, own
 
-    (surv, named, own), *others = map(read, _imputations(table, imputation))
-    return build_report(
-        surv,
-        named,
-        times,
-        risks=risks,
-        lower_is_worse=lower_is_worse,
-        notes=notes,
-        title=title,
-        unit=unit,
-        causes=causes,
-        left_out=left_out,
-        threshold=threshold,
-        cuts=cuts,
-        omit=omit,
-        column_names=names,
-        other_imputations=others,
-        **own,
-    )
+    data_sets = [read(rows) for rows in _imputations(table, imputation)]
+    surv, named, _ = data_sets[0]
+    names = {name: value for name, value in options.items() if isinstance(value, str)}
+    wording = Wording(surv, named, title, unit, notes, causes, left_out, lower_is_worse, names)
+    return build_report(data_sets, times, wording, risks, threshold, cuts, omit)
 
 
 def _imputations(table: dict[str, Any], name: str | None) -> list[Array | None]:
@@ -189,7 +192,7 @@ def _imputations(table: dict[str, Any], name: str | None) -> list[Array | None]:
             f"`imputation` must number two or more copies of one cohort, but {name!r} gives data "
             f"sets of {listing(np.diff(sets.starts).tolist())} rows."
         )
-    IMPUTATIONS.check(sets.count)
+    _IMPUTATIONS.check(sets.count)
     return list(np.split(sets.rows.astype(np.intp), sets.starts[1:-1]))
 
 
@@ -212,3 +215,119 @@ def _column(table: dict[str, Any], name: Any, argument: str) -> Any:
         hint = f"Did you mean {near[0]!r}?" if near else f"It has {listing(table)}."
         raise ValueError(f"`{argument}` names {name!r}, but `frame` has no such column. {hint}")
     return table[name]
+
+
+def build_report(
+    data_sets: Sequence[DataSet],
+    times: Any,
+    wording: Wording,
+    risks: Mapping[str, Any],
+    threshold: float | None = None,
+    cuts: Mapping[str, Any] | None = None,
+    omit: Names = (),
+) -> Report:
+    """`evaluate` for columns that are read already. Several `data_sets` are imputations.
+
+    The scores include the `risks`. One whose horizon is None has a column for each of the sorted
+    `times`, or is `Curves`.
+    """
+    surv, scores, options = data_sets[0]
+    specify(options)
+    horizons = np.unique(read_horizons(surv.in_own_unit(times)))
+    if not scores:
+        raise ValueError("`scores` is empty. Name at least one column.")
+    check_size(len(scores), len(horizons))
+    samples = [_sample(each, horizons, risks, wording.lower_is_worse) for each in data_sets]
+    by_time = _risks_by_time(surv, samples[0], risks, wording.lower_is_worse)
+    threshold = None if threshold is None else columns.share(threshold, "threshold")
+    omitted = {_section_key(name) for name in texts(omit, "omit")}
+    judged = {} if "risks" in omitted else by_time
+    return Report(samples, wording, judged, threshold, _read_cuts(cuts or {}, scores), omitted)
+
+
+def check_size(scores: int, horizons: int) -> None:
+    _SCORES.check(scores)
+    _HORIZONS.check(horizons)
+    _CURVES.check(scores * horizons)
+
+
+def _section_key(name: str) -> str:
+    word = name.lower().replace("_", "-").replace(" ", "-")
+    if word not in (*_OPTIONAL.split(), *_KEYS.values()):
+        text = "{@omit} names {name!r}, but the sections that can be left out are {known}."
+        raise bad_value(text, name=name, known=_OPTIONAL.replace(" ", ", "))
+    return _KEYS.get(word, word)
+
+
+def _read_cuts(cuts: Any, scores: Mapping[str, Any]) -> dict[str, Floats]:
+    if not isinstance(cuts, Mapping):
+        raise TypeError("`cuts` must map a score's name to its cuts, as in `{'risk': [0.1, 0.3]}`.")
+    found = {}
+    for name in cuts:
+        columns.one_of(name, "cuts", scores)
+        if isinstance(cuts[name], str) and cuts[name] == "best":
+            text = "A report's {@cuts} are numbers. To search for one, make risk groups alone."
+            raise bad_value(text)
+        found[name] = np.unique(columns.numbers(columns.listed(cuts[name]), Argument("cuts", name)))
+        _CUTS.check(len(found[name]))
+    return found
+
+
+def _sample(
+    data: DataSet, times: Floats, risks: Collection[str], reverse: Collection[str]
+) -> Sample:
+    surv, scores, options = data
+    surv._time_column.check_order(scores, "scores")
+    oriented: dict[str, Floats | Curves] = {}
+    for name, column in scores.items():
+        if (curves := as_curves(column)) is not None:
+            oriented[name] = curves
+            continue
+        array = columns.as_array(column, Argument("scores", name), len(surv), matrix=True)
+        if array.dtype == np.float32:
+            # The page's round thresholds must split the scores as they read.
+            array = as_written(pl.Series(array.ravel())).to_numpy().reshape(array.shape)
+        values = columns.numbers(array, Argument("scores", name), matrix=True, infinite=True)
+        values = values[:, 0] if values.shape[1:] == (1,) else values
+        if name in risks:
+            meaning = "the probability of the event"
+            values = as_probabilities(values, Argument("risks", name), meaning)
+        oriented[name] = -values if name in reverse else values
+    if isinstance(landmarks := options.get("landmarks"), Landmarks):
+        at = read_horizons(surv.in_own_unit(landmarks.at, "landmarks"), "landmarks")
+        _LANDMARKS.check(len(at))
+        options = options | {"landmarks": replace(landmarks, at=np.sort(at))}
+    return Sample(surv._numeric(), oriented, times, options)
+
+
+def _risks_by_time(
+    surv: Surv, sample: Sample, risks: Mapping[str, Any], reverse: Collection[str]
+) -> dict[float, list[str]]:
+    """The names of the risks at each horizon that has any."""
+    found: dict[float, list[str]] = {time: [] for time in sample.times.tolist()}
+    for name, score in sample.scores.items():
+        if name not in risks and not isinstance(score, Curves):
+            continue
+        if name in reverse:
+            template = (
+                "{name!r} is in both {@risks} and {@lower_is_worse}. If it is the probability of "
+                "survival, pass 1 minus it as the risk."
+            )
+            raise bad_value(template, name=name)
+        times = list(found)
+        if risks.get(name) is not None:
+            times = [
+                columns.number(surv.in_own_unit(risks[name], "risks"), Argument("risks", name))
+            ]
+            if times[0] not in found:
+                template = "The risk {name!r} is for the horizon {time:g}. Add that to {@times}."
+                raise bad_value(template, name=name, time=times[0])
+        elif getattr(score, "ndim", 2) == 1 and len(times) > 1:
+            template = (
+                "A risk is the probability of the event by one horizon, but {@times} has "
+                "{count}. Say which, as in `risks={{{name!r}: {last:g}}}`."
+            )
+            raise bad_value(template, name=name, count=len(times), last=times[-1])
+        for time in times:
+            found[time].append(name)
+    return {time: names for time, names in found.items() if names}

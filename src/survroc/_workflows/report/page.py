@@ -6,14 +6,15 @@ from abc import ABC, abstractmethod
 from base64 import b64encode
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack
+from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, ClassVar
 from xml.etree import ElementTree
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup
 
 from survroc._base.messages import listing
@@ -36,9 +37,10 @@ Contents = list[tuple[str, str, Callable[[Section], None]]]
 
 class Page(ABC):
     _wording: Wording
+    _default_title: ClassVar[str]
 
-    @abstractmethod
-    def _title(self) -> str: ...
+    def _title(self) -> str:
+        return self._wording.title or self._default_title
 
     @abstractmethod
     def _contents(self) -> Contents: ...
@@ -64,26 +66,9 @@ class Page(ABC):
 
     def to_html(self) -> str:
         """The page that `save` writes. All that it prints is escaped, apart from our own SVG."""
-        environment = Environment(
-            loader=PackageLoader("survroc._workflows.report"),
-            autoescape=True,
-            undefined=StrictUndefined,
-            finalize=_printable,
-            trim_blocks=True,
-        )
-        environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-        script = _asset("page.js")
         with _default_style():
-            return environment.get_template("page.html").render(
-                title=self._title(),
-                sections=list(self._sections()),
-                css=_asset("page.css"),
-                script=script,
-                script_hash=b64encode(sha256(script.encode()).digest()).decode(),
-                kind=lambda block: type(block).__name__,
-                inline=_inline_svg,
-                breakable=_breakable,
-            )
+            sections = list(self._sections())
+            return _template().render(title=self._title(), sections=sections, inline=_inline_svg)
 
     def export(self, directory: str | os.PathLike[str]) -> list[Path]:
         """Write each figure as SVG and PNG, each table as CSV, and the page's words as text.
@@ -131,8 +116,22 @@ def _default_style() -> AbstractContextManager[None]:
     return style.context(["default", {"font.sans-serif": ["DejaVu Sans"]}])
 
 
-def _asset(name: str) -> Markup:
-    return Markup(files("survroc._workflows.report").joinpath("templates", name).read_text("utf-8"))
+@cache
+def _template() -> Template:
+    folder = files("survroc._workflows.report") / "templates"
+    html, css, js = ((folder / f"page.{end}").read_text("utf-8") for end in ("html", "css", "js"))
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, finalize=_printable, trim_blocks=True
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.globals.update(
+        css=Markup(css),
+        script=Markup(js),
+        script_hash=b64encode(sha256(js.encode()).digest()).decode(),
+        kind=lambda block: type(block).__name__,
+        breakable=_breakable,
+    )
+    return environment.from_string(html)
 
 
 def _printable(value: Any) -> Any:

@@ -6,7 +6,7 @@ from textwrap import fill
 from survroc._data import columns
 from survroc._io.text import Columns, html_lines, printable
 from survroc._results.roc import RocCurve, RocCurves
-from survroc._results.table import Result, Table
+from survroc._results.table import Result
 from survroc._workflows.report import breakdowns, checks, methods, sections
 from survroc._workflows.report.blocks import Text
 from survroc._workflows.report.page import Contents, Page
@@ -39,6 +39,9 @@ class Report(Results, Page, Result):
         With `by` or `landmarks`: the AUC in each group or at each landmark, and then observed /
         expected, the slope and the Brier score for each horizon that has risks. The other
         attributes are for all groups together, at the first landmark.
+    cutoffs : Table or None
+        Youden's cutoff for each defined horizon and score, on the score's own scale: `score`,
+        `time` and the columns of `RocCurve.cutoff`. None with `folds`, `within` or `imputation`.
     diagnostics : Diagnostics
         Those of the whole cohort at every landmark, with the scores in `lower_is_worse` negated.
         With `imputation`, they are those of one data set.
@@ -47,6 +50,8 @@ class Report(Results, Page, Result):
     lower_is_worse : tuple of str
     definitions : Definitions
     """
+
+    _default_title = "Time-dependent ROC analysis"
 
     def roc(self, score: str, time: float) -> RocCurve:
         """The whole curve of one score at one of the horizons, under the shared censoring model.
@@ -60,18 +65,6 @@ class Report(Results, Page, Result):
             raise ValueError(f"`time` must be one of {self.definitions.horizons}, got {horizon:g}.")
         curves: RocCurves = RocCurves._from(self.auc)
         return curves._where(score=name, time=horizon)[0]
-
-    @property
-    def cutoffs(self) -> Table | None:
-        """Youden's cutoff for each defined horizon and score, on the score's own scale.
-
-        The columns are `score`, `time` and those of `RocCurve.cutoff`. None with `folds`,
-        `within` or `imputation`.
-        """
-        return self._thresholds.cutoffs if self._thresholds else None
-
-    def _title(self) -> str:
-        return self._wording.title or "Time-dependent ROC analysis"
 
     def _contents(self) -> Contents:
         every: Contents = [

@@ -179,6 +179,7 @@ class Results:
         self.landmarks = () if "landmarks" in omit else landmarks
         has_cutoffs = defined and not (cohort.parts or samples[1:] or "cutoffs" in omit)
         self._thresholds = thresholds(area, self.lower_is_worse) if has_cutoffs else None
+        self.cutoffs = self._thresholds.cutoffs if self._thresholds else None
         self._marginal = self._under_kaplan_meier()
 
         self.diagnostics, self.findings = self._check()

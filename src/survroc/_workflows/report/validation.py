@@ -1,16 +1,17 @@
 """The page of a `cross_validate` result."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from survroc._base.messages import bad_value
 from survroc._results.roc import RocCurves
-from survroc._workflows.report import build, methods, summary
+from survroc._workflows.report import methods, summary
 from survroc._workflows.report.blocks import Cell, Section, Text, rows
 from survroc._workflows.report.cohort import FollowUp
+from survroc._workflows.report.evaluate import check_size
 from survroc._workflows.report.page import Contents, Page
 from survroc._workflows.report.results import main_time
 from survroc._workflows.report.wording import (
@@ -29,19 +30,13 @@ _TITLES = {"auc": "AUC", **_CONCORDANCES, "brier": "Brier score", **summary.CALI
 _MOST_FOLDS, _LEAST_PER_FOLD = 20, 10
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class ValidationReport(Page):
     """The page of a cross-validation, with `save`, `to_html`, `export` and `methods`."""
 
-    _result: Any  # A `CrossValidation`, whose module imports this one.
-    # Each measure's out-of-fold result, with the unit of time that the page was given.
-    _measures: dict[str, Any]
-    _follow_up: FollowUp
-    _wording: Wording
+    _default_title = "Cross-validation"
 
-    @classmethod
-    def _of(cls, result: Any, *words: Any) -> Self:
-        """`words` are the user's own, as `Wording` takes them."""
+    def __init__(self, result: Any, *words: Any) -> None:
+        """`result` is a `CrossValidation`, and `words` are the user's own, for `Wording`."""
         if "auc" not in result.measures:
             raise ValueError("Call `report` on the whole result, and not on one of its measures.")
         analysis = result.out_of_fold._ledger.analysis
@@ -50,20 +45,19 @@ class ValidationReport(Page):
                 "The page is about one whole cohort. Leave out {@by}, or print this result for "
                 "each group's figures."
             )
-        build.check_size(len(analysis.names), len(analysis.times))
-        subjects, measures = analysis.study.cohort.subjects, {}
-        wording = Wording(subjects.surv, analysis.names, *words)
+        check_size(len(analysis.names), len(analysis.times))
+        self._result, subjects = result, analysis.study.cohort.subjects
+        self._wording = Wording(subjects.surv, analysis.names, *words)
+        self._follow_up = FollowUp.of(subjects, self._wording)
+        # Each measure's out-of-fold result, with the unit of time that the page was given.
+        self._measures = {}
         for name in result.measures:
             own = result[name].out_of_fold
-            stated = replace(own.definitions, unit=wording.unit or None)
-            measures[name] = replace(own, definitions=stated)
-        return cls(result, measures, FollowUp.of(subjects, wording), wording)
+            stated = replace(own.definitions, unit=self._wording.unit or None)
+            self._measures[name] = replace(own, definitions=stated)
 
     def __repr__(self) -> str:
         return f"ValidationReport({self._title()!r}): write it with save(path) or export(directory)"
-
-    def _title(self) -> str:
-        return self._wording.title or "Cross-validation"
 
     def _contents(self) -> Contents:
         details = [

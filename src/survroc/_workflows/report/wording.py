@@ -62,10 +62,12 @@ class Wording(Voice):
         notes: Names = (),
         causes: str | Mapping[Any, str] | None = None,
         left_out: int | Mapping[str, int] = 0,
-        lower_is_worse: tuple[str, ...] = (),
+        lower_is_worse: Names = (),
         column_names: Mapping[str, str] | None = None,
     ) -> None:
-        self.scores, self.lower_is_worse = tuple(scores), lower_is_worse
+        self.scores, self.lower_is_worse = tuple(scores), texts(lower_is_worse, "lower_is_worse")
+        for name in self.lower_is_worse:
+            columns.one_of(name, "lower_is_worse", self.scores)
         self.title, self.notes = _text(title, "title"), texts(notes, "notes")
         self.unit = _text(unit, "unit") or surv.unit or ""
         self.causes = _read_causes(causes, surv)

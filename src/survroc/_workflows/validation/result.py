@@ -195,7 +195,7 @@ class CrossValidation(Estimates):
         """
         from survroc._workflows.report.validation import ValidationReport
 
-        return ValidationReport._of(self, title, unit, notes, causes, left_out)
+        return ValidationReport(self, title, unit, notes, causes, left_out)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The out-of-fold values with their limits, and the apparent ones as open circles."""
