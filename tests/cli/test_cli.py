@@ -282,7 +282,7 @@ def test_refused_options(command, options):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        (f"auc {GBSG} --contrasts", "--score again"),
+        (f"auc {GBSG} --contrasts", "two or more scores"),
         (f"auc {GBSG} --score age --reference er", "--reference 'er'"),
         (f"auc {GBSG} --band --no-intervals", "either"),
         (f"roc {GBSG} --cutoff --threshold 3", "Give one of"),

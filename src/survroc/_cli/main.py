@@ -8,9 +8,13 @@ from typing import Any
 import click
 
 from survroc import __version__
-from survroc._cli import commands
+from survroc._cli.commands import demo, diagnose, report, risk_groups, roc, sample_size, scan
+from survroc._cli.commands.estimates import auc, brier, calibration, concordance, net_benefit
 from survroc._cli.voice import COMMAND
 
+# In the order of help.
+_MEASURES = [auc, roc.roc, concordance, brier, calibration, net_benefit, risk_groups.risk_groups]
+_WORKFLOWS = [diagnose.diagnose, scan.scan, report.report, sample_size.sample_size, demo.demo]
 _INTERRUPTED = 130
 _OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
@@ -55,7 +59,7 @@ def _worded(message: object) -> str:
 
 @click.group(
     cls=_Program,
-    commands=commands.ALL,
+    commands=[*_MEASURES, *_WORKFLOWS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="""\b
 Examples:

@@ -180,8 +180,6 @@ class ReadingTheFile:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Data, FollowUp, Design, CasesAndControls, CensoringModel, Inference, ReadingTheFile):
-    """`risk` holds both kinds of probability, and so includes those of `survival`."""
-
     files: Sequence[str]
     destination: Destination
     tau: Sequence[TypedTime] = ()
@@ -190,18 +188,13 @@ class Settings(Data, FollowUp, Design, CasesAndControls, CensoringModel, Inferen
     def taken_from(cls, given: dict[str, Any]) -> "Settings":
         """Take the shared options out of `given`, which leaves the command's own."""
         own = {name: given.pop(name) for name in cls.__dataclass_fields__ if name in given}
-        if both := set(own.get("risk", ())) & set(own.get("survival", ())):
-            raise UsageError(f"--risk and --survival both name {min(both)!r}. Keep one.")
-        own["risk"] = *own.get("risk", ()), *own.get("survival", ())
         return cls(**own, destination=Destination.taken_from(given, *own["files"]))
 
     def __post_init__(self) -> None:
         if len(self.files) > 1 + (self.id is not None):
             raise UsageError("Give one file, or two that share an --id.")
-        if self.files.count("-") > 1:
-            raise UsageError("Only one of the files can be standard input.")
-        if self.second_sheet is not None and list(self.files) == ["-"]:
-            raise UsageError("Standard input is read once. For two sheets, give the file's path.")
+        if set(self.files) == {"-"} and (len(self.files) > 1 or self.second_sheet is not None):
+            raise UsageError("Only one table can come from standard input. Give a file's path.")
         if self.time and not self.event and (self.censored_time is None or self.codes):
             raise UsageError(
                 "Name the column that says how follow-up ended with --event. If only those who had "

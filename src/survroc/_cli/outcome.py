@@ -4,7 +4,6 @@ import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,12 +14,12 @@ from survroc._base.types import Array, Flags, Floats
 from survroc._cli.options import Settings
 from survroc._cli.table import NamedColumns
 from survroc._data import durations, event_codes
+from survroc._data.columns import natural_order
 from survroc._data.event_codes import CENSORED, COMPETING, EVENT
-from survroc._data.surv import Surv, coded_outcome
+from survroc._data.surv import Surv
 from survroc._io.cells import MIDNIGHT, TRUTH, Column, lists_a_zero, typed_label
 from survroc._io.dates import read_dates
 from survroc._io.header import key
-from survroc._io.units import DAYS_IN, known_unit
 
 _CODES = Limit(1_000, "codes in the event column", "Name the column that says how follow-up ended.")
 # cBioPortal's 1:DECEASED, and Stata's "1. Dead".
@@ -46,21 +45,22 @@ class Codes:
         distinct = replace(column, cells=column.cells.drop_nulls().unique())
         _CODES.check(len(distinct.cells))
         text = (distinct.labels() + ":" + distinct.value_labels()).fill_null(distinct.labels())
-        spelling = {code.lower(): code for code in sorted(text)}
+        spelling = {code.lower(): code for code in sorted(text, key=natural_order)}
         recoded = [list(spelling).index(code.lower()) for code in text]
         index = column.cells.replace_strict(distinct.cells, recoded, default=-1)
         return cls(column, list(spelling.values()), index.fill_null(-1).to_numpy())
 
-    def binary(self) -> tuple[list[str], list[str]]:
-        """The codes for 1 and for 0, if there are no others."""
-        ones, zeros = ([code for code in self.labels if _number(code) == n] for n in (1, 0))
-        if odd := [at for at, code in enumerate(self.labels) if code not in (*ones, *zeros)]:
+    def binary(self) -> dict[str, int]:
+        """The kind of each code, where the user named none. All must stand for 0 or 1."""
+        if odd := [at for at, code in enumerate(self.labels) if _number(code) not in (0, 1)]:
             raise ValueError(
                 f"{self.column.point((self.index == odd[0]).argmax())}, but events are 0/1, "
                 f"TRUE/FALSE or yes/no. Its codes are {listing(self.labels)}: name the one that "
                 "means an event with --event-value."
             )
-        return ones, zeros
+        words = {_number(code): word_of(code) for code in reversed(self.labels)}
+        event_codes.confirm_one_is_the_event(self.column.name, words.get(0, ""), words.get(1, ""))
+        return {code: EVENT if _number(code) else CENSORED for code in self.labels}
 
     def named(self, typed: str) -> list[str]:
         """The codes that a user means. 0,1 is two, unless the column has that very code."""
@@ -119,15 +119,11 @@ class Endings:
             for given in (typed_events, settings.censored_value, settings.competing_value)
         )
         if events is None and censored is None:
-            events, censored = codes.binary()
-            zero, one = (word_of(each[0]) if each else "" for each in (censored, events))
-            event_codes.confirm_one_is_the_event(codes.column.name, zero, one)
-        named = {*(events or ()), *(censored or ())}
-        rest = [code for code in codes.labels if code in named or code not in (competing or ())]
-        kinds = [CENSORED] * len(rest)
-        if events != []:
-            kinds = event_codes.meanings(rest, events, censored)
-        meanings = dict(zip(rest, kinds, strict=True))
+            meanings = codes.binary()
+        else:
+            named = {*(events or ()), *(censored or ())}
+            rest = [code for code in codes.labels if code in named or code not in (competing or ())]
+            meanings = dict(zip(rest, event_codes.meanings(rest, events, censored), strict=True))
         return cls(settings, codes, [meanings.get(code, COMPETING) for code in codes.labels])
 
     def status(self, columns: NamedColumns) -> Array:
@@ -150,15 +146,11 @@ class Endings:
         settings, status = self.settings, self.status(columns)
         time = columns.numbers(settings.time)
         entry = None if settings.entry is None else columns.numbers(settings.entry)
-        shared: dict[str, Any] = {"entry": entry, "unit": settings.known_unit, "id": ids}
-        if not (status == COMPETING).any():
-            surv = Surv.right(time, status == EVENT, **shared)
-        elif events := list(self.counts(columns, EVENT)):
-            labels = np.array(self.codes.labels, object)[columns[CODE].cells.to_numpy()]
-            censored = list(self.counts(columns, CENSORED))
-            surv = coded_outcome(time, labels, events, censored, **shared)
-        else:
-            raise ValueError("No row that is left has the event. Check the event's code.")
+        surv = Surv.right(time, status == EVENT, entry, unit=settings.known_unit, id=ids)
+        if competing := tuple(self.counts(columns, COMPETING)):
+            if not (cause := " or ".join(self.counts(columns, EVENT))):
+                raise ValueError("No row that is left has the event. Check the event's code.")
+            surv = surv._with(status=status, cause=cause, competing_causes=competing)
         return surv._with(_event_source=self._source(columns))
 
     def note(self, columns: NamedColumns) -> str:
@@ -227,8 +219,8 @@ def _since_start(columns: NamedColumns, start: str, settings: Settings) -> dict[
                 f"{column.point(row)}, decades from its other dates. Correct it or, if it "
                 f"stands for no date, give --missing {code}."
             )
-    unit = np.timedelta64(int(24 * 60 * DAYS_IN[known_unit(settings.unit or "") or "days"]), "m")
-    return dict(zip(settings.clocks, (dates[1:] - dates[0]) / unit, strict=True))
+    spans = durations.in_unit(dates[1:] - dates[0], "time", settings.known_unit)
+    return dict(zip(settings.clocks, spans, strict=True))
 
 
 def refuse_one_sided_gaps(columns: NamedColumns, settings: Settings, status: Array) -> None:

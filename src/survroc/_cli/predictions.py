@@ -33,21 +33,21 @@ class ScoreColumns:
     @classmethod
     def of(cls, settings: Settings, header: Sequence[str], *, keep_apart: bool) -> "ScoreColumns":
         """Unless they are to `keep_apart`, risks given as COL=TIME are gathered into models."""
-        horizons, known = settings.numbers(settings.at), set(map(key, header))
         sources, risks = {name: [name] for name in settings.score}, dict[str, float | None]()
-        survival: list[str] = []
-        for typed in settings.risk:
-            name, columns, risks[name] = _risk(typed, settings, horizons, known)
-            survival += columns * (typed in settings.survival)
-            if sources.setdefault(name, columns) != columns:
-                option = _option(typed, settings)
-                raise ValueError(f"{option} {quoted(name)} has two meanings. Rename one.")
+        columns_of = defaultdict[str, list[str]](list)
+        for option, given in ("--risk", settings.risk), ("--survival", settings.survival):
+            for typed in given:
+                name, columns, risks[name] = _risk(option, typed, settings, header)
+                columns_of[option] += columns
+                if sources.setdefault(name, columns) != columns:
+                    raise ValueError(f"{option} {quoted(name)} has two meanings. Rename one.")
+        survival = columns_of["--survival"]
+        if both := set(survival).intersection(columns_of["--risk"]):
+            raise ValueError(f"--risk and --survival both name {quoted(min(both))}. Keep one.")
         if not keep_apart:
-            options = dict.fromkeys(_option(typed, settings) for typed in settings.risk)
-            _gather(sources, risks, horizons, " and ".join(options))
-        names = list(sources)
+            _gather(sources, risks, settings.numbers(settings.at))
         orders = dict(_order(typed, settings.score) for typed in settings.order)
-        reverse = [one_of(names, name, "--lower-is-worse") for name in settings.lower_is_worse]
+        reverse = [one_of(list(sources), x, "--lower-is-worse") for x in settings.lower_is_worse]
         for name in (name for name in reverse if name in risks):
             option = "--survival" if sources[name][0] in survival else "--risk"
             raise ValueError(
@@ -151,17 +151,12 @@ def _order(typed: str, scores: Sequence[str]) -> tuple[str, list[str]]:
     return name, labels
 
 
-def _option(typed: str, settings: Settings) -> str:
-    """The option that gave this probability. Advice that named the other would reverse it."""
-    return "--survival" if typed in settings.survival else "--risk"
-
-
 def _risk(
-    typed: str, settings: Settings, horizons: list[float], known: set[str]
+    option: str, typed: str, settings: Settings, header: Sequence[str]
 ) -> tuple[str, list[str], float | None]:
     """A name, its columns and its horizon. The text may also be one column's very name."""
-    option = _option(typed, settings)
-    if key(typed) not in known:
+    horizons = settings.numbers(settings.at)
+    if key(typed) not in map(key, header):
         name, _, rest = typed.rpartition("=")
         if name and (time := parse_time(rest)):
             return name, [name], time.in_unit(settings.known_unit)
@@ -182,20 +177,17 @@ def _risk(
 
 
 def _gather(
-    sources: dict[str, list[str]], risks: dict[str, float | None], horizons: list[float], given: str
+    sources: dict[str, list[str]], risks: dict[str, float | None], horizons: list[float]
 ) -> None:
-    """The first risk given for each horizon makes the first model, and so on.
-
-    `given` names the options that they came from.
-    """
+    """The first risk given for each horizon makes the first model, and so on."""
     at = defaultdict(list)
     for name, horizon in risks.items():
         if horizon is not None:
             at[horizon].append(name)
     if at and (set(at) != set(horizons) or len(set(map(len, at.values()))) > 1):
         raise ValueError(
-            f"Each horizon of --at needs as many of {given} as the others, and no risk may have "
-            f"another horizon. The risks are for {listing([float(f'{h:g}') for h in at])}."
+            "Each horizon of --at needs as many probabilities as the others, and none may have "
+            f"another horizon. They are for {listing([float(f'{h:g}') for h in at])}."
         )
     if len(at) > 1:
         for columns in zip(*(at[horizon] for horizon in horizons), strict=True):

@@ -136,7 +136,7 @@ def open_file(
     names = [*settings.columns, *settings.score, *others]
     options = read_options(settings, second=second)
     grids = open_grids(settings.files[second], names, options)
-    risks = re.split("[=,]", ",".join(settings.risk)) if settings.risk else []
+    risks = re.findall("[^=,]+", ",".join([*settings.risk, *settings.survival]))
     return header.with_names(grids, [*names, *risks], options), grids
 
 

@@ -307,12 +307,12 @@ def labels(values: Any, name: str, length: int | None = None) -> tuple[Array, li
     if any(map(is_null, levels)):
         refuse_missing(~present(array), name)
     if len(levels) <= limits.ANALYSES.most:  # More are ids, whose order nobody sees.
-        levels.sort(key=_natural_order)
+        levels.sort(key=natural_order)
     code = {level: index for index, level in enumerate(levels)}
     return np.fromiter(map(code.__getitem__, cells), np.intp, len(array)), levels
 
 
-def _natural_order(label: Any) -> tuple[float, list[Any]]:
+def natural_order(label: Any) -> tuple[float, list[Any]]:
     """Numbers by their value, then text, in which "Site 2" comes before "Site 10"."""
     text = str(label)
     value = float(text) if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text) else math.inf

@@ -15,7 +15,7 @@ _MICROSECONDS_A_DAY = 86_400_000_000
 _PLACEHOLDER_GAP = np.timedelta64(50 * 365, "D")
 
 
-def in_unit(array: Array, name: str, unit: str | None, needs_durations: bool) -> Array:
+def in_unit(array: Array, name: str, unit: str | None, needs_durations: bool = False) -> Array:
     """Timedeltas as numbers, with NaN for any that are missing. Numbers come back as they are."""
     if (kind := columns.kind_of(array)) != "timedeltas":
         if needs_durations and kind == "numbers":

@@ -38,13 +38,7 @@ class Results:
     )
     meta_analysis: bool = flag("Pool the groups of --by, with I² and prediction limits.")
 
-    def check(self, settings: Settings, *, has_own_rival: bool = False) -> None:
-        """A measure `has_own_rival` if one score can be compared, as a risk with treating all."""
-        parts = settings.by is not None or len(settings.landmark) > 1
-        several = has_own_rival or parts or len({*settings.score, *settings.risk}) > 1
-        if (self.contrasts or self.reference) and not several:
-            again = "--score" if settings.score else "--risk"
-            raise UsageError(f"Contrasts need two or more scores. Give {again} again.")
+    def check(self, settings: Settings) -> None:
         if settings.no_intervals and (self.band or self.meta_analysis):
             option = "--band" if self.band else "--meta-analysis"
             raise UsageError(f"{option} gives intervals. Leave out either it or --no-intervals.")
@@ -98,9 +92,7 @@ def _reference(typed: str | None, result: Any) -> tuple[str | None, Any]:
 def _run(
     given: dict[str, Any],
     measure: Callable[["Dataset"], Any],
-    part: Callable[[Any], Any] | None = None,
-    *,
-    has_own_rival: bool = False,
+    part: Callable[..., Any] | None = None,
 ) -> None:
     """`given` holds the options of `Settings` and of `Results`.
 
@@ -108,7 +100,7 @@ def _run(
     """
     settings = Settings.taken_from(given)
     wanted = Results(**given)
-    wanted.check(settings, has_own_rival=has_own_rival)
+    wanted.check(settings)
 
     from survroc._cli import output
     from survroc._cli.dataset import read_dataset
@@ -276,4 +268,4 @@ def net_benefit(
     def shown(curve: "sr.DecisionCurve") -> "sr.Estimates":
         return curve.interventions_avoided() if avoided else curve
 
-    _run(given, measure, shown, has_own_rival=not avoided)
+    _run(given, measure, shown)

@@ -7,16 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import survroc as sr
-from survroc._cli.options import (
-    CASES,
-    CUTS,
-    EXAMPLE,
-    Settings,
-    choice,
-    command,
-    option,
-    plot_option,
-)
+from survroc._cli import options
+from survroc._cli.options import CUTS, EXAMPLE, Settings, choice, command, option, plot_option
 
 if TYPE_CHECKING:
     from survroc._cli.dataset import Dataset
@@ -25,7 +17,7 @@ if TYPE_CHECKING:
 @command(
     f"risk-groups {EXAMPLE} --score risk --at 365,1826 --plot groups.pdf",
     f"risk-groups {EXAMPLE} --score risk --cuts 0.1,0.3 --at 1826",
-    without=("lower_is_worse", *CASES),
+    without=("lower_is_worse", *options.CASES),
 )
 @option("--cuts [COL=]X,...", f"{CUTS} Or best, for the cut that separates most.", multiple=True)
 @option("--groups N", "The number of quantile groups, 3 by default.", type=click.IntRange(2))

@@ -35,7 +35,7 @@ _TOP = 20
 )
 @option(
     "--adjust COL",
-    "A covariate of each hazard ratio's model. If its numbers are labels, add --categorical COL.",
+    "A covariate of each hazard ratio, in OUTCOMES. If its numbers are labels, add --categorical.",
     multiple=True,
 )
 @option("--meta-analysis", "Pool each marker's estimates and tests over --by.")
