@@ -23,6 +23,8 @@ from survroc._results import plots
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_PRINTED = "covariate", "coefficient", "coefficient_se", "estimate", "lower", "upper", "p_value"
+
 
 class CoxPH:
     """A Cox proportional hazards model, h(t | x) = h₀(t) exp(xβ), with Efron's rule for ties.
@@ -306,25 +308,13 @@ class CoxPH:
         smaller, larger = sorted((other, self), key=lambda model: len(model.names))
         return nested_test(list(map(Nesting, larger._hazards, smaller._hazards)))
 
-    @np.errstate(all="ignore")
     def to_frame(self, backend: str = "polars") -> Any:
         """A row for each covariate, with the columns of any table of estimates.
 
         `estimate` is the hazard ratio, `se` its error by the delta method, and `time` the end of
         follow-up. The error that R prints is `coefficient_se`, that of the ratio's logarithm.
         """
-        own, count = self._columns(), len(self.names)
-        shared = {
-            "score": np.full(count, "Cox model", object),
-            "covariate": own["covariate"],
-            "time": np.full(count, self._grid()[-1]),
-            "estimate": own["estimate"],
-            "se": own["estimate"] * own["coefficient_se"],
-            "lower": own["lower"],
-            "upper": own["upper"],
-            "note": np.full(count, "", object),
-        }
-        return to_frame(shared | own, backend)
+        return to_frame(self._columns(), backend)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """A forest of the hazard ratios."""
@@ -336,15 +326,20 @@ class CoxPH:
         plots.ratio_axis(ax)
         return ax
 
+    @np.errstate(all="ignore")
     def _columns(self) -> dict[str, Any]:
-        self._fitted()
+        end, count = self._grid()[-1], len(self.names)
         return {
+            "score": np.full(count, "Cox model", object),
             "covariate": np.array(self.names, object),
-            "coefficient": self.coefficients,
-            "coefficient_se": self.se,
+            "time": np.full(count, end),
             "estimate": self.hazard_ratios,
+            "se": self.hazard_ratios * self.se,
             "lower": self.lower,
             "upper": self.upper,
+            "note": np.full(count, "", object),
+            "coefficient": self.coefficients,
+            "coefficient_se": self.se,
             "p_value": self.p_values,
         }
 
@@ -361,7 +356,9 @@ class CoxPH:
         offset = ", with an offset" * (fit.offset is not None)
         lines = [f"{heading}{len(fit.sets.failures):,} events in {fit.cohort.size:,} rows{offset}"]
         if self.names:
-            lines += [text_table(self._columns()), f"{self.compare()}, against no covariates"]
+            own = self._columns()
+            table = text_table({name: own[name] for name in _PRINTED})
+            lines += [table, f"{self.compare()}, against no covariates"]
         if self.aliased:
             lines.append(f"Dropped as aliased: {printable(', '.join(self.aliased))}")
         if fit.separated:

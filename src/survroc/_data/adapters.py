@@ -286,7 +286,7 @@ class _XGBoost(Adapter):
         times = np.append(0, self._times)
         scale = float(stated["aft_loss_distribution_scale"])
         formula = partial(_accelerated_risk, stated["aft_loss_distribution"], scale, times)
-        return Curves._computed(times, self.predict(X), formula, "linear")
+        return Curves._computed(times, self.predict(X), formula)._with(interpolate="linear")
 
     def _matrix(self, X: Any) -> Any:
         import xgboost
@@ -336,12 +336,12 @@ def library_of(kind: type) -> str:
     return kind.__module__.partition(".")[0]
 
 
-def weight_request(owner: Any, method: str, alias: Any = True) -> Any:
+def weight_request(owner: Any, method: str) -> Any:
     """Ask scikit-learn's metadata routing to pass any `sample_weight` to this method."""
     from sklearn.utils.metadata_routing import MetadataRequest
 
     request = MetadataRequest(owner=type(owner).__name__)
-    getattr(request, method).add_request(param="sample_weight", alias=alias)
+    getattr(request, method).add_request(param="sample_weight", alias=True)
     return request
 
 

@@ -60,7 +60,7 @@ class Curves(ReadOnlyArrays):
     """
 
     times: Floats
-    interpolate: str
+    interpolate: str = "step"
     index: Any = None
     unit: str | None = None
     cause: Any = None
@@ -90,8 +90,8 @@ class Curves(ReadOnlyArrays):
         if (survival is None) == (risk is None):
             raise TypeError("Give `Curves` either `survival=` or `risk=`, to state the direction.")
         name, values = ("risk", risk) if survival is None else ("survival", survival)
-        chosen = "step" if interpolate is None else interpolate
-        self.interpolate = columns.one_of(chosen, "interpolate", ("step", "linear"))
+        if interpolate is not None:
+            self.interpolate = columns.one_of(interpolate, "interpolate", ("step", "linear"))
         self.unit, self.cause = unit, cause
         grid, matrix, self.index = _unpack(times, values, name)
         self.times = columns.time_points(grid).copy()
@@ -142,17 +142,11 @@ class Curves(ReadOnlyArrays):
         return curves._with(interpolate="hazard", unit=unit, index=_row_labels(predictor))
 
     @classmethod
-    def _computed(
-        cls,
-        times: Floats,
-        subjects: Array,
-        formula: Formula | None = None,
-        interpolate: str = "step",
-    ) -> Self:
+    def _computed(cls, times: Floats, subjects: Array, formula: Formula | None = None) -> Self:
         """Unchecked curves. A `formula` works them out only where read, so a fine grid is free."""
         predictor = subjects if formula and subjects.ndim == 1 else None
-        curves = cls.__new__(cls)._with(times=times, interpolate=interpolate)
-        return curves._with(_subjects=subjects, _formula=formula, _predictor=predictor)
+        blank = cls.__new__(cls)
+        return blank._with(times=times, _subjects=subjects, _formula=formula, _predictor=predictor)
 
     def _with(self, **changes: Any) -> Self:
         curves = type(self).__new__(type(self))
@@ -277,8 +271,8 @@ def stacked(parts: list[Curves]) -> Curves:
         return parts[0]
     first = min(parts, key=lambda part: part.times[-1])
     risk = np.concatenate([part.risk_at(first.times) for part in parts])
-    curves = Curves._computed(first.times, risk, interpolate=first.interpolate)
-    return curves._with(unit=first.unit, cause=first.cause, _other_causes=first._other_causes)
+    facts = {"unit": first.unit, "cause": first.cause, "_other_causes": first._other_causes}
+    return Curves._computed(first.times, risk)._with(interpolate=first.interpolate, **facts)
 
 
 def unit_ratio(theirs: str | None, ours: str | None, name: str) -> float:

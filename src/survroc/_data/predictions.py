@@ -136,21 +136,14 @@ class Predictions:
         return known.label
 
     def _read(self, key: str, values: Any, name: str) -> Floats | Curves:
-        subjects, horizons = self._subjects, len(self._times)
         if not isinstance(values, np.ndarray) or values.dtype == object:
             if (curves := as_curves(values)) is not None:
                 return self._checked_curves(curves, name)
             values = columns.ordered_as_numbers(self._by_label(values, name))
-        array = columns.as_array(values, name, subjects.size, matrix=True)
+        array = columns.as_array(values, name, self._subjects.size, matrix=True)
         self._single += [key] * (array.dtype == np.float32)
         array = columns.numbers(array, name, matrix=True, infinite=not self.probabilities)
-        array = array.reshape(subjects.size, -1)
-        if array.shape[1] not in (1, horizons):
-            raise ValueError(
-                f"`{name}` has shape {array.shape}, but a matrix needs one column for each "
-                f"horizon: ({subjects.size}, {horizons}). Pass one score as a 1-D column, several "
-                "as a dict, and predictions on a grid of times as `Curves`."
-            )
+        array = _by_horizon(array, name, self._times)
         return as_probabilities(array, name) if self.probabilities else array
 
     def _checked_curves(self, curves: Curves, name: str) -> Curves:
@@ -224,12 +217,18 @@ def ranking(predicted: Curves | Floats, surv: Surv, horizons: Floats) -> Floats:
         # Past the end of their grid, the last risks still rank the subjects.
         return curves.risk_at(np.minimum(horizons, curves.times[-1]))
     matrix = columns.as_array(predicted, "predictions", len(surv), matrix=True)
-    if matrix.shape[1:] not in ((), (1,), horizons.shape):
+    return _by_horizon(matrix, "predictions", horizons)
+
+
+def _by_horizon(array: Array, name: str, horizons: Floats) -> Floats:
+    """As a matrix with one column, or with one for each horizon."""
+    if array.shape[1:] not in ((), (1,), horizons.shape):
         raise ValueError(
-            f"`predictions` has shape {matrix.shape}. The model must give one score for each "
-            f"row, or one for each row and horizon: ({len(surv)}, {len(horizons)})."
+            f"`{name}` has shape {array.shape}. Give one score for each row, or a matrix with one "
+            f"column for each horizon: ({len(array)}, {len(horizons)}). Several scores go in a "
+            "dict, and predictions on a grid of times in `Curves`."
         )
-    return matrix.reshape(len(surv), -1)
+    return array.reshape(len(array), -1)
 
 
 def _as_times(labels: list[str], whole: bool) -> Floats | None:

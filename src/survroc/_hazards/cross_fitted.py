@@ -117,9 +117,4 @@ def _fitted(model: Any, x: Floats, outcome: Surv, weight: Floats) -> models.Fitt
     if np.array_equal(weight, weight.round()):
         rows = np.arange(len(x)).repeat(weight.astype(np.intp))
         return models.fit(model, x[rows], outcome[rows])
-    if not models.weight_argument(model):
-        raise TypeError(
-            f"{models.name_of(model)} takes no `sample_weight`, so it cannot use `weights`. "
-            "Use an estimator that does, or `CoxCensoring`."
-        )
     return models.fit(model, x, outcome, weights=weight)

@@ -101,7 +101,8 @@ class CrossValidation(Estimates):
     @property
     def per_repeat(self) -> Floats:
         """Each repeat's `estimate`, along a first axis."""
-        estimates = np.array([each.estimate for each in self._repeats])
+        ledger = self._compared("per_repeat")._ledger
+        estimates = np.array([each.estimate for each in ledger.members or [ledger]])
         return read_only(estimates.reshape(-1, *self.estimate.shape))
 
     @property
@@ -214,11 +215,6 @@ class CrossValidation(Estimates):
     @property
     def _plan(self) -> Plan:
         return self._judge.plan
-
-    @property
-    def _repeats(self) -> tuple[Ledger, ...]:
-        ledger = self._compared("per_repeat")._ledger
-        return ledger.members or (ledger,)
 
     def _place(self, repeat: Any) -> int:
         if columns.whole_number(repeat, "repeat", 0) >= len(self.folds):

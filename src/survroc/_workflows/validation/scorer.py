@@ -1,12 +1,12 @@
 """A scorer for scikit-learn's model selection, and for xgboost's early stopping."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from survroc._api.prepare import Options, specify
-from survroc._base.types import Floats, ReadOnlyArrays
+from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.adapters import XGBOOST_COX, weight_request, xgboost_objective
 from survroc._data.curves import Curves
@@ -84,12 +84,11 @@ def scorer(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Scorer(ReadOnlyArrays):
+class Scorer:
     times: Floats | None
     metric: str
     method: str
     _options: Options
-    _weight_alias: Any = True
 
     @property
     def __name__(self) -> str:
@@ -130,11 +129,7 @@ class Scorer(ReadOnlyArrays):
         return float(result.estimate.mean()) * (-1 if self.metric == "brier" else 1)
 
     def get_metadata_routing(self) -> Any:
-        return weight_request(self, "score", self._weight_alias)
-
-    def set_score_request(self, *, sample_weight: Any = True) -> Self:
-        """A copy that takes weights under another name or, with False, not at all."""
-        return replace(self, _weight_alias=sample_weight)
+        return weight_request(self, "score")
 
     def _accept_sample_weight(self) -> bool:
         """scikit-learn asks this of each scorer in a dict, when a search is given weights."""

@@ -157,11 +157,9 @@ def _deal(tallies: list[Array], count: int, rng: np.random.Generator) -> Array:
 
 def _given(pairs: Any, size: int, unit: Array | None, source: str) -> Plan:
     """Each run of splits that tests every row once is one repeat."""
-    if not isinstance(pairs, Iterable):
-        raise _not_splits(pairs)
     folds: list[Array] = []
     trains, labels = [], np.full(size, -1)
-    for place, pair in enumerate(pairs):
+    for place, pair in enumerate(pairs if isinstance(pairs, Iterable) else [pairs]):
         train, test = _read_pair(pair, place, size, unit)
         again = np.bincount(test, minlength=size) + (labels >= 0) > 1
         if again.any():
@@ -184,7 +182,10 @@ def _read_pair(pair: Any, place: int, size: int, unit: Array | None) -> tuple[Ar
     try:
         train, test = map(np.array, pair)
     except (TypeError, ValueError):
-        raise _not_splits(pair) from None
+        raise TypeError(
+            "`cv` must be a number of folds, a scikit-learn splitter or (train, test) pairs of row "
+            f"positions, but holds {pair!r:.80}. For a column of fold labels, use PredefinedSplit."
+        ) from None
     for part, rows in (("training", train), ("test", test)):
         positions = rows.ndim == 1 and rows.size and rows.dtype.kind in "iu"
         if not positions or rows.min() < 0 or rows.max() >= size:
@@ -194,12 +195,10 @@ def _read_pair(pair: Any, place: int, size: int, unit: Array | None) -> tuple[Ar
             )
     leaked = test[np.isin(test, train) if unit is None else np.isin(unit[test], unit[train])]
     if len(leaked):
-        what = "them. Keep the two parts apart"
-        if unit is not None:
-            what = "their `groups` (or `cluster`). Pass a number of folds, or use GroupKFold"
         raise ValueError(
-            f"Split {place} of `cv` leaks: it tests rows {listing(leaked.tolist())} "
-            f"and also trains on {what}."
+            f"Split {place} of `cv` leaks: it tests rows {listing(leaked.tolist())} and also "
+            "trains on them, or on their `groups` (or `cluster`). Keep the two parts apart, as "
+            "GroupKFold does, or pass a number of folds."
         )
     return train.astype(np.intp), test.astype(np.intp)
 
@@ -211,10 +210,3 @@ def _check_size(repeats: int, size: int) -> None:
 
 def _rows(chosen: Flags) -> str:
     return f"rows {listing(np.flatnonzero(chosen).tolist())}"
-
-
-def _not_splits(found: Any) -> TypeError:
-    return TypeError(
-        "`cv` must be a number of folds, a scikit-learn splitter or (train, test) pairs of row "
-        f"positions, but holds {found!r:.80}. For a column of fold labels, use PredefinedSplit."
-    )
