@@ -149,9 +149,10 @@ def test_date_cells():
 def test_day_and_month_are_never_guessed():
     text = "start,time,event,score\n01.02.2020,01.03.2020,1,2\n01.02.2020,01.12.2020,0,1\n"
     line = f"auc - {OUTCOME} --score score --at 5 --start start"
-    assert "--date-format %d.%m.%Y or --date-format %m.%d.%Y" in refusal(line, text)
-    for form, cases in (("%d.%m.%Y", 0), ("%m.%d.%Y", 1)):
+    assert "--date-format %d/%m/%Y or --date-format %m/%d/%Y" in refusal(line, text)
+    for form, cases in (("%d.%m.%Y", 0), ("%m.%d.%Y", 1), ("%d/%m/%Y", 0), ("%m/%d/%Y", 1)):
         assert rows(f"{line} --date-format {form}", text)[0]["n_cases"] == cases
+    assert rows(f"{line} --date-format %m/%d/%Y", text.replace("2020", "20"))[0]["n_cases"] == 1
     assert "not a date in --date-format" in refusal(f"{line} --date-format %Y/%d", text)
 
 

@@ -15,6 +15,7 @@ _CLOCK = (
 )
 # Formats for text whose parts have been joined by hyphens.
 _PLAIN = ("%Y-%m-%d", "%d-%b-%Y", "%b-%d-%Y", "%Y-%b-%d", "%d-%b-%y", "%b-%d-%y")
+# Each of these formats stands for its order, with any separator and either length of year.
 _ORDERS = {
     "%d/%m/%Y": ("%d-%m-%Y", "%d-%m-%y"),
     "%m/%d/%Y": ("%m-%d-%Y", "%m-%d-%y"),
@@ -36,7 +37,7 @@ def read_dates(columns: Sequence[Column], date_format: str | None) -> Array:
     hyphenated = _hyphenated(days)
     # A workbook's date cells come as ISO text, whichever format the typed ones have.
     plain = _parsed(hyphenated, _PLAIN)
-    if date_format:
+    if date_format and date_format not in _ORDERS:
         try:
             on_days = _parsed(days, [date_format]).fill_null(plain) + clock
             read = {date_format: _parsed(text, [date_format]).fill_null(on_days)}
@@ -45,7 +46,8 @@ def read_dates(columns: Sequence[Column], date_format: str | None) -> Array:
                 f"--date-format {quoted(date_format)} is not a format. Give one such as %d/%m/%Y."
             ) from error
     else:
-        read = {k: plain.fill_null(_parsed(hyphenated, x)) + clock for k, x in _ORDERS.items()}
+        orders = [date_format] if date_format else _ORDERS
+        read = {k: plain.fill_null(_parsed(hyphenated, _ORDERS[k])) + clock for k in orders}
     (order, moments), *others = sorted(read.items(), key=lambda each: each[1].null_count())
     if moments.has_nulls():
         wanted = f"a date in --date-format {quoted(date_format)}" if date_format else "a date"
@@ -57,8 +59,7 @@ def read_dates(columns: Sequence[Column], date_format: str | None) -> Array:
         if not other.has_nulls() and not moments.equals(other):
             raise ValueError(
                 f"{point(moments != other)}, and no date shows which part is the day and which the "
-                f"month. Say so with --date-format {_like(order, text)} or "
-                f"--date-format {_like(other_order, text)}."
+                f"month. Say so with --date-format {order} or --date-format {other_order}."
             )
     numbers = cells.replace_strict(text, moments, return_dtype=pl.Int64)
     return numbers.cast(pl.Datetime("us")).to_numpy().reshape(len(columns), -1)
@@ -74,13 +75,6 @@ def _hyphenated(days: pl.Series) -> pl.Series:
         .str.replace_all(r"[-/.,\s]+", "-")
         .str.strip_chars("-")
     )
-
-
-def _like(date_format: str, text: pl.Series) -> str:
-    """The format, with the separator and the length of year that the file has."""
-    parts = text.str.extract_groups(r"^\d\d?([-/.])\d\d?[-/.](\d+)").struct.unnest().drop_nulls()
-    mark, year = parts.row(0) if len(parts) else ("/", "2000")
-    return date_format.replace("/", mark).replace("%Y", "%Y" if len(year) > 2 else "%y")
 
 
 def _parsed(text: pl.Series, formats: Sequence[str]) -> pl.Series:
