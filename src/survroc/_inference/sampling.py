@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from survroc._base.compiled import kernel
+from survroc._base.compiled import summing_kernel
 from survroc._base.types import Array, Floats, lazy
 from survroc._data.cohort import Cohort
 from survroc._data.factor import Factor
@@ -242,7 +242,7 @@ def lengths(rows: Floats) -> Floats:
     return out
 
 
-@kernel
+@summing_kernel
 def _lengths(rows: Floats, out: Floats) -> None:
     """Four sums run side by side, as each addition to one of them must wait for the last."""
     for k in range(len(rows)):

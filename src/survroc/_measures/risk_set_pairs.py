@@ -114,7 +114,8 @@ class RiskSetPairs:
         self._partner, self._places, path = partner, len(trees.width) * size, steps[:4]
         self._given = (ranked.part, place, reads, event, partner, tied), layout, path
         self._last_multiplier = np.ones(steps.first[-1])
-        _take_all_steps(path, self._last_multiplier)
+        if (steps.jump != 1).any():
+            _take_all_steps(path, self._last_multiplier)
         self._below = self._trees.below(partner)
         self.sums = np.zeros((2, len(ranked.bounds) - 1))
         # For each event: its partners below it, and all of them.

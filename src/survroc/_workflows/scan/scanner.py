@@ -63,7 +63,7 @@ class Scanner:
         found = self.blank(len(values))
         found["note"][:] = unreadable[:, None]
         if np.isnan(values.min()):
-            self._fill_despite_gaps(found, values.copy(), unreadable == "")
+            self._fill_despite_gaps(found, values, unreadable == "")
         else:
             self._fill(found, values, np.flatnonzero(unreadable == ""))
         return found
