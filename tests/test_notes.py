@@ -117,4 +117,4 @@ def test_methods_give_split_groups_a_sentence_of_their_own():
     y, _, scores = leaving(1500)
     text = methods(y, scores, 4)
     assert text.count("also split") == 1
-    assert "true (p < 0.01), so the groups of noisy were also split by that score." in text
+    assert ". Censoring was found to depend on 'true' (p < 0.01), so the groups of 'noisy'" in text

@@ -200,7 +200,8 @@ def test_follow_up_counts_from_entry():
     report = evaluate(
         DATA | {"entry": age, "time": age + DATA["time"]}, entry="entry", times=60, omit=LEAN
     )
-    assert report._follow_up.median() == f"{evaluate(omit=LEAN)._follow_up.median()} from entry"
+    median = re.search(r"Median follow-up: (\S+)\. ", Page(evaluate(omit=LEAN))["answer"])[1]
+    assert f"Median follow-up: {median} from entry." in Page(report)["answer"]
 
 
 def test_the_whole_cohort_allows_for_each_subgroups_own_follow_up():

@@ -98,7 +98,7 @@ def test_an_export_has_every_figure_table_caption_and_finding(tmp_path):
     auc = report.auc
     assert first[2] == f"{auc.estimate[0, 0]:.3f} ({auc.lower[0, 0]:.3f} to {auc.upper[0, 0]:.3f})"
     assert first[-1].startswith(f"'{name}: Below one half")
-    assert any(row[-1].startswith("Undefined") for row in rows)
+    assert any(row[-1].startswith("x: Undefined") for row in rows)
     assert caption[-1] == "Performance at times 1 and 99, with 95% confidence intervals in brackets"
     with pytest.raises(NotADirectoryError, match="is a file"):
         report.export(folder / "methods.txt")

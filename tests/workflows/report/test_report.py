@@ -141,7 +141,7 @@ def test_the_page_states_the_results(report, page):
     assert "4 rows were dropped." in page["answer"]
     assert f"{report.cutoffs.sensitivity_corrected[0]:.3f}" in page["cutoffs"]
     assert report.methods().splitlines()[0] in page["methods"]
-    assert list(page._parts).index("risks") < list(page._parts).index("cutoffs")
+    assert list(page._parts).index("calibration") < list(page._parts).index("cutoffs")
     assert "1 years" not in page.html.replace("and 1 years", "").replace("to 1 years", "")
 
 
@@ -210,12 +210,12 @@ def test_each_check_states_its_own_verdict():
     frame |= {"time": np.minimum(frame["time"], leaves)}
     frame["event"] = frame["event"] & (frame["time"] < leaves)
     default = Page(evaluate(frame, times=0.2))
-    assert "the weights in use allow for that" in default["diagnostics"]
-    assert "See the finding" not in default["diagnostics"]
+    assert "the weights in use allow for that" in default["checks"]
+    assert "See the finding" not in default["checks"]
     marginal = Page(evaluate(frame, times=0.2, censoring=sr.KaplanMeier()))
     assert "Use the default censoring model" in marginal["answer"]
-    assert "See the finding" in marginal["diagnostics"]
-    assert not re.search("No findings|`", marginal["findings"] + marginal["diagnostics"])
+    assert "See the finding" in marginal["checks"]
+    assert not re.search("No findings|`", marginal["findings"] + marginal["checks"])
 
 
 def test_no_check_clears_censoring_beneath_a_serious_finding_on_it():
@@ -223,7 +223,7 @@ def test_no_check_clears_censoring_beneath_a_serious_finding_on_it():
     leaves = np.where(frame["x"] > 0.4, 0.1, np.inf)
     frame |= {"time": np.minimum(frame["time"], leaves)}
     frame["event"] = frame["event"] & (frame["time"] < leaves)
-    checks = Page(evaluate(frame, omit=["cutoffs", "risk-groups", "over-time"]))["diagnostics"]
+    checks = Page(evaluate(frame, omit=["cutoffs", "risk-groups", "over-time"]))["checks"]
     assert "Serious." in checks
     assert not re.search("Passed|Allowed for", checks)
 
@@ -335,7 +335,7 @@ VARIANTS = {
     ),
     "nothing defined": (
         {"times": 99, "risks": "risk"},
-        {"answer": "no AUC", "roc": "Not shown", "risks": "No curves"},
+        {"answer": "no AUC", "roc": "Not shown", "calibration": "No curves"},
     ),
     "precomputed": (
         {"censoring": PRECOMPUTED},
@@ -351,7 +351,7 @@ VARIANTS = {
     ),
     "four subjects": (
         {"frame": {"time": [0, 1, 2, 3], "event": [1, 1, 0, 1], "x": [4, 3, 2, 1]}, "times": 0},
-        {"answer": "AUC of 1.000", "diagnostics": "too few cases"},
+        {"answer": "AUC of 1.000", "checks": "too few cases"},
     ),
 }
 
@@ -564,3 +564,9 @@ def test_figures(report, name, start):
     assert plots.to_bytes(figure, plots.format_of(name)).startswith(start)
     with pytest.raises(ValueError, match="must end in"):
         plots.format_of("a.gif")
+
+
+def test_ordered_labels_are_a_score_as_they_are_for_auc():
+    stage = pd.cut(pd.Series(DATA["x"]), 3, labels=["low", "medium", "high"])
+    report = evaluate(DATA | {"x": stage}, omit=["cutoffs", "risk-groups", "over-time"])
+    assert float(report.auc) == float(sr.auc(Y, stage, 1))

@@ -14,8 +14,9 @@ from survroc._base.messages import joined, parts
 from survroc._io.text import spreadsheet_text
 from survroc._results import plots
 from survroc._results.table import Result, rows_where
+from survroc._results.wording import p_text
 from survroc._workflows.diagnostics.findings import Finding
-from survroc._workflows.report.wording import Wording, interval, number, p_value
+from survroc._workflows.report.wording import Wording, interval, number
 
 # In inches: narrow enough to be read on a phone, or in a journal's column.
 _FIGURE_WIDTH = 4.2
@@ -72,25 +73,16 @@ class PageTable:
     parts: dict[str, list[list[Cell]]] = field(default_factory=dict)
 
     def add(self, *given: Cell | Row | str, under: str | float = "", decimals: int = 3) -> None:
-        """A line `under` a subheading or a horizon. A result's row stands for its estimate.
-
-        A note that all of the line's estimates carry moves to its first cell.
-        """
-        line = [self.cell(each, decimals) for each in given]
-        estimates = [k for k, each in enumerate(given) if isinstance(each, dict)]
-        if len(notes := {line[k].note for k in estimates}) == 1:
-            line[0] = line[0]._replace(note=notes.pop())
-            for k in estimates:
-                line[k] = line[k]._replace(note="")
+        """A line `under` a subheading or a horizon. A result's row stands for its estimate."""
         part = under if isinstance(under, str) else f"At {self.wording.when(under)}"
-        self.parts.setdefault(part, []).append(line)
+        self.parts.setdefault(part, []).append([self.cell(each, decimals) for each in given])
 
     def cell(self, given: Cell | Row | str, decimals: int = 3) -> Cell:
         """A row gives such as "0.676 (0.625 to 0.723)", with any p-value and note that it has."""
         if not isinstance(given, dict):
             return Cell(given) if isinstance(given, str) else given
         limits, p = interval(given, decimals), given.get("p_value", math.nan)
-        details = (limits and f"({limits})", "" if math.isnan(p) else p_value(p, "p "))
+        details = (limits and f"({limits})", "" if math.isnan(p) else p_text(p))
         # A difference has the cautions of both its sides, and one of each kind is enough.
         kinds: dict[str, str] = {}
         for part in parts(given["note"]):

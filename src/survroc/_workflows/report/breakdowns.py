@@ -1,5 +1,6 @@
 """The sections that break the results down by subgroup and by landmark."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,15 +17,14 @@ _MOST_CELLS = 200
 _LEAST_TO_POOL = 3
 
 
-def with_result(result: Estimates, label: str) -> list[Any]:
-    """The groups or landmarks that have any estimate."""
-    defined = ~np.isnan(result.estimate).all(axis=1)
-    return list(dict.fromkeys(result.labels[label][defined].tolist()))
+def with_result(results: Sequence[Estimates], label: str) -> list[Any]:
+    """The groups or landmarks that have any estimate in the first of these."""
+    every = rows(results[0]) if results else []
+    return list(dict.fromkeys(row[label] for row in every if not np.isnan(row["estimate"])))
 
 
 def is_pooled(report: Results) -> bool:
-    enough = len(with_result(report.subgroups[0], "group")) >= _LEAST_TO_POOL
-    return enough and has_limits(report.auc)
+    return len(with_result(report.subgroups, "group")) >= _LEAST_TO_POOL and has_limits(report.auc)
 
 
 def subgroups(report: Results, section: Section) -> None:
@@ -95,7 +95,7 @@ def landmarks(report: Results, section: Section) -> None:
         time = next((each for each in fits if each == report._main_time), min(fits))
         about = f"Each landmark with an estimate has a curve for a horizon of {wording.span(time)}."
         section.text(about, lead="Calibration.")
-        for at in with_result(fits[time].observed_expected, "landmark"):
+        for at in with_result([fits[time].observed_expected], "landmark"):
             section.plot(f"calibration-{time:.7g}-landmark-{at:.7g}", fits[time], landmark=at)
 
 

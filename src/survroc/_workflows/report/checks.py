@@ -97,7 +97,7 @@ def _censoring(report: Results, section: Section) -> None:
     table = section.table("dependence", "Dependence on each score", trends, header)
     for row in rows(trends):
         score = Cell(row["score"], (f"({row.get('process', 'censoring')})",))
-        ratio = table.cell({"estimate": np.exp(row["log_hazard_ratio"]), "note": row["note"]})
+        ratio = {"estimate": np.exp(row["log_hazard_ratio"]), "note": row["note"]}
         table.add(score, ratio, p_value(row["p_value"]), verdict(row), under=row["time"])
     section.text(
         "The hazard ratio is for a score that ranks one standard deviation (about 29 "
@@ -111,7 +111,7 @@ def _censoring(report: Results, section: Section) -> None:
     table = section.table("weighting", title, weighting, header)
     for row in rows(weighting):
         aucs = number(row["marginal"]), number(row["conditional"])
-        difference = table.cell({"estimate": row["difference"], "note": row["note"]})
+        difference = {"estimate": row["difference"], "note": row["note"]}
         table.add(row["score"], *aucs, difference, verdict(row), under=row["time"])
 
     def draw(ax: Any) -> None:

@@ -16,16 +16,12 @@ from survroc._data import columns
 from survroc._data.curves import Curves, as_curves
 from survroc._data.event_codes import confirm_one_is_the_event, event_source
 from survroc._data.factor import Factor
-from survroc._data.predictions import as_probabilities
 from survroc._data.subjects import Landmarks, read_horizons
 from survroc._data.surv import Surv, coded_outcome
 from survroc._io.cells import as_written
 from survroc._workflows.report.report import Report
 from survroc._workflows.report.results import Sample
 from survroc._workflows.report.wording import Names, Wording, event_codes, texts
-
-# An outcome, its scores by name, and the options that go with them.
-DataSet = tuple[Surv, Mapping[str, Any], Any]
 
 # Past these, figures cannot be read, and the page could outgrow 2 MB.
 _SCORES = Limit(8, "scores in a report", "Split them among reports, or use {@auc} or {@scan}.")
@@ -36,11 +32,9 @@ _IMPUTATIONS = Limit(
     1_000, "imputations in a report", "{@imputation} must number whole copies of the cohort."
 )
 _CUTS = Limit(7, "{@cuts} of one score in a report", "Use fewer risk groups.")
-# The sections that `omit` can name, and the keys on the page of two of them.
 _OPTIONAL = (
     "cohort roc over-time calibration risk-groups subgroups landmarks cutoffs checks methods"
 )
-_KEYS = {"calibration": "risks", "checks": "diagnostics"}
 _OPTIONS_BY_NAME = ("weights", "cluster", "folds", "by", "within")
 
 
@@ -143,7 +137,7 @@ def evaluate(
         if (curves := as_curves(risks[name])) is not None:
             table, risks[name] = {**table, name: curves}, None
 
-    def read(rows: Array | None) -> DataSet:
+    def read(rows: Array | None) -> Sample:
         def column(name: Any, argument: str) -> Any:
             return _rows(_column(table, name, argument), rows, argument)
 
@@ -173,13 +167,13 @@ def evaluate(
         if isinstance(marks := own.get("landmarks"), Landmarks):
             visits = {name: option(getattr(marks, name), name) for name in ("id", "measured")}
             own["landmarks"] = replace(marks, **visits)
-        return surv, named, own
+        return Sample(surv, named, own)
 
-    data_sets = [read(rows) for rows in _imputations(table, imputation)]
-    surv, named, _ = data_sets[0]
+    samples = [read(rows) for rows in _imputations(table, imputation)]
+    surv, named, _ = samples[0]
     names = {name: value for name, value in options.items() if isinstance(value, str)}
     wording = Wording(surv, named, title, unit, notes, causes, left_out, lower_is_worse, names)
-    return build_report(data_sets, times, wording, risks, threshold, cuts, omit)
+    return build_report(samples, times, wording, risks, threshold, cuts, omit)
 
 
 def _imputations(table: dict[str, Any], name: str | None) -> list[Array | None]:
@@ -218,7 +212,7 @@ def _column(table: dict[str, Any], name: Any, argument: str) -> Any:
 
 
 def build_report(
-    data_sets: Sequence[DataSet],
+    data_sets: Sequence[tuple[Surv, Mapping[str, Any], Any]],
     times: Any,
     wording: Wording,
     risks: Mapping[str, Any],
@@ -228,8 +222,8 @@ def build_report(
 ) -> Report:
     """`evaluate` for columns that are read already. Several `data_sets` are imputations.
 
-    The scores include the `risks`. One whose horizon is None has a column for each of the sorted
-    `times`, or is `Curves`.
+    Each has an outcome, scores and options. The scores include the `risks`, and a risk whose
+    horizon is None has a column for each of the sorted `times`, or is `Curves`.
     """
     surv, scores, options = data_sets[0]
     specify(options)
@@ -237,12 +231,13 @@ def build_report(
     if not scores:
         raise ValueError("`scores` is empty. Name at least one column.")
     check_size(len(scores), len(horizons))
-    samples = [_sample(each, horizons, risks, wording.lower_is_worse) for each in data_sets]
-    by_time = _risks_by_time(surv, samples[0], risks, wording.lower_is_worse)
+    samples = [_in_numbers(*each, wording.lower_is_worse) for each in data_sets]
+    by_time = _risks_by_time(surv, samples[0].scores, horizons, risks, wording.lower_is_worse)
     threshold = None if threshold is None else columns.share(threshold, "threshold")
-    omitted = {_section_key(name) for name in texts(omit, "omit")}
-    judged = {} if "risks" in omitted else by_time
-    return Report(samples, wording, judged, threshold, _read_cuts(cuts or {}, scores), omitted)
+    omitted = set(map(_section_key, texts(omit, "omit")))
+    cuts = _read_cuts(cuts or {}, scores)
+    judged = {} if "calibration" in omitted else by_time
+    return Report(samples, horizons, wording, judged, threshold, cuts, omitted)
 
 
 def check_size(scores: int, horizons: int) -> None:
@@ -252,11 +247,11 @@ def check_size(scores: int, horizons: int) -> None:
 
 
 def _section_key(name: str) -> str:
-    word = name.lower().replace("_", "-").replace(" ", "-")
-    if word not in (*_OPTIONAL.split(), *_KEYS.values()):
+    key = name.lower().replace("_", "-").replace(" ", "-")
+    if key not in _OPTIONAL.split():
         text = "{@omit} names {name!r}, but the sections that can be left out are {known}."
         raise bad_value(text, name=name, known=_OPTIONAL.replace(" ", ", "))
-    return _KEYS.get(word, word)
+    return key
 
 
 def _read_cuts(cuts: Any, scores: Mapping[str, Any]) -> dict[str, Floats]:
@@ -273,39 +268,35 @@ def _read_cuts(cuts: Any, scores: Mapping[str, Any]) -> dict[str, Floats]:
     return found
 
 
-def _sample(
-    data: DataSet, times: Floats, risks: Collection[str], reverse: Collection[str]
-) -> Sample:
-    surv, scores, options = data
+def _in_numbers(surv: Surv, scores: Any, options: Options, reverse: Collection[str]) -> Sample:
+    """With times and scores as plain numbers, and higher as worse."""
     surv._time_column.check_order(scores, "scores")
     oriented: dict[str, Floats | Curves] = {}
     for name, column in scores.items():
         if (curves := as_curves(column)) is not None:
             oriented[name] = curves
             continue
-        array = columns.as_array(column, Argument("scores", name), len(surv), matrix=True)
+        column, argument = columns.ordered_as_numbers(column), Argument("scores", name)
+        array = columns.as_array(column, argument, len(surv), matrix=True)
         if array.dtype == np.float32:
             # The page's round thresholds must split the scores as they read.
             array = as_written(pl.Series(array.ravel())).to_numpy().reshape(array.shape)
-        values = columns.numbers(array, Argument("scores", name), matrix=True, infinite=True)
+        values = columns.numbers(array, argument, matrix=True, infinite=True)
         values = values[:, 0] if values.shape[1:] == (1,) else values
-        if name in risks:
-            meaning = "the probability of the event"
-            values = as_probabilities(values, Argument("risks", name), meaning)
         oriented[name] = -values if name in reverse else values
     if isinstance(landmarks := options.get("landmarks"), Landmarks):
         at = read_horizons(surv.in_own_unit(landmarks.at, "landmarks"), "landmarks")
         _LANDMARKS.check(len(at))
         options = options | {"landmarks": replace(landmarks, at=np.sort(at))}
-    return Sample(surv._numeric(), oriented, times, options)
+    return Sample(surv._numeric(), oriented, options)
 
 
 def _risks_by_time(
-    surv: Surv, sample: Sample, risks: Mapping[str, Any], reverse: Collection[str]
+    surv: Surv, scores: Any, horizons: Floats, risks: Mapping[str, Any], reverse: Collection[str]
 ) -> dict[float, list[str]]:
     """The names of the risks at each horizon that has any."""
-    found: dict[float, list[str]] = {time: [] for time in sample.times.tolist()}
-    for name, score in sample.scores.items():
+    found: dict[float, list[str]] = {time: [] for time in horizons.tolist()}
+    for name, score in scores.items():
         if name not in risks and not isinstance(score, Curves):
             continue
         if name in reverse:
@@ -316,9 +307,8 @@ def _risks_by_time(
             raise bad_value(template, name=name)
         times = list(found)
         if risks.get(name) is not None:
-            times = [
-                columns.number(surv.in_own_unit(risks[name], "risks"), Argument("risks", name))
-            ]
+            own = surv.in_own_unit(risks[name], "risks")
+            times = [columns.number(own, Argument("risks", name))]
             if times[0] not in found:
                 template = "The risk {name!r} is for the horizon {time:g}. Add that to {@times}."
                 raise bad_value(template, name=name, time=times[0])

@@ -7,8 +7,9 @@ from survroc._data import columns
 from survroc._io.text import Columns, html_lines, printable
 from survroc._results.roc import RocCurve, RocCurves
 from survroc._results.table import Result
-from survroc._workflows.report import breakdowns, checks, methods, sections
+from survroc._workflows.report import breakdowns, checks, cohort, sections
 from survroc._workflows.report.blocks import Text
+from survroc._workflows.report.methods import ReportMethods
 from survroc._workflows.report.page import Contents, Page
 from survroc._workflows.report.results import Results
 
@@ -70,22 +71,23 @@ class Report(Results, Page, Result):
         every: Contents = [
             ("answer", "", partial(sections.answer, self)),
             ("findings", "", partial(sections.findings, self)),
-            ("cohort", "Cohort", self._follow_up.fill),
+            ("cohort", "Cohort", partial(cohort.fill, self._follow_up)),
             ("summary", "Summary", partial(sections.performance, self)),
             ("roc", "ROC curves", partial(sections.roc, self)),
             ("over-time", "AUC over time", partial(sections.over_time, self)),
-            ("risks", "Calibration and net benefit", partial(sections.risks, self)),
+            ("calibration", "Calibration and net benefit", partial(sections.risks, self)),
             ("risk-groups", "Risk groups", partial(sections.risk_groups, self)),
             ("subgroups", "Subgroups", partial(breakdowns.subgroups, self)),
             ("landmarks", "Landmarks", partial(breakdowns.landmarks, self)),
             ("cutoffs", "Cutoffs", partial(sections.cutoffs, self)),
-            ("diagnostics", "Checks", partial(checks.fill, self)),
+            ("checks", "Checks", partial(checks.fill, self)),
             ("methods", "Methods", lambda section: section.blocks.extend(self._methods())),
         ]
         return [each for each in every if each[0] not in self._omit]
 
     def _methods(self) -> list[Text]:
-        return methods.of_report(self)
+        text = ReportMethods(self)
+        return text.paragraphs(text.sentences())
 
     def _columns(self) -> Columns:
         return self.auc._columns()
@@ -99,7 +101,7 @@ class Report(Results, Page, Result):
             for each in self.findings
         ]
         return [
-            *self._follow_up.exclusions(),
+            *cohort.exclusions(self._follow_up, self._wording),
             *self._wording.notes,
             *(f"Lower is worse for {name}, so it is reversed." for name in self.lower_is_worse),
             *(findings or ["The diagnostics found nothing."]),

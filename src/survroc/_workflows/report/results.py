@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from survroc._api.prepare import Options, prepare
 from survroc._api.risks import brier, calibration, net_benefit
 from survroc._api.up_to_tau import concordance
 from survroc._base.messages import Message
-from survroc._base.types import Floats, lazy
+from survroc._base.types import Floats
 from survroc._data.cohort import Cohort
 from survroc._data.curves import Curves
 from survroc._data.scores import Scores
@@ -21,18 +21,17 @@ from survroc._data.subjects import in_cohorts
 from survroc._data.surv import EVENT, Surv
 from survroc._hazards.dependence import LEVEL, DependenceTest
 from survroc._hazards.kaplan_meier import KaplanMeier
-from survroc._inference.analysis import Analysis
 from survroc._inference.risk_groups import quantile_cuts
 from survroc._measures.auc import Auc
 from survroc._results.calibration import Calibration
 from survroc._results.estimates import BrierEstimates, Estimates
+from survroc._results.follow_up import FollowUp
 from survroc._results.risk_groups import RiskGroups
 from survroc._results.thresholds import DecisionCurve
 from survroc._weights.support import FEW
 from survroc._workflows.diagnostics.diagnose import diagnose
 from survroc._workflows.diagnostics.findings import Finding
 from survroc._workflows.diagnostics.result import Diagnostics
-from survroc._workflows.report.cohort import FollowUp
 from survroc._workflows.report.thresholds import round_equivalent, roundest, thresholds
 from survroc._workflows.report.wording import Wording, defined_times
 
@@ -54,44 +53,19 @@ _OF_RISKS: Any = _NOT_AUC | {"within": None}
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """Higher is worse in all `scores`, and a matrix has a column for each of `times`.
-
-    Most of the page is about all groups together, and with landmarks about one `landmark`.
-    """
+class Sample(NamedTuple):
+    """One data set. A matrix among its `scores` has a column for each of the sorted horizons."""
 
     surv: Surv
-    scores: dict[str, Floats | Curves]
-    times: Floats
+    scores: Mapping[str, Any]
     options: Options
-    landmark: float | None = None
-
-    def run(
-        self, measure: Callable[..., T], times: Any, names: Any = (), apart: str = "", **own: Any
-    ) -> T:
-        """A function of the library, on all scores or on some `names` at the last of `times`.
-
-        Its `own` options replace the report's. With "by" or "landmarks" kept `apart`, it gives
-        each group or landmark a result.
-        """
-        options: Any = {**self.options, **own}
-        if apart != "by":
-            options["by"] = None
-        if apart != "landmarks" and self.landmark is not None:
-            options["landmarks"] = replace(options["landmarks"], at=[self.landmark])
-        scores: Any = {name: self.scores[name] for name in names or self.scores}
-        for name in names:
-            if getattr(scores[name], "ndim", 1) == 2:
-                scores[name] = scores[name][:, self.times.searchsorted(np.max(times))]
-        return measure(self.surv, scores, times, **options)
 
     def totals(self) -> list[float]:
         """Imputations are put in this order, so that their numbering can change nothing."""
         arrays = [self.surv.status, self.surv.time, *self.scores.values()]
         return [float(each.sum()) for each in arrays if isinstance(each, np.ndarray)]
 
-    def with_own_censoring(self) -> "Sample":
+    def with_own_censoring(self, horizon: float) -> "Sample":
         """If a test shows that the groups of `by` differ in follow-up, each gets its own censoring.
 
         Otherwise the whole cohort's figures are just those that it has without `by`.
@@ -99,18 +73,14 @@ class Sample:
         if (by := self.options.get("by")) is None:
             return self
         marks = self.options.get("landmarks")
-        apart = in_cohorts(self.surv, by, self.times[-1] + (marks.at[-1] if marks else 0))
+        apart = in_cohorts(self.surv, by, horizon + (marks.at[-1] if marks else 0))
         if apart._cohort is None:
             return self
         cohort = Cohort.of(self.surv, self.options.get("weights"))
         codes, test = cohort.take(apart._cohort), DependenceTest.of_leaving(cohort)
         tested = np.unique(codes)[:_MOST_TESTED]
         differs = (test.p_value(1.0 * (codes == each)) < LEVEL / len(tested) for each in tested)
-        return replace(self, surv=apart) if any(differs) else self
-
-    @lazy
-    def analysis(self) -> Analysis:
-        return self.run(prepare, self.times)
+        return self._replace(surv=apart) if any(differs) else self
 
 
 def _as_one(results: list[T]) -> T:
@@ -143,12 +113,14 @@ class RiskResults:
 class Results:
     """Several `samples` are imputations, which every result pools. `Report` lists the attributes.
 
-    `risks` has the names of each horizon's risks, and `omit` the keys of the sections left out.
+    Higher is worse in all their scores. `risks` has the names of each horizon's risks, and `omit`
+    the keys of the sections left out.
     """
 
     def __init__(
         self,
         samples: Sequence[Sample],
+        times: Floats,
         wording: Wording,
         risks: Mapping[float, list[str]],
         threshold: float | None,
@@ -156,15 +128,16 @@ class Results:
         omit: Collection[str],
     ) -> None:
         self._wording, self._risk_names, self._cuts, self._omit = wording, risks, cuts, omit
-        samples = [each.with_own_censoring() for each in sorted(samples, key=Sample.totals)]
-        landmarks, self._landmark_calibration = self._break_down(samples, "landmarks")
+        self._times = times
+        in_order = sorted(samples, key=Sample.totals)
+        self._samples = [each.with_own_censoring(times[-1]) for each in in_order]
+        landmarks, self._landmark_calibration = self._break_down("landmarks")
         self._landmark = _main_landmark(landmarks[0]) if landmarks else None
-        self._samples = samples = [replace(each, landmark=self._landmark) for each in samples]
-        self._analysis = samples[0].analysis
-        cohort, names = self._analysis.study.cohort, self._analysis.names
-        self._follow_up = FollowUp.of(cohort.subjects, wording)
+        self._analyses = self._each(prepare, times)
+        cohort, names = self._analyses[0].study.cohort, wording.scores
+        self._follow_up = FollowUp.of(cohort.subjects)
 
-        self.auc = area = _as_one([Estimates._of(each.analysis, Auc()) for each in samples])
+        self.auc = area = _as_one([Estimates._of(each, Auc()) for each in self._analyses])
         self._defined = defined = defined_times(area)
         self.definitions, self.lower_is_worse = area.definitions, wording.lower_is_worse
         self.integrated = area.integrated() if len(defined) > 1 else None
@@ -175,12 +148,14 @@ class Results:
         self.risks = tuple(self._judge_risks(time, threshold) for time in risks)
         has_groups = defined and not (cohort.is_start_stop or "risk-groups" in omit)
         self.risk_groups = self._risk_groups() if has_groups else {}
-        self.subgroups = () if "subgroups" in omit else self._break_down(samples, "by")[0]
+        self.subgroups = () if "subgroups" in omit else self._break_down("by")[0]
         self.landmarks = () if "landmarks" in omit else landmarks
         has_cutoffs = defined and not (cohort.parts or samples[1:] or "cutoffs" in omit)
         self._thresholds = thresholds(area, self.lower_is_worse) if has_cutoffs else None
         self.cutoffs = self._thresholds.cutoffs if self._thresholds else None
-        self._marginal = self._under_kaplan_meier()
+        plain = self._pooled(_marginal_auc, times, censoring=KaplanMeier())
+        same = np.allclose(plain.estimate, area.estimate, rtol=0, atol=1e-9, equal_nan=True)
+        self._marginal = None if same else plain
 
         self.diagnostics, self.findings = self._check()
         main = [f for f in self.findings if f.group is None and f.landmark == self._landmark]
@@ -196,33 +171,46 @@ class Results:
         """That of the subjects behind the main results, counted from their landmark."""
         if self._landmark is None:
             return self._follow_up
-        cohort = self._analysis.study.cohort
+        cohort = self._analyses[0].study.cohort
         surv = cohort.subjects.surv[cohort.order]
-        return self._follow_up._replace(
-            surv=surv._with(time=surv.time - self._landmark, entry=None)
-        )
+        return FollowUp(surv._with(time=surv.time - self._landmark, entry=None))
+
+    def _each(
+        self, measure: Callable[..., T], times: Any, names: Any = (), apart: str = "", **own: Any
+    ) -> list[T]:
+        """A function of the library in each sample, on all scores or on some `names`.
+
+        Named scores are taken at the last of `times`, and `own` options replace the report's.
+        A result is for all groups together and one landmark, unless "by" or "landmarks" is `apart`.
+        """
+        found, last = [], self._times.searchsorted(np.max(times))
+        for surv, scores, shared in self._samples:
+            options: Any = {**shared, **own}
+            if apart != "by":
+                options["by"] = None
+            if apart != "landmarks" and self._landmark is not None:
+                options["landmarks"] = replace(options["landmarks"], at=[self._landmark])
+            matrices = {n: x[:, last] for n, x in scores.items() if getattr(x, "ndim", 1) == 2}
+            named = {name: matrices.get(name, scores[name]) for name in names}
+            found.append(measure(surv, named or scores, times, **options))
+        return found
 
     def _pooled(self, measure: Callable[..., T], *given: Any, **own: Any) -> T:
-        return _as_one([each.run(measure, *given, **own) for each in self._samples])
+        return _as_one(self._each(measure, *given, **own))
 
-    def _break_down(
-        self, samples: Sequence[Sample], option: str
-    ) -> tuple[tuple[Estimates, ...], dict[float, Calibration]]:
+    def _break_down(self, option: str) -> tuple[tuple[Estimates, ...], dict[float, Calibration]]:
         """For each group or landmark: the AUC, then each horizon's O/E, slope and Brier score.
 
         The calibration behind those comes second.
         """
-
-        def apart(measure: Callable[..., T], times: Any, names: Any = (), **own: Any) -> T:
-            return _as_one([each.run(measure, times, names, option, **own) for each in samples])
-
-        if samples[0].options.get(option) is None:
+        if self._samples[0].options.get(option) is None:
             return (), {}
-        found, fits = [apart(auc, samples[0].times)], {}
-        if len(found[0].names) <= _MOST_CALIBRATED * len(samples[0].scores):
+        found, fits = [self._pooled(auc, self._times, apart=option)], {}
+        if len(found[0].names) <= _MOST_CALIBRATED * len(self._wording.scores):
             for time, names in self._risk_names.items():
-                fit = fits[time] = apart(calibration, time, names, **_OF_RISKS)
-                found += [fit.observed_expected, fit.slope, apart(brier, time, names, **_OF_RISKS)]
+                of: Any = partial(self._pooled, times=time, names=names, apart=option, **_OF_RISKS)
+                fits[time] = of(calibration)
+                found += [fits[time].observed_expected, fits[time].slope, of(brier)]
         return tuple(found), fits
 
     def _over_time(self) -> Estimates:
@@ -230,14 +218,12 @@ class Results:
 
         Matrices of scores, coarse curves and given weights are known at the horizons alone.
         """
-        scores, cohort = self._samples[0].scores.values(), self._analysis.study.cohort
+        scores, cohort = self._samples[0].scores.values(), self._analyses[0].study.cohort
         sparse = any(x._steps_assumed if isinstance(x, Curves) else x.ndim == 2 for x in scores)
-        if sparse or not self._analysis.spec.censoring._traits.any_time:
+        if sparse or not self._analyses[0].spec.censoring._traits.any_time:
             return self.auc
-        events, last = (
-            cohort.time[(cohort.status == EVENT) & (cohort.weight > 0)],
-            self._defined[-1],
-        )
+        last = self._defined[-1]
+        events = cohort.time[(cohort.status == EVENT) & (cohort.weight > 0)]
         start = min(max(events[:FEW][-1], last / _TIMES_ON_CURVE), self._defined[0])
         grid = np.linspace(max(start, events[0]), last, _TIMES_ON_CURVE)
         return self._pooled(auc, np.union1d(grid, self._defined))
@@ -248,7 +234,7 @@ class Results:
         def measure(surv: Surv, scores: Any, tau: float, **options: Any) -> Estimates:
             return concordance(surv, scores, tau=tau, **options | _NOT_AUC)
 
-        any_time = self._analysis.spec.censoring._traits.any_time
+        any_time = self._analyses[0].spec.censoring._traits.any_time
         censoring = self._samples[0].options.get("censoring") if any_time else None
         of = partial(self._pooled, measure, self._defined[-1], self.auc.names)
         return of(censoring=censoring), of(method="harrell", censoring=None)
@@ -271,12 +257,12 @@ class Results:
     def _values(self, name: str, time: float) -> Floats:
         """A score of the subjects analysed, in all the imputations together."""
         k, h = self.auc.names.index(name), int(self.auc.times.searchsorted(time))
-        studies = (each.analysis.study for each in self._samples)
+        studies = (each.study for each in self._analyses)
         return np.concatenate([x.scores.at(h).values[k][x.cohort.weight > 0] for x in studies])
 
     def _risk_groups(self) -> dict[str, RiskGroups]:
         """For each score that varies. Imputations share their cuts."""
-        options, spec, found = dict(_NOT_AUC), self._analysis.spec, {}
+        options, spec, found = dict(_NOT_AUC), self._analyses[0].spec, {}
         if spec.inference:
             options["inference"] = "influence"  # A bootstrap of every step would take minutes.
         # The default replaces weights that exist only at the horizons, or for all scores together.
@@ -285,7 +271,7 @@ class Results:
         if joint or not traits.any_time:
             options["censoring"] = None
 
-        weight = np.concatenate([each.analysis.study.weight for each in self._samples])
+        weight = np.concatenate([each.study.weight for each in self._analyses])
         for name in self.auc.names:
             score, negated = self._values(name, self._defined[-1]), name in self.lower_is_worse
             distinct, cuts = np.unique(score), None
@@ -300,21 +286,18 @@ class Results:
             found[name] = replace(groups, _negated=negated)
         return found
 
-    def _under_kaplan_meier(self) -> Estimates | None:
-        """The AUC under plain weights, if that differs."""
-        plain = (replace(each, surv=each.surv._with(_cohort=None)) for each in self._samples)
-        found = _as_one([each.run(auc, each.times, censoring=KaplanMeier()) for each in plain])
-        return None if np.allclose(found.estimate, self.auc.estimate, 0, 1e-9, True) else found
-
     def _check(self) -> tuple[Diagnostics, tuple[Finding, ...]]:
-        def checked(apart: str) -> list[Diagnostics]:
-            return [each.run(diagnose, each.times, apart=apart) for each in self._samples]
-
-        whole = checked("landmarks" if self.landmarks else "")
+        whole = self._each(diagnose, self._times, apart="landmarks" if self.landmarks else "")
         findings = _in_any(whole)
         if self.subgroups and (listed := listed_groups(self.subgroups[0])):
-            findings += (each for each in _in_any(checked("by")) if each.group in listed)
+            in_groups = _in_any(self._each(diagnose, self._times, apart="by"))
+            findings += (each for each in in_groups if each.group in listed)
         return whole[0], tuple(findings)
+
+
+def _marginal_auc(surv: Surv, scores: Any, times: Floats, **options: Any) -> Estimates:
+    """Without the strata that `with_own_censoring` may have added."""
+    return auc(surv._with(_cohort=None), scores, times, **options)
 
 
 def _in_any(imputations: Sequence[Diagnostics]) -> list[Finding]:

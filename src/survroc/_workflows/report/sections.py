@@ -12,9 +12,10 @@ from survroc._io.text import printable
 from survroc._results import plots
 from survroc._results.risk_groups import RiskGroups
 from survroc._results.roc import RocCurves
+from survroc._results.wording import p_text
 from survroc._weights.support import FEW
 from survroc._workflows.diagnostics.findings import Finding
-from survroc._workflows.report import summary
+from survroc._workflows.report import cohort, summary
 from survroc._workflows.report.blocks import Cell, PageTable, Row, Section, Slider, by_score, rows
 from survroc._workflows.report.results import Results
 from survroc._workflows.report.thresholds import Thresholds
@@ -26,7 +27,6 @@ from survroc._workflows.report.wording import (
     has_limits,
     interval,
     number,
-    p_value,
     percent,
     significant,
     with_interval,
@@ -40,7 +40,7 @@ _LISTED_STEPS = 9
 def answer(report: Results, section: Section) -> None:
     """The cohort and the headline. Whatever touches the headline comes ahead of it."""
     time, area, ahead = report._main_time, report.auc, _on_headline(report)
-    report._follow_up.opening(section)
+    cohort.opening(report._follow_up, section)
     section.findings(ahead)
     if time is None:
         return section.text(summary.NO_AUC, "headline")
@@ -133,12 +133,10 @@ def performance(report: Results, section: Section) -> None:
         measures.net_benefit(risk.net_benefit, risk.time, risk.threshold)
     section.text(measures.key(), "quiet")
     if defined and pairs and len(pairs.names) >= len(report.auc.names):
-        pairs, tested = pairs._where(time=defined), has_limits(pairs)
-        header = ["First minus second", "Difference", *["p-value"] * tested]
+        pairs, header = pairs._where(time=defined), ["First minus second", "Difference"]
         table = section.table("contrasts", "Differences in AUC for every pair", pairs, header)
         for row in rows(pairs):
-            test = [p_value(row.pop("p_value"))] * tested
-            table.add(row["score"], table.cell(row), *test, under=row["time"])
+            table.add(row["score"], row, under=row["time"])
 
 
 def roc(report: Results, section: Section) -> None:
@@ -220,7 +218,7 @@ def risk_groups(report: Results, section: Section) -> None:
 
 def _add_groups(table: PageTable, groups: RiskGroups) -> None:
     (test,), decimals = rows(groups.test), significant(groups.estimate.flat)
-    p = f", {p_value(test['p_value'], 'p ')}" if test["p_value"] >= 0 else " undefined"
+    p = f", {p_text(test['p_value'])}" if test["p_value"] >= 0 else " undefined"
     part = groups.names[0] + f" ({test['test']} test{p})" * has_limits(groups)
     ratios = {row["group"]: row for row in rows(groups.hazard_ratios)}
     lowest = "–" if any("other_reference" in by_code(x["note"]) for x in ratios.values()) else "1"

@@ -6,6 +6,7 @@ from typing import Any
 
 from survroc._base.messages import parts
 from survroc._results.estimates import BrierEstimates, Estimates
+from survroc._results.wording import p_text
 from survroc._workflows.report.blocks import Cell, Row, Section, by_score, rows
 from survroc._workflows.report.wording import (
     Wording,
@@ -14,7 +15,6 @@ from survroc._workflows.report.wording import (
     defined_times,
     has_limits,
     number,
-    p_value,
     percent,
     significant,
     with_interval,
@@ -173,12 +173,12 @@ def headline(start: str, area: Estimates, time: float, wording: Wording) -> str:
     if not close:
         return (
             f"{start}, {name} has the highest AUC, {value}. Next is {listed(others[:1])}, "
-            f"with {p_value(tests[others[0]], 'p ')} for the difference."
+            f"with {p_text(tests[others[0]])} for the difference."
         )
     if any(math.isnan(tests[other]) for other in close):
         return f"{opening} No test compares it with {listed(close)}."
     least = min(tests[other] for other in close)
-    test = p_value(least, "p ") if len(close) == 1 else f"the smallest p is {number(least)}"
+    test = p_text(least) if len(close) == 1 else f"the smallest p is {number(least)}"
     return f"{opening} The data cannot tell whether it differs from {listed(close)}: {test}."
 
 

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from survroc._base.messages import bad_value
+from survroc._results.follow_up import FollowUp
 from survroc._results.roc import RocCurves
-from survroc._workflows.report import methods, summary
+from survroc._workflows.report import cohort, summary
 from survroc._workflows.report.blocks import Cell, Section, Text, rows
-from survroc._workflows.report.cohort import FollowUp
 from survroc._workflows.report.evaluate import check_size
+from survroc._workflows.report.methods import Methods
 from survroc._workflows.report.page import Contents, Page
 from survroc._workflows.report.results import main_time
 from survroc._workflows.report.wording import (
@@ -48,7 +50,7 @@ class ValidationReport(Page):
         check_size(len(analysis.names), len(analysis.times))
         self._result, subjects = result, analysis.study.cohort.subjects
         self._wording = Wording(subjects.surv, analysis.names, *words)
-        self._follow_up = FollowUp.of(subjects, self._wording)
+        self._follow_up = FollowUp.of(subjects)
         # Each measure's out-of-fold result, with the unit of time that the page was given.
         self._measures = {}
         for name in result.measures:
@@ -67,14 +69,14 @@ class ValidationReport(Page):
         ]
         return [
             ("answer", "", self._answer),
-            ("cohort", "Cohort", self._follow_up.fill),
+            ("cohort", "Cohort", partial(cohort.fill, self._follow_up)),
             ("summary", "Summary", self._summary),
             *(details if defined_times(self._measures["auc"]) else ()),
             ("methods", "Methods", lambda section: section.blocks.extend(self._methods())),
         ]
 
     def _answer(self, section: Section) -> None:
-        self._follow_up.opening(section)
+        cohort.opening(self._follow_up, section)
         area = self._measures["auc"]
         if (time := main_time(area)) is None:
             return section.text(summary.NO_AUC, "headline")
@@ -100,22 +102,19 @@ class ValidationReport(Page):
         result, times = self._result, defined_times(self._measures["auc"])
         # Each column's header, and the attribute of a measure's result that fills it.
         estimates = {"Out of fold": "out_of_fold", "Apparent": "apparent"}
-        numbers = {"Optimism": "optimism"}
-        optimism = "Optimism is that minus the out-of-fold value, which is the one to report."
+        numbers = {"Cross-validation optimism": "optimism"}
+        about = (
+            "An apparent value is that of each model fitted on all subjects and judged on the same "
+            "ones. Cross-validation optimism is that minus the out-of-fold value, which is the one "
+            "to report."
+        )
         if result.corrected:
             estimates["Bootstrap-corrected"] = "corrected"
-            numbers = {"Cross-validation optimism": "optimism"}
             numbers["Bootstrap optimism"] = "bootstrap_optimism"
-            optimism = (
-                "Cross-validation optimism is that minus the out-of-fold value, which is the one "
-                "to report. Bootstrap optimism is the apparent minus the bootstrap-corrected value."
-            )
+            about += " Bootstrap optimism is the apparent minus the bootstrap-corrected value."
         if len(result.folds) > 1:
             numbers["SD over repeats"] = "spread"
-        section.text(
-            "An apparent value is that of each model fitted on all subjects and judged on the same "
-            f"ones. {optimism}"
-        )
+        section.text(about)
         header = ["Measure", *estimates, *numbers]
         header += ["Permutation p-value"] * bool(result.permutations)
         title = "Out-of-fold against apparent performance"
@@ -159,18 +158,16 @@ class ValidationReport(Page):
                 section.plot(f"decision-curve-{time:.7g}", found["net_benefit"], time=time)
 
     def _methods(self) -> list[Text]:
-        text = methods.Methods(self._measures["auc"], self._follow_up)
+        text = Methods(self._measures["auc"], self._follow_up, self._wording)
         return text.paragraphs(self._sentences(text))
 
-    def _sentences(self, text: methods.Methods) -> Iterator[str]:
-        result, area, repeats = self._result, text.area, len(self._result.folds)
-        yield from methods.on_cohort(text)
-        splits = result._plan.description
-        count, groups, seed = map(splits.fields.get, ("count", "groups", "seed"))
+    def _sentences(self, text: Methods) -> Iterator[str]:
+        result, plan, repeats = self._result, self._result._plan, len(self._result.folds)
+        count, groups, seed = map(plan.description.fields.get, ("count", "groups", "seed"))
         drawn = "given beforehand"
-        if result._plan.names:
+        if plan.names:
             drawn = "the groups, each left out in turn"
-        elif splits.code == "drawn_folds":
+        elif plan.description.code == "drawn_folds":
             whole = f", with each of {groups:,} groups kept whole" if groups else ""
             drawn = f"stratified by event status{whole} (seed {seed})"
         yield (
@@ -178,28 +175,21 @@ class ValidationReport(Page):
             f"{f', repeated {repeats:,} times,' * (repeats > 1)} and judged on the subjects held "
             f"out. Folds were {drawn}."
         )
-        yield from map(self._wording.sentence, getattr(area.definitions, "fitting", ()))
-        yield from methods.on_auc(text)
-        if not defined_times(area):
+        yield from map(text.wording.sentence, result.definitions.fitting)
+        yield from text.on_auc()
+        if not text.defined:
             return
-        yield from methods.on_design(text)
-        if names := [_TITLES[name] for name in _CONCORDANCES if name in result]:
-            source = f" {text.cite('concordance')}" if "concordance" in result else ""
-            pairs = methods.on_competing_pairs(self._follow_up, text)
-            yield f"Concordance was measured by {and_list(names)}{source}{pairs}."
+        if pairs := {title: result[m] for m, title in _CONCORDANCES.items() if m in result}:
+            yield text.on_concordance(pairs, *text.defined)
         others = {"brier": ("the Brier score", "brier"), "net_benefit": ("net benefit", "decision")}
         if also := [f"{name} {text.cite(key)}" for m, (name, key) in others.items() if m in result]:
             yield f"The same fits gave {and_list(also)} at those horizons."
         if "calibration" in result:
-            yield methods.on_calibration(text)
-        yield from methods.on_inference(text, list(self._measures.values()))
-        if result._plan.distinct > 1:
-            factor = result._plan.between_factor
-            added = (
-                f", and their variances added {factor:.2g} times that between repeats; upper "
-                "limits for discrimination were raised to allow for the smaller training sets"
-            )
-            yield f"Estimates were averaged over the repeats{added * has_limits(area)}."
+            yield text.on_calibration()
+        yield from text.on_inference(list(self._measures.values()))
+        if plan.distinct > 1:
+            pooling = result.definitions.pooling if has_limits(result) else "the repeats' mean"
+            yield f"Estimates were {pooling}."
         if result.corrected:
             rule = "Harrell's" if result.correction == "harrell" else "the .632+"
             yield f"Apparent values were also corrected by {rule} bootstrap."

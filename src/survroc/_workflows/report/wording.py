@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from survroc._base.messages import Message, Voice, bad_value
+from survroc._base.messages import SHOWN, Message, Voice, bad_value
 from survroc._data import columns
 from survroc._data.surv import Surv
 from survroc._results.estimates import Estimates
@@ -70,13 +70,12 @@ class Wording(Voice):
             columns.one_of(name, "lower_is_worse", self.scores)
         self.title, self.notes = _text(title, "title"), texts(notes, "notes")
         self.unit = _text(unit, "unit") or surv.unit or ""
-        self.causes = _read_causes(causes, surv)
+        self.event, self.competing = _name_events(causes, surv)
         self.column_names = dict(column_names or {})
         counts = left_out if isinstance(left_out, Mapping) else {"": left_out}
         self.left_out = {
-            _text(reason, "left_out"): count
+            _text(reason, "left_out"): columns.whole_number(count, "left_out", 0)
             for reason, count in counts.items()
-            if columns.whole_number(count, "left_out", 0)
         }
 
     def argument(self, name: str) -> str:
@@ -131,18 +130,26 @@ class Wording(Voice):
         return text + f". Pooling: {stated.pooling}" * bool(stated.pooling)
 
 
-def _read_causes(causes: str | Mapping[Any, str] | None, surv: Surv) -> dict[str, str]:
-    """The name of each code. A single name is that of the event of interest."""
-    if not isinstance(causes, Mapping):
-        causes = dict.fromkeys(event_codes(surv), _text(causes, "causes"))
-    codes = [*event_codes(surv), *map(as_typed, surv.competing_causes)]
-    if unknown := [code for code in causes if as_typed(code) not in codes]:
+def _name_events(causes: str | Mapping[Any, str] | None, surv: Surv) -> tuple[str, str]:
+    """The event of interest, and the competing ones. A single name is that of the former."""
+    own, others = event_codes(surv), [as_typed(code) for code in surv.competing_causes]
+    causes = causes if isinstance(causes, Mapping) else dict.fromkeys(own, causes or "")
+    if unknown := [code for code in causes if as_typed(code) not in own + others]:
         template = (
             "{@causes} names {unknown:list}, but the events have the code{count:s} {codes:list}. "
             "Name only those."
         )
-        raise bad_value(template, unknown=unknown, codes=codes, count=len(codes))
-    return {as_typed(code): _text(name, "causes") for code, name in causes.items()}
+        raise bad_value(template, unknown=unknown, codes=own + others, count=len(own + others))
+    given = {as_typed(code): _text(name, "causes") for code, name in causes.items()}
+
+    def name(code: str) -> str:
+        """A code in words is its own name. Any other is mentioned only to tell events apart."""
+        in_words = any(map(str.isalpha, code)) and code.lower() not in ("true", "yes", "y")
+        unnamed = f"the event coded {code}" if others or any(given.values()) else "the event"
+        return given.get(code) or (code if in_words else unnamed)
+
+    competing = map(name, others) if 0 < len(others) <= SHOWN else [f"{len(others):,} other causes"]
+    return " or ".join(dict.fromkeys(map(name, own))), and_list(competing)
 
 
 def event_codes(surv: Surv) -> list[str]:
@@ -207,8 +214,8 @@ def with_interval(row: Mapping[str, Any], level: float) -> str:
     return number(row["estimate"]) + (limits and f" ({percent(level)} CI {limits})")
 
 
-def p_value(p: float, name: str = "") -> str:
-    return f"{name}< 0.001" if p < 0.001 else f"{name}{name and '= '}{number(p)}"
+def p_value(p: float) -> str:
+    return "< 0.001" if p < 0.001 else number(p)
 
 
 def percent(share: float) -> str:
