@@ -13,14 +13,8 @@ from survroc._data import columns
 from survroc._data.factor import Factor
 from survroc._data.scores import Scores
 from survroc._measures.auc import Pairs, weight_by_rank
-from survroc._measures.measure import (
-    Combined,
-    Measure,
-    Value,
-    rows_for_each,
-)
+from survroc._measures.measure import Combined, Measure, Value, rows_for_each
 from survroc._measures.sums import Role
-from survroc._measures.thresholds import predictive_values
 from survroc._weights.support import effective_size
 from survroc._weights.weights import Weights
 
@@ -38,10 +32,6 @@ class Points(NamedTuple):
     specificity: Floats
     ppv: Floats
     npv: Floats
-
-    def place(self, threshold: Any) -> int:
-        """That of the point which splits the subjects as this threshold does."""
-        return int(self.thresholds.searchsorted(threshold, "right")) - 1
 
 
 def above(mass: Floats) -> Floats:
@@ -62,8 +52,8 @@ class Tails:
         self, thresholds: Floats, case: Floats, control: Floats, non_case: Floats | None = None
     ) -> None:
         self.thresholds = thresholds
-        self._case, self._non_case = case, control if non_case is None else non_case
         self._true_positive, true_negative = above(case), at_or_below(control)
+        self._negative_non_cases = true_negative if non_case is None else at_or_below(non_case)
         self.odds = self._true_positive[0] / true_negative[-1]
         self.sensitivity = self._true_positive / self._true_positive[0]
         self.specificity = true_negative / true_negative[-1]
@@ -78,25 +68,22 @@ class Tails:
             non_case = weight_by_rank(score, weights, weights.non_case)[:, 1]
         return cls(score.thresholds, case, control, non_case)
 
-    def point(self, place: int) -> Points:
-        """At one threshold, for the price of sums rather than cumulative sums."""
-        sides = ((mass[place:].sum(), mass[:place].sum()) for mass in (self._case, self._non_case))
-        rates = self.sensitivity[place], self.specificity[place]
-        return Points(self.thresholds[place], *rates, *predictive_values(*sides))
-
-    def points(self) -> Points:
-        case = self._true_positive, at_or_below(self._case)
-        ppv, npv = predictive_values(case, (above(self._non_case), at_or_below(self._non_case)))
-        return Points(self.thresholds, self.sensitivity, self.specificity, ppv, npv)
+    def points(self, places: Any) -> Points:
+        """At one threshold, or at several."""
+        cases, non_cases = self._true_positive[0], self._negative_non_cases[-1]
+        true_positive, true_negative = self._true_positive[places], self._negative_non_cases[places]
+        ppv = true_positive / (true_positive + (non_cases - true_negative))
+        npv = true_negative / (true_negative + (cases - true_positive))
+        rates = self.sensitivity[places], self.specificity[places]
+        return Points(self.thresholds[places], *rates, ppv, npv)
 
 
 def curve_points(score: Scores, weights: Weights) -> Points:
     """At the scores of subjects who have any weight."""
-    every, weight = Tails.of(score, weights).points(), weights.fit.weight
+    tails, weight = Tails.of(score, weights), weights.fit.weight
     if weight.all():
-        return every
-    present = np.append(True, np.bincount(score.ranks().rank[0], weight) > 0)
-    return Points(*(column[present] for column in every))
+        return tails.points(slice(None))
+    return tails.points(np.append(True, np.bincount(score.ranks().rank[0], weight) > 0))
 
 
 def vertical_average(score: Scores, weights: Weights) -> Points:
@@ -203,8 +190,8 @@ class Optimism(Measure):
     def of(self, tails: Tails) -> Floats:
         if not tails.defined:
             return np.full(len(self.original), np.nan)
-        chosen = tails.point(self.rule.choose(tails))
-        place = self.original.place(chosen.thresholds)
+        chosen = tails.points(self.rule.choose(tails))
+        place = self.original.thresholds.searchsorted(chosen.thresholds, "right") - 1
         gains = [own - true[place] for own, true in zip(chosen[1:], self.original[1:], strict=True)]
         # The place stands for the threshold, which may be infinite.
         return np.array([place, *gains])
@@ -218,9 +205,6 @@ class OfCurve(Measure):
     def shape(self, case: Floats, control: Floats) -> Shape:
         """For one part, which has both cases and controls."""
         raise NotImplementedError
-
-    def denominator(self, weights: Weights) -> float | None:
-        return None
 
     def of_one(self, score: Scores, weights: Weights) -> Value:
         ranks = score.ranks(weights.cohort.parts)
@@ -248,7 +232,7 @@ class OfCurve(Measure):
             _read_by_rank(ranks.rank[0], weights.case[0], others[0], slope, d_case, d_control)
             return weights.influence(d_case, d_control)
 
-        return replace(mean.value(influence), denominator=lambda row: self.denominator(weights))
+        return mean.value(influence)
 
 
 @kernel
@@ -348,8 +332,9 @@ class SensitivityAt(OfCurve):
     def rows(self, names: Sequence[str]) -> dict[str, Factor]:
         return rows_for_each(names, specificity=(1 - self.rates).tolist())
 
-    def denominator(self, weights: Weights) -> float:
-        return float(effective_size(weights.case.sum(), np.square(weights.case).sum()))
+    def of_one(self, score: Scores, weights: Weights) -> Value:
+        cases = float(effective_size(weights.case.sum(), np.square(weights.case).sum()))
+        return replace(super().of_one(score, weights), denominator=lambda row: cases)
 
     def shape(self, case: Floats, control: Floats) -> Shape:
         (tpr, cases), (fpr, controls), rates = _rate(case), _rate(control), self.rates

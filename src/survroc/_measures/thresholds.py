@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from types import MappingProxyType
-from typing import Any
 
 import numpy as np
 
@@ -34,16 +33,6 @@ _KINDS: dict[str, tuple[Role, Role]] = {
     "npv": ("non_case", "case"),
 }
 TREAT_ALL = "treat all"
-# A role's weight above a threshold, and at or below it: numbers, arrays along a curve, or `Sum`s.
-Sides = tuple[Any, Any]
-
-
-def predictive_values(case: Sides, non_case: Sides) -> tuple[Any, Any]:
-    return _share(case[0], non_case[0]), _share(non_case[1], case[1])
-
-
-def _share(part: Any, rest: Any) -> Any:
-    return part / (part + rest)
 
 
 @dataclass(frozen=True)
@@ -61,12 +50,16 @@ class Accuracy(Measure):
 
     def of_one(self, score: Scores, weights: Weights) -> Value:
         sides = partial(either_side, weights, score=score, thresholds=self.thresholds)
-        case, control = sides("case"), sides("control")
-        sensitivity, specificity = _share(*case), _share(*control[::-1])
-        shares = sensitivity, specificity, *predictive_values(case, sides("non_case"))
-        ratios = sensitivity / _share(*control), _share(*case[::-1]) / specificity
+        true_positive, false_negative = sides("case")
+        false_positive, true_negative = sides("control")
+        positive_non_cases, negative_non_cases = sides("non_case")
+        cases, controls = true_positive + false_negative, false_positive + true_negative
+        sensitivity, specificity = true_positive / cases, true_negative / controls
+        ppv = true_positive / (true_positive + positive_non_cases)
+        npv = negative_non_cases / (negative_non_cases + false_negative)
+        ratios = sensitivity / (false_positive / controls), false_negative / cases / specificity
         typical = cache(partial(typical_weight, weights, score=score, thresholds=self.thresholds))
-        kinds = zip(shares, _KINDS.values(), strict=True)
+        kinds = zip((sensitivity, specificity, ppv, npv), _KINDS.values(), strict=True)
         values = [share.share_at(weights, roles, typical) for share, roles in kinds]
         found = stack(values + [ratio.at(weights) for ratio in ratios])
         unknown = inside_tails(score, weights.cohort, weights.horizon, self.thresholds)

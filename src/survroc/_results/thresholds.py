@@ -67,10 +67,8 @@ class AccuracyTable(Estimates):
         """At the cutoff of the one curve that has this area."""
         analysis = area._ledger.analysis
         tails = Tails.of(analysis.study.scores.at(0), analysis.study.weights(0))
-        chosen = np.array([np.nan])
-        if not np.isnan(float(area)):
-            chosen = curve.thresholds[[curve.place(tails.thresholds[rule.choose(tails)])]]
-        table = cls._at(area, chosen, one_value=True)
+        chosen = np.nan if np.isnan(float(area)) else tails.thresholds[rule.choose(tails)]
+        table = cls._at(area, np.array([chosen]), one_value=True)
         table = replace(table, title=f"Cutoff by {rule}", _refusal=_CHOSEN)
         if not bootstrap:
             return table
@@ -104,9 +102,8 @@ class AccuracyTable(Estimates):
         data = {name: column[order] for name, column in ledger_columns(ledger).items()}
         sensitivity, specificity = data["estimate"].reshape(-1, len(MEASURES)).T[:2]
         note = ledger.note.ravel()[order[:: len(MEASURES)]]
-        incident = np.full(len(note), isinstance(ledger.analysis.study.cases, Windows))
         at_end = np.isin(sensitivity, (0, 1)) | np.isin(specificity, (0, 1))
-        add_note(note, incident, _NO_PREVALENCE)
+        add_note(note, np.full(len(note), bool(self.kernel)), _NO_PREVALENCE)
         add_note(note, (sensitivity == 0) & (specificity == 1), _NO_POSITIVES)
         add_note(note, (sensitivity == 1) & (specificity == 0), _NO_NEGATIVES)
         add_note(note, at_end & (sensitivity + specificity != 1), _EXTREME_RATIO)
