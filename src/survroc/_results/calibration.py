@@ -1,6 +1,7 @@
 """Observed against predicted risk: at a horizon, and over follow-up in Haider's histogram."""
 
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -246,15 +247,13 @@ class DCalibration(Estimates):
         "when": "up to",
     }
 
+    p_value = property(attrgetter("test.p_value"))
+
     def _tabulate(self) -> dict[str, Array]:
         data, bins = ledger_columns(self._ledger), self._ledger.labels["bin"]
         labels = {name: data[name] for name in ("score", *self._ledger.labels)}
         edges = {"risk_from": bins.codes / bins.count, "risk_to": (bins.codes + 1) / bins.count}
         return labels | edges | data
-
-    @property
-    def p_value(self) -> Any:
-        return self.test.p_value
 
     @lazy
     def test(self) -> Table:

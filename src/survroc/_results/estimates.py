@@ -22,7 +22,7 @@ from survroc._measures.measure import Measure
 from survroc._measures.probabilities import Ipa, NullBrier
 from survroc._results import estimate_plots
 from survroc._results.table import Estimated, Table, rows_where
-from survroc._results.wording import BAND, POINTWISE, Definitions, define, in_sentence
+from survroc._results.wording import Definitions, define, in_sentence
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,6 +37,10 @@ _NO_ERRORS = "{what} needs errors, but {@inference} was None. Use the default."
 _CLEARLY = 2.33
 _SPREAD = ("prediction_lower", "prediction_upper", "i_squared", "tau_squared", "n_groups")
 _PAIRS = ("concordant", "discordant", "tied")
+
+
+def column_or_none(name: str) -> Any:
+    return property(lambda self: self[name] if name in self._data else None)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -79,6 +83,9 @@ class Estimates(Table, Estimated):
     # The definitions in which this kind of result differs from the rest.
     _defines: ClassVar[Mapping[str, str]] = {}
 
+    p_value = column_or_none("p_value")
+    q_value = column_or_none("q_value")
+
     @classmethod
     def _of(cls, analysis: Analysis, measure: Measure, **more: Any) -> Self:
         ledger = measured(analysis, measure)  # First, as the definitions say what its fits found.
@@ -118,14 +125,6 @@ class Estimates(Table, Estimated):
     def labels(self) -> Mapping[str, Array]:
         names = [name for name in self._ledger.labels if name != "score" and name in self._data]
         return NamedArrays({name: self._grid(name)[:, 0] for name in names})
-
-    @property
-    def p_value(self) -> Any:
-        return self["p_value"] if "p_value" in self._data else None
-
-    @property
-    def q_value(self) -> Any:
-        return self["q_value"] if "q_value" in self._data else None
 
     def __float__(self) -> float:
         estimate = self._data["estimate"]
@@ -176,7 +175,7 @@ class Estimates(Table, Estimated):
         if not (ledger.sampling or ledger.members):
             return own
         lower, upper = ledger.limits(simultaneous_tails(ledger))
-        own = replace(own, definitions=own.definitions._with_limits(BAND))
+        own = replace(own, definitions=own.definitions._of_band())
         return own._adding(lower=lower, upper=upper)
 
     def integrated(self, weighting: str = "time") -> "Estimates":
@@ -231,7 +230,7 @@ class Estimates(Table, Estimated):
             groups = groups._derived(groups.title, ledger, groups._chance)
         rule = "random effects over the groups, by REML, with Hartung–Knapp limits"
         pooling = ", then ".join(filter(None, [groups.definitions.pooling, rule]))
-        stated = groups.definitions._with_limits(POINTWISE, pooling=pooling)
+        stated = groups.definitions._pointwise(pooling=pooling)
         found = random_effects(ledger)
         title = f"Pooled {in_sentence(groups.title)}"
         result = MetaAnalysis._from(
@@ -274,7 +273,7 @@ class Estimates(Table, Estimated):
 
     def _derived(self, title: str, ledger: Ledger, chance: float | None = None) -> "Estimates":
         """Plain estimates from these. Differences keep their test, and a part stays that part."""
-        stated = self.definitions._with_limits(POINTWISE)
+        stated = self.definitions._pointwise()
         result = Estimates._from(ledger, title, stated, chance, _listed=self._listed)
         return (result._tested() if "p_value" in self._data else result)._where(**self._only)
 
@@ -287,7 +286,7 @@ class Estimates(Table, Estimated):
         return self._adding(p_value=self._ledger.p_value())
 
     def _with(self, ledger: Ledger, pooling: str | None) -> Self:
-        stated = self.definitions._with_limits(POINTWISE, pooling=pooling)
+        stated = self.definitions._pointwise(pooling=pooling)
         result = replace(self, _data={}, definitions=stated, _ledger=ledger)
         result._data.update(result._tabulate())
         return result._tested() if "p_value" in self._data else result

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from survroc._base.messages import Message, by_code, listing
 from survroc._base.types import Array
 from survroc._hazards.cox_fit import ConvergenceError
-from survroc._inference.analysis import Analysis, Inference
+from survroc._inference.analysis import Analysis, Specification
 from survroc._inference.bootstrap import Bootstrap
 from survroc._inference.corrections import uses_student
 from survroc._io.text import Columns
@@ -21,8 +20,6 @@ from survroc._weights.study import Study
 
 # The most times that the definitions list, and that a sentence does.
 _TIMES_LISTED, _MOST_LISTED = 8, 4
-# The two kinds of limits, as the statement of inference names them.
-POINTWISE, BAND = "limits", "simultaneous limits"
 _THRESHOLD_RULE = "positive if the score is above the threshold; tied pairs count one half"
 # What a score is called if it was given without a name.
 _UNNAMED = ("score", "risk")
@@ -77,8 +74,15 @@ class Definitions:
         }
         return [f"{name}: {text}" for name, text in stated.items() if text]
 
-    def _with_limits(self, kind: str, **changes: Any) -> Self:
-        return replace(self, inference=_with_kind(self.inference, kind), **changes)
+    def _of_band(self) -> Self:
+        text = "{pointwise}; the limits are simultaneous over the horizons and any landmarks"
+        return replace(self, inference=Message("band", text, pointwise=self._pointwise().inference))
+
+    def _pointwise(self, **changes: Any) -> Self:
+        """Whatever is derived from a band has pointwise limits again."""
+        band = by_code(self.inference).get("band")
+        inference = band.fields["pointwise"] if band else self.inference
+        return replace(self, inference=inference, **changes)
 
     def _bandwidths(self) -> str:
         every = np.ravel(np.array(self.bandwidth, float))
@@ -94,7 +98,6 @@ def define(analysis: Analysis, *, compares_scores: bool = True, **own: Any) -> D
     study, spec = analysis.study, analysis.spec
     subjects, pairwise = study.cohort.subjects, isinstance(study.cases, UpToTau)
     censoring, fixed = _censoring(analysis)
-    student = uses_student(study, compares_scores)
     stated: dict[str, Any] = {
         "subjects": _subjects(study),
         "horizons": times_in_words(analysis.times),
@@ -102,7 +105,7 @@ def define(analysis: Analysis, *, compares_scores: bool = True, **own: Any) -> D
         "controls": _controls(study),
         "threshold_rule": _THRESHOLD_RULE if compares_scores and not pairwise else "",
         "censoring": censoring,
-        "inference": _inference(spec.inference, spec.level, student, fixed),
+        "inference": _inference(spec, uses_student(study, compares_scores), fixed),
         "level": spec.level,
         "unit": subjects.surv.unit,
         "when": "up to" if pairwise else "at",
@@ -197,37 +200,14 @@ def _controls(study: Study) -> str:
     return f"{free}; subjects with {others} by then are left out"
 
 
-@lru_cache(maxsize=64)
-def _inference(inference: Inference, level: float, student: bool, fixed: bool) -> str:
-    if inference is None:
+def _inference(spec: Specification, student: bool, fixed: bool) -> str:
+    if spec.inference is None:
         return "none"
     source = "influence functions"
-    if isinstance(inference, Bootstrap):
-        source = f"{inference.replicates:,} bootstrap replicates (seed {inference.seed})"
-    return Message(
-        "inference",
-        "{percent:g}% {kind}{student} from {source}{fixed}",
-        percent=100 * level,
-        kind=POINTWISE,
-        student=" (Student's t)" * student,
-        source=source,
-        fixed=", with G held fixed" * fixed,
-    )
-
-
-def _kind(inference: str) -> str:
-    """The kind of limits. A validation's statement holds its measure's, which names that kind."""
-    fields = inference.fields if isinstance(inference, Message) else {}
-    return fields.get("kind") or "".join(map(_kind, fields.values()))
-
-
-def _with_kind(inference: str, kind: str) -> str:
-    if not isinstance(inference, Message):
-        return inference
-    fields = {name: _with_kind(value, kind) for name, value in inference.fields.items()}
-    if inference.code == "inference":
-        fields["kind"] = kind
-    return Message(inference.code, inference.template, **fields)
+    if isinstance(spec.inference, Bootstrap):
+        source = f"{spec.inference.replicates:,} bootstrap replicates (seed {spec.inference.seed})"
+    limits = f"{100 * spec.level:g}% limits" + " (Student's t)" * student
+    return f"{limits} from {source}" + ", with G held fixed" * fixed
 
 
 def time_text(times: Any, unit: str | None) -> str:
@@ -287,7 +267,7 @@ def small_print(columns: Columns, stated: Definitions) -> list[str]:
     """What the limits are, and what was pooled."""
     sentences = []
     if "lower" in columns and stated.inference != "none":
-        kind = "simultaneous" if _kind(stated.inference) == BAND else "pointwise"
+        kind = "simultaneous" if "band" in by_code(stated.inference) else "pointwise"
         limits = f"{100 * stated.level:g}% {kind} confidence limits"
         sentences.append(f"Any brackets, bars or shading give {limits}.")
     return sentences + [f"Pooling: {stated.pooling}."] * bool(stated.pooling)

@@ -163,7 +163,7 @@ class Judge:
 
     def described(self, found: Estimates, kind: str, scope: str, **stated: Any) -> Estimates:
         """With its `kind` in its title. `scope` says what its limits cover and leave out."""
-        if isinstance(own := found.definitions.inference, Message):
+        if (own := found.definitions.inference) != "none":
             stated["inference"] = Message("scope", "{limits}; {scope}", limits=own, scope=scope)
         described = ValidationDefinitions(**vars(found.definitions) | stated, fitting=self.fitting)
         return replace(found, title=f"{kind} {in_sentence(found.title)}", definitions=described)
