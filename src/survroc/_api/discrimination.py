@@ -261,13 +261,7 @@ def risk_groups(
         options["censoring"] = KaplanMeier()
     analysis = prepare(surv, score, times, "score", **options)
     require_one_score(analysis, "score")
-    split = RiskGroupAnalysis.of(analysis, rule)
-    if not rule.given and max(np.count_nonzero(each.n) for each in split.divisions) < 2:
-        where = " within each fold" * bool(analysis.study.cohort.folds)
-        where += ", or nearly so" * rule.best
-        text = "{@score} has one value{where}, so it makes no groups. Give a score that varies."
-        raise bad_value(text, where=where)
-    return RiskGroups._of_split(split.with_default_censoring() if by_default else split)
+    return RiskGroups._of_split(RiskGroupAnalysis.of(analysis, rule, by_default))
 
 
 def _read_rule(cuts: Any, groups: Any) -> Rule:

@@ -1,16 +1,16 @@
 """An analysis whose cells are cut into risk groups, and the comparison of those groups."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 
 from survroc._base.limits import ANALYSES, Limit
-from survroc._base.messages import Message
+from survroc._base.messages import Message, bad_value
 from survroc._base.types import Array, Floats, boxed, shallow_copy
 from survroc._data.cohort import Cohort
 from survroc._data.factor import Factor
@@ -19,11 +19,10 @@ from survroc._data.subjects import Cell
 from survroc._data.surv import EVENT
 from survroc._hazards.by_score import ByScore
 from survroc._hazards.censoring import Censoring
-from survroc._hazards.cox_fit import ConvergenceError
 from survroc._hazards.dependence import LEVEL, DependenceTest
 from survroc._hazards.group_tests import GroupComparison, Surplus, log_rank_at_each_cut
 from survroc._inference.analysis import Analysis
-from survroc._inference.corrections import FOLD_VARIANCE, Correction
+from survroc._inference.corrections import FOLD_VARIANCE
 from survroc._inference.distributions import pooled_wald
 from survroc._inference.ledger import Ledger, add_note
 from survroc._inference.run import run
@@ -70,8 +69,8 @@ class Rule(NamedTuple):
     best: bool = False
 
 
-class Division(NamedTuple):
-    """One cell's groups.
+class Division:
+    """One cell's subjects, cut into groups. `whole` is its study, or None if it has no subjects.
 
     Attributes
     ----------
@@ -83,63 +82,82 @@ class Division(NamedTuple):
         For each group. `predicted` has its mean score at each horizon, or NaN if that is no risk.
     """
 
-    cuts: Floats
-    in_folds: bool
-    tried: Floats
-    n: Array
-    n_events: Array
-    predicted: Floats
-
-    @classmethod
-    def of(cls, study: Study | None, rule: Rule, horizons: int) -> "Division":
-        cuts, tried, nobody = np.array(rule.given or ()), np.empty(0), np.zeros(rule.groups, int)
-        if study is None:
-            return cls(cuts, False, tried, nobody, nobody, np.full((rule.groups, horizons), np.nan))
-        if study.scores.absent is not None and study.scores.absent[0, study.times.argmax()]:
+    def __init__(self, whole: Any, rule: Rule, horizons: int) -> None:
+        self.whole, self.in_folds = whole, False
+        self.cuts, self.tried = np.array(rule.given or ()), np.empty(0)
+        self.n = self.n_events = np.zeros(rule.groups, int)
+        self.predicted = np.full((rule.groups, horizons), np.nan)
+        if whole is None:
+            return
+        if whole.scores.absent is not None and whole.scores.absent[0, whole.times.argmax()]:
             raise ValueError(_PAST_CURVES)
-        cohort, weight = study.cohort, study.weight
+        cohort, weight = whole.cohort, whole.weight
         # Folds need not share a scale, but a score with a value for each group is a label already.
-        in_folds = bool(cohort.folds and not rule.given) and (
-            len(_score(study, False).thresholds) - 1 > rule.groups
-        )
-        score = _score(study, in_folds)
+        if cohort.folds and not rule.given:
+            self.in_folds = len(self.score.thresholds) - 1 > rule.groups
         if rule.best:
-            cuts, tried = _best_cut(cohort, score)
-        elif in_folds:
-            cuts = np.arange(1, rule.groups) / rule.groups
+            self.cuts, self.tried = _best_cut(cohort, self.score)
+        elif self.in_folds:
+            self.cuts = np.arange(1, rule.groups) / rule.groups
         elif not rule.given:
-            cuts = quantile_cuts(score, weight, rule.groups)
-        total = partial(np.bincount, _group_of_each(score, cuts), minlength=rule.groups)
-        risks = [layer.values[0] for layer in study.scores.layers]
-        predicted = np.full((rule.groups, horizons), np.nan)
+            self.cuts = quantile_cuts(self.score, weight, rule.groups)
+        total = partial(np.bincount, self.group_of_each(), minlength=rule.groups)
+        self.n = total(weight > 0).astype(int)
+        self.n_events = total((weight > 0) & (cohort.status == EVENT))
+        risks = [layer.values[0] for layer in whole.scores.layers]
         if len(risks) == horizons and all(0 <= each.min() <= each.max() <= 1 for each in risks):
             with np.errstate(invalid="ignore"):
-                predicted = np.transpose([total(weight * each) / total(weight) for each in risks])
-        n, n_events = total(weight > 0), total((weight > 0) & (cohort.status == EVENT))
-        return cls(cuts, in_folds, tried, n.astype(int), n_events, predicted)
+                self.predicted = np.transpose([total(weight * r) / total(weight) for r in risks])
 
-    def of_group(self, whole: Study, group: int, censoring: Censoring) -> Study:
-        score, cohort = _score(whole, self.in_folds), whole.cohort
-        own = np.flatnonzero((_group_of_each(score, self.cuts) == group) & (whole.weight > 0))
+    @property
+    def score(self) -> Scores:
+        """That at the latest horizon or, `in_folds`, each subject's mid-rank within its fold."""
+        whole = self.whole
+        score: Scores = whole.scores.at(int(whole.times.argmax()))
+
+        def ranked() -> Scores:
+            share = score.quantile(0, whole.weight, whole.cohort.folds)
+            return Scores(score.names, share.astype(np.float32).astype(float)[None], score.names)
+
+        return score.kept("within folds", ranked) if self.in_folds else score
+
+    def group_of_each(self) -> Array:
+        return np.asarray(self.score.comparable(0, self.cuts).searchsorted(self.score.values[0]))
+
+    def study_of(self, group: int, censoring: Censoring) -> Study:
+        whole, score = self.whole, self.score
+        own = np.flatnonzero((self.group_of_each() == group) & (whole.weight > 0))
         # Strata bear on the comparison alone, so that each curve is its group's own.
-        subjects = shallow_copy(cohort.subjects, within=None)
-        cell = Cell(cohort.order[own], cohort.landmark)
+        subjects = shallow_copy(whole.cohort.subjects, within=None)
+        cell = Cell(whole.cohort.order[own], whole.cohort.landmark)
         cohort = Cohort(subjects, cell, whole.times, censoring._strata)
         scores = ScoreSet((Scores(score.names, score.values[:, own[cohort.place_in_cell]]),))
         return Study(cohort, scores, whole.times, whole.cases, whole.controls, censoring)
 
-    def p_of_dependence(self, whole: Study) -> float:
+    def p_of_dependence(self) -> float:
         """The test of whether censoring follows the score inside the groups."""
-        score = _score(whole, self.in_folds)
-        rank, group = score.quantile(0, whole.weight), _group_of_each(score, self.cuts)
-        return DependenceTest.of_leaving(whole.cohort).p_value(rank, within=group)
+        test = DependenceTest.of_leaving(self.whole.cohort)
+        return test.p_value(self.score.quantile(0, self.whole.weight), within=self.group_of_each())
 
-    def comparison(self, whole: Study) -> GroupComparison:
-        score = _score(whole, self.in_folds)
-        groups = partial(_group_of_each, score, self.cuts)
-        return score.kept(
-            GroupComparison, lambda: GroupComparison(whole.cohort, groups(), len(self.n))
-        )
+    @property
+    def comparison(self) -> GroupComparison:
+        def build() -> GroupComparison:
+            return GroupComparison(self.whole.cohort, self.group_of_each(), len(self.n))
+
+        return self.score.kept(GroupComparison, build)
+
+    @property
+    def test(self) -> str:
+        if not self.whole:
+            return "log-rank"
+        name = "Gray" if self.whole.cohort.has_competing else "log-rank"
+        return name + ", robust" * self.comparison.robust
+
+    def surplus(self) -> Surplus:
+        if not self.whole:
+            return Surplus(self.n * np.nan, np.outer(self.n, self.n) * np.nan)
+        difference, covariance = self.comparison.surplus()
+        return Surplus(difference, covariance * (FOLD_VARIANCE if self.whole.cohort.folds else 1))
 
 
 @dataclass(frozen=True)
@@ -152,32 +170,40 @@ class RiskGroupAnalysis(Analysis):
     whole: Analysis
     rule: Rule
     divisions: list[Division]
-    follows_score: bool | None = None
+    follows_score: bool | None
 
     @classmethod
-    def of(cls, whole: Analysis, rule: Rule) -> "RiskGroupAnalysis":
+    def of(cls, whole: Analysis, rule: Rule, default_censoring: bool) -> "RiskGroupAnalysis":
+        """By default Kaplan–Meier stays, unless it is shown to be biased in some group."""
         ANALYSES.check(rule.groups * len(whole.cells))
-        divisions = [Division.of(study, rule, len(whole.times)) for study in whole.cells]
+        divisions = [Division(study, rule, len(whole.times)) for study in whole.cells]
+        if not rule.given and max(np.count_nonzero(each.n) for each in divisions) < 2:
+            where = " within each fold" * bool(whole.study.cohort.folds)
+            where += ", or nearly so" * rule.best
+            text = "{@score} has one value{where}, so it makes no groups. Give a score that varies."
+            raise bad_value(text, where=where)
+        censoring, follows = whole.study.censoring, None
+        if default_censoring:
+            p_values = np.array([each.p_of_dependence() for each in divisions if each.whole])
+            # Landmarks share their subjects, so the cells share out the level.
+            if follows := bool((p_values * np.isfinite(p_values).sum() < LEVEL).any()):
+                censoring = ByScore()._read(whole.study.cohort.subjects)
+
         count = 1 + max(len(each.cuts) for each in divisions)
         labels = {
             "subgroup" if name == "group" else name: Factor(each.codes.repeat(count), each.levels)
             for name, each in whole.labels.items()
         }
         labels["group"] = Factor(np.tile(np.arange(count), len(divisions)), range(1, count + 1))
-        empty = cls(whole.spec, [], labels, whole.names, whole.times, whole, rule, divisions)
-        return empty._under(whole.study.censoring)
-
-    def _under(self, censoring: Censoring) -> "RiskGroupAnalysis":
-        sizes = self.of_each_group("n").tolist()
-        builders = [
-            partial(division.of_group, study, group, censoring)  # type: ignore[arg-type]
-            for study, division in zip(self.whole.cells, self.divisions, strict=True)
-            for group in range(self.count)
-        ]
-        if isinstance(self.whole.study, OnDemand):
-            return replace(self, cells=on_demand(builders, sizes))
-        return replace(
-            self, cells=[b() if n else None for b, n in zip(builders, sizes, strict=True)]
+        groups = list(product(divisions, range(count)))
+        builders = [partial(each.study_of, group, censoring) for each, group in groups]
+        sizes = [int(each.n[group]) for each, group in groups]
+        if isinstance(whole.study, OnDemand):
+            cells = on_demand(builders, sizes)
+        else:
+            cells = [build() if n else None for build, n in zip(builders, sizes, strict=True)]
+        return cls(
+            whole.spec, cells, labels, whole.names, whole.times, whole, rule, divisions, follows
         )
 
     @property
@@ -188,27 +214,6 @@ class RiskGroupAnalysis(Analysis):
         """A field of `Division`, for the groups of all the cells."""
         return np.concatenate([getattr(each, field)[: self.count] for each in self.divisions])
 
-    def surpluses(self) -> Iterator[tuple[str, Surplus]]:
-        """The name of each cell's test, and what it tests."""
-        for study, division in zip(self.whole.cells, self.divisions, strict=True):
-            if study is None:
-                nothing = np.full(self.rule.groups, np.nan)
-                yield "log-rank", Surplus(nothing, np.outer(nothing, nothing))
-                continue
-            comparison, cohort = division.comparison(study), study.cohort
-            difference, covariance = comparison.surplus()
-            name = ("Gray" if cohort.has_competing else "log-rank") + ", robust" * comparison.robust
-            yield name, Surplus(difference, covariance * (FOLD_VARIANCE if cohort.folds else 1))
-
-    def with_default_censoring(self) -> "RiskGroupAnalysis":
-        """Kaplan–Meier stays unless it is shown to be biased. `ByScore` then serves all groups."""
-        cells = zip(self.whole.cells, self.divisions, strict=True)
-        p_values = np.array([own.p_of_dependence(study) for study, own in cells if study])
-        # Landmarks share their subjects, so the cells share out the level.
-        found = bool((p_values * np.isfinite(p_values).sum() < LEVEL).any())
-        split = self._under(ByScore()._read(self.whole.study.cohort.subjects)) if found else self
-        return replace(split, follows_score=found)
-
     @property
     def is_plain(self) -> bool:
         """Whether the risks are 1 − Kaplan–Meier, or the Aalen–Johansen estimate."""
@@ -216,49 +221,26 @@ class RiskGroupAnalysis(Analysis):
         stratified = traits.columns or self.study.cohort.surv._cohort is not None
         return traits.method == "product limit" and not (traits.uses_scores or stratified)
 
-    def has_curve(self, cell: int) -> bool:
-        if study := self.cells[cell]:
-            with suppress(ConvergenceError):  # The group's risks have a note that says so.
-                study.fit(0)
-                return True
-        return False
 
-    def at_risk(self, cell: int, times: Floats) -> Array:
-        """The number of subjects with entry < time ≤ exit."""
-        if (study := self.cells[cell]) is None:
-            return np.zeros(len(times), int)
-        cohort = study.cohort
-        count = cohort.size - cohort.time.searchsorted(times)
-        if cohort.entry is not None:
-            late = np.sort(cohort.entry[cohort.entry > 0])
-            count -= len(late) - late.searchsorted(times)
-        return np.asarray(count)
-
-    def risks_at(self, cell: int, times: Floats) -> Ledger:
-        """One cell's risk at other times. Its limits never wait for a bootstrap."""
-        own = self.cells[cell]
-        assert own
-        study = Study(own.cohort, own.scores, times, own.cases, own.controls, own.censoring)
-        spec = replace(self.spec, inference=self.spec.inference and "influence")
-        return run(Analysis(spec, [study], {}, self.names, times), GroupRisk())
+def at_risk(study: Study | None, times: Floats) -> Array:
+    """The number of subjects with entry < time ≤ exit."""
+    if study is None:
+        return np.zeros(len(times), int)
+    cohort = study.cohort
+    count = cohort.size - cohort.time.searchsorted(times)
+    if cohort.entry is not None:
+        late = np.sort(cohort.entry[cohort.entry > 0])
+        count -= len(late) - late.searchsorted(times)
+    return np.asarray(count)
 
 
-def _score(study: Study, in_folds: bool) -> Scores:
-    """The score at the latest horizon or, `in_folds`, each subject's mid-rank within its fold."""
-    score, folds = study.scores.at(int(study.times.argmax())), study.cohort.folds
-    if not (in_folds and folds):
-        return score
-
-    def ranked() -> Scores:
-        ranks = score.ranks(folds)
-        tied = np.bincount(ranks.rank[0], study.weight, ranks.bounds[-1])
-        below = np.append(0, tied.cumsum())
-        start, stop = (below[ranks.bounds[folds.codes + side]] for side in (0, 1))
-        middle = (below[:-1] + tied / 2)[ranks.rank[0]] - start
-        share = np.divide(middle, stop - start, out=middle, where=stop > start)
-        return Scores(score.names, share.astype(np.float32).astype(float)[None], score.names)
-
-    return score.kept("within folds", ranked)
+def risks_at(risks: Ledger, cell: int, times: Floats) -> Ledger:
+    """One group's risk at other times. Its limits never wait for a bootstrap."""
+    split, own = risks.analysis, risks.analysis.cells[cell]
+    assert own
+    study = Study(own.cohort, own.scores, times, own.cases, own.controls, own.censoring)
+    spec = replace(split.spec, inference=split.spec.inference and "influence")
+    return run(Analysis(spec, [study], {}, split.names, times), GroupRisk())
 
 
 def quantile_cuts(score: Scores, weight: Floats, count: int) -> Floats:
@@ -284,10 +266,6 @@ def _best_cut(cohort: Cohort, score: Scores) -> tuple[Floats, Floats]:
     return score.thresholds[1:][best], share[tried]
 
 
-def _group_of_each(score: Scores, cuts: Floats) -> Array:
-    return np.asarray(score.comparable(0, cuts).searchsorted(score.values[0]))
-
-
 def split_behind(risks: Ledger) -> list[RiskGroupAnalysis]:
     """The analysis of these risks, or that of each imputation."""
     analyses = [each.analysis for each in risks.members or [risks]]
@@ -307,12 +285,13 @@ def reason_for_censoring(splits: list[RiskGroupAnalysis]) -> str:
     ) + some * (0 < found < len(splits))
 
 
-def compare_groups(members: list[Surplus], repeats: bool) -> tuple[float, int, float]:
+def compare_groups(cell: Sequence[Division], repeats: bool) -> tuple[float, int, float]:
     """One cell's chi-squared statistic, df and p-value, from its data set or from each of several.
 
     Imputations pool the surplus itself, as they would a model's coefficients. Pooling only their
     statistics would lose its direction, and with few imputations nearly all power.
     """
+    members = [each.surplus() for each in cell]
     m, directions = len(members), [each.directions() for each in members]
     if not all(each.size for each in directions):
         return np.nan, max(each.shape[1] for each in directions), np.nan
@@ -340,23 +319,21 @@ def _against(risks: Ledger, references: list[int]) -> Ledger:
     (split,) = split_behind(risks)
     found = np.full((len(references), 2, split.rule.groups), np.nan)
     note = np.full((len(references), split.count), "", object)
-    doubled = np.zeros(len(references), bool)
-    for cell, (study, division) in enumerate(zip(split.whole.cells, split.divisions, strict=True)):
-        if study:
-            found[cell] = division.comparison(study).log_hazard_ratios(references[cell])
-            doubled[cell] = study.cohort.folds is not None and split.spec.repeats == 1
-        if references[cell]:
+    for cell, (division, reference) in enumerate(zip(split.divisions, references, strict=True)):
+        if division.whole:
+            found[cell] = division.comparison.log_hazard_ratios(reference)
+            if division.whole.cohort.folds and split.spec.repeats == 1:
+                found[cell, 1] *= np.sqrt(FOLD_VARIANCE)
+        if reference:
             text = "group {group} is the reference, as no lower group has events"
-            note[cell] = boxed(Message("other_reference", text, group=references[cell] + 1))
-            found[cell, 0, references[cell]] = 0
+            note[cell] = boxed(Message("other_reference", text, group=reference + 1))
+            found[cell, 0, reference] = 0
     rows = np.flatnonzero(risks.labels["group"].codes > 0)
     value, se = found[:, :, 1 : split.count].swapaxes(0, 1).reshape(2, -1, 1)
     note = np.where(np.isnan(value), boxed(_NO_RATIO), note.reshape(-1, 1)[rows])
     add_note(note, split.rule.best & ~np.isnan(value), OPTIMISTIC)
     subjects = split.whole.study.cohort.subjects
     first_landmark = 0 if subjects.landmarks is None else subjects.landmarks.min()
-    doubled, counts = doubled.repeat(split.count - 1)[:, None], np.zeros(value.shape, int)
-    se = se * np.sqrt(np.where(doubled, FOLD_VARIANCE, 1))
     return Ledger(
         analysis=split,
         labels={name: label.take(rows) for name, label in risks.labels.items()},
@@ -365,7 +342,6 @@ def _against(risks: Ledger, references: list[int]) -> Ledger:
         estimate=np.exp(value),
         se=np.exp(value) * (se if split.spec.inference else np.nan),
         note=note,
-        n_cases=counts,
-        n_controls=counts,
-        applied=doubled * int(Correction.FOLDS),
+        n_cases=risks.n_cases[rows, :1],
+        n_controls=risks.n_controls[rows, :1],
     )

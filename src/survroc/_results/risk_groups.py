@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from survroc._base.messages import Message, bad_value
 from survroc._base.types import Array, Floats, boxed, lazy, read_only
 from survroc._data import columns
 from survroc._data.surv import EVENT
+from survroc._hazards.cox_fit import ConvergenceError
 from survroc._hazards.group_tests import p_of_maximum
 from survroc._inference.ledger import Ledger, add_note
 from survroc._inference.pooling import on_scale
@@ -17,15 +19,17 @@ from survroc._inference.risk_groups import (
     OPTIMISTIC,
     GroupRisk,
     RiskGroupAnalysis,
+    at_risk,
     compare_groups,
     hazard_ratios,
     reason_for_censoring,
+    risks_at,
     split_behind,
 )
 from survroc._inference.run import run
 from survroc._io.text import Columns
 from survroc._results import plots
-from survroc._results.estimates import Estimates, ledger_columns
+from survroc._results.estimates import Estimates, column_or_none, ledger_columns
 from survroc._results.table import Table, stacked
 from survroc._results.wording import cell_name, define, p_text
 
@@ -75,9 +79,12 @@ class RiskGroups(Estimates):
     # The test's statistics with the outcomes shuffled, shaped (permutations, rows of `test`).
     _permuted: Floats | None = None
 
+    predicted = column_or_none("predicted")
+    p_value = property(attrgetter("test.p_value"))
+
     @classmethod
     def _of_split(cls, split: RiskGroupAnalysis) -> Self:
-        stated, whole = define(split, compares_scores=False), split.whole.study
+        whole = split.whole.study
         within, by = whole.cohort.subjects.within, whole.cohort.subjects.by
         strata = "the test and hazard ratios compare subjects within each of {:,} strata"
         latest = f"the groups are those of the score at {split.times.max():g}"
@@ -86,14 +93,15 @@ class RiskGroups(Estimates):
             rule = f"the cut has the largest log-rank statistic in the score's middle 80%; {rule}"
         if any(each.in_folds for each in split.divisions):
             rule = f"scores are cut within each fold; {rule}"
-        stated = replace(
-            stated,
+        stated = define(
+            split,
+            compares_scores=False,
             scores=latest if len(whole.scores.layers) > 1 else None,
-            censoring=stated.censoring + reason_for_censoring([split]),
             threshold_rule=rule,
             within=strata.format(within.count) if within else None,
             groups=f"{by.count:,} subgroups, each analysed on its own" if by else None,
         )
+        stated = replace(stated, censoring=stated.censoring + reason_for_censoring([split]))
         risks = run(split, GroupRisk())
         add_note(risks.note, split.rule.best & ~np.isnan(risks.estimate), OPTIMISTIC)
         return cls._from(risks, GroupRisk.label, stated)
@@ -114,10 +122,6 @@ class RiskGroups(Estimates):
         }
 
     @property
-    def predicted(self) -> Any:
-        return self["predicted"] if "predicted" in self._data else None
-
-    @property
     def cuts(self) -> Floats:
         first = self._splits[0]
         # Where ties leave fewer groups, a cell's cuts end in NaN.
@@ -127,10 +131,6 @@ class RiskGroups(Estimates):
                 own[: len(division.cuts)] = division.cuts
         cuts = np.where((every == every[0]).all(axis=0), every[0], every.mean(axis=0))
         return read_only(cuts if first.whole.labels else cuts[0])
-
-    @property
-    def p_value(self) -> Any:
-        return self.test.p_value
 
     @property
     def caption(self) -> str:
@@ -147,9 +147,8 @@ class RiskGroups(Estimates):
 
     @lazy
     def test(self) -> Table:
-        split, found = self._splits[0], [list(each.surpluses()) for each in self._splits]
-        cells = [[surplus for _, surplus in cell] for cell in zip(*found, strict=True)]
-        tests = [compare_groups(members, split.spec.repeats > 1) for members in cells]
+        split, cells = self._splits[0], zip(*(each.divisions for each in self._splits), strict=True)
+        tests = [compare_groups(cell, split.spec.repeats > 1) for cell in cells]
         statistic, df, p_value = np.transpose(tests)
         p_value, suffix = self._after_search(p_value), ", maximum over cuts" * split.rule.best
         if self._permuted is not None:
@@ -158,7 +157,7 @@ class RiskGroups(Estimates):
             suffix += ", permutation"
         data = {
             **{n: each.values[:: split.count] for n, each in split.labels.items() if n != "group"},
-            "test": np.array([name + suffix for name, _ in found[0]], object),
+            "test": np.array([each.test + suffix for each in split.divisions], object),
             "statistic": statistic,
             "df": df.astype(int),
             "p_value": p_value,
@@ -187,8 +186,7 @@ class RiskGroups(Estimates):
         """
         curves = [self._curve(cell) for cell in range(len(self._ledger.estimate))]
         sizes = [len(curve["time"]) for curve in curves]
-        labels = {"score": self._ledger.labels["score"]} | self._ledger.labels
-        data = {name: each.values.repeat(sizes) for name, each in labels.items()}
+        data = {name: self[name][:, 0].repeat(sizes) for name in self._row_labels}
         return Table(GroupRisk.label, data | stacked(curves), self.definitions)
 
     def plot(self, ax: "Axes | None" = None, *, survival: bool = False) -> "Axes":
@@ -253,21 +251,22 @@ class RiskGroups(Estimates):
         return highest
 
     def _curve(self, cell: int, most: int = _MOST_STEPS) -> dict[str, Array]:
-        if not all(each.has_curve(cell) for each in self._splits):
-            return {name: self._data[name][:0] for name in _OF_A_CURVE}
-        times = self._steps(cell, most)
-        ledger = self._ledger.derive(lambda of: split_behind(of)[0].risks_at(cell, times))
+        cohorts = [study.cohort for each in self._splits if (study := each.cells[cell])]
+        nothing = {name: self._data[name][:0] for name in _OF_A_CURVE}
+        if len(cohorts) < len(self._splits):
+            return nothing
+        times = np.sort(self._ledger.times)
+        if self._splits[0].spec.censoring._traits.any_time:
+            events = np.unique(np.concatenate([c.time[c.status == EVENT] for c in cohorts]))
+            kept = np.linspace(0, len(events) - 1, min(len(events), most)).round().astype(int)
+            end = min(np.nextafter(cohort.just_before[-1], np.inf) for cohort in cohorts)
+            times = np.unique(np.r_[0, events[kept], end])
+        try:
+            ledger = self._ledger.derive(lambda of: risks_at(of, cell, times))
+        except ConvergenceError:  # The group's risks have a note that says so.
+            return nothing
         curve = ledger_columns(ledger) | {"n_at_risk": self._at_risk(cell, times)}
         return {name: curve[name][~np.isnan(curve["estimate"])] for name in _OF_A_CURVE}
-
-    def _steps(self, cell: int, most: int) -> Floats:
-        if not self._splits[0].spec.censoring._traits.any_time:
-            return np.sort(self._ledger.times)
-        cohorts = [study.cohort for each in self._splits if (study := each.cells[cell])]
-        events = np.unique(np.concatenate([c.time[c.status == EVENT] for c in cohorts]))
-        kept = np.linspace(0, len(events) - 1, min(len(events), most)).round().astype(int)
-        end = min(np.nextafter(cohort.just_before[-1], np.inf) for cohort in cohorts)
-        return np.asarray(np.unique(np.r_[0, events[kept], end]))
 
     def _after_search(self, p_values: Floats) -> Floats:
         """One p-value for each cell, raised to allow for the search if there was one."""
@@ -277,7 +276,7 @@ class RiskGroups(Estimates):
         return np.array(list(map(p_of_maximum, p_values, tried)))
 
     def _at_risk(self, cell: int, times: Floats) -> Array:
-        counts = [each.at_risk(cell, times) for each in self._splits]
+        counts = [at_risk(each.cells[cell], times) for each in self._splits]
         return np.asarray(np.mean(counts, axis=0).round(), int)
 
     @property
