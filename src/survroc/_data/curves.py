@@ -154,8 +154,8 @@ class Curves(ReadOnlyArrays):
         return curves
 
     def _of_model(self, trained_on: Surv | None, X: Any) -> Self:
-        """With what they lack: the labels of `X`, and the unit and cause of the training data."""
-        facts = {"index": _row_labels(X)} if self.index is None else {}
+        """With the row labels of `X`, and the unit and cause of the model's training data."""
+        facts = {"index": _row_labels(X)}
         if trained_on is not None and self.unit is None:
             facts["unit"] = trained_on.unit
         if trained_on is not None and self.cause is None:

@@ -76,7 +76,8 @@ class Function(Adapter):
         if (curves := as_curves(answer)) is None:
             return _as_scores(answer).copy()
         in_doubt = curves._order_in_doubt and not curves.index.equals(pandas_index(X))
-        return curves._with(_order_in_doubt=in_doubt)._of_model(self._training[1], X)
+        known = curves._of_model(self._training[1], X)
+        return known._with(index=curves.index, _order_in_doubt=in_doubt)
 
 
 def predict(model: Any, X: Any, *, times: Any = None) -> Curves | Floats:

@@ -222,6 +222,7 @@ def test_anndata(tmp_path, backed, store):
         sr.predict(sr.CoxPH().fit(S.surv, data), data).risk,
         sr.CoxPH().fit(S.surv, X).predict_curves().risk,
     )
+    assert sr.predict(sr.CoxPH().fit(S.surv, data), data).index is None
     data.file.close()
 
 
