@@ -10,7 +10,7 @@ predicted = 1 − Σ w known / Σ w W
 Late entrants are not there at baseline. With them, the prediction is the log-rank test's instead.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,7 +32,10 @@ from survroc._workflows.diagnostics.inquiry import FIFTHS, Inquiry, censored_by,
 _GAP, _SERIOUS_GAP = 0.05, 0.15
 _GROUPS = Limit(1_000, "distinct values in {@groups}", "Cut numbers into a few ranges first.")
 
-_MISSES_GROUPS = Fault(
+# Gives each group's observed and predicted shares, and a normal statistic for their gap.
+_Compare = Callable[[Factor], tuple[Floats, Floats, Floats]]
+
+_MISSES = Fault(
     "censoring_misfit",
     "The censoring model misses how censoring varies with {variable!r}",
     "Add it to the censoring model, as {@strata} or a covariate.",
@@ -70,92 +73,74 @@ def read_groups(groups: Any, subjects: Subjects) -> dict[str, Factor]:
     return found
 
 
-class FitCheck:
-    def __init__(self, inquiry: Inquiry, named: dict[str, Factor]) -> None:
-        self._inquiry, study = inquiry, inquiry.study
-        self._named = {name: factor.take(study.cohort.order) for name, factor in named.items()}
-        self._own_weights = inquiry.follows_scores and study.censoring._traits.scores == "each"
-        scores, horizons = inquiry.estimate.shape
-        levels = sum(factor.count for factor in self._named.values())
-        tests = FIFTHS * scores + levels * (scores if self._own_weights else 1)
-        self._significance = inquiry.significance / (tests * horizons)
-        self._misses_score = _MISSES_GROUPS._replace(advice=inquiry.how_to_follow_scores)
-        # Weights from the score's own groups can miss it only where weight has left those groups.
-        if self._own_weights:
-            self._misses_score = CROSSING
+def check_fit(
+    inquiry: Inquiry, named: dict[str, Factor], h: int, weights: Weights
+) -> Iterator[GroupFit | Sign]:
+    """Where each score has its own weights, a named group shows those that fit it worst."""
+    study, (scores, horizons) = inquiry.study, inquiry.estimate.shape
+    own_weights = inquiry.follows_scores and study.censoring._traits.scores == "each"
+    levels = sum(factor.count for factor in named.values()) * (scores if own_weights else 1)
+    significance = inquiry.significance / ((FIFTHS * scores + levels) * horizons)
+    # Weights from the score's own groups can miss it only where weight has left those groups.
+    of_score = CROSSING if own_weights else _MISSES._replace(advice=inquiry.how_to_follow_scores)
 
-    def at(self, h: int, weights: Weights) -> Iterator[GroupFit | Sign]:
-        for row in self._rows(h, weights):
-            yield row
-            if row.verdict in (PASSED, NEGLIGIBLE):
-                continue
-            fault, score, group = _MISSES_GROUPS, None, repr(row.group)
-            if row.kind == "score":
-                fault, score, group = self._misses_score, row.by, f"quantile group {row.group}"
-            figures = f"{row.observed:.0%} of {group} are censored, "
-            figures += f"and the model predicts {row.predicted:.0%}"
-            serious = row.gap > _SERIOUS_GAP or fault is CROSSING
-            variable = None if fault is CROSSING else row.by
-            yield Sign(fault, row.time, row.gap, serious, figures, score, variable)
-
-    def _rows(self, h: int, weights: Weights) -> Iterator[GroupFit]:
-        """Where each score has its own weights, a named group shows those that fit it worst."""
-        inquiry, time, shares = self._inquiry, weights.horizon, None
-        named: dict[tuple[str, str], GroupFit] = {}
-        for k in np.flatnonzero(inquiry.defined[:, h]).tolist():
-            name = inquiry.study.scores.names[k]
-            if shares is None or self._own_weights:
-                shares = _LogRank(inquiry, k, h) if inquiry.late_entry else _Restored(weights.of(k))
-                whose = name if self._own_weights else ""
-                for by, factor in self._named.items():
-                    for row in self._compared(shares, factor, (time, "groups", by), whose):
-                        named[by, row.group] = max(
-                            named.get((by, row.group), row), row, key=_misfit
-                        )
-            fifths = inquiry.ranges(k, h, FIFTHS)
-            crosses = "crossing" in by_code(inquiry.note[k, h])
-            for row in self._compared(shares, fifths, (time, "score", name), name):
-                # Where G is near 0 the test has no power, but the weights show what happened.
-                yield row._replace(verdict=CROSSING.code) if crosses and row.gap > _GAP else row
-        yield from named.values()
-
-    def _compared(
-        self, shares: "_Restored | _LogRank", of: Factor, where: tuple[float, str, str], score: str
-    ) -> Iterator[GroupFit]:
-        cohort = self._inquiry.study.cohort
-        fault = self._misses_score if where[1] == "score" else _MISSES_GROUPS
-        size = np.bincount(of.codes, cohort.weight > 0 if cohort.weighted else None, of.count)
-        observed, predicted, z = shares.compare(of)
+    def rows(compare: _Compare, of: Factor, kind: str, by: str, score: str) -> Iterator[GroupFit]:
+        code = of_score.code if kind == "score" else _MISSES.code
+        size = np.bincount(of.codes, study.weight > 0 if study.cohort.weighted else None, of.count)
+        observed, predicted, z = compare(of)
         p_value = two_sided(np.where(np.isfinite(z), z, 0))
-        beyond_chance = np.where(np.abs(observed - predicted) > _GAP, fault.code, NEGLIGIBLE)
-        verdict = np.where(p_value < self._significance, beyond_chance, PASSED).tolist()
+        beyond_chance = np.where(np.abs(observed - predicted) > _GAP, code, NEGLIGIBLE)
+        verdict = np.where(p_value < significance, beyond_chance, PASSED).tolist()
         for j in np.flatnonzero(size).tolist():
             values = int(size[j]), observed[j], predicted[j], p_value[j], verdict[j]
-            yield GroupFit(*where, str(of.levels[j]), score, *values)
+            yield GroupFit(weights.horizon, kind, by, str(of.levels[j]), score, *values)
+
+    worst: dict[tuple[str, str], GroupFit] = {}
+    compare = None
+    for k in np.flatnonzero(inquiry.defined[:, h]).tolist():
+        name = study.scores.names[k]
+        if compare is None or own_weights:
+            compare = _log_rank(inquiry, k, h) if inquiry.late_entry else _restored(weights.of(k))
+            for by, factor in named.items():
+                for row in rows(compare, factor, "groups", by, name if own_weights else ""):
+                    worst[by, row.group] = max(worst.get((by, row.group), row), row, key=_misfit)
+        crosses = "crossing" in by_code(inquiry.note[k, h])
+        for row in rows(compare, inquiry.ranges(k, h, FIFTHS), "score", name, name):
+            # Where G is near 0 the test has no power, but the weights show what happened.
+            verdict = CROSSING.code if crosses and row.gap > _GAP else row.verdict
+            yield from _with_sign(row._replace(verdict=verdict), of_score)
+    for row in worst.values():
+        yield from _with_sign(row, _MISSES)
+
+
+def _with_sign(row: GroupFit, fault: Fault) -> Iterator[GroupFit | Sign]:
+    yield row
+    if row.verdict not in (PASSED, NEGLIGIBLE):
+        score = row.by if row.kind == "score" else None
+        group = f"quantile group {row.group}" if row.kind == "score" else repr(row.group)
+        figures = f"{row.observed:.0%} of {group} are censored, "
+        figures += f"and the model predicts {row.predicted:.0%}"
+        serious = row.gap > _SERIOUS_GAP or fault is CROSSING
+        variable = None if fault is CROSSING else row.by
+        yield Sign(fault, row.time, row.gap, serious, figures, score, variable)
 
 
 def _misfit(row: GroupFit) -> tuple[bool, bool, float]:
-    return row.verdict == _MISSES_GROUPS.code, row.verdict == NEGLIGIBLE, row.gap
+    return row.verdict == _MISSES.code, row.verdict == NEGLIGIBLE, row.gap
 
 
-class _Restored:
+def _restored(weights: Weights) -> _Compare:
     """Whether the weights restore each group to its full size."""
+    fit, weight, restoring = weights.fit, weights.fit.weight, restoring_weights(weights)[0]
+    censored = np.flatnonzero(censored_by(fit.cohort, weights.horizon))
+    at_horizon = np.broadcast_to(fit.observed(weights.horizon)[0], len(weight))[censored]
 
-    def __init__(self, weights: Weights) -> None:
-        self._weights, self._restoring = weights, restoring_weights(weights)[0]
-        self._censored = np.flatnonzero(censored_by(weights.cohort, weights.horizon))
-        observed = weights.fit.observed(weights.horizon)[0]
-        self._at_horizon = np.broadcast_to(observed, len(self._restoring))[self._censored]
-
-    def compare(self, of: Factor) -> tuple[Floats, Floats, Floats]:
-        """Each group's observed and predicted shares, and a normal statistic for their gap."""
-        fit, restoring = self._weights.fit, self._restoring
-        among_censored = Factor(of.codes[self._censored], of.levels)
-        weight, gone = fit.weight, fit.weight[self._censored]
+    def compare(of: Factor) -> tuple[Floats, Floats, Floats]:
+        among_censored, gone = Factor(of.codes[censored], of.levels), weight[censored]
         everyone, restored = _totals(of, weight), _totals(of, restoring)
         lost, lost_squares = _totals(among_censored, gone), _totals(among_censored, gone**2)
         known = np.where(restored > 0, everyone - lost, 0)
-        mean_g = _totals(among_censored, gone * self._at_horizon) / lost
+        mean_g = _totals(among_censored, gone * at_horizon) / lost
         # Where all were censored, none had an event first, so G at the horizon is the prediction.
         predicted = 1 - np.where(known > 0, known / restored, mean_g)
 
@@ -175,24 +160,22 @@ class _Restored:
             variance = (1 - share) ** 2 * variance + share**2 * others
         return 1 - known / everyone, predicted, surplus / np.sqrt(variance)
 
+    return compare
 
-class _LogRank:
+
+def _log_rank(inquiry: Inquiry, k: int, h: int) -> _Compare:
     """Censorings, against those that the cumulative hazard among similar subjects implies."""
+    cohort, (censored, expected) = inquiry.study.cohort, inquiry.censoring_with_entry(k, h)
 
-    def __init__(self, inquiry: Inquiry, k: int, h: int) -> None:
-        self._cohort = inquiry.study.cohort
-        self._censored, self._expected = inquiry.censoring_with_entry(k, h)
-
-    def compare(self, of: Factor) -> tuple[Floats, Floats, Floats]:
-        cohort, everyone = self._cohort, _totals(of, self._cohort.weight)
-        observed, expected = _totals(of, self._censored), _totals(of, self._expected)
-        variance = _totals(of, cohort.weight * self._censored)
-        variance = np.fmax(variance, _totals(of, cohort.weight * self._expected))
+    def compare(of: Factor) -> tuple[Floats, Floats, Floats]:
+        everyone, seen, predicted = (_totals(of, x) for x in (cohort.weight, censored, expected))
+        variance = np.fmax(*(_totals(of, cohort.weight * x) for x in (censored, expected)))
         if cohort.cluster:
-            residual = self._censored - self._expected
-            variance = np.fmax(variance, _between_clusters(cohort, residual, of))
-        predicted = np.minimum(expected / everyone, 1)
-        return observed / everyone, predicted, (observed - expected) / np.sqrt(variance)
+            variance = np.fmax(variance, _between_clusters(cohort, censored - expected, of))
+        z = (seen - predicted) / np.sqrt(variance)
+        return seen / everyone, np.minimum(predicted / everyone, 1), z
+
+    return compare
 
 
 def _totals(of: Factor, values: Array) -> Floats:

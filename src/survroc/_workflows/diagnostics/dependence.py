@@ -13,7 +13,8 @@ Three tables bear on that:
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
+from itertools import chain, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,14 +81,14 @@ class Trend(NamedTuple):
     time: float
     process: str
     n_censored: int
-    log_hazard_ratio: float
-    se: float
-    lower: float
-    upper: float
-    p_value: float
-    p_after_weighting: float
-    verdict: str
-    note: str
+    log_hazard_ratio: float = np.nan
+    se: float = np.nan
+    lower: float = np.nan
+    upper: float = np.nan
+    p_value: float = np.nan
+    p_after_weighting: float = np.nan
+    verdict: str = NOT_TESTED
+    note: str = ""
 
 
 class Reweighted(NamedTuple):
@@ -121,13 +122,12 @@ class DependenceCheck:
     def __init__(self, inquiry: Inquiry, each: Callable[..., Any]) -> None:
         self._inquiry, study = inquiry, inquiry.study
         self._names, self._scores_vary = study.scores.names, len(study.scores.layers) > 1
-        # Up to the last defined horizon, or up to each that has scores of its own.
         self._trends = self._test_trends(each)
         self._reweighted = [[Reweighted(name, t) for name in self._names] for t in study.times]
         # For each score, its rows by the places of the other score and the horizon.
         self._others: list[dict[tuple[int, int], OtherScore]] = [{} for _ in self._names]
-        # How far conditional weights move each AUC, and the p-value of each score's own imbalance.
-        self._moves, self._unexplained = np.full((2, *inquiry.estimate.shape), np.nan)
+        # The p-value of the imbalance that each score's weights leave in that same score.
+        self._unexplained = np.full(inquiry.estimate.shape, np.nan)
 
         self._marginal = self._conditional = study
         cohort, model = study.cohort, study.censoring
@@ -143,24 +143,27 @@ class DependenceCheck:
 
     def add(self, k: int, h: int, auc: WeightedAuc) -> None:
         inquiry, model = self._inquiry, self._inquiry.study.censoring._traits
-        row = self._reweighted[h][k] = self._under_both_weights(k, h, auc)
-        self._moves[k, h] = abs(row.conditional - row.auc)
+        self._reweighted[h][k] = self._under_both_weights(k, h, auc)
         # A model of other variables may explain a trend. With delayed entry, the trend is itself
         # tested within the model's strata.
         if not (model.uses_scores or auc.weights.fit.marginal or inquiry.late_entry):
-            self._unexplained[k, h] = _imbalance(auc.weights, inquiry.quantiles(k, h) - 0.5)[1]
+            own = inquiry.quantiles(k, h) - 0.5
+            self._unexplained[k, h] = self._imbalance(k, h, auc.weights, own)[1]
         suspects = [] if model.scores == "together" else self._suspects(h)
         for j in set(suspects) - {k}:
             significance = inquiry.significance / (inquiry.estimate.size * len(suspects))
             self._others[k][j, h] = self._balance(k, j, h, auc, significance)
 
     def judged(self) -> Iterator[Trend | Reweighted | OtherScore | Sign]:
-        yield from self._on_own_scores()
+        for k in range(len(self._names)):
+            yield from self._on_own_score(k)
         for k in range(len(self._names)):
             yield from self._on_other_scores(k)
+        yield from chain(*self._trends.values(), *self._reweighted)
 
-    def _test_trends(self, each: Callable[..., Any]) -> dict[int, list[Trend]]:
-        """Every significant one has the verdict `_DEPENDS`, until `judged` asks the weights."""
+    def _test_trends(self, each: Callable[..., Any]) -> dict[tuple[int, str], list[Trend]]:
+        """Every score's trend in each process, up to the last defined horizon or up to each that
+        has scores of its own. A significant one `_DEPENDS`, until `judged` asks the weights."""
         inquiry, study, scores = self._inquiry, self._inquiry.study, len(self._names)
         horizons = np.flatnonzero(inquiry.defined.any(axis=0)).tolist()
         if horizons and not self._scores_vary:
@@ -170,11 +173,10 @@ class DependenceCheck:
             # Who enters late and how late they enter can pull in opposite directions.
             processes += ["entry"] if entry.all() else ["entry", "late_entry"]
         significance = inquiry.significance / max(len(horizons) * scores * len(processes), 1)
-        rows: dict[int, list[Trend]] = {h: [] for h in horizons}
-        for h in horizons:
-            for name in processes:
-                rows[h] += each(partial(_Process(inquiry, name, h).row, significance), scores)
-        return rows
+        return {
+            (h, name): each(_Process(inquiry, name, h, significance).trend, scores)
+            for h, name in product(horizons, processes)
+        }
 
     def _under_both_weights(self, k: int, h: int, auc: WeightedAuc) -> Reweighted:
         inquiry, study = self._inquiry, self._inquiry.study
@@ -197,38 +199,32 @@ class DependenceCheck:
         limits = difference - reach, difference + reach
         return Reweighted(auc.name, auc.time, *aucs, difference, se, *limits, verdict)
 
-    def _on_own_scores(self) -> Iterator[Trend | Reweighted | Sign]:
-        inquiry, unexplained = self._inquiry, self._unexplained
+    def _on_own_score(self, k: int) -> Iterator[Sign]:
+        """Settle the verdicts of score k's trends, and then those of its reweighted AUCs."""
+        inquiry, name, unexplained = self._inquiry, self._names[k], self._unexplained[k]
         if not self._scores_vary:  # One test serves all horizons, so take Bonferroni's p over them.
-            least = np.fmin.reduce(unexplained, axis=1, keepdims=True)
-            unexplained[:] = np.minimum(inquiry.defined.sum(axis=1, keepdims=True) * least, 1)
+            unexplained[:] = np.minimum(inquiry.defined[k].sum() * np.fmin.reduce(unexplained), 1)
         on_censoring = Fault(_DEPENDS, _ON_OWN, inquiry.how_to_follow_scores)
-        moves = dict(zip(self._names, np.fmax.reduce(self._moves, axis=1), strict=True))
-        of_entry, signs = cache(self._effect_of_entry), []
-        for h, rows in self._trends.items():
-            for row in rows:
-                k, verdict = self._names.index(row.score), row.verdict
-                fault, move = on_censoring, moves[row.score]
-                explained = inquiry.follows_scores or unexplained[k, h] > SIGNIFICANCE
-                if verdict == _DEPENDS and row.process != "censoring":
-                    fault, (verdict, move) = _ON_ENTRY, of_entry(k, h)
-                elif verdict == _DEPENDS and explained:
-                    verdict = ALLOWED_FOR
-                if verdict == fault.code:
-                    signs.append(_sign(fault, row.score, move, row.log_hazard_ratio))
-                yield row._replace(p_after_weighting=unexplained[k, h], verdict=verdict)
+        moves = [abs(aucs[k].conditional - aucs[k].auc) for aucs in self._reweighted]
+        of_entry, found = cache(self._effect_of_entry), None
+        for (h, process), rows in self._trends.items():
+            fault, verdict, move = on_censoring, rows[k].verdict, np.fmax.reduce(moves)
+            if verdict == _DEPENDS and process != "censoring":
+                fault, (verdict, move) = _ON_ENTRY, of_entry(k, h)
+            elif verdict == _DEPENDS and (inquiry.follows_scores or unexplained[h] > SIGNIFICANCE):
+                verdict = ALLOWED_FOR
+            rows[k] = rows[k]._replace(p_after_weighting=unexplained[h], verdict=verdict)
+            if verdict == fault.code:
+                found = fault
+                yield _sign(fault, name, move, rows[k].log_hazard_ratio)
 
         # Dependence that has no trend may still move the AUC, and so does a fault of entry.
-        found = {sign.score: sign.fault for sign in signs}
-        reweighted = [row for rows in self._reweighted for row in rows]
-        for each in reweighted:
-            if each.verdict == _DEPENDS and found.get(each.score) is not _ON_ENTRY:
-                found[each.score] = on_censoring
-                yield _sign(on_censoring, each.score, moves[each.score])
-        yield from signs
-        for each in reweighted:  # Every notable move of a score is part of any finding about it.
-            belongs = each.score in found and abs(each.conditional - each.auc) >= _NOTABLE_BIAS
-            yield each._replace(verdict=found[each.score].code) if belongs else each
+        if not found and any(aucs[k].verdict == _DEPENDS for aucs in self._reweighted):
+            found = on_censoring
+            yield _sign(on_censoring, name, np.fmax.reduce(moves))
+        for aucs, move in zip(self._reweighted, moves, strict=True):
+            if found and move >= _NOTABLE_BIAS:  # Every notable move is part of the finding.
+                aucs[k] = aucs[k]._replace(verdict=found.code)
 
     def _effect_of_entry(self, k: int, h: int) -> tuple[str, float]:
         """The verdict on a trend in entry, and how far allowing for it moves the AUC."""
@@ -246,22 +242,16 @@ class DependenceCheck:
 
     def _suspects(self, h: int) -> list[int]:
         """The few scores on which censoring depends most clearly, if it depends on any."""
-        rows = self._trends[h if self._scores_vary else min(self._trends)]
-        clear = [row for row in rows if row.process == "censoring" and row.verdict == _DEPENDS]
-        clear.sort(key=lambda row: row.p_value)
-        return [self._names.index(row.score) for row in clear[:_MOST_SUSPECTS]]
+        rows = self._trends[(h, "censoring") if self._scores_vary else min(self._trends)]
+        clear = [j for j, row in enumerate(rows) if row.verdict == _DEPENDS]
+        return sorted(clear, key=lambda j: rows[j].p_value)[:_MOST_SUSPECTS]
 
     def _balance(self, k: int, j: int, h: int, auc: WeightedAuc, significance: float) -> OtherScore:
         inquiry, weight = self._inquiry, auc.weights.fit.weight
         own, other = inquiry.quantiles(k, h) - 0.5, inquiry.quantiles(j, h) - 0.5
         # Only what is not in score k's own ranks, or a close copy would repeat its finding.
         other -= own * np.nan_to_num((weight * own) @ other / ((weight * own) @ own))
-        if inquiry.late_entry:
-            censored, expected = inquiry.censoring_with_entry(k, h)
-            terms = (expected - censored) * other
-            imbalance, p_value = _tested(auc.weights, terms.sum(), terms)
-        else:
-            imbalance, p_value = _imbalance(auc.weights, other)
+        imbalance, p_value = self._imbalance(k, h, auc.weights, other)
         if not p_value < significance:
             verdict = PASSED
         elif j in auc.weights.fit.split_by.get(k, ()):
@@ -272,6 +262,24 @@ class DependenceCheck:
             verdict = _DEPENDS if abs(imbalance) >= _NOTABLE_IMBALANCE else NEGLIGIBLE
         names = auc.name, self._names[j]
         return OtherScore(*names, auc.time, imbalance, p_value, auc.estimate, np.nan, verdict)
+
+    def _imbalance(self, k: int, h: int, weights: Weights, centred: Floats) -> tuple[float, float]:
+        """With its p-value, which allows for the fit of the weights."""
+        weight, split = weights.fit.weight, weights.spans.split
+        if self._inquiry.late_entry:
+            censored, expected = self._inquiry.censoring_with_entry(k, h)
+            influence = (expected - censored) * centred
+            total = influence.sum()
+        else:
+            d_case = np.zeros((1, len(weight)))
+            d_case[0, :split] = centred[:split] * weights.fit.events[0, :split]
+            influence = weights.influence(d_case, centred * weights.non_case)[0] - centred * weight
+            total = centred @ (restoring_weights(weights)[0] - weight)
+        imbalance = total / weight.sum()
+        # Strata of a variable balance it exactly, which leaves one rounding error over another.
+        if abs(imbalance) < _ROUNDING:
+            return 0.0, 1.0
+        return imbalance, float(two_sided(total / standard_error(weights.cohort, influence)))
 
     def _on_other_scores(self, k: int) -> Iterator[OtherScore | Sign]:
         """The rows that show dependence gain the AUC under weights that allow for both scores."""
@@ -314,8 +322,8 @@ class _Process:
     Under the name "late_entry", those who were there from the start are left out.
     """
 
-    def __init__(self, inquiry: Inquiry, name: str, h: int) -> None:
-        self._inquiry, self._name, self._h = inquiry, name, h
+    def __init__(self, inquiry: Inquiry, name: str, h: int, significance: float) -> None:
+        self._inquiry, self._name, self._h, self._significance = inquiry, name, h, significance
         cohort, time = inquiry.study.cohort, inquiry.last_time_used(h)
         self._strata = cohort.strata if inquiry.late_entry else None
         self._order: Array | slice = slice(None)
@@ -334,44 +342,43 @@ class _Process:
             self._sets = RiskSets(stop[rows], flagged[rows], weight[rows], strata, start[rows])
         self._test = DependenceTest(cohort, flagged, weight, entering=name != "censoring")
 
-    def row(self, significance: float, k: int) -> Trend:
-        study, (effect, se, p_value, note) = self._inquiry.study, self._trend(k)
-        # Wide enough that the limits exclude 0 only if the test does.
-        error = np.fmax(se, np.divide(abs(effect), normal_quantile(1 - p_value)))
-        margin = normal_quantile(1 - significance) * error
-        verdict = (
-            NOT_TESTED if np.isnan(p_value) else _DEPENDS if p_value < significance else PASSED
-        )
+    def trend(self, k: int) -> Trend:
+        study, quantiles = self._inquiry.study, self._inquiry.quantiles(k, self._h)
         what = study.scores.names[k], study.times[self._h], self._name, len(self._sets.failures)
-        values = effect, se, effect - margin, effect + margin, p_value
-        return Trend(*what, *values, np.nan, verdict, note)
-
-    def _trend(self, k: int) -> tuple[float, float, float, str]:
-        """The log hazard ratio for one standard deviation, its error, the p-value and a note."""
-        sets, quantiles = self._sets, self._inquiry.quantiles(k, self._h)
-        if not len(sets.failures):
-            return np.nan, np.nan, np.nan, _NOBODY
-        ranks = quantiles[self._order, None] - 0.5
-        null = Likelihood(sets, ranks, np.zeros(1))
-        if not null.information[0, 0] > _NO_VARIATION * sets.mean_weight.sum():
-            return np.nan, np.nan, np.nan, _CONSTANT
+        if not len(self._sets.failures):
+            return Trend(*what, note=_NOBODY)
+        null = Likelihood(self._sets, quantiles[self._order, None] - 0.5, np.zeros(1))
+        if not null.information[0, 0] > _NO_VARIATION * self._sets.mean_weight.sum():
+            return Trend(*what, note=_CONSTANT)
         error, clustering = self._error(null)
         within = self._strata.codes if self._strata else None
         p_value = self._test.p_value(quantiles, within, clustering)
+        effect, se, note = self._log_hazard_ratio(null, error)
+        # Wide enough that the limits exclude 0 only if the test does.
+        widened = np.fmax(se, np.divide(abs(effect), normal_quantile(1 - p_value)))
+        margin = normal_quantile(1 - self._significance) * widened
+        row = Trend(*what, effect, se, effect - margin, effect + margin, p_value, note=note)
+        if np.isnan(p_value):
+            return row
+        return row._replace(verdict=_DEPENDS if p_value < self._significance else PASSED)
+
+    def _log_hazard_ratio(self, null: Likelihood, error: float) -> tuple[float, float, str]:
+        """For one standard deviation, with its error and a note. `error` is that of the null."""
+        sets, ranks = self._sets, null.x
         # A first Newton step is wrong by about its square, so in a large cohort it is often enough.
         mean, square = (np.average(ranks[:, 0] ** power, weights=sets.weight) for power in (1, 2))
         spread = np.sqrt(square - mean**2)
         step, se = np.array([null.gradient[0], error]) * spread / null.information[0, 0]
         if step**2 < _CLOSE_ENOUGH * se and se < _CLOSE_ENOUGH:
-            return step, se, p_value, ""
+            return step, se, ""
         try:
             fit = CoxFit(sets, ranks, ["the score"])
         except ConvergenceError:
-            return np.nan, np.nan, p_value, _DIVERGES
+            return np.nan, np.nan, _DIVERGES
         if fit.aliased or fit.separated:
-            return np.nan, np.nan, p_value, _CONSTANT if fit.aliased else _SEPARATES
+            return np.nan, np.nan, _CONSTANT if fit.aliased else _SEPARATES
         se = self._error(fit.optimum)[0] / fit.optimum.information[0, 0]
-        return fit.optimum.beta[0], se, p_value, ""
+        return fit.optimum.beta[0], se, ""
 
     def _error(self, at: Likelihood) -> tuple[float, float]:
         """The sandwich error of the likelihood's gradient, and the factor by which clusters raise
@@ -400,20 +407,3 @@ def _sign(fault: Fault, score: str, move: float, log_hazard_ratio: float = np.na
         figures = f"hazard ratio {np.exp(log_hazard_ratio):.3g} per SD of its ranks; {figures}"
         strength = abs(log_hazard_ratio)
     return Sign(fault, None, strength, not move < _NOTABLE_BIAS, figures, score)
-
-
-def _imbalance(weights: Weights, centred: Floats) -> tuple[float, float]:
-    """With its p-value, which allows for the fit of the weights."""
-    weight, split = weights.fit.weight, weights.spans.split
-    d_case = np.zeros((1, len(weight)))
-    d_case[0, :split] = centred[:split] * weights.fit.events[0, :split]
-    influence = weights.influence(d_case, centred * weights.non_case)[0] - centred * weight
-    return _tested(weights, centred @ (restoring_weights(weights)[0] - weight), influence)
-
-
-def _tested(weights: Weights, total: float, influence: Floats) -> tuple[float, float]:
-    imbalance = total / weights.fit.weight.sum()
-    # Strata of a variable balance it exactly, which leaves one rounding error over another.
-    if abs(imbalance) < _ROUNDING:
-        return 0.0, 1.0
-    return imbalance, float(two_sided(np.array(total / standard_error(weights.cohort, influence))))

@@ -18,7 +18,7 @@ from survroc._results.table import Table
 from survroc._results.wording import define
 from survroc._weights.cases import Windows
 from survroc._workflows.diagnostics import sensitivity
-from survroc._workflows.diagnostics.censoring_fit import FitCheck, GroupFit, read_groups
+from survroc._workflows.diagnostics.censoring_fit import GroupFit, check_fit, read_groups
 from survroc._workflows.diagnostics.counts import Counts, count, without_weights
 from survroc._workflows.diagnostics.dependence import DependenceCheck, OtherScore, Reweighted, Trend
 from survroc._workflows.diagnostics.findings import Fault, Finding, Sign, gather
@@ -147,7 +147,8 @@ def _examine(auc: Ledger, cell: int, named: dict[str, Factor]) -> Iterator[Any]:
     inquiry = Inquiry(study, estimate, note, SIGNIFICANCE / len(analysis.cells), auc.level)
     if len(analysis.cells) > 1:  # The other cells have the threads.
         analysis = replace(analysis, cells=[study]).using(n_jobs=1)
-    fit, dependence = FitCheck(inquiry, named), DependenceCheck(inquiry, analysis.each)
+    named = {name: factor.take(study.cohort.order) for name, factor in named.items()}
+    dependence = DependenceCheck(inquiry, analysis.each)
 
     def at_horizon(h: int) -> tuple[list[Any], ...]:
         weights, left_out, bandwidths = study.weights(h), list[Any](), list[Any]()
@@ -161,7 +162,7 @@ def _examine(auc: Ledger, cell: int, named: dict[str, Factor]) -> Iterator[Any]:
             else:
                 area.estimate = np.nan
             bandwidths += sensitivity.rewindowed(inquiry, area, se[k, h])
-        return list(fit.at(h, weights)), [row, *signs], left_out, bandwidths
+        return list(check_fit(inquiry, named, h, weights)), [row, *signs], left_out, bandwidths
 
     horizons = analysis.each(at_horizon, len(study.times))
     yield from dependence.judged()

@@ -105,10 +105,8 @@ def gather(signs: Iterable[Sign], cell: Mapping[str, Any]) -> Iterator[Finding]:
 
 
 def _detail(worst: Sign, times: tuple[float, ...]) -> Message:
-    if not times:
-        return Message("overall", "({figures})", figures=worst.figures)
-    if len(times) == 1:
-        text = "at {times:horizons} ({figures})"
-        return Message("at_horizon", text, times=times, figures=worst.figures)
-    text = "at {times:horizons} (at {worst:g}, {figures})"
-    return Message("at_horizons", text, times=times, worst=worst.time, figures=worst.figures)
+    if len(times) > 1:
+        text = "at {times:horizons} (at {worst:g}, {figures})"
+        return Message("at_horizons", text, times=times, worst=worst.time, figures=worst.figures)
+    text = "at {times:horizons} ({figures})" if times else "({figures})"
+    return Message("detail", text, times=times, figures=worst.figures)

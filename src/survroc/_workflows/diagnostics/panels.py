@@ -1,6 +1,5 @@
 """The panels of the diagnostic figure. Each draws one table."""
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,27 +7,27 @@ import numpy as np
 from survroc._base.types import Array
 from survroc._results import plots
 from survroc._results.table import Table
-from survroc._results.wording import row_names
+from survroc._results.wording import cell_name
 from survroc._weights.support import FEW
 from survroc._workflows.diagnostics.findings import ALLOWED_FOR
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_SERIES, _MOST_WITH_BANDS, _MOST_MARKED, _MOST_IN_FOREST = 6, 3, 12, 15
+_MOST_SERIES, _MOST_MARKED, _MOST_IN_FOREST = 6, 12, 15
 _MOST_PAIRS = 4  # Of lines, in one panel.
 _MARKERS = "os^Dv<>p"
 _LEAST_AUC_SPAN = 0.1
 
 
 def sizes(ax: "Axes", table: Table) -> None:
-    cells = _names(table)
-    counted = "Cases or controls, whichever are fewer" if any(cells) else "Subjects"
+    cells = table._row_labels
+    counted = "Cases or controls, whichever are fewer" if cells else "Subjects"
     _label(ax, "Effective sample size", _horizon(table), counted)
-    if any(cells):
-        fewer = np.minimum(table.effective_cases, table.effective_controls)
-        for name, own in _series(ax, cells):
-            _over_time(ax, table.time[own], fewer[own], name)
+    if cells:
+        for own in _series(ax, table, *cells):
+            fewer = np.minimum(own.effective_cases, own.effective_controls)
+            _over_time(ax, own.time, fewer, own.title)
     else:
         _over_time(ax, table.time, table.effective_cases, "cases")
         _over_time(ax, table.time, table.effective_controls, "controls")
@@ -37,7 +36,7 @@ def sizes(ax: "Axes", table: Table) -> None:
 
 
 def weights(ax: "Axes", table: Table) -> None:
-    of_cells = ", at their worst" if any(_names(table)) else ""
+    of_cells = ", at their worst" if table._row_labels else ""
     _label(ax, f"Extreme weights{of_cells}", _horizon(table), "Probability or share")
     times, place = np.unique(table.time, return_inverse=True)
     largest = np.fmax(table.largest_case_share, table.largest_control_share)
@@ -55,16 +54,16 @@ def weights(ax: "Axes", table: Table) -> None:
 
 def influence(ax: "Axes", table: Table) -> None:
     _label(ax, "Most influential rows", _horizon(table), "Change in AUC when left out")
-    for place, (name, own) in enumerate(_series(ax, table.score)):
-        _points(ax, table.time[own], table.auc_shift[own], name, place)
+    for place, own in enumerate(_series(ax, table, "score")):
+        _points(ax, own.time, own.auc_shift, own.title, place)
     _level(ax, table.time, 0)
 
 
 def censoring_fit(ax: "Axes", table: Table) -> None:
     _label(ax, "Fit of the censoring model", "Predicted share censored", "Observed share censored")
-    names = "by " + table.by + np.where(table.kind == "score", " fifths", "").astype(object)
-    for place, (name, own) in enumerate(_series(ax, names)):
-        _points(ax, table.predicted[own], table.observed[own], name, place)
+    for place, own in enumerate(_series(ax, table, "kind", "by")):
+        name = f"by {own.by[0]}" + (" fifths" if own.kind[0] == "score" else "")
+        _points(ax, own.predicted, own.observed, name, place)
     top = np.nanmax([*table.predicted, *table.observed, 0.05])
     plots.guide(ax, [0, top], [0, top])
 
@@ -78,11 +77,10 @@ def dependence(ax: "Axes", table: Table) -> None:
         return
     shown = np.sort(fitted[table.p_value[fitted].argsort()[:_MOST_IN_FOREST]])
     _say_if_cut(ax, len(shown), len(fitted))
-    names = _names(table, table.score, by_time=len(set(table.time)) > 1)[shown]
-    if "process" in table.columns:
-        names += [f": {process.replace('_', ' ')}" for process in table.process[shown]]
-    allowed = np.where(table.verdict[shown] == ALLOWED_FOR, ", allowed for", "")
-    names = (names + allowed.astype(object)).tolist()
+    keys = [key for key in (*table._row_labels, "process", "time") if key in table.columns]
+    labels = {key: table[key] for key in keys if key == "score" or len(set(table[key])) > 1}
+    allowed = np.where(table.verdict == ALLOWED_FOR, ", allowed for", "").tolist()
+    names = [cell_name(labels, row, table.definitions.unit) + allowed[row] for row in shown]
     values = np.array([table.log_hazard_ratio, table.lower, table.upper])[:, shown]
     plots.forest(ax, np.arange(len(names)), values, plots.colour(0))
     plots.forest_rows(ax, names)
@@ -91,15 +89,11 @@ def dependence(ax: "Axes", table: Table) -> None:
 
 def weighting(ax: "Axes", table: Table) -> None:
     _label(ax, "AUC under other weights", _horizon(table), "AUC")
-    defined = np.flatnonzero(~np.isnan(table.auc))
-    for place, (name, rows) in enumerate(
-        _series(ax, _names(table, table.score)[defined], _MOST_PAIRS)
-    ):
-        own = defined[rows]
-        time, colour = table.time[own], plots.colour(place)
-        _over_time(ax, time, table.marginal[own], name, color=colour, linestyle="-")
+    for place, own in enumerate(_series(ax, table, *table._row_labels, most=_MOST_PAIRS)):
+        colour = plots.colour(place)
+        _over_time(ax, own.time, own.marginal, own.title, color=colour, linestyle="-")
         hollow = {"color": colour, "linestyle": "--", "markerfacecolor": "white"}
-        _over_time(ax, time, table.conditional[own], "", **hollow)
+        _over_time(ax, own.time, own.conditional, "", **hollow)
     ax.plot([], [], "-o", color="grey", markersize=4, label="marginal")
     ax.plot([], [], "--o", color="grey", markersize=4, markerfacecolor="white", label="conditional")
     # Or a difference in the third decimal would fill the panel.
@@ -110,12 +104,11 @@ def weighting(ax: "Axes", table: Table) -> None:
 
 def bandwidths(ax: "Axes", table: Table) -> None:
     _label(ax, "Sensitivity to the bandwidth", "Multiple of the bandwidth in use", "AUC")
-    names = _names(table, table.score, by_time=True)
-    for name, own in _series(ax, names):
-        width, auc = table.multiple[own], table.auc[own]
-        colour = plots.series(ax, width, auc, name, marker="o", markersize=4)
-        if len(set(names)) <= _MOST_WITH_BANDS:
-            plots.band(ax, width, table.lower[own], table.upper[own], colour)
+    lines = _series(ax, table, *table._row_labels, "time")
+    for own in lines:
+        colour = plots.series(ax, own.multiple, own.auc, own.title, marker="o", markersize=4)
+        if len(lines) <= plots.MOST_BANDS:
+            plots.band(ax, own.multiple, own.lower, own.upper, colour)
     ticks = np.unique(table.multiple)
     ax.set_xscale("log")
     ax.set_xticks(ticks, [f"{tick:.2g}" for tick in ticks])
@@ -137,22 +130,12 @@ def _say_if_cut(ax: "Axes", shown: int, count: int) -> None:
         plots.title(ax, f"{ax.get_title()} ({shown} of {count:,})")
 
 
-def _names(table: Table, scores: Array | None = None, *, by_time: bool = False) -> Array:
-    """For each row, its score and its cell in words."""
-    labels = {name: table[name] for name in table.columns if name in ("group", "landmark")}
-    if scores is None or (labels and len(set(scores)) == 1):
-        scores = np.full(len(table.time), "")
-    names: Array = np.array(row_names(scores.tolist(), labels), object)
-    return names + np.array([f" at {time:g}" for time in table.time], object) if by_time else names
-
-
-def _series(ax: "Axes", names: Array, most: int = _MOST_SERIES) -> Iterator[tuple[str, Array]]:
-    """Each distinct name with its rows. Of many names, a few that are evenly spread."""
-    distinct = list(dict.fromkeys(names))
-    shown = min(len(distinct), most)
-    _say_if_cut(ax, shown, len(distinct))
-    for place in np.linspace(0, len(distinct) - 1, shown).round().astype(int):
-        yield distinct[place], names == distinct[place]
+def _series(ax: "Axes", table: Table, *labels: str, most: int = _MOST_SERIES) -> list[Table]:
+    """The rows of each combination of these labels. Of many, a few that are evenly spread."""
+    every = table._split(*labels)
+    shown = min(len(every), most)
+    _say_if_cut(ax, shown, len(every))
+    return [every[round(place)] for place in np.linspace(0, len(every) - 1, shown)]
 
 
 def _over_time(ax: "Axes", time: Array, values: Array, label: str, **style: Any) -> None:
