@@ -192,8 +192,9 @@ class ByScoreFit(Fitted):
         out, scratch = (self.at_exit, self._per_heir, self._crossed), np.empty((3, count))
         passing_on.pass_weight_on(self._path, self._per_range, (status, weight), scratch, out)
         # One pass serves every horizon, unless its table would be larger than the cohort.
-        self._splits = plan.splits if len(plan.splits) * count <= n else []
-        self._multipliers, self._crossed_by = self._replay(self._splits)
+        known = plan.splits if len(plan.splits) * count <= n else []
+        self._known = {split: place for place, split in enumerate(known)}
+        self._multipliers, self._crossed_by = self._replay(known)
 
     def at_risk(self, horizon: float) -> Floats:
         split, out = self.cohort.split(horizon), np.empty(self._group.shape)
@@ -258,16 +259,15 @@ class ByScoreFit(Fitted):
         return out
 
     def _multiplier(self, split: int) -> Floats:
-        """Each score's multipliers, once this many subjects have left."""
-        if split in self._splits:
-            return self._multipliers[:, self._splits.index(split)].copy()
-        return self._replay([split])[0][:, 0]
+        return self._after([split])[0][:, 0]
 
     def _after(self, splits: list[int]) -> tuple[Floats, Floats]:
         """Once each of these rising numbers of subjects has left: the multipliers, by score, split
         and group, and the share of all weight that has passed to another range of the score."""
-        known = splits == self._splits
-        return (self._multipliers, self._crossed_by) if known else self._replay(splits)
+        if not all(split in self._known for split in splits):
+            return self._replay(splits)
+        places = [self._known[split] for split in splits]
+        return self._multipliers.take(places, axis=1), self._crossed_by.take(places, axis=1)
 
     def _replay(self, splits: list[int]) -> tuple[Floats, Floats]:
         scores, count = self._size.shape

@@ -28,7 +28,7 @@ from survroc._inference.sampling import (
 )
 from survroc._measures.measure import Measure, Value, batches
 from survroc._weights.study import Study
-from survroc._weights.support import Counted, Support, of_shared_fit, window_note
+from survroc._weights.support import Counted, Support, window_note
 from survroc._weights.tails import note_tails
 
 _NOBODY = Message(
@@ -109,7 +109,7 @@ class _Table:
             )
             self.counted[cell] = Counted.swept(study)
         else:
-            at = partial(self._fill_horizon, cell, study, of_shared_fit(study))
+            at = partial(self._fill_horizon, cell, study)
             self.counted[cell] = Counted.over(self._each(at, horizons))
         self.designs[cell] = Design.of(study, ranks)
         if study.scores.absent is not None:
@@ -128,7 +128,7 @@ class _Table:
             return self.analysis.each(function, count)
         return list(map(function, range(count)))
 
-    def _fill_horizon(self, cell: int, study: Study, of_fit: Floats | None, h: int) -> Counted:
+    def _fill_horizon(self, cell: int, study: Study, h: int) -> Counted:
         measure, weights = self.measure, study.weights(h)
         value = measure.at(study.scores.at(h), measure.weigh(weights))
         self.estimate[cell, :, h] = value.estimate
@@ -138,7 +138,7 @@ class _Table:
         self.remarks[cell, 0, h] = self._remark(study, weights.fit, *own)
         if value.row_notes:
             self.row_notes[cell, :, h] = np.fromiter(value.row_notes, object)
-        return Counted.at(weights, None if of_fit is None else of_fit[..., h : h + 1])
+        return Counted.at(weights)
 
     def _fill_errors(self, cell: int, study: Study, h: int, value: Value) -> None:
         cohort, estimates = study.cohort, value.estimate.tolist()

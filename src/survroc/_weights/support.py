@@ -11,7 +11,7 @@ from survroc._base.compiled import kernel
 from survroc._base.messages import Message, joined
 from survroc._base.types import Array, Flags, Floats, Rows, boxed, lazy
 from survroc._hazards.censoring import NEAR_ZERO, Fitted
-from survroc._weights.cases import Cases, UpToTau, Windows
+from survroc._weights.cases import Cases, Windows
 from survroc._weights.study import Study
 from survroc._weights.weights import Weights
 
@@ -113,14 +113,12 @@ class Counted(NamedTuple):
         return cls(np.zeros((2, 4, 1, horizons)), np.zeros((6, 1, horizons)), [""] * horizons)
 
     @classmethod
-    def at(cls, weights: Weights, of_fit: Floats | None = None) -> "Counted":
-        """At one horizon. `of_fit` is its part of `of_shared_fit`, if there is one."""
+    def at(cls, weights: Weights) -> "Counted":
         tallies, spans = np.empty((2, 4, len(weights.early_case), 1)), weights.spans
         _tally(
             weights.early_case, weights.control, spans.first_case, spans.stop, spans.start, tallies
         )
-        if of_fit is None:
-            of_fit = _of_fit(weights.fit, weights.cases, np.array([weights.horizon]))
+        of_fit = _of_fit(weights.fit, np.array([weights.controls_after]))
         ended = _note("past_follow_up") if weights.past_follow_up else ""
         return cls(tallies, of_fit, [weights.fit.gap_before(weights.horizon) or ended])
 
@@ -143,8 +141,8 @@ class Counted(NamedTuple):
                 study.weight, tier, observed, stops, later, Tally(*controls[:, k])
             )
         ended = [_note("past_follow_up") if t >= fit.censored_from else "" for t in study.times]
-        tallies = tallies[..., study.ascending.argsort()]
-        return cls(tallies, _of_fit(fit, study.cases, study.times), ended)
+        of_fit, back = _of_fit(fit, study.times[study.ascending]), study.ascending.argsort()
+        return cls(tallies[..., back], of_fit[..., back], ended)
 
 
 class Support:
@@ -205,42 +203,37 @@ class Support:
     def notes(self, cases: Cases) -> Array:
         """The reason for a NaN, or else the cautions that apply."""
         found: dict[tuple[int, int], dict[str, Message]] = defaultdict(dict)
-        for place, caution in self._cautions(cases):
-            found[place][caution.code] = caution
+        for code, applies, fields in self._cautions(cases):
+            for k, h in np.argwhere(applies & ~self.undefined).tolist():
+                own = {name: values.item(k, h) for name, values in fields.items()}
+                found[k, h][code] = _note(code, **own)
         notes = self.reasons.copy()
         for place, cautions in found.items():
-            notes[place] = notes[place] or joined(cautions.values())
+            notes[place] = joined(cautions.values())
         return notes
 
-    def _cautions(self, cases: Cases) -> Iterator[tuple[tuple[int, int], Message]]:
-        def each(
-            code: str, applies: Flags, **fields: tuple[Floats, int]
-        ) -> Iterator[tuple[tuple[int, int], Message]]:
-            """Each field is an array, and the decimals to keep."""
-            if not np.count_nonzero(applies):
-                return
-            places = np.nonzero(applies & ~self.undefined)
-            values = [array[places].round(digits).tolist() for array, digits in fields.values()]
-            for k, h, *own in zip(*(axis.tolist() for axis in places), *values, strict=True):
-                yield (k, h), _note(code, **dict(zip(fields, own, strict=True)), **fixed)
-
-        fixed: dict[str, Any]
+    def _cautions(self, cases: Cases) -> Iterator[tuple[str, Flags, dict[str, Array]]]:
+        """Each one's code, where it applies, and its fields, rounded as they are shown."""
         roles = zip(("cases", "controls"), (self.cases, self.controls), self.effective, strict=True)
         for role, group, effective in roles:
             share = group.largest_share
-            sizes, fixed = {"size": (group.size, 0), "effective": (effective, 1)}, {"role": role}
-            yield from each(f"few_{role}", (group.size > 0) & (effective < FEW - 1e-9), **sizes)
+            sizes = {"size": group.size, "effective": effective.round(1)}
+            yield f"few_{role}", (group.size > 0) & (effective < FEW - 1e-9), sizes
             large = (share > LARGE_SHARE) & (share * group.size > LARGE_MULTIPLE)
             # A kernel makes weights unequal by design, and a Gaussian gives every event some.
             if not (isinstance(cases, Windows) and role == "cases"):
                 large |= effective < LEAST_EFFECTIVE_SHARE * group.size
             elif cases.kernel == "gaussian":
                 large &= effective >= FEW
-            yield from each("large_weights", large, share=(share, 2), **sizes)
-        fixed = {"chance": NEAR_ZERO}
+            fields = {"share": share.round(2), "role": np.full(share.shape, role)}
+            yield "large_weights", large, sizes | fields
         rare = (self.near_zero >= NEAR_ZERO_SHARE) | (self.zero > 0)
-        yield from each("positivity", rare, share=(self.near_zero, 3))
-        yield from each("crossing", self._crosses(), share=(self.crossed, 2))
+        yield (
+            "positivity",
+            rare,
+            {"share": self.near_zero.round(3), "chance": np.full(rare.shape, NEAR_ZERO)},
+        )
+        yield "crossing", self._crosses(), {"share": self.crossed.round(2)}
 
     @np.errstate(divide="ignore")
     def _crosses(self) -> Flags:
@@ -259,22 +252,11 @@ def window_note(weights: Weights) -> str:
     return "" if reach <= horizon <= last - reach else _note("window", edge=edge)
 
 
-def of_shared_fit(study: Study) -> Floats | None:
-    """What the fit alone says of all horizons, where asking for them together is cheaper."""
-    together = study.one_censoring_fit and study.censoring._traits.method != "regression"
-    return _of_fit(study.fit(0), study.cases, study.times) if together else None
-
-
-def _of_fit(fit: Fitted, cases: Cases, times: Floats) -> Floats:
-    """`near_zero`, `zero`, `crossed`, `unseen_variance`, and the numbers of subjects still
-    followed and of censoring strata, one after another."""
-    cohort, after = fit.cohort, times
-    if isinstance(cases, UpToTau):
-        after = np.full(len(times), cases._controls_after(cohort, np.inf))
-    ascending = after.argsort()
-    after = after.take(ascending)
-    table = np.empty((6, len(fit.at_exit), len(times)))
-    table[:4, :, ascending] = fit.positivity(after)
+def _of_fit(fit: Fitted, times: Floats) -> Floats:
+    """At ascending times: the fit's `positivity`, and then the numbers of subjects still followed
+    and of censoring strata."""
+    cohort, table = fit.cohort, np.empty((6, len(fit.at_exit), len(times)))
+    table[:4] = fit.positivity(times)
     table[4] = cohort.size - cohort.time.searchsorted(times, "right")
     table[5] = cohort.strata.count if cohort.strata else 1
     return table
