@@ -7,7 +7,7 @@ import pytest
 
 import survroc as sr
 from tests.workflows.report.test_designs import CENTRE, cell
-from tests.workflows.report.test_report import DATA, Page, Y
+from tests.workflows.report.test_report import DATA, Page, Y, evaluate
 
 pytest.importorskip("sklearn")
 
@@ -29,6 +29,9 @@ def test_the_page_has_every_measure_out_of_fold(tmp_path):
         in page["answer"]
     )
     assert all(cell(result[name].apparent) in page["optimism"] for name in measures)
+    assert page["optimism"].index("At 0.5 years") < page["optimism"].index("At 1 year")
+    (ici,) = re.findall(r"ICI at 1 year (0\.\d{4} )", page["summary"])
+    assert f"ICI (cox) {ici}" in page["optimism"]
     assert "ROC curve and AUC of cox at 1 year" in page["roc"]
     assert cell(result.per_fold(), 4, 1) in page["folds"]
     for phrase in (
@@ -63,3 +66,12 @@ def test_a_result_by_group_has_no_page():
     result = sr.cross_validate(sr.CoxPH(), X, Y, 1, repeats=1, by=DATA["weight"] > 1)
     with pytest.raises(ValueError, match="Leave out `by`"):
         result.report()
+
+
+@pytest.mark.parametrize("measure", ["auc", "brier"])
+def test_out_of_fold_predictions_keep_their_folds_in_a_report(measure):
+    predicted = sr.cross_validate(sr.CoxPH(), X, Y, 1, measures=[measure], repeats=2).predicted()
+    report = evaluate(DATA | predicted, scores="model", omit=["over-time", "roc"])
+    assert report.auc.se == sr.auc(Y, predicted, 1).se
+    assert report.concordance[0].se == sr.concordance(Y, predicted, tau=1).se
+    assert "model was predicted out of fold (repeat 0 of 2)." in Page(report)["answer"]

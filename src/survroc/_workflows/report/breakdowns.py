@@ -129,16 +129,15 @@ def _tables(
         header = [heading, *map(wording.label, names)]
         table = section.table(key, title, area._where(time=list(at)), header)
         for time, result in at.items():
-            part = f"At {wording.when(time)}" + " after each landmark" * (not of_groups)
             decimals = decimals_for(measure, result.estimate.flat)
             for each, name in shown.items():
                 found = by_score(result, time=time, **{label: each})
                 cases = counted(found[result.names[0]]["n_cases"], "case")
                 cells = (found.get(score, "") for score in names)
-                table.add(Cell(name, (f"({cases})",)), *cells, under=part, decimals=decimals)
+                table.add(Cell(name, (f"({cases})",)), *cells, under=time, decimals=decimals)
             if pools:
                 pooled = by_score(pools[result], time=time)
-                _add_pooled(table, [pooled.get(score, "") for score in names], part, decimals)
+                _add_pooled(table, [pooled.get(score, "") for score in names], time, decimals)
     if report._main_time is None or not shown:
         return
 
@@ -162,14 +161,14 @@ def _tables(
         differences("contrasts", "score", first, others, first)
 
 
-def _add_pooled(table: PageTable, pooled: list[Any], part: str, decimals: int) -> None:
+def _add_pooled(table: PageTable, pooled: list[Any], time: float, decimals: int) -> None:
     """`pooled` has each score's row of the meta-analysis, or "" for a blank."""
-    table.add("Pooled", *pooled, under=part, decimals=decimals)
-    table.add("Subgroups pooled", *(row and f"{row['n_groups']:,}" for row in pooled), under=part)
+    table.add("Pooled", *pooled, under=time, decimals=decimals)
+    table.add("Subgroups pooled", *(row and f"{row['n_groups']:,}" for row in pooled), under=time)
     ranges = (row and (interval(row, decimals, "prediction_") or "–") for row in pooled)
-    table.add("Prediction interval", *ranges, under=part)
+    table.add("Prediction interval", *ranges, under=time)
     shares = (row and f"{row['i_squared']:.0%}".replace("nan%", "–") for row in pooled)
-    table.add("I²", *shares, under=part)
+    table.add("I²", *shares, under=time)
 
 
 def _key(result: Estimates) -> str:

@@ -171,6 +171,9 @@ def evaluate(
 
     samples = [read(rows) for rows in _imputations(table, imputation)]
     surv, named, _ = samples[0]
+    for name, column in named.items():
+        if held_out := getattr(column, "_held_out", None):
+            notes = [*texts(notes, "notes"), f"{name} was predicted out of fold{held_out.label}."]
     names = {name: value for name, value in options.items() if isinstance(value, str)}
     wording = Wording(surv, named, title, unit, notes, causes, left_out, lower_is_worse, names)
     return build_report(samples, times, wording, risks, threshold, cuts, omit)
@@ -271,24 +274,27 @@ def _read_cuts(cuts: Any, scores: Mapping[str, Any]) -> dict[str, Floats]:
 def _in_numbers(surv: Surv, scores: Any, options: Options, reverse: Collection[str]) -> Sample:
     """With times and scores as plain numbers, and higher as worse."""
     surv._time_column.check_order(scores, "scores")
-    oriented: dict[str, Floats | Curves] = {}
+    oriented = {}
     for name, column in scores.items():
-        if (curves := as_curves(column)) is not None:
-            oriented[name] = curves
-            continue
-        column, argument = columns.ordered_as_numbers(column), Argument("scores", name)
-        array = columns.as_array(column, argument, len(surv), matrix=True)
-        if array.dtype == np.float32:
-            # The page's round thresholds must split the scores as they read.
-            array = as_written(pl.Series(array.ravel())).to_numpy().reshape(array.shape)
-        values = columns.numbers(array, argument, matrix=True, infinite=True)
-        values = values[:, 0] if values.shape[1:] == (1,) else values
-        oriented[name] = -values if name in reverse else values
+        values = as_curves(column) or _numbers(column, Argument("scores", name), len(surv))
+        oriented[name] = -values if name in reverse and isinstance(values, np.ndarray) else values
+        if held_out := getattr(column, "_held_out", None):
+            # Out-of-fold predictions keep their folds, and the name that the page knows them by.
+            oriented[name] = held_out._replace(label="").mark(oriented[name])
+            options = {"folds": held_out.folds, **options}
     if isinstance(landmarks := options.get("landmarks"), Landmarks):
         at = read_horizons(surv.in_own_unit(landmarks.at, "landmarks"), "landmarks")
         _LANDMARKS.check(len(at))
         options = options | {"landmarks": replace(landmarks, at=np.sort(at))}
     return Sample(surv._numeric(), oriented, options)
+
+
+def _numbers(column: Any, name: str, length: int) -> Floats:
+    array = columns.as_array(columns.ordered_as_numbers(column), name, length, matrix=True)
+    if array.dtype == np.float32:  # The page's round thresholds must split the scores as they read.
+        array = as_written(pl.Series(array.ravel())).to_numpy().reshape(array.shape)
+    values = columns.numbers(array, name, matrix=True, infinite=True)
+    return values[:, 0] if values.shape[1:] == (1,) else values
 
 
 def _risks_by_time(

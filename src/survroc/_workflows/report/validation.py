@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -119,21 +120,23 @@ class ValidationReport(Page):
         header += ["Permutation p-value"] * bool(result.permutations)
         title = "Out-of-fold against apparent performance"
         table = section.table("optimism", title, result.apparent._where(time=times), header)
-        for measure in result.measures:
+        for time, measure in product(times, result.measures):
             own = result[measure]
             # A decision curve shows every threshold, so about ten are enough here.
             thresholds = np.unique(own.labels.get("threshold", []))
             step = 1 + len(thresholds) // 10
-            wanted = {"time": times, "threshold": thresholds[step - 1 :: step]}
+            wanted = {"time": time, "threshold": thresholds[step - 1 :: step]}
             columns = (rows(getattr(own, name), **wanted) for name in estimates.values())
             for row, *found in zip(rows(own, **wanted), *columns, strict=True):
                 title = _TITLES.get(row.get("measure", measure), "")
                 title = title or f"Net benefit at a risk of {percent(row['threshold'])}"
                 title += " over follow-up" * (measure == "over_follow_up")
-                plain = [number(row[name]) for name in numbers.values()]
+                decimals = summary.decimals_for(title, (each["estimate"] for each in found))
+                plain = [number(row[name], decimals) for name in numbers.values()]
                 if result.permutations:
                     plain.append(p_value(row["p_value"]))
-                table.add(Cell(title, (f"({row['score']})",)), *found, *plain, under=row["time"])
+                heading = Cell(title, (f"({row['score']})",))
+                table.add(heading, *found, *plain, under=time, decimals=decimals)
 
     def _folds(self, section: Section) -> None:
         result, sizes = self._result, np.bincount(self._result.folds[0])
