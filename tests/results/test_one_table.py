@@ -144,3 +144,23 @@ def test_a_second_result_on_the_same_axes_is_shown_whole():
     second = sr.auc(Y, -S.a, [1, 2])
     ax = second.plot(sr.auc(Y, S.a, [1, 2]).plot())
     assert ax.get_ylim()[0] < second.lower.min()
+
+
+CURVES = sr.predict(sr.CoxPH().fit(Y, S.a[:, None]), S.a[:, None])
+SIDE_TABLES = {
+    "risk groups": lambda **o: sr.risk_groups(Y, S.a, [2, 4], **o).test,
+    "D-calibration": lambda **o: sr.d_calibration(Y, CURVES, **o).test,
+    "pairs": lambda **o: sr.concordance(Y, S.a, tau=3, **o).pairs(),
+}
+
+
+@pytest.mark.parametrize("kind", SIDE_TABLES)
+@pytest.mark.parametrize("by", [S.site, np.full(len(S), "north")], ids=["two groups", "one"])
+def test_the_call_decides_what_reads_as_one_value_and_the_data_do_not(kind, by):
+    whole, split = SIDE_TABLES[kind](), SIDE_TABLES[kind](by=by)
+    assert (
+        split.to_frame().drop("group", "subgroup", strict=False).schema == whole.to_frame().schema
+    )
+    for name in whole.columns:
+        assert np.shape(whole[name]) == ()
+        assert np.shape(split[name]) == (len(set(by)),)

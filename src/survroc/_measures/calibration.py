@@ -314,9 +314,7 @@ class CalibrationTable(OfProbabilities):
         if self.span:
             return n, predicted
         grid = spline_of(risk, weights).grid
-        ascending = values.take(risk.ordering.order[0])
-        if weights.cohort.weighted:
-            ascending = ascending[weights.cohort.weight.take(risk.ordering.order[0]) > 0]
+        ascending = np.sort(values[weights.cohort.weight > 0])
         passed = ascending.searchsorted((grid[1:] + grid[:-1]) / 2, "right")
         nearest = np.diff(passed, prepend=0, append=len(ascending))
         grid = np.where(np.diff(grid, prepend=-1) > 0, grid, np.nan)

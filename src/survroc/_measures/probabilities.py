@@ -162,11 +162,8 @@ class EventShare(OfProbabilities):
     def rows(self, names: Sequence[str]) -> dict[str, Factor]:
         return super().rows([self.name])
 
-    def formula(self, weights: Weights) -> Sum:
-        return event_share(weights)
-
     def at(self, scores: Scores, weights: Weights) -> Value:
-        return self.formula(weights.of(0)).at(weights.of(0))
+        return event_share(weights.of(0)).at(weights.of(0))
 
     def caution(self, study: Study, h: int, weights: Weights) -> str:
         return ""
@@ -177,5 +174,5 @@ class NullBrier(EventShare):
     name = "null model"
     judges_scores = False
 
-    def formula(self, weights: Weights) -> Sum:
-        return _null_brier(weights)
+    def at(self, scores: Scores, weights: Weights) -> Value:
+        return _null_brier(weights.of(0)).at(weights.of(0))

@@ -235,7 +235,7 @@ class DCalibration(Estimates):
         For each score: Pearson's `statistic`, its `p_value`, and `p_value_haider`, which takes no
         account of censoring and so is too large.
     p_value : float
-        That of `test`, or an array with an entry for each of its rows.
+        That of `test`. With several scores, `by` or `landmarks`, it has an entry for each row.
     """
 
     _listed: bool = True
@@ -250,10 +250,9 @@ class DCalibration(Estimates):
     p_value = property(attrgetter("test.p_value"))
 
     def _tabulate(self) -> dict[str, Array]:
-        data, bins = ledger_columns(self._ledger), self._ledger.labels["bin"]
-        labels = {name: data[name] for name in ("score", *self._ledger.labels)}
+        bins = self._ledger.labels["bin"]
         edges = {"risk_from": bins.codes / bins.count, "risk_to": (bins.codes + 1) / bins.count}
-        return labels | edges | data
+        return ledger_columns(self._ledger, **edges)
 
     @lazy
     def test(self) -> Table:
@@ -270,7 +269,7 @@ class DCalibration(Estimates):
             "p_value_haider": scipy.special.chdtrc(bins - 1, statistic),
             "note": np.where(np.isnan(p_value), reason, boxed("")),
         }
-        return Table("Test that the histogram is flat", data, self.definitions, len(p_value) == 1)
+        return Table("Test that the histogram is flat", data, self.definitions, self._is_single)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Each bin's share with its limits, against the share that right curves would give."""

@@ -78,7 +78,7 @@ class Estimates(Table, Estimated):
     _ledger: Ledger
     # Whether attributes are plain columns, because the rows are measures, thresholds or bins.
     _listed: bool = False
-    # Why these rows cannot be compared or pooled, if they are not those of the ledger.
+    # Why these rows cannot be compared or pooled, if they cannot. It may name the {method}.
     _refusal: str = ""
     # The definitions in which this kind of result differs from the rest.
     _defines: ClassVar[Mapping[str, str]] = {}
@@ -253,6 +253,15 @@ class Estimates(Table, Estimated):
         return (*labels, "time") if self._listed and len(self.times) > 1 else labels
 
     @property
+    def _is_single(self) -> bool:
+        """Whether the call had one score and one horizon, and neither `by` nor `landmarks`.
+
+        Only then does what follows from it read as one value, so no shape depends on the data.
+        """
+        analysis = self._ledger.analysis
+        return len(analysis.names) == len(analysis.times) == 1 and not analysis.labels
+
+    @property
     def _places(self) -> Array:
         """The ledger's cell, score and horizon for each estimate in this part of a result."""
         labels = {name: label.values for name, label in self._ledger.labels.items()}
@@ -261,7 +270,7 @@ class Estimates(Table, Estimated):
 
     def _data_for(self, method: str) -> Ledger:
         if self._refusal:
-            raise ValueError(self._refusal)
+            raise ValueError(self._refusal.format(method=method))
         if self._only:
             raise ValueError(f"`{method}()` needs a whole result, and this is a part of one.")
         return self._ledger
@@ -339,16 +348,14 @@ class MetaAnalysis(Estimates):
     """
 
     groups: Estimates
+    _refusal: str = (
+        "`{method}()` needs the subjects' data, which a meta-analysis does not keep. "
+        "Call it on the result of a measure, such as `auc`, before any pooling of groups."
+    )
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """A forest of the groups, with the pooled estimate and its prediction interval."""
         return estimate_plots.pooled(self, self.groups, ax)
-
-    def _data_for(self, method: str) -> Ledger:
-        raise ValueError(
-            f"`{method}()` needs the subjects' data, which a meta-analysis does not keep. "
-            "Call it on the result of a measure, such as `auc`, before any pooling of groups."
-        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -361,37 +368,38 @@ class ConcordanceEstimates(Estimates):
     def pairs(self) -> Table:
         """The numbers of `concordant` and `discordant` pairs, and of those `tied` in the score.
 
-        The `Table` has a row for each row of this result's frame. Each pair counts once, whatever
-        its weights. So without `weights` or `folds`, Harrell's and Antolini's C are
-        (concordant + tied / 2) / (concordant + discordant + tied).
+        Each pair counts once, whatever its weights. So without `weights` or `folds`, Harrell's and
+        Antolini's C are (concordant + tied / 2) / (concordant + discordant + tied).
+
+        The `Table` has a row for each row of this result's frame. Its columns read as single
+        values for one score and one `tau`, without `by` or `landmarks`.
         """
         ledger = self._data_for("pairs")
         if ledger.members:
             raise ValueError("Each data set has its own pairs. Call `pairs()` before pooling.")
-        analysis = ledger.analysis
-        counts = np.zeros((len(analysis.cells), len(analysis.names), len(self.times), len(_PAIRS)))
-        for cell, k, h in np.argwhere(~np.isnan(self.estimate.reshape(counts.shape[:3]))).tolist():
-            if study := analysis.cells[cell]:
+        counts = np.zeros((len(self._places), len(_PAIRS)), np.int64)
+        for own, (cell, k, h), c in zip(counts, self._places, self.estimate.flat, strict=True):
+            if (study := ledger.analysis.cells[cell]) and not np.isnan(c):
                 ranking = ranking_of(study.scores.at(h).each[k], self._curves, study.cohort)
                 tau, once_each = float(self.times[h]), np.sign(study.weight)
-                counts[cell, k, h] = PeriodPairs(study.cohort, ranking, tau, once_each).counts()
+                own[:] = np.round(PeriodPairs(study.cohort, ranking, tau, once_each).counts())
         data = {name: self._data[name] for name in (*self._row_labels, "time")}
-        data |= zip(_PAIRS, counts.reshape(-1, len(_PAIRS)).T.round().astype(np.int64), strict=True)
-        return Table(f"Pairs behind {self.title}", data, self.definitions, self.estimate.size == 1)
+        data |= zip(_PAIRS, counts.T, strict=True)
+        return Table(f"Pairs behind {self.title}", data, self.definitions, self._is_single)
 
     def _following(self, curves: Mapping[str, Curves]) -> Self:
         scores = "each pair is compared by its risks at the time of its event"
         return replace(self, _curves=curves, definitions=replace(self.definitions, scores=scores))
 
 
-def ledger_columns(ledger: Ledger) -> dict[str, Array]:
-    """A row for each row of the ledger and each horizon."""
-    labels, horizons = {"score": ledger.labels["score"]} | ledger.labels, len(ledger.times)
+def ledger_columns(ledger: Ledger, **of_rows: Array) -> dict[str, Array]:
+    """A row for each row of the ledger and each horizon. `of_rows` follow the labels."""
+    labels = {name: ledger.labels[name].values for name in ("score", *ledger.labels)} | of_rows
     lower, upper = ledger.limits()
     numbers = {"estimate": ledger.estimate, "se": ledger.se, "lower": lower, "upper": upper}
     numbers |= {"n_cases": ledger.n_cases, "n_controls": ledger.n_controls, "note": ledger.notes()}
     return {
-        **{name: label.values.repeat(horizons) for name, label in labels.items()},
+        **{name: values.repeat(len(ledger.times)) for name, values in labels.items()},
         "time": np.tile(ledger.times, len(ledger.estimate)),
         **{name: values.ravel() for name, values in numbers.items()},
     }

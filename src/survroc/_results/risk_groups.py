@@ -107,19 +107,14 @@ class RiskGroups(Estimates):
         return cls._from(risks, GroupRisk.label, stated)
 
     def _tabulate(self) -> dict[str, Array]:
-        data, times = ledger_columns(self._ledger), self.times
         n = np.mean([each.of_each_group("n") for each in self._splits], axis=0)
+        data = ledger_columns(self._ledger, range=self._ranges, n=n.round().astype(int))
+        n_events, _, note = map(data.pop, ("n_cases", "n_controls", "note"))
         predicted = np.mean([each.of_each_group("predicted") for each in self._splits], axis=0)
-        return {
-            **{name: data[name] for name in ("score", *self._ledger.labels)},
-            "range": self._ranges.repeat(len(times)),
-            "n": n.round().astype(int).repeat(len(times)),
-            **{name: data[name] for name in ("time", "estimate", "se", "lower", "upper")},
-            **({} if np.isnan(predicted).all() else {"predicted": predicted.ravel()}),
-            "n_events": data["n_cases"],
-            "n_at_risk": np.ravel([self._at_risk(cell, times) for cell in range(len(n))]),
-            "note": data["note"],
-        }
+        if not np.isnan(predicted).all():
+            data["predicted"] = predicted.ravel()
+        n_at_risk = np.ravel([self._at_risk(cell, self.times) for cell in range(len(n))])
+        return data | {"n_events": n_events, "n_at_risk": n_at_risk, "note": note}
 
     @property
     def cuts(self) -> Floats:
