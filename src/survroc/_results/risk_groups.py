@@ -109,12 +109,14 @@ class RiskGroups(Estimates):
     def _tabulate(self) -> dict[str, Array]:
         n = np.mean([each.of_each_group("n") for each in self._splits], axis=0)
         data = ledger_columns(self._ledger, range=self._ranges, n=n.round().astype(int))
-        n_events, _, note = map(data.pop, ("n_cases", "n_controls", "note"))
         predicted = np.mean([each.of_each_group("predicted") for each in self._splits], axis=0)
         if not np.isnan(predicted).all():
             data["predicted"] = predicted.ravel()
-        n_at_risk = np.ravel([self._at_risk(cell, self.times) for cell in range(len(n))])
-        return data | {"n_events": n_events, "n_at_risk": n_at_risk, "note": note}
+        del data["n_controls"]
+        data["n_events"] = data.pop("n_cases")
+        data["n_at_risk"] = np.ravel([self._at_risk(cell, self.times) for cell in range(len(n))])
+        data["note"] = data.pop("note")  # It comes last.
+        return data
 
     @property
     def cuts(self) -> Floats:
