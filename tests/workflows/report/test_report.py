@@ -335,7 +335,7 @@ VARIANTS = {
     ),
     "nothing defined": (
         {"times": 99, "risks": "risk"},
-        {"answer": "no AUC", "roc": "Not shown", "calibration": "No curves"},
+        {"answer": "no AUC", "roc": "Not shown", "calibration": "Not shown: time 99"},
     ),
     "precomputed": (
         {"censoring": PRECOMPUTED},

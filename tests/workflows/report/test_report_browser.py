@@ -153,7 +153,8 @@ def test_a_copied_table_keeps_its_cells_and_numbers_apart(browser, saved, by_but
         first = next(row for row in rows if row[0].startswith("AUC at time 0.5"))
         assert (len(first), first[1]) == (4, cell)
         assert first[0].endswith(f"({auc.n_cases.item()} cases, {auc.n_controls.item()} controls)")
-        assert any(re.fullmatch(r"AUC at time 99 \(.*\) \[[a-z]\]", row[0]) for row in rows)
+        undefined = next(row for row in rows if row[0].startswith("AUC at time 99 ("))
+        assert re.fullmatch(r"– \[[a-z]\]", undefined[1])
         assert cell in re.sub(
             "<.*?>|&nbsp;", lambda m: " " * (m[0][0] == "&"), page.evaluate(READ, "text/html")
         )

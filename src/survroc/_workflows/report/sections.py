@@ -142,12 +142,8 @@ def performance(report: Results, section: Section) -> None:
 def roc(report: Results, section: Section) -> None:
     if not report._defined:
         return section.absent(_NO_HORIZON)
-    text = "The dotted diagonal is chance."
-    if len(report._defined) < len(report.auc.times):
-        text += " Undefined horizons have no curve; the summary says why."
-    section.text(text)
-    _thin_horizons(report, section, report._defined)
-    for time in report._defined:
+    section.text("The dotted diagonal is chance.")
+    for time in _horizons_shown(report, section, report.auc.times.tolist()):
         section.plot(f"roc-{time:.7g}", RocCurves._from(report.auc), time=time)
 
 
@@ -177,22 +173,22 @@ def risks(report: Results, section: Section) -> None:
         "the diagonal is perfect, and the histogram shows the risks. Acting on a risk pays at the "
         "thresholds where its decision curve is above both grey lines."
     )
-    _thin_horizons(report, section, report._risk_names)
+    shown = _horizons_shown(report, section, report._risk_names)
     for each in report.risks:
-        if each.time in report._defined:
+        if each.time in shown:
             section.plot(f"calibration-{each.time:.7g}", each.calibration)
             section.plot(f"decision-curve-{each.time:.7g}", each.net_benefit)
-        else:
-            by = section.wording.when(each.time)
-            section.text(f"No curves for the risk by {by}: it is undefined.", "quiet")
 
 
-def _thin_horizons(report: Results, section: Section, shown: Collection[float]) -> None:
-    """A reminder, for sections that show several horizons and have no footnotes of their own."""
-    warned = {time for each in report._main_findings for time in each.times}
-    if thin := sorted(warned.intersection(shown, report._defined)):
+def _horizons_shown(report: Results, section: Section, times: Collection[float]) -> list[float]:
+    """Those that are defined. Figures have no footnotes, so this says which need care."""
+    shown = [time for time in times if time in report._defined]
+    if undefined := [time for time in times if time not in shown]:
+        section.absent(f"{section.wording.when(*undefined)}, for the reason in the summary")
+    if thin := [time for time in shown if any(time in f.times for f in report._main_findings)]:
         at = section.wording.when(*thin)
         section.warning(f"Read the findings at the top before the results at {at}.")
+    return shown
 
 
 def risk_groups(report: Results, section: Section) -> None:
@@ -278,7 +274,7 @@ def cutoffs(report: Results, section: Section) -> None:
             reason = "each imputation would choose its own cutoff, and those cannot be pooled"
         return section.absent(reason)
     section.text(_about_cutoffs(report, found))
-    _thin_horizons(report, section, report._defined)
+    area = report.auc._where(time=_horizons_shown(report, section, report._defined))
     measures = dict(list(_MEASURES.items())[: 2 if report.definitions.kernel else None])
     header = ["Positive if", *measures.values()]
 
@@ -286,7 +282,6 @@ def cutoffs(report: Results, section: Section) -> None:
         cells = (_accuracy_cell(measure, row) for measure in measures)
         table.add(_threshold_cell(section.wording, row), *cells, under=row["time"])
 
-    area = report.auc._where(time=report._defined)
     table = section.table("cutoffs", found.cutoffs.title, area, header)
     for row in rows(found.cutoffs):
         add(table, row)
@@ -312,10 +307,7 @@ def _about_cutoffs(report: Results, found: Thresholds) -> str:
             f"{level} of the cutoffs that those chose. "
         )
     else:
-        text += (
-            "The bootstrap correction for that is left out, as it is slow with this many subjects "
-            "and curves. "
-        )
+        text += "The bootstrap correction for that is left out, as it is slow on this much data. "
     if report.definitions.kernel:
         return text + "Predictive values do not exist for incident cases."
     return text + (
