@@ -32,6 +32,8 @@ class Definitions:
     `bandwidth` is one number if all horizons share it. Otherwise it has one for each horizon, and
     with groups or landmarks, one such tuple for each of them. `unit` is that of time, if known.
     `when` says whether the estimates hold "at" their horizons, or "up to" them.
+    After a cross-validation, `resampling` has whole lines on any bootstrap and permutations, and
+    `fitting` says how the models were fitted.
     """
 
     subjects: str
@@ -53,6 +55,8 @@ class Definitions:
     unit: str | None = None
     when: str = "at"
     event: str | None = None
+    resampling: tuple[str, ...] = ()
+    fitting: tuple[str, ...] = ()
 
     def lines(self) -> list[str]:
         stated = {
@@ -72,7 +76,8 @@ class Definitions:
             "Inference": self.inference,
             "Pooling": self.pooling,
         }
-        return [f"{name}: {text}" for name, text in stated.items() if text]
+        lines = [f"{name}: {text}" for name, text in stated.items() if text]
+        return [*lines, *self.resampling, *(f"Fitting: {each}" for each in self.fitting)]
 
     def _of_band(self) -> Self:
         text = "{pointwise}; the limits are simultaneous over the horizons and any landmarks"

@@ -25,7 +25,7 @@ from survroc._measures.calibration import CalibrationSummary, CalibrationTable
 from survroc._results.calibration import Calibration
 from survroc._results.estimates import Estimates, measured
 from survroc._results.table import Result
-from survroc._results.wording import Definitions, in_sentence
+from survroc._results.wording import in_sentence
 from survroc._workflows.validation.refits import Predicted
 from survroc._workflows.validation.splits import Plan
 
@@ -33,26 +33,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 R = TypeVar("R", bound=Result)
-
-_TWO_OPTIMISMS = (
-    "Optimism: apparent minus the out-of-fold estimate; bootstrap_optimism is apparent minus "
-    "corrected"
-)
-
-
-@dataclass(frozen=True)
-class ValidationDefinitions(Definitions):
-    """`fitting` says how the models were fitted, and the others what was resampled."""
-
-    fitting: tuple[str, ...] = ()
-    corrected: str | None = None
-    permutations: int = 0
-
-    def lines(self) -> list[str]:
-        corrected = [_TWO_OPTIMISMS, f"Corrected: {self.corrected}"] if self.corrected else []
-        tested = f"P-values: one-sided, from {self.permutations:,} permutations of the outcomes"
-        corrected += [tested] * bool(self.permutations)
-        return [*super().lines(), *corrected, *(f"Fitting: {each}" for each in self.fitting)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -165,7 +145,7 @@ class Judge:
         """With its `kind` in its title. `scope` says what its limits cover and leave out."""
         if (own := found.definitions.inference) != "none":
             stated["inference"] = Message("scope", "{limits}; {scope}", limits=own, scope=scope)
-        described = ValidationDefinitions(**vars(found.definitions) | stated, fitting=self.fitting)
+        described = replace(found.definitions, fitting=self.fitting, **stated)
         return replace(found, title=f"{kind} {in_sentence(found.title)}", definitions=described)
 
     def held_out(self, repeat: int) -> HeldOut:

@@ -38,6 +38,10 @@ CORRECTIONS = {
     "subjects is taken off the apparent value (Harrell); the limits come from the spread of that "
     "excess",
 }
+_TWO_OPTIMISMS = (
+    "Optimism: apparent minus the out-of-fold estimate; bootstrap_optimism is apparent minus "
+    "corrected"
+)
 # The share of the subjects that a resample holds, 1 − 1/e.
 _IN_BAG = 0.632
 # A measure of risks has no fixed value under chance, so it is averaged over this many shuffles.
@@ -123,7 +127,8 @@ class _Correction:
         table = judge.described(table, "Optimism-corrected", CORRECTIONS[self._rule])
         added = {f"corrected_{key}": table._data[key] for key in ("se", "lower", "upper", "note")}
         result = result._adding(bootstrap_optimism=seen - value, corrected=value, **added)
-        both = replace(result.definitions, corrected=table.definitions.inference)
+        lines = _TWO_OPTIMISMS, f"Corrected: {table.definitions.inference}"
+        both = replace(result.definitions, resampling=lines)
         return replace(result, corrected=table, correction=self._rule, definitions=both)
 
     @np.errstate(all="ignore")
@@ -173,8 +178,9 @@ def tested(
             values = [judge.values(result, each, repeat=r) for r, each in enumerate(repeats)]
             null[result.measure].append(np.mean(values, axis=0))
     next(refits, None)  # Lets joblib and the progress bar finish.
+    line = f"P-values: one-sided, from {count:,} permutations of the outcomes"
     for result in results:
-        stated = replace(result.definitions, permutations=count)
+        stated = replace(result.definitions, resampling=(*result.definitions.resampling, line))
         result = _with_p_values(result, np.array(null[result.measure]))
         yield replace(result, definitions=stated, _permuted=kept)
 

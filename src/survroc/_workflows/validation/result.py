@@ -15,7 +15,7 @@ from survroc._results import plots
 from survroc._results.estimates import Estimates
 from survroc._results.risk_groups import RiskGroups
 from survroc._results.roc import RocCurves
-from survroc._workflows.validation.measures import Judge, ValidationDefinitions
+from survroc._workflows.validation.measures import Judge
 from survroc._workflows.validation.refits import Predicted
 from survroc._workflows.validation.splits import Plan
 
@@ -55,7 +55,6 @@ class CrossValidation(Estimates):
         With `permutations=`, the one-sided test that the model knows nothing.
     """
 
-    definitions: ValidationDefinitions = field(kw_only=False)
     out_of_fold: Estimates
     apparent: Estimates
     corrected: Estimates | None = None
