@@ -1,7 +1,7 @@
 """A result in words: its definitions, its caption, and the labels in its plots."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -290,13 +290,6 @@ def cell_name(labels: Mapping[str, Array], row: int, unit: str | None = None) ->
         named(name, each[row]) if each.dtype.kind in "iuf" else str(each[row])
         for name, each in labels.items()
     )
-
-
-def row_names(
-    scores: Sequence[str], labels: Mapping[str, Array], unit: str | None = None
-) -> list[str]:
-    cells = (cell_name(labels, row, unit) for row in range(len(scores)))
-    return [", ".join(filter(None, each)) for each in zip(scores, cells, strict=True)]
 
 
 def p_text(p: float) -> str:
