@@ -28,7 +28,7 @@ from survroc._inference.sampling import (
 )
 from survroc._measures.measure import Measure, Value, batches
 from survroc._weights.study import Study
-from survroc._weights.support import Counted, Support, window_note
+from survroc._weights.support import Support, window_note
 from survroc._weights.tails import note_tails
 
 _NOBODY = Message(
@@ -81,8 +81,10 @@ class _Table:
         self.remarks = np.full((cells, 1, horizons), "", object)
         self.tail_notes = np.full((cells, len(names), horizons), "", object)
         self.absent = np.zeros(self.tail_notes.shape, bool)
-        self.counted = [Counted.of_nobody(horizons)] * cells
-        self.effective_units = [np.zeros((2, 1, horizons))] * cells
+        weighed_apart = len(names) if analysis.study.censoring._traits.scores == "each" else 1
+        needs = measure.needs_cases, measure.needs_controls
+        self.support = Support((cells, weighed_apart, horizons), needs)
+        self.effective_units = np.zeros((2, *self.support.shape))
         self.designs = [Design()] * cells
         self.failures: dict[int, Message] = {}
 
@@ -107,10 +109,9 @@ class _Table:
                 swept,
                 boxed(self._remark(study, study.fit(0))),
             )
-            self.counted[cell] = Counted.swept(study)
+            self.support.sweep(cell, study)
         else:
-            at = partial(self._fill_horizon, cell, study)
-            self.counted[cell] = Counted.over(self._each(at, horizons))
+            self._each(partial(self._fill_horizon, cell, study), horizons)
         self.designs[cell] = Design.of(study, ranks)
         if study.scores.absent is not None:
             self.absent[cell] = study.scores.absent
@@ -120,7 +121,7 @@ class _Table:
             note_tails(study, self.tail_notes[cell])
         if self.spec.inference and study.cohort.cluster:
             units = self._each(lambda h: corrections.effective_units(study.weights(h)), horizons)
-            self.effective_units[cell] = np.stack(units, axis=-1)
+            self.effective_units[:, cell] = np.stack(units, axis=-1)
 
     def _each(self, function: Callable[[int], Any], count: int) -> list[Any]:
         """With several cells, each takes one thread."""
@@ -128,7 +129,7 @@ class _Table:
             return self.analysis.each(function, count)
         return list(map(function, range(count)))
 
-    def _fill_horizon(self, cell: int, study: Study, h: int) -> Counted:
+    def _fill_horizon(self, cell: int, study: Study, h: int) -> None:
         measure, weights = self.measure, study.weights(h)
         value = measure.at(study.scores.at(h), measure.weigh(weights))
         self.estimate[cell, :, h] = value.estimate
@@ -138,7 +139,7 @@ class _Table:
         self.remarks[cell, 0, h] = self._remark(study, weights.fit, *own)
         if value.row_notes:
             self.row_notes[cell, :, h] = np.fromiter(value.row_notes, object)
-        return Counted.at(weights)
+        self.support.count(cell, h, weights)
 
     def _fill_errors(self, cell: int, study: Study, h: int, value: Value) -> None:
         cohort, estimates = study.cohort, value.estimate.tolist()
@@ -176,13 +177,14 @@ class _Table:
 
     def ledger(self) -> Ledger:
         analysis, measure, (cells, rows, horizons) = self.analysis, self.measure, self.se.shape
-        support = Support(self.counted, (measure.needs_cases, measure.needs_controls))
         # Each row has the support of its score's weights, or else that of the first score's.
-        own, scale = support.rows_of(self.score), self._by_measure(measure.measures, measure.scale)
-        smaller = np.minimum(*support.effective).take(own, 0)
+        support, own = self.support, self.support.rows_of(self.score)
+        scale = self._by_measure(measure.measures, measure.scale)
+        smaller = support.effective.min(axis=0).take(own, 1)
         np.copyto(self.denominator, smaller, where=np.isnan(self.denominator))
         found = {"estimate": self.estimate, "se": self.se, "denominator": self.denominator}
-        found["n_cases"], found["n_controls"] = counts = support.counts.take(own, 1)
+        counts = np.array([support.cases.size, support.controls.size], int).take(own, 2)
+        found["n_cases"], found["n_controls"] = counts
         found["note"] = self._explain(support, own)
         sampling = self._sampling(found["note"])
         if sampling:
@@ -208,13 +210,13 @@ class _Table:
 
     def _explain(self, support: Support, own: Array) -> Array:
         """The notes. Estimates that the data cannot support are blanked."""
-        estimate, defined = self.estimate, ~support.undefined.take(own, 0)
+        estimate, defined = self.estimate, ~support.undefined.take(own, 1)
         estimate[~defined] = np.nan
         of_support = support.notes(self.analysis.study.cases)
-        notes, paired, scores = of_support.take(own, 0), self.measure.against_first, [self.score]
+        notes, paired, scores = of_support.take(own, 1), self.measure.against_first, [self.score]
         if paired:
             scores.append(self.rows["score"].codes + 1)
-            add_note(notes, defined, of_support.take(support.rows_of(scores[1]), 0))
+            add_note(notes, defined, of_support.take(support.rows_of(scores[1]), 1))
         add_note(notes, defined & self.remarks.astype(bool), self.remarks)
         # Beside a NaN, a row's own note is its reason.
         missing, has_own = defined & np.isnan(estimate), defined & self.row_notes.astype(bool)
@@ -256,14 +258,13 @@ class _Table:
         measure, ranks, sizes = self.measure, self.measure.compares_scores, support.effective
         design = Design(*(np.array(x)[:, None, None] for x in zip(*self.designs, strict=True)))
         if self.analysis.study.cohort.cluster:
-            sizes = np.concatenate(self.effective_units, axis=1)
+            sizes = self.effective_units
         needed = self._by_measure(measure.rests_on, (True, True)).T[:, None, :, None]
-        size = np.where(needed, sizes.take(own, 1), np.inf).min(axis=0)
+        size = np.where(needed, sizes.take(own, 2), np.inf).min(axis=0)
 
-        used_up = support.unseen_variance.take(own, 0)
+        used_up = support.unseen_variance.take(own, 1)
         if not ranks:  # Risks share one observed risk, whose error must agree in all their rows.
-            total = np.add.reduceat(support.unseen_variance, support.first_row)
-            used_up[:] = (total / support.row_count[:, None])[:, None]
+            used_up[:] = support.unseen_variance.mean(axis=1, keepdims=True)
         correlated = measure.judges_scores and self.spec.repeats == 1
         factor, applied = corrections.variance_factors(design, size, ranks, used_up, correlated)
         distance = scale[:, None] == "distance"

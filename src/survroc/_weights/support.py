@@ -1,7 +1,7 @@
 """What the data can support at each horizon: counts, reasons for NaN, and cautions."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -49,8 +49,8 @@ _TEMPLATES = {
         "and one carries {share:.0%} of their weight"
     ),
     "positivity": (
-        "positivity: {share:.1%} of subjects have under a {chance:.0%} "
-        "chance of being observed this long"
+        "positivity: {share:.1%} of subjects have "
+        f"under a {NEAR_ZERO:.0%} chance of being observed this long"
     ),
     "crossing": (
         "positivity: some scores are hardly followed this long, so {share:.0%} of all weight has "
@@ -91,47 +91,51 @@ class Tally(NamedTuple):
             return self.largest / self.total
 
 
-class Counted(NamedTuple):
-    """One cell's part of a `Support`.
+class Support:
+    """Arrays are shaped (cells, rows, horizons), and are filled in by `count` or `sweep`.
+
+    There is one row if all scores share their weights, or else a row for each score.
 
     Attributes
     ----------
-    tallies : ndarray
-        The `Tally` of the cases and that of the controls, shaped (2, 4, rows, horizons).
-    of_fit : ndarray
-        What `_of_fit` gives.
-    ended : list of str
-        For each horizon, why follow-up does not reach it, or "".
+    cases, controls : Tally
+    near_zero, zero : ndarray
+        The shares of all subjects whose G(t) is near zero, and exactly zero.
+    crossed : ndarray
+        The share of all weight that has passed to subjects with other scores.
+    unseen_variance : ndarray
+        The share of the variance that errors miss, because the weights follow the data closely.
     """
 
-    tallies: Floats
-    of_fit: Floats
-    ended: list[str]
+    def __init__(self, shape: tuple[int, int, int], needs: Needs = (True, True)) -> None:
+        self.shape, self._needs = shape, needs
+        self._tallies, self._positivity = np.zeros((2, 4, *shape)), np.zeros((4, *shape))
+        self.cases, self.controls = (Tally(*role) for role in self._tallies)
+        self.near_zero, self.zero, self.crossed, self.unseen_variance = self._positivity
+        # The numbers of subjects still followed, and of censoring strata.
+        self._followed, self._strata = np.zeros((2, *shape))
+        self._past_end, self._gaps = np.zeros(shape, bool), np.full(shape, "", object)
 
     @classmethod
-    def of_nobody(cls, horizons: int) -> "Counted":
-        return cls(np.zeros((2, 4, 1, horizons)), np.zeros((6, 1, horizons)), [""] * horizons)
+    def at(cls, weights: Weights) -> "Support":
+        support = cls((1, len(weights.early_case), 1))
+        support.count(0, 0, weights)
+        return support
 
-    @classmethod
-    def at(cls, weights: Weights) -> "Counted":
-        tallies, spans = np.empty((2, 4, len(weights.early_case), 1)), weights.spans
+    def count(self, cell: int, h: int, weights: Weights) -> None:
+        tallies, spans = np.empty((2, 4, len(weights.early_case))), weights.spans
         _tally(
             weights.early_case, weights.control, spans.first_case, spans.stop, spans.start, tallies
         )
-        of_fit = _of_fit(weights.fit, np.array([weights.controls_after]))
-        ended = _note("past_follow_up") if weights.past_follow_up else ""
-        return cls(tallies, of_fit, [weights.fit.gap_before(weights.horizon) or ended])
+        self._tallies[..., cell, :, h] = tallies
+        self._ask(weights.fit, cell, slice(h, h + 1), np.array([weights.controls_after]))
+        if gap := weights.fit.gap_before(weights.horizon):
+            self._gaps[cell, :, h] = boxed(gap)
 
-    @classmethod
-    def over(cls, horizons: Sequence["Counted"]) -> "Counted":
-        tallies, of_fit, ended = zip(*horizons, strict=True)
-        return cls(np.concatenate(tallies, -1), np.concatenate(of_fit, -1), [x for (x,) in ended])
-
-    @classmethod
-    def swept(cls, study: Study) -> "Counted":
-        """At every horizon in one pass, where the study has `tiers`."""
+    def sweep(self, cell: int, study: Study) -> None:
+        """Count at every horizon in one pass, where the study has `tiers`."""
         assert study.tiers
-        fit, events, stops = study.fit(0), study.nested_cases, study.splits
+        events, stops, ascending = study.nested_cases, study.splits, study.ascending
         cases, controls = tallies = np.zeros((2, 4, len(events), len(stops)))
         for k, observed in enumerate(study.tiers.observed):
             tier = np.empty(0, np.uint32) if study.tiers.tier is None else study.tiers.tier[k]
@@ -140,59 +144,34 @@ class Counted(NamedTuple):
             _tally_swept_controls(
                 study.weight, tier, observed, stops, later, Tally(*controls[:, k])
             )
-        ended = [_note("past_follow_up") if t >= fit.censored_from else "" for t in study.times]
-        of_fit, back = _of_fit(fit, study.times[study.ascending]), study.ascending.argsort()
-        return cls(tallies[..., back], of_fit[..., back], ended)
+        self._tallies[:, :, cell][..., ascending] = tallies
+        self._ask(study.fit(0), cell, ascending, study.times[ascending])
 
-
-class Support:
-    """Of several cells at once. Arrays are shaped (rows, horizons).
-
-    A cell has one row if all scores share their weights, or else a row for each score.
-
-    Attributes
-    ----------
-    cases, controls : Tally
-    counts, effective : ndarray
-        The number of cases and that of controls, along a first axis, and their effective numbers.
-    near_zero, zero : ndarray
-        The shares of all subjects whose G(t) is near zero, and exactly zero.
-    crossed : ndarray
-        The share of all weight that has passed to subjects with other scores.
-    unseen_variance : ndarray
-        The share of the variance that errors miss, because the weights follow the data closely.
-    first_row, row_count : ndarray
-        Those of each cell.
-    """
-
-    def __init__(self, cells: Sequence[Counted], needs: Needs = (True, True)) -> None:
-        tallies, of_fit, self._ended = zip(*cells, strict=True)
-        both = np.concatenate(tallies, axis=2)
-        self.cases, self.controls = Tally(*both[0]), Tally(*both[1])
-        size, total, squares, _ = both.swapaxes(0, 1)
-        self.counts, self.effective = size.astype(int), effective_size(total, squares)
-        table, self._needs = np.concatenate(of_fit, axis=1), needs
-        self.near_zero, self.zero, self.crossed, self.unseen_variance = table[:4]
-        self._followed, self._strata = table[4:]
-        self.row_count = np.array([each.shape[1] for each in of_fit])
-        self.first_row = self.row_count.cumsum() - self.row_count
-
-    @classmethod
-    def at(cls, weights: Weights) -> "Support":
-        return cls([Counted.at(weights)])
+    def _ask(self, fit: Fitted, cell: int, horizons: slice | Array, times: Floats) -> None:
+        """What the censoring fit alone says of these horizons, whose `times` are ascending."""
+        cohort = fit.cohort
+        self._positivity[:, cell][..., horizons] = fit.positivity(times)
+        self._followed[cell][:, horizons] = cohort.size - cohort.time.searchsorted(times, "right")
+        self._strata[cell] = cohort.strata.count if cohort.strata else 1
+        self._past_end[cell][:, horizons] = times >= fit.censored_from
 
     def rows_of(self, scores: Array) -> Array:
-        """The row that holds each of these scores' weights, in each cell."""
-        return np.asarray(self.first_row[:, None] + scores * (self.row_count[:, None] > 1))
+        """The row that holds each of these scores' weights."""
+        return scores * (self.shape[1] > 1)
+
+    @lazy
+    def effective(self) -> Floats:
+        """The effective number of cases and that of controls, along a first axis."""
+        return np.array([self.cases.effective, self.controls.effective])
 
     @lazy
     def reasons(self) -> Array:
         """Why there is no answer, or an empty string."""
-        reasons, (needs_cases, needs_controls) = np.full(self.zero.shape, "", object), self._needs
+        reasons, (needs_cases, needs_controls) = np.full(self.shape, "", object), self._needs
         reasons[np.isinf(self.cases.total + self.controls.total)] = boxed(_note("never_observed"))
         reasons[needs_controls & (self.controls.size == 0)] = boxed(_note("no_controls"))
-        ended = np.array(self._ended, object).repeat(self.row_count, axis=0)
-        np.copyto(reasons, ended, where=ended.astype(bool))
+        reasons[self._past_end] = boxed(_note("past_follow_up"))
+        np.copyto(reasons, self._gaps, where=self._gaps.astype(bool))
         reasons[needs_cases & (self.cases.size == 0)] = boxed(_note("no_cases"))
         return reasons
 
@@ -202,11 +181,11 @@ class Support:
 
     def notes(self, cases: Cases) -> Array:
         """The reason for a NaN, or else the cautions that apply."""
-        found: dict[tuple[int, int], dict[str, Message]] = defaultdict(dict)
+        found: dict[tuple[int, ...], dict[str, Message]] = defaultdict(dict)
         for code, applies, fields in self._cautions(cases):
-            for k, h in np.argwhere(applies & ~self.undefined).tolist():
-                own = {name: values.item(k, h) for name, values in fields.items()}
-                found[k, h][code] = _note(code, **own)
+            for place in map(tuple, np.argwhere(applies & ~self.undefined).tolist()):
+                own = {name: values.item(place) for name, values in fields.items()}
+                found[place][code] = _note(code, **own)
         notes = self.reasons.copy()
         for place, cautions in found.items():
             notes[place] = joined(cautions.values())
@@ -228,11 +207,7 @@ class Support:
             fields = {"share": share.round(2), "role": np.full(share.shape, role)}
             yield "large_weights", large, sizes | fields
         rare = (self.near_zero >= NEAR_ZERO_SHARE) | (self.zero > 0)
-        yield (
-            "positivity",
-            rare,
-            {"share": self.near_zero.round(3), "chance": np.full(rare.shape, NEAR_ZERO)},
-        )
+        yield "positivity", rare, {"share": self.near_zero.round(3)}
         yield "crossing", self._crosses(), {"share": self.crossed.round(2)}
 
     @np.errstate(divide="ignore")
@@ -252,22 +227,12 @@ def window_note(weights: Weights) -> str:
     return "" if reach <= horizon <= last - reach else _note("window", edge=edge)
 
 
-def _of_fit(fit: Fitted, times: Floats) -> Floats:
-    """At ascending times: the fit's `positivity`, and then the numbers of subjects still followed
-    and of censoring strata."""
-    cohort, table = fit.cohort, np.empty((6, len(fit.at_exit), len(times)))
-    table[:4] = fit.positivity(times)
-    table[4] = cohort.size - cohort.time.searchsorted(times, "right")
-    table[5] = cohort.strata.count if cohort.strata else 1
-    return table
-
-
 @kernel
 def _tally(case: Floats, control: Floats, first: int, stop: int, start: int, out: Floats) -> None:
     """For each row, the cases from `first` up to `stop`, and the controls from `start` on."""
     for k in range(len(case)):
-        _tally_row(case[k, first:stop], out[0, :, k, 0])
-        _tally_row(control[k, start:], out[1, :, k, 0])
+        _tally_row(case[k, first:stop], out[0, :, k])
+        _tally_row(control[k, start:], out[1, :, k])
 
 
 @kernel

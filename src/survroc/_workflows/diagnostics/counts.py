@@ -9,6 +9,7 @@ import numpy as np
 from survroc._base.messages import Message, by_code, joined
 from survroc._base.types import Array, Floats
 from survroc._data.factor import Strata
+from survroc._hazards.censoring import NEAR_ZERO
 from survroc._weights.cases import Windows
 from survroc._weights.support import Support
 from survroc._weights.weights import Weights
@@ -92,7 +93,8 @@ _CAUTIONS = {
     ),
     "positivity": (
         _NEVER_OBSERVED,
-        "{share:.1%} of subjects have under a {chance:.0%} chance of being observed this long",
+        "{share:.1%} of subjects have "
+        f"under a {NEAR_ZERO:.0%} chance of being observed this long",
     ),
     "crossing": (CROSSING, "{share:.0%} of all weight has passed to subjects with other scores"),
     "unfollowed_tail": (CROSSING, "nobody in the {end} {share:.0%} of the scores is followed"),
