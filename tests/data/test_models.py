@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import survroc as sr
-from survroc._data import models
+from survroc._data import adapters
 from tests.reference.samples import assert_close
 
 N, TIMES = 150, [0.3, 0.8]
@@ -41,11 +41,15 @@ def booster(objective, **parameters):
     return library("xgboost").XGBRegressor(objective=f"survival:{objective}", **settings)
 
 
-def test_scikit_survival_in_a_search_in_blocks(monkeypatch):
-    cox = library("sksurv.linear_model").CoxPHSurvivalAnalysis()
-    search = GridSearchCV(make_pipeline(StandardScaler(), cox), {}, cv=2).fit(X, Y)
+@pytest.mark.parametrize("kind", ["cox", "tree"])
+def test_scikit_survival_in_a_search_in_blocks(monkeypatch, kind):
+    model = {
+        "cox": library("sksurv.linear_model").CoxPHSurvivalAnalysis(),
+        "tree": library("sksurv.tree").SurvivalTree(max_depth=2),
+    }[kind]
+    search = GridSearchCV(make_pipeline(StandardScaler(), model), {}, cv=2).fit(X, Y)
     expected = [1 - each(TIMES) for each in search.best_estimator_.predict_survival_function(X)]
-    monkeypatch.setattr(models, "_ROWS_PER_BLOCK", 40)
+    monkeypatch.setattr(adapters, "_ROWS_PER_BLOCK", 40)
     assert_close(sr.predict(FrozenEstimator(search), X).risk_at(TIMES), expected)
     thin = sr.predict(search, X, times=[*TIMES, 1e6])
     assert_close(thin.risk_at(TIMES), expected)

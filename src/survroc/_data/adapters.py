@@ -14,11 +14,13 @@ import numpy as np
 
 from survroc._base.types import Array, Floats
 from survroc._data import columns
-from survroc._data.curves import Curves, proportional_curves
-from survroc._data.features import columns_of
+from survroc._data.curves import CURVE_VALUES, Curves, proportional_curves, stacked
+from survroc._data.features import columns_of, count_rows, take
 from survroc._data.surv import Surv, as_surv
 
 XGBOOST_COX, XGBOOST_AFT = "survival:cox", "survival:aft"
+# A library gives each subject a value for every training time, so large cohorts go in blocks.
+_ROWS_PER_BLOCK = 2_000
 # A smooth curve is read at this many even times, and as many quantiles of the training times.
 _SMOOTH_GRID = 500
 # A spline's survival may rise by this much and be levelled. More means that the fit has failed.
@@ -53,6 +55,18 @@ class Adapter:
 
     def curves(self, X: Any) -> Curves | None:
         raise NotImplementedError
+
+    def curves_at(self, X: Any, times: Floats | None) -> Curves | None:
+        """`curves`, kept only at the `times` if there are any."""
+        count = count_rows(X) if self.fills_a_matrix else 0
+        blocks = np.split(np.arange(count), range(_ROWS_PER_BLOCK, count, _ROWS_PER_BLOCK))
+        parts = []
+        for rows in blocks:
+            if (part := self.curves(X if len(blocks) == 1 else take(X, rows))) is None:
+                return None
+            parts.append(part if times is None else part._thinned(times))
+            CURVE_VALUES.check(count * len(parts[0].times))
+        return stacked(parts)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {}

@@ -16,20 +16,11 @@ from survroc._base.types import Floats
 from survroc._data import columns
 from survroc._data.adapters import XGBOOST_AFT, Adapter, adapter_for, library_of, xgboost_objective
 from survroc._data.columns import TimeColumn, pandas_index
-from survroc._data.curves import (
-    CURVE_VALUES,
-    Curves,
-    as_curves,
-    on_one_grid,
-    proportional_curves,
-    stacked,
-)
+from survroc._data.curves import Curves, as_curves, on_one_grid, proportional_curves
 from survroc._data.features import count_rows, read_features, take, with_distinct_names
 from survroc._data.subjects import Subjects
 from survroc._data.surv import COMPETING, Surv
 
-# A library gives each subject a value for every training time, so large cohorts go in blocks.
-_ROWS_PER_BLOCK = 2_000
 # scikit-survival's models whose `predict` is a log hazard ratio whenever they have curves.
 _PROPORTIONAL = ("CoxPHSurvivalAnalysis", "CoxnetSurvivalAnalysis", "BoostingSurvivalAnalysis")
 # The ensembles that only average their members, and the attributes that hold an ensemble's members.
@@ -120,7 +111,7 @@ def predict(model: Any, X: Any, *, times: Any = None) -> Curves | Floats:
         features = each.transform(features)
     adapter = adapter_for(last) or _Estimator(last)
     spared = isinstance(model, FittedModel) and not model._wants_curves and adapter.proportional
-    curves = None if spared else _curves(adapter, features, grid)
+    curves = None if spared else adapter.curves_at(features, grid)
     if curves is None:
         return _as_scores(adapter.predict(features))
     return curves._of_model(model._surv if isinstance(model, FittedModel) else None, X)
@@ -129,21 +120,6 @@ def predict(model: Any, X: Any, *, times: Any = None) -> Curves | Floats:
 def _as_scores(values: Any) -> Floats:
     scores = columns.numbers(values, "predictions", matrix=True, infinite=True)
     return scores[:, 0] if scores.shape[1:] == (1,) else scores
-
-
-def _curves(adapter: Adapter, X: Any, times: Floats | None) -> Curves | None:
-    blocks: Any = [X]
-    if adapter.fills_a_matrix and (count := count_rows(X)) > _ROWS_PER_BLOCK:
-        starts = range(_ROWS_PER_BLOCK, count, _ROWS_PER_BLOCK)
-        blocks = (take(X, rows) for rows in np.split(np.arange(count), starts))
-    parts = []
-    for part in map(adapter.curves, blocks):
-        if part is None:
-            return None
-        parts.append(part if times is None else part._thinned(times))
-        if adapter.fills_a_matrix:
-            CURVE_VALUES.check(count * len(parts[0].times))
-    return stacked(parts)
 
 
 class _Estimator(Adapter):

@@ -93,17 +93,16 @@ class _CrossFit(InverseChance):
                     self._fill(rows, before[rows], model, x[rows])
 
     def _fill(self, rows: Array, exits: Array, model: models.FittedModel, x: Floats) -> None:
-        ticks = np.union1d(self._grid, exits).astype(np.float64)
-        curves = models.predict(model, x, times=ticks)
+        curves = models.predict(model, x)
         if not isinstance(curves, Curves):
             raise TypeError(
                 f"`estimator` ({self._name}) predicts no survival curves. "
                 "Pass a model that does, such as scikit-survival's `RandomSurvivalForest()`."
             )
         # After the last follow-up among the training rows, G keeps its last value.
-        observed = 1 - curves.risk_at(np.minimum(ticks, curves.times[-1]))
-        self.observed_at_exit[rows] = observed[np.arange(len(rows)), ticks.searchsorted(exits)]
-        self._table[:, rows] = observed[:, ticks.searchsorted(self._grid)].T
+        end = curves.times[-1]
+        self.observed_at_exit[rows] = 1 - curves._at(np.minimum(exits, end), np.arange(len(rows)))
+        self._table[:, rows] = 1 - curves.risk_at(np.minimum(self._grid, end)).T
 
     def observed(self, horizon: float) -> Floats:
         place = self._grid.searchsorted(self._tick(horizon), "right") - 1
