@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from html import escape
 from operator import attrgetter
+from textwrap import fill
 from typing import Any, Self
 
 import numpy as np
@@ -43,6 +44,10 @@ class Result(ReadOnlyArrays, ABC):
         """The tables that printing shows."""
         return [self._columns()]
 
+    def _remarks(self) -> list[str]:
+        """Paragraphs to be read ahead of those tables, such as findings."""
+        return []
+
     def _data_for(self, method: str) -> Ledger:
         """The engine's estimates behind this result, for results that can be pooled."""
         raise ValueError(
@@ -55,14 +60,17 @@ class Result(ReadOnlyArrays, ABC):
         raise NotImplementedError
 
     def __repr__(self) -> str:
+        remarks = (fill(printable(each), 100, subsequent_indent="  ") for each in self._remarks())
         tables = "\n\n".join(map(text_table, self._shown()))
         stated = "\n".join(map(printable, self.definitions.lines()))
-        return f"{printable(self._title())}\n{tables}\n\n{stated}"
+        parts = "\n".join(remarks), f"{printable(self._title())}\n{tables}", stated
+        return "\n\n".join(filter(None, parts))
 
     def _repr_html_(self) -> str:
+        remarks = "".join(f"<p>{escape(printable(each))}</p>" for each in self._remarks())
         tables = "".join(map(html_table, self._shown()))
         stated = html_lines(self.definitions.lines())
-        return f"<p><b>{escape(self._title())}</b></p>{tables}{stated}"
+        return f"{remarks}<p><b>{escape(self._title())}</b></p>{tables}{stated}"
 
 
 class Estimated(Result):

@@ -2,11 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from html import escape
-from textwrap import fill
 from typing import TYPE_CHECKING
 
-from survroc._io.text import Columns, printable
+from survroc._io.text import Columns
 from survroc._results import plots
 from survroc._results.table import Result, Table
 from survroc._results.wording import Definitions
@@ -20,7 +18,6 @@ CAVEAT = (
     "No diagnostic can prove that censoring is independent of the outcome: the data do not show "
     "what happened to those who left."
 )
-_WIDTH = 100
 _PANELS_ACROSS = 3
 _KEYS = ("group", "landmark", "time")
 _COUNTS = ("n_cases", "n_controls", "n_censored", "effective_cases", "effective_controls")
@@ -111,17 +108,6 @@ class Diagnostics(Result):
         count = len(self.findings)
         return f"Diagnostics: {count or 'no'} finding{'s' * (count != 1)}"
 
-    def _items(self) -> list[str]:
-        return [f"{each.code}{' (serious)' * each.serious}: {each}" for each in self.findings]
-
-    def __repr__(self) -> str:
-        items = [
-            fill(printable(item), _WIDTH, initial_indent="- ", subsequent_indent="  ")
-            for item in self._items()
-        ]
-        return "\n".join([self._heading(), *items, fill(CAVEAT, _WIDTH), "", super().__repr__()])
-
-    def _repr_html_(self) -> str:
-        items = "".join(f"<li>{escape(printable(item))}</li>" for item in self._items())
-        top = f"<p><b>{self._heading()}</b></p><ul>{items}</ul><p>{CAVEAT}</p>"
-        return top + super()._repr_html_()
+    def _remarks(self) -> list[str]:
+        items = (f"- {each.code}{' (serious)' * each.serious}: {each}" for each in self.findings)
+        return [self._heading(), *items, CAVEAT]

@@ -1,10 +1,9 @@
 """The result of `evaluate`."""
 
 from functools import partial
-from textwrap import fill
 
 from survroc._data import columns
-from survroc._io.text import Columns, html_lines, printable
+from survroc._io.text import Columns
 from survroc._results.roc import RocCurve, RocCurves
 from survroc._results.table import Result
 from survroc._workflows.report import breakdowns, checks, cohort, sections
@@ -12,8 +11,6 @@ from survroc._workflows.report.blocks import Text
 from survroc._workflows.report.methods import ReportMethods
 from survroc._workflows.report.page import Contents, Page
 from survroc._workflows.report.results import Results
-
-_WIDTH = 100
 
 
 class Report(Results, Page, Result):
@@ -106,12 +103,3 @@ class Report(Results, Page, Result):
             *(f"Lower is worse for {name}, so it is reversed." for name in self.lower_is_worse),
             *(findings or ["The diagnostics found nothing."]),
         ]
-
-    def __repr__(self) -> str:
-        remarks = (
-            fill(printable(each), _WIDTH, subsequent_indent="  ") for each in self._remarks()
-        )
-        return "\n".join([*remarks, "", super().__repr__()])
-
-    def _repr_html_(self) -> str:
-        return html_lines(self._remarks()) + super()._repr_html_()
