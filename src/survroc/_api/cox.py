@@ -127,7 +127,7 @@ class CoxPH:
         cohort.subjects.time_column.check_order(X, "X").check_order(offset, "offset")
         if self._kept and X is not None:
             X = fitted_columns(X, list(self._kept), "X")
-        encoding = Encoding({}) if X is None else Encoding.learn(X, "X")
+        encoding = Encoding(X, "X")
         x = encoding.matrix(X, "X", cohort.size)
         if offset is not None:
             offset = columns.numbers(offset, "offset", cohort.size).copy()

@@ -1,6 +1,5 @@
 """Covariates become a numeric matrix, with an indicator for each level of a categorical."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,45 +20,36 @@ _CELLS = limits.Limit(
 _MOST_NUMERIC_LEVELS = 12
 
 
-@dataclass(frozen=True)
 class Encoding:
-    """Each column's levels (None if numeric), the first being the reference."""
+    """How some covariates, or None, become the columns of a matrix.
 
-    levels: dict[str, list[Any] | None]
+    `levels` has each covariate's (None if numeric), the first being the reference. Each column of
+    the matrix has a name in `names`, and in `sources` the covariate that it comes from.
+    """
 
-    @classmethod
-    def learn(cls, covariates: Any, name: str) -> "Encoding":
-        found = columns_of(covariates, name)
+    def __init__(self, covariates: Any, name: str) -> None:
+        found = {} if covariates is None else columns_of(covariates, name)
         limits.COVARIATES.check(len(found))
-        levels = {key: _levels(values, Argument(name, key)) for key, values in found.items()}
-        limits.COVARIATES.check(sum(len(each) - 1 if each else 1 for each in levels.values()))
-        return cls(levels)
-
-    @property
-    def names(self) -> list[str]:
-        """The names of the matrix's columns."""
-        names = []
+        self.levels = {key: _levels(values, Argument(name, key)) for key, values in found.items()}
+        self.names: list[str] = []
+        self.sources: list[str] = []
         for key, levels in self.levels.items():
-            names += [f"{key}[{level}]" for level in levels[1:]] if levels else [key]
-        return names
-
-    @property
-    def sources(self) -> list[str]:
-        """The covariate that each of the matrix's columns comes from."""
-        return [key for key, each in self.levels.items() for _ in (each[1:] if each else [key])]
+            own = [f"{key}[{level}]" for level in levels[1:]] if levels else [key]
+            self.names += own
+            self.sources += [key] * len(own)
+        limits.COVARIATES.check(len(self.names))
 
     def matrix(self, covariates: Any, name: str, length: int | None = None) -> Floats:
         """Encode these or new covariates."""
         if not self.levels:
             return np.empty((length or 0, 0))
         found = fitted_columns(covariates, list(self.levels), name)
-        width = len(self.names)
         blocks: list[Array] = []
         for (key, values), levels in zip(found.items(), self.levels.values(), strict=True):
             argument = Argument(name, key)
             column = columns.as_array(values, argument, length)
             length = len(column)
-            _CELLS.check(length * width)
+            _CELLS.check(length * len(self.names))
             if levels:
                 codes = recode(*columns.labels(column, argument), levels, argument)
                 blocks.append(np.arange(1, len(levels))[:, None] == codes)

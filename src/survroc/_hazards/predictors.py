@@ -38,7 +38,7 @@ class OnCovariates(Censoring):
         read, covariates = super()._read(subjects), self._covariates
         if covariates is not None:
             subjects.time_column.check_order(covariates, "covariates")
-            read._encoding = self._encoding or Encoding.learn(covariates, "covariates")
+            read._encoding = self._encoding or Encoding(covariates, "covariates")
             read._matrix = read._encoding.matrix(covariates, "covariates", subjects.size)
         elif not self._traits.uses_scores:
             raise bad_value(

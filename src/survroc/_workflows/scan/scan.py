@@ -160,7 +160,7 @@ def _prepare(
         return analysis, partial(ByRanks, Concordance("Uno's C"))
     subjects = analysis.study.cohort.subjects
     subjects.time_column.check_order(adjust, "adjust")
-    encoding = Encoding({}) if adjust is None else Encoding.learn(adjust, "adjust")
+    encoding = Encoding(adjust, "adjust")
     return analysis, partial(ByCox, encoding, encoding.matrix(adjust, "adjust", subjects.size))
 
 
