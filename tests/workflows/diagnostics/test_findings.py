@@ -45,6 +45,16 @@ def test_sound_cohorts_seldom_yield_a_finding(n, effect):
     assert rates(60, n=n, effect=effect)["any"] <= 0.05
 
 
+@pytest.mark.parametrize("effect", [0.4, 1.0])
+def test_positivity_is_found_where_two_scores_truly_leave_many_unfollowed(effect):
+    rng = np.random.default_rng(0)
+    own, first, second = rng.normal(size=(3, 3000))
+    hazard = 0.5 * np.exp(effect * (first + second))
+    scores = {"own": own, "first": first, "second": second}
+    found = by_code(sr.diagnose(observe(rng, own, hazard), scores, 1))
+    assert ("positivity" in found) == (np.mean(np.exp(-hazard) < 0.05) >= 0.02)
+
+
 @pytest.mark.parametrize("effect", [0.6, -0.6])
 def test_marginal_weights_are_told_of_dependent_censoring(effect):
     assert rates(20, MARGINAL, effect=effect)[DEPENDS] >= 0.9
