@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from validity import censoring, designs, incident, page, truth
+from validity import censoring, designs, incident, page, split_groups, truth
 from validity.parts import RESULTS, find_parts, run, save
 from validity.population import Hazard, Population
 from validity.settings import CENSORING, DEPENDENT
@@ -91,8 +91,9 @@ def test_the_default_is_unbiased_where_kaplan_meier_is_not(setting):
         (partial(incident.trial, incident.SHAPES["Steep early, light"], ("epanechnikov",)), 800),
         (partial(designs.within, 3), 300),
         (partial(designs.delayed_entry, DEPENDENT), 300),
+        (partial(split_groups.entering, *split_groups.ENTRY["High scores enter much later"]), 8000),
     ],
-    ids=["incident", "within", "delayed entry"],
+    ids=["incident", "within", "delayed entry", "entry on the score"],
 )
 def test_intervals_cover(trial, subjects):
     for label, row in figures(trial, subjects, "coverage").items():

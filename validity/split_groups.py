@@ -17,6 +17,7 @@ COHORTS = {300: 800, 2000: 400, 20_000: 300}
 ENTRY = {
     "Entry unrelated": (0, 0.7),
     "High scores enter later": (0.6, 0.7),
+    "High scores enter much later": (1.2, 0.7),
     "Low scores enter later": (-0.6, 0.7),
     "All enter late, high scores later": (0.6, 1),
     "All enter late, low scores later": (-0.6, 1),

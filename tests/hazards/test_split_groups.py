@@ -206,6 +206,20 @@ def test_entry_that_the_score_decides_cannot_be_allowed_for_and_is_noted():
     assert "entry follows 'age', and too few" in sr.auc(surv, {"age": entry}, 6).note.item()
 
 
+@pytest.mark.parametrize(("effect", "noted"), [(-1.5, False), (0.3, False), (1.5, True)])
+def test_many_entrants_who_each_stand_for_many_are_noted(effect, noted):
+    """Some enter at time 0 at every score, so no events precede a range's first entry."""
+    rng = np.random.default_rng(0)
+    score, late = rng.normal(size=100_000), rng.random(100_000) < 0.8
+    entry = rng.exponential(np.exp(effect * score)) * late
+    time = rng.exponential(np.exp(2 - score))
+    seen = entry < time
+    surv = sr.Surv.right(time[seen], np.ones(seen.sum()), entry[seen])
+    for weight in 1, 50:
+        result = sr.auc(surv, score[seen], 3, weights=np.full(len(surv), weight))
+        assert ("too few are observed early" in result.note.item()) == noted
+
+
 @pytest.mark.parametrize("seed", range(16))
 def test_influences_are_derivatives_in_any_mix_of_designs(seed):
     """Along one random direction, since a reweighted study keeps its groups."""

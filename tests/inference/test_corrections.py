@@ -111,7 +111,7 @@ def test_a_result_names_only_the_corrections_that_it_used():
     s = draw(300)
     assert used(sr.auc(s.surv, s.a, 3, **PLAIN)) == ""
     assert used(sr.auc(s.surv, s.a, 3, inference=None)) == ""
-    assert "censoring in groups" in used(sr.auc(s.surv, s.a, 3))
+    assert "the weights in groups" in used(sr.auc(s.surv, s.a, 3))
     folded = sr.auc(s.surv, s.scores, 3, folds=np.arange(300) % 5, **PLAIN).contrasts()
     assert all(word in used(folded) for word in ("Student", "between folds", "own mean"))
     calibration = sr.calibration(s.surv, s.a, 3, **PLAIN)

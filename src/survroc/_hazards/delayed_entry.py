@@ -30,6 +30,8 @@ from survroc._hazards.score_groups import Groups
 _NOTHING, _ENTRY, _RETURN, _EVENT, _CENSORING = range(5)
 # A result has a note if more than this share of the population had events too early to be seen.
 _MOST_MISSED = 0.01
+# It also has one from this many heavy entrants on, as wider limits then fail to cover the bias.
+_MOST_HEAVY = 20
 
 # For each step of the timeline: what happens, when, and the subject's row and weight. Then the
 # subjects' weights at time 0.
@@ -69,22 +71,57 @@ class DelayedEntryFit(Fitted):
         self._walk = kind * (weight > 0).take(row), time, row, weight.take(row), from_start
         self._jump, self._growth = np.ones((2, scores, len(row)))
         self._heirs, self._pool = np.zeros((2, scores, len(row), 2), np.int32)
-        self.at_exit = np.zeros(self._group.shape)
+        self.at_exit, self._unseen = np.zeros((2, *self._group.shape))
         self._last, self._population = np.ones((scores, count)), np.zeros((scores, count))
         gaps = np.full((scores, count), np.inf)
         scratch = np.empty((6, count + 1), np.intp), np.empty((5, count))
-        out = self.at_exit, self._population, gaps
+        out = self.at_exit, self._unseen, self._population, gaps
         _walk_forward(self._walk, self._path, self._stratum, scratch, out)
         self._gap = float(gaps.min())
         self.at_exit[:, cohort.split(self._gap) :] = 0
 
     @property
     def follows_entry(self) -> bool:
-        apart = np.flatnonzero((self._entry_stratum != self._stratum).any(axis=1)).tolist()
-        return len(apart) > 0 and not any(map(self.misses_early_events, apart))
+        return bool(self._apart) and not any(map(self.misses_early_events, self._apart))
+
+    @property
+    def _apart(self) -> list[int]:
+        """The scores in whose ranges entry is estimated."""
+        return np.flatnonzero((self._entry_stratum != self._stratum).any(axis=1)).tolist()
 
     def misses_early_events(self, k: int) -> bool:
-        """Whether many would have had events before the first entry into their range of score k.
+        """Whether, at some values of score k, too few entrants stand for those who never enter."""
+        too_early = self._before_first_entry(k) > _MOST_MISSED * self._population[k].sum()
+        return bool(too_early or self._heavy_entrants(k)[0] >= _MOST_HEAVY)
+
+    def positivity(self, horizons: Floats) -> Floats:
+        """Errors allow for one very heavy entrant, whom the cohort may lack.
+
+        Where high risks enter late, the number of entrants with over x unseen falls about as 1 / x.
+        So K heavy entrants imply one with about K x, and a cohort that lacks it has both too few
+        cases and too small an error. Events before a range's first entry are lacking too.
+        Simulation chose the two multiples.
+        """
+        shares = super().positivity(horizons)
+        for k in self._apart:
+            count, bound = self._heavy_entrants(k)
+            lacking = 2.5 * count * bound + 5 * self._before_first_entry(k)
+            squares = np.square(self.weight + self._unseen[k]).sum()
+            shares[3, k] = lacking**2 / (lacking**2 + squares)
+        return shares
+
+    def _heavy_entrants(self, k: int) -> tuple[int, float]:
+        """Their number K under score k, and the bound x that makes an entrant *heavy*.
+
+        An entrant at t also stands for 1 / S(t) − 1 *unseen* people, whose events came before they
+        could enter. It is heavy if they are over √n / 10 times what the mean subject stands for.
+        """
+        weight, unseen = self.weight, self._unseen[k]
+        bound = np.sqrt(np.square(weight).sum()) / 10 * (1 + unseen.sum() / weight.sum())
+        return int(np.count_nonzero(unseen > bound)), bound
+
+    def _before_first_entry(self, k: int) -> float:
+        """How many would have had events before the first entry into their range of score k.
 
         Nothing in the data stands for them. Each range's mean event rate gives a rough count.
         """
@@ -97,7 +134,7 @@ class DelayedEntryFit(Fitted):
         terms = wait * (cohort.status != CENSORED), cohort.time - entry
         waited, followed = (np.bincount(own, weight * x, len(first)) for x in terms)
         missed = -np.expm1(-waited / np.where(followed > 0, followed, np.inf))
-        return bool(population @ missed > _MOST_MISSED * population.sum())
+        return float(population @ missed)
 
     def at_risk(self, horizon: float) -> Floats:
         present = (self._entry <= horizon) & (horizon < self.cohort.time)
@@ -170,7 +207,7 @@ class DelayedEntryFit(Fitted):
 def _walk_forward(
     walk: _Walk, path: _Path, strata: Array, scratch: tuple[Array, Floats], out: tuple[Floats, ...]
 ) -> None:
-    """Fill in the path, the weights at exit, each entry stratum's N, and first gaps.
+    """Fill in the path, the weights at exit, the unseen, each entry stratum's N, and first gaps.
 
     By group, `left` is Σ w at risk. By entry stratum, `uncensored` is Σ left × m, `grown` the
     growth so far, `outer` its censoring stratum, `size` its number of subjects, and `since` when it
@@ -179,7 +216,7 @@ def _walk_forward(
     """
     (kind, time, row, weight, from_start), (counts, reals) = walk, scratch
     groups, entry_strata, multipliers, jumps, heirs, growths, pools = path
-    at_exit, populations, all_gaps = out
+    at_exit, unseen, populations, all_gaps = out
     at_risk, leaving, open_at, in_stratum, outer, size = counts
     left, uncensored, grown, since, last_exit = reals
     for k in range(len(groups)):
@@ -223,6 +260,7 @@ def _walk_forward(
                     growth[i] = 1 + added / mass
                     pools[k, i, 0], pools[k, i, 1] = low, high
                     for t in range(low, high):
+                        unseen[k, j] += population[t] * (growth[i] - 1)
                         population[t] *= growth[i]
                         grown[t] *= growth[i]
                 jump[i] = (left[own] + added / multiplier[own]) / (left[own] + w)

@@ -38,7 +38,7 @@ PHRASES = {
     Correction.STUDENT: "Student's t where the error rests on few subjects or clusters",
     Correction.FOLDS: "twice the variance for the correlation between folds",
     Correction.CENTRED_FOLDS: "a variance that allows for each fold's own mean",
-    Correction.CENSORING_GROUPS: "a variance that allows for estimating censoring in groups",
+    Correction.CENSORING_GROUPS: "a variance that allows for estimating the weights in groups",
     Correction.LEVERAGE: "a variance corrected for leverage in the calibration regression",
     Correction.DISTANCES: "simulated limits for the ICI, E50 and E90",
     Correction.UNSEEN_SUBJECTS: "an allowance for thresholds with few subjects beyond them",
@@ -123,7 +123,8 @@ def variance_factors(
 
     CENSORING_GROUPS (our own). Estimating censoring in several groups costs degrees of freedom, as
     estimating several means does, and `used_up` is their share. Without it, a late AUC of 300
-    subjects covers 92.3% for 93.1% when high scores leave.
+    subjects covers 92.3% for 93.1% when high scores leave. Where entry is estimated in groups, the
+    share is that of a heavy entrant whom the cohort may lack: see `DelayedEntryFit`.
 
     CENTRED_FOLDS (our own). Each fold's influences are centred on its own estimate, which costs
     one case and one control. Without it, 10 folds that share 18 cases cover 86%.
