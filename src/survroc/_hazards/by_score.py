@@ -1,5 +1,7 @@
 """The default censoring model: Kaplan–Meier within groups of the score."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -83,10 +85,10 @@ class ByScore(OnCovariates):
     """
 
     _in_company = True
+    _found: _Found
 
     def __init__(self, strata: Any = None, covariates: Any = None) -> None:
         self._strata, self._covariates = strata, covariates
-        self._found = _Found(set(), set(), set())
 
     @lazy
     def _traits(self) -> Traits:
@@ -117,73 +119,62 @@ class ByScore(OnCovariates):
                 raise ValueError(_START_STOP)
             return KaplanMeier()._bind(cohort, times)
         grouping = Grouping(cohort, self._covariates_of(cohort), self._in_company)
-        return _Plan(grouping, times, self._found).fit
+        if cohort.entry is not None:
+            return partial(self._fit, grouping, partial(DelayedEntryFit, cohort))
+        splits = sorted(cohort.time.searchsorted(times, "right").tolist())
+        tied = np.empty(cohort.size, np.uint32)
+        passing_on.count_tied_censorings(cohort.time, cohort.status, tied)
+        return partial(self._fit, grouping, partial(ByScoreFit, cohort, tied, splits))
 
-
-class _Plan:
-    """What all the fits of one cohort share."""
-
-    def __init__(self, grouping: Grouping, times: Floats, found: _Found) -> None:
-        cohort, covariates = grouping.cohort, list(dict.fromkeys(grouping.covariates.names))
-        self.cohort, self.grouping, self._found = cohort, grouping, found
-        self.splits = sorted(cohort.time.searchsorted(times, "right").tolist())
-        count = (grouping.counts_if_split if covariates else grouping.counts)[0]
-        self.description = (
-            f"Kaplan–Meier in {f'up to {count} ' * (grouping.strata == 1)}groups of the score"
-            + within_strata(grouping.strata)
-            + f", each split by {listing(covariates)}" * bool(covariates)
-            + ", with delayed entry" * (cohort.entry is not None)
-        )
-
-    def fit(self, scores: Scores, weight: Floats) -> Fitted:
+    def _fit(
+        self, grouping: Grouping, fit_in: Callable[..., Fitted], scores: Scores, weight: Floats
+    ) -> Fitted:
         # Some of a call's scores keep the groups that they have beside the rest. The groups rest on
         # the cohort's own weights, so every bootstrap replicate keeps them too.
         whole, own = scores.picked_from or (scores, slice(None))
-        groups, entry_strata, stated = whole.kept(self, lambda: self._groups(whole))
-        if scores is not whole:
-            groups, entry_strata = groups.of(own), entry_strata[own]
-        fit: Fitted
-        if self.cohort.entry is not None:
-            fit = DelayedEntryFit(self.cohort, groups, entry_strata, weight)
-            fit.description = self.description
-        else:
-            fit = ByScoreFit(self, groups, weight)
-        fit.split_by, fit.notes = stated
+        groups, stated = whole.kept(grouping, lambda: self._groups(grouping, whole))
+        fit = fit_in(groups.of(own), weight)
+        fit.description, fit.split_by, fit.notes = stated
         return fit
 
-    def _groups(self, scores: Scores) -> tuple[Groups, Array, tuple[Any, tuple[Message, ...]]]:
-        """With their entry strata, and then what splits them and any note on entry."""
-        (groups, split_by, tapered), names = self.grouping.of(scores), scores.names
+    def _groups(self, grouping: Grouping, scores: Scores) -> tuple[Groups, tuple[Any, ...]]:
+        """With what each fit states: its description, what splits its groups, and its notes."""
+        (groups, split_by, tapered), names = grouping.of(scores), scores.names
         for k, others in split_by.items():
             self._found.split.update([names[k]] if others else [])
             self._found.followed.update(names[j] for j in others)
-        if not tapered:
-            return groups, groups.stratum, (split_by, ())
         self._found.entry.update(names[k] for k in tapered)
-        strata = groups.stratum.copy()
-        strata[tapered] = np.arange(strata.shape[1]) // groups.per_range[tapered]
-        fit = DelayedEntryFit(self.cohort, groups.of(tapered), strata[tapered], self.cohort.weight)
-        missed = [names[k] for j, k in enumerate(tapered) if fit.misses_early_events(j)]
-        notes = [Message("entry_left_out", _ENTRY_LEFT_OUT, names=missed)] * bool(missed)
-        return groups, strata, (split_by, tuple(notes))
-
-    @lazy
-    def tied(self) -> Rows:
-        tied = np.empty(self.cohort.size, np.uint32)
-        passing_on.count_tied_censorings(self.cohort.time, self.cohort.status, tied)
-        return tied
+        cohort, missed = grouping.cohort, []
+        if tapered:
+            fit = DelayedEntryFit(cohort, groups.of(tapered), cohort.weight)
+            missed = [names[k] for j, k in enumerate(tapered) if fit.misses_early_events(j)]
+        notes = (Message("entry_left_out", _ENTRY_LEFT_OUT, names=missed),) if missed else ()
+        covariates = list(dict.fromkeys(grouping.covariates.names))
+        counts = grouping.counts_if_split if covariates else grouping.counts
+        description = (
+            f"Kaplan–Meier in {f'up to {counts[0]} ' * (len(counts) == 1)}groups of the score"
+            + within_strata(len(counts))
+            + f", each split by {listing(covariates)}" * bool(covariates)
+            + ", with delayed entry" * (cohort.entry is not None)
+        )
+        return groups, (description, split_by, notes)
 
 
 class ByScoreFit(Fitted):
+    """`tied` is from `count_tied_censorings`. `splits` are where the horizons fall, rising."""
+
     marginal = fixed = False
     refitted = True
 
-    def __init__(self, plan: _Plan, groups: Groups, weight: Floats) -> None:
-        self.cohort, self.weight, self.description = plan.cohort, weight, plan.description
-        self._plan, (self._group, self._stratum, self._per_range, self._edges) = plan, groups
-        (scores, n), count, status = self._group.shape, self._stratum.shape[1], self.cohort.status
+    def __init__(
+        self, cohort: Cohort, tied: Rows, splits: list[int], groups: Groups, weight: Floats
+    ) -> None:
+        self.cohort, self.weight, status = cohort, weight, cohort.status
+        self._group, self._stratum, _, self._per_range, self._edges = groups
+        self._strata = cohort.strata.count if cohort.strata else 1
+        (scores, n), count = self._group.shape, self._stratum.shape[1]
         shared, self._size = np.empty((scores, n + 1, 3), np.uint32), np.empty((scores, count))
-        subjects, scratch = (status, plan.tied, weight), np.empty((6, count + 1), np.intp)
+        subjects, scratch = (status, tied, weight), np.empty((6, count + 1), np.intp)
         longest = passing_on.list_shared(*groups[:2], subjects, scratch, shared, self._size)
         self._shared = shared[:, : longest + 1].copy()
 
@@ -192,7 +183,7 @@ class ByScoreFit(Fitted):
         out, scratch = (self.at_exit, self._per_heir, self._crossed), np.empty((3, count))
         passing_on.pass_weight_on(self._path, self._per_range, (status, weight), scratch, out)
         # One pass serves every horizon, unless its table would be larger than the cohort.
-        known = plan.splits if len(plan.splits) * count <= n else []
+        known = splits if len(splits) * count <= n else []
         self._known = {split: place for place, split in enumerate(known)}
         self._multipliers, self._crossed_by = self._replay(known)
 
@@ -207,10 +198,10 @@ class ByScoreFit(Fitted):
 
     def positivity(self, horizons: Floats) -> Floats:
         cohort, shares = self.cohort, np.zeros((4, len(self._size), len(horizons)))
-        splits, strata = cohort.time.searchsorted(horizons, "right"), self._plan.grouping.strata
+        splits = cohort.time.searchsorted(horizons, "right")
         multipliers, shares[2] = self._after(splits.tolist())
         _rarely_observed(multipliers, self._size, horizons, self._closes, shares)
-        _used_by_groups(cohort.status, cohort.weight, splits, self._size, strata, shares[3])
+        _used_by_groups(cohort.status, cohort.weight, splits, self._size, self._strata, shares[3])
         return shares
 
     def influence(self, d_case: Floats, d_non_case: Floats, spans: Spans) -> Floats:
@@ -221,7 +212,7 @@ class ByScoreFit(Fitted):
         shared = shared[: (shared[:, ROW] == n).argmax()]
         row, (below, above) = shared[:, ROW], np.zeros((2, n), np.uint16)
         below[row], above[row] = group[row] - shared[:, LOW], shared[:, STOP] - group[row] - 1
-        first = self._stratum[0].searchsorted(np.arange(self._plan.grouping.strata + 1))
+        first = self._stratum[0].searchsorted(np.arange(self._strata + 1))
         return Steps(group, self._jump[0], below, above, first, int(self._per_range[0, 0]))
 
     def through_steps(self, d_jump: Floats) -> Floats:
@@ -229,14 +220,10 @@ class ByScoreFit(Fitted):
         return np.asarray(self._carry_back((none, none, d_jump), (n, n, n))[0])
 
     def tiers(self, horizons: Floats, splits: Array) -> Tiers | None:
-        if self._plan.grouping.has_blocks or self.split:
+        if not self._edges.size or self._per_range.max() > 1:
             return None
         observed = 1 / self._after(splits.tolist())[0][..., : self._edges.shape[1] - 1]
         return Tiers(self._edges, observed, self._group)
-
-    @property
-    def split(self) -> bool:
-        return bool(np.count_nonzero(self._per_range > 1))
 
     @property
     def _path(self) -> passing_on.Path:

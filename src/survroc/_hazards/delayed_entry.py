@@ -49,8 +49,8 @@ def by_stratum(cohort: Cohort, scores: Scores, weight: Floats) -> Fitted:
     """The fit with one group in each censoring stratum."""
     strata = cohort.strata or Factor(np.zeros(cohort.size, np.intp), [0])
     each, one = np.arange(strata.count)[None], np.ones((1, 1), np.intp)
-    groups = Groups(strata.codes.astype(np.uint32)[None], each, one, edges=each)
-    fit = DelayedEntryFit(cohort, groups, each, weight)
+    groups = Groups(strata.codes.astype(np.uint32)[None], each, each, one, edges=each)
+    fit = DelayedEntryFit(cohort, groups, weight)
     fit.description = f"Kaplan–Meier{within_strata(strata.count)}, with delayed entry"
     return fit
 
@@ -59,10 +59,10 @@ class DelayedEntryFit(Fitted):
     fixed = False
     refitted = True
 
-    def __init__(self, cohort: Cohort, groups: Groups, entry_strata: Array, weight: Floats) -> None:
+    def __init__(self, cohort: Cohort, groups: Groups, weight: Floats) -> None:
         self.cohort, self.weight, self._entry = cohort, weight, np.asarray(cohort.entry)
-        self._group, self._stratum, self._per_range, _ = groups
-        self._entry_stratum, (scores, count) = entry_strata, entry_strata.shape
+        self._group, self._stratum, self._entry_stratum, self._per_range, _ = groups
+        scores, count = self._stratum.shape
         self.marginal = count == 1
         row, sign, time, exits = cohort.timeline
         kind = (sign < 0) * (np.int8(_ENTRY) + cohort.continues.take(row))

@@ -15,7 +15,7 @@ a range of the usual size would bias the AUC by up to half its standard error.
 """
 
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -46,14 +46,17 @@ class Groups(NamedTuple):
     stratum : ndarray
         Each group's stratum. They rise, and a score with fewer groups than another has spare ones,
         in a stratum past the last.
+    entry_stratum : ndarray
+        The same, unless entry follows the score. Each range is then a stratum for entry.
     per_range : ndarray
         The number of groups in each range, which is 1 unless they are split. It has one column.
     edges : ndarray
-        Where each group starts in the score's order, without a split, strata or folds.
+        Where each range starts in the score's order. With strata or folds it has no columns.
     """
 
     of_subject: Rows
     stratum: Array
+    entry_stratum: Array
     per_range: Array
     edges: Array
 
@@ -67,98 +70,98 @@ class Grouping:
     def __init__(self, cohort: Cohort, covariates: Scores, in_company: bool) -> None:
         self.cohort, self.covariates, self._in_company = cohort, covariates, in_company
         present = cohort.weight > 0
-        self.strata = cohort.strata.count if cohort.strata else 1
         sizes = np.array([np.count_nonzero(present)])
         if cohort.strata:
             sizes = np.bincount(cohort.strata.codes, present)
-        self._sizes, self.counts = sizes, _odd_root(sizes, 3)  # Ranges in each stratum.
+        # The number of ranges in each stratum.
+        self.counts, self.counts_if_split = _odd_root(sizes, 3), _odd_root(sizes, 4)
         # Subjects are ranked within a block. Those without weight are apart, and so move nobody.
         absent = Factor((~present).astype(np.intp), (0, 1)) if sizes.sum() < cohort.size else None
         self._blocks = crossed(cohort.strata, cohort.folds, absent)
-        self.has_blocks = self._blocks is not None
-
-    @lazy
-    def counts_if_split(self) -> Array:
-        return _odd_root(self._sizes, 4)
+        self._stratum = cohort.strata.codes if cohort.strata else None
 
     def of(self, scores: Scores) -> tuple[Groups, dict[int, list[int]], list[int]]:
         """Also gives, for each score that is split, the other scores that censoring follows, and
         then the scores that entry follows."""
-        ranges = self._ranges(scores.ordering, self.counts)
-        split_by = self._followed(ranges, scores)
+        groups = self._ranges(scores.ordering, self.counts)
+        split_by, tapered = self._followed(groups, scores), self._followed_by_entry(groups)
         if self.covariates.names:
             split_by = {k: split_by.get(k, []) for k in range(len(scores.names))}
-        tapered = self._followed_by_entry(ranges)
+        if split_by:
+            groups = self._with_splits(groups, scores, split_by, tapered)
+        groups = groups._replace(entry_stratum=groups.stratum.copy())
         for k in tapered:
-            own = self._ranges(scores.each[k].ordering, self.counts, taper=True)
-            ranges.of_subject[k], ranges.edges[k] = own.of_subject[0], own.edges[0]
-        if not split_by:
-            return ranges, split_by, tapered
-
-        per_range = int(self.counts_if_split.max())
-        split = np.arange(self.strata).repeat(self.counts_if_split * per_range)
-        spare = (0, 0), (0, max(len(split) - ranges.stratum.shape[1], 0))
-        stratum = np.pad(ranges.stratum, spare, constant_values=self.strata)
-        groups = ranges._replace(stratum=stratum)
-
-        @cache
-        def fitted(terms: tuple[int, ...]) -> tuple[Floats, Floats]:
-            return self._cox_on_ranks(scores, terms)
-
-        for k, others in split_by.items():
-            if len(others) + len(self.covariates.names) == 1:
-                index = (scores.each[others[0]] if others else self.covariates).ordering
-            else:
-                terms = tuple(sorted([k, *others]))
-                columns, beta = fitted(terms)
-                rest = (beta[j] * each for j, each in enumerate(columns) if j != terms.index(k))
-                index = Ordering.of(np.sum(list(rest), axis=0)[None])
-            groups.of_subject[k] = self._split(scores.each[k].ordering, index, k in tapered)
-            groups.per_range[k], stratum[k] = per_range, self.strata
-            stratum[k, : len(split)] = split
+            groups.entry_stratum[k] = np.arange(groups.stratum.shape[1]) // groups.per_range[k]
+            if k not in split_by:
+                own = self._ranges(scores.each[k].ordering, self.counts, taper=True)
+                groups.of_subject[k] = own.of_subject[0]
         return groups, split_by, tapered
 
-    def _ranges(self, ordering: Ordering, counts: Array, taper: bool = False) -> Groups:
-        """Cut each row of `ordering` into this many ranges in each stratum."""
-        group, edges = _cut_within(ordering, self._blocks, self.cohort.strata, counts, taper)
-        stratum = np.arange(self.strata).repeat(counts)[None].repeat(len(group), axis=0)
-        return Groups(group, stratum, np.ones((len(group), 1), np.intp), edges)
+    def _ranges(
+        self, ordering: Ordering, counts: Array, taper: bool = False, within: Factor | None = None
+    ) -> Groups:
+        """Cut each row of `ordering` into `counts[s]` ranges in stratum s, or level s of `within`.
+
+        The blocks of a stratum are ranked apart, and share its ranges.
+        """
+        (scores, n), blocks = ordering.order.shape, crossed(self._blocks, within)
+        starts, of_block = np.array([0, n]), np.zeros(blocks.count if blocks else 1, np.intp)
+        if blocks:
+            ordering, starts = ordering.within(blocks.codes, blocks.starts), blocks.starts
+        if strata := within or self.cohort.strata:
+            of_block[:] = strata.codes.take(ordering.order[0].take(starts[:-1], mode="clip"))
+        first = np.concatenate(([0], counts.cumsum()))
+        group, edges = np.empty((scores, n), np.uint32), np.zeros((scores, first[-1] + 1), np.intp)
+        _cut(*ordering, starts, of_block, first, taper, group, edges)
+        stratum = np.arange(len(counts)).repeat(counts)[None].repeat(scores, axis=0)
+        per_range = np.ones((scores, 1), np.intp)
+        return Groups(group, stratum, stratum, per_range, edges[:, :0] if blocks else edges)
 
     def _followed(self, ranges: Groups, scores: Scores) -> dict[int, list[int]]:
         """For each score, any other scores that censoring follows within its ranges."""
-        if not self._in_company or len(scores.names) == 1:
+        count, found = len(scores.names), dict[int, list[int]]()
+        if not self._in_company or count == 1:
             return {}
-        suspects, found = self._suspects(ranges), {}
+        test, suspects = DependenceTest.of_leaving(self.cohort), list(range(count))
+        if count > 2:  # Rather than test every pair, keep those that censoring clearly follows.
+            p = np.array([_p_value(test, ranges, j, self._stratum) for j in suspects])
+            clearest = p.argsort(kind="stable")[:_MOST_OTHER_SCORES].tolist()
+            suspects = [j for j in clearest if p[j] * count < LEVEL]
         for k, within in enumerate(ranges.of_subject):
             others = [j for j in suspects if j != k]
-            p = {j: _p_value(self._leaving, ranges, j, within) for j in others}
-            if followed := [j for j in others if p[j] * len(others) < LEVEL]:
-                found[k] = followed
+            for j in others:
+                if _p_value(test, ranges, j, within) * len(others) < LEVEL:
+                    found.setdefault(k, []).append(j)
         return found
 
     def _followed_by_entry(self, ranges: Groups) -> list[int]:
         if self.cohort.entry is None:
             return []
-        test, strata = DependenceTest.of_entering(self.cohort), self.cohort.strata
-        within, scores = strata.codes if strata else None, range(len(ranges.of_subject))
-        return [k for k in scores if _p_value(test, ranges, k, within) < LEVEL]
+        test, scores = DependenceTest.of_entering(self.cohort), range(len(ranges.of_subject))
+        return [k for k in scores if _p_value(test, ranges, k, self._stratum) < LEVEL]
 
-    def _suspects(self, ranges: Groups) -> list[int]:
-        """Rather than test every pair of many scores, keep those that censoring clearly follows."""
-        count, strata = len(ranges.of_subject), self.cohort.strata
-        if count == 2:
-            return [0, 1]
-        within = strata.codes if strata else None
-        p = np.array([_p_value(self._leaving, ranges, j, within) for j in range(count)])
-        clearest = p.argsort(kind="stable")[:_MOST_OTHER_SCORES].tolist()
-        return [j for j in clearest if p[j] * count < LEVEL]
+    def _with_splits(
+        self, ranges: Groups, scores: Scores, split_by: dict[int, list[int]], tapered: list[int]
+    ) -> Groups:
+        """Give each score in `split_by` fewer ranges, and split those by its index."""
+        strata, per_range = len(self.counts), self.counts_if_split.max()
+        split = np.arange(strata).repeat(self.counts_if_split * per_range)
+        spare = (0, 0), (0, max(len(split) - ranges.stratum.shape[1], 0))
+        groups = ranges._replace(stratum=np.pad(ranges.stratum, spare, constant_values=strata))
+        fitted = cache(partial(self._cox_on_ranks, scores))
+        for k, others in split_by.items():
+            if len(others) + len(self.covariates.names) == 1:
+                index = (scores.each[others[0]] if others else self.covariates).ordering
+            else:
+                terms = tuple(sorted([k, *others]))
+                index = Ordering.of(np.delete(fitted(terms), terms.index(k), 0).sum(axis=0)[None])
+            groups.of_subject[k] = self._split(scores.each[k].ordering, index, k in tapered)
+            groups.per_range[k], groups.stratum[k] = per_range, strata
+            groups.stratum[k, : len(split)] = split
+        return groups
 
-    @lazy
-    def _leaving(self) -> DependenceTest:
-        return DependenceTest.of_leaving(self.cohort)
-
-    def _cox_on_ranks(self, scores: Scores, terms: tuple[int, ...]) -> tuple[Floats, Floats]:
-        """The columns and coefficients of the event's model on these scores and the covariates."""
+    def _cox_on_ranks(self, scores: Scores, terms: tuple[int, ...]) -> Floats:
+        """Each term times its coefficient, in the event's model on these scores and covariates."""
         cohort = self.cohort
         ranks = [scores.each[j].quantile(0, cohort.weight, cohort.folds) for j in terms]
         columns = np.vstack([normal_score(np.array(ranks)), *self._ranked_covariates])
@@ -166,7 +169,7 @@ class Grouping:
         with suppress(ConvergenceError):
             fit = CoxFit(self._events, columns.T, [""] * len(columns))
             beta[:], beta[fit.kept] = 0, fit.optimum.beta / fit.scale
-        return columns, beta
+        return np.asarray(beta[:, None] * columns)
 
     @lazy
     def _events(self) -> RiskSets:
@@ -180,8 +183,7 @@ class Grouping:
         counts = self.counts_if_split
         own, other = self._ranges(score, counts, taper), self._ranges(index, counts)
         ranges, per_range = Factor(own.of_subject[0], range(counts.sum())), int(counts.max())
-        blocks = crossed(self._blocks, ranges)
-        rising = _cut_within(index, blocks, ranges, np.full(ranges.count, per_range), False)[0]
+        rising = self._ranges(index, np.full(ranges.count, per_range), within=ranges).of_subject
         # The snake starts by rising only if the index rises with the score. Reversing either of
         # them then gives the same neighbours.
         centred = [(_middles(each.stratum[0]) - 0.5)[each.of_subject[0]] for each in (own, other)]
@@ -207,24 +209,6 @@ def _middles(stratum: Array) -> Floats:
 def _odd_root(sizes: Array, degree: int) -> Array:
     """An odd count puts no boundary at the median, so reversing a score mirrors its ranges."""
     return np.asarray(((sizes + 0.5) ** (1 / degree)).astype(np.intp) | 1)
-
-
-def _cut_within(
-    ordering: Ordering, blocks: Factor | None, strata: Factor | None, counts: Array, taper: bool
-) -> tuple[Rows, Array]:
-    """Each subject's range, and where each starts in the order. The blocks of stratum s are ranked
-    apart, and share its `counts[s]` ranges."""
-    starts, stratum = np.array([0, ordering.order.shape[1]]), np.zeros(1, np.intp)
-    if blocks:
-        ordering, starts = ordering.within(blocks.codes, blocks.starts), blocks.starts
-        stratum = np.zeros(blocks.count, np.intp)
-        if strata:
-            stratum[:] = strata.codes.take(ordering.order[0].take(starts[:-1], mode="clip"))
-    group = np.empty(ordering.order.shape, np.uint32)
-    first = np.concatenate(([0], counts.cumsum()))
-    edges = np.zeros((len(group), first[-1] + 1), np.intp)
-    _cut(*ordering, starts, stratum, first, taper, group, edges)
-    return group, edges
 
 
 @kernel
