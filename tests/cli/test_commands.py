@@ -53,7 +53,7 @@ def test_advice_on_a_reversed_score_names_the_option():
     (found,) = rows(f"diagnose {GBSG} --score pgr --at 730")
     assert "name it with --lower-is-worse" in found["message"]
     (found,) = rows(f"diagnose {GBSG} --at 730 --lower-is-worse nodes")
-    assert found["message"].endswith("). Leave it out of --lower-is-worse.")
+    assert found["message"].endswith("--lower-is-worse. If you did name it there, leave it out.")
 
 
 def test_findings_never_speak_python():

@@ -9,21 +9,19 @@ import numpy as np
 import polars as pl
 
 import survroc as sr
-from survroc._base.limits import Limit
-from survroc._base.messages import Argument, Message, listing, quoted
+from survroc._base.messages import Argument, Message, quoted
 from survroc._base.types import Array, Floats, lazy
 from survroc._cli import outcome, repeats, table
 from survroc._cli.options import Settings
 from survroc._cli.predictions import ScoreColumns
 from survroc._cli.table import NamedColumns
-from survroc._cli.voice import ALREADY_REVERSED, CommandVoice
+from survroc._cli.voice import CommandVoice
 from survroc._data.event_codes import COMPETING
+from survroc._data.subjects import imputed_sets
 from survroc._io.cells import Column, folded
 from survroc._io.grid import Grid, located
 
 T = TypeVar("T")
-
-_IMPUTATIONS = Limit(1_000, "imputations", "Name the column that numbers the imputed data sets.")
 
 
 @dataclass(frozen=True)
@@ -67,15 +65,6 @@ class Dataset:
         grid, size = self.horizons, len(self.columns)
         return {k: sr.Curves(times=grid, risk=x.reshape(size, -1)) for k, x in self.scores.items()}
 
-    def worded(self, findings: Sequence["sr.Finding"]) -> list["sr.Finding"]:
-        """A score that looks reversed needs other advice if the user reversed it."""
-        return [
-            replace(each, message=ALREADY_REVERSED.say(each.message))
-            if each.score in self.reversed
-            else each
-            for each in findings
-        ]
-
     @property
     def notes(self) -> list[str]:
         settings, columns = self.settings, self.columns
@@ -92,22 +81,11 @@ class Dataset:
 
     @lazy
     def imputations(self) -> list["Dataset"]:
-        if self.settings.imputation is None:
+        settings, columns = self.settings, self.columns
+        if settings.imputation is None:
             return [self]
-        labels = self.columns[self.settings.imputation].labels()
-        parts = pl.DataFrame({"label": labels}).with_row_index().group_by("label").agg("index")
-        _IMPUTATIONS.check(len(parts))
-        if len(parts) < 2:
-            raise ValueError("--imputation has one value. Pooling needs two or more data sets.")
-        sets = [self.take(np.array(rows)) for rows in sorted(parts["index"].to_list())]
-        sizes, name = [len(each.columns) for each in sets], self.settings.id
-        ids = [frozenset(each.columns[name].labels()) for each in sets] if name else sizes
-        if len(set(ids)) > 1:
-            raise ValueError(
-                f"The data sets of --imputation have different subjects, on {listing(sizes)} rows. "
-                "Each must be a copy of the whole cohort."
-            )
-        return sets
+        ids = None if settings.id is None else columns.labels(settings.id)
+        return [self.take(rows) for rows in imputed_sets(columns.labels(settings.imputation), ids)]
 
     def each(self, analyse: Callable[["Dataset"], T]) -> list[T]:
         """Analyse each imputation, or else all the rows."""

@@ -35,7 +35,8 @@ class CommandVoice(Voice):
             "Correct it, or give it with --categorical.",
             "unlike_results": "The data sets of --imputation have different {what}. Each must "
             "be a copy of the same cohort.",
-            "reverse_score": "If lower is worse, name it with --lower-is-worse.",
+            "reverse_score": "If lower is worse, name it with --lower-is-worse. If you did name "
+            "it there, leave it out.",
             "use_by_score": "Use the default, --censoring by-score, which allows for that.",
             "use_cox": "Use a model of all the scores, such as --censoring cox.",
             "check_records": "Check the lines that `survroc diagnose --table influence` lists, and "
@@ -67,10 +68,4 @@ class CommandVoice(Voice):
         return self._places(*rows[:SHOWN]) + ", and more" * (len(rows) > SHOWN)
 
 
-class _AlreadyReversed(CommandVoice):
-    templates = MappingProxyType(
-        {**CommandVoice.templates, "reverse_score": "Leave it out of --lower-is-worse."}
-    )
-
-
-COMMAND, ALREADY_REVERSED = CommandVoice(), _AlreadyReversed()
+COMMAND = CommandVoice()

@@ -15,6 +15,7 @@ from survroc._data.factor import Factor
 from survroc._data.start_stop import Links, guess_later_rows
 from survroc._data.surv import CENSORED, Surv, as_surv
 
+_IMPUTATIONS = limits.Limit(1_000, "imputations", "{@imputation} must number whole data sets.")
 _SMALLEST_WEIGHT = 1e-30
 # A stratum or a cohort with fewer subjects is too small to estimate censoring in.
 OWN_CENSORING_FROM = 30
@@ -230,6 +231,22 @@ def in_cohorts(surv: Surv, labels: Any, until: float) -> Surv:
     if size[shares].sum() < OWN_CENSORING_FROM or followed[shares].sum() < _FOLLOWED_TO_HORIZON:
         shares[np.where(shares, -1, followed).argmax()] = True
     return surv._with(_cohort=None if shares.all() else np.where(shares[codes], 0, codes + 1))
+
+
+def imputed_sets(labels: Any, ids: Array | None = None) -> list[Array]:
+    """The rows of each imputed data set, in a table that stacks them."""
+    sets = Factor(*columns.labels(labels, "imputation"))
+    _IMPUTATIONS.check(sets.count)
+    rows = np.split(sets.rows.astype(np.intp), sets.starts[1:-1])
+    subjects = {len(each) if ids is None else frozenset(ids[each]) for each in rows}
+    if len(rows) < 2 or len(subjects) > 1:
+        found = "one data set" if len(rows) < 2 else "data sets of different subjects"
+        text = (
+            "{@imputation} must number two or more copies of one cohort, but gives {found}, on "
+            "{sizes:list} rows."
+        )
+        raise bad_value(text, found=found, sizes=list(map(len, rows)))
+    return rows
 
 
 def read_horizons(times: Any, name: str = "times") -> Floats:

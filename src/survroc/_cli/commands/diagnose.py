@@ -67,7 +67,7 @@ def diagnose(group: Sequence[str], strict: bool, table: str | None, **given: Any
         found = sr.diagnose(
             data.surv, data.oriented, data.horizons, groups=groups, **data.options()
         )
-    tables, findings = _tables(found, data), data.worded(found.findings)
+    tables = _tables(found, data)
     if table not in (None, "findings", *tables):
         raise click.UsageError(f"There is no table {table} here. It needs two or more scores.")
 
@@ -78,7 +78,8 @@ def diagnose(group: Sequence[str], strict: bool, table: str | None, **given: Any
         blocks = [output.result(tables[table])] if table in tables else []
     blocks.append(output.definitions(found, data.reversed))
     if table not in tables:  # The findings come last, where a terminal leaves them in view.
-        blocks += [output.paragraph([found._heading()], "bold"), *map(output.finding, findings)]
+        blocks.append(output.paragraph([found._heading()], "bold"))
+        blocks += map(output.finding, found.findings)
         blocks.append(output.paragraph([CAVEAT], "dim", wrap=True))
 
     def draw(ax: Any) -> None:
@@ -88,7 +89,7 @@ def diagnose(group: Sequence[str], strict: bool, table: str | None, **given: Any
         figure.set_size_inches(width, height * (3 if found.bandwidths else 2))
         found.plot(figure=figure)
 
-    columns = tables[table]._columns() if table in tables else _columns(findings, settings)
+    columns = tables[table]._columns() if table in tables else _columns(found.findings, settings)
     output.deliver(settings.destination, blocks, [columns], notes, draw)
     if strict and any(each.serious for each in found.findings):
         click.echo("At least one finding is serious.", err=True)

@@ -90,7 +90,7 @@ def report(
     shown = [each for each in page.findings if each.serious or each.group is None]
     if rest := len(page.findings) - len(shown):
         saved.append(f"Further findings on subgroups, which the report lists: {rest:,}")
-    return show([*map(finding, data.worded(shown)), result(page.auc), paragraph(saved)], data.notes)
+    return show([*map(finding, shown), result(page.auc), paragraph(saved)], data.notes)
 
 
 def _for_the_page(notes: Sequence[str]) -> tuple[list[str], dict[str, int]]:

@@ -15,8 +15,7 @@ from survroc._base.types import Array, Floats
 from survroc._data import columns
 from survroc._data.curves import Curves, as_curves
 from survroc._data.event_codes import confirm_one_is_the_event, event_source
-from survroc._data.factor import Factor
-from survroc._data.subjects import Landmarks, read_horizons
+from survroc._data.subjects import Landmarks, imputed_sets, read_horizons
 from survroc._data.surv import Surv, coded_outcome
 from survroc._io.cells import as_written
 from survroc._workflows.report.report import Report
@@ -28,9 +27,6 @@ _SCORES = Limit(8, "scores in a report", "Split them among reports, or use {@auc
 _HORIZONS = Limit(12, "horizons in a report", "Keep the main ones: it draws the AUC between them.")
 _CURVES = Limit(48, "scores × horizons in a report", "Use fewer, or split them among reports.")
 _LANDMARKS = Limit(24, "landmarks in a report", "Use a coarser grid, or {@auc} for a fine one.")
-_IMPUTATIONS = Limit(
-    1_000, "imputations in a report", "{@imputation} must number whole copies of the cohort."
-)
 _CUTS = Limit(7, "{@cuts} of one score in a report", "Use fewer risk groups.")
 _OPTIONAL = (
     "cohort roc over-time calibration risk-groups subgroups landmarks cutoffs checks methods"
@@ -169,7 +165,8 @@ def evaluate(
             own["landmarks"] = replace(marks, **visits)
         return Sample(surv, named, own)
 
-    samples = [read(rows) for rows in _imputations(table, imputation)]
+    sets = [None] if imputation is None else imputed_sets(_column(table, imputation, "imputation"))
+    samples = [read(rows) for rows in sets]
     surv, named, _ = samples[0]
     for name, column in named.items():
         if held_out := getattr(column, "_held_out", None):
@@ -177,20 +174,6 @@ def evaluate(
     names = {name: value for name, value in options.items() if isinstance(value, str)}
     wording = Wording(surv, named, title, unit, notes, causes, left_out, lower_is_worse, names)
     return build_report(samples, times, wording, risks, threshold, cuts, omit)
-
-
-def _imputations(table: dict[str, Any], name: str | None) -> list[Array | None]:
-    """The rows of each imputed data set. None stands for all rows."""
-    if name is None:
-        return [None]
-    sets = Factor(*columns.labels(_column(table, name, "imputation"), "imputation"))
-    if sets.count < 2 or np.ptp(np.diff(sets.starts)):
-        raise ValueError(
-            f"`imputation` must number two or more copies of one cohort, but {name!r} gives data "
-            f"sets of {listing(np.diff(sets.starts).tolist())} rows."
-        )
-    _IMPUTATIONS.check(sets.count)
-    return list(np.split(sets.rows.astype(np.intp), sets.starts[1:-1]))
 
 
 def _rows(column: Any, rows: Array | None, name: str) -> Any:
