@@ -133,7 +133,7 @@ class ByScore(OnCovariates):
         # the cohort's own weights, so every bootstrap replicate keeps them too.
         whole, own = scores.picked_from or (scores, slice(None))
         groups, stated = whole.kept(grouping, lambda: self._groups(grouping, whole))
-        fit = fit_in(groups.of(own), weight)
+        fit = fit_in(groups if scores is whole else groups.of(own), weight)
         fit.description, fit.split_by, fit.notes = stated
         return fit
 
@@ -154,7 +154,7 @@ class ByScore(OnCovariates):
         description = (
             f"Kaplan–Meier in {f'up to {counts[0]} ' * (len(counts) == 1)}groups of the score"
             + within_strata(len(counts))
-            + f", each split by {listing(covariates)}" * bool(covariates)
+            + (f", each split by {listing(covariates)}" if covariates else "")
             + ", with delayed entry" * (cohort.entry is not None)
         )
         return groups, (description, split_by, notes)
@@ -183,9 +183,8 @@ class ByScoreFit(Fitted):
         out, scratch = (self.at_exit, self._per_heir, self._crossed), np.empty((3, count))
         passing_on.pass_weight_on(self._path, self._per_range, (status, weight), scratch, out)
         # One pass serves every horizon, unless its table would be larger than the cohort.
-        known = splits if len(splits) * count <= n else []
-        self._known = {split: place for place, split in enumerate(known)}
-        self._multipliers, self._crossed_by = self._replay(known)
+        self._splits = splits if len(splits) * count <= n else []
+        self._multipliers, self._crossed_by = self._replay(self._splits)
 
     def at_risk(self, horizon: float) -> Floats:
         split, out = self.cohort.split(horizon), np.empty(self._group.shape)
@@ -246,15 +245,16 @@ class ByScoreFit(Fitted):
         return out
 
     def _multiplier(self, split: int) -> Floats:
-        return self._after([split])[0][:, 0]
+        """Each score's multipliers, once this many subjects have left."""
+        if split in self._splits:
+            return self._multipliers[:, self._splits.index(split)].copy()
+        return self._replay([split])[0][:, 0]
 
     def _after(self, splits: list[int]) -> tuple[Floats, Floats]:
         """Once each of these rising numbers of subjects has left: the multipliers, by score, split
         and group, and the share of all weight that has passed to another range of the score."""
-        if not all(split in self._known for split in splits):
-            return self._replay(splits)
-        places = [self._known[split] for split in splits]
-        return self._multipliers.take(places, axis=1), self._crossed_by.take(places, axis=1)
+        known = splits == self._splits
+        return (self._multipliers, self._crossed_by) if known else self._replay(splits)
 
     def _replay(self, splits: list[int]) -> tuple[Floats, Floats]:
         scores, count = self._size.shape

@@ -73,12 +73,15 @@ class Grouping:
         sizes = np.array([np.count_nonzero(present)])
         if cohort.strata:
             sizes = np.bincount(cohort.strata.codes, present)
-        # The number of ranges in each stratum.
-        self.counts, self.counts_if_split = _odd_root(sizes, 3), _odd_root(sizes, 4)
+        self._sizes, self.counts = sizes, _odd_root(sizes, 3)  # Ranges in each stratum.
         # Subjects are ranked within a block. Those without weight are apart, and so move nobody.
         absent = Factor((~present).astype(np.intp), (0, 1)) if sizes.sum() < cohort.size else None
         self._blocks = crossed(cohort.strata, cohort.folds, absent)
         self._stratum = cohort.strata.codes if cohort.strata else None
+
+    @lazy
+    def counts_if_split(self) -> Array:
+        return _odd_root(self._sizes, 4)
 
     def of(self, scores: Scores) -> tuple[Groups, dict[int, list[int]], list[int]]:
         """Also gives, for each score that is split, the other scores that censoring follows, and
@@ -89,7 +92,8 @@ class Grouping:
             split_by = {k: split_by.get(k, []) for k in range(len(scores.names))}
         if split_by:
             groups = self._with_splits(groups, scores, split_by, tapered)
-        groups = groups._replace(entry_stratum=groups.stratum.copy())
+        if split_by or tapered:
+            groups = groups._replace(entry_stratum=groups.stratum.copy())
         for k in tapered:
             groups.entry_stratum[k] = np.arange(groups.stratum.shape[1]) // groups.per_range[k]
             if k not in split_by:

@@ -111,6 +111,7 @@ class _Table:
             )
             self.support.sweep(cell, study)
         else:
+            self.support.ask_ahead(cell, study)
             self._each(partial(self._fill_horizon, cell, study), horizons)
         self.designs[cell] = Design.of(study, ranks)
         if study.scores.absent is not None:

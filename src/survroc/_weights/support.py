@@ -11,7 +11,7 @@ from survroc._base.compiled import kernel
 from survroc._base.messages import Message, joined
 from survroc._base.types import Array, Flags, Floats, Rows, boxed, lazy
 from survroc._hazards.censoring import NEAR_ZERO, Fitted
-from survroc._weights.cases import Cases, Windows
+from survroc._weights.cases import Cases, UpToTau, Windows
 from survroc._weights.study import Study
 from survroc._weights.weights import Weights
 
@@ -115,6 +115,7 @@ class Support:
         # The numbers of subjects still followed, and of censoring strata.
         self._followed, self._strata = np.zeros((2, *shape))
         self._past_end, self._gaps = np.zeros(shape, bool), np.full(shape, "", object)
+        self._asked: set[int] = set()
 
     @classmethod
     def at(cls, weights: Weights) -> "Support":
@@ -122,13 +123,21 @@ class Support:
         support.count(0, 0, weights)
         return support
 
+    def ask_ahead(self, cell: int, study: Study) -> None:
+        """Ask a fit that serves all the horizons about them together, where that is cheaper."""
+        shared = study.one_censoring_fit and study.censoring._traits.method != "regression"
+        if shared and not isinstance(study.cases, UpToTau):
+            self._ask(study.fit(0), cell, study.ascending, study.times[study.ascending])
+            self._asked.add(cell)
+
     def count(self, cell: int, h: int, weights: Weights) -> None:
         tallies, spans = np.empty((2, 4, len(weights.early_case))), weights.spans
         _tally(
             weights.early_case, weights.control, spans.first_case, spans.stop, spans.start, tallies
         )
         self._tallies[..., cell, :, h] = tallies
-        self._ask(weights.fit, cell, slice(h, h + 1), np.array([weights.controls_after]))
+        if cell not in self._asked:
+            self._ask(weights.fit, cell, slice(h, h + 1), np.array([weights.controls_after]))
         if gap := weights.fit.gap_before(weights.horizon):
             self._gaps[cell, :, h] = boxed(gap)
 

@@ -61,8 +61,10 @@ def note_tails(study: Study, notes: Array) -> None:
     # do so by an instant.
     if isinstance(study.cases, UpToTau) and np.nextafter(times.min(), np.inf) >= last:
         return
-    served = zip(layers, times.reshape(len(layers), -1), strict=True)  # All horizons, or one each.
-    sizes = np.hstack([tail_sizes(scores, study.cohort, own) for scores, own in served])
+    if len(layers) == 1:
+        sizes = tail_sizes(layers[0], study.cohort, times)
+    else:
+        sizes = np.hstack([tail_sizes(x, study.cohort, times[[h]]) for h, x in enumerate(layers)])
     for k, h, end in zip(*sizes.nonzero(), strict=True):
         fields = {"end": ("lowest", "highest")[end], "share": sizes[k, h, end] / study.size}
         notes[k, h] = joined([notes[k, h], Message("unfollowed_tail", _NOTE, **fields)])
