@@ -147,6 +147,14 @@ def test_a_slip_in_a_label_loses_no_row_in_silence(slip):
     assert "count as different (lines 2, 7" in notes(long, "--by end")
 
 
+@pytest.mark.parametrize("slip", ["ALIVE", "Alive.", "\uff21live"])
+def test_a_slip_in_a_code_makes_no_competing_event(slip):
+    coded = COHORT.with_columns(pl.col("event").replace_strict({0: "Alive", 1: "Dead"}))
+    for typed in ("alive", slip):
+        options = f"--event-value dead --censored-value {typed}"
+        assert auc(sixth("event", slip, coded), options) == AUC
+
+
 def test_rows_that_where_leaves_out_may_hold_anything():
     junk = RELAPSES.with_columns(end=pl.lit("x"), event=pl.lit(7), score=None)
     assert (

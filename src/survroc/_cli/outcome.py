@@ -17,7 +17,7 @@ from survroc._data import durations, event_codes
 from survroc._data.columns import natural_order
 from survroc._data.event_codes import CENSORED, COMPETING, EVENT
 from survroc._data.surv import Surv
-from survroc._io.cells import MIDNIGHT, TRUTH, Column, lists_a_zero, typed_label
+from survroc._io.cells import MIDNIGHT, TRUTH, Column, lists_a_zero, typed_label, without_slips
 from survroc._io.dates import read_dates
 from survroc._io.header import key
 
@@ -34,7 +34,7 @@ _ONE_SIDED_ROWS, _ONE_SIDED_SHARE, _ONE_SIDED_RATIO = 3, 0.5, 3
 
 @dataclass(frozen=True)
 class Codes:
-    """`labels[index]` is each row's code, where -1 is missing. Letter case makes no difference."""
+    """`labels[index]` is each row's code, or missing at -1. Dead, DEAD and Dead. are one."""
 
     column: Column
     labels: list[str]
@@ -45,6 +45,7 @@ class Codes:
         distinct = replace(column, cells=column.cells.drop_nulls().unique())
         _CODES.check(len(distinct.cells))
         text = (distinct.labels() + ":" + distinct.value_labels()).fill_null(distinct.labels())
+        text = without_slips(text)
         spelling = {code.lower(): code for code in sorted(text, key=natural_order)}
         recoded = [list(spelling).index(code.lower()) for code in text]
         index = column.cells.replace_strict(distinct.cells, recoded, default=-1)
@@ -55,8 +56,8 @@ class Codes:
         if odd := [at for at, code in enumerate(self.labels) if _number(code) not in (0, 1)]:
             raise ValueError(
                 f"{self.column.point((self.index == odd[0]).argmax())}, but events are 0/1, "
-                f"TRUE/FALSE or yes/no. Its codes are {listing(self.labels)}: name the one that "
-                "means an event with --event-value."
+                f"TRUE/FALSE or yes/no. Its codes are {listing(self.labels)}. Correct that row, or "
+                "name the code that means an event with --event-value."
             )
         words = {_number(code): word_of(code) for code in reversed(self.labels)}
         event_codes.confirm_one_is_the_event(self.column.name, words.get(0, ""), words.get(1, ""))
@@ -75,7 +76,7 @@ class Codes:
         return [code for piece in pieces for code in self._like(piece)]
 
     def _like(self, typed: str) -> list[str]:
-        typed = typed_label(typed)
+        typed = without_slips(pl.Series([typed_label(typed)])).item()
         exact = [code for code in self.labels if typed in (code.lower(), word_of(code).lower())]
         number = None if _NUMBERED.fullmatch(typed) else _number(typed)
         same = [code for code in self.labels if number is not None and _number(code) == number]

@@ -190,9 +190,13 @@ def lists_a_zero(typed: str, cells: pl.Series) -> bool:
     return ends_in_zero and not cells.cast(pl.String).str.contains(r"^-?\d+,\d+$").any()
 
 
+def without_slips(labels: pl.Series) -> pl.Series:
+    """Labels without the differences that are usually slips: width and a final full stop."""
+    return labels.str.normalize("NFKC").str.replace(r"(\w)\.$", "${1}")
+
+
 def folded(labels: pl.Series) -> pl.Series:
-    """Labels without the differences that are usually slips: letter case, width and a full stop."""
-    return labels.str.normalize("NFKC").str.to_lowercase().str.replace(r"(\w)\.$", "${1}")
+    return without_slips(labels).str.to_lowercase()
 
 
 class Marks(NamedTuple):
