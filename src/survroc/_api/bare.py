@@ -66,7 +66,7 @@ def time_dependent_auc(
     """
     analysis = _prepare(surv, marker, times, censoring, case_weight_power, n_jobs)
     study = analysis.study
-    analysis.warm_up(study, sort=True, rank=False)
+    analysis.warm_up(study, lambda: study.scores.at(0).ordering)
     swept = Auc().at_every_horizon(study)
     if swept is None or np.isnan(swept).any() or study.scores.absent is not None:
         swept = _run_and_warn(analysis).estimate

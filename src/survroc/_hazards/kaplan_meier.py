@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from survroc._base.compiled import kernel
-from survroc._base.types import Array, Floats, Rows, lazy
+from survroc._base.types import Array, Flags, Floats, Rows
 from survroc._data.cohort import Cohort
 from survroc._data.factor import Strata
 from survroc._data.scores import Scores
@@ -89,9 +89,9 @@ class KaplanMeierFit(InverseChance):
         self.description = f"Kaplan–Meier{within_strata(strata.count)}"
         # Events precede censorings at a tied time, so a censoring's risk set is the rest of its
         # stratum. Tied censorings are taken one by one, which gives the same product.
-        self._leaving, self._heirs = weight * (cohort.status == CENSORED), np.empty(cohort.size)
+        self._heirs, self._censored = np.empty(cohort.size), cohort.status == CENSORED
         _sum_later(strata.rows, strata.starts, weight, self._heirs)
-        self.observed_at_exit = product_limit(self._leaving, self._heirs, strata)
+        self.observed_at_exit = product_limit(weight * self._censored, self._heirs, strata)
 
     def observed(self, horizon: float) -> Floats:
         split = self.cohort.split(horizon)
@@ -110,7 +110,7 @@ class KaplanMeierFit(InverseChance):
         return self._carry_back((d_case, d_non_case, np.empty(0)), spans[:3])
 
     def steps(self) -> Steps:
-        jump = 1 + self._per_heir * (self._leaving + self._heirs)
+        jump = 1 + self.weight * self._censored / np.where(self._heirs > 0, self._heirs, np.inf)
         return Steps.of_strata(jump, self.strata.factor)
 
     def through_steps(self, d_jump: Floats) -> Floats:
@@ -122,16 +122,9 @@ class KaplanMeierFit(InverseChance):
         return self.strata.latest(self.observed_at_exit, stratum, split, 1.0)
 
     def _carry_back(self, derivatives: Derivatives, spans: Limits) -> Floats:
-        weights, out = (self.weight, self._heirs, self._per_heir), np.empty(derivatives[0].shape)
+        weights, out = (self.weight, self._heirs, self._censored), np.empty(derivatives[0].shape)
         _carry_back(self.strata.cut_at(spans[2]), weights, derivatives, spans, out)
         return out
-
-    @lazy
-    def _per_heir(self) -> Floats:
-        """(1 − 1/J) / the heirs' weight, where J is the jump in their weights at each exit."""
-        heirs, leaving = self._heirs, self._leaving
-        with np.errstate(all="ignore"):
-            return np.where(heirs > 0, leaving / (leaving + heirs) / heirs, 0)
 
 
 @kernel
@@ -159,7 +152,7 @@ def _multiply_out(
 @kernel
 def _carry_back(
     layout: tuple[Rows, Array, Array],
-    weights: tuple[Floats, Floats, Floats],
+    weights: tuple[Floats, Floats, Flags],
     derivatives: Derivatives,
     spans: Limits,
     out: Floats,
@@ -169,7 +162,7 @@ def _carry_back(
     A stratum at a time, the running sums stay in the CPU's registers, so that calls take about a
     fifth less time. From `cuts[s]` on, stratum s has only controls.
     """
-    (rows, starts, cuts), (weight, heirs, per_heir) = layout, weights
+    (rows, starts, cuts), (weight, heirs, censored) = layout, weights
     (d_case, d_non_case, d_jump), (first_non_case, horizon, _) = derivatives, spans
     for k in range(len(out)):
         for s in range(len(cuts)):
@@ -179,7 +172,9 @@ def _carry_back(
                 d_non_cases += d_non_case[k, j]
             for j in early[::-1]:  # `out` gets each gain, for each unit of the heirs' weight.
                 d_later = d_cases + d_non_cases if j < horizon else d_cases
-                out[k, j] = (d_later + d_jump[j] if len(d_jump) else d_later) * per_heir[j]
+                lost, later = weight[j] * censored[j], heirs[j]
+                per_heir = lost / (lost + later) / later if later > 0 else 0.0
+                out[k, j] = (d_later + d_jump[j] if len(d_jump) else d_later) * per_heir
                 d_cases += d_case[k, j]
                 d_non_cases += d_non_case[k, j] if j >= first_non_case else 0.0
             for j in early:

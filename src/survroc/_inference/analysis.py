@@ -117,20 +117,16 @@ class Analysis:
             return not fit.refitted
         return self.spec.inference is not None and fit.fixed
 
-    def warm_up(self, study: Study, sort: bool, rank: bool) -> None:
+    def warm_up(self, study: Study, on_scores: Callable[[], object] | None) -> None:
         """Fit the weights, before the horizons' threads race to do so.
 
-        In a large cohort, another thread can meanwhile `sort` the scores, and perhaps `rank` them.
+        In a large cohort, another thread meanwhile starts `on_scores`, which keeps what it finds.
         """
         if not study.one_censoring_fit:
             return
-        if sort and study.size >= THREADS_FROM_WORK and len(study.scores.layers) == 1:
-            scores = study.scores.at(0)
+        if on_scores and study.size >= THREADS_FROM_WORK and len(study.scores.layers) == 1:
             if study.censoring._traits.uses_scores:
-                _ = scores.ordering
-            steps = (
-                lambda: study.fit(0).events,
-                lambda: scores.ranks(study.cohort.parts) if rank else scores.ordering,
-            )
+                _ = study.scores.at(0).ordering
+            steps = lambda: study.fit(0).events, on_scores
             self.each(lambda step: steps[step](), len(steps))
         study.fit(0)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -102,13 +102,18 @@ class _Table:
     def _fill(self, cell: int, study: Study) -> None:
         measure, ranks, horizons = self.measure, self.measure.compares_scores, len(study.times)
         influence = self.spec.inference == "influence"
+
+        @cache
+        def on_scores() -> None:
+            if ranks and influence:
+                study.scores.at(0).ranks(study.cohort.parts)
+            note_tails(study, self.tail_notes[cell])
+
         if len(self.analysis.cells) == 1:
-            self.analysis.warm_up(study, sort=ranks, rank=ranks and influence)
+            self.analysis.warm_up(study, on_scores if ranks else None)
         if not influence and (swept := measure.at_every_horizon(study)) is not None:
-            self.estimate[cell], self.remarks[cell] = (
-                swept,
-                boxed(self._remark(study, study.fit(0))),
-            )
+            self.estimate[cell] = swept
+            self.remarks[cell] = boxed(self._remark(study, study.fit(0)))
             self.support.sweep(cell, study)
         else:
             self.support.ask_ahead(cell, study)
@@ -119,7 +124,7 @@ class _Table:
         if study.cohort.parts and ranks:
             self.why_missing[cell] = boxed(_NO_PART)
         if ranks or study.censoring._traits.scores == "each":  # The scores are sorted anyway.
-            note_tails(study, self.tail_notes[cell])
+            on_scores()
         if self.spec.inference and study.cohort.cluster:
             units = self._each(lambda h: corrections.effective_units(study.weights(h)), horizons)
             self.effective_units[:, cell] = np.stack(units, axis=-1)

@@ -338,10 +338,11 @@ def _jumps(
                 for g in range(groups[k, p]):
                     pair = concordant if g < own else discordant
                     d_multiplier[m + g] += pair * at_risk[y + g] * multiplier[m + g]
+                if size == 1:
+                    d_multiplier[m + own] += weight * in_tree[k, i] * multiplier[m + own]
+                    continue
                 for g in range(own, own + size):
-                    lower = in_tree[k, i]
-                    if size > 1:
-                        lower = split[_SHARE_BELOW, k, i] * at_risk[y + g]
+                    lower = split[_SHARE_BELOW, k, i] * at_risk[y + g]
                     d_multiplier[m + g] += weight * lower * multiplier[m + g]
         while added > i and not tied[i]:
             added -= unsigned(1)
@@ -376,8 +377,11 @@ class RankTrees:
     """
 
     def __init__(self, steps: _Walk, trees: Trees, threads: int) -> None:
+        # The levels fall into equal shares. Those do not depend on the threads, so neither does the
+        # rounding.
+        self._shares = shares = 2 if len(steps[0]) >= _THREADS_FROM_STEPS else 1
         needed = max(1, int(trees.width.max() - 1).bit_length())
-        bits = math.ceil(needed / math.ceil(needed / _MOST_BITS))
+        bits = math.ceil(needed / (shares * math.ceil(needed / (shares * _MOST_BITS))))
         shifts = range(0, needed, bits)
         under_node = 1 << (np.array(shifts)[:, None] + bits)
         padded = trees.width + -trees.width % under_node
@@ -403,18 +407,15 @@ class RankTrees:
     def _over_levels(
         self, add: Callable[..., None], weight: Floats, shape: tuple[int, ...]
     ) -> Floats:
-        # The shares do not depend on the threads, so neither does the rounding.
-        shares = 2 if shape[-1] >= _THREADS_FROM_STEPS else 1
-
         def share(first: int) -> Floats:
             out = np.full(shape, 0.0)  # Adding to `np.zeros` would fault each page twice.
-            for level in range(first, len(self._levels), shares):
+            for level in range(first, len(self._levels), self._shares):
                 add(self._steps, self._levels[level], np.empty(self._sizes[level]), weight, out)
             return out
 
         # In a worker, such as a bootstrap's, no core is free.
         threads = min(self._threads, thread_count(None))
-        return reduce(iadd, thread_map(share, range(shares), threads))
+        return reduce(iadd, thread_map(share, range(self._shares), threads))
 
 
 @summing_kernel

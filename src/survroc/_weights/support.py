@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from survroc._base.compiled import kernel
+from survroc._base.compiled import kernel, summing_kernel
 from survroc._base.messages import Message, joined
 from survroc._base.types import Array, Flags, Floats, Rows, boxed, lazy
 from survroc._hazards.censoring import NEAR_ZERO, Fitted
@@ -192,7 +192,8 @@ class Support:
         """The reason for a NaN, or else the cautions that apply."""
         found: dict[tuple[int, ...], dict[str, Message]] = defaultdict(dict)
         for code, applies, fields in self._cautions(cases):
-            for place in map(tuple, np.argwhere(applies & ~self.undefined).tolist()):
+            places = (applies & ~self.undefined).nonzero()
+            for place in zip(*(axis.tolist() for axis in places), strict=True):
                 own = {name: values.item(place) for name, values in fields.items()}
                 found[place][code] = _note(code, **own)
         notes = self.reasons.copy()
@@ -236,7 +237,7 @@ def window_note(weights: Weights) -> str:
     return "" if reach <= horizon <= last - reach else _note("window", edge=edge)
 
 
-@kernel
+@summing_kernel
 def _tally(case: Floats, control: Floats, first: int, stop: int, start: int, out: Floats) -> None:
     """For each row, the cases from `first` up to `stop`, and the controls from `start` on."""
     for k in range(len(case)):
@@ -244,7 +245,7 @@ def _tally(case: Floats, control: Floats, first: int, stop: int, start: int, out
         _tally_row(control[k, start:], out[1, :, k])
 
 
-@kernel
+@summing_kernel
 def _tally_row(weights: Floats, out: Floats) -> None:
     """The fields of a `Tally`."""
     # Positive floats order as their bits do, and the CPU takes integers side by side.

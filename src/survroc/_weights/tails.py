@@ -114,10 +114,11 @@ def _find_tails(
                     kind[:] = 0
                     for j in range(n):
                         place = n - 1 - j if high else j
-                        if weight[order[k, place]] > 0:
-                            kind[order[k, place]] = _TAIL if j < size else _NEIGHBOUR
+                        kind[order[k, place]] = _TAIL if j < size else _NEIGHBOUR
                         if j + 1 >= reach and last_of_tie[k, place - high]:
                             break
+                    for i in range(n):
+                        kind[i] *= weight[i] > 0
                     closing, abrupt = _evidence(kind, status, steps)
                     found = closing > _EVIDENCE_OF_CLOSING or abrupt > _EVIDENCE_OF_ABRUPT
                 sizes[k, h, high] = size if found else 0
@@ -137,11 +138,11 @@ def _evidence(
     in_tail = beside = tied = own = closing = abrupt = most_closing = most_abrupt = 0.0
     for step in range(len(time) - 1, -1, -1):
         i, change = (row[step], sign[step]) if len(row) else (step, 1.0)
-        in_tail += change if kind[i] == _TAIL else 0.0
-        beside += change if kind[i] == _NEIGHBOUR else 0.0
-        if kind[i] and status[i] == CENSORED and change > 0 and time[step] >= 0:
-            tied += 1
-            own += 1.0 if kind[i] == _TAIL else 0.0
+        in_tail += change * (kind[i] == _TAIL)  # Branches would often be mispredicted.
+        beside += change * (kind[i] == _NEIGHBOUR)
+        leaves = (kind[i] > 0) & (status[i] == CENSORED) & (change > 0) & (time[step] >= 0)
+        tied += leaves
+        own += leaves & (kind[i] == _TAIL)
         # Tied censorings come last at their time, and share one risk set.
         before = max(step - 1, 0)
         earlier, exits = (row[before], sign[before] > 0) if len(row) else (before, True)
