@@ -17,7 +17,7 @@ from survroc._data.subjects import Subjects
 from survroc._data.surv import Surv
 
 # A matrix with this many columns is put in time order by blocks of rows that stay in the cache.
-_WIDE, _VALUES_IN_CACHE = 16, 32_768
+_WIDE, _VALUES_IN_CACHE = 8, 32_768
 # A probability may pass 0 or 1 by this much, as sums in single precision do.
 _ROUNDING = 1e-6
 # How curves are read matters if it moves the mean risk, in a sample of them, by this share.

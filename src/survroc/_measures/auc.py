@@ -121,7 +121,7 @@ def _count_pairs(
 def _add_by_rank(rank: Rows, k: int, roles: _Roles, copies: Floats, table: Floats) -> None:
     case, control, case_start, case_stop, control_start = roles
     ranks, own = rank[k], min(k, len(case) - 1)
-    few = _are_few(ranks)
+    few = ranks.max() < _FEW_RANKS
     sums, count = (copies, _COPIES) if few else (table, 1)
     for r in range(len(sums)):
         sums[r] = 0.0
@@ -131,14 +131,6 @@ def _add_by_rank(rank: Rows, k: int, roles: _Roles, copies: Floats, table: Float
         table[r] = 0.0
         for copy in range(_COPIES if r < 2 * _FEW_RANKS else 0):
             table[r] += copies[r * _COPIES + copy]
-
-
-@kernel
-def _are_few(ranks: Rows) -> bool:
-    for rank in ranks:  # noqa: SIM110 (numba cannot compile `all` over a generator)
-        if rank >= _FEW_RANKS:
-            return False
-    return True
 
 
 @kernel

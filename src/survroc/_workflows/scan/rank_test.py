@@ -174,8 +174,8 @@ class RankTest:
         squares, squared_totals = np.square(rank), np.square(self._sets.at_risk(rank))
         shared, found = self._shared(rank), []
         for at in self._kept or map(self._at, self._times):
-            u = np.vecdot(rank, at.residual)
-            variance = np.vecdot(squares, at.exposure) - np.vecdot(squared_totals, at.per_total)
+            u = _dot(rank, at.residual)
+            variance = _dot(squares, at.exposure) - _dot(squared_totals, at.per_total)
             variance[variance <= _NO_VARIANCE * len(self._later) * at.typical_weight**2] = np.nan
             # Clusters never make a p-value smaller.
             u /= np.sqrt(np.fmax(1 + at.cluster_excess * shared, 1))
@@ -231,6 +231,11 @@ class RankTest:
             return np.zeros(values.shape[:-1])
         totals = np.add.reduceat(values[..., cluster.rows], cluster.starts[:-1], axis=-1)
         return np.asarray(np.square(totals).sum(axis=-1) / np.square(values).sum(axis=-1) - 1)
+
+
+def _dot(rows: Floats, weight: Floats) -> Floats:
+    """Unlike `vecdot` this releases the GIL, and unlike `@` it rounds every row alike."""
+    return np.asarray(np.einsum("kn,n->k", rows, weight))
 
 
 def _classes(weight: Floats, later: Array) -> Flags:
