@@ -36,6 +36,10 @@ _DESIGN = ("weights", "cluster", "folds", "within", "by", "landmarks")
 # If landmarks repeat more rows than this, their studies are built as needed, and not kept.
 _ROWS_KEPT = 2_000_000
 
+# Linux's allocator returns memory to the system, and faults it in again, until it has freed one
+# large block. This one is never touched, and saves up to a quarter of a large call.
+np.empty(30_000_000, np.uint8)
+
 
 class Options(TypedDict, total=False):
     """The keyword arguments that all measures share. `auc` describes them."""

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from survroc._base.compiled import kernel
+from survroc._base.compiled import always_compiled, kernel, summing_kernel
 from survroc._base.messages import Message
 from survroc._base.types import Array, Flags, Floats, Rows, boxed
 from survroc._data.factor import Factor, crossed
@@ -171,11 +171,10 @@ class RankTest:
         rank, gap = np.zeros(ordering.order.shape), np.empty(len(ordering.order))
         _midranks(*ordering, self._starts, rank, gap)
         tails = saddlepoint.Tails(np.ascontiguousarray(ordering.order[:, : self._starts[-1]]), rank)
-        squares, squared_totals = np.square(rank), np.square(self._sets.at_risk(rank))
-        shared, found = self._shared(rank), []
+        totals, shared, found = self._sets.at_risk(rank), self._shared(rank), []
         for at in self._kept or map(self._at, self._times):
-            u = _dot(rank, at.residual)
-            variance = _dot(squares, at.exposure) - _dot(squared_totals, at.per_total)
+            u, variance = np.empty((2, len(rank)))
+            _statistics(rank, totals, (at.residual, at.exposure, at.per_total), u, variance)
             variance[variance <= _NO_VARIANCE * len(self._later) * at.typical_weight**2] = np.nan
             # Clusters never make a p-value smaller.
             u /= np.sqrt(np.fmax(1 + at.cluster_excess * shared, 1))
@@ -233,9 +232,23 @@ class RankTest:
         return np.asarray(np.square(totals).sum(axis=-1) / np.square(values).sum(axis=-1) - 1)
 
 
-def _dot(rows: Floats, weight: Floats) -> Floats:
-    """Unlike `vecdot` this releases the GIL, and unlike `@` it rounds every row alike."""
-    return np.asarray(np.einsum("kn,n->k", rows, weight))
+@always_compiled
+def _statistics(
+    rank: Floats, totals: Floats, terms: tuple[Floats, ...], u: Floats, variance: Floats
+) -> None:
+    """Each marker's U and its variance, as `_Horizon` defines them."""
+    residual, exposure, per_total = terms
+    for k in range(len(rank)):
+        u[k] = _sum_of_powers(rank[k], residual, 1)
+        variance[k] = _sum_of_powers(rank[k], exposure, 2) - _sum_of_powers(totals[k], per_total, 2)
+
+
+@summing_kernel
+def _sum_of_powers(values: Floats, weight: Floats, power: int) -> float:
+    total = 0.0
+    for i in range(len(values)):
+        total += weight[i] * (values[i] if power == 1 else values[i] * values[i])
+    return total
 
 
 def _classes(weight: Floats, later: Array) -> Flags:

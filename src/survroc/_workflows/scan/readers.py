@@ -61,11 +61,7 @@ def _part_of(block: Block, start: int, stop: int) -> Block:
 
 
 def as_rows(block: Block) -> tuple[Floats, Array]:
-    """A row of floats for each marker, and a note on each unreadable one, which is all 0.
-
-    The rows are always a copy. Once the C allocator has freed so large an array, it keeps the
-    memory of the smaller ones that follow, which saves a quarter of a scan in page faults.
-    """
+    """A row of floats for each marker, and a note on each unreadable one, which is all 0."""
     if isinstance(block, np.ma.MaskedArray):
         block = np.where(np.ma.getmaskarray(block), np.nan, block.data)
     if not isinstance(block, list):
@@ -73,7 +69,7 @@ def as_rows(block: Block) -> tuple[Floats, Array]:
     notes = np.full(len(block), "", object)
     if isinstance(block, np.ndarray) and block.dtype.kind in "biuf":
         with suppress(ValueError):  # Some integers are too large. The loop finds their columns.
-            return np.array(columns.as_floats(block, "X"), order="C"), notes
+            return columns.as_floats(block, "X"), notes
     values = np.zeros((len(block), len(block[0])))
     for k, column in enumerate(block):
         try:

@@ -63,7 +63,7 @@ class Scanner:
         found = self.blank(len(values))
         found["note"][:] = unreadable[:, None]
         if np.isnan(values.min()):
-            self._fill_despite_gaps(found, values, unreadable == "")
+            self._fill_despite_gaps(found, values.copy(), unreadable == "")
         else:
             self._fill(found, values, np.flatnonzero(unreadable == ""))
         return found
@@ -92,7 +92,7 @@ class Scanner:
 
     def _fill(self, found: Scanned, values: Floats, markers: Array) -> None:
         for batch in batches(len(markers), 1, self.apart.markers_at_once):
-            some = batch if len(markers) == len(values) else markers[batch]  # A slice copies less.
+            some = markers[batch]
             try:
                 part = self.apart.scan(values[some])
                 if self._together:
