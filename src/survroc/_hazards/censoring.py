@@ -323,8 +323,11 @@ class Censoring(ABC):
         """What the fits of a model that was read have changed for these data, in any cell."""
         return ""
 
-    def _alone(self) -> Self:
-        """The model for a scan, in which a marker with weights of its own ignores the others."""
+    def _alone(self, past_horizons: bool = True) -> Self:
+        """The model for a scan, in which a marker with weights of its own ignores the others.
+
+        `past_horizons` says whether any weight is read after the last horizon.
+        """
         return self
 
     def _read(self, subjects: Subjects) -> Self:

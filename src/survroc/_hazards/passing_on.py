@@ -84,7 +84,10 @@ def list_shared(
     shared: Rows,
     size: Floats,
 ) -> int:
-    """Fill in the shared censorings and each group's size. Gives the longest list's length."""
+    """Fill in each group's size, and the shared censorings as far as `tied` goes.
+
+    Gives the longest list's length.
+    """
     (status, tied, weight), n, longest = subjects, groups.shape[1], 0
     # Group g is joined with those from `low[g]` up to `stop[g]`. The lowest holds their counts.
     at_risk, low, stop = scratch[0], scratch[1], scratch[2]
@@ -97,7 +100,7 @@ def list_shared(
             at_risk[group[i]] += weight[i] > 0
         for g in range(size.shape[1]):
             size[k, g] = at_risk[g]
-        for i in range(n):
+        for i in range(len(tied)):
             own = group[i]
             if (tied[i] > 1) | (at_risk[own] < LEAST_AT_RISK) | (stop[own] - low[own] > 1):
                 if (tied[i] > 1) | ((tied[i] == 1) & (at_risk[low[own]] < LEAST_AT_RISK)):

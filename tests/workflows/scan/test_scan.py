@@ -158,6 +158,16 @@ def test_every_design_equals_auc_in_blocks_of_any_size(name, request):
     assert_same(found, sr.scan(y, MIXED, TIMES, n_jobs=2, **options))
 
 
+@pytest.mark.parametrize("name", OPTIONS)
+def test_every_design_equals_auc_where_groups_are_joined_after_the_last_horizon(name):
+    y, options = sr.Surv.competing(TIME, STATUS, cause=1), OPTIONS[name]
+    found = sr.scan(y, MIXED, 0.6, **options)
+    for j, column in enumerate(MIXED.T):
+        alone = sr.auc(y, column, 0.6, **options)
+        for field in FIELDS:
+            assert_allclose(getattr(found, field)[j], getattr(alone, field)[0], rtol=1e-12)
+
+
 def test_without_inference_there_are_no_tests():
     found = sr.scan(Y, MIXED, TIMES, inference=None)
     assert_equals_auc(found, MIXED, inference=None)

@@ -22,7 +22,7 @@ from survroc._inference.bootstrap import Bootstrap
 from survroc._io.markers import distinct_names
 from survroc._measures.auc import Auc
 from survroc._measures.concordance import Concordance
-from survroc._weights.cases import UpToTau, require_cumulative
+from survroc._weights.cases import Incident, UpToTau, require_cumulative
 from survroc._workflows.scan.hazard_ratio import ByCox
 from survroc._workflows.scan.rank_test import ByRanks, well_followed
 from survroc._workflows.scan.readers import MarkerReader, open_markers
@@ -139,7 +139,9 @@ def _prepare(
     elif adjust is not None:
         text = "Only a hazard ratio can take {@adjust}. Choose that {@measure}, or use {@within}."
         raise bad_value(text)
-    options["censoring"] = specify(options).censoring._alone()
+    spec = specify(options)
+    cumulative_auc = measure == "auc" and not isinstance(spec.cases, Incident)
+    options["censoring"] = spec.censoring._alone(past_horizons=not cumulative_auc)
     if measure == "auc":
         if times is None or tau is not None:
             text = "The AUC needs {@times}, and takes no {@tau}. Concordance needs no horizon."
