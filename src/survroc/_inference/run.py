@@ -45,9 +45,12 @@ _G_FIXED = Message("g_fixed", "errors hold G fixed")
 
 
 @np.errstate(all="ignore")
-def run(analysis: Analysis, measure: Measure) -> Ledger:
-    table = _Table(analysis, measure)
-    analysis.each(table.fill, len(analysis.cells))
+def run(
+    analysis: Analysis, measure: Measure, study_of: Callable[[int], Study | None] | None = None
+) -> Ledger:
+    """`study_of` makes each cell's study in its turn. Those of `analysis` need only be alike."""
+    table, study_of = _Table(analysis, measure), study_of or analysis.cells.__getitem__
+    analysis.each(lambda cell: table.fill(cell, study_of(cell)), len(analysis.cells))
     return table.ledger()
 
 
@@ -88,9 +91,9 @@ class _Table:
         self.designs = [Design()] * cells
         self.failures: dict[int, Message] = {}
 
-    def fill(self, cell: int) -> None:
+    def fill(self, cell: int, study: Study | None) -> None:
         try:
-            if study := self.analysis.cells[cell]:
+            if study:
                 self._fill(cell, study)
             else:
                 self.failures[cell] = _NOBODY

@@ -11,7 +11,9 @@ No event's weight depends on a marker, so any would give a valid test. `EventWei
 follow the measure: without censoring, U is a multiple of the AUC less ½.
 """
 
+import math
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -25,18 +27,20 @@ from survroc._data.surv import EVENT
 from survroc._hazards.kaplan_meier import product_limit
 from survroc._hazards.risk_sets import RiskSets
 from survroc._inference.analysis import Analysis
+from survroc._inference.bootstrap import Bootstrap
 from survroc._inference.corrections import FOLD_VARIANCE
 from survroc._inference.ledger import BLANK, Ledger, add_note
 from survroc._inference.run import run
-from survroc._measures.measure import Measure
+from survroc._measures.measure import Measure, batches
 from survroc._results.wording import Definitions, define
 from survroc._weights.cases import UpToTau
 from survroc._weights.study import Study
 from survroc._workflows.scan import saddlepoint
 from survroc._workflows.scan.result import deviate_of
 
-# A batch has about this many values, which keeps its tables near the CPU.
-_VALUES_AT_ONCE = 262_144
+# A batch has about this many values, which keeps its tables near the CPU. Several batches run as
+# the cells of one analysis, which saves a tenth of a scan in finishing their ledgers.
+_VALUES_AT_ONCE, _BATCHES_AT_ONCE = 160_000, 32
 # Tests are set up once for all markers while they span no more subjects × horizons than this.
 _KEPT_VALUES = 4_000_000
 # Events in one class have weights within this ratio, and risk sets within a ratio of 2 in size.
@@ -65,7 +69,10 @@ class ByRanks:
         rows = sum(cohort.size for cohort in cohorts) // len(cohorts)
         # A censoring model that holds all the scores must see one marker at a time.
         refitted = censoring.scores == "together"
-        self.markers_at_once = 1 if refitted else max(_VALUES_AT_ONCE // rows, 1)
+        self.markers_at_once = self._batch = 1 if refitted else max(_VALUES_AT_ONCE // rows, 1)
+        # A bootstrap visits every cell again, so it takes one batch.
+        if not (refitted or isinstance(analysis.spec.inference, Bootstrap)):
+            self.markers_at_once *= _BATCHES_AT_ONCE
         # In these designs, an event need not be a random draw from its risk set.
         self._clustered = any(c.cluster and c.cluster.count < c.size for c in cohorts)
         unequal = any(not np.isin(cohort.weight, (0, 1)).all() for cohort in cohorts)
@@ -73,8 +80,22 @@ class ByRanks:
         self._needs_wald = self._clustered or unequal or modelled
 
     def scan(self, values: Floats) -> dict[str, Array]:
-        analysis, tests = self._tested(values)
-        ledger, deviate = run(analysis, self._measure), tests.reshape(-1, tests.shape[2])
+        count, cells = math.ceil(len(values) / self._batch), len(self._tests)
+        # Batches must be equal, so the first few markers may fill up the last.
+        markers = np.resize(np.arange(len(values)), (count, math.ceil(len(values) / count)))
+        tests = np.empty((count, cells, markers.shape[1], len(self.analysis.times)))
+
+        @lru_cache(maxsize=1)
+        def tested(batch: int) -> Analysis:
+            analysis, tests[batch] = self._tested(values[markers[batch]])
+            return analysis
+
+        def by_marker(array: Array) -> Array:
+            return np.hstack(list(array.reshape(tests.shape)))[:, : len(values)]
+
+        every = replace(tested(0), cells=[*tested(0).cells] * count, labels={})
+        ledger = run(every, self._measure, lambda cell: tested(cell // cells).cells[cell % cells])
+        deviate = tests.reshape(ledger.estimate.shape)
         undefined = np.isnan(ledger.estimate)
         constant = np.isnan(deviate) & ~undefined
         if constant.any():
@@ -83,11 +104,13 @@ class ByRanks:
         deviate[undefined] = np.nan
         if self._needs_wald:
             deviate[:] = np.copysign(np.minimum(np.abs(deviate), _wald(ledger)), deviate)
-        arrays = {name: getattr(ledger, name).reshape(tests.shape) for name in (*BLANK, "note")}
-        return arrays | {"deviate": tests}
+        arrays = {name: by_marker(getattr(ledger, name)) for name in (*BLANK, "note")}
+        return arrays | {"deviate": by_marker(deviate)}
 
     def deviates(self, values: Floats) -> Floats:
-        return self.scan(values)["deviate"] if self._needs_wald else self._tested(values)[1]
+        if self._needs_wald:
+            return self.scan(values)["deviate"]
+        return np.hstack([self._tested(values[b])[1] for b in batches(len(values), 1, self._batch)])
 
     def describe(self) -> tuple[Definitions, str]:
         """The definitions, which a marker of noise serves to word, and the test."""

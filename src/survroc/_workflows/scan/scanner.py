@@ -92,7 +92,7 @@ class Scanner:
 
     def _fill(self, found: Scanned, values: Floats, markers: Array) -> None:
         for batch in batches(len(markers), 1, self.apart.markers_at_once):
-            some = markers[batch]
+            some = batch if len(markers) == len(values) else markers[batch]  # A slice is no copy.
             try:
                 part = self.apart.scan(values[some])
                 if self._together:
