@@ -58,6 +58,11 @@ def test_the_api_page_gives_each_name_its_call_and_summary(name):
     assert call_and_summary(name) in PAGES["docs/api.md"].splitlines()
 
 
+def test_every_public_function_says_what_it_returns():
+    functions = filter(inspect.isfunction, (getattr(sr, name) for name in sr.__all__))
+    assert [f.__name__ for f in functions if "\nReturns\n---" not in inspect.getdoc(f)] == []
+
+
 def test_the_limits_page_states_every_limit():
     names = [each.name for each in pkgutil.walk_packages(sr.__path__, "survroc.")]
     modules = [importlib.import_module(name) for name in names if not name.endswith("__main__")]

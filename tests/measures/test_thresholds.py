@@ -14,6 +14,15 @@ TIME = np.where(
 Y, RISK = sr.Surv.right(TIME, TIME > 0), np.r_[[0.1] * 10, [0.5] * 185, [0.9] * 5]
 
 
+def test_no_limit_of_a_gain_passes_a_perfect_model():
+    y, risk = sr.Surv.right(np.arange(1, 41), np.ones(40, bool)), np.repeat([0.99, 0.01], 20)
+    risk[19] = 0.01
+    curve = sr.net_benefit(y, risk, 20, thresholds=[0, 0.5], standardised=True)
+    for result in curve, sr.brier(y, risk, 20).ipa():
+        assert np.ravel(result.lower < result.estimate)[-1]
+        assert (result.upper == 1).all()
+
+
 @pytest.mark.parametrize("model", [models.by_score, models.cox])
 @pytest.mark.usefixtures("uncorrected")
 def test_standardised_net_benefit_against_brute_force(model):

@@ -14,7 +14,7 @@ _CURVED: dict[str, tuple[Callable[[Floats], Floats], ...]] = {
     "log": (np.log, np.exp, lambda ratio: ratio),
 }
 # The other scales are plain, and on these the truth has bounds.
-_BOUNDS = {"distance": (0, 1), "difference": (-1, 1)}
+_BOUNDS = {"distance": (0, 1), "difference": (-1, 1), "gain": (-np.inf, 1)}
 
 
 def is_share(scale: Array) -> Array:

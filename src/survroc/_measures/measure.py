@@ -14,8 +14,8 @@ from survroc._weights.study import Study
 from survroc._weights.weights import Weights
 
 # A "distance" is plain, but cannot be negative, and noise adds to it. A "difference" of two shares
-# is plain within ±1. "loglog" is log(−log(1 − estimate)).
-Scale = Literal["logit", "loglog", "log", "plain", "distance", "difference"]
+# is plain within ±1, and a "gain" up to 1. "loglog" is log(−log(1 − estimate)).
+Scale = Literal["logit", "loglog", "log", "plain", "distance", "difference", "gain"]
 # Turns influences into rows whose inner products are the covariances of the estimates.
 ByUnit = Callable[[Floats], Floats]
 

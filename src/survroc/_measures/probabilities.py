@@ -144,7 +144,7 @@ class Brier(OfProbabilities):
 
 class Ipa(OfProbabilities):
     label = "Index of prediction accuracy"
-    scale = "plain"
+    scale = "gain"
     chance = 0.0
 
     def at(self, scores: Scores, weights: Weights) -> Value:

@@ -77,7 +77,7 @@ class NetBenefit(OfProbabilities):
 
     thresholds: Floats
     standardised: bool = False
-    scale = "plain"
+    scale = "gain"
 
     def __post_init__(self) -> None:
         label = "Standardised net benefit" if self.standardised else "Net benefit"
@@ -116,7 +116,7 @@ class InterventionsAvoided(OfProbabilities):
 
     thresholds: Floats
     label = "Net interventions avoided"
-    scale = "plain"
+    scale = "gain"
     undefined = Message("no_trade_off", "undefined: at a threshold of 0, treatment costs nothing")
 
     def rows(self, names: Sequence[str]) -> dict[str, Factor]:

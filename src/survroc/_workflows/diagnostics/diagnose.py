@@ -70,6 +70,11 @@ def diagnose(
     **options
         Those of `auc`. The errors always come from influence functions, whatever `inference` is.
 
+    Returns
+    -------
+    Diagnostics
+        The findings, and the tables behind them. Each row of a table has its own verdict.
+
     Examples
     --------
     >>> import survroc as sr

@@ -50,8 +50,6 @@ def cross_validate(
 ) -> CrossValidation:
     """Out-of-fold and apparent measures of one or more models, each refitted in every fold.
 
-    The result is that of the AUC. `result["brier"]` and so on are those of the other measures.
-
     Parameters
     ----------
     model : estimator, CoxPH, function, or a dict of those
@@ -92,6 +90,11 @@ def cross_validate(
         and `within` on concordance too. Models are fitted across the groups of `by`, and judged in
         each. `weights` act in the measures, and in training where the model takes them. `n_jobs`
         counts joblib's workers for the refits: by default one, or what `parallel_config` sets.
+
+    Returns
+    -------
+    CrossValidation
+        That of the AUC. `result["brier"]` and so on are those of the other measures.
 
     References
     ----------
