@@ -350,12 +350,12 @@ def library_of(kind: type) -> str:
     return kind.__module__.partition(".")[0]
 
 
-def weight_request(owner: Any, method: str) -> Any:
+def weight_request(owner: Any, method: str, alias: Any = True) -> Any:
     """Ask scikit-learn's metadata routing to pass any `sample_weight` to this method."""
     from sklearn.utils.metadata_routing import MetadataRequest
 
     request = MetadataRequest(owner=type(owner).__name__)
-    getattr(request, method).add_request(param="sample_weight", alias=True)
+    getattr(request, method).add_request(param="sample_weight", alias=alias)
     return request
 
 

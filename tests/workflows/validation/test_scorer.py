@@ -1,6 +1,7 @@
 """`scorer`, alone and inside scikit-learn's model selection."""
 
 import pickle
+from datetime import timedelta
 
 import numpy as np
 import pytest
@@ -90,6 +91,29 @@ def test_a_searchs_weights_reach_the_scorer(routing):
             found = search.fit(X, Y, sample_weight=w).cv_results_["mean_test_score"]
         forest.fit(X[train], Y[train], sample_weight=w[train])
         assert found == pytest.approx(direct("auc", forest, test, w))
+
+
+def test_a_scorer_can_decline_a_searchs_weights():
+    w, forest = 1.0 + np.arange(N) % 3, RandomSurvivalForest(3, random_state=0)
+    train, test = np.arange(60), np.arange(60, N)
+    with config_context(enable_metadata_routing=True):
+        scoring = sr.scorer(TIMES, **MARGINAL).set_score_request(sample_weight=False)
+        forest = forest.set_fit_request(sample_weight=True)
+        search = GridSearchCV(forest, {}, scoring=scoring, refit=False, cv=[(train, test)])
+        found = search.fit(X, Y, sample_weight=w).cv_results_["mean_test_score"]
+    forest.fit(X[train], Y[train], sample_weight=w[train])
+    assert found == pytest.approx(direct("auc", forest, test))
+
+
+@pytest.mark.parametrize("unit", [None, "years"])
+@pytest.mark.parametrize("metric", ["auc", "concordance", "brier"])
+def test_an_outcome_of_timedeltas_takes_them_as_horizons(metric, unit):
+    days = np.ceil(100 * SURV.time)
+    plain = sr.Surv.right(days, SURV.event)
+    timed = sr.Surv.right(days.astype("m8[D]"), SURV.event, unit=unit)
+    expected = sr.scorer([30, 90], metric=metric)(sr.CoxPH().fit(plain, X), X, plain)
+    scoring = sr.scorer([timedelta(30), timedelta(90)], metric=metric)
+    assert scoring(sr.CoxPH().fit(timed, X), X, timed) == pytest.approx(expected)
 
 
 def test_options_reach_the_measure():

@@ -1,13 +1,13 @@
 """A scorer for scikit-learn's model selection, and for xgboost's early stopping."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from survroc._api.prepare import Options, specify
-from survroc._base.types import Floats
-from survroc._data import columns
+from survroc._base.types import Array, Floats
+from survroc._data import columns, durations
 from survroc._data.adapters import XGBOOST_COX, weight_request, xgboost_objective
 from survroc._data.curves import Curves
 from survroc._data.models import FittedModel, final_model, predict
@@ -72,7 +72,7 @@ def scorer(
         raise TypeError(f"`scorer` has no argument `{name}`.")
     columns.one_of(metric, "metric", ("auc", "concordance", "brier"))
     columns.one_of(method, "method", ("uno", "harrell") if metric == "concordance" else ("uno",))
-    horizons = None if times is None and metric == "concordance" else read_horizons(times)
+    horizons = None if times is None and metric == "concordance" else _read_times(times)
     options = Options(cases=cases, controls=controls, censoring=censoring, inference=None)
     if specify(options).censoring._traits.columns:
         raise _not_aligned("`censoring` holds a value for each row")
@@ -85,10 +85,11 @@ def scorer(
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scorer:
-    times: Floats | None
+    times: Array | None
     metric: str
     method: str
     _options: Options
+    _weight_alias: Any = True
 
     @property
     def __name__(self) -> str:
@@ -101,7 +102,7 @@ class Scorer:
         signed = xgboost_objective(final_model(estimator)) == XGBOOST_COX
         surv = _from_signed_times(y) if signed else as_surv(y)
         # Keeping only the horizons saves memory, but the model may count them in another unit.
-        kept = self.times if surv.unit is None else None
+        kept = surv.in_own_unit(self.times) if surv.unit is None else None
         if self.metric != "brier" and not isinstance(estimator, FittedModel):
             estimator = FittedModel(estimator, surv, _wants_curves=False)
         return self._score(predict(estimator, X, times=kept), surv, sample_weight)
@@ -114,7 +115,7 @@ class Scorer:
                 '`metric="auc"`.'
             )
         if self.times is not None and self.metric != "brier":
-            predicted = ranking(predicted, surv, self.times)
+            predicted = ranking(predicted, surv, surv.in_own_unit(self.times))
         elif self.times is None and isinstance(predicted, Curves):
             # A linear predictor ranks subjects past the end of the curves too.
             predicted = predicted if predicted._predictor is None else predicted._predictor
@@ -129,7 +130,11 @@ class Scorer:
         return float(result.estimate.mean()) * (-1 if self.metric == "brier" else 1)
 
     def get_metadata_routing(self) -> Any:
-        return weight_request(self, "score")
+        return weight_request(self, "score", self._weight_alias)
+
+    def set_score_request(self, *, sample_weight: Any = True) -> Self:
+        """A copy that takes weights under another name or, with False, not at all."""
+        return replace(self, _weight_alias=sample_weight)
 
     def _accept_sample_weight(self) -> bool:
         """scikit-learn asks this of each scorer in a dict, when a search is given weights."""
@@ -142,6 +147,13 @@ class Scorer:
             given["method"] = self.method
         others = "".join(f", {name}={value!r}" for name, value in given.items())
         return f"scorer({times}, metric={self.metric!r}{others})"
+
+
+def _read_times(times: Any) -> Array:
+    """Timedeltas are checked but kept, since their unit is not known until an outcome comes."""
+    given = columns.as_array(columns.listed(times), "times")
+    numbers = read_horizons(durations.in_unit(given, "times", "days"))
+    return given.astype("m8[us]") if columns.kind_of(given) == "timedeltas" else numbers
 
 
 def _from_signed_times(y: Any) -> Surv:
