@@ -298,6 +298,11 @@ def test_refused_combination(line, message):
     assert message in refusal(f"{line} --at 730")
 
 
+@pytest.mark.parametrize("options", ["--contrasts", "--reference nodes", "--risk er --survival er"])
+def test_options_that_no_file_could_satisfy_exit_with_2(options):
+    assert invoke(f"auc {GBSG} --at 730 {options}").exit_code == 2
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

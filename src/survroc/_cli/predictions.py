@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from click import UsageError
 
 from survroc._base.messages import listing, quoted
 from survroc._base.types import Floats
@@ -43,7 +44,7 @@ class ScoreColumns:
                     raise ValueError(f"{option} {quoted(name)} has two meanings. Rename one.")
         survival = columns_of["--survival"]
         if both := set(survival).intersection(columns_of["--risk"]):
-            raise ValueError(f"--risk and --survival both name {quoted(min(both))}. Keep one.")
+            raise UsageError(f"--risk and --survival both name {quoted(min(both))}. Keep one.")
         if not keep_apart:
             _gather(sources, risks, settings.numbers(settings.at))
         orders = dict(_order(typed, settings.score) for typed in settings.order)

@@ -54,6 +54,8 @@ class Results:
         steps = [result]
         between, reference = _reference(self.reference, result)
         if self.contrasts or (between and between != self.differences):
+            if len(_scores(result)) < 2 and not {"group", "landmark"} & set(result._columns()):
+                raise UsageError("Contrasts need two or more scores. Give --score or --risk again.")
             steps.append(result.contrasts(None if between == self.differences else reference))
         weighting = self.integrate_by or ("time" if self.integrated else None)
         # Each group has its own events to weight by, so integrals come before its differences.
@@ -72,6 +74,11 @@ class Results:
 _command = functools.partial(options.command, groups=(options.Data, Results, *options.GROUPS[1:]))
 
 
+def _scores(result: Any) -> list[str]:
+    columns = result._columns()
+    return [*dict.fromkeys(columns["score"]), *(["treat all"] if "treat_all" in columns else [])]
+
+
 def _reference(typed: str | None, result: Any) -> tuple[str | None, Any]:
     """Whether --reference names a score, a group or a landmark, and which."""
     from survroc._cli.predictions import one_of
@@ -80,8 +87,7 @@ def _reference(typed: str | None, result: Any) -> tuple[str | None, Any]:
 
     if typed is None:
         return None, None
-    columns = result._columns()
-    scores = [*dict.fromkeys(columns["score"]), *(["treat all"] if "treat_all" in columns else [])]
+    columns, scores = result._columns(), _scores(result)
     for between in ("group", "landmark"):
         spelt = {cell(between, value): value for value in dict.fromkeys(columns.get(between, ()))}
         if key(typed) in map(key, spelt) and key(typed) not in map(key, scores):
