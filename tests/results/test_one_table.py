@@ -93,6 +93,11 @@ def test_a_caption_says_what_is_shown():
     assert pooled.caption.endswith("Pooling: 2 imputations, by Rubin's rules.")
 
 
+def test_the_caption_of_a_grid_gives_its_size_and_end():
+    result = sr.auc(Y, S.a, np.linspace(1 / 24, 1, 24), inference=None)
+    assert result.caption == "AUC at 24 horizons up to 1 year."
+
+
 def test_the_caption_of_a_validated_band_names_its_kind():
     result = sr.cross_validate(sr.CoxPH(), S.a[:, None], Y, [2, 4], repeats=2)
     assert "95% pointwise" in result.caption

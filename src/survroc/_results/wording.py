@@ -260,6 +260,8 @@ def when(columns: Columns, stated: Definitions) -> str:
     if not times:
         return ""
     text = f"{stated.when} {time_text(sorted(times), stated.unit)}"
+    if stated.when == "at" and len(times) > _MOST_LISTED:  # A grid's first time is seldom round.
+        text = f"at {len(times):,} horizons up to {time_text(max(times), stated.unit)}"
     notes = map(by_code, _distinct(columns, "note"))
     if starts := [note["integrated"].fields["first"] for note in notes if "integrated" in note]:
         text = f"from {time_text(min(starts), stated.unit)} to {time_text(max(times), stated.unit)}"
