@@ -83,3 +83,13 @@ def test_the_evidence_is_the_literal_likelihood_ratio(late):
     steps = cohort.timeline[:3] if late else (np.empty(0, np.intp), np.empty(0), cohort.time)
     assert min(ratios) > 0
     assert tails._evidence(cohort.take(kind), cohort.status, steps) == pytest.approx(ratios)
+
+
+def test_an_early_first_event_is_no_loss_of_positivity_when_all_enter_late():
+    rng = np.random.default_rng(0)
+    entry = np.append(0.001, rng.uniform(0.002, 1, 499))
+    time = entry + rng.exponential(5, 500)
+    time[0] = 0.03
+    result = sr.concordance(sr.Surv.right(time, np.ones(500, bool), entry), -time, tau=3)
+    assert np.isfinite(result.estimate).all()
+    assert "positivity" not in result.note.item()

@@ -138,6 +138,8 @@ class Support:
         self._tallies[..., cell, :, h] = tallies
         if cell not in self._asked:
             self._ask(weights.fit, cell, slice(h, h + 1), np.array([weights.controls_after]))
+        if isinstance(weights.cases, UpToTau) and weights.cohort.entry is not None:
+            self.near_zero[cell, :, h] = 0  # It is for the first event, by when few have entered.
         if gap := weights.fit.gap_before(weights.horizon):
             self._gaps[cell, :, h] = boxed(gap)
 
