@@ -47,6 +47,13 @@ def test_the_order_of_rows_moves_nothing(name):
         assert_same_columns(one.band(), other.band())
 
 
+@pytest.mark.parametrize("scale", [2, 3, 10])
+def test_the_scale_of_a_score_moves_no_band(scale):
+    s = draw(150, tied=True)
+    one, other = (sr.auc(s.surv, score, [1, 2, 3, 4]).band() for score in (s.a, scale * s.a))
+    assert_same_columns(one, other)
+
+
 def test_the_order_of_rows_moves_no_curve():
     s = draw(150, tied=True)
     for curve in (

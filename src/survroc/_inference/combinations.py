@@ -284,9 +284,11 @@ def _quantile(deviations: Floats, level: float) -> float:
     if len(deviations) < 2:
         return pointwise
     root = np.linalg.qr(deviations.T / np.linalg.norm(deviations, axis=1), mode="r")
+    # QR leaves each row's sign open, and the same draws would give another quantile with each.
+    root = root * np.copysign(1, np.diagonal(root))[:, None]
     rng = np.random.default_rng(0)
     largest = [
-        np.abs(np.transpose(root) @ rng.standard_normal((_AT_ONCE, len(root))).T).max(axis=0)
+        np.abs(root.T @ rng.standard_normal((_AT_ONCE, len(root))).T).max(axis=0)
         for _ in range(_SIMULATIONS // _AT_ONCE)
     ]
     return max(pointwise, float(np.quantile(np.concatenate(largest), level)))
