@@ -46,7 +46,8 @@ class ScoreColumns:
         if both := set(survival).intersection(columns_of["--risk"]):
             raise UsageError(f"--risk and --survival both name {quoted(min(both))}. Keep one.")
         if not keep_apart:
-            _gather(sources, risks, settings.numbers(settings.at))
+            options = " and ".join(option for option, own in columns_of.items() if own)
+            _gather(sources, risks, settings.numbers(settings.at), options)
         orders = dict(_order(typed, settings.score) for typed in settings.order)
         reverse = [one_of(list(sources), x, "--lower-is-worse") for x in settings.lower_is_worse]
         for name in (name for name in reverse if name in risks):
@@ -178,7 +179,10 @@ def _risk(
 
 
 def _gather(
-    sources: dict[str, list[str]], risks: dict[str, float | None], horizons: list[float]
+    sources: dict[str, list[str]],
+    risks: dict[str, float | None],
+    horizons: list[float],
+    options: str,
 ) -> None:
     """The first risk given for each horizon makes the first model, and so on."""
     at = defaultdict(list)
@@ -188,7 +192,7 @@ def _gather(
     if at and (set(at) != set(horizons) or len(set(map(len, at.values()))) > 1):
         raise ValueError(
             "Each horizon of --at needs as many probabilities as the others, and none may have "
-            f"another horizon. They are for {listing([float(f'{h:g}') for h in at])}."
+            f"another. Those of {options} are for {listing([float(f'{h:g}') for h in at])}."
         )
     if len(at) > 1:
         for columns in zip(*(at[horizon] for horizon in horizons), strict=True):
