@@ -57,7 +57,9 @@ def pooled_test(statistics: Floats, df: Floats) -> tuple[Floats, Floats]:
     increase = (1 + 1 / m) * np.sqrt(statistics).var(axis=0, ddof=1)
     ratio = np.maximum((mean / df - (m + 1) / (m - 1) * increase) / (1 + increase), 0)
     freedom = df ** (-3 / m) * (m - 1) * (1 + 1 / increase) ** 2
-    return ratio * df, scipy.special.fdtrc(df, np.minimum(freedom, _MOST_FREEDOM), ratio)
+    # Older versions of SciPy lose digits of F's tail near that limit.
+    limit, tail = scipy.special.chdtrc(df, ratio * df), scipy.special.fdtrc(df, freedom, ratio)
+    return ratio * df, np.where(freedom > _MOST_FREEDOM, limit, tail)
 
 
 def pooled_wald(
