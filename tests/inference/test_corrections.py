@@ -69,7 +69,7 @@ def test_the_order_of_rows_moves_no_curve():
 def test_the_error_holds_the_corrections_that_the_limits_do(name):
     result = MEASURES[name](draw(104))
     for found in (result, result.contrasts(), result.integrated()):
-        plain = found._ledger.scale == "plain"
+        plain = np.isin(found._ledger.scale, ["plain", "gain"])
         lower, upper = found._ledger.limits()
         assert plain.any()
         assert_close((upper - lower)[plain] / 2, stats.norm.ppf(0.975) * found._ledger.se[plain])
