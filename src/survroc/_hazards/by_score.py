@@ -134,32 +134,37 @@ class ByScore(OnCovariates):
         # Some of a call's scores keep the groups that they have beside the rest. The groups rest on
         # the cohort's own weights, so every bootstrap replicate keeps them too.
         whole, own = scores.picked_from or (scores, slice(None))
-        groups, stated = whole.kept(grouping, lambda: self._groups(grouping, whole))
+        groups, tapered, stated = whole.kept(grouping, lambda: self._groups(grouping, whole))
         fit = fit_in(groups if scores is whole else groups.of(own), weight)
-        fit.description, fit.split_by, fit.notes = stated
+        fit.description, fit.split_by = stated
+
+        def notes() -> tuple[Message, ...]:
+            plain = scores is whole and weight is grouping.cohort.weight
+            of_all = fit if plain else fit_in(groups, grouping.cohort.weight)
+            assert isinstance(of_all, DelayedEntryFit)
+            missed = [whole.names[k] for k in tapered if of_all.misses_early_events(k)]
+            return (Message("entry_left_out", _ENTRY_LEFT_OUT, names=missed),) if missed else ()
+
+        if tapered:
+            fit.notes = whole.kept((grouping, "notes"), notes)
         return fit
 
-    def _groups(self, grouping: Grouping, scores: Scores) -> tuple[Groups, tuple[Any, ...]]:
-        """With what each fit states: its description, what splits its groups, and its notes."""
+    def _groups(self, grouping: Grouping, scores: Scores) -> tuple[Groups, list[int], Any]:
+        """With the scores that entry follows, and each fit's description and `split_by`."""
         (groups, split_by, tapered), names = grouping.of(scores), scores.names
         for k, others in split_by.items():
             self._found.split.update([names[k]] if others else [])
             self._found.followed.update(names[j] for j in others)
         self._found.entry.update(names[k] for k in tapered)
-        cohort, missed = grouping.cohort, []
-        if tapered:
-            fit = DelayedEntryFit(cohort, groups.of(tapered), cohort.weight)
-            missed = [names[k] for j, k in enumerate(tapered) if fit.misses_early_events(j)]
-        notes = (Message("entry_left_out", _ENTRY_LEFT_OUT, names=missed),) if missed else ()
         covariates = list(dict.fromkeys(grouping.covariates.names))
         counts = grouping.counts_if_split if covariates else grouping.counts
         description = (
             f"Kaplan–Meier in {f'up to {counts[0]} ' * (len(counts) == 1)}groups of the score"
             + within_strata(len(counts))
             + (f", each split by {listing(covariates)}" if covariates else "")
-            + ", with delayed entry" * (cohort.entry is not None)
+            + ", with delayed entry" * (grouping.cohort.entry is not None)
         )
-        return groups, (description, split_by, notes)
+        return groups, tapered, (description, split_by)
 
 
 class ByScoreFit(Fitted):
