@@ -47,6 +47,11 @@ def test_the_order_of_rows_moves_nothing(name):
         assert_same_columns(one.band(), other.band())
 
 
+def test_the_order_of_rows_moves_no_band_of_a_large_cohort():
+    s = draw(5000, tied=True)
+    assert_same_columns(*(MEASURES["auc"](own).band() for own in (s, s[::-1])))
+
+
 @pytest.mark.parametrize("scale", [2, 3, 10])
 def test_the_scale_of_a_score_moves_no_band(scale):
     s = draw(150, tied=True)

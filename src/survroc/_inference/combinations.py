@@ -10,6 +10,7 @@ from survroc._base.messages import Message, bad_value, joined
 from survroc._base.types import Array, Floats, boxed
 from survroc._data import columns
 from survroc._data.factor import Factor
+from survroc._data.ordering import sort_rows
 from survroc._hazards.kaplan_meier import KaplanMeier
 from survroc._inference import corrections, scales
 from survroc._inference.corrections import Correction
@@ -22,7 +23,7 @@ from survroc._weights.cases import Cumulative
 from survroc._weights.study import Study
 
 _NO_HORIZON = Message("no_horizon", "undefined: no horizon is defined")
-# Deviations are summed in this many random buckets. That keeps their correlations to within about
+# Deviations are summed in this many buckets. That keeps their correlations to within about
 # 0.02, and keeps memory from growing with subjects × horizons.
 _BUCKETS = 2048
 _SIMULATIONS, _AT_ONCE = 20_000, 500
@@ -249,17 +250,20 @@ def _critical_values(of: Ledger) -> Floats:
     assert of.sampling
     cells = of.sampling.cells
     of_subjects = of.analysis.spec.inference == "influence" and not of.analysis.study.cohort.cluster
-    place = (
-        _ranks_by_data(of)
+    order = (
+        _order_by_data(of)
         if of_subjects
         else np.arange(1 + max(cell.units.max() for cell in cells))
     )
-    width = min(len(place), _BUCKETS)
-    bucket = np.random.default_rng(0).permutation(len(place)).take(place) % width
+    # Units are dealt to the buckets in turn, each with a random sign.
+    width, bucket = min(len(order), _BUCKETS), np.empty(len(order), np.uint16)
+    negative = np.random.default_rng(0).integers(2, size=len(order), dtype=np.uint16)
+    bucket[order] = 2 * np.resize(np.arange(width, dtype=np.uint16), len(order)) + negative
 
     def summed(deviations: Floats, own: Array) -> Floats:
-        own = bucket.take(own)
-        return np.array([np.bincount(own, row, width) for row in deviations])
+        own = bucket.take(own).astype(np.intp)
+        sums = np.array([np.bincount(own, row, 2 * width) for row in deviations])
+        return sums[:, ::2] - sums[:, 1::2]
 
     deviations = of.sampling.reduce(summed, of.analysis.each).reshape(*of.se.shape, width)
     moves = (np.linalg.norm(deviations, axis=-1) > ROUNDING) & (of.se > 0)
@@ -269,14 +273,15 @@ def _critical_values(of: Ledger) -> Floats:
     return np.array(critical)[band.codes, None]
 
 
-def _ranks_by_data(of: Ledger) -> Array:
-    """Number the subjects by their own data, so that the order of the rows changes no bucket."""
-    key = np.zeros(of.analysis.study.cohort.subjects.size)
+def _order_by_data(of: Ledger) -> Array:
+    """Sort the subjects by a random mix of their data, so that row order changes no bucket."""
+    key, rng = np.zeros(of.analysis.study.cohort.subjects.size), np.random.default_rng(0)
     for study in of.analysis.studies:
         cohort = study.cohort
-        for column in (cohort.time, cohort.status, cohort.weight, *study.scores.at(0).values):
-            key[cohort.order] = np.sin(3 * key[cohort.order] + np.arctan(column))
-    return key.argsort().argsort()
+        data = np.vstack([cohort.time, cohort.status, cohort.weight, study.scores.at(0).values])
+        data.clip(-1e300, 1e300, out=data)  # Scores can be infinite.
+        np.add.at(key, cohort.order, np.einsum("k,kn->n", rng.random(len(data)), data))
+    return np.asarray(sort_rows(key[None])[0][0])
 
 
 def _quantile(deviations: Floats, level: float) -> float:
