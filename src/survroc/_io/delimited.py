@@ -112,7 +112,7 @@ class Delimited(Grid):
                 if odd := np.flatnonzero(np.isnan(numbers)).tolist():
                     cells = line.split(mark, odd[-1] + 1)
                     odd_text += [cells[at].strip(b'"') for at in odd]
-        row, column = np.isnan(values).nonzero()
+        row, column = np.divmod(np.flatnonzero(np.isnan(values)), width)
         return Numbers(values, row, column, pl.Series(odd_text, dtype=pl.Binary).cast(pl.String))
 
     @lazy
