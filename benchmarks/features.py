@@ -17,7 +17,7 @@ SIZES = (200, 10_000, 100_000, 1_000_000)
 TIMES = [0.2, 0.5, 1.0]
 WIDTHS = {"auc": 0.1, "slope": 0.3}
 GRID = np.linspace(0.1, 1.2, 100)
-_SECONDS_EACH = 0.2
+_ROUNDS, _SECONDS_EACH = 2, 0.1
 
 
 def _columns(c):
@@ -132,7 +132,8 @@ REFITS = {
 
 
 def _seconds(*functions):
-    return fastest(*functions, seconds=_SECONDS_EACH)[0]
+    # One slow call fills a round, and may be the one that waits for fresh memory.
+    return np.min([fastest(*functions, seconds=_SECONDS_EACH)[0] for _ in range(_ROUNDS)], axis=0)
 
 
 def feature_rows():
