@@ -251,7 +251,11 @@ def scanned(line, content):
 def test_the_outcome_is_no_marker(tmp_path):
     GENES.write_csv(file := tmp_path / "genes.csv")
     numbered = GENES.with_columns(id=pl.int_range(16))
-    for line, content in [("- --id id", GENES), ("-", numbered), (f"{file} - --id id", GENES)]:
+    for line, content in [
+        ("- --id id", GENES),
+        ("-", numbered),
+        (f"{file.as_posix()} - --id id", GENES),
+    ]:
         assert scanned(line, content) == {"A": AUC, "B": OTHER_AUC}
     assert scanned("- --exclude a", GENES) == {"B": OTHER_AUC}
 
@@ -289,7 +293,7 @@ def test_a_geo_series_matrix_holds_both(tmp_path):
     table = line('"ID_REF"', quoted) + line('"A"', SCORE) + line('"B"', OTHER)
     text += f"!series_matrix_table_begin\n{table}!series_matrix_table_end\n"
     COHORT.write_csv(file := tmp_path / "outcomes.csv")
-    for files_given in ("-", f"{file} - --id id"):
+    for files_given in ("-", f"{file.as_posix()} - --id id"):
         assert scanned(files_given, text) == {"A": AUC, "B": OTHER_AUC}
     assert "truncated" in refusal(f"scan - {SCAN}", text[:-30])
 
@@ -299,8 +303,8 @@ def test_anndata(tmp_path):
     obs = pd.DataFrame({"time": TIME, "event": EVENT, "age": TIME}, IDS)
     values = sparse.csr_matrix(np.c_[SCORE, OTHER].astype("f4"))
     anndata.AnnData(values, obs, pd.DataFrame(index=["A", "B"])).write_h5ad(file := tmp_path / "a")
-    assert scanned(str(file), None) == {"A": AUC, "B": OTHER_AUC}
-    assert scanned(f"- {file} --id id", COHORT) == {"A": AUC, "B": OTHER_AUC}
+    assert scanned(file.as_posix(), None) == {"A": AUC, "B": OTHER_AUC}
+    assert scanned(f"- {file.as_posix()} --id id", COHORT) == {"A": AUC, "B": OTHER_AUC}
     assert auc(file.read_bytes(), line=LINE.replace("e score", "e A")) == AUC
 
 
