@@ -98,6 +98,7 @@ def test_a_scan_says_where_covariates_belong():
     pl.DataFrame(markers).write_csv("markers.csv")
     scan = "scan f.csv markers.csv --time t --event e --id id --measure hazard-ratio --adjust"
     assert "Covariates for --adjust belong in the first file" in refusal(f"{scan} z")
+    assert "Did you mean 'x'?" in refusal(f"{scan} xx")
     succeed(f"{scan} x")
 
 

@@ -27,11 +27,10 @@ def read_markers(
     grid, grids = open_file(settings)
     apart = len(settings.files) > 1 or settings.second_sheet is not None
     beside = not apart and len(grid.annotations) < len(grid.header)
-    for name in (name for name in adjust if apart and header.position(grid, name) is None):
-        raise ValueError(
-            f"{grid.file} has no column {quoted(name)}. Covariates for --adjust belong in the "
-            "first file or sheet, with the outcome: the second holds only markers."
-        )
+    for name in adjust if apart else ():
+        first = "first file" if len(settings.files) > 1 else "first sheet"
+        advice = f"Covariates for --adjust belong in the {first}, with the outcome"
+        header.required_position(grid, name, f"{advice}: the second holds only markers.")
     data = read_dataset(settings, covariates=adjust, grid=grid, every_sample=not beside)
     excluded = [*(each.name for each in data.columns.named.values()), *exclude]
     options = read_options(settings, second=True)

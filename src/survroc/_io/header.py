@@ -104,7 +104,7 @@ def position(grid: Grid, name: str) -> int | None:
     return found[0] if found else None
 
 
-def required_position(grid: Grid, name: str) -> int:
+def required_position(grid: Grid, name: str, advice: str = "") -> int:
     if (found := position(grid, name)) is not None:
         return found
     spellings = {key(spelled): spelled for spelled in grid.header if spelled}
@@ -117,4 +117,4 @@ def required_position(grid: Grid, name: str) -> int:
         hint = f"Its header has {listing(spellings.values()) or 'no names'}."
     if not name.isascii() and any(UNDECODED in each for each in grid.header):
         hint = f"Its header is in another encoding. {ENCODING_FIX}"
-    raise ValueError(f"{grid.file} has no column {quoted(name)}. {hint}")
+    raise ValueError(f"{grid.file} has no column {quoted(name)}. {hint} {advice}".rstrip())
